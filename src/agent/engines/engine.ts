@@ -1,0 +1,52 @@
+/** What the agent needs from an IKE daemon. */
+import type { DesiredConnection } from '../../contract/desired.js';
+import type { Identity } from '../../model/identity.js';
+import type { TunnelState } from '../../model/status.js';
+import type { Log } from '../../runtime/log.js';
+import type { Site } from '../hosts/host.js';
+
+/** An enabled connection, with its addresses and identities worked out. */
+export interface Tunnel {
+  readonly connection: DesiredConnection;
+  readonly localAddress: string;
+  readonly peerAddress: string;
+  readonly localId: Identity;
+  readonly peerId: Identity;
+}
+
+export interface Observation {
+  /** One for each tunnel, by connection id. */
+  readonly states: ReadonlyMap<string, TunnelState>;
+  /** When a retry or a deadline is due; Infinity if none is. */
+  readonly lookAgainInMs: number;
+}
+
+/** The daemon of one router. Calls never overlap. */
+export interface IkeDaemon {
+  /**
+   * Takes one step towards running exactly `tunnels`, and says how they are. It adopts a daemon that is
+   * running, starts one that is not, leaves unchanged tunnels alone, and does not wait for any peer.
+   */
+  converge(site: Site, tunnels: readonly Tunnel[]): Promise<Observation>;
+  /** Housekeeping, for a slow timer. */
+  tidy(): Promise<void>;
+  /** Ends the daemon and removes all that it made. Stopping nothing succeeds. */
+  stop(): Promise<void>;
+  /** Lets go of the daemon and leaves it running. */
+  detach(): void;
+}
+
+export interface DaemonHome {
+  /** The daemon's own; it may not exist yet. */
+  readonly folder: string;
+  readonly namespace: string;
+  readonly log: Log;
+  /** Says that `converge` may now find something new. */
+  readonly onEvent: () => void;
+}
+
+export interface Engine {
+  readonly name: string;
+  readonly esp: 'kernel' | 'userspace';
+  daemon(home: DaemonHome): IkeDaemon;
+}

@@ -1,0 +1,127 @@
+/** strongSwan as an engine: one charon for each router, driven over vici. */
+import { randomBytes } from 'node:crypto';
+import { down } from '../../../model/status.js';
+import { codeOf } from '../../../runtime/failure.js';
+import { readOrCreatePrivateFile } from '../../../runtime/private-file.js';
+import { TimeoutError, waitFor } from '../../../runtime/wait.js';
+import type { Site } from '../../hosts/host.js';
+import type { DaemonHome, Engine, IkeDaemon, Observation, Tunnel } from '../engine.js';
+import { makePlan, probesPeer } from './plan.js';
+import { CharonProcess } from './process.js';
+import { Session } from './session.js';
+import { settingsFile } from './settings.js';
+
+const START_TIMEOUT_MS = 30_000;
+
+export function strongSwan(esp: Engine['esp']): Engine {
+  return { name: 'strongswan', esp, daemon: (home) => new Charon(esp, home) };
+}
+
+class Charon implements IkeDaemon {
+  readonly #esp: Engine['esp'];
+  readonly #home: DaemonHome;
+  readonly #process: CharonProcess;
+  #session: Session | undefined;
+  #settings: string | undefined;
+  #salt: string | undefined;
+
+  constructor(esp: Engine['esp'], home: DaemonHome) {
+    this.#esp = esp;
+    this.#home = home;
+    this.#process = new CharonProcess(home.folder, home.namespace);
+  }
+
+  async converge(site: Site, tunnels: readonly Tunnel[]): Promise<Observation> {
+    try {
+      return await this.#step(await this.#connect(tunnels), site, tunnels);
+    } catch (error) {
+      this.detach();
+      // A daemon that hangs serves nobody, and is replaced.
+      if (error instanceof TimeoutError) await this.#process.end(0);
+      throw error;
+    }
+  }
+
+  async tidy(): Promise<void> {
+    await this.#process.trimLog();
+    if (this.#session && !(await this.#process.isRunning())) {
+      this.detach();
+      this.#home.onEvent();
+    }
+  }
+
+  async stop(): Promise<void> {
+    this.detach();
+    this.#salt = undefined;
+    await this.#process.remove();
+  }
+
+  detach(): void {
+    this.#session?.close();
+    this.#session = undefined;
+    this.#settings = undefined;
+  }
+
+  async #step(session: Session, site: Site, tunnels: readonly Tunnel[]): Promise<Observation> {
+    this.#salt ??= await readOrCreatePrivateFile(this.#process.file('salt'), () => randomBytes(16).toString('hex'));
+    const { esp, loadedKeys, steering } = session;
+    const plan = makePlan(tunnels, { esp, loadedKeys, salt: this.#salt, attached: site.attached });
+    const refusals = await session.load(plan);
+    let sas = await session.listSas();
+    // A listing is not a snapshot: children that move to a rekeyed IKE SA meanwhile can be missed once.
+    if (steering.seemsLost(plan, sas)) sas = await session.listSas();
+    const { states, actions, lookAgainInMs } = steering.decide(plan, sas, performance.now());
+    for (const action of actions) await session.perform(action);
+
+    const refused = plan.tunnels
+      .filter(({ ike, connection }) => refusals.has(ike) && states.get(connection.id)?.status !== 'ACTIVE')
+      .map(
+        ({ ike, connection }) =>
+          [
+            connection.id,
+            down('unsupported_on_host', `The IKE daemon refuses the settings (${refusals.get(ike)?.slice(0, 200)}).`),
+          ] as const,
+      );
+    return { states: new Map([...states, ...refused]), lookAgainInMs };
+  }
+
+  /** Adopts the daemon or starts it, with the settings that `tunnels` need. */
+  async #connect(tunnels: readonly Tunnel[]): Promise<Session> {
+    const timeouts = tunnels.map(({ connection }) => (probesPeer(connection) ? connection.dpd_timeout : 0));
+    const settings = settingsFile(this.#esp, Math.max(...timeouts));
+    if (this.#session && settings === this.#settings) return this.#session;
+    const changed = await this.#process.configure(settings);
+    const running = this.#session !== undefined || (await this.#process.isRunning());
+    const session = this.#session ?? (await this.#open(running));
+    this.#session = session;
+    if (changed && running) await session.reloadSettings();
+    this.#settings = settings;
+    return session;
+  }
+
+  async #open(running: boolean): Promise<Session> {
+    const { log, onEvent } = this.#home;
+    const checkAlive = running
+      ? async (): Promise<void> => {
+          if (!(await this.#process.isRunning())) throw new Error('charon ended while it was being adopted.');
+        }
+      : await this.#process.start();
+    const onLost = (): void => {
+      log.warn('Lost the IKE daemon');
+      this.detach();
+      onEvent();
+    };
+    const attempt = async (): Promise<Session | undefined> => {
+      try {
+        return await Session.open(this.#process.file('vici'), onEvent, onLost);
+      } catch (error) {
+        await checkAlive();
+        if (codeOf(error) === 'ENOENT' || codeOf(error) === 'ECONNREFUSED') return undefined;
+        throw error;
+      }
+    };
+    const session = await waitFor('charon to listen', attempt, { timeoutMs: START_TIMEOUT_MS, everyMs: 3 });
+    log.info({ esp: session.esp }, running ? 'Adopted the IKE daemon' : 'Started the IKE daemon');
+    return session;
+  }
+}

@@ -1,0 +1,196 @@
+/**
+ * Turns tunnels into what the daemon is given. Pure.
+ *
+ * Everything is named after a keyed digest of its settings. A change therefore gives new names to exactly the
+ * things that it affects, and an SA is out of date precisely when its name is no longer in the plan. That needs
+ * no memory of the past, so an agent that adopts a daemon works the same way as one that started it.
+ *
+ * A responder picks one configuration for a pair of addresses and identities, and finds children only there.
+ * So connections to one peer share a configuration, `ike-<peer>-<timers>`. Where they differ only in timers they
+ * have one each, and each also lists the other's children.
+ */
+import { createHmac } from 'node:crypto';
+import type { DesiredConnection } from '../../../contract/desired.js';
+import { overlaps, rangeOf } from '../../../model/addresses.js';
+import { type Down, down } from '../../../model/status.js';
+import { groupBy } from '../../../runtime/group-by.js';
+import type { Message } from '../../../wire/vici/message.js';
+import type { Engine, Tunnel } from '../engine.js';
+import { ahProposal, espProposal, identityText, ikeProposal } from './proposals.js';
+
+/** Up to this many pairs, IKEv2 falls back to one SA for each, for peers that take only one pair at a time. */
+const MAX_FALLBACK_PAIRS = 64;
+
+export interface Pair {
+  readonly local: string;
+  readonly peer: string;
+  /** The child that carries this pair alone, if there is one. */
+  readonly child: string | undefined;
+}
+
+export interface PlannedTunnel extends Tunnel {
+  readonly ike: string;
+  /** The child that carries every pair; IKEv1 has none. */
+  readonly wholeChild: string | undefined;
+  readonly pairs: readonly Pair[];
+  readonly children: Readonly<Record<string, Message>>;
+}
+
+export interface Plan {
+  readonly tunnels: readonly PlannedTunnel[];
+  readonly refused: ReadonlyMap<string, Down>;
+  /** The messages for `load-shared` and `load-conn`, by name. */
+  readonly keys: ReadonlyMap<string, Message>;
+  readonly connections: ReadonlyMap<string, Message>;
+}
+
+export interface Surroundings {
+  readonly esp: Engine['esp'];
+  /** Keeps names, which are logged, from being a way to guess keys. */
+  readonly salt: string;
+  readonly attached: readonly string[];
+  readonly loadedKeys: ReadonlySet<string>;
+}
+
+type Digest = (...parts: unknown[]) => string;
+
+/** The part of a configuration's name that stays the same when only its timers change. */
+export function peerOf(ikeName: string): string {
+  return ikeName.replace(/-[^-]*$/, '');
+}
+
+export function probesPeer({ dpd_action, dpd_interval }: DesiredConnection): boolean {
+  return dpd_action !== 'disabled' && dpd_interval > 0;
+}
+
+export function makePlan(wanted: readonly Tunnel[], { esp, salt, attached, loadedKeys }: Surroundings): Plan {
+  const digest: Digest = (...parts) =>
+    createHmac('sha256', salt).update(JSON.stringify(parts)).digest('hex').slice(0, 12);
+  const keyName = (tunnel: Tunnel): string => `key-${digest(identitiesOf(tunnel), tunnel.connection.psk)}`;
+  const refused = new Map<string, Down>();
+  for (const { connection } of wanted) {
+    const unsupported = whyUnsupported(connection, esp);
+    if (unsupported) refused.set(connection.id, unsupported);
+  }
+  const runnable = (): Tunnel[] => wanted.filter(({ connection }) => !refused.has(connection.id));
+
+  // The daemon finds a key by identities alone. The key that it already has wins, then that of the oldest connection.
+  for (const rivals of groupBy(runnable(), identitiesOf).values()) {
+    const names = rivals.map(keyName);
+    const winner = names.find((name) => loadedKeys.has(name)) ?? names[0];
+    for (const loser of rivals.filter((_, index) => names[index] !== winner))
+      refused.set(loser.connection.id, KEY_CONFLICT);
+  }
+
+  const tunnels = runnable().map((tunnel) => planTunnel(tunnel, digest));
+  const keys = new Map<string, Message>();
+  for (const sharing of groupBy(tunnels, (tunnel) => identityText(tunnel.peerId).toLowerCase()).values()) {
+    // The daemon accepts any key that names either identity, so ours is named only to tell two keys apart.
+    const ambiguous = new Set(sharing.map((tunnel) => tunnel.connection.psk)).size > 1;
+    for (const tunnel of sharing) {
+      const owners = (ambiguous ? [tunnel.peerId, tunnel.localId] : [tunnel.peerId]).map(identityText);
+      keys.set(keyName(tunnel), { id: keyName(tunnel), type: 'IKE', data: tunnel.connection.psk, owners });
+    }
+  }
+
+  const connections = new Map<string, Message>();
+  for (const siblings of groupBy(tunnels, (tunnel) => peerOf(tunnel.ike)).values()) {
+    const children = Object.fromEntries(siblings.flatMap((tunnel) => Object.entries(tunnel.children)));
+    for (const tunnel of siblings) {
+      connections.set(tunnel.ike, { ...peerSettings(tunnel), ...timerSettings(tunnel.connection), children });
+    }
+  }
+  const bypass = esp === 'kernel' && localBypass(tunnels, attached);
+  if (bypass) connections.set('bypass', bypass);
+  return { tunnels, refused, keys, connections };
+}
+
+const KEY_CONFLICT = down(
+  'unsupported_on_host',
+  'Another connection of this router has the same local_id and peer_id but another psk; use one key, or other identities.',
+);
+
+function identitiesOf({ localId, peerId }: Tunnel): string {
+  const folded = [localId, peerId].map((id) => (id.type === 'keyid' ? id : { ...id, value: id.value.toLowerCase() }));
+  return JSON.stringify(folded);
+}
+
+function whyUnsupported({ ipsecpolicy }: DesiredConnection, esp: Engine['esp']): Down | undefined {
+  const { transform_protocol: protocol, encapsulation_mode: mode } = ipsecpolicy;
+  const lacking =
+    protocol !== 'esp' ? `transform_protocol ${protocol}` : mode !== 'tunnel' && `encapsulation_mode ${mode}`;
+  if (!lacking || (esp === 'kernel' && protocol !== 'ah-esp')) return undefined;
+  return down('unsupported_on_host', `The host of the router cannot run ${lacking}; use esp in tunnel mode.`);
+}
+
+function planTunnel(tunnel: Tunnel, digest: Digest): PlannedTunnel {
+  const { connection } = tunnel;
+  const ike = `ike-${digest(peerSettings(tunnel), connection.psk)}-${digest(timerSettings(connection)).slice(0, 6)}`;
+  const children: Record<string, Message> = {};
+  const addChild = (local: readonly string[], peer: readonly string[]): string => {
+    const settings = { ...childSettings(connection), local_ts: local, remote_ts: peer };
+    const name = `${connection.id}-${digest(ike, settings)}`;
+    children[name] = settings;
+    return name;
+  };
+  const [locals, peers] = [connection.local_cidrs.toSorted(), connection.peer_cidrs.toSorted()];
+  const wholeChild = connection.ikepolicy.ike_version === 'v2' ? addChild(locals, peers) : undefined;
+  const eachAlone = !wholeChild || locals.length * peers.length <= MAX_FALLBACK_PAIRS;
+  const pairs = locals.flatMap((local) =>
+    peers.map((peer) => ({ local, peer, child: eachAlone ? addChild([local], [peer]) : undefined })),
+  );
+  return { ...tunnel, ike, wholeChild, pairs, children };
+}
+
+function peerSettings({ connection: { ikepolicy }, localAddress, peerAddress, localId, peerId }: Tunnel): Message {
+  const v1 = ikepolicy.ike_version === 'v1';
+  return {
+    version: v1 ? '1' : '2',
+    aggressive: v1 && ikepolicy.phase1_negotiation_mode === 'aggressive' ? 'yes' : 'no',
+    proposals: [ikeProposal(ikepolicy)],
+    local_addrs: [localAddress],
+    remote_addrs: [peerAddress],
+    local: { auth: 'psk', id: identityText(localId) },
+    remote: { auth: 'psk', id: identityText(peerId) },
+    mobike: 'no',
+    keyingtries: '0',
+  };
+}
+
+/** An SA is replaced after 80 to 90% of its lifetime, and never outlives it. */
+function timerSettings(connection: DesiredConnection): Message {
+  const { rekey, margin } = splitLifetime(connection.ikepolicy.lifetime_value);
+  const dpd = probesPeer(connection)
+    ? { dpd_delay: `${connection.dpd_interval}`, dpd_timeout: `${connection.dpd_timeout}` }
+    : {};
+  return { rekey_time: `${rekey}`, over_time: `${margin}`, rand_time: `${margin}`, ...dpd };
+}
+
+/** Nothing starts by itself: the agent initiates, as the daemon gives up for good on some refusals. */
+function childSettings({ ipsecpolicy, initiator }: DesiredConnection): Message {
+  const { rekey, margin } = splitLifetime(ipsecpolicy.lifetime_value);
+  return {
+    ...(ipsecpolicy.transform_protocol === 'ah'
+      ? { ah_proposals: [ahProposal(ipsecpolicy)] }
+      : { esp_proposals: [espProposal(ipsecpolicy)] }),
+    mode: ipsecpolicy.encapsulation_mode,
+    rekey_time: `${rekey}`,
+    life_time: `${rekey + margin}`,
+    rand_time: `${margin}`,
+    // So that a tunnel comes back even while no agent runs.
+    dpd_action: initiator === 'bi-directional' ? 'restart' : 'clear',
+  };
+}
+
+function splitLifetime(seconds: number): { rekey: number; margin: number } {
+  const margin = Math.ceil(seconds / 10);
+  return { rekey: seconds - margin, margin };
+}
+
+/** Kernel policies ignore routes: a peer CIDR that covers attached subnets would swallow the traffic between them. */
+function localBypass(tunnels: readonly Tunnel[], attached: readonly string[]): Message | undefined {
+  const peers = tunnels.flatMap(({ connection }) => connection.peer_cidrs.map(rangeOf));
+  if (!attached.some((cidr) => peers.some((peer) => overlaps(peer, rangeOf(cidr))))) return undefined;
+  const child = { mode: 'pass', start_action: 'trap', local_ts: attached, remote_ts: attached, priority: '1' };
+  return { remote_addrs: ['127.0.0.1'], children: { bypass: child } };
+}

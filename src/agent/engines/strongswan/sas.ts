@@ -1,0 +1,109 @@
+/** The daemon's SAs, and what they mean for a plan. Pure. */
+import { z } from 'zod';
+import { between, isAddress, isCidr, overlaps, type Range, rangeOf } from '../../../model/addresses.js';
+import type { Message } from '../../../wire/vici/message.js';
+import { type Pair, type Plan, type PlannedTunnel, peerOf } from './plan.js';
+
+const words = z.array(z.string()).default([]);
+
+const childSa = z.object({
+  name: z.string(),
+  uniqueid: z.string(),
+  state: z.string(),
+  'local-ts': words,
+  'remote-ts': words,
+});
+
+const ikeSa = z.object({
+  uniqueid: z.string(),
+  state: z.string(),
+  version: z.string(),
+  initiator: z.string().optional(),
+  'responder-spi': z.string().default(''),
+  'tasks-queued': words,
+  'tasks-active': words,
+  'child-sas': z.record(z.string(), childSa).default({}),
+});
+
+export type ChildSa = z.output<typeof childSa>;
+
+export interface IkeSa {
+  readonly name: string;
+  readonly id: string;
+  readonly v1: boolean;
+  readonly phase: 'connecting' | 'established' | 'ending';
+  readonly initiator: boolean;
+  /** Whether the peer has ever answered. */
+  readonly answered: boolean;
+  readonly makingChild: boolean;
+  /** Those that are not being deleted. */
+  readonly children: readonly ChildSa[];
+}
+
+const PHASES: Readonly<Record<string, IkeSa['phase']>> = {
+  CREATED: 'connecting',
+  CONNECTING: 'connecting',
+  ESTABLISHED: 'established',
+  REKEYING: 'established',
+};
+
+export function parseSas(events: readonly Message[]): IkeSa[] {
+  return events.flatMap((event) =>
+    Object.entries(z.record(z.string(), ikeSa).parse(event)).map(([name, sa]) => ({
+      name,
+      id: sa.uniqueid,
+      v1: sa.version === '1',
+      phase: PHASES[sa.state] ?? 'ending',
+      initiator: sa.initiator === 'yes',
+      answered: /[^0]/.test(sa['responder-spi']),
+      makingChild: [...sa['tasks-queued'], ...sa['tasks-active']].some(
+        (task) => task === 'CHILD_CREATE' || task === 'QUICK_MODE',
+      ),
+      children: Object.values(sa['child-sas']).filter((child) => !/^(DELET|DESTROY)/.test(child.state)),
+    })),
+  );
+}
+
+/** The pairs of subnets that no SA carries. A peer may narrow a subnet; the pair then counts as carried. */
+export function missingPairs(tunnel: PlannedTunnel, sas: readonly IkeSa[]): Pair[] {
+  const carriers = sas
+    .filter((sa) => sa.phase === 'established')
+    .flatMap((sa) => sa.children)
+    .filter(
+      (child) =>
+        Object.hasOwn(tunnel.children, child.name) && ['INSTALLED', 'REKEYING', 'UPDATING'].includes(child.state),
+    )
+    .map((child) => ({
+      local: child['local-ts'].flatMap(selectorRange),
+      peer: child['remote-ts'].flatMap(selectorRange),
+    }));
+  return tunnel.pairs.filter((pair) => {
+    const [local, peer] = [rangeOf(pair.local), rangeOf(pair.peer)];
+    return !carriers.some(
+      (each) => each.local.some((range) => overlaps(range, local)) && each.peer.some((range) => overlaps(range, peer)),
+    );
+  });
+}
+
+/** The SAs that were made for settings that no longer hold. */
+export function outdated(plan: Plan, sas: readonly IkeSa[]): { ikes: IkeSa[]; children: ChildSa[] } {
+  const peers = new Set([...plan.connections.keys()].map(peerOf));
+  const wanted = new Set(plan.tunnels.flatMap((tunnel) => Object.keys(tunnel.children)));
+  const isCurrent = (sa: IkeSa): boolean =>
+    plan.connections.has(sa.name) ||
+    // The peer may have put a neighbour's child on it, which must not suffer.
+    (peers.has(peerOf(sa.name)) && sa.children.some((child) => wanted.has(child.name)));
+  // A request that has not been matched to a configuration yet has no name of ours.
+  const ours = sas.filter((sa) => sa.name.startsWith('ike-'));
+  return {
+    ikes: ours.filter((sa) => !isCurrent(sa)),
+    children: ours.filter(isCurrent).flatMap((sa) => sa.children.filter((child) => !wanted.has(child.name))),
+  };
+}
+
+/** A selector is a CIDR or `first..last`, perhaps with `[protocol/port]` after it. */
+function selectorRange(selector: string): Range[] {
+  const [first = '', last = ''] = selector.replace(/\[.*/, '').split('..');
+  if (isCidr(first)) return [rangeOf(first)];
+  return isAddress(first) && isAddress(last) ? [between(first, last)] : [];
+}

@@ -1,0 +1,68 @@
+/** The daemon-wide configuration. No tenant's text is in it. */
+import { BYPASS_MARK } from '../../guard.js';
+import type { Engine } from '../engine.js';
+
+/** The seconds before each retransmission: 1, 1.4, 2, 2.7 and so on, up to 10. */
+const RETRANSMIT = { first: 1, base: 1.4, limit: 10 } as const;
+
+/** How long the daemon waits for an answer when no connection asks for longer. */
+const LEAST_PATIENCE_SECONDS = 165;
+const MOST_TRIES = 8640;
+
+export function pluginsFor(esp: Engine['esp']): string[] {
+  const crypto = ['random', 'nonce', 'openssl', 'kdf', 'hmac', 'xcbc', 'cmac', 'ctr', 'ccm'];
+  return [...crypto, ...(esp === 'userspace' ? ['kernel-libipsec'] : []), 'kernel-netlink', 'socket-default', 'vici'];
+}
+
+/** The seconds from a request's first transmission to its retransmission number `count`. */
+export function secondsUntilRetransmission(count: number): number {
+  let seconds = 0;
+  for (let sent = 0; sent < count; sent++)
+    seconds += Math.min(RETRANSMIT.first * RETRANSMIT.base ** sent, RETRANSMIT.limit);
+  return seconds;
+}
+
+/**
+ * In IKEv2 a dead peer is noticed when retransmissions run out, and their number is one setting for the whole
+ * daemon. So the daemon waits at least as long as its most patient connection, and the agent ends the others' wait.
+ */
+export function settingsFile(esp: Engine['esp'], longestDpdTimeout: number): string {
+  const patience = Math.max(longestDpdTimeout, LEAST_PATIENCE_SECONDS);
+  const tries = Math.min(Math.ceil(patience / RETRANSMIT.limit) + 4, MOST_TRIES);
+  return `charon {
+  load = ${pluginsFor(esp).join(' ')}
+  # With fewer than 10 threads, user-space ESP starves IKE.
+  threads = 12
+  retransmit_timeout = ${RETRANSMIT.first}
+  retransmit_base = ${RETRANSMIT.base}
+  retransmit_limit = ${RETRANSMIT.limit}
+  retransmit_tries = ${tries}
+  # This only permits aggressive mode for the connections whose policy asks for it.
+  i_dont_care_about_security_and_use_aggressive_mode_psk = yes
+  plugins {
+    kernel-netlink {
+      fwmark = !${BYPASS_MARK}/${BYPASS_MARK}
+    }
+    socket-default {
+      fwmark = ${BYPASS_MARK}
+    }
+    kernel-libipsec {
+      allow_peer_ts = yes
+    }
+  }
+  filelog {
+    main {
+      path = /run/charon.log
+      time_format = %Y-%m-%dT%H:%M:%S
+      time_add_ms = yes
+      ike_name = yes
+      flush_line = yes
+      # From level 3 on, the daemon logs keys.
+      default = 1
+      net = 0
+      enc = 0
+    }
+  }
+}
+`;
+}

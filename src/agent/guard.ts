@@ -1,0 +1,108 @@
+/**
+ * The firewall that makes tunnels fail closed. It depends only on which connections exist, not on the
+ * daemon, so it holds while a connection is disabled or negotiating, and when the daemon is dead.
+ */
+import type { DesiredConnection, DesiredService } from '../contract/desired.js';
+import type { Table } from '../linux/nftables.js';
+import { contains, type IpVersion, rangeOf, versionOf } from '../model/addresses.js';
+import type { Site } from './hosts/host.js';
+
+export const GUARD_TABLE = 'culvert_vpn';
+
+/** A packet with this bit in its mark is routed by the main table, past the daemon's routes. */
+export const BYPASS_MARK = '0x4000';
+
+/** Where strongSwan's user-space ESP takes and gives plain text. */
+const TUN_DEVICE = '"ipsec0"';
+
+/** The most that the outer IPv6, UDP and ESP headers, padding and a SHA-512 checksum add. */
+const ESP_OVERHEAD = 121;
+const TCP_IP_HEADERS = { 4: 40, 6: 60 } as const;
+const MIN_MSS = 536;
+
+export function guardTable(site: Site, services: readonly DesiredService[]): Table {
+  const peers = services.flatMap((service) => service.ipsec_site_connections.flatMap((each) => each.peer_cidrs));
+  const enabled = services
+    .filter((service) => service.admin_state_up)
+    .flatMap((service) => service.ipsec_site_connections.filter((each) => each.admin_state_up));
+  const inside = [...site.inside, 'lo'].map((name) => `"${name}"`).join(', ');
+  return {
+    prerouting: { hook: 'type filter hook prerouting priority -300', rules: ['jump classify'] },
+    originated: { hook: 'type route hook output priority -300', rules: ['jump classify'] },
+    // Untracked packets are never translated. That exempts tunnels from any NAT rule, whoever wrote it,
+    // and also frees the flows that were being translated before the connection was made.
+    classify: {
+      rules: [
+        ...rules('daddr', site.attached, `meta mark set meta mark | ${BYPASS_MARK}`),
+        ...rules('daddr', site.outside, 'return'),
+        ...rules('daddr', peers, 'notrack'),
+        ...rules('saddr', peers, 'notrack'),
+      ],
+    },
+    forward: { hook: 'type filter hook forward priority -10', rules: ['jump from_peers', 'jump to_peers'] },
+    input: { hook: 'type filter hook input priority -10', rules: rules('daddr', site.attached, 'jump from_peers') },
+    output: {
+      hook: 'type filter hook output priority -10',
+      rules: [
+        // What carries the tunnels must pass even if a peer CIDR covers the whole Internet.
+        'oifname "lo" accept',
+        'meta l4proto { esp, ah } accept',
+        'udp sport { 500, 4500 } accept',
+        'icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert, mld-listener-report, mld2-listener-report } accept',
+        'jump to_peers',
+      ],
+    },
+    to_peers: {
+      rules: [
+        ...rules('daddr', site.attached, 'return'),
+        ...enabled.flatMap((each) => pass(each, 'out', ['rt ipsec exists', `oifname ${TUN_DEVICE}`])),
+        ...rules('daddr', peers, 'counter drop'),
+      ],
+    },
+    from_peers: {
+      rules: [
+        `iifname { ${inside} } return`,
+        ...enabled.flatMap((each) => pass(each, 'in', ['meta ipsec exists', `iifname ${TUN_DEVICE}`])),
+        ...rules('saddr', peers, 'counter drop'),
+      ],
+    },
+  };
+}
+
+/** Lets a connection's packets through if they meet one of `encrypted`, and keeps its TCP within its MTU. */
+function pass(connection: DesiredConnection, direction: 'in' | 'out', encrypted: readonly string[]): string[] {
+  const { local_cidrs: local, peer_cidrs: peer, mtu } = connection;
+  const version = versionOf(local[0] ?? '');
+  const [from, to] = direction === 'out' ? [local, peer] : [peer, local];
+  const selected = `${match(version, 'saddr', from)} ${match(version, 'daddr', to)}`;
+  const mss = Math.min(Math.max(mtu - ESP_OVERHEAD - TCP_IP_HEADERS[version], MIN_MSS), 0xffff);
+  return [
+    `${selected} tcp flags & syn == syn tcp option maxseg size > ${mss} tcp option maxseg size set ${mss}`,
+    ...encrypted.map((condition) => `${selected} ${condition} return`),
+  ];
+}
+
+/** One rule for each family that `cidrs` has. */
+function rules(field: 'saddr' | 'daddr', cidrs: readonly string[], action: string): string[] {
+  return ([4, 6] as const).flatMap((version) => {
+    const ofFamily = cidrs.filter((cidr) => versionOf(cidr) === version);
+    return ofFamily.length > 0 ? `${match(version, field, ofFamily)} ${action}` : [];
+  });
+}
+
+function match(version: IpVersion, field: 'saddr' | 'daddr', cidrs: readonly string[]): string {
+  return `${version === 4 ? 'ip' : 'ip6'} ${field} { ${outermost(cidrs).join(', ')} }`;
+}
+
+/** nft refuses a set in which one element holds another. */
+function outermost(cidrs: readonly string[]): string[] {
+  const sorted = cidrs
+    .map((cidr) => ({ cidr, range: rangeOf(cidr) }))
+    .sort((a, b) => Number(a.range.first - b.range.first) || a.range.prefix - b.range.prefix);
+  const kept: typeof sorted = [];
+  for (const each of sorted) {
+    const last = kept.at(-1);
+    if (!last || !contains(last.range, each.range)) kept.push(each);
+  }
+  return kept.map(({ cidr }) => cidr);
+}

@@ -1,0 +1,93 @@
+import { isDeepStrictEqual } from 'node:util';
+import { type Bus, call } from '../contract/bus.js';
+import type { DesiredRouter } from '../contract/desired.js';
+import { reportStatus, SERVER_TOPIC, type ServiceReport, type StatusReport } from '../contract/methods.js';
+import type { TunnelState } from '../model/status.js';
+import type { Log } from '../runtime/log.js';
+import { Loop } from '../runtime/loop.js';
+
+export interface RouterState {
+  readonly router: DesiredRouter;
+  readonly status: StatusReport['router_status'];
+  readonly connections: ReadonlyMap<string, TunnelState>;
+}
+
+/** Tells the server what has changed about one router, again and again until the server has answered. */
+export class Reporter {
+  readonly #bus: Bus;
+  readonly #host: string;
+  readonly #loop: Loop;
+  #latest: RouterState | undefined;
+  #acknowledged: RouterState | undefined;
+  #sequence = 0;
+
+  constructor(bus: Bus, host: string, log: Log) {
+    this.#bus = bus;
+    this.#host = host;
+    this.#loop = new Loop({ task: 'report status', log, run: () => this.#send() });
+  }
+
+  report(state: RouterState): void {
+    const changed = changes(this.#latest, state) !== undefined;
+    this.#latest = state;
+    if (changed) this.#loop.wake();
+  }
+
+  /** Sends everything, changed or not. */
+  repeat(): void {
+    this.#acknowledged = undefined;
+    this.#loop.wake();
+  }
+
+  stop(): Promise<void> {
+    return this.#loop.stop();
+  }
+
+  async #send(): Promise<void> {
+    const state = this.#latest;
+    const status = state && changes(this.#acknowledged, state);
+    if (!state || !status) return;
+    const { router } = state;
+    this.#sequence = Math.max(this.#sequence, router.report_sequence) + 1;
+    // If the answer is lost, the server may or may not have this report, so the next must be whole.
+    this.#acknowledged = undefined;
+    await call(this.#bus, SERVER_TOPIC, reportStatus, {
+      status,
+      host: this.#host,
+      router_id: router.id,
+      router_status: state.status,
+      epoch: router.epoch,
+      sequence: this.#sequence,
+    });
+    this.#acknowledged = state;
+  }
+}
+
+/** Undefined if there is nothing to say. */
+function changes(earlier: RouterState | undefined, now: RouterState): ServiceReport[] | undefined {
+  const before = earlier?.router.epoch === now.router.epoch ? earlier : undefined;
+  const known = new Map(before && serviceReports(before).map((report) => [report.id, report]));
+  const changed = serviceReports(now).flatMap((report) => {
+    const old = known.get(report.id);
+    const connections = Object.entries(report.ipsec_site_connections).filter(
+      ([id, state]) => !isDeepStrictEqual(state, old?.ipsec_site_connections[id]),
+    );
+    if (connections.length === 0 && old?.status === report.status) return [];
+    return { ...report, ipsec_site_connections: Object.fromEntries(connections) };
+  });
+  return changed.length > 0 || before?.status !== now.status ? changed : undefined;
+}
+
+/** A service is ACTIVE while its gateway serves at least one of its connections, whatever the peer does. */
+function serviceReports({ router, connections }: RouterState): ServiceReport[] {
+  return router.vpnservices.map(({ id, ipsec_site_connections }) => {
+    const states = ipsec_site_connections.flatMap(({ id }): [string, TunnelState][] => {
+      const state = connections.get(id);
+      return state ? [[id, state]] : [];
+    });
+    const served = states.some(
+      ([, state]) => state.status === 'ACTIVE' || !['admin_disabled', 'daemon_failed'].includes(state.reason),
+    );
+    return { id, status: served ? 'ACTIVE' : 'DOWN', ipsec_site_connections: Object.fromEntries(states) };
+  });
+}

@@ -1,0 +1,81 @@
+import type { DesiredConnection, DesiredRouter, DesiredService } from '../contract/desired.js';
+import { canonicalAddress, isAddress } from '../model/addresses.js';
+import { gatewayFor } from '../model/connection-rules.js';
+import { identityOf } from '../model/identity.js';
+import { type Down, down, SERVICE_DISABLED, type TunnelState } from '../model/status.js';
+import type { IkeDaemon, Observation, Tunnel } from './engines/engine.js';
+import type { Site } from './hosts/host.js';
+import type { PeerName, PeerNames } from './peer-names.js';
+
+const GATEWAY_DISABLED = down(
+  'admin_disabled',
+  "The router, its gateway port or its external network is disabled; set that one's admin_state_up to true.",
+);
+
+interface Member {
+  readonly service: DesiredService;
+  readonly connection: DesiredConnection;
+}
+
+export function connectionsOf(router: DesiredRouter): Member[] {
+  return router.vpnservices.flatMap((service) =>
+    service.ipsec_site_connections.map((connection) => ({ service, connection })),
+  );
+}
+
+/** Why the connection is not meant to run, if it is not. */
+export function whyDisabled(router: DesiredRouter, { service, connection }: Member): Down | undefined {
+  if (!connection.admin_state_up) return down('admin_disabled');
+  if (!service.admin_state_up) return SERVICE_DISABLED;
+  return router.routing.ports.some((port) => port.role === 'gateway') ? undefined : GATEWAY_DISABLED;
+}
+
+/** Hands the daemon those of a router's connections that can run, and gives the state of all of them. */
+export async function runTunnels(
+  router: DesiredRouter,
+  site: Site,
+  daemon: IkeDaemon,
+  names: PeerNames,
+): Promise<Observation> {
+  const members = connectionsOf(router);
+  const enabled = members.filter((member) => !whyDisabled(router, member));
+  const named = enabled.filter(({ connection }) => !isAddress(connection.peer_address)).map(peerNameOf);
+  const answers = await names.recall(named);
+
+  const states = new Map<string, TunnelState>();
+  const tunnels: Tunnel[] = [];
+  for (const member of members) {
+    const { id, peer_address } = member.connection;
+    const address = isAddress(peer_address) ? canonicalAddress(peer_address) : answers.get(id)?.address;
+    const outcome = whyDisabled(router, member) ?? (address ? tunnelOf(member, address, site) : down('negotiating'));
+    if ('status' in outcome) states.set(id, outcome);
+    else tunnels.push(outcome);
+  }
+
+  let lookAgainInMs = Number.POSITIVE_INFINITY;
+  if (tunnels.length === 0) {
+    await daemon.stop();
+  } else {
+    const seen = await daemon.converge(site, tunnels);
+    for (const [id, state] of seen.states) states.set(id, state);
+    lookAgainInMs = seen.lookAgainInMs;
+  }
+
+  for (const peer of named.filter(({ connectionId }) => states.get(connectionId)?.status !== 'ACTIVE')) {
+    if (answers.get(peer.connectionId)?.failed) states.set(peer.connectionId, down('peer_unresolvable'));
+    lookAgainInMs = Math.min(lookAgainInMs, names.refresh(peer));
+  }
+  return { states, lookAgainInMs };
+}
+
+function peerNameOf({ service, connection }: Member): PeerName {
+  const isUsable = (address: string): boolean => gatewayFor(service, address) !== null;
+  return { connectionId: connection.id, name: connection.peer_address, isUsable };
+}
+
+function tunnelOf({ service, connection }: Member, peerAddress: string, site: Site): Tunnel | Down {
+  const localAddress = gatewayFor(service, peerAddress);
+  if (!localAddress || !site.outside.includes(localAddress)) return down('daemon_failed');
+  const localId = identityOf(connection.local_id || localAddress);
+  return { connection, localAddress, peerAddress, localId, peerId: identityOf(connection.peer_id) };
+}

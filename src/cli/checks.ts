@@ -1,0 +1,115 @@
+/** What a host must have. `doctor` shows every finding; the other commands refuse to start on a failure. */
+import { readdir, realpath } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import type { Engine } from '../agent/engines/engine.js';
+import { pluginsFor } from '../agent/engines/strongswan/settings.js';
+import type { Config } from '../config/options.js';
+import { listBridges } from '../linux/ip.js';
+import { canMakeNamespaces, canOpenTun, kernelHasBridging, kernelHasEsp, kernelHasFirewall } from '../linux/kernel.js';
+import { findProgram, howToInstall, type Program, pathOf } from '../linux/programs.js';
+import { SetupError, unlessMissing } from '../runtime/failure.js';
+
+export interface Finding {
+  readonly level: 'ok' | 'warn' | 'fail';
+  readonly text: string;
+}
+
+export const AGENT_PROGRAMS: readonly Program[] = ['ip', 'nft', 'charon', 'nsenter', 'unshare', 'mount', 'flock', 'sh'];
+
+export function finding(sound: boolean, ok: string, otherwise: string, level: 'warn' | 'fail' = 'fail'): Finding {
+  return sound ? { level: 'ok', text: ok } : { level, text: otherwise };
+}
+
+export function refuseFailures(findings: readonly Finding[]): void {
+  const failures = findings.filter(({ level }) => level === 'fail');
+  if (failures.length > 0) throw new SetupError(failures.map(({ text }) => text).join('\n'));
+}
+
+export function checkPrograms(programs: readonly Program[]): Finding {
+  if (process.platform !== 'linux')
+    return { level: 'fail', text: 'Culvert runs only on Linux. Use a virtual machine.' };
+  const missing = programs.filter((program) => !findProgram(program));
+  return finding(
+    missing.length === 0,
+    `Found ${programs.join(', ')}.`,
+    `Not installed: ${missing.join(', ')}. ${howToInstall(missing)}`,
+  );
+}
+
+export async function checkPrivilege(): Promise<Finding> {
+  return finding(
+    await canMakeNamespaces(),
+    'May make network namespaces.',
+    'May not make network namespaces, which needs root. Run this with sudo; in a container, add --privileged. "culvert demo" and "culvert lab" can do without.',
+  );
+}
+
+/** Needs `AGENT_PROGRAMS`. */
+export async function checkDataPlane(wanted: Config['esp']): Promise<{ esp: Engine['esp']; findings: Finding[] }> {
+  const [hasEsp, bridging, firewall] = await Promise.all([kernelHasEsp(), kernelHasBridging(), kernelHasFirewall()]);
+  const esp = wanted === 'auto' ? (hasEsp ? 'kernel' : 'userspace') : wanted;
+  const findings = [
+    finding(
+      bridging,
+      'The kernel has bridges and veth.',
+      'The kernel lacks bridges or veth. Run: sudo modprobe -a bridge veth',
+    ),
+    finding(
+      firewall,
+      'The kernel has nftables with NAT.',
+      'The kernel lacks nftables with NAT. Run: sudo modprobe -a nf_tables nft_nat nft_chain_nat nft_ct',
+    ),
+    await checkPlugins(esp),
+    esp === 'kernel'
+      ? finding(
+          hasEsp,
+          describeEsp(esp),
+          'The kernel has no ESP. Run "sudo modprobe esp4", or set esp = auto in [culvert].',
+        )
+      : finding(
+          await canOpenTun(),
+          describeEsp(esp),
+          'ESP in user space needs /dev/net/tun. Run: sudo modprobe tun && sudo chmod 666 /dev/net/tun',
+        ),
+  ];
+  return { esp, findings };
+}
+
+export function describeEsp(esp: Engine['esp']): string {
+  return esp === 'kernel'
+    ? 'ESP runs in the kernel.'
+    : "ESP runs in user space (strongSwan's kernel-libipsec), in tunnel mode only.";
+}
+
+async function checkPlugins(esp: Engine['esp']): Promise<Finding> {
+  const folder = join(dirname(await realpath(pathOf('charon'))), 'plugins');
+  const files = await unlessMissing(readdir(folder));
+  if (!files) return { level: 'warn', text: `strongSwan has no ${folder}, so its plugins were not checked.` };
+  const missing = pluginsFor(esp).filter((plugin) => !files.includes(`libstrongswan-${plugin}.so`));
+  return finding(
+    missing.length === 0,
+    'strongSwan has its plugins.',
+    `strongSwan lacks the plugins ${missing.join(', ')}. ${howToInstall(['charon'])}`,
+  );
+}
+
+/** Only a warning: routers on the other networks must still run, and the bridge is used once it appears. */
+export async function checkBridges({ bridgeMappings }: Config): Promise<Finding[]> {
+  const bridges = bridgeMappings.size > 0 ? await listBridges(undefined) : [];
+  return [...bridgeMappings].map(([physnet, bridge]) =>
+    finding(
+      bridges.includes(bridge),
+      `The physical network ${physnet} is the bridge ${bridge}.`,
+      `There is no bridge ${bridge} for the physical network ${physnet}. Run: sudo ip link add ${bridge} up type bridge`,
+      'warn',
+    ),
+  );
+}
+
+export function checkOneBox({ databaseUrl, transportUrl }: Config): Finding {
+  return finding(
+    !databaseUrl && !transportUrl,
+    'The configuration is that of one box.',
+    '"culvert up" runs on its own SQLite database and needs no broker. Remove transport_url and [database] connection.',
+  );
+}

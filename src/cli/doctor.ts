@@ -1,0 +1,81 @@
+import { access, constants, readFile, stat } from 'node:fs/promises';
+import { createServer } from 'node:net';
+import { join } from 'node:path';
+import { type Flags, loadConfig } from '../config/load.js';
+import type { Config } from '../config/options.js';
+import { messageOf, SetupError, unlessMissing } from '../runtime/failure.js';
+import {
+  AGENT_PROGRAMS,
+  checkBridges,
+  checkDataPlane,
+  checkOneBox,
+  checkPrivilege,
+  checkPrograms,
+  type Finding,
+  finding,
+} from './checks.js';
+import { isInUse } from './state-dir.js';
+
+export async function doctor(flags: Flags): Promise<number> {
+  const findings: Finding[] = [];
+  let config = loadConfig({});
+  try {
+    config = loadConfig(flags, process.env);
+    findings.push(checkOneBox(config));
+  } catch (error) {
+    if (!(error instanceof SetupError)) throw error;
+    findings.push({ level: 'fail', text: error.message });
+  }
+  const programs = checkPrograms(AGENT_PROGRAMS);
+  findings.push(programs);
+  if (programs.level === 'ok') {
+    findings.push(
+      await checkPrivilege(),
+      ...(await checkDataPlane(config.esp)).findings,
+      ...(await checkBridges(config)),
+    );
+    if (config.bridgeMappings.size > 0) findings.push(await checkBridgeFilter());
+    findings.push(...(await checkState(config)));
+  }
+  process.stdout.write(findings.map(({ level, text }) => `${level.padEnd(4)}  ${text}\n`).join(''));
+  return findings.some(({ level }) => level === 'fail') ? 1 : 0;
+}
+
+async function checkState(config: Config): Promise<Finding[]> {
+  const { stateDir } = config;
+  try {
+    const info = await unlessMissing(stat(stateDir));
+    if (!info)
+      return [{ level: 'ok', text: `${stateDir} will be made at the first start.` }, await checkListen(config)];
+    await access(join(stateDir, '/.'), constants.W_OK);
+    if (!info.isDirectory()) throw new Error('it is not a directory');
+    if (await isInUse(stateDir)) return [{ level: 'ok', text: `Culvert is running on ${stateDir}.` }];
+    return [{ level: 'ok', text: `${stateDir} is writable.` }, await checkListen(config)];
+  } catch (error) {
+    return [{ level: 'fail', text: `Cannot use ${stateDir}: ${messageOf(error)}. Use sudo, or another --state-dir.` }];
+  }
+}
+
+function checkListen({ bindHost, bindPort }: Config): Promise<Finding> {
+  const address = `${bindHost}:${bindPort}`;
+  return new Promise((resolve) => {
+    const server = createServer()
+      .on('error', (error) =>
+        resolve({
+          level: 'fail',
+          text: `Cannot listen on ${address}: ${error.message}. Choose another with --listen.`,
+        }),
+      )
+      .listen(bindPort, bindHost, () => server.close(() => resolve({ level: 'ok', text: `${address} is free.` })));
+  });
+}
+
+async function checkBridgeFilter(): Promise<Finding> {
+  const setting = await unlessMissing(readFile('/proc/sys/net/bridge/bridge-nf-call-iptables', 'utf8'));
+  return finding(
+    setting?.trim() !== '1',
+    "The host's firewall does not see bridged packets.",
+    "The host's firewall sees bridged packets, and Docker's drops them. If routers cannot reach a mapped bridge, run: sudo iptables -I FORWARD -i BRIDGE -o BRIDGE -j ACCEPT",
+    'warn',
+  );
+}

@@ -1,0 +1,43 @@
+/** What lives where in the state directory. */
+import { mkdir, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { tryLock } from '../linux/lock.js';
+import { codeOf, messageOf, SetupError, unlessMissing } from '../runtime/failure.js';
+
+const NAMES = {
+  lock: 'lock',
+  database: 'culvert.db',
+  pskKey: 'psk.key',
+  clouds: 'clouds.yaml',
+  routers: 'routers',
+} as const;
+
+export function statePath(stateDir: string, what: keyof typeof NAMES): string {
+  return join(stateDir, NAMES[what]);
+}
+
+export async function makeStateDir(stateDir: string): Promise<void> {
+  try {
+    await mkdir(stateDir, { recursive: true, mode: 0o700 });
+  } catch (error) {
+    const why = codeOf(error) === 'EEXIST' ? 'it is not a directory' : messageOf(error);
+    throw new SetupError(`Cannot use the state directory ${stateDir}: ${why}. Use sudo, or another --state-dir.`);
+  }
+}
+
+/** Takes the directory for this process, and gives the function that lets go of it. */
+export async function claimStateDir(stateDir: string): Promise<() => void> {
+  await makeStateDir(stateDir);
+  const release = tryLock(statePath(stateDir, 'lock'));
+  if (release) return release;
+  throw new SetupError(
+    `Another Culvert is already running on ${stateDir}. Stop it first, or give another --state-dir.`,
+  );
+}
+
+export async function isInUse(stateDir: string): Promise<boolean> {
+  if (!(await unlessMissing(stat(statePath(stateDir, 'lock'))))) return false;
+  const release = tryLock(statePath(stateDir, 'lock'));
+  release?.();
+  return !release;
+}

@@ -1,0 +1,70 @@
+import { z } from 'zod';
+import { type Attributes, isAttributes } from '../model/input.js';
+import type { Resource } from '../model/resource.js';
+import { siteConnection } from '../model/vpn.js';
+import { waitFor } from '../runtime/wait.js';
+
+const view = z.looseObject({ id: z.string() });
+export type View = z.output<typeof view>;
+
+/** A user of the API, over HTTP like any other. */
+export class Client {
+  readonly #url: string;
+  readonly #token: string;
+
+  constructor(url: string, token: string) {
+    this.#url = url;
+    this.#token = token;
+  }
+
+  /** `path` is below `/v2.0/`. Rejects unless the answer is a success. */
+  async request(method: string, path: string, body?: Attributes): Promise<Attributes> {
+    const response = await fetch(`${this.#url}/v2.0/${path}`, {
+      method,
+      headers: { 'x-auth-token': this.#token, ...(body && { 'content-type': 'application/json' }) },
+      body: body && JSON.stringify(body),
+      signal: AbortSignal.timeout(60_000),
+    });
+    const text = await response.text();
+    if (!response.ok) throw new Error(`${method} ${path} answered ${response.status}: ${text}`);
+    const answer: unknown = text ? JSON.parse(text) : {};
+    return isAttributes(answer) ? answer : {};
+  }
+
+  async create({ path, singular }: Resource, attributes: Attributes): Promise<View> {
+    return view.parse((await this.request('POST', path, { [singular]: attributes }))[singular]);
+  }
+
+  async show({ path, singular }: Resource, id: string): Promise<View> {
+    return view.parse((await this.request('GET', `${path}/${id}`))[singular]);
+  }
+
+  async list({ path, plural }: Resource, query = ''): Promise<View[]> {
+    return z.array(view).parse((await this.request('GET', `${path}?${query}`))[plural]);
+  }
+
+  async update({ path, singular }: Resource, id: string, attributes: Attributes): Promise<View> {
+    return view.parse((await this.request('PUT', `${path}/${id}`, { [singular]: attributes }))[singular]);
+  }
+
+  async remove({ path }: Resource, id: string): Promise<void> {
+    await this.request('DELETE', `${path}/${id}`);
+  }
+
+  /** Waits until a connection has all the `wanted` values. */
+  async connectionBecomes(id: string, wanted: Attributes, timeoutMs = 30_000): Promise<View> {
+    let last: View | undefined;
+    const probe = async (): Promise<View | false> => {
+      const connection = await this.show(siteConnection, id);
+      last = connection;
+      return Object.entries(wanted).every(([field, value]) => connection[field] === value) && connection;
+    };
+    try {
+      return await waitFor(`connection ${id} to have ${JSON.stringify(wanted)}`, probe, { timeoutMs, everyMs: 5 });
+    } catch (error) {
+      if (error instanceof Error && last)
+        error.message += ` It is ${last.status}, ${last.status_reason}: ${last.status_detail}`;
+      throw error;
+    }
+  }
+}

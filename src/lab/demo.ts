@@ -1,0 +1,114 @@
+/** Two sites, an Internet between them, and a tunnel that is made, proven, cut and healed. */
+import { randomBytes } from 'node:crypto';
+import { readdir } from 'node:fs/promises';
+import { setForwarding } from '../linux/namespaces.js';
+import { siteConnection } from '../model/vpn.js';
+import { waitFor } from '../runtime/wait.js';
+import { Capture } from './capture.js';
+import type { Client, View } from './client.js';
+import { createNet, createSite, deleteEverything, flat, prepareConnection, type Site } from './tenancy.js';
+import { ping, Topology } from './topology.js';
+
+const INTERNET = 'internet';
+const PINGS = 5;
+
+const WEST = { name: 'west', wan: '198.51.100', lan: '10.1.0' } as const;
+const EAST = { name: 'east', wan: '203.0.113', lan: '10.2.0' } as const;
+type Place = typeof WEST | typeof EAST;
+
+/** The physical networks that the demo's cloud must have. */
+export const DEMO_BRIDGES: ReadonlyMap<string, string> = new Map(
+  [WEST, EAST].flatMap(({ name }) => ['wan', 'lan'].map((side) => [`${side}-${name}`, `br-${side}-${name}`] as const)),
+);
+
+export interface Stage {
+  readonly admin: Client;
+  readonly print: (line: string) => void;
+  /** Runs while the tunnel is up, before the clean-up. */
+  readonly interlude?: (() => Promise<void>) | undefined;
+}
+
+export async function runDemo({ admin, print, interlude }: Stage): Promise<void> {
+  const step = async (title: string, work: () => Promise<string>): Promise<void> => {
+    const start = performance.now();
+    const outcome = await work();
+    print(`${`${Math.round(performance.now() - start)} ms`.padStart(8)}  ${title}: ${outcome}`);
+  };
+  const topology = new Topology();
+  const sites = new Map<Place, Site>();
+  const gatewayOf = (place: Place): string => String(sites.get(place)?.service.external_v4_ip);
+  const connections: View[] = [];
+  const both = (status: string): Promise<View[]> =>
+    Promise.all(connections.map(({ id }) => admin.connectionBecomes(id, { status })));
+  const pingAcross = async (): Promise<string> => {
+    const { received } = await ping(`host-${WEST.name}`, `${EAST.lan}.10`, PINGS);
+    if (received !== PINGS) throw new Error(`Only ${received} of ${PINGS} pings came back.`);
+    return `${received} of ${PINGS} replies from ${EAST.lan}.10 to ${WEST.lan}.10`;
+  };
+
+  await step('Wire up the world', async () => {
+    await wireUp(topology);
+    return 'a host at each site, and an Internet between their uplinks';
+  });
+  await step('Make two sites through the API', async () => {
+    for (const place of [WEST, EAST]) sites.set(place, await makeSite(admin, place));
+    return [WEST, EAST].map((place) => `${place.name} ${place.lan}.0/24 behind ${gatewayOf(place)}`).join(', ');
+  });
+  await step('Connect them', async () => {
+    const psk = randomBytes(24).toString('base64url');
+    for (const [place, site] of sites) {
+      const far = place === WEST ? EAST : WEST;
+      const connection = { name: `to-${far.name}`, dpd: { action: 'restart', interval: 1, timeout: 3 } };
+      const wish = { peerAddress: gatewayOf(far), peerCidrs: [`${far.lan}.0/24`], psk, connection };
+      connections.push(await admin.create(siteConnection, await prepareConnection(admin, site, wish)));
+    }
+    await both('ACTIVE');
+    return 'both connections are ACTIVE (IKEv2, AES-256, SHA-256, group 14)';
+  });
+  const capture = await Capture.start(INTERNET);
+  await step('Ping through the tunnel', pingAcross);
+  await step('Look at the wire', async () => {
+    const { esp, clear } = await capture.stop();
+    if (esp < 2 * PINGS || clear.length > 0) throw new Error(`${esp} ESP packets, and in clear:\n${clear.join('\n')}`);
+    return `${esp} ESP packets, no clear text`;
+  });
+  await step('Cut the link', async () => {
+    await setForwarding(INTERNET, false);
+    const [connection] = await both('DOWN');
+    return `both are DOWN, ${connection?.status_reason} (the DPD timeout is 3 s)`;
+  });
+  await step('Mend the link', async () => {
+    await setForwarding(INTERNET, true);
+    await both('ACTIVE');
+    return 'both are ACTIVE again, unprompted';
+  });
+  await step('Ping again', pingAcross);
+  await interlude?.();
+  await step('Clean up', async () => {
+    await deleteEverything(admin);
+    await topology.remove();
+    await waitFor('the namespaces to go', async () => (await readdir('/run/netns')).length === 0, {
+      timeoutMs: 30_000,
+    });
+    return 'everything is deleted, and no namespace is left';
+  });
+}
+
+async function wireUp(topology: Topology): Promise<void> {
+  await topology.addBridges([...DEMO_BRIDGES.values()]);
+  await topology.addRouter(
+    INTERNET,
+    [WEST, EAST].map(({ name, wan }) => ({ bridge: `br-wan-${name}`, addresses: [`${wan}.1/24`] })),
+  );
+  for (const { name, lan } of [WEST, EAST]) {
+    await topology.addHost(`host-${name}`, [{ bridge: `br-lan-${name}`, addresses: [`${lan}.10/24`] }], [`${lan}.1`]);
+  }
+}
+
+async function makeSite(admin: Client, { name, wan, lan }: Place): Promise<Site> {
+  const uplink = await createNet(admin, { name: `wan-${name}`, 'router:external': true, ...flat(`wan-${name}`) }, [
+    `${wan}.0/24`,
+  ]);
+  const inside = await createNet(admin, { name: `lan-${name}`, ...flat(`lan-${name}`) }, [`${lan}.0/24`]);
+  return createSite(admin, name, uplink.id, inside.subnetIds);
+}

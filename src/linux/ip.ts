@@ -1,0 +1,86 @@
+/** Links, addresses and routes, through iproute2. */
+import { z } from 'zod';
+import { type Namespace, run } from './run.js';
+
+export type IpCommand = readonly (string | number)[];
+
+const link = z.object({
+  ifname: z.string(),
+  address: z.string().optional(),
+  master: z.string().optional(),
+  mtu: z.number(),
+  flags: z.array(z.string()),
+  addr_info: z.array(z.object({ local: z.string(), prefixlen: z.number(), scope: z.string() })).default([]),
+});
+
+export interface Link {
+  readonly name: string;
+  readonly mac: string | undefined;
+  readonly master: string | undefined;
+  readonly mtu: number;
+  readonly up: boolean;
+  /** Global ones, each with its prefix length. */
+  readonly addresses: readonly string[];
+}
+
+const route = z.object({ dst: z.string(), metric: z.number().default(0) });
+
+export interface KernelRoute {
+  /** Always a CIDR. */
+  readonly destination: string;
+  readonly metric: number;
+}
+
+/** Runs all the commands in one process, and goes on past one that fails; then fails itself. */
+export async function ip(namespace: Namespace, commands: readonly IpCommand[]): Promise<void> {
+  if (commands.length === 0) return;
+  const unsafe = commands.flat().find((word) => !/^[\w.:/@+-]+$/.test(String(word)));
+  if (unsafe !== undefined) throw new Error(`Refusing to hand ${JSON.stringify(unsafe)} to ip.`);
+  await run('ip', ['-force', '-batch', '-'], {
+    namespace,
+    input: commands.map((words) => `${words.join(' ')}\n`).join(''),
+  });
+}
+
+export async function listLinks(namespace: Namespace): Promise<Link[]> {
+  const output = await run('ip', ['-json', 'address', 'show'], { namespace });
+  return z
+    .array(link)
+    .parse(JSON.parse(output))
+    .map((each) => ({
+      name: each.ifname,
+      mac: each.address,
+      master: each.master,
+      mtu: each.mtu,
+      up: each.flags.includes('UP'),
+      addresses: each.addr_info
+        .filter(({ scope }) => scope !== 'link' && scope !== 'host')
+        .map(({ local, prefixlen }) => `${local}/${prefixlen}`),
+    }));
+}
+
+/** The main table's routes of protocol `static`, of both families. */
+export async function listStaticRoutes(namespace: Namespace): Promise<KernelRoute[]> {
+  const family = async (flag: string, everything: string, hostPrefix: number): Promise<KernelRoute[]> => {
+    const output = await run('ip', [flag, '-json', 'route', 'show', 'table', 'all', 'protocol', 'static'], {
+      namespace,
+    });
+    return z
+      .array(route.extend({ table: z.string().default('main') }))
+      .parse(JSON.parse(output || '[]'))
+      .filter(({ table }) => table === 'main')
+      .map(({ dst, metric }) => ({
+        destination: dst === 'default' ? everything : dst.includes('/') ? dst : `${dst}/${hostPrefix}`,
+        metric,
+      }));
+  };
+  return (await Promise.all([family('-4', '0.0.0.0/0', 32), family('-6', '::/0', 128)])).flat();
+}
+
+export async function listBridges(namespace: Namespace): Promise<string[]> {
+  const output = await run('ip', ['-json', 'link', 'show', 'type', 'bridge'], { namespace });
+  return z
+    .array(z.object({ ifname: z.string().optional() }))
+    .parse(JSON.parse(output))
+    .flatMap(({ ifname }) => ifname ?? []);
+}

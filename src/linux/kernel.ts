@@ -1,0 +1,46 @@
+/** What this kernel lets this process do. Each probe runs in a namespace of its own, and leaves nothing. */
+import { access, constants } from 'node:fs/promises';
+import { pathOf } from './programs.js';
+import { succeeds } from './run.js';
+
+export function canMakeNamespaces(): Promise<boolean> {
+  return succeeds('unshare', ['--net', '--mount', pathOf('sh'), '-c', ':']);
+}
+
+export function canMakeUserNamespaces(): Promise<boolean> {
+  return succeeds('unshare', ['--user', '--map-root-user', '--net', '--mount', pathOf('sh'), '-c', ':']);
+}
+
+/** Where the process has no right to make a namespace, a user namespace lends it. */
+async function probe(command: readonly string[], input?: string): Promise<boolean> {
+  const lent = (await canMakeNamespaces()) ? [] : ['--user', '--map-root-user'];
+  return succeeds('unshare', [...lent, '--net', ...command], { input });
+}
+
+/** Many kernels have the XFRM framework but not ESP itself, so only adding an SA tells. */
+export function kernelHasEsp(): Promise<boolean> {
+  const sa = `src 192.0.2.1 dst 192.0.2.2 proto esp spi 256 mode tunnel enc cbc(aes) 0x${'00'.repeat(16)}`;
+  return probe([pathOf('ip'), 'xfrm', 'state', 'add', ...sa.split(' ')]);
+}
+
+export function kernelHasBridging(): Promise<boolean> {
+  return probe(
+    [pathOf('ip'), '-batch', '-'],
+    'link add br0 type bridge\nlink add v0 master br0 type veth peer name v1\n',
+  );
+}
+
+export function kernelHasFirewall(): Promise<boolean> {
+  const table = `table inet t {
+    chain n { type nat hook postrouting priority 100; snat ip to 192.0.2.1; }
+    chain f { type filter hook output priority -300; rt ipsec exists notrack; }
+  }`;
+  return probe([pathOf('nft'), '-f', '-'], table);
+}
+
+export function canOpenTun(): Promise<boolean> {
+  return access('/dev/net/tun', constants.R_OK | constants.W_OK).then(
+    () => true,
+    () => false,
+  );
+}

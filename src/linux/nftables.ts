@@ -1,0 +1,33 @@
+import { run } from './run.js';
+
+export interface Chain {
+  /** Such as `type filter hook forward priority 0`; absent for a chain that is only jumped to. */
+  readonly hook?: string;
+  readonly rules: readonly string[];
+}
+
+export type Table = Readonly<Record<string, Chain>>;
+
+/**
+ * Sets every rule of an `inet` table in one transaction. The chains are flushed rather than made anew,
+ * so that a packet meets either the old rules or the new, never neither.
+ */
+export async function applyTable(namespace: string, name: string, table: Table): Promise<void> {
+  const chains = Object.entries(table);
+  const lines = [
+    `add table inet ${name}`,
+    ...chains.map(([chain, { hook }]) => `add chain inet ${name} ${chain}${hook ? ` { ${hook}; }` : ''}`),
+    `flush table inet ${name}`,
+    ...chains.flatMap(([chain, { rules }]) => rules.map((rule) => `add rule inet ${name} ${chain} ${rule}`)),
+  ];
+  await load(namespace, lines);
+}
+
+/** Deleting one that does not exist succeeds. */
+export function deleteTable(namespace: string, name: string): Promise<void> {
+  return load(namespace, [`add table inet ${name}`, `delete table inet ${name}`]);
+}
+
+async function load(namespace: string, lines: readonly string[]): Promise<void> {
+  await run('nft', ['-f', '-'], { namespace, input: `${lines.join('\n')}\n` });
+}

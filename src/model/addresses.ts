@@ -1,0 +1,89 @@
+import { isIP } from 'node:net';
+import ipaddr from 'ipaddr.js';
+
+export type IpVersion = 4 | 6;
+
+/** Consecutive addresses, both ends included. One address is a range whose ends are equal. */
+export interface Range {
+  readonly version: IpVersion;
+  readonly first: bigint;
+  readonly last: bigint;
+}
+
+export interface Cidr extends Range {
+  readonly prefix: number;
+}
+
+const BITS = { 4: 32, 6: 128 } as const;
+
+/** Only the standard spellings: no octal, no short forms such as `10.1`, no zone. */
+export function isAddress(text: string): boolean {
+  return isIP(text) !== 0 && !text.includes('%');
+}
+
+/** An address and a prefix length. Host bits may be set. */
+export function isCidr(text: string): boolean {
+  const [, address = '', prefix] = /^([^/]+)\/(0|[1-9]\d{0,2})$/.exec(text) ?? [];
+  return isAddress(address) && Number(prefix) <= BITS[versionOf(address)];
+}
+
+/** The family of a valid address or CIDR. */
+export function versionOf(text: string): IpVersion {
+  return text.includes(':') ? 6 : 4;
+}
+
+/** The range of a valid CIDR, without its host bits, or of a valid address. */
+export function rangeOf(text: string): Cidr {
+  const [address = '', length] = text.split('/');
+  const version = versionOf(address);
+  const prefix = length === undefined ? BITS[version] : Number(length);
+  const hostBits = (1n << BigInt(BITS[version] - prefix)) - 1n;
+  const value = BigInt(`0x${Buffer.from(ipaddr.parse(address).toByteArray()).toString('hex')}`);
+  return { version, prefix, first: value & ~hostBits, last: value | hostBits };
+}
+
+export function between(start: string, end: string): Range {
+  return { version: versionOf(start), first: rangeOf(start).first, last: rangeOf(end).last };
+}
+
+export function formatAddress(version: IpVersion, value: bigint): string {
+  const bytes = Buffer.from(value.toString(16).padStart(BITS[version] / 4, '0'), 'hex');
+  return ipaddr.fromByteArray([...bytes]).toString();
+}
+
+export function canonicalAddress(text: string): string {
+  const { version, first } = rangeOf(text);
+  return formatAddress(version, first);
+}
+
+export function canonicalCidr(text: string): string {
+  return `${canonicalAddress(text)}/${rangeOf(text).prefix}`;
+}
+
+export function overlaps(a: Range, b: Range): boolean {
+  return a.version === b.version && a.first <= b.last && b.first <= a.last;
+}
+
+export function contains(outer: Range, inner: Range): boolean {
+  return outer.version === inner.version && outer.first <= inner.first && inner.last <= outer.last;
+}
+
+/** The addresses of a subnet that a port can have. */
+export function hostRange(cidr: Cidr): Range {
+  const { version, first, last } = cidr;
+  if (last - first <= 1n) return cidr;
+  return { version, first: first + 1n, last: version === 4 ? last - 1n : last };
+}
+
+/** Whether a valid address can belong to one machine other than the local one. */
+export function isRemoteUnicast(address: string): boolean {
+  const kind = ipaddr.parse(address).range();
+  return !['unspecified', 'multicast', 'broadcast', 'loopback', 'ipv4Mapped'].includes(kind);
+}
+
+export function isHostName(text: string): boolean {
+  const labels = text.replace(/\.$/, '').split('.');
+  // Resolvers read a name such as `0x7f.1` as an address.
+  const numeric = /^(\d+|0x[\da-f]*)$/i.test(labels.at(-1) ?? '');
+  return text.length <= 254 && !numeric && labels.every((label) => /^\w([\w-]{0,61}\w)?$/.test(label));
+}

@@ -1,0 +1,140 @@
+/** The resources of the built-in network core. */
+import { z } from 'zod';
+import { address, cidr, distinctList, flag, integer, labels, list, NO_LABELS, text, uuid } from './fields.js';
+import { isAttributes } from './input.js';
+import { defineResource } from './resource.js';
+
+export const ROUTER_INTERFACE = 'network:router_interface';
+export const ROUTER_GATEWAY = 'network:router_gateway';
+
+const route = z.strictObject({ destination: cidr, nexthop: address });
+export const routes = distinctList(route);
+export type Route = z.output<typeof route>;
+
+const pool = z.strictObject({ start: address, end: address });
+export const pools = list(pool);
+export type Pool = z.output<typeof pool>;
+
+export const nameservers = distinctList(address);
+
+const addressRequest = z
+  .strictObject({ subnet_id: uuid, ip_address: address })
+  .partial()
+  .refine((request) => request.subnet_id ?? request.ip_address, 'it needs a subnet_id or an ip_address');
+export type AddressRequest = z.output<typeof addressRequest>;
+
+export const network = defineResource({
+  title: 'Network',
+  singular: 'network',
+  plural: 'networks',
+  path: 'networks',
+  notFound: 'NetworkNotFound',
+  mutable: { ...labels, admin_state_up: flag, shared: flag, 'router:external': flag, mtu: integer(68, 9216) },
+  fixed: { 'provider:network_type': z.enum(['local', 'flat']), 'provider:physical_network': text.min(1).nullable() },
+  observed: { status: z.enum(['ACTIVE']), subnets: z.array(uuid), 'provider:segmentation_id': z.null() },
+  defaults: {
+    ...NO_LABELS,
+    admin_state_up: true,
+    shared: false,
+    'router:external': false,
+    mtu: 1500,
+    'provider:network_type': 'local',
+    'provider:physical_network': null,
+  },
+});
+
+const noAdvertisements = z.null('it must be null, as routers send no advertisements');
+
+export const subnet = defineResource({
+  title: 'Subnet',
+  singular: 'subnet',
+  plural: 'subnets',
+  path: 'subnets',
+  notFound: 'SubnetNotFound',
+  mutable: {
+    ...labels,
+    gateway_ip: address.nullable().optional(),
+    allocation_pools: pools.optional(),
+    enable_dhcp: flag,
+    dns_nameservers: nameservers,
+    host_routes: routes,
+  },
+  fixed: {
+    network_id: uuid,
+    cidr,
+    ip_version: integer(4, 6),
+    ipv6_ra_mode: noAdvertisements,
+    ipv6_address_mode: noAdvertisements,
+  },
+  observed: { subnetpool_id: z.null() },
+  defaults: {
+    ...NO_LABELS,
+    enable_dhcp: true,
+    dns_nameservers: [],
+    host_routes: [],
+    ipv6_ra_mode: null,
+    ipv6_address_mode: null,
+  },
+});
+
+const macAddress = z
+  .string()
+  .toLowerCase()
+  .regex(/^(?!(00:){5}00)[\da-f][02468ace](:[\da-f]{2}){5}$/, 'it is not a unicast MAC address');
+
+export const port = defineResource({
+  title: 'Port',
+  singular: 'port',
+  plural: 'ports',
+  path: 'ports',
+  notFound: 'PortNotFound',
+  mutable: {
+    ...labels,
+    admin_state_up: flag,
+    fixed_ips: list(addressRequest).optional(),
+    device_id: text,
+    device_owner: text,
+  },
+  fixed: { network_id: uuid, mac_address: macAddress.optional() },
+  observed: { status: z.enum(['ACTIVE', 'DOWN']) },
+  defaults: { ...NO_LABELS, admin_state_up: true, device_id: '', device_owner: '' },
+});
+
+/** Both `{}` and null mean "no gateway". */
+const gateway = z.preprocess(
+  (value) => (isAttributes(value) && Object.keys(value).length === 0 ? null : value),
+  z
+    .strictObject({
+      network_id: uuid,
+      enable_snat: flag.optional(),
+      external_fixed_ips: list(addressRequest).optional(),
+    })
+    .nullable(),
+);
+export type GatewayRequest = NonNullable<z.output<typeof gateway>>;
+
+const notOffered = flag.refine((value) => !value, 'such routers are not supported');
+
+export const router = defineResource({
+  title: 'Router',
+  singular: 'router',
+  plural: 'routers',
+  path: 'routers',
+  notFound: 'RouterNotFound',
+  mutable: { ...labels, admin_state_up: flag, external_gateway_info: gateway, routes },
+  fixed: { ha: notOffered, distributed: notOffered },
+  observed: { status: z.enum(['ACTIVE', 'ERROR']) },
+  defaults: {
+    ...NO_LABELS,
+    admin_state_up: true,
+    external_gateway_info: null,
+    routes: [],
+    ha: false,
+    distributed: false,
+  },
+});
+
+export const interfaceRequest = z.strictObject({ subnet_id: uuid, port_id: uuid }).partial();
+export type InterfaceRequest = z.output<typeof interfaceRequest>;
+
+export const routesRequest = z.strictObject({ routes });

@@ -1,0 +1,42 @@
+/** The values that Horizon and Heat know. */
+export const STATUSES = ['ACTIVE', 'DOWN', 'PENDING_CREATE', 'ERROR'] as const;
+export type Status = (typeof STATUSES)[number];
+
+/** Why a connection is not ACTIVE, each with what its tenant is told when nothing more exact is known. */
+export const REASON_DETAILS = {
+  negotiating: 'The tunnel is being negotiated with the peer.',
+  waiting_for_peer: 'The connection is response-only, so start the tunnel from the peer.',
+  admin_disabled: 'The connection is disabled; set its admin_state_up to true.',
+  peer_unreachable: 'The peer does not answer; check peer_address, and that UDP ports 500 and 4500 reach it.',
+  peer_unresolvable: 'The name in peer_address has no address of a family that the gateway has; check its DNS records.',
+  authentication_failed:
+    'Authentication failed; check that both ends have the same key and expect the right identities.',
+  identity_mismatch: 'The identities differ from what is expected; check peer_id and local_id against the peer.',
+  proposal_mismatch: 'The two ends share no algorithms; check the IKE and IPsec policies against the peer.',
+  selector_mismatch: 'The peer refuses the subnets; check that its local and remote subnets mirror these.',
+  unsupported_on_host: 'The host of the router cannot run this connection.',
+  daemon_failed:
+    'The host of the router could not run the tunnel and is trying again; tell the operator if this lasts.',
+  unscheduled: 'No host is available to run the router; tell the operator.',
+} as const;
+
+export type Reason = keyof typeof REASON_DETAILS;
+
+export function isReason(value: unknown): value is Reason {
+  return typeof value === 'string' && Object.hasOwn(REASON_DETAILS, value);
+}
+
+export interface Down {
+  readonly status: 'DOWN';
+  readonly reason: Reason;
+  readonly detail: string;
+}
+
+/** What an agent sees of a connection. */
+export type TunnelState = { readonly status: 'ACTIVE' } | Down;
+
+export function down(reason: Reason, detail: string = REASON_DETAILS[reason]): Down {
+  return { status: 'DOWN', reason, detail };
+}
+
+export const SERVICE_DISABLED = down('admin_disabled', 'The VPN service is disabled; set its admin_state_up to true.');

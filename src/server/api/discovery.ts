@@ -1,0 +1,67 @@
+/** What clients read to learn what the server offers. Aliases, names and dates are Neutron's, as they match on them. */
+import { ApiError, quote } from '../../model/errors.js';
+import type { Attributes } from '../../model/input.js';
+import { network, port, router, subnet } from '../../model/network.js';
+import type { Endpoint } from './endpoint.js';
+import { matching } from './matching.js';
+
+const EXTENSIONS = (
+  [
+    ['vpnaas', 'VPN service', 'Extension for VPN service', '2013-05-29T10'],
+    ['vpn-endpoint-groups', 'VPN Endpoint Groups', 'Several subnets at each end of a connection', '2015-08-04T10'],
+    ['vpn-aes-ctr', 'VPN support for AES CTR mode', 'AES-CTR in policies', '2024-01-09T09'],
+    ['vpn-aes-ccm-gcm', 'VPN support for AES CCM, GCM modes', 'AES-CCM and AES-GCM in policies', '2023-10-24T11'],
+    ['vpn-flavors', 'VPN Service Flavor Extension', 'The flavor_id of a VPN service', '2017-04-19T00'],
+    ['vpn-agent-scheduler', 'VPN Agent Scheduler', 'Routers are placed on VPN agents', '2016-08-15T10'],
+    ['vpn-status-reason', 'VPN status reasons', 'Why a connection is not ACTIVE, and since when', '2026-12-25T00'],
+    ['service-type', 'Neutron Service Type Management', 'The list of service providers', '2013-01-20T00'],
+    ['agent', 'agent', 'The list of agents', '2013-02-03T10'],
+    ['router', 'Neutron L3 Router', 'Routers between subnets and external networks', '2012-07-20T10'],
+    ['external-net', 'Neutron external network', 'The router:external of a network', '2013-01-14T10'],
+    ['ext-gw-mode', 'Neutron L3 Configurable external gateway mode', 'The enable_snat of a router', '2013-03-28T10'],
+    ['extraroute', 'Neutron Extra Route', 'The routes of a router', '2013-02-01T10'],
+    ['extraroute-atomic', 'Atomically add/remove extra routes', 'Editing single routes', '2019-07-10T00'],
+    ['provider', 'Provider Network', "Flat networks on the host's bridges", '2012-09-07T10'],
+    ['net-mtu', 'Network MTU', 'The mtu of a network', '2015-03-25T10'],
+    ['net-mtu-writable', 'Network MTU (writable)', 'Setting the mtu of a network', '2017-07-12T00'],
+    ['pagination', 'Pagination support', 'limit, marker and page_reverse', '2016-06-12T00'],
+    ['sorting', 'Sorting support', 'sort_key and sort_dir', '2016-06-12T00'],
+    ['project-id', 'project_id field enabled', 'project_id beside tenant_id', '2016-09-09T09'],
+  ] as const
+).map(([alias, name, description, hour]) => ({ alias, name, description, updated: `${hour}:00:00-00:00`, links: [] }));
+
+const PROVIDERS = [{ service_type: 'VPN', name: 'strongswan', default: true }];
+
+const self = (href: string): Attributes[] => [{ rel: 'self', href }];
+
+export function versionDocument(baseUrl: string): object {
+  return { versions: [{ id: 'v2.0', status: 'CURRENT', links: self(`${baseUrl}/v2.0/`) }] };
+}
+
+export function discoveryEndpoints(): Endpoint[] {
+  return [
+    {
+      path: '',
+      GET: async ({ baseUrl }) => ({
+        resources: [network, subnet, port, router].map(({ singular, plural, path }) => ({
+          name: singular,
+          collection: plural,
+          links: self(`${baseUrl}/v2.0/${path}`),
+        })),
+      }),
+    },
+    { path: '/extensions', GET: async () => ({ extensions: EXTENSIONS }) },
+    {
+      path: '/extensions/:id',
+      async GET({ id }) {
+        const extension = EXTENSIONS.find((each) => each.alias === id);
+        if (!extension) throw new ApiError('HTTPNotFound', `There is no extension ${quote(id)}.`);
+        return { extension };
+      },
+    },
+    {
+      path: '/service-providers',
+      GET: async ({ query }) => ({ service_providers: PROVIDERS.filter(matching(query)) }),
+    },
+  ];
+}

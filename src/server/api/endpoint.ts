@@ -1,0 +1,28 @@
+import type { Caller } from '../../model/caller.js';
+import { ApiError } from '../../model/errors.js';
+import { type Attributes, isAttributes } from '../../model/input.js';
+
+export const METHODS = ['GET', 'POST', 'PUT', 'DELETE'] as const;
+
+export interface Call {
+  readonly caller: Caller;
+  /** The `:id` of the path. */
+  readonly id: string;
+  readonly query: URLSearchParams;
+  /** The server's root, as the client reached it. */
+  readonly baseUrl: string;
+  /** The JSON object of the body; refuses the request if there is none. */
+  body(): Attributes;
+}
+
+/** What a path below `/v2.0` answers. POST gives 201 and DELETE 204. Every one needs a token. */
+export type Endpoint = { readonly path: string } & {
+  readonly [Method in (typeof METHODS)[number]]?: (call: Call) => Promise<unknown>;
+};
+
+/** The object that a body wraps in `key`. */
+export function unwrap(body: Attributes, key: string): Attributes {
+  const inner = body[key];
+  if (isAttributes(inner)) return inner;
+  throw new ApiError('HTTPBadRequest', `The body must be {"${key}": {...}}, with one object.`);
+}

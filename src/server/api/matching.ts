@@ -1,0 +1,11 @@
+import { readBoolean } from '../../model/fields.js';
+import type { Attributes } from '../../model/input.js';
+
+/** The filters of a query, for short lists that are not read from a table. */
+export function matching(query: URLSearchParams): (item: Attributes) => boolean {
+  return (item) =>
+    Object.entries(item).every(([field, value]) => {
+      const wanted = query.getAll(field).map((text) => (typeof value === 'boolean' ? readBoolean(text) : text));
+      return wanted.length === 0 || wanted.includes(value);
+    });
+}

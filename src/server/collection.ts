@@ -1,0 +1,89 @@
+/** What a resource must supply to be served, and how a caller's ids are turned into rows. */
+import { randomUUID } from 'node:crypto';
+import { sql } from 'kysely';
+import type { Caller } from '../model/caller.js';
+import { ApiError, quote } from '../model/errors.js';
+import type { Resource } from '../model/resource.js';
+import type { Change, Cloud } from './cloud.js';
+import { type Condition, oneOf, selectRows } from './store/rows.js';
+import type { Db, Owned, ResourceTable, Row } from './store/tables.js';
+
+/** Where a resource is kept, and who sees it. */
+export interface Source<T extends ResourceTable> {
+  readonly resource: Resource;
+  readonly table: T;
+  /** The rows that a project sees besides its own. */
+  readonly alsoVisible?: (projectId: string) => Condition;
+}
+
+export interface Reading {
+  readonly cloud: Cloud;
+  readonly db: Db;
+  readonly caller: Caller;
+}
+
+/** A caller's transaction. */
+export type Request = Change & Reading;
+
+/** The columns of a new row that do not come from its attributes. */
+export type Origin = Omit<Owned, 'name' | 'description'>;
+
+/** Look-up, access control, the transaction and the common fields are done for it; see `operations.ts`. */
+export interface Collection<T extends ResourceTable, Create, Update, Field extends string> extends Source<T> {
+  readonly resource: Resource<Create, Update, Field>;
+  /** Filters besides the resource's own keys. */
+  readonly filters?: ReadonlyMap<string, (values: string[]) => Condition>;
+  /** Loads what the rows refer to, and returns what shows each of them. */
+  presenter(reading: Reading, rows: Row<T>[]): Promise<(row: Row<T>) => Record<NoInfer<Field>, unknown>>;
+  /** Checks that wait on the network, and so run before the transaction. */
+  beforeCreate?(cloud: Cloud, caller: Caller, input: Create): Promise<void>;
+  beforeUpdate?(cloud: Cloud, caller: Caller, id: string, input: Update): Promise<void>;
+  create(request: Request, input: Create, origin: Origin): Promise<void>;
+  update(request: Request, row: Row<T>, input: Update): Promise<void>;
+  /** Refuses if the row is in use; else removes what depends on it. The row itself is deleted afterwards. */
+  release(request: Request, row: Row<T>): Promise<void>;
+}
+
+export function defineCollection<T extends ResourceTable, Create, Update, Field extends string>(
+  collection: Collection<T, Create, Update, Field>,
+): Collection<T, Create, Update, Field> {
+  return collection;
+}
+
+export function newOrigin(cloud: Cloud, projectId: string): Origin {
+  return { id: randomUUID(), project_id: projectId, revision: 0, created_at: cloud.now() };
+}
+
+export function visibleTo<T extends ResourceTable>(caller: Caller, source: Source<T>): Condition[] {
+  if (caller.role === 'admin') return [];
+  const own = oneOf('project_id', [caller.projectId]);
+  return [source.alsoVisible ? sql`(${own} or ${source.alsoVisible(caller.projectId)})` : own];
+}
+
+export async function findVisible<T extends ResourceTable>(
+  { db, caller }: Pick<Reading, 'db' | 'caller'>,
+  source: Source<T>,
+  id: string,
+): Promise<Row<T> | undefined> {
+  const [row] = await selectRows(db, source.table, { where: [oneOf('id', [id]), ...visibleTo(caller, source)] });
+  return row;
+}
+
+/** Another project's row is answered as one that does not exist. */
+export async function getVisible<T extends ResourceTable>(
+  reading: Pick<Reading, 'db' | 'caller'>,
+  source: Source<T>,
+  id: string,
+): Promise<Row<T>> {
+  return (await findVisible(reading, source, id)) ?? notFound(source, id);
+}
+
+/** For an id that is already stored, whose reference was checked when it was written. */
+export async function getRow<T extends ResourceTable>(db: Db, source: Source<T>, id: string): Promise<Row<T>> {
+  const [row] = await selectRows(db, source.table, { where: [oneOf('id', [id])] });
+  return row ?? notFound(source, id);
+}
+
+function notFound({ resource }: Source<ResourceTable>, id: string): never {
+  throw new ApiError(resource.notFound, `${resource.title} ${quote(id)} does not exist.`);
+}

@@ -1,0 +1,154 @@
+import { requireAdmin } from '../../model/caller.js';
+import { MIN_MTU } from '../../model/connection-rules.js';
+import { ApiError, quote } from '../../model/errors.js';
+import { ROUTER_GATEWAY } from '../../model/network.js';
+import { groupBy } from '../../runtime/group-by.js';
+import type { Change } from '../cloud.js';
+import { defineCollection, type Request } from '../collection.js';
+import { listAgents } from '../scheduling/agents.js';
+import { NETWORKS } from '../sources.js';
+import { deleteRow, inBatches, updateRow } from '../store/rows.js';
+import { bit, type Row } from '../store/tables.js';
+import { checkSubnetDeletable } from '../vpn/network-guards.js';
+import { subnetsOf } from './ipam.js';
+import { ROUTER_OWNERS } from './router-ports.js';
+
+export const networks = defineCollection({
+  ...NETWORKS,
+  async presenter({ db, caller }, rows) {
+    const subnets = await inBatches(
+      rows.map((row) => row.id),
+      (ids) =>
+        db
+          .selectFrom('subnets')
+          .select(['id', 'network_id'])
+          .where('network_id', 'in', ids)
+          .orderBy('created_at')
+          .execute(),
+    );
+    const byNetwork = groupBy(subnets, (subnet) => subnet.network_id);
+    const ifAdmin = <T>(value: T): T | undefined => (caller.role === 'admin' ? value : undefined);
+    return (row) => ({
+      name: row.name,
+      description: row.description,
+      admin_state_up: row.admin_state_up === 1,
+      shared: row.shared === 1,
+      'router:external': row.router_external === 1,
+      mtu: row.mtu,
+      status: row.status,
+      subnets: (byNetwork.get(row.id) ?? []).map((subnet) => subnet.id),
+      'provider:network_type': ifAdmin(row.provider_network_type),
+      'provider:physical_network': ifAdmin(row.provider_physical_network),
+      'provider:segmentation_id': ifAdmin(null),
+    });
+  },
+
+  async create(request, input, origin) {
+    const {
+      'provider:network_type': type,
+      'provider:physical_network': physnet,
+      'router:external': external,
+      ...rest
+    } = input;
+    if (input.shared || external) requireAdmin(request.caller, 'make a network shared or external');
+    if (type === 'flat' || physnet) await checkProvider(request, type, physnet);
+    await request.db
+      .insertInto('networks')
+      .values({
+        ...origin,
+        ...rest,
+        admin_state_up: bit(input.admin_state_up),
+        shared: bit(input.shared),
+        router_external: bit(external),
+        provider_network_type: type,
+        provider_physical_network: physnet,
+        status: 'ACTIVE',
+      })
+      .execute();
+  },
+
+  async update(request, row, { 'router:external': external, ...input }) {
+    const shared = bit(input.shared) ?? row.shared;
+    const router_external = bit(external) ?? row.router_external;
+    if (shared !== row.shared || router_external !== row.router_external) {
+      requireAdmin(request.caller, 'change whether a network is shared or external');
+      await checkStillUsable(request, row, shared === 1, router_external === 1);
+    }
+    const hasIpv6 = (await subnetsOf(request.db, row.id)).some((subnet) => subnet.ip_version === 6);
+    if (hasIpv6) checkCarriesIpv6(input.mtu ?? row.mtu);
+    await touchRoutersOn(request, row.id);
+    const admin_state_up = bit(input.admin_state_up);
+    await updateRow(request.db, 'networks', row.id, { ...input, admin_state_up, shared, router_external });
+  },
+
+  async release({ db }, row) {
+    const port = await db.selectFrom('ports').select('id').where('network_id', '=', row.id).limit(1).executeTakeFirst();
+    if (port) throw new ApiError('NetworkInUse', `Network ${row.id} still has port ${port.id}.`);
+    for (const subnet of await subnetsOf(db, row.id)) {
+      await checkSubnetDeletable(db, subnet.id);
+      await deleteRow(db, 'subnets', subnet.id);
+    }
+  },
+});
+
+export function checkCarriesIpv6(mtu: number): void {
+  if (mtu >= MIN_MTU[6]) return;
+  throw new ApiError(
+    'NetworkMTUSubnetConflict',
+    `A network with an IPv6 subnet needs an mtu of ${MIN_MTU[6]} or more.`,
+  );
+}
+
+export async function touchRoutersOn(change: Change, networkId: string): Promise<void> {
+  const ports = await change.db
+    .selectFrom('ports')
+    .select('device_id')
+    .distinct()
+    .where('network_id', '=', networkId)
+    .where('device_owner', 'in', ROUTER_OWNERS)
+    .orderBy('device_id')
+    .execute();
+  for (const port of ports) await change.touchRouter(port.device_id);
+}
+
+async function checkProvider({ cloud, db, caller }: Request, type: string, physnet: string | null): Promise<void> {
+  requireAdmin(caller, 'make a provider network');
+  if (type !== 'flat' || !physnet) {
+    throw new ApiError('InvalidInput', 'Give provider:network_type flat and provider:physical_network together.');
+  }
+  const agents = await listAgents(cloud, db);
+  if (!agents.some((agent) => Object.hasOwn(agent.configurations.bridge_mappings, physnet))) {
+    throw new ApiError(
+      'InvalidInput',
+      `No host has the provider:physical_network ${quote(physnet)}; give it one with --bridge-mapping PHYSNET:BRIDGE.`,
+    );
+  }
+  const other = await db
+    .selectFrom('networks')
+    .select('id')
+    .where('provider_physical_network', '=', physnet)
+    .executeTakeFirst();
+  if (other)
+    throw new ApiError('FlatNetworkInUse', `The physical network ${quote(physnet)} is already network ${other.id}.`);
+}
+
+async function checkStillUsable(
+  { db }: Request,
+  row: Row<'networks'>,
+  shared: boolean,
+  external: boolean,
+): Promise<void> {
+  const ports = db.selectFrom('ports').select('id').where('network_id', '=', row.id).limit(1);
+  if (!external && (await ports.where('device_owner', '=', ROUTER_GATEWAY).executeTakeFirst())) {
+    throw new ApiError(
+      'ExternalNetworkInUse',
+      `Network ${row.id} must stay external while routers have a gateway on it.`,
+    );
+  }
+  if (row.shared && !shared && (await ports.where('project_id', 'not in', [row.project_id, '']).executeTakeFirst())) {
+    throw new ApiError(
+      'InvalidSharedSetting',
+      `Network ${row.id} must stay shared while other projects have ports on it.`,
+    );
+  }
+}

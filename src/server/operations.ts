@@ -1,0 +1,143 @@
+/** List, show, create, update and delete, for any collection. */
+import { z } from 'zod';
+import { type Caller, requireOwner, requireWriter } from '../model/caller.js';
+import { ApiError } from '../model/errors.js';
+import { projectId } from '../model/fields.js';
+import { type Attributes, parseCreate, parseInput, parseUpdate } from '../model/input.js';
+import { applyChange, type Cloud } from './cloud.js';
+import {
+  type Collection,
+  findVisible,
+  getRow,
+  getVisible,
+  newOrigin,
+  type Reading,
+  type Request,
+  type Source,
+  visibleTo,
+} from './collection.js';
+import { parseListQuery } from './list-query.js';
+import { after, deleteRow, selectRows } from './store/rows.js';
+import type { ResourceTable, Row } from './store/tables.js';
+
+export type View = Attributes & { readonly id: string };
+
+export interface Page {
+  readonly items: View[];
+  /** Present if the list is paged: whether there may be rows before and after these. */
+  readonly paging?: { readonly previous: boolean; readonly next: boolean };
+}
+
+const ownership = z.object({ project_id: projectId, tenant_id: projectId }).partial();
+
+/** Runs `work` in a transaction, on a row that the caller may change. */
+export async function changeRow<T extends ResourceTable, Result>(
+  cloud: Cloud,
+  caller: Caller,
+  source: Source<T>,
+  id: string,
+  work: (request: Request, row: Row<T>) => Promise<Result>,
+): Promise<Result> {
+  return applyChange(cloud, async (change) => {
+    const request = { ...change, caller };
+    const row = await getVisible(request, source, id);
+    requireWriter(caller);
+    requireOwner(caller, row, `change this ${source.resource.singular}`);
+    return work(request, row);
+  });
+}
+
+export class Operations<T extends ResourceTable, Create, Update, Field extends string> {
+  readonly #cloud: Cloud;
+  readonly #collection: Collection<T, Create, Update, Field>;
+
+  constructor(cloud: Cloud, collection: Collection<T, Create, Update, Field>) {
+    this.#cloud = cloud;
+    this.#collection = collection;
+  }
+
+  async list(caller: Caller, parameters: URLSearchParams): Promise<Page> {
+    const collection = this.#collection;
+    const { where, order, limit, marker, reverse } = parseListQuery(
+      collection.resource,
+      collection.filters,
+      parameters,
+    );
+    return this.#read(caller, async (reading) => {
+      const conditions = [...visibleTo(caller, collection), ...where];
+      if (marker !== undefined) {
+        const markerRow = await findVisible(reading, collection, marker);
+        if (!markerRow) return { items: [] };
+        conditions.push(after(order, markerRow));
+      }
+      const rows = await selectRows(reading.db, collection.table, { where: conditions, order, limit });
+      if (reverse) rows.reverse();
+      const items = rows.map(await this.#presenter(reading, rows));
+      if (limit === undefined) return { items };
+      const full = rows.length === limit;
+      return { items, paging: { previous: !reverse || full, next: reverse || full } };
+    });
+  }
+
+  show(caller: Caller, id: string): Promise<View> {
+    return this.#read(caller, async (reading) => this.#view(reading, await getVisible(reading, this.#collection, id)));
+  }
+
+  async create(caller: Caller, attributes: Attributes): Promise<View> {
+    requireWriter(caller);
+    const { project_id, tenant_id, ...rest } = attributes;
+    const origin = newOrigin(this.#cloud, ownerOf(caller, { project_id, tenant_id }));
+    const input = parseCreate(this.#collection.resource, rest);
+    await this.#collection.beforeCreate?.(this.#cloud, caller, input);
+    return applyChange(this.#cloud, async (change) => {
+      const request = { ...change, caller };
+      await this.#collection.create(request, input, origin);
+      return this.viewById(request, origin.id);
+    });
+  }
+
+  async update(caller: Caller, id: string, attributes: Attributes): Promise<View> {
+    const input = parseUpdate(this.#collection.resource, attributes);
+    if (caller.role !== 'reader') await this.#collection.beforeUpdate?.(this.#cloud, caller, id, input);
+    return changeRow(this.#cloud, caller, this.#collection, id, async (request, row) => {
+      await this.#collection.update(request, row, input);
+      return this.viewById(request, row.id);
+    });
+  }
+
+  remove(caller: Caller, id: string): Promise<void> {
+    return changeRow(this.#cloud, caller, this.#collection, id, async (request, row) => {
+      await this.#collection.release(request, row);
+      await deleteRow(request.db, this.#collection.table, row.id);
+    });
+  }
+
+  async viewById(reading: Reading, id: string): Promise<View> {
+    return this.#view(reading, await getRow(reading.db, this.#collection, id));
+  }
+
+  #read<Result>(caller: Caller, work: (reading: Reading) => Promise<Result>): Promise<Result> {
+    return this.#cloud.store.read((db) => work({ cloud: this.#cloud, db, caller }));
+  }
+
+  async #view(reading: Reading, row: Row<T>): Promise<View> {
+    return (await this.#presenter(reading, [row]))(row);
+  }
+
+  async #presenter(reading: Reading, rows: Row<T>[]): Promise<(row: Row<T>) => View> {
+    const present = await this.#collection.presenter(reading, rows);
+    return (row) => ({ id: row.id, project_id: row.project_id, tenant_id: row.project_id, ...present(row) });
+  }
+}
+
+function ownerOf(caller: Caller, attributes: Attributes): string {
+  const { project_id, tenant_id } = parseInput(ownership, attributes);
+  if (project_id && tenant_id && project_id !== tenant_id) {
+    throw new ApiError('HTTPBadRequest', 'project_id and tenant_id differ; they are two names for one thing.');
+  }
+  const owner = project_id ?? tenant_id ?? caller.projectId;
+  if (owner !== caller.projectId && caller.role !== 'admin') {
+    throw new ApiError('HTTPBadRequest', 'Only an admin may give a project_id other than that of the token.');
+  }
+  return owner;
+}

@@ -1,0 +1,52 @@
+import { codeOf, messageOf, SetupError } from '../runtime/failure.js';
+import { Loop } from '../runtime/loop.js';
+import { serveAgents } from './agent-calls.js';
+import { createApp } from './api/app.js';
+import type { Cloud } from './cloud.js';
+import { purgeExpiredTokens } from './identity/tokens.js';
+import { expirePending } from './vpn/status.js';
+
+export interface ListenAddress {
+  readonly host: string;
+  readonly port: number;
+}
+
+export interface Server {
+  /** Starts the API, and gives the port that it listens on. */
+  listen(address: ListenAddress): Promise<number>;
+  stop(): Promise<void>;
+}
+
+/** Answers agents from now on. `isReady` is what `/healthz` adds to the server's own health. */
+export function startServer(cloud: Cloud, isReady: () => boolean): Server {
+  const { log } = cloud;
+  const app = createApp(cloud, isReady);
+  const stopAnswering = serveAgents(cloud);
+  const loops = [
+    new Loop({ task: 'expire pending connections', log, everyMs: 500, run: () => expirePending(cloud) }),
+    new Loop({
+      task: 'purge tokens',
+      log,
+      everyMs: 3_600_000,
+      run: () => purgeExpiredTokens(cloud.store, cloud.now()),
+    }),
+  ];
+  for (const loop of loops) loop.wake();
+  return {
+    async listen(address) {
+      try {
+        await app.listen(address);
+      } catch (error) {
+        const why = codeOf(error) === 'EADDRINUSE' ? 'another program listens there' : messageOf(error);
+        throw new SetupError(`Cannot listen on ${address.host}:${address.port}: ${why}. Choose another with --listen.`);
+      }
+      const bound = app.server.address();
+      return bound && typeof bound === 'object' ? bound.port : address.port;
+    },
+    async stop() {
+      await app.close();
+      stopAnswering();
+      await Promise.all(loops.map((loop) => loop.stop()));
+    },
+  };
+}

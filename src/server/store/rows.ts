@@ -1,0 +1,79 @@
+/** The queries that are the same for every resource table. */
+import { type Expression, type SqlBool, sql } from 'kysely';
+import type { Db, ResourceTable, Row } from './tables.js';
+
+export type Condition = Expression<SqlBool>;
+
+export interface SortKey {
+  readonly column: string;
+  readonly nullable: boolean;
+  readonly descending: boolean;
+}
+
+export interface Selection {
+  readonly where: readonly Condition[];
+  readonly order?: readonly SortKey[];
+  readonly limit?: number | undefined;
+}
+
+export async function selectRows<T extends ResourceTable>(db: Db, table: T, selection: Selection): Promise<Row<T>[]> {
+  const { where, order = [], limit } = selection;
+  const keys = order.map((key) => sql`${sortValue(key)} ${sql.raw(key.descending ? 'desc' : 'asc')}`);
+  const clauses = [sql`select * from ${sql.table(table)}`];
+  if (where.length > 0) clauses.push(sql`where ${allOf(where)}`);
+  if (keys.length > 0) clauses.push(sql`order by ${sql.join(keys)}`);
+  if (limit !== undefined) clauses.push(sql`limit ${limit}`);
+  return (await sql<Row<T>>`${sql.join(clauses, sql` `)}`.execute(db)).rows;
+}
+
+/** Rows that come after `marker` in `order`. The last key must be unique. */
+export function after(order: readonly SortKey[], marker: object): Condition {
+  const values = new Map<string, unknown>(Object.entries(marker));
+  const compare = (key: SortKey, operator: string): Condition =>
+    sql`${sortValue(key)} ${sql.raw(operator)} ${values.get(key.column) ?? ''}`;
+  const cases = order.map((key, index) =>
+    allOf([...order.slice(0, index).map((tied) => compare(tied, '=')), compare(key, key.descending ? '<' : '>')]),
+  );
+  return sql`(${sql.join(cases, sql` or `)})`;
+}
+
+export function oneOf(column: string, values: readonly (string | number)[]): Condition {
+  return values.length === 0 ? sql`1 = 0` : sql`${sql.ref(column)} in (${sql.join(values)})`;
+}
+
+/** Sets the columns whose value is not undefined. */
+export async function updateRow<T extends ResourceTable>(
+  db: Db,
+  table: T,
+  id: string,
+  values: Partial<Row<T>>,
+): Promise<void> {
+  const assignments = Object.entries(values)
+    .filter(([, value]) => value !== undefined)
+    .map(([column, value]) => sql`${sql.ref(column)} = ${value}`);
+  if (assignments.length === 0) return;
+  await sql`update ${sql.table(table)} set ${sql.join(assignments)} where id = ${id}`.execute(db);
+}
+
+export async function deleteRow(db: Db, table: ResourceTable, id: string): Promise<void> {
+  await db.deleteFrom(table).where('id', '=', id).execute();
+}
+
+/** Runs `query` over slices of `ids`, as a statement takes only so many parameters. */
+export async function inBatches<T>(ids: readonly string[], query: (ids: string[]) => Promise<T[]>): Promise<T[]> {
+  const distinct = [...new Set(ids)];
+  const batches: T[][] = [];
+  for (let start = 0; start < distinct.length; start += 1000) {
+    batches.push(await query(distinct.slice(start, start + 1000)));
+  }
+  return batches.flat();
+}
+
+function allOf(conditions: readonly Condition[]): Condition {
+  return sql`(${sql.join(conditions, sql` and `)})`;
+}
+
+/** Null compares as neither less nor greater, which would drop rows between pages. */
+function sortValue({ column, nullable }: SortKey): Expression<unknown> {
+  return nullable ? sql`coalesce(${sql.ref(column)}, '')` : sql.ref(column);
+}

@@ -1,0 +1,128 @@
+/** The rows as the newest migration leaves them. Times are milliseconds since 1970; lists are JSON text. */
+import type { Kysely } from 'kysely';
+import type { Suite } from '../../model/algorithms.js';
+import type { Role } from '../../model/caller.js';
+import type { CreateOf } from '../../model/resource.js';
+import type { Reason, Status } from '../../model/status.js';
+import type { endpointGroup, ikePolicy, ipsecPolicy, siteConnection } from '../../model/vpn.js';
+
+export type Bit = 0 | 1;
+
+/** What every resource has. */
+export interface Owned {
+  id: string;
+  project_id: string;
+  name: string;
+  description: string;
+  /** Raised by each write that depends on the row; see `Change.claim`. */
+  revision: number;
+  created_at: number;
+}
+
+interface Policy extends Owned, Suite {
+  lifetime_value: number;
+}
+
+type ConnectionInput = CreateOf<typeof siteConnection>;
+
+export interface ResourceTables {
+  ikepolicies: Policy & Pick<CreateOf<typeof ikePolicy>, 'ike_version' | 'phase1_negotiation_mode'>;
+  ipsecpolicies: Policy & Pick<CreateOf<typeof ipsecPolicy>, 'transform_protocol' | 'encapsulation_mode'>;
+  endpoint_groups: Owned & Pick<CreateOf<typeof endpointGroup>, 'type'>;
+  vpnservices: Owned & {
+    router_id: string;
+    subnet_id: string | null;
+    flavor_id: string | null;
+    admin_state_up: Bit;
+    external_v4_ip: string | null;
+    external_v6_ip: string | null;
+    status: Status;
+  };
+  ipsec_site_connections: Owned & {
+    vpnservice_id: string;
+    ikepolicy_id: string;
+    ipsecpolicy_id: string;
+    local_ep_group_id: string | null;
+    peer_ep_group_id: string | null;
+    peer_cidrs: string;
+    peer_address: string;
+    peer_id: string;
+    local_id: string;
+    sealed_psk: string;
+    mtu: number;
+    initiator: ConnectionInput['initiator'];
+    route_mode: 'static';
+    auth_mode: 'psk';
+    dpd_action: NonNullable<ConnectionInput['dpd']['action']>;
+    dpd_interval: number;
+    dpd_timeout: number;
+    admin_state_up: Bit;
+    status: Status;
+    status_reason: Reason | null;
+    status_detail: string | null;
+    /** ISO 8601, as the API shows and sorts it. */
+    status_changed_at: string;
+  };
+  networks: Owned & {
+    admin_state_up: Bit;
+    shared: Bit;
+    router_external: Bit;
+    mtu: number;
+    provider_network_type: 'local' | 'flat';
+    provider_physical_network: string | null;
+    status: 'ACTIVE';
+  };
+  subnets: Owned & {
+    network_id: string;
+    cidr: string;
+    ip_version: number;
+    gateway_ip: string | null;
+    allocation_pools: string;
+    enable_dhcp: Bit;
+    dns_nameservers: string;
+    host_routes: string;
+  };
+  ports: Owned & {
+    network_id: string;
+    mac_address: string;
+    admin_state_up: Bit;
+    device_id: string;
+    device_owner: string;
+    status: 'ACTIVE' | 'DOWN';
+  };
+  routers: Owned & {
+    admin_state_up: Bit;
+    enable_snat: Bit;
+    ha: Bit;
+    distributed: Bit;
+    routes: string;
+    status: 'ACTIVE' | 'ERROR';
+  };
+}
+
+export interface Tables extends ResourceTables {
+  endpoints: { endpoint_group_id: string; position: number; endpoint: string };
+  ip_allocations: { subnet_id: string; ip_address: string; port_id: string; position: number };
+  agents: {
+    id: string;
+    host: string;
+    admin_state_up: Bit;
+    description: string;
+    configurations: string;
+    created_at: number;
+    heartbeat_at: number;
+  };
+  /** One for each router; `host` is null while no agent has it. */
+  placements: { router_id: string; host: string | null; epoch: number; report_sequence: number };
+  tokens: { digest: string; project_id: string; role: Role; expires_at: number | null };
+}
+
+export type Db = Kysely<Tables>;
+export type ResourceTable = keyof ResourceTables;
+export type Row<T extends ResourceTable> = ResourceTables[T];
+
+export function bit(value: boolean): Bit;
+export function bit(value: boolean | undefined): Bit | undefined;
+export function bit(value: boolean | undefined): Bit | undefined {
+  return value === undefined ? undefined : value ? 1 : 0;
+}

@@ -1,0 +1,65 @@
+/** Looks up what a connection refers to, and holds it to the rules of the model. */
+import { z } from 'zod';
+import { isAddress, isHostName } from '../../model/addresses.js';
+import { checkDpd, checkPeerReachable, checkSelectors, modeOf } from '../../model/connection-rules.js';
+import { ApiError, quote } from '../../model/errors.js';
+import type { Cloud } from '../cloud.js';
+import { getRow, getVisible, type Reading } from '../collection.js';
+import { loadRouterPorts, requireAttached } from '../network/router-ports.js';
+import { ENDPOINT_GROUPS } from '../sources.js';
+import type { Db, Row } from '../store/tables.js';
+import { loadEndpoints } from './endpoint-groups.js';
+
+type Connection = Row<'ipsec_site_connections'>;
+type Service = Row<'vpnservices'>;
+
+const strings = z.array(z.string());
+
+/** As they were sent. Empty for a connection that has endpoint groups. */
+export function peerCidrsOf(row: Connection): string[] {
+  return strings.parse(JSON.parse(row.peer_cidrs));
+}
+
+export async function checkConnection(
+  reading: Reading,
+  service: Service,
+  connection: Connection,
+  before?: Connection,
+): Promise<void> {
+  const endpointsOf = async (id: string, type: 'subnet' | 'cidr'): Promise<string[]> => {
+    // An admin may have given the connection a group that its owner cannot see.
+    const kept = id === before?.local_ep_group_id || id === before?.peer_ep_group_id;
+    const group = await (kept ? getRow(reading.db, ENDPOINT_GROUPS, id) : getVisible(reading, ENDPOINT_GROUPS, id));
+    if (group.type !== type) {
+      throw new ApiError('WrongEndpointGroupType', `Endpoint group ${id} is of type ${group.type}; ${type} is needed.`);
+    }
+    return (await loadEndpoints(reading.db, [id]))(id);
+  };
+  const mode = modeOf(service.subnet_id, { ...connection, peer_cidrs: peerCidrsOf(connection) });
+  const subnetIds = mode.kind === 'legacy' ? [mode.subnetId] : await endpointsOf(mode.localGroupId, 'subnet');
+  const peerCidrs = mode.kind === 'legacy' ? mode.peerCidrs : await endpointsOf(mode.peerGroupId, 'cidr');
+  const ports = await loadRouterPorts(reading.db, service.router_id);
+  const localCidrs = subnetIds.map((id) => requireAttached(ports, id).cidr);
+  checkSelectors(mode, localCidrs, peerCidrs, connection.mtu);
+  checkDpd(connection.dpd_interval, connection.dpd_timeout);
+  if (isAddress(connection.peer_address)) checkPeerReachable(service, [connection.peer_address]);
+}
+
+/** If `peerAddress` is a name, checks that it resolves. `findService` gives undefined to skip the check. */
+export async function checkPeerName(
+  cloud: Cloud,
+  peerAddress: string,
+  findService: (db: Db) => Promise<Service | undefined>,
+): Promise<void> {
+  if (isAddress(peerAddress)) return;
+  const service = await cloud.store.read(findService);
+  if (!service) return;
+  const addresses = isHostName(peerAddress) ? await cloud.resolve(peerAddress) : [];
+  if (addresses.length === 0) {
+    throw new ApiError(
+      'VPNPeerAddressNotResolved',
+      `The peer_address ${quote(peerAddress)} is neither an IP address nor a name that resolves.`,
+    );
+  }
+  checkPeerReachable(service, addresses);
+}

@@ -1,0 +1,115 @@
+import { checkAllowed } from '../../model/algorithms.js';
+import { checkPolicies } from '../../model/connection-rules.js';
+import { down, SERVICE_DISABLED } from '../../model/status.js';
+import { DEFAULT_DPD } from '../../model/vpn.js';
+import { defineCollection, getRow, getVisible } from '../collection.js';
+import { hostOf } from '../scheduling/placement.js';
+import { CONNECTIONS, IKE_POLICIES, IPSEC_POLICIES, SERVICES } from '../sources.js';
+import { updateRow } from '../store/rows.js';
+import { bit } from '../store/tables.js';
+import { checkConnection, checkPeerName, peerCidrsOf } from './connection-checks.js';
+
+export const connections = defineCollection({
+  ...CONNECTIONS,
+  presenter:
+    async ({ cloud, caller }) =>
+    (row) => ({
+      name: row.name,
+      description: row.description,
+      vpnservice_id: row.vpnservice_id,
+      ikepolicy_id: row.ikepolicy_id,
+      ipsecpolicy_id: row.ipsecpolicy_id,
+      local_ep_group_id: row.local_ep_group_id,
+      peer_ep_group_id: row.peer_ep_group_id,
+      peer_cidrs: peerCidrsOf(row),
+      peer_address: row.peer_address,
+      peer_id: row.peer_id,
+      local_id: row.local_id,
+      psk: caller.role === 'reader' ? null : cloud.sealer.unseal(row.id, row.sealed_psk),
+      mtu: row.mtu,
+      initiator: row.initiator,
+      route_mode: row.route_mode,
+      auth_mode: row.auth_mode,
+      dpd: { action: row.dpd_action, interval: row.dpd_interval, timeout: row.dpd_timeout },
+      admin_state_up: row.admin_state_up === 1,
+      status: row.status,
+      status_reason: row.status_reason,
+      status_detail: row.status_detail,
+      status_changed_at: row.status_changed_at,
+    }),
+
+  beforeCreate: (cloud, caller, input) =>
+    checkPeerName(cloud, input.peer_address, (db) => getVisible({ db, caller }, SERVICES, input.vpnservice_id)),
+
+  async beforeUpdate(cloud, caller, id, { peer_address }) {
+    if (peer_address === undefined) return;
+    await checkPeerName(cloud, peer_address, async (db) => {
+      const row = await getVisible({ db, caller }, CONNECTIONS, id);
+      // A name that is sent again unchanged is no reason to refuse an update while DNS is away.
+      return row.peer_address === peer_address ? undefined : getRow(db, SERVICES, row.vpnservice_id);
+    });
+  },
+
+  async create(request, { psk, dpd, ...input }, origin) {
+    const { cloud, db } = request;
+    const service = await getVisible(request, SERVICES, input.vpnservice_id);
+    const ike = await getVisible(request, IKE_POLICIES, input.ikepolicy_id);
+    const ipsec = await getVisible(request, IPSEC_POLICIES, input.ipsecpolicy_id);
+    for (const policy of [ike, ipsec]) checkAllowed(policy, cloud.settings.forbiddenAlgorithms);
+    checkPolicies(ike, ipsec);
+    await request.touchRouter(service.router_id);
+
+    const disabled = !input.admin_state_up ? down('admin_disabled') : !service.admin_state_up && SERVICE_DISABLED;
+    const waiting = input.initiator === 'response-only' ? 'waiting_for_peer' : 'negotiating';
+    const { reason, detail } = disabled || down((await hostOf(db, service.router_id)) ? waiting : 'unscheduled');
+    const row = {
+      ...origin,
+      ...input,
+      peer_cidrs: JSON.stringify(input.peer_cidrs),
+      sealed_psk: cloud.sealer.seal(origin.id, psk),
+      route_mode: 'static',
+      auth_mode: 'psk',
+      dpd_action: dpd.action ?? DEFAULT_DPD.action,
+      dpd_interval: dpd.interval ?? DEFAULT_DPD.interval,
+      dpd_timeout: dpd.timeout ?? DEFAULT_DPD.timeout,
+      admin_state_up: bit(input.admin_state_up),
+      status: disabled ? 'DOWN' : 'PENDING_CREATE',
+      status_reason: reason,
+      status_detail: detail,
+      status_changed_at: new Date(origin.created_at).toISOString(),
+    } as const;
+    await checkConnection(request, service, row);
+    await db.insertInto('ipsec_site_connections').values(row).execute();
+  },
+
+  async update(request, row, { psk, dpd, peer_cidrs, admin_state_up, ...input }) {
+    const service = await getRow(request.db, SERVICES, row.vpnservice_id);
+    await request.touchRouter(service.router_id);
+    const changes = {
+      ...input,
+      peer_cidrs: peer_cidrs ? JSON.stringify(peer_cidrs) : row.peer_cidrs,
+      sealed_psk: psk === undefined ? row.sealed_psk : request.cloud.sealer.seal(row.id, psk),
+      dpd_action: dpd?.action ?? row.dpd_action,
+      dpd_interval: dpd?.interval ?? row.dpd_interval,
+      dpd_timeout: dpd?.timeout ?? row.dpd_timeout,
+      admin_state_up: bit(admin_state_up) ?? row.admin_state_up,
+    };
+    await checkConnection(request, service, { ...row, ...changes }, row);
+    await updateRow(request.db, 'ipsec_site_connections', row.id, changes);
+  },
+
+  async release(request, row) {
+    const { db } = request;
+    const service = await getRow(db, SERVICES, row.vpnservice_id);
+    await request.touchRouter(service.router_id);
+    const sibling = await db
+      .selectFrom('ipsec_site_connections')
+      .select('id')
+      .where('vpnservice_id', '=', service.id)
+      .where('id', '!=', row.id)
+      .limit(1)
+      .executeTakeFirst();
+    // Nothing runs for a service without connections, so it is as it was when new.
+    if (!sibling) await updateRow(db, 'vpnservices', service.id, { status: 'PENDING_CREATE' });
+  },
+});

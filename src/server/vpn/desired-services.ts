@@ -1,0 +1,70 @@
+import type { DesiredService } from '../../contract/desired.js';
+import { canonicalCidr } from '../../model/addresses.js';
+import { groupBy } from '../../runtime/group-by.js';
+import { getRow } from '../collection.js';
+import { type RouterPorts, requireAttached } from '../network/router-ports.js';
+import { IKE_POLICIES, IPSEC_POLICIES } from '../sources.js';
+import type { Sealer } from '../store/sealer.js';
+import type { Db, Row } from '../store/tables.js';
+import { peerCidrsOf } from './connection-checks.js';
+import { loadEndpoints } from './endpoint-groups.js';
+
+/** A router's services that have connections, with all that an agent needs to run them. */
+export async function desiredServices(db: Db, sealer: Sealer, ports: RouterPorts): Promise<DesiredService[]> {
+  const services = await db
+    .selectFrom('vpnservices')
+    .selectAll()
+    .where('router_id', '=', ports.routerId)
+    .orderBy('created_at')
+    .orderBy('id')
+    .execute();
+  const connections = await connectionsOfRouter(db, ports.routerId);
+  const groupIds = connections.flatMap((row) => [row.local_ep_group_id ?? [], row.peer_ep_group_id ?? []].flat());
+  const endpointsOf = await loadEndpoints(db, groupIds);
+  const ikePolicy = remembering((id) => getRow(db, IKE_POLICIES, id));
+  const ipsecPolicy = remembering((id) => getRow(db, IPSEC_POLICIES, id));
+  const byService = groupBy(connections, (row) => row.vpnservice_id);
+
+  const desired: DesiredService[] = [];
+  for (const service of services) {
+    const ipsec_site_connections: DesiredService['ipsec_site_connections'] = [];
+    for (const row of byService.get(service.id) ?? []) {
+      const { sealed_psk, ...columns } = row;
+      const subnetIds = service.subnet_id ? [service.subnet_id] : endpointsOf(row.local_ep_group_id ?? '');
+      const peerCidrs = row.peer_ep_group_id ? endpointsOf(row.peer_ep_group_id) : peerCidrsOf(row);
+      ipsec_site_connections.push({
+        ...columns,
+        admin_state_up: row.admin_state_up === 1,
+        psk: sealer.unseal(row.id, sealed_psk),
+        local_cidrs: subnetIds.map((id) => requireAttached(ports, id).cidr),
+        peer_cidrs: [...new Set(peerCidrs.map(canonicalCidr))],
+        ikepolicy: await ikePolicy(row.ikepolicy_id),
+        ipsecpolicy: await ipsecPolicy(row.ipsecpolicy_id),
+      });
+    }
+    if (ipsec_site_connections.length === 0) continue;
+    desired.push({ ...service, admin_state_up: service.admin_state_up === 1, ipsec_site_connections });
+  }
+  return desired;
+}
+
+/** Oldest first. */
+export function connectionsOfRouter(db: Db, routerId: string): Promise<Row<'ipsec_site_connections'>[]> {
+  return db
+    .selectFrom('ipsec_site_connections as c')
+    .innerJoin('vpnservices as s', 's.id', 'c.vpnservice_id')
+    .selectAll('c')
+    .where('s.router_id', '=', routerId)
+    .orderBy('c.created_at')
+    .orderBy('c.id')
+    .execute();
+}
+
+function remembering<T>(load: (id: string) => Promise<T>): (id: string) => Promise<T> {
+  const known = new Map<string, T>();
+  return async (id) => {
+    const value = known.get(id) ?? (await load(id));
+    known.set(id, value);
+    return value;
+  };
+}

@@ -1,0 +1,67 @@
+import { canonicalCidr, isCidr } from '../../model/addresses.js';
+import { ApiError, quote } from '../../model/errors.js';
+import { uuid } from '../../model/fields.js';
+import { groupBy } from '../../runtime/group-by.js';
+import { defineCollection, findVisible, type Request } from '../collection.js';
+import { ENDPOINT_GROUPS, SUBNETS } from '../sources.js';
+import { inBatches, updateRow } from '../store/rows.js';
+import type { Db } from '../store/tables.js';
+
+export const endpointGroups = defineCollection({
+  ...ENDPOINT_GROUPS,
+  async presenter({ db }, rows) {
+    const endpointsOf = await loadEndpoints(
+      db,
+      rows.map((row) => row.id),
+    );
+    return ({ id, name, description, type }) => ({ name, description, type, endpoints: endpointsOf(id) });
+  },
+  async create(request, { endpoints: given, ...columns }, origin) {
+    const endpoints = columns.type === 'subnet' ? given.map((id) => id.toLowerCase()) : given;
+    await checkEndpoints(request, columns.type, endpoints);
+    await request.db
+      .insertInto('endpoint_groups')
+      .values({ ...origin, ...columns })
+      .execute();
+    await request.db
+      .insertInto('endpoints')
+      .values(endpoints.map((endpoint, position) => ({ endpoint_group_id: origin.id, position, endpoint })))
+      .execute();
+  },
+  update: ({ db }, row, input) => updateRow(db, 'endpoint_groups', row.id, input),
+  async release({ db }, { id }) {
+    const user = await db
+      .selectFrom('ipsec_site_connections')
+      .select('id')
+      .where((where) => where.or([where('local_ep_group_id', '=', id), where('peer_ep_group_id', '=', id)]))
+      .limit(1)
+      .executeTakeFirst();
+    if (user) throw new ApiError('EndpointGroupInUse', `Endpoint group ${id} is used by connection ${user.id}.`);
+  },
+});
+
+/** Gives each group's endpoints, in the order that they were sent. */
+export async function loadEndpoints(db: Db, groupIds: readonly string[]): Promise<(groupId: string) => string[]> {
+  const rows = await inBatches(groupIds, (ids) =>
+    db.selectFrom('endpoints').selectAll().where('endpoint_group_id', 'in', ids).orderBy('position').execute(),
+  );
+  const byGroup = groupBy(rows, (row) => row.endpoint_group_id);
+  return (groupId) => (byGroup.get(groupId) ?? []).map((row) => row.endpoint);
+}
+
+async function checkEndpoints(request: Request, type: string, endpoints: readonly string[]): Promise<void> {
+  if (endpoints.length === 0) throw new ApiError('MissingEndpointForEndpointGroup', 'The list of endpoints is empty.');
+  const seen = new Set<string>();
+  for (const endpoint of endpoints) {
+    const invalid = (why: string): ApiError =>
+      new ApiError('InvalidEndpointInEndpointGroup', `In endpoints, ${quote(endpoint)} ${why}.`);
+    if (type === 'cidr' && !isCidr(endpoint)) throw invalid('is not a CIDR, such as 10.2.0.0/24');
+    if (type === 'subnet' && !uuid.safeParse(endpoint).success) throw invalid('is not the id of a subnet');
+    const meaning = type === 'cidr' ? canonicalCidr(endpoint) : endpoint;
+    if (seen.has(meaning)) throw invalid('repeats an earlier one');
+    seen.add(meaning);
+    if (type === 'subnet' && !(await findVisible(request, SUBNETS, endpoint))) {
+      throw new ApiError('NonExistingSubnetInEndpointGroup', `In endpoints, subnet ${endpoint} does not exist.`);
+    }
+  }
+}

@@ -1,0 +1,65 @@
+/** What the network core must ask before it changes something that a VPN may stand on. */
+import type { Gateway } from '../../model/connection-rules.js';
+import { ApiError } from '../../model/errors.js';
+import type { Db } from '../store/tables.js';
+
+export async function checkRouterDeletable(db: Db, routerId: string): Promise<void> {
+  const service = await anyService(db, routerId);
+  if (service) throw new ApiError('RouterInUse', `Router ${routerId} is used by VPN service ${service.id}.`);
+}
+
+/** Peers are configured with the gateway's addresses, so under a service it may gain one but not lose one. */
+export async function followGateway(db: Db, routerId: string, gateway: Gateway): Promise<void> {
+  const service = await anyService(db, routerId);
+  if (!service) return;
+  for (const field of ['external_v4_ip', 'external_v6_ip'] as const) {
+    if (service[field] && service[field] !== gateway[field]) {
+      throw new ApiError(
+        'RouterInUse',
+        `Router ${routerId} must keep its gateway address ${service[field]}, which VPN service ${service.id} uses.`,
+      );
+    }
+  }
+  await db.updateTable('vpnservices').set(gateway).where('router_id', '=', routerId).execute();
+}
+
+export async function checkSubnetDetachable(db: Db, routerId: string, subnetId: string): Promise<void> {
+  const services = db.selectFrom('vpnservices as s').where('s.router_id', '=', routerId);
+  const service = await services.select('s.id').where('s.subnet_id', '=', subnetId).limit(1).executeTakeFirst();
+  if (service)
+    throw new ApiError('SubnetInUseByVPNService', `Subnet ${subnetId} is used by VPN service ${service.id}.`);
+  const connection = await services
+    .innerJoin('ipsec_site_connections as c', 'c.vpnservice_id', 's.id')
+    .innerJoin('endpoints as e', 'e.endpoint_group_id', 'c.local_ep_group_id')
+    .select('c.id')
+    .where('e.endpoint', '=', subnetId)
+    .limit(1)
+    .executeTakeFirst();
+  if (connection) {
+    throw new ApiError(
+      'SubnetInUseByIPsecSiteConnection',
+      `Subnet ${subnetId} is used by connection ${connection.id}.`,
+    );
+  }
+}
+
+export async function checkSubnetDeletable(db: Db, subnetId: string): Promise<void> {
+  const group = await db
+    .selectFrom('endpoints as e')
+    .innerJoin('endpoint_groups as g', 'g.id', 'e.endpoint_group_id')
+    .select('g.id')
+    .where('e.endpoint', '=', subnetId)
+    .where('g.type', '=', 'subnet')
+    .limit(1)
+    .executeTakeFirst();
+  if (group) throw new ApiError('SubnetInUse', `Subnet ${subnetId} is in endpoint group ${group.id}.`);
+}
+
+function anyService(db: Db, routerId: string): Promise<(Gateway & { id: string }) | undefined> {
+  return db
+    .selectFrom('vpnservices')
+    .select(['id', 'external_v4_ip', 'external_v6_ip'])
+    .where('router_id', '=', routerId)
+    .limit(1)
+    .executeTakeFirst();
+}

@@ -1,0 +1,75 @@
+import { checkAllowed, type Suite } from '../../model/algorithms.js';
+import { ApiError } from '../../model/errors.js';
+import { DEFAULT_LIFETIME_SECONDS } from '../../model/vpn.js';
+import { defineCollection, type Request } from '../collection.js';
+import { IKE_POLICIES, IPSEC_POLICIES } from '../sources.js';
+import { updateRow } from '../store/rows.js';
+import type { Row } from '../store/tables.js';
+
+export const ikePolicies = defineCollection({
+  ...IKE_POLICIES,
+  presenter: async () => (row) => ({
+    ...showPolicy(row),
+    ike_version: row.ike_version,
+    phase1_negotiation_mode: row.phase1_negotiation_mode,
+  }),
+  async create(request, input, origin) {
+    const values = { ...origin, ...columnsOf(request, input, DEFAULT_LIFETIME_SECONDS) };
+    await request.db.insertInto('ikepolicies').values(values).execute();
+  },
+  async update(request, row, input) {
+    await checkUnused(request, 'ikepolicy_id', row.id);
+    await updateRow(request.db, 'ikepolicies', row.id, columnsOf(request, input, row.lifetime_value));
+  },
+  release: (request, row) => checkUnused(request, 'ikepolicy_id', row.id),
+});
+
+export const ipsecPolicies = defineCollection({
+  ...IPSEC_POLICIES,
+  presenter: async () => (row) => ({
+    ...showPolicy(row),
+    transform_protocol: row.transform_protocol,
+    encapsulation_mode: row.encapsulation_mode,
+  }),
+  async create(request, input, origin) {
+    const values = { ...origin, ...columnsOf(request, input, DEFAULT_LIFETIME_SECONDS) };
+    await request.db.insertInto('ipsecpolicies').values(values).execute();
+  },
+  async update(request, row, input) {
+    await checkUnused(request, 'ipsecpolicy_id', row.id);
+    await updateRow(request.db, 'ipsecpolicies', row.id, columnsOf(request, input, row.lifetime_value));
+  },
+  release: (request, row) => checkUnused(request, 'ipsecpolicy_id', row.id),
+});
+
+function showPolicy(
+  row: Row<'ikepolicies' | 'ipsecpolicies'>,
+): Record<keyof Suite | 'name' | 'description' | 'lifetime', unknown> {
+  const { name, description, auth_algorithm, encryption_algorithm, pfs } = row;
+  const lifetime = { units: 'seconds', value: row.lifetime_value };
+  return { name, description, auth_algorithm, encryption_algorithm, pfs, lifetime };
+}
+
+function columnsOf<Input extends Partial<Suite> & { lifetime?: { value?: number } }>(
+  { cloud }: Request,
+  input: Input,
+  lifetimeIfUnset: number,
+): Omit<Input, 'lifetime'> & { lifetime_value: number } {
+  checkAllowed(input, cloud.settings.forbiddenAlgorithms);
+  const { lifetime, ...columns } = input;
+  return { ...columns, lifetime_value: lifetime?.value ?? lifetimeIfUnset };
+}
+
+async function checkUnused({ db }: Request, column: 'ikepolicy_id' | 'ipsecpolicy_id', id: string): Promise<void> {
+  const user = await db
+    .selectFrom('ipsec_site_connections')
+    .select('id')
+    .where(column, '=', id)
+    .limit(1)
+    .executeTakeFirst();
+  if (!user) return;
+  throw new ApiError(
+    column === 'ikepolicy_id' ? 'IKEPolicyInUse' : 'IPsecPolicyInUse',
+    `Policy ${id} cannot be changed or deleted while connection ${user.id} uses it.`,
+  );
+}

@@ -1,0 +1,147 @@
+import { once } from 'node:events';
+import { open } from 'node:fs/promises';
+import { connect, type Socket } from 'node:net';
+import { basename, dirname } from 'node:path';
+import { Serial } from '../../runtime/serial.js';
+import { within } from '../../runtime/wait.js';
+import { decodeMessage, encodeMessage, type Message, Reader, sized, ViciFormatError } from './message.js';
+
+const CMD_REQUEST = 0;
+const CMD_RESPONSE = 1;
+const EVENT_REGISTER = 3;
+const EVENT_CONFIRM = 5;
+const EVENT = 7;
+
+/** The daemon drops a client that sends more. */
+const MAX_REQUEST_BYTES = 512 * 1024;
+const MAX_PACKET_BYTES = 16 * 1024 * 1024;
+
+/** The daemon is well, and said no. */
+export class ViciRefusal extends Error {
+  override readonly name = 'ViciRefusal';
+}
+
+export interface ViciOptions {
+  readonly timeoutMs: number;
+  /** Called once, if the connection ends other than by `close`. */
+  readonly onLost: () => void;
+}
+
+/** One connection to a daemon. The protocol has no request ids, so requests go one at a time. */
+export class ViciClient {
+  readonly #socket: Socket;
+  readonly #options: ViciOptions;
+  readonly #requests = new Serial();
+  readonly #listeners = new Map<string, (event: Message) => void>();
+  #unread: Buffer = Buffer.alloc(0);
+  #waiting: { resolve(answer: Message): void; reject(error: Error): void } | undefined;
+  #ended: Error | undefined;
+
+  private constructor(socket: Socket, options: ViciOptions) {
+    this.#socket = socket;
+    this.#options = options;
+    socket.on('data', (chunk) => this.#receive(chunk));
+    socket.on('error', (error) => this.#lose(error));
+    socket.on('close', () => this.#lose(new Error('The daemon closed its vici socket.')));
+  }
+
+  static async connect(path: string, options: ViciOptions): Promise<ViciClient> {
+    // A socket's path holds at most 107 bytes; this one is short wherever the folder is.
+    const folder = await open(dirname(path));
+    try {
+      const socket = connect(`/proc/self/fd/${folder.fd}/${basename(path)}`);
+      await once(socket, 'connect');
+      return new ViciClient(socket, options);
+    } finally {
+      await folder.close();
+    }
+  }
+
+  command(name: string, message: Message = {}): Promise<Message> {
+    return this.#requests.run(() => this.#command(name, message));
+  }
+
+  /** For a command that answers with a series of events. */
+  list(name: string, event: string, message: Message = {}): Promise<Message[]> {
+    return this.#requests.run(async () => {
+      const items: Message[] = [];
+      await this.#listen(event, (item) => items.push(item));
+      await this.#command(name, message);
+      return items;
+    });
+  }
+
+  subscribe(event: string, listener: (event: Message) => void): Promise<void> {
+    return this.#requests.run(() => this.#listen(event, listener));
+  }
+
+  close(): void {
+    this.#end(new Error('The vici client was closed.'));
+  }
+
+  async #command(name: string, message: Message): Promise<Message> {
+    const answer = await this.#exchange(CMD_REQUEST, name, message);
+    if (answer.success === 'no') throw new ViciRefusal(`${name}: ${answer.errmsg ?? 'refused'}`);
+    return answer;
+  }
+
+  async #listen(event: string, listener: (event: Message) => void): Promise<void> {
+    if (!this.#listeners.has(event)) await this.#exchange(EVENT_REGISTER, event, {});
+    this.#listeners.set(event, listener);
+  }
+
+  async #exchange(type: number, name: string, message: Message): Promise<Message> {
+    if (this.#ended) throw this.#ended;
+    const packet = Buffer.concat([Buffer.of(0, 0, 0, 0, type), sized(name, 1), encodeMessage(message)]);
+    if (packet.length > MAX_REQUEST_BYTES) throw new ViciRefusal(`${name}: the request is too large`);
+    packet.writeUInt32BE(packet.length - 4);
+    const answer = new Promise<Message>((resolve, reject) => {
+      this.#waiting = { resolve, reject };
+    });
+    this.#socket.write(packet);
+    try {
+      return await within(`the daemon to answer ${name}`, this.#options.timeoutMs, answer);
+    } catch (error) {
+      // A late answer would be taken for that of the next request.
+      if (error instanceof Error && !(error instanceof ViciRefusal)) this.#lose(error);
+      throw error;
+    } finally {
+      this.#waiting = undefined;
+    }
+  }
+
+  #receive(chunk: Buffer): void {
+    this.#unread = Buffer.concat([this.#unread, chunk]);
+    try {
+      while (this.#unread.length >= 4 && !this.#ended) {
+        const end = 4 + this.#unread.readUInt32BE();
+        if (end > MAX_PACKET_BYTES) throw new ViciFormatError(`A packet of ${end} bytes is too large.`);
+        if (this.#unread.length < end) return;
+        const reader = new Reader(this.#unread.subarray(4, end));
+        this.#unread = this.#unread.subarray(end);
+        this.#dispatch(reader);
+      }
+    } catch (error) {
+      this.#lose(error instanceof Error ? error : new Error(String(error)));
+    }
+  }
+
+  #dispatch(reader: Reader): void {
+    const type = reader.byte();
+    if (type === EVENT) this.#listeners.get(reader.sized(1))?.(decodeMessage(reader));
+    else if (type === CMD_RESPONSE || type === EVENT_CONFIRM) this.#waiting?.resolve(decodeMessage(reader));
+    else this.#waiting?.reject(new ViciRefusal('The daemon does not know that command or event.'));
+  }
+
+  #lose(error: Error): void {
+    if (this.#end(error)) this.#options.onLost();
+  }
+
+  #end(error: Error): boolean {
+    if (this.#ended) return false;
+    this.#ended = error;
+    this.#socket.destroy();
+    this.#waiting?.reject(error);
+    return true;
+  }
+}

@@ -1,0 +1,129 @@
+// The built program, run as a user runs it.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { Client } from '../../dist/lab/client.js';
+import { requireSandbox } from '../../dist/lab/sandbox.js';
+import { deleteNamespace } from '../../dist/linux/namespaces.js';
+import { terminate } from '../../dist/linux/processes.js';
+import { waitFor } from '../../dist/runtime/wait.js';
+
+export const BIN = fileURLToPath(new URL('../../bin/culvert.js', import.meta.url));
+
+export function start(file, args, options = {}) {
+  const child = spawn(file, args, { stdio: ['ignore', 'pipe', 'pipe'], ...options });
+  const output = { stdout: '', stderr: '' };
+  child.stdout.on('data', (chunk) => (output.stdout += chunk));
+  child.stderr.on('data', (chunk) => (output.stderr += chunk));
+  const done = once(child, 'close').then(([status, signal]) => ({ ...output, status, signal }));
+  const says = (pattern) =>
+    waitFor(
+      `${file} to say ${pattern}`,
+      () => {
+        const found = pattern.exec(output.stdout + output.stderr);
+        if (!found && child.exitCode !== null) throw new Error(`It ended: ${output.stdout}${output.stderr}`);
+        return found ?? false;
+      },
+      { timeoutMs: 120_000 },
+    );
+  return { child, output, done, says };
+}
+
+export const startCulvert = (args, options) => start(process.execPath, [BIN, ...args], options);
+export const culvert = (args, options) => startCulvert(args, options).done;
+
+export function namespaces() {
+  try {
+    return readdirSync('/run/netns').sort();
+  } catch {
+    return [];
+  }
+}
+
+/** `culvert up` on a state directory of its own. */
+export class Box {
+  // Longer than a socket's path may be, and with a space.
+  #root = mkdtempSync(join(tmpdir(), 'culvert-test-'));
+  dir = join(this.#root, `state of the box ${'x'.repeat(60)}`);
+  #runs = [];
+  #flags;
+
+  constructor({ bridges = {}, config = '' } = {}) {
+    requireSandbox();
+    const file = join(this.#root, 'culvert.conf');
+    writeFileSync(file, `[DEFAULT]\ndebug = true\n${config}`);
+    const mappings = Object.entries(bridges).flatMap(([physnet, bridge]) => [
+      '--bridge-mapping',
+      `${physnet}:${bridge}`,
+    ]);
+    this.#flags = ['--state-dir', this.dir, '--config-file', file, ...mappings];
+  }
+
+  get log() {
+    return this.#runs.map(({ output }) => output.stdout + output.stderr).join('');
+  }
+
+  get pid() {
+    return this.#runs.at(-1).child.pid;
+  }
+
+  /** A restart listens where the first start did, so clients keep working. */
+  async start(...flags) {
+    const listen = this.url ? new URL(this.url).host : '127.0.0.1:0';
+    this.#runs.push(startCulvert(['up', ...this.#flags, '--listen', listen, ...flags]));
+    [, this.url] = await this.#runs.at(-1).says(/"url":"([^"]+)"/);
+    this.adminToken ??= /token: "(.*)"/.exec(readFileSync(join(this.dir, 'clouds.yaml'), 'utf8'))[1];
+    this.admin ??= new Client(this.url, this.adminToken);
+    return this;
+  }
+
+  says(pattern) {
+    return this.#runs.at(-1).says(pattern);
+  }
+
+  stop(signal = 'SIGTERM') {
+    this.#runs.at(-1).child.kill(signal);
+    return this.#runs.at(-1).done;
+  }
+
+  async client(project, role) {
+    const { stdout } = await culvert(['token', ...this.#flags, '--project', project, '--role', role]);
+    return new Client(this.url, stdout.trim());
+  }
+
+  routerIds() {
+    return readdirSync(join(this.dir, 'routers'));
+  }
+
+  daemonFile(routerId, extension) {
+    return join(this.dir, 'routers', routerId, 'ike', `charon.${extension}`);
+  }
+
+  daemonPid(routerId) {
+    try {
+      return Number(readFileSync(this.daemonFile(routerId, 'pid'), 'utf8')) || undefined;
+    } catch {
+      return undefined;
+    }
+  }
+
+  /** The ends of the box's and its daemons' logs, for a test that failed. */
+  story() {
+    const read = (id) => (this.daemonPid(id) ? readFileSync(this.daemonFile(id, 'log'), 'utf8') : '');
+    return [this.log, ...this.routerIds().map(read)].map((text) => text.slice(-4000)).join('\n');
+  }
+
+  async destroy() {
+    await this.stop('SIGKILL');
+    for (const id of this.routerIds()) {
+      const pid = this.daemonPid(id);
+      if (pid) await terminate(pid, 0);
+      await deleteNamespace(`qrouter-${id}`);
+    }
+    await deleteNamespace('culvert-bridges');
+    rmSync(this.#root, { recursive: true });
+  }
+}

@@ -1,0 +1,147 @@
+// The far end: a strongSwan that is configured by hand, with swanctl.conf, and shares no code with the agent.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { kernelHasEsp } from '../../dist/linux/kernel.js';
+import { waitFor } from '../../dist/runtime/wait.js';
+import { start } from './culvert.js';
+
+export const HAS_ESP = await kernelHasEsp();
+
+export async function swanctl(socket, args, env = {}) {
+  // By way of its folder, as the socket's whole path may be too long.
+  const options = { cwd: join(socket, '..'), env: { ...process.env, STRONGSWAN_CONF: '/dev/null', ...env } };
+  const { status, stdout, stderr } = await start('swanctl', [...args, '--uri', 'unix://charon.vici'], options).done;
+  if (status !== 0) throw new Error(`swanctl ${args.join(' ')}: ${stdout}${stderr}`);
+  return stdout;
+}
+
+/** The installed child SAs of the daemon at `socket`, each with the facts of its IKE SA. */
+export async function listChildren(socket) {
+  const text = await swanctl(socket, ['--list-sas', '--raw']);
+  const fields = (part) =>
+    Object.fromEntries(
+      [...part.matchAll(/([\w-]+)=(?:\[([^\]]*)\]|([^\s}]*))/g)].map(([, key, list, value]) => [key, list ?? value]),
+    );
+  return text.split('\n').flatMap((line) => {
+    const [ike, children = ''] = line.split('child-sas {');
+    return [...children.matchAll(/\{(name=[^}]*)\}/g)]
+      .map(([, child]) => ({ ...fields(child), ike: fields(ike) }))
+      .filter((child) => child.state === 'INSTALLED');
+  });
+}
+
+export class Peer {
+  #dir = mkdtempSync(join(tmpdir(), 'culvert-peer-'));
+  #socket = join(this.#dir, 'charon.vici');
+  #charon;
+
+  constructor(namespace, address, address6) {
+    Object.assign(this, { namespace, address, address6 });
+  }
+
+  async start() {
+    writeFileSync(
+      join(this.#dir, 'charon.conf'),
+      `charon {
+        load = random nonce openssl kdf hmac xcbc cmac ctr ccm ${HAS_ESP ? '' : 'kernel-libipsec'} kernel-netlink socket-default vici
+        i_dont_care_about_security_and_use_aggressive_mode_psk = yes
+        block_threshold = 1000
+        filelog {
+          main {
+            path = /run/charon.log
+            flush_line = yes
+          }
+        }
+      }`,
+    );
+    for (const stale of ['charon.vici', 'charon.pid']) rmSync(join(this.#dir, stale), { force: true });
+    const script = 'mount --bind "$0" /run && exec /usr/lib/ipsec/charon';
+    this.#charon = spawn('ip', ['netns', 'exec', this.namespace, 'sh', '-c', script, this.#dir], {
+      env: { ...process.env, STRONGSWAN_CONF: '/run/charon.conf' },
+      stdio: 'ignore',
+    });
+    await waitFor('the peer to listen', () => existsSync(join(this.#dir, 'charon.pid')), { timeoutMs: 60_000 });
+    return this;
+  }
+
+  /**
+   * Replaces the configuration. Each connection is { gateway, psk, children: [[local, remote], ...] }, with optional
+   * version, id, remoteId, ike, esp, aggressive and extra lines. Children are named `c<connection>-<child>`.
+   */
+  async configure(...connections) {
+    const parts = connections.map((each, index) => {
+      const {
+        gateway,
+        psk,
+        children,
+        version = 2,
+        ike = 'aes256-sha256-modp2048',
+        esp = 'aes256-sha256-modp2048',
+      } = each;
+      const local = gateway.includes(':') ? this.address6 : this.address;
+      const { id = local, remoteId = gateway, aggressive = false, extra = '', childExtra = '' } = each;
+      const childSections = children.map(
+        ([localTs, remoteTs], number) => `c${index}-${number} {
+          local_ts = ${localTs}
+          remote_ts = ${remoteTs}
+          esp_proposals = ${esp}
+          ${childExtra}
+        }`,
+      );
+      return `connections {
+        c${index} {
+          version = ${version}
+          aggressive = ${aggressive ? 'yes' : 'no'}
+          local_addrs = ${local}
+          remote_addrs = ${gateway}
+          proposals = ${ike}
+          ${extra}
+          local {
+            auth = psk
+            id = "${id}"
+          }
+          remote {
+            auth = psk
+            id = "${remoteId}"
+          }
+          children {
+            ${childSections.join('\n')}
+          }
+        }
+      }
+      secrets {
+        ike-${index} {
+          id = "${remoteId}"
+          secret = 0x${Buffer.from(psk).toString('hex')}
+        }
+      }`;
+    });
+    const file = join(this.#dir, 'swanctl.conf');
+    writeFileSync(file, parts.join('\n'));
+    await swanctl(this.#socket, ['--load-all', '--file', file], { SWANCTL_DIR: this.#dir });
+  }
+
+  command(...args) {
+    return swanctl(this.#socket, args);
+  }
+
+  children() {
+    return listChildren(this.#socket);
+  }
+
+  get log() {
+    return readFileSync(join(this.#dir, 'charon.log'), 'utf8');
+  }
+
+  async stop(signal = 'SIGTERM') {
+    if (this.#charon.kill(signal)) await once(this.#charon, 'exit');
+  }
+
+  async destroy() {
+    await this.stop('SIGKILL');
+    rmSync(this.#dir, { recursive: true });
+  }
+}

@@ -1,0 +1,144 @@
+/*
+ * One topology for the tunnel tests and benchmarks. Every link also has IPv6.
+ *
+ *   host-a 10.1.0.10 ─┐                                         ┌─ peer-2 203.0.113.2 ── host-2 10.2.0.10, 10.2.1.10
+ *                     ├─ router 198.51.100.x ── internet ───────┤
+ *   host-b 10.1.1.10 ─┘   (Culvert)           (captures here)   └─ peer-3 203.0.113.3 ── host-3 10.3.0.10, 10.3.1.10
+ */
+import { Capture } from '../../dist/lab/capture.js';
+import { createNet, createSite, flat, prepareConnection } from '../../dist/lab/tenancy.js';
+import { parsePing, Topology } from '../../dist/lab/topology.js';
+import { setForwarding } from '../../dist/linux/namespaces.js';
+import { siteConnection } from '../../dist/model/vpn.js';
+import { waitFor } from '../../dist/runtime/wait.js';
+import { Box, start } from './culvert.js';
+import { listChildren, Peer } from './peer.js';
+
+export const PSK = 'correct horse battery staple';
+export const BRIDGES = { wan: 'br-wan', a: 'br-a', b: 'br-b' };
+
+export class World {
+  topology = new Topology();
+  peers = [];
+
+  async build(box) {
+    const { topology } = this;
+    await topology.addBridges([...Object.values(BRIDGES), 'br-far']);
+    await topology.addRouter('internet', [
+      { bridge: 'br-wan', addresses: ['198.51.100.1/24', '2001:db8:1::1/64'] },
+      { bridge: 'br-far', addresses: ['203.0.113.1/24', '2001:db8:2::1/64'] },
+    ]);
+    await topology.addHost(
+      'host-a',
+      [{ bridge: 'br-a', addresses: ['10.1.0.10/24', 'fd00:1::10/64'] }],
+      ['10.1.0.1', 'fd00:1::1'],
+    );
+    await topology.addHost('host-b', [{ bridge: 'br-b', addresses: ['10.1.1.10/24'] }], ['10.1.1.1']);
+    this.box = await box.start();
+    this.api = box.admin;
+    this.wan = await createNet(this.api, { 'router:external': true, ...flat('wan') }, [
+      '198.51.100.0/24',
+      '2001:db8:1::/64',
+    ]);
+    const a = await createNet(this.api, flat('a'), ['10.1.0.0/24', 'fd00:1::/64']);
+    const b = await createNet(this.api, flat('b'), ['10.1.1.0/24']);
+    this.subnets = { a: a.subnetIds[0], a6: a.subnetIds[1], b: b.subnetIds[0] };
+    this.site = await createSite(this.api, 'here', this.wan.id, Object.values(this.subnets));
+    this.gateway = this.site.service.external_v4_ip;
+    this.gateway6 = this.site.service.external_v6_ip;
+    this.namespace = `qrouter-${this.site.routerId}`;
+    return this;
+  }
+
+  static create(config) {
+    return new World().build(new Box({ bridges: BRIDGES, config }));
+  }
+
+  /** Peer `n` guards 10.n.0.0/24, 10.n.1.0/24 and fd00:n::/64. */
+  async addPeer(n) {
+    const lan = (last) => ({
+      bridge: `br-${n}`,
+      addresses: [`10.${n}.0.${last}/24`, `10.${n}.1.${last}/24`, `fd00:${n}::${last}/64`],
+    });
+    const wan = { bridge: 'br-far', addresses: [`203.0.113.${n}/24`, `2001:db8:2::${n}/64`] };
+    await this.topology.addBridges([`br-${n}`]);
+    await this.topology.addRouter(`peer-${n}`, [wan, lan(1)], ['203.0.113.1', '2001:db8:2::1']);
+    await this.topology.addHost(`host-${n}`, [lan(10)], [`10.${n}.0.1`, `fd00:${n}::1`]);
+    const peer = Object.assign(await new Peer(`peer-${n}`, `203.0.113.${n}`, `2001:db8:2::${n}`).start(), {
+      cidr: `10.${n}.0.0/24`,
+      host: `10.${n}.0.10`,
+    });
+    this.peers.push(peer);
+    return peer;
+  }
+
+  /** The peer's side of the usual connection: its first subnet to 10.1.0.0/24. */
+  farSide(peer, changes = {}) {
+    return { gateway: this.gateway, psk: PSK, children: [[peer.cidr, '10.1.0.0/24']], ...changes };
+  }
+
+  /** Our side of it. */
+  async connect(peer, wish = {}, site = this.site) {
+    const usual = { peerAddress: peer.address, peerCidrs: [peer.cidr], psk: PSK, subnetIds: [this.subnets.a] };
+    return this.api.create(siteConnection, await prepareConnection(this.api, site, { ...usual, ...wish }));
+  }
+
+  /** Both sides, up. */
+  async tunnelTo(peer, wish = {}, farChanges = {}) {
+    await peer.configure(this.farSide(peer, farChanges));
+    return this.active(await this.connect(peer, wish));
+  }
+
+  active({ id }) {
+    return this.api.connectionBecomes(id, { status: 'ACTIVE' }, 60_000);
+  }
+
+  down({ id }, reason) {
+    return this.api.connectionBecomes(id, { status: 'DOWN', status_reason: reason }, 60_000);
+  }
+
+  update({ id }, attributes) {
+    return this.api.update(siteConnection, id, attributes);
+  }
+
+  /** The child SAs on our gateway, as swanctl shows them. */
+  children() {
+    return listChildren(this.box.daemonFile(this.site.routerId, 'vici'));
+  }
+
+  capture() {
+    return Capture.start('internet');
+  }
+
+  setLink(up) {
+    return setForwarding('internet', up);
+  }
+
+  async destroy() {
+    for (const peer of this.peers) await peer.destroy();
+    await this.box.destroy();
+    await this.topology.remove();
+  }
+}
+
+/** A ping in the background. `stop` gives the sequence numbers that got no reply. */
+export async function startPing(namespace, address) {
+  const { child, output, done, says } = start('ip', ['netns', 'exec', namespace, 'ping', '-n', '-i', '0.01', address]);
+  const replies = () => [...output.stdout.matchAll(/bytes from .*icmp_seq=(\d+)/g)].map(([, number]) => Number(number));
+  await says(/bytes from/);
+  return {
+    async stop() {
+      // Replies from after this moment show that every earlier request has had its chance.
+      const before = replies().length;
+      await waitFor('more replies', () => replies().length >= before + 5, { timeoutMs: 60_000 });
+      child.kill('SIGINT');
+      const { sent } = parsePing((await done).stdout);
+      const seen = new Set(replies());
+      const first = Math.min(...seen);
+      const lost = Array.from({ length: Math.max(...seen) - first }, (_, index) => first + index).filter(
+        (number) => !seen.has(number),
+      );
+      return { sent, lost };
+    },
+  };
+}
