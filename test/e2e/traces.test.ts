@@ -14,15 +14,20 @@ const filesIn = (dir) => readdirSync(dir, { recursive: true }).map((name) => joi
 
 async function networkOf(namespace) {
   const commands = [
-    ['-br', 'link'],
+    ['-br', '-4', 'address'],
+    ['-br', 'tuntap'],
     ['rule'],
     ['-6', 'rule'],
-    ['route', 'show', 'table', 'all'],
+    ['-4', 'route', 'show', 'table', 'all'],
     ['xfrm', 'state'],
     ['xfrm', 'policy'],
   ];
   const outputs = await Promise.all(commands.map((args) => run('ip', args, { namespace })));
-  return [...outputs, await run('nft', ['list', 'ruleset'], { namespace })];
+  // The kernel takes up to a second to note that a link has come up.
+  return [
+    ...outputs.map((text) => text.replace(/ linkdown| +(UP|DOWN|LOWERLAYERDOWN|UNKNOWN) +/g, '')),
+    await run('nft', ['list', 'ruleset'], { namespace }),
+  ];
 }
 
 test.each(['running', 'killed while the agent was away'])(
@@ -31,9 +36,7 @@ test.each(['running', 'killed while the agent was away'])(
     const world = await newWorld();
     const { api, box } = world;
     const peer = await world.addPeer(2);
-    await expect
-      .poll(async () => (await networkOf(world.namespace).catch(() => [])).join())
-      .toMatch(/default via 2001:db8:1::1/);
+
     const plainRouter = await networkOf(world.namespace);
     const connection = await world.tunnelTo(peer);
     await createSite(api, 'private', world.wan.id, (await createNet(api, {}, ['10.7.0.0/24'])).subnetIds);

@@ -4,15 +4,18 @@ import { once } from 'node:events';
 import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { kernelHasEsp } from '../../dist/linux/kernel.js';
 import { waitFor } from '../../dist/runtime/wait.js';
 import { start } from './culvert.js';
 
 export const HAS_ESP = await kernelHasEsp();
 
+const SETTINGS = fileURLToPath(new URL('swanctl-settings.conf', import.meta.url));
+
 export async function swanctl(socket, args, env = {}) {
   // By way of its folder, as the socket's whole path may be too long.
-  const options = { cwd: join(socket, '..'), env: { ...process.env, STRONGSWAN_CONF: '/dev/null', ...env } };
+  const options = { cwd: join(socket, '..'), env: { ...process.env, STRONGSWAN_CONF: SETTINGS, ...env } };
   const { status, stdout, stderr } = await start('swanctl', [...args, '--uri', 'unix://charon.vici'], options).done;
   if (status !== 0) throw new Error(`swanctl ${args.join(' ')}: ${stdout}${stderr}`);
   return stdout;

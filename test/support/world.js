@@ -7,7 +7,7 @@
  */
 import { Capture } from '../../dist/lab/capture.js';
 import { createNet, createSite, flat, prepareConnection } from '../../dist/lab/tenancy.js';
-import { parsePing, Topology } from '../../dist/lab/topology.js';
+import { parsePing, ping, Topology } from '../../dist/lab/topology.js';
 import { setForwarding } from '../../dist/linux/namespaces.js';
 import { siteConnection } from '../../dist/model/vpn.js';
 import { waitFor } from '../../dist/runtime/wait.js';
@@ -47,6 +47,9 @@ export class World {
     this.gateway = this.site.service.external_v4_ip;
     this.gateway6 = this.site.service.external_v6_ip;
     this.namespace = `qrouter-${this.site.routerId}`;
+    await waitFor('the router to forward', async () => (await ping('host-b', '203.0.113.1', 1, 0.1)).received === 1, {
+      timeoutMs: 60_000,
+    });
     return this;
   }
 

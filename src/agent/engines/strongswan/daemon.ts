@@ -64,8 +64,8 @@ class Charon implements IkeDaemon {
 
   async #step(session: Session, site: Site, tunnels: readonly Tunnel[]): Promise<Observation> {
     this.#salt ??= await readOrCreatePrivateFile(this.#process.file('salt'), () => randomBytes(16).toString('hex'));
-    const { esp, loadedKeys, steering } = session;
-    const plan = makePlan(tunnels, { esp, loadedKeys, salt: this.#salt, attached: site.attached });
+    const { esp, loaded, steering } = session;
+    const plan = makePlan(tunnels, { esp, loaded, salt: this.#salt, attached: site.attached });
     const refusals = await session.load(plan);
     let sas = await session.listSas();
     // A listing is not a snapshot: children that move to a rekeyed IKE SA meanwhile can be missed once.

@@ -7,7 +7,8 @@
  *
  * A responder picks one configuration for a pair of addresses and identities, and finds children only there.
  * So connections to one peer share a configuration, `ike-<peer>-<timers>`. Where they differ only in timers they
- * have one each, and each also lists the other's children.
+ * have one each, and each also lists the other's children. Not so in IKEv1, where a peer takes a second IKE SA for
+ * the successor of the first: there the timers in use, or else those of the oldest connection, hold for all.
  */
 import { createHmac } from 'node:crypto';
 import type { DesiredConnection } from '../../../contract/desired.js';
@@ -49,7 +50,8 @@ export interface Surroundings {
   /** Keeps names, which are logged, from being a way to guess keys. */
   readonly salt: string;
   readonly attached: readonly string[];
-  readonly loadedKeys: ReadonlySet<string>;
+  /** The names of the keys and configurations that the daemon has. */
+  readonly loaded: ReadonlySet<string>;
 }
 
 type Digest = (...parts: unknown[]) => string;
@@ -63,7 +65,7 @@ export function probesPeer({ dpd_action, dpd_interval }: DesiredConnection): boo
   return dpd_action !== 'disabled' && dpd_interval > 0;
 }
 
-export function makePlan(wanted: readonly Tunnel[], { esp, salt, attached, loadedKeys }: Surroundings): Plan {
+export function makePlan(wanted: readonly Tunnel[], { esp, salt, attached, loaded }: Surroundings): Plan {
   const digest: Digest = (...parts) =>
     createHmac('sha256', salt).update(JSON.stringify(parts)).digest('hex').slice(0, 12);
   const keyName = (tunnel: Tunnel): string => `key-${digest(identitiesOf(tunnel), tunnel.connection.psk)}`;
@@ -77,12 +79,29 @@ export function makePlan(wanted: readonly Tunnel[], { esp, salt, attached, loade
   // The daemon finds a key by identities alone. The key that it already has wins, then that of the oldest connection.
   for (const rivals of groupBy(runnable(), identitiesOf).values()) {
     const names = rivals.map(keyName);
-    const winner = names.find((name) => loadedKeys.has(name)) ?? names[0];
+    const winner = names.find((name) => loaded.has(name)) ?? names[0];
     for (const loser of rivals.filter((_, index) => names[index] !== winner))
       refused.set(loser.connection.id, KEY_CONFLICT);
   }
 
-  const tunnels = runnable().map((tunnel) => planTunnel(tunnel, digest));
+  const tunnels: PlannedTunnel[] = [];
+  const connections = new Map<string, Message>();
+  for (const [peer, siblings] of groupBy(runnable(), (tunnel) => digest(peerSettings(tunnel), tunnel.connection.psk))) {
+    const wishes = siblings.map((tunnel) => {
+      const timers = timerSettings(tunnel.connection);
+      return { tunnel, timers, ike: `ike-${peer}-${digest(timers).slice(0, 6)}` };
+    });
+    const children: Record<string, Message> = {};
+    for (const wish of wishes) {
+      const v1 = wish.tunnel.connection.ikepolicy.ike_version === 'v1';
+      const { ike, timers } = (v1 && (wishes.find((each) => loaded.has(each.ike)) ?? wishes[0])) || wish;
+      const planned = planTunnel(wish.tunnel, ike, digest);
+      tunnels.push(planned);
+      Object.assign(children, planned.children);
+      connections.set(ike, { ...peerSettings(planned), ...timers, children });
+    }
+  }
+
   const keys = new Map<string, Message>();
   for (const sharing of groupBy(tunnels, (tunnel) => identityText(tunnel.peerId).toLowerCase()).values()) {
     // The daemon accepts any key that names either identity, so ours is named only to tell two keys apart.
@@ -93,13 +112,6 @@ export function makePlan(wanted: readonly Tunnel[], { esp, salt, attached, loade
     }
   }
 
-  const connections = new Map<string, Message>();
-  for (const siblings of groupBy(tunnels, (tunnel) => peerOf(tunnel.ike)).values()) {
-    const children = Object.fromEntries(siblings.flatMap((tunnel) => Object.entries(tunnel.children)));
-    for (const tunnel of siblings) {
-      connections.set(tunnel.ike, { ...peerSettings(tunnel), ...timerSettings(tunnel.connection), children });
-    }
-  }
   const bypass = esp === 'kernel' && localBypass(tunnels, attached);
   if (bypass) connections.set('bypass', bypass);
   return { tunnels, refused, keys, connections };
@@ -123,9 +135,8 @@ function whyUnsupported({ ipsecpolicy }: DesiredConnection, esp: Engine['esp']):
   return down('unsupported_on_host', `The host of the router cannot run ${lacking}; use esp in tunnel mode.`);
 }
 
-function planTunnel(tunnel: Tunnel, digest: Digest): PlannedTunnel {
+function planTunnel(tunnel: Tunnel, ike: string, digest: Digest): PlannedTunnel {
   const { connection } = tunnel;
-  const ike = `ike-${digest(peerSettings(tunnel), connection.psk)}-${digest(timerSettings(connection)).slice(0, 6)}`;
   const children: Record<string, Message> = {};
   const addChild = (local: readonly string[], peer: readonly string[]): string => {
     const settings = { ...childSettings(connection), local_ts: local, remote_ts: peer };

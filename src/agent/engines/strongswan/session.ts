@@ -48,8 +48,8 @@ export class Session {
     return this.#esp;
   }
 
-  get loadedKeys(): ReadonlySet<string> {
-    return new Set(this.#keys.keys());
+  get loaded(): ReadonlySet<string> {
+    return new Set([...this.#keys.keys(), ...this.#connections.keys()]);
   }
 
   async reloadSettings(): Promise<void> {

@@ -1,0 +1,157 @@
+// The server without a socket or an agent: the real app on a real SQLite file.
+import { randomBytes } from 'node:crypto';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { expect, onTestFinished } from 'vitest';
+import { call } from '../../src/contract/bus.js';
+import { LocalBus } from '../../src/contract/local-bus.js';
+import { heartbeat, SERVER_TOPIC } from '../../src/contract/methods.js';
+import { createLog } from '../../src/runtime/log.js';
+import { serveAgents } from '../../src/server/agent-calls.js';
+import { createApp } from '../../src/server/api/app.js';
+import { issueToken } from '../../src/server/identity/tokens.js';
+import { Sealer } from '../../src/server/store/sealer.js';
+import { Store } from '../../src/server/store/store.js';
+
+export const NOTHING = '00000000-0000-4000-8000-000000000000';
+
+export function scratchDir() {
+  const dir = mkdtempSync(join(tmpdir(), 'culvert-test-'));
+  onTestFinished(() => rmSync(dir, { recursive: true, force: true }));
+  return dir;
+}
+
+const singularOf = (path) =>
+  path
+    .split('/')
+    .findLast((part) => /s$/.test(part))
+    .replace(/ies$/, 'y')
+    .replace(/s$/, '')
+    .replaceAll('-', '_');
+
+export async function newServer(settings = {}) {
+  const store = await Store.open(join(scratchDir(), 'db'));
+  onTestFinished(() => store.close());
+  const log = createLog('error');
+  const clock = { now: Date.UTC(2030, 0) };
+  const names = new Map();
+  const cloud = {
+    store,
+    log,
+    sealer: new Sealer(randomBytes(32)),
+    bus: new LocalBus(log),
+    settings: { forbiddenAlgorithms: ['sha1', '3des'], pendingTimeoutMs: 10_000, agentDownTimeMs: 75_000, ...settings },
+    resolve: async (name) => names.get(name) ?? [],
+    now: () => clock.now++,
+  };
+  serveAgents(cloud);
+  const app = createApp(cloud, () => true);
+
+  const user = async (projectId, role) => {
+    const token = await issueToken(store, { projectId, role }, null);
+    const send = async (method, path, body, headers = {}) => {
+      const payload =
+        body === undefined || typeof body === 'string' || Buffer.isBuffer(body) ? body : JSON.stringify(body);
+      const response = await app.inject({
+        method,
+        url: path.startsWith('http') ? path : `/v2.0/${path}`,
+        payload,
+        headers: {
+          'x-auth-token': token,
+          ...(payload !== undefined && { 'content-type': 'application/json' }),
+          ...headers,
+        },
+      });
+      const json = response.body ? response.json() : undefined;
+      return { status: response.statusCode, json, headers: response.headers, ...json?.NeutronError };
+    };
+    const succeed = async (answer) => {
+      const { status, json } = await answer;
+      expect(status, JSON.stringify(json)).toBeLessThan(300);
+      return json && Object.values(json)[0];
+    };
+    const post = (path, attributes) => send('POST', path, { [singularOf(path)]: attributes });
+    const put = (path, id, attributes) => send('PUT', `${path}/${id}`, { [singularOf(path)]: attributes });
+    return {
+      token,
+      send,
+      post,
+      put,
+      create: (path, attributes = {}) => succeed(post(path, attributes)),
+      update: (path, id, attributes) => succeed(put(path, id, attributes)),
+      get: (path) => succeed(send('GET', path)),
+      remove: (path, id) => succeed(send('DELETE', `${path}/${id}`)),
+      act: (routerId, action, body) => send('PUT', `routers/${routerId}/${action}`, body),
+    };
+  };
+
+  const ask = (method, args) => call(cloud.bus, SERVER_TOPIC, method, args);
+  const configurations = { provider: 'l3', engine: 'strongswan', esp: 'kernel', bridge_mappings: { public: 'br-ex' } };
+  /** Every row of every table. */
+  const dump = () =>
+    store.read(async (db) => {
+      const tables = await db.introspection.getTables();
+      return Promise.all(tables.map(({ name }) => db.selectFrom(name).selectAll().execute()));
+    });
+  return {
+    app,
+    cloud,
+    clock,
+    names,
+    ask,
+    dump,
+    beat: (host) => ask(heartbeat, { host, configurations }),
+    admin: await user('admin', 'admin'),
+    member: await user('demo', 'member'),
+    reader: await user('demo', 'reader'),
+    other: await user('other', 'member'),
+    /** Asserts that a request is refused as `type`, names `cause`, and changes nothing. */
+    async refuses(request, status, type, cause = '') {
+      const before = await dump();
+      expect(await request()).toMatchObject({ status, type, message: expect.stringContaining(cause) });
+      expect(await dump()).toEqual(before);
+    },
+  };
+}
+
+export const CONNECTIONS = 'vpn/ipsec-site-connections';
+
+export async function addSubnet(user, cidr, attributes = {}) {
+  const network_id = attributes.network_id ?? (await user.create('networks')).id;
+  return user.create('subnets', { network_id, cidr, ip_version: cidr.includes(':') ? 6 : 4, ...attributes });
+}
+
+/** A member's router with a gateway and a subnet, a service, and all that a connection needs. */
+export async function newSite(settings) {
+  const server = await newServer(settings);
+  const { admin, member } = server;
+  await server.beat('host-1');
+  const external = await admin.create('networks', { 'router:external': true });
+  await addSubnet(admin, '198.51.100.0/24', { network_id: external.id });
+  const subnet = await addSubnet(member, '10.1.0.0/24');
+  const router = await member.create('routers', { external_gateway_info: { network_id: external.id } });
+  await member.act(router.id, 'add_router_interface', { subnet_id: subnet.id });
+  const service = await member.create('vpn/vpnservices', { router_id: router.id });
+  const group = async (type, ...endpoints) => (await member.create('vpn/endpoint-groups', { type, endpoints })).id;
+  const usual = {
+    vpnservice_id: service.id,
+    ikepolicy_id: (await member.create('vpn/ikepolicies')).id,
+    ipsecpolicy_id: (await member.create('vpn/ipsecpolicies')).id,
+    local_ep_group_id: await group('subnet', subnet.id),
+    peer_ep_group_id: await group('cidr', '10.2.0.0/24'),
+    peer_address: '203.0.113.10',
+    peer_id: '203.0.113.10',
+    psk: 'secret',
+  };
+  return {
+    ...server,
+    external,
+    subnet,
+    router,
+    service,
+    usual,
+    group,
+    connect: (changes) => member.create(CONNECTIONS, { ...usual, ...changes }),
+  };
+}

@@ -1,0 +1,143 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import * as network from '../../src/model/network.js';
+import * as vpn from '../../src/model/vpn.js';
+import { CONNECTIONS, NOTHING, newServer, newSite } from '../support/api.js';
+
+const POLICIES = 'vpn/ikepolicies';
+
+test('clients can discover the version, the extensions and the provider', async () => {
+  const { app, member } = await newServer();
+  const { versions } = (await app.inject({ url: '/', headers: { host: 'vpn.example:9696' } })).json();
+  expect(versions).toEqual([
+    { id: 'v2.0', status: 'CURRENT', links: [{ rel: 'self', href: 'http://vpn.example:9696/v2.0/' }] },
+  ]);
+  expect((await member.get('')).map((each) => each.collection)).toContain('networks');
+  expect(await member.get('extensions')).toContainEqual(await member.get('extensions/vpnaas'));
+  expect(await member.get('service-providers?service_type=VPN')).toEqual([
+    { service_type: 'VPN', name: 'strongswan', default: true },
+  ]);
+  expect(await member.get('service-providers?service_type=FIREWALL')).toEqual([]);
+});
+
+test.each(['vpn/ipsec_site_connections', 'vpn/ipsec-site-connections.json?limit=0', 'vpn/ipsec-site-connections/'])(
+  '%s is the collection',
+  async (path) => {
+    const { member } = await newServer();
+    expect((await member.send('GET', path)).json).toEqual({ ipsec_site_connections: [] });
+  },
+);
+
+test.each([
+  ['cut-off JSON', '{"ikepolicy": {', 400, 'MalformedRequestBody', 'JSON'],
+  ['bad UTF-8', Buffer.from('{"ikepolicy": {"name": "\xe9"}}', 'latin1'), 400, 'MalformedRequestBody', 'UTF-8'],
+  ['nothing', '', 400, 'HTTPBadRequest', 'body'],
+  ['a list', '[]', 400, 'HTTPBadRequest', 'object'],
+  ['the wrong wrapper', '{"policy": {}}', 400, 'HTTPBadRequest', 'ikepolicy'],
+  ['a misspelt attribute', '{"ikepolicy": {"nmae": ""}}', 400, 'HTTPBadRequest', 'nmae'],
+  ['__proto__', '{"ikepolicy": {"__proto__": {"name": "x"}}}', 400, 'HTTPBadRequest', '__proto__'],
+  ['a null name', '{"ikepolicy": {"name": null}}', 400, 'HTTPBadRequest', 'name'],
+  ['a padded name', '{"ikepolicy": {"name": " a"}}', 400, 'HTTPBadRequest', 'name'],
+  ['half a character', '{"ikepolicy": {"name": "\\ud800"}}', 400, 'HTTPBadRequest', 'name'],
+  ['a huge number', '{"ikepolicy": {"lifetime": {"value": 2147483648}}}', 400, 'HTTPBadRequest', 'lifetime.value'],
+  [
+    'deep nesting',
+    `{"ikepolicy": {"lifetime": {"value": ${'['.repeat(400_000)}${']'.repeat(400_000)}}}}`,
+    400,
+    'HTTPBadRequest',
+    'lifetime.value',
+  ],
+  ['too many bytes', `{"ikepolicy": {"name": "${'n'.repeat(2 ** 20)}"}}`, 413, 'HTTPRequestEntityTooLarge', 'bytes'],
+])('a body of %s is refused', async (_, body, status, type, cause) => {
+  const { member, refuses } = await newServer();
+  await refuses(() => member.send('POST', POLICIES, body), status, type, cause);
+});
+
+test('a body is read the same with a byte order mark, as UTF-16, or under another content type', async () => {
+  const { member } = await newServer();
+  const name = '🚇'.repeat(255);
+  const text = JSON.stringify({ ikepolicy: { name } });
+  const answers = [
+    await member.send('POST', POLICIES, `\ufeff${text}`),
+    await member.send('POST', POLICIES, Buffer.from(`\ufeff${text}`, 'utf16le')),
+    await member.send('POST', POLICIES, text, { 'content-type': 'application/x-www-form-urlencoded' }),
+  ];
+  expect(answers.map(({ json }) => json.ikepolicy?.name)).toEqual([name, name, name]);
+});
+
+test.each([
+  ['GET', 'vpn/nothings', 404, 'HTTPNotFound'],
+  ['GET', `${POLICIES}/${'n'.repeat(255)}`, 404, 'IKEPolicyNotFound'],
+  ['GET', `${POLICIES}/%ff`, 400, 'HTTPBadRequest'],
+  ['DELETE', `${POLICIES}/${NOTHING}`, 404, 'IKEPolicyNotFound'],
+  ['DELETE', POLICIES, 405, 'HTTPMethodNotAllowed'],
+  ['PATCH', `${POLICIES}/${NOTHING}`, 405, 'HTTPMethodNotAllowed'],
+])('request %# is refused', async (method, path, status, type) => {
+  const { member, refuses } = await newServer();
+  await refuses(() => member.send(method, path, undefined, { 'content-type': 'application/json' }), status, type);
+});
+
+test('no value in any field gives a 500, and a refusal changes nothing', async () => {
+  const site = await newSite();
+  const { admin, dump } = site;
+  await site.connect();
+  const valid = {
+    [CONNECTIONS]: site.usual,
+    'vpn/vpnservices': { router_id: site.router.id },
+    'vpn/endpoint-groups': { type: 'cidr', endpoints: ['10.0.0.0/8'] },
+    subnets: { network_id: site.subnet.network_id, cidr: '10.77.0.0/24', ip_version: 4 },
+    ports: { network_id: site.subnet.network_id },
+  };
+  const leaf = fc.oneof(
+    fc.jsonValue({ maxDepth: 2 }),
+    fc.constantFrom(
+      NOTHING,
+      site.subnet.id,
+      site.external.id,
+      site.router.id,
+      '10.1.0.1',
+      '::',
+      '::ffff:1.2.3.4',
+      '::1.2.3.4/0',
+      'fe80::1%lo',
+      '10.0.0.0/31',
+      '1'.repeat(400),
+      2 ** 53,
+      0,
+    ),
+  );
+  const keys = fc.constantFrom(
+    'network_id',
+    'subnet_id',
+    'ip_address',
+    'start',
+    'end',
+    'destination',
+    'nexthop',
+    'value',
+    'interval',
+  );
+  const object = fc.dictionary(keys, leaf, { maxKeys: 2 });
+  const target = fc.constantFrom(
+    ...[...Object.values(vpn), ...Object.values(network)]
+      .filter((each) => each.queryKeys)
+      .flatMap(({ path, fields }) => [...Object.keys(fields), 'project_id'].map((field) => ({ path, field }))),
+  );
+  let before = await dump();
+  const property = fc.asyncProperty(
+    target,
+    fc.oneof(leaf, object, fc.array(fc.oneof(leaf, object), { maxLength: 2 })),
+    fc.boolean(),
+    async ({ path, field }, value, isUpdate) => {
+      const [{ id }] = await admin.get(`${path}?limit=1&sort_key=project_id&sort_dir=desc`);
+      const { status } = await (isUpdate
+        ? admin.put(path, id, { [field]: value })
+        : admin.post(path, { ...valid[path], [field]: value }));
+      const after = await dump();
+      expect(status).toBeLessThan(500);
+      if (status >= 400) expect(JSON.stringify(after)).toBe(JSON.stringify(before));
+      before = after;
+    },
+  );
+  await fc.assert(property, { seed: 2, numRuns: 800 });
+});

@@ -1,0 +1,99 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import * as network from '../../src/model/network.js';
+import * as vpn from '../../src/model/vpn.js';
+import { CONNECTIONS, NOTHING, newServer, newSite } from '../support/api.js';
+
+const POLICIES = 'vpn/ikepolicies';
+const RESOURCES = [...Object.values(vpn), ...Object.values(network)].filter((each) => each.queryKeys);
+
+test('every key of every resource filters and sorts', async () => {
+  const { admin, connect } = await newSite();
+  await connect();
+  expect(RESOURCES).toHaveLength(9);
+  for (const { path, queryKeys } of RESOURCES) {
+    const all = await admin.get(path);
+    for (const key of queryKeys.keys()) {
+      expect(await admin.get(`${path}?sort_key=${key}&sort_dir=desc`), `${path} ${key}`).toHaveLength(all.length);
+      const value = all[0][key];
+      if (value !== null)
+        expect(await admin.get(`${path}?${key}=${encodeURIComponent(value)}`)).toEqual(
+          all.filter((each) => each[key] === value),
+        );
+    }
+  }
+});
+
+test('repeated filters are OR, several are AND, and fields choose what is shown', async () => {
+  const { member } = await newServer();
+  for (const [name, pfs] of [
+    ['a', 'group14'],
+    ['b', 'group14'],
+    ['c', 'group19'],
+  ])
+    await member.create(POLICIES, { name, pfs });
+  const names = (query) => member.get(`${POLICIES}?${query}&fields=name&fields=colour&sort_key=name&sort_dir=desc`);
+  expect(await names('name=a&name=c')).toEqual([{ name: 'c' }, { name: 'a' }]);
+  expect(await names('name=a&name=c&pfs=group14&tenant_id=demo')).toEqual([{ name: 'a' }]);
+  expect(await names("name=a' or 1=1 --")).toEqual([]);
+  expect(await names('colour=red&constructor=1')).toHaveLength(3);
+  expect(await names(`limit=1&marker=${NOTHING}`)).toEqual([]);
+});
+
+test('a key cannot be guessed by filtering or sorting', async () => {
+  const { reader, refuses, connect } = await newSite();
+  await connect();
+  for (const name of ['psk', 'sealed_psk']) {
+    expect(await reader.get(`${CONNECTIONS}?${name}=wrong`)).toHaveLength(1);
+    await refuses(
+      () => reader.send('GET', `${CONNECTIONS}?sort_key=${name}&sort_dir=asc`),
+      400,
+      'HTTPBadRequest',
+      name,
+    );
+  }
+});
+
+test.each([
+  ['sort_key=name', 'HTTPBadRequest', 'sort_dir'],
+  ['sort_key=name&sort_dir=up', 'HTTPBadRequest', 'sort_dir'],
+  ['limit=-1', 'BadRequest', 'limit'],
+  ['admin_state_up=maybe', 'InvalidInput', 'admin_state_up'],
+  ['mtu=big', 'InvalidInput', 'mtu'],
+])('%s is refused', async (query, type, cause) => {
+  const { member, refuses } = await newServer();
+  await refuses(() => member.send('GET', `${CONNECTIONS}?${query}`), 400, type, cause);
+});
+
+test('following the links, either way, visits each row once and in order, through ties and nulls', async () => {
+  const { member, router, subnet } = await newSite();
+  for (let n = 0; n < 8; n++) {
+    await member.create('vpn/vpnservices', {
+      router_id: router.id,
+      name: 'abc'[n % 3],
+      subnet_id: n % 2 ? subnet.id : null,
+      admin_state_up: n < 3,
+    });
+  }
+  const order = fc.uniqueArray(
+    fc.tuple(fc.constantFrom('name', 'subnet_id', 'admin_state_up'), fc.constantFrom('asc', 'desc')),
+    { selector: ([key]) => key },
+  );
+  const property = fc.asyncProperty(order, fc.integer({ min: 1, max: 10 }), async (keys, limit) => {
+    const path = `vpn/vpnservices?${keys.map(([key, direction]) => `sort_key=${key}&sort_dir=${direction}`).join('&')}`;
+    const walk = async (start, rel) => {
+      const pages = [];
+      for (let url = start; url; ) {
+        const { json } = await member.send('GET', url);
+        pages.push(json.vpnservices);
+        url = json.vpnservices_links.find((link) => link.rel === rel)?.href;
+      }
+      return pages;
+    };
+    const all = await member.get(path);
+    expect(all).toHaveLength(9);
+    expect((await walk(`${path}&limit=${limit}`, 'next')).flat()).toEqual(all);
+    expect((await walk(`${path}&limit=${limit}&page_reverse=True`, 'previous')).reverse().flat()).toEqual(all);
+  });
+  await fc.assert(property, { seed: 1, numRuns: 30 });
+});

@@ -1,0 +1,46 @@
+import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { createLog } from '../../src/runtime/log.js';
+import { Loop } from '../../src/runtime/loop.js';
+
+const log = createLog('silent');
+beforeEach(() => void vi.useFakeTimers());
+afterEach(() => void vi.useRealTimers());
+
+test('wake-ups during a run cause one more, never two at once', async () => {
+  const run = vi.fn(() => new Promise((resolve) => setTimeout(resolve, 100)));
+  const loop = new Loop({ task: 'work', log, run });
+  loop.wake();
+  await vi.advanceTimersByTimeAsync(50);
+  for (let n = 0; n < 5; n++) loop.wake();
+  await vi.advanceTimersByTimeAsync(10);
+  expect(run).toHaveBeenCalledTimes(1);
+  await vi.advanceTimersByTimeAsync(10_000);
+  expect(run).toHaveBeenCalledTimes(2);
+});
+
+test('a failing run is repeated ever later, up to ten seconds, until the loop stops', async () => {
+  const times = [];
+  const loop = new Loop({
+    task: 'work',
+    log,
+    run: () => Promise.reject(new Error(`${times.push(performance.now())}`)),
+  });
+  loop.wake();
+  await vi.advanceTimersByTimeAsync(60_000);
+  const pauses = times.slice(1).map((time, index) => time - times[index]);
+  expect(pauses[0]).toBeLessThanOrEqual(200);
+  expect(pauses.at(-1)).toBeGreaterThanOrEqual(7000);
+  expect(Math.max(...pauses)).toBeLessThanOrEqual(10_000);
+  await loop.stop();
+  expect(vi.getTimerCount()).toBe(0);
+});
+
+test('the earliest of the timer and a requested wake-up wins', async () => {
+  const run = vi.fn(async () => void (run.mock.calls.length === 1 && loop.wakeWithin(10)));
+  const loop = new Loop({ task: 'work', log, everyMs: 1000, run });
+  loop.wake();
+  await vi.advanceTimersByTimeAsync(500);
+  expect(run).toHaveBeenCalledTimes(2);
+  await vi.advanceTimersByTimeAsync(600);
+  expect(run).toHaveBeenCalledTimes(3);
+});

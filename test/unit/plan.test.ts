@@ -1,0 +1,73 @@
+import { expect, test } from 'vitest';
+import { makePlan } from '../../src/agent/engines/strongswan/plan.js';
+import { identityText } from '../../src/agent/engines/strongswan/proposals.js';
+import { identityOf } from '../../src/model/identity.js';
+
+const policy = { auth_algorithm: 'sha256', encryption_algorithm: 'aes-128', pfs: 'group14', lifetime_value: 3600 };
+
+function tunnel(id, changes = {}) {
+  const connection = {
+    id,
+    psk: 'secret',
+    peer_id: '203.0.113.10',
+    local_id: '198.51.100.2',
+    initiator: 'bi-directional',
+    dpd_action: 'hold',
+    dpd_interval: 30,
+    dpd_timeout: 120,
+    local_cidrs: ['10.1.0.0/24', '10.1.1.0/24'],
+    peer_cidrs: ['10.2.0.0/24'],
+    ikepolicy: { ...policy, ike_version: 'v2', phase1_negotiation_mode: 'main' },
+    ipsecpolicy: { ...policy, transform_protocol: 'esp', encapsulation_mode: 'tunnel' },
+    ...changes,
+  };
+  const ids = { localId: identityOf(connection.local_id), peerId: identityOf(connection.peer_id) };
+  return { connection, localAddress: '198.51.100.2', peerAddress: '203.0.113.10', ...ids };
+}
+
+const plan = (tunnels, changes = {}) =>
+  makePlan(tunnels, { esp: 'kernel', salt: 'salt', attached: [], loaded: new Set(), ...changes });
+const childrenOf = (changes, surroundings) =>
+  Object.keys(plan([tunnel('a', changes)], surroundings).tunnels[0].children);
+
+test.each([
+  { psk: 'other' },
+  { peer_id: 'peer.example' },
+  { local_id: 'me.example' },
+  { dpd_interval: 10 },
+  { dpd_action: 'disabled' },
+  { initiator: 'response-only' },
+  { peer_cidrs: ['10.3.0.0/24'] },
+])('%j renames every child, so the old SAs are closed', (changes) => {
+  expect(childrenOf(changes).filter((name) => childrenOf().includes(name))).toEqual([]);
+});
+
+test.each([{ mtu: 1400 }, { local_cidrs: ['10.1.1.0/24', '10.1.0.0/24'] }])('%j renames nothing', (changes) => {
+  expect(childrenOf(changes)).toEqual(childrenOf());
+});
+
+test('names cannot be worked out without the salt', () => {
+  expect(childrenOf({}, { salt: 'pepper' })).not.toEqual(childrenOf());
+});
+
+test('of two keys for one pair of identities, the one in use wins, else the older', () => {
+  const [older, newer] = [tunnel('older'), tunnel('newer', { psk: 'other' })];
+  expect([...plan([older, newer]).refused.keys()]).toEqual(['newer']);
+  const loaded = new Set(plan([newer]).keys.keys());
+  expect([...plan([older, newer], { loaded }).refused.keys()]).toEqual(['older']);
+  expect(plan([older, tunnel('newer', { psk: 'other', local_id: 'me.example' })]).refused.size).toBe(0);
+});
+
+test.each([
+  ['2001:DB8:0::1', '2001:db8::1'],
+  ['a.b', 'fqdn:#612e62'],
+  ['@1.2.3.4', 'fqdn:#312e322e332e34'],
+  ['0.0.0.0/0', 'fqdn:#302e302e302e302f30'],
+  ['a@b', 'email:#614062'],
+  ['C=CH, CN=a@b', 'C=CH, CN=a@b'],
+  ['@#0A0b', 'keyid:#0a0b'],
+  ['keyid:ab', 'keyid:#6162'],
+  ['{0}:=', 'keyid:#7b307d3a3d'],
+])('A4: the identity %s reaches the daemon as %s', (text, expected) => {
+  expect(identityText(identityOf(text))).toBe(expected);
+});

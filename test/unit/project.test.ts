@@ -1,0 +1,52 @@
+import { spawnSync } from 'node:child_process';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { listOptions } from '../../src/config/options.js';
+import { ERROR_STATUS } from '../../src/model/errors.js';
+import { REASON_DETAILS } from '../../src/model/status.js';
+import { scratchDir } from '../support/api.js';
+
+const rowsOf = (page) =>
+  readFileSync(`docs/${page}.md`, 'utf8')
+    .split('\n')
+    .filter((line) => line.startsWith('| '));
+
+test('the docs list every error type under its status', () => {
+  const listed = rowsOf('api').flatMap((row) => {
+    const [, status, types] = /^\| (\d{3}) \|(.*)/.exec(row) ?? [];
+    return [...(types ?? '').matchAll(/`([A-Z]\w+)`/g)].map(([, type]) => [type, Number(status)]);
+  });
+  expect(Object.fromEntries(listed)).toEqual(ERROR_STATUS);
+});
+
+test('the docs explain every reason and every option', () => {
+  const unlisted = (page, starts) => starts.filter((start) => !rowsOf(page).some((row) => row.startsWith(start)));
+  expect(
+    unlisted(
+      'tunnels',
+      Object.keys(REASON_DETAILS).map((reason) => `| \`${reason}\` |`),
+    ),
+  ).toEqual([]);
+  expect(
+    unlisted(
+      'configuration',
+      listOptions().map(({ section, name }) => `| \`[${section}] ${name}\` |`),
+    ),
+  ).toEqual([]);
+});
+
+test('the import check lets an import point down, and no other way', () => {
+  const check = (source) => {
+    const root = scratchDir();
+    mkdirSync(join(root, 'agent'));
+    writeFileSync(join(root, 'agent/a.ts'), source);
+    return spawnSync(process.execPath, ['scripts/check-imports.js', root]).status;
+  };
+  const sources = [
+    "import { a } from '../model/a.js';",
+    "import type { a } from '../server/a.js';",
+    "await import('../cli/a.js');",
+  ];
+  expect(sources.map(check)).toEqual([0, 1, 1]);
+});
