@@ -1,6 +1,9 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { commandLine } from '../linux/run.js';
+import { readFileSync } from 'node:fs';
+import { ip, listLinks } from '../linux/ip.js';
+import { pathOf } from '../linux/programs.js';
+import { run } from '../linux/run.js';
 import { waitFor } from '../runtime/wait.js';
 import { ping } from './topology.js';
 
@@ -11,6 +14,8 @@ const NEIGHBOURLY = /\bARP\b|neighbor (solicitation|advertisement)|router solici
 /** What a gateway says while its daemon is not listening yet. */
 const NO_DAEMON = /unreachable.*udp port 4?500\b|udp port 4?500 unreachable/;
 
+let captures = 0;
+
 export interface Traffic {
   readonly esp: number;
   readonly ike: number;
@@ -18,36 +23,59 @@ export interface Traffic {
   readonly clear: readonly string[];
 }
 
-/** Records every packet that arrives in a namespace. */
+/**
+ * Records every packet that arrives in a namespace.
+ *
+ * As root, tcpdump insists on changing its groups, which a user namespace forbids. So it runs in namespaces of its
+ * own, where it can be another user, and gets a copy of each packet over a veth.
+ */
 export class Capture {
   readonly #namespace: string;
   readonly #tcpdump: ChildProcess;
+  readonly #mirror = `mirror${++captures}`;
   #output = '';
   #messages = '';
 
   private constructor(namespace: string) {
     this.#namespace = namespace;
-    // In a user namespace there is no other user for tcpdump to become.
-    const args = ['-Z', 'root', '-i', 'any', '-Q', 'in', '-nn', '-t', '-l', '--immediate-mode', '-s', '256'];
-    this.#tcpdump = spawn(...commandLine('tcpdump', args, namespace), { stdio: ['ignore', 'pipe', 'pipe'] });
+    const inUserNamespace = readFileSync('/proc/self/setgroups', 'utf8').trim() === 'deny';
+    const user = inUserNamespace ? ['--user', '--map-user=1', '--map-group=1', '--keep-caps'] : [];
+    const tcpdump = [pathOf('tcpdump'), '-i', 'copy', '-nn', '-t', '-l', '--immediate-mode', '-s', '256'];
+    const whenWired = [pathOf('sh'), '-c', 'echo unshared >&2; read -r _ && exec "$@"', 'sh'];
+    this.#tcpdump = spawn(pathOf('unshare'), [...user, '--net', ...whenWired, ...tcpdump]);
     this.#tcpdump.stdout?.on('data', (chunk) => (this.#output += chunk));
     this.#tcpdump.stderr?.on('data', (chunk) => (this.#messages += chunk));
   }
 
   static async start(namespace: string): Promise<Capture> {
     const capture = new Capture(namespace);
+    await capture.#until('tcpdump to start', () => capture.#messages.includes('unshared'));
+    await capture.#wire();
+    capture.#tcpdump.stdin?.end('\n');
     await capture.#until('tcpdump to listen', () => capture.#messages.includes('listening on'));
     return capture;
+  }
+
+  async #wire(): Promise<void> {
+    const [namespace, mirror, pid] = [this.#namespace, this.#mirror, `${this.#tcpdump.pid}`];
+    const devices = (await listLinks(namespace)).filter(({ name }) => !name.startsWith('mirror'));
+    await ip(namespace, [['link', 'add', mirror, 'up', 'type', 'veth', 'peer', 'name', 'copy', 'netns', pid]]);
+    await run('nsenter', [`--net=/proc/${pid}/ns/net`, pathOf('ip'), 'link', 'set', 'copy', 'up']);
+    const chains = devices.map(
+      ({ name }) => `chain from_${name} { type filter hook ingress device "${name}" priority 0; dup to "${mirror}"; }`,
+    );
+    await run('nft', ['-f', '-'], { namespace, input: `table netdev ${mirror} {\n${chains.join('\n')}\n}\n` });
   }
 
   async stop(): Promise<Traffic> {
     await ping(this.#namespace, END_MARK, 1);
     await this.#until('tcpdump to catch up', () => this.#output.includes(END_MARK));
+    await run('nft', ['delete', 'table', 'netdev', this.#mirror], { namespace: this.#namespace });
     this.#tcpdump.kill('SIGINT');
     await once(this.#tcpdump, 'close');
     if (!/^0 packets dropped by kernel/m.test(this.#messages))
       throw new Error(`The capture has gaps: ${this.#messages}`);
-    const packets = this.#output.split('\n').filter((line) => line && !line.startsWith('lo '));
+    const packets = this.#output.split('\n').filter((line) => line && !line.includes(END_MARK));
     const esp = packets.filter((line) => /\bESP\(spi=/.test(line));
     const ike = packets.filter((line) => /\bisakmp/.test(line));
     const known = new Set([...esp, ...ike]);

@@ -159,7 +159,7 @@ describe('demo', () => {
     const { status, stdout, stderr } = await unprivileged(['demo']);
     expect({ status, stderr }).toEqual({ status: 0, stderr: '' });
     expect(stdout).toMatch(
-      /two sites[^]*ACTIVE[^]*5 of 5 replies[^]*no clear text[^]*DOWN, peer_unreachable[^]*ACTIVE again[^]*Clean up/,
+      /two sites.*ACTIVE.*5 of 5 replies.*no clear text.*DOWN, peer_unreachable.*ACTIVE again.*Clean up/s,
     );
     expect(stdout.match(/^ *\d+ ms {2}/gm)).toHaveLength(9);
     expect(await surroundings()).toEqual(before);
