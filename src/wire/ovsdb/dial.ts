@@ -1,0 +1,26 @@
+import { closeSync, openSync } from 'node:fs';
+import { connect, type Socket } from 'node:net';
+import { basename, dirname } from 'node:path';
+import { connect as connectTls, type SecureContext } from 'node:tls';
+import type { Remote } from './remote.js';
+
+const MAX_SOCKET_PATH_BYTES = 107;
+
+/** A socket that is connecting. What is written to it waits until the server is reached and, with TLS, verified. */
+export function dial(remote: Remote, secureContext: SecureContext | undefined): Socket {
+  if (remote.kind === 'unix') return dialPath(remote.path);
+  const { host, port } = remote;
+  if (remote.kind === 'tcp') return connect({ host, port, noDelay: true });
+  // Certificates from ovs-pki name no host. As in OVS, a signature by the CA is the whole proof.
+  const checkServerIdentity = (): undefined => undefined;
+  const socket = connectTls({ host, port, secureContext, rejectUnauthorized: true, checkServerIdentity });
+  socket.setNoDelay(true);
+  socket.cork();
+  return socket.once('secureConnect', () => socket.uncork());
+}
+
+function dialPath(path: string): Socket {
+  if (Buffer.byteLength(path) <= MAX_SOCKET_PATH_BYTES) return connect({ path });
+  const folder = openSync(dirname(path), 'r');
+  return connect({ path: `/proc/self/fd/${folder}/${basename(path)}` }).once('close', () => closeSync(folder));
+}
