@@ -110,6 +110,11 @@ export class Rpc {
     const { id, result, error } = message;
     const pending = this.#pending.get(id);
     if (!pending) return;
+    if (error === 'canceled') {
+      // Not a refusal: the database was removed or converted under a transaction whose fate is unknown.
+      this.end('The server cancelled a request.');
+      return;
+    }
     try {
       if (typeof error === 'string') throw new OvsdbRefusal(error);
       if (error) throw new OvsdbRefusal(error.error, error.details);
