@@ -6,12 +6,11 @@ import { ClusterView } from './cluster.js';
 import { dial } from './dial.js';
 import { OvsdbUnavailable } from './errors.js';
 import type { Monitor } from './monitor.js';
+import { pauseMs } from './pause.js';
 import { formatRemote, type Remote } from './remote.js';
 import { type Change, Replica } from './replica.js';
 import { Session } from './session.js';
 import type { Operation, Result, Row } from './values.js';
-
-const FIRST_BACKOFF_MS = 100;
 
 export interface OvsdbOptions {
   readonly database: string;
@@ -139,15 +138,13 @@ export class OvsdbClient {
 
   async #stayConnected(): Promise<void> {
     const { remotes, maxBackoffMs = 180_000 } = this.#options;
-    let pauseMs = FIRST_BACKOFF_MS;
-    while (!this.#closed) {
+    const { signal } = this.#closing;
+    for (let rounds = 0; !this.#closed; rounds++) {
       for (const remote of remotes) {
-        if (!this.#closed && (await this.#use(remote))) pauseMs = FIRST_BACKOFF_MS;
+        if (!this.#closed && (await this.#use(remote))) rounds = 0;
       }
       // Every round ends in a pause, so that servers which accept and then hang up cannot make this spin.
-      const jittered = Math.min(pauseMs, maxBackoffMs) * (0.7 + 0.3 * Math.random());
-      await sleep(jittered, undefined, { signal: this.#closing.signal }).catch(() => undefined);
-      pauseMs *= 2;
+      await sleep(pauseMs(rounds, maxBackoffMs), undefined, { signal }).catch(() => undefined);
     }
   }
 
