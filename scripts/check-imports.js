@@ -8,7 +8,7 @@ const MAY_IMPORT = {
   server: ['contract', 'model', 'wire', 'runtime'],
   agent: ['contract', 'model', 'wire', 'linux', 'runtime'],
   config: ['model', 'runtime'],
-  contract: ['model', 'runtime'],
+  contract: ['model', 'wire', 'runtime'],
   model: [],
   wire: ['runtime'],
   linux: ['runtime'],
