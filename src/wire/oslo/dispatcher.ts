@@ -94,12 +94,10 @@ async function run({ method, args, supported, version }: Request, methods: Metho
 }
 
 function failureOf(error: unknown): Failure {
-  return {
-    type: error instanceof Error ? error.name : 'Error',
-    module: 'culvert',
-    message: messageOf(error),
-    args: [],
-  };
+  const type = error instanceof Error ? error.name : 'Error';
+  const quotesInput = type === 'SyntaxError' || type === 'ZodError';
+  const message = quotesInput ? `The method could not parse something (${type}).` : messageOf(error);
+  return { type, module: 'culvert', message, args: [] };
 }
 
 function encodeOutcome(id: string, outcome: Outcome): Buffer {
