@@ -1,0 +1,664 @@
+import { execFile } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { createServer, connect as dial } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { connect } from 'amqplib';
+import { pino } from 'pino';
+import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
+import { z } from 'zod';
+import { call, handle } from '../../src/contract/bus.js';
+import { LocalBus } from '../../src/contract/local-bus.js';
+import { RabbitBus } from '../../src/contract/rabbit-bus.js';
+import { LabRabbit } from '../../src/lab/rabbitmq.js';
+import { isAlive } from '../../src/linux/processes.js';
+import { MAX_BODY_BYTES } from '../../src/wire/oslo/envelope.js';
+import { PREFETCH } from '../../src/wire/oslo/link.js';
+import { parseTransportUrl } from '../../src/wire/oslo/transport-url.js';
+
+const SECRET = 'hunter2';
+const HEX = /^[\da-f]{32}$/;
+const execute = promisify(execFile);
+const dir = mkdtempSync(join(tmpdir(), 'culvert-bus-'));
+const rabbit = new LabRabbit({ dir: join(dir, 'plain') });
+const [broker] = parseTransportUrl(rabbit.url).hosts;
+const [trusted, stranger] = await Promise.all(['trusted', 'stranger'].map(makeCertificates));
+const secure = new LabRabbit({ dir: join(dir, 'secure'), port: 5671, tls: trusted });
+
+const lines = [];
+const log = pino({ level: 'debug' }, { write: (line) => lines.push(line) });
+const logged = () => lines.join('');
+
+/** A certificate authority, and a certificate for 127.0.0.1 that it has signed. */
+async function makeCertificates(name) {
+  const path = (file) => join(dir, `${name}-${file}.pem`);
+  const make = (who, ...more) =>
+    execute('openssl', [
+      ...'req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256'.split(' '),
+      ...['-subj', `/CN=${name} ${who}`, '-keyout', path(`${who}-key`), '-out', path(who), ...more],
+    ]);
+  await make('ca');
+  const extensions = ['-addext', 'subjectAltName=IP:127.0.0.1', '-addext', 'basicConstraints=CA:FALSE'];
+  await make('leaf', '-CA', path('ca'), '-CAkey', path('ca-key'), ...extensions);
+  const [ca, cert, key] = ['ca', 'leaf', 'leaf-key'].map((file) => readFileSync(path(file), 'utf8'));
+  return { ca, cert, key };
+}
+
+beforeAll(() => Promise.all([rabbit.start(), secure.start()]));
+
+afterAll(async () => {
+  await Promise.all([rabbit.kill(), secure.kill()]);
+  rmSync(dir, { recursive: true });
+});
+
+// Checked after every test, once its buses have closed.
+beforeEach(() =>
+  onTestFinished(() => {
+    const text = lines.splice(0).join('');
+    expect(text).not.toContain(SECRET);
+    expect(text).not.toContain(broker.password);
+  }),
+);
+
+function closeLater(bus) {
+  onTestFinished(() => bus.close());
+  return bus;
+}
+
+const rabbitBus = ({ url = rabbit.url, ...options } = {}) =>
+  closeLater(new RabbitBus({ url: parseTransportUrl(url), log, ...options }));
+const connected = (...buses) => expect.poll(() => buses.every((bus) => bus.connected)).toBe(true);
+const newTopic = () => `ipsec_agent.${randomUUID()}.example.org`;
+const echo = async (args) => args;
+const failureOf = (promise) => promise.then(expect.unreachable, (error) => error);
+
+/** Serves a new topic, and gives its name. */
+async function serve(bus, handlers, topic = newTopic()) {
+  bus.serve(topic, new Map(Object.entries(handlers)));
+  await connected(bus);
+  return topic;
+}
+
+/** A handler that notes its arguments and answers with them, once it is let go. */
+function held() {
+  const seen = [];
+  let release = () => undefined;
+  const released = new Promise((resolve) => {
+    release = resolve;
+  });
+  onTestFinished(release);
+  const handler = async (args) => {
+    seen.push(args);
+    await released;
+    return args;
+  };
+  return { seen, handler, release };
+}
+
+function recorder() {
+  const { release, ...rest } = held();
+  release();
+  return rest;
+}
+
+function countConnects(bus) {
+  const counter = { count: 0 };
+  bus.onConnect(() => {
+    counter.count += 1;
+  });
+  return counter;
+}
+
+const seal = (message) => JSON.stringify({ 'oslo.version': '2.0', 'oslo.message': JSON.stringify(message) });
+const unseal = ({ content }) => JSON.parse(JSON.parse(content)['oslo.message']);
+
+/** A plain AMQP client, which stands for the other end. */
+async function rawClient() {
+  const model = await connect(broker);
+  onTestFinished(() => model.close());
+  const channel = await model.createConfirmChannel();
+  const listen = async (queue, options = {}) => {
+    const messages = [];
+    await channel.assertQueue(queue, { durable: false, ...options });
+    await channel.consume(queue, (message) => messages.push(message), { noAck: true });
+    return async () => {
+      await expect.poll(() => messages.length).toBeGreaterThan(0);
+      return messages.shift();
+    };
+  };
+  return { channel, listen, send: (queue, text) => channel.sendToQueue(queue, Buffer.from(text)) };
+}
+
+/** A way to the broker that a test can break. */
+async function proxy() {
+  const clients = new Set();
+  let refusing = false;
+  const server = createServer({ noDelay: true }, (client) => {
+    if (refusing) return client.resetAndDestroy();
+    const upstream = dial({ host: broker.hostname, port: broker.port, noDelay: true });
+    const pair = { client, upstream };
+    clients.add(pair);
+    for (const socket of [client, upstream]) {
+      socket.on('error', () => undefined);
+      socket.on('close', () => [client.destroy(), upstream.destroy(), clients.delete(pair)]);
+    }
+    return client.pipe(upstream).pipe(client);
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const cut = () => {
+    refusing = true;
+    for (const { client } of clients) client.destroy();
+  };
+  onTestFinished(() => [cut(), server.close()]);
+  const tell = (method, ...payload) => {
+    const frame = Buffer.of(1, 0, 0, 0, 0, 0, 4 + payload.length, 0, 10, 0, method, ...payload, 0xce);
+    for (const { client } of clients) client.write(frame);
+  };
+  return {
+    url: rabbit.url.replace(`:${broker.port}/`, `:${server.address().port}/`),
+    cut,
+    mend: () => {
+      refusing = false;
+    },
+    silence: () => {
+      for (const { client, upstream } of clients) upstream.unpipe(client);
+    },
+    // The frames connection.blocked and connection.unblocked, as a broker sends them on a memory alarm.
+    block: () => tell(60, 6, ...Buffer.from('memory')),
+    unblock: () => tell(61),
+  };
+}
+
+const rabbitPair = (options) => () => [rabbitBus(options), rabbitBus(options)];
+const QUORUM = { quorumQueues: true, transientQuorumQueues: true, exchange: 'quorum' };
+
+describe.each([
+  ['the local bus', () => Array(2).fill(closeLater(new LocalBus(log)))],
+  ['RabbitMQ with classic queues', rabbitPair({})],
+  ['RabbitMQ with quorum queues', rabbitPair(QUORUM)],
+])('%s', (_, makePair) => {
+  async function pair(handlers) {
+    const [client, server] = makePair();
+    const topic = await serve(server, handlers);
+    await connected(client);
+    return { client, server, topic };
+  }
+
+  test('gives each call its own answer', async () => {
+    const { client, topic } = await pair({ echo, nothing: async () => undefined });
+    const all = Array.from({ length: 200 }, (_, n) => ({ n, psk: `${SECRET} "é\\🔑\n`, nested: [null, { a: 1.5 }] }));
+    all.push({ large: SECRET.repeat(200_000) });
+    expect(await Promise.all(all.map((args) => client.call(topic, 'echo', args)))).toEqual(all);
+    expect(await client.call(topic, 'nothing', {})).toBeNull();
+  });
+
+  test('delivers casts in order, to their topic only', async () => {
+    const [mine, other] = [recorder(), recorder()];
+    const { client, server, topic } = await pair({ note: mine.handler });
+    const longer = await serve(server, { note: other.handler }, `${topic}.more`);
+    const all = Array.from({ length: 500 }, (_, n) => ({ n, psk: SECRET }));
+    for (const args of all) client.cast(topic, 'note', args);
+    client.cast(longer, 'note', { last: true });
+    await expect.poll(() => [mine.seen, other.seen]).toEqual([all, [{ last: true }]]);
+  });
+
+  test("rejects a call with the handler's message", async () => {
+    const { client, topic } = await pair({ fail: () => Promise.reject(new RangeError('Out of routers.')) });
+    const error = await failureOf(client.call(topic, 'fail', { psk: SECRET }));
+    expect(error).toBeInstanceOf(Error);
+    expect(error.message).toBe('Out of routers.');
+  });
+
+  test('rejects a call to an unknown method or topic', async () => {
+    const { client, topic } = await pair({ echo });
+    await expect(client.call(topic, 'constructor', { psk: SECRET })).rejects.toThrow('Nothing answers constructor');
+    await expect(client.call(newTopic(), 'echo', { psk: SECRET })).rejects.toThrow('Nothing answers echo');
+  });
+
+  test('shrugs off a cast that fails, finds no one, or cannot be sent', async () => {
+    const { client, topic } = await pair({ echo, fail: () => Promise.reject(new Error('No.')) });
+    const circle = {};
+    circle[SECRET] = circle;
+    for (const method of ['fail', 'unknown']) client.cast(topic, method, { psk: SECRET });
+    for (const nowhere of [newTopic(), 'x'.repeat(300)]) client.cast(nowhere, 'echo', { psk: SECRET });
+    client.cast(topic, 'echo', circle);
+    await expect(client.call(topic, 'echo', circle)).rejects.toThrow('The message cannot be written as JSON.');
+    expect(await client.call(topic, 'echo', { n: 1 })).toEqual({ n: 1 });
+  });
+
+  test('says where arguments or an answer are wrong, without quoting them', async () => {
+    const strict = z.strictObject({ psk: z.int(), ids: z.record(z.uuid(), z.null()) });
+    const picky = { name: 'picky', args: strict, result: strict };
+    const { client, topic } = await pair({ echo, ...Object.fromEntries([handle(picky, echo)]) });
+    const args = { psk: SECRET, ids: { [SECRET]: null }, [SECRET]: 1 };
+    const faults = 'invalid_type at psk, invalid_key at ids, unrecognized_keys.';
+    const errors = await Promise.all(
+      ['picky', 'echo'].map((name) => failureOf(call(client, topic, { ...picky, name }, args))),
+    );
+    expect(errors.map(({ message }) => message)).toEqual([
+      `Could not read the arguments of picky: ${faults}`,
+      `Could not read the answer to echo: ${faults}`,
+    ]);
+  });
+
+  test('gives up on a slow call, and answers others meanwhile', async () => {
+    const slow = held();
+    const { client, topic } = await pair({ echo, slow: slow.handler });
+    const patient = client.call(topic, 'slow', { n: 1 });
+    const method = { name: 'slow', args: z.unknown(), result: z.unknown() };
+    await expect(call(client, topic, method, { psk: SECRET }, 50.5)).rejects.toThrow(/Gave up waiting for .* slow/);
+    expect(await client.call(topic, 'echo', { n: 2 })).toEqual({ n: 2 });
+    slow.release();
+    expect(await patient).toEqual({ n: 1 });
+  });
+
+  test('stops serving when told, and can start again', async () => {
+    const [client, server] = makePair();
+    const topic = newTopic();
+    const stop = server.serve(topic, new Map([['who', async () => 'first']]));
+    await connected(client, server);
+    expect(await client.call(topic, 'who', {})).toBe('first');
+    stop();
+    await expect(client.call(topic, 'who', {}, 100)).rejects.toThrow(/Nothing answers|Gave up/);
+    await serve(server, { who: async () => 'second' }, topic);
+    stop();
+    expect(await client.call(topic, 'who', {})).toBe('second');
+  });
+
+  test('sends its last casts and ends its calls when it closes', async () => {
+    const [slow, notes] = [held(), recorder()];
+    const { client, topic } = await pair({ slow: slow.handler, note: notes.handler });
+    const pending = failureOf(client.call(topic, 'slow', {}));
+    client.cast(topic, 'note', { n: 1 });
+    await client.close();
+    client.cast(topic, 'note', { n: 2 });
+    expect((await pending).message).toMatch(/closed|ended/);
+    await expect(client.call(topic, 'note', {})).rejects.toThrow('The bus is closed.');
+    await expect.poll(() => notes.seen).toEqual([{ n: 1 }]);
+  });
+});
+
+describe.each([
+  ['classic', {}],
+  ['quorum', QUORUM],
+])('a %s queue', (_, options) => {
+  test('is shared by its servers, each of which takes on only so much', async () => {
+    const [first, second] = [held(), held()];
+    const topic = await serve(rabbitBus(options), { work: first.handler });
+    const client = rabbitBus(options);
+    await connected(client);
+    const all = Array.from({ length: PREFETCH + 10 }, (_, n) => ({ n }));
+    const answers = Promise.all(all.map((args) => client.call(topic, 'work', args)));
+    await expect.poll(() => first.seen.length).toBe(PREFETCH);
+    await serve(rabbitBus(options), { work: second.handler }, topic);
+    await expect.poll(() => second.seen.length).toBe(10);
+    first.release();
+    second.release();
+    expect(await answers).toEqual(all);
+  });
+
+  test('gives the call of a server that is lost to another', async () => {
+    const [way, stuck, client] = [await proxy(), held(), rabbitBus(options)];
+    const topic = await serve(rabbitBus({ ...options, url: way.url }), { work: stuck.handler });
+    await connected(client);
+    const answer = client.call(topic, 'work', { psk: SECRET });
+    await expect.poll(() => stuck.seen.length).toBe(1);
+    await serve(rabbitBus(options), { work: async () => 'second' }, topic);
+    way.cut();
+    expect(await answer).toBe('second');
+  });
+
+  test('lets a call expire whose caller has given up, and keeps a cast', async () => {
+    const [gone, client, notes, raw] = [rabbitBus(options), rabbitBus(options), recorder(), await rawClient()];
+    const topic = await serve(gone, {});
+    await gone.close();
+    await connected(client);
+    await expect(client.call(topic, 'note', { late: true }, 100)).rejects.toThrow('Gave up');
+    await expect.poll(async () => (await raw.channel.checkQueue(topic)).messageCount).toBe(0);
+    client.cast(topic, 'note', { kept: true });
+    await serve(rabbitBus(options), { note: notes.handler }, topic);
+    await expect.poll(() => notes.seen).toEqual([{ kept: true }]);
+  });
+
+  test('is declared again after it has been deleted', async () => {
+    const [raw, bus] = [await rawClient(), rabbitBus(options)];
+    const connects = countConnects(bus);
+    const topic = await serve(bus, { echo });
+    await raw.channel.deleteQueue(topic);
+    await expect.poll(() => connects.count).toBe(2);
+    expect(await bus.call(topic, 'echo', { psk: SECRET })).toEqual({ psk: SECRET });
+  });
+});
+
+describe('on the wire', () => {
+  const PROPERTIES = {
+    contentType: 'application/json',
+    contentEncoding: 'utf-8',
+    deliveryMode: 2,
+    priority: 0,
+    headers: {},
+  };
+
+  async function rawServer() {
+    const [bus, raw, topic] = [rabbitBus(), await rawClient(), newTopic()];
+    await connected(bus);
+    const next = await raw.listen(topic);
+    await raw.channel.bindQueue(topic, 'neutron', topic);
+    return { bus, raw, topic, next };
+  }
+
+  async function rawCaller(handlers) {
+    const [bus, raw, queue] = [rabbitBus(), await rawClient(), `reply_${randomUUID()}`];
+    const topic = await serve(bus, handlers);
+    const next = await raw.listen(queue);
+    const ask = (fields) => raw.send(topic, seal({ args: { psk: SECRET }, _msg_id: 'a1', _reply_q: queue, ...fields }));
+    return { bus, raw, topic, next, ask };
+  }
+
+  test("a cast and a call have oslo's form", async () => {
+    const { bus, raw, topic, next } = await rawServer();
+    const withoutContext = (message) =>
+      Object.fromEntries(Object.entries(message).filter(([name]) => !name.startsWith('_context_')));
+    const request = { method: 'm', args: { psk: SECRET }, version: '1.0', _unique_id: expect.stringMatching(HEX) };
+    bus.cast(topic, 'm', { psk: SECRET });
+    const cast = await next();
+    expect(cast.fields).toMatchObject({ exchange: 'neutron', routingKey: topic });
+    expect(cast.properties).toEqual(PROPERTIES);
+    expect(JSON.parse(cast.content)).toEqual({ 'oslo.version': '2.0', 'oslo.message': expect.any(String) });
+    expect(withoutContext(unseal(cast))).toEqual(request);
+    expect(unseal(cast)).toMatchObject({
+      _context_is_admin: true,
+      _context_user_id: null,
+      _context_project_id: null,
+      _context_roles: expect.arrayContaining(['admin']),
+      _context_request_id: expect.stringMatching(/^req-[\da-f-]{36}$/),
+      _context_timestamp: expect.stringMatching(/^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{6}$/),
+    });
+
+    const answer = bus.call(topic, 'm', { psk: SECRET });
+    const sent = await next();
+    const { _msg_id, _reply_q } = unseal(sent);
+    expect(sent.properties).toEqual({ ...PROPERTIES, expiration: '60000' });
+    expect(withoutContext(unseal(sent))).toEqual({
+      ...request,
+      _msg_id: expect.stringMatching(HEX),
+      _reply_q: expect.stringMatching(/^reply_[\da-f]{32}$/),
+      _timeout: null,
+    });
+    raw.send(_reply_q, seal({ _msg_id, result: null, failure: null, ending: false }));
+    raw.send(_reply_q, seal({ _msg_id, result: [SECRET], failure: null, ending: true }));
+    expect(await answer).toEqual([SECRET]);
+    // The broker refuses a declaration that differs from the first.
+    await raw.channel.assertQueue(_reply_q, { durable: false, expires: 1_800_000 });
+    await raw.channel.assertExchange('neutron', 'topic', { durable: false });
+    await bus.close();
+    raw.channel.on('error', () => undefined);
+    await expect(raw.channel.checkQueue(_reply_q)).rejects.toThrow('NOT_FOUND');
+  });
+
+  test.each([
+    [{}, { durable: false }],
+    [{ durableQueues: true }, { durable: true }],
+    [{ quorumQueues: true }, { durable: true, arguments: { 'x-queue-type': 'quorum' } }],
+  ])('%j declares what oslo does', async (options, declared) => {
+    const [exchange, raw] = [randomUUID(), await rawClient()];
+    const topic = await serve(rabbitBus({ ...options, exchange }), {});
+    await raw.channel.assertExchange(exchange, 'topic', { durable: declared.durable });
+    expect(await raw.channel.assertQueue(topic, declared)).toMatchObject({ consumerCount: 1 });
+  });
+
+  test("a reply and a failure have oslo's form", async () => {
+    const { next, ask } = await rawCaller({ echo, fail: () => Promise.reject(new RangeError('No.')) });
+    const ending = { ending: true, _msg_id: 'a1', _unique_id: expect.stringMatching(HEX) };
+    ask({ method: 'echo' });
+    const reply = await next();
+    expect([reply.fields.exchange, reply.properties]).toEqual(['', PROPERTIES]);
+    expect(unseal(reply)).toEqual({ result: { psk: SECRET }, failure: null, ...ending });
+    const module = 'oslo_messaging.rpc.dispatcher';
+    for (const [fields, expected] of [
+      [{ method: 'fail' }, { class: 'RangeError', module: 'culvert', message: 'No.', args: [] }],
+      [{ method: 'other' }, { class: 'NoSuchMethod', module, args: ['other'] }],
+      [{ version: '1.1' }, { class: 'UnsupportedVersion', module, args: ['1.1'] }],
+      [{ namespace: 'other' }, { class: 'UnsupportedVersion', module, args: ['1.0'] }],
+    ]) {
+      ask({ method: 'echo', ...fields });
+      const { failure, ...rest } = unseal(await next());
+      expect(rest).toEqual({ result: null, ...ending });
+      expect(JSON.parse(failure)).toEqual({ message: expect.any(String), tb: [], kwargs: {}, ...expected });
+    }
+  });
+
+  test('a monitored call gets heartbeats until its answer', async () => {
+    const slow = held();
+    const { next, ask } = await rawCaller({ slow: slow.handler });
+    ask({ method: 'slow', _timeout: 2 });
+    expect(unseal(await next())).toMatchObject({ result: null, failure: null, ending: false, _msg_id: 'a1' });
+    slow.release();
+    await expect.poll(async () => unseal(await next())).toMatchObject({ result: { psk: SECRET }, ending: true });
+  });
+
+  test('an answer waits for a reply queue that comes back', async () => {
+    const { raw, next, ask } = await rawCaller({ echo });
+    const late = `reply_${randomUUID()}`;
+    ask({ method: 'echo', _reply_q: late });
+    ask({ method: 'echo' });
+    await next();
+    expect(unseal(await (await raw.listen(late))()).result).toEqual({ psk: SECRET });
+  });
+
+  test('an answer that is too large becomes a failure', async () => {
+    const bus = rabbitBus();
+    const topic = await serve(bus, { large: async () => SECRET.padEnd(MAX_BODY_BYTES) });
+    await expect(bus.call(topic, 'large', {})).rejects.toThrow('too large');
+  });
+
+  test("a parser's error in a handler is not passed on, since it quotes the input", async () => {
+    const bus = rabbitBus();
+    const json = async ({ psk }) => JSON.parse(psk);
+    const topic = await serve(bus, { json, zod: async (args) => z.strictObject({}).parse(args) });
+    const ask = async (method) => (await failureOf(bus.call(topic, method, { psk: SECRET, [SECRET]: 1 }))).message;
+    expect([await ask('json'), await ask('zod')]).toEqual([
+      'The method could not parse something (SyntaxError).',
+      'The method could not parse something (ZodError).',
+    ]);
+  });
+
+  const RUBBISH = [
+    '',
+    SECRET,
+    Buffer.of(0xff, 0xfe, 0),
+    JSON.stringify({ method: 'echo', args: { psk: SECRET } }),
+    JSON.stringify({ 'oslo.version': '3.0', 'oslo.message': JSON.stringify({ method: 'echo' }) }),
+    JSON.stringify({ 'oslo.version': '2.0', 'oslo.message': `{"psk": ${SECRET}}` }),
+    seal([SECRET]),
+    seal({ method: { SECRET }, _msg_id: { SECRET } }),
+    seal({ method: 'echo', args: { psk: SECRET.padEnd(MAX_BODY_BYTES) } }),
+  ];
+
+  test('malformed requests are dropped, and harm nothing', async () => {
+    const notes = recorder();
+    const { bus, raw, topic, next, ask } = await rawCaller({ echo: notes.handler });
+    const connects = countConnects(bus);
+    for (const text of RUBBISH) raw.send(topic, text);
+    const queues = [null, 7, topic, `reply_${SECRET.repeat(50)}`];
+    for (const _reply_q of queues) ask({ method: 'echo', _reply_q });
+    ask({ method: `${SECRET}!`, _msg_id: null });
+    ask({ method: 'echo', version: SECRET, _msg_id: null });
+    ask({ method: 'echo', args: { n: 1 } });
+    expect(unseal(await next()).result).toEqual({ n: 1 });
+    expect(lines.filter((line) => /Dropped a message|failed/.test(line))).toHaveLength(
+      RUBBISH.length + queues.length + 2,
+    );
+    expect([notes.seen, connects.count]).toEqual([[{ n: 1 }], 0]);
+    await bus.close();
+    expect(await raw.channel.checkQueue(topic)).toMatchObject({ messageCount: 0 });
+  });
+
+  test('malformed and stray replies are dropped, and a traceback is left out', async () => {
+    const { bus, raw, topic, next } = await rawServer();
+    const answer = failureOf(bus.call(topic, 'm', {}));
+    const { _msg_id, _reply_q } = unseal(await next());
+    for (const text of RUBBISH) raw.send(_reply_q, text);
+    raw.send(_reply_q, seal({ _msg_id: SECRET, result: SECRET, ending: true }));
+    const failure = JSON.stringify({ class: 'KeyError', module: 'builtins', message: "'id'", tb: [SECRET] });
+    raw.send(_reply_q, seal({ _msg_id, failure, ending: true }));
+    expect(await answer).toMatchObject({ type: 'KeyError', message: "'id'" });
+    expect(lines.filter((line) => line.includes('Dropped a reply'))).toHaveLength(RUBBISH.length + 1);
+  });
+
+  test.each([
+    [{ durable: true }, { quorumQueues: true }, 'rabbit_quorum_queue'],
+    [{ durable: true, arguments: { 'x-queue-type': 'quorum' } }, {}, 'rabbit_quorum_queue'],
+    [{ durable: false }, { durableQueues: true }, 'amqp_durable_queues'],
+  ])('a queue that is %j is used despite %j, and the log names %s', async (declared, options, option) => {
+    const [raw, topic] = [await rawClient(), newTopic()];
+    await raw.channel.assertQueue(topic, declared);
+    const bus = rabbitBus(options);
+    await serve(bus, { echo }, topic);
+    expect(await bus.call(topic, 'echo', { psk: SECRET })).toEqual({ psk: SECRET });
+    expect(lines.find((line) => line.includes(topic))).toContain(option);
+  });
+});
+
+describe('the connection', () => {
+  test('may come after serve and cast, and after a refused call', async () => {
+    const [way, notes, topic] = [await proxy(), recorder(), newTopic()];
+    way.cut();
+    const bus = rabbitBus({ url: way.url });
+    bus.onConnect(() => expect.unreachable());
+    const connects = countConnects(bus);
+    bus.serve(topic, new Map([['note', notes.handler]]));
+    for (const n of [1, 1, 2, 2]) bus.cast(topic, 'note', { n, psk: SECRET });
+    await expect(bus.call(topic, 'note', { n: 0 })).rejects.toThrow('no connection');
+    expect(bus.connected).toBe(false);
+    way.mend();
+    await expect.poll(() => connects.count).toBe(1);
+    await bus.call(topic, 'note', { n: 3 });
+    expect(notes.seen.map(({ n }) => n)).toEqual([1, 2, 3]);
+  });
+
+  test('goes to the next host when one is down or lost', async () => {
+    const ways = [await proxy(), await proxy(), await proxy()];
+    ways[0].cut();
+    const bus = rabbitBus({ url: `rabbit://${ways.map(({ url }) => url.split('/')[2]).join(',')}/` });
+    const connects = countConnects(bus);
+    const topic = await serve(bus, { echo });
+    ways[1].cut();
+    await expect.poll(() => connects.count).toBe(2);
+    expect(await bus.call(topic, 'echo', { psk: SECRET })).toEqual({ psk: SECRET });
+  });
+
+  test('is replaced when heartbeats stop', async () => {
+    const way = await proxy();
+    const bus = rabbitBus({ url: way.url, heartbeatSeconds: 1 });
+    const topic = await serve(bus, { echo });
+    way.silence();
+    await expect(bus.call(topic, 'echo', { n: 1 })).rejects.toThrow('ended before the answer');
+    await expect.poll(() => bus.call(topic, 'echo', { n: 2 })).toEqual({ n: 2 });
+  });
+
+  test('refuses calls and holds casts while it is blocked', async () => {
+    const [way, notes] = [await proxy(), recorder()];
+    const bus = rabbitBus({ url: way.url });
+    const topic = await serve(bus, { note: notes.handler });
+    way.block();
+    await expect.poll(logged).toContain('no messages for now: memory');
+    for (const n of [1, 1]) bus.cast(topic, 'note', { n });
+    await expect(bus.call(topic, 'note', { n: 0 })).rejects.toThrow('no messages for now');
+    way.unblock();
+    await expect.poll(() => notes.seen).not.toEqual([]);
+    await bus.call(topic, 'note', { n: 2 });
+    expect(notes.seen).toEqual([{ n: 1 }, { n: 2 }]);
+  });
+
+  test.each([
+    ['password', (url) => url.replace(broker.password, SECRET), 'refused the user name or password'],
+    ['virtual host', (url) => `${url}nowhere`, 'virtual host of transport_url does not exist'],
+  ])('explains a wrong %s', async (_, spoil, explanation) => {
+    const bus = rabbitBus({ url: spoil(rabbit.url) });
+    await expect.poll(logged).toContain(explanation);
+    expect(bus.connected).toBe(false);
+  });
+
+  test('works over TLS, with a client certificate', async () => {
+    const bus = rabbitBus({ url: secure.url, tls: trusted });
+    expect(await bus.call(await serve(bus, { echo }), 'echo', { psk: SECRET })).toEqual({ psk: SECRET });
+  });
+
+  test.each([
+    ['another authority', () => ({ url: secure.url, tls: { ...trusted, ca: stranger.ca } }), /self-signed|verify/],
+    ['no authority', () => ({ url: `${secure.url}?ssl=1` }), /self-signed|verify/],
+    ['another name', () => ({ url: secure.url.replace('127.0.0.1', 'localhost'), tls: trusted }), /does not match/],
+    ['no client certificate', () => ({ url: secure.url, tls: { ca: trusted.ca } }), /Could not connect/],
+    ['a broken key', () => ({ url: secure.url, tls: { ...trusted, key: SECRET } }), /Could not connect/],
+  ])('is refused over TLS with %s', async (_, options, fault) => {
+    const bus = rabbitBus(options());
+    await expect.poll(logged).toMatch(fault);
+    expect(bus.connected).toBe(false);
+  });
+
+  test('keeps no process alive once closed, whether the broker answers, is silent or is away', async () => {
+    const mute = createServer((socket) => socket.on('error', () => undefined).resume());
+    await once(mute.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => mute.close());
+    const away = await proxy();
+    away.cut();
+    const script = `
+      import { RabbitBus } from './dist/contract/rabbit-bus.js';
+      import { createLog } from './dist/runtime/log.js';
+      import { parseTransportUrl } from './dist/wire/oslo/transport-url.js';
+      await Promise.all(process.argv.slice(1).map(async (url) => {
+        const bus = new RabbitBus({ url: parseTransportUrl(url), log: createLog('silent') });
+        bus.serve('leaving', new Map([['echo', async (args) => args]]));
+        bus.cast('leaving', 'echo', {});
+        await bus.call('leaving', 'echo', {}).catch(() => undefined);
+        await bus.close();
+      }));
+      setImmediate(() => setImmediate(() => {
+        process.stdout.write(process.getActiveResourcesInfo().filter((kind) => /TCP|Timeout/.test(kind)).join());
+      }));`;
+    const urls = [rabbit.url, away.url, `rabbit://127.0.0.1:${mute.address().port}/`];
+    const { stdout, stderr } = await execute(process.execPath, ['--input-type=module', '-e', script, ...urls]);
+    expect([stdout, stderr]).toEqual(['', '']);
+  });
+
+  test('comes back after the broker is killed, and what is durable with it', async () => {
+    const kinds = [{}, QUORUM].map((options) => ({ bus: rabbitBus(options), slow: held(), notes: recorder() }));
+    for (const kind of kinds) {
+      kind.topic = await serve(kind.bus, { slow: kind.slow.handler, note: kind.notes.handler, echo });
+      kind.connects = countConnects(kind.bus);
+      kind.pending = failureOf(kind.bus.call(kind.topic, 'slow', { psk: SECRET }));
+      await expect.poll(() => kind.slow.seen.length).toBe(1);
+    }
+    await rabbit.kill();
+    expect(rabbit.pid).toBeUndefined();
+    for (const { bus, topic, pending } of kinds) {
+      expect((await pending).message).toMatch(/ended before the answer/);
+      await expect(bus.call(topic, 'echo', {})).rejects.toThrow('no connection');
+      for (const n of [1, 1]) bus.cast(topic, 'note', { n });
+    }
+    await rabbit.start();
+    for (const { bus, topic, notes, connects } of kinds) {
+      await expect.poll(() => connects.count).toBe(1);
+      expect(await bus.call(topic, 'echo', { psk: SECRET })).toEqual({ psk: SECRET });
+      expect(notes.seen).toEqual([{ n: 1 }]);
+    }
+    await expect.poll(() => kinds.map(({ slow }) => slow.seen.length)).toEqual([1, 2]);
+  });
+});
+
+test('brokers that are stopped leave no process', async () => {
+  const erlang = async () => {
+    const names = [];
+    for (const pid of readdirSync('/proc').filter((name) => /^\d+$/.test(name))) {
+      if (await isAlive(Number(pid))) names.push(readFileSync(`/proc/${pid}/comm`, 'utf8').trim());
+    }
+    return names.filter((name) => /^(beam|epmd|erl_|inet_gethost)/.test(name));
+  };
+  expect(await erlang()).toContain('beam.smp');
+  await Promise.all([rabbit.stop(), secure.stop()]);
+  expect(await erlang()).toEqual([]);
+});
