@@ -97,7 +97,7 @@ export class LabRabbit {
     }
   }
 
-  /** As a crash would. */
+  /** As a crash would. RabbitMQ 3.10 may never recover a quorum queue that it made in the seconds before. */
   kill(): Promise<void> {
     return this.#end(async (pid) => signal(pid, 'SIGKILL'));
   }
