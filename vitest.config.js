@@ -7,11 +7,27 @@ const patient = {
   expect: { requireAssertions: true, poll: { timeout: 60_000, interval: 20 } },
 };
 
+/** The tests of everything that the server keeps. The project `unit` runs them on SQLite. */
+const STORE_SUITE = 'test/unit/{store,access,listing,network-api,vpn-api,status,scheduling}.test.ts';
+
+const onMariadb = (snapshotIsolation, port) => ({
+  test: {
+    ...patient,
+    name: `mariadb-snapshot-${snapshotIsolation}`,
+    include: [STORE_SUITE],
+    isolate: false,
+    globalSetup: 'test/support/mariadb.js',
+    provide: { wanted: { port, snapshotIsolation } },
+  },
+});
+
 export default defineConfig({
   test: {
     allowOnly: false,
     projects: [
       { test: { ...patient, name: 'unit', include: ['test/unit/**/*.test.ts'], isolate: false } },
+      onMariadb('on', 3401),
+      onMariadb('off', 3402),
       // These use real daemons and fixed namespace names, so they run in a sandbox and one file at a time.
       { test: { ...patient, name: 'e2e', include: ['test/e2e/**/*.test.ts'], fileParallelism: false } },
     ],

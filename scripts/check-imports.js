@@ -4,10 +4,10 @@ import { dirname, join, sep } from 'node:path';
 
 const MAY_IMPORT = {
   cli: ['lab', 'server', 'agent', 'config', 'contract', 'model', 'wire', 'linux', 'runtime'],
-  lab: ['model', 'linux', 'runtime'],
+  lab: ['contract', 'model', 'linux', 'runtime'],
   server: ['contract', 'model', 'wire', 'runtime'],
   agent: ['contract', 'model', 'wire', 'linux', 'runtime'],
-  config: ['model', 'runtime'],
+  config: ['model', 'wire', 'runtime'],
   contract: ['model', 'wire', 'runtime'],
   model: [],
   wire: ['runtime'],

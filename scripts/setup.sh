@@ -7,6 +7,9 @@ RUNTIME_PACKAGES=(
   strongswan-charon libcharon-extra-plugins libstrongswan-standard-plugins libstrongswan-extra-plugins
 )
 
+OVN_PACKAGES=(ovn-central ovn-host openvswitch-switch ethtool)
+CLUSTER_PACKAGES=(mariadb-server rabbitmq-server keepalived)
+
 say() { echo "culvert: $*" >&2; }
 die() { say "$*"; exit 1; }
 

@@ -1,86 +1,117 @@
 import { mkdir, readdir } from 'node:fs/promises';
 import { call, handle } from '../contract/bus.js';
-import { agentTopic, heartbeat, listRouters, routerChanged, SERVER_TOPIC } from '../contract/methods.js';
+import {
+  agentTopic,
+  CALL_TIMEOUT_MS,
+  listRouters,
+  routerChanged,
+  routerRemoved,
+  routersAdded,
+  SERVER_TOPIC,
+} from '../contract/methods.js';
 import { uuid } from '../model/fields.js';
 import { Loop } from '../runtime/loop.js';
+import { RETRY_SERVER_MS } from './reporter.js';
 import { RouterWorker, type Workplace } from './router-worker.js';
-
-export interface AgentTimers {
-  readonly heartbeatMs: number;
-  /** How often everything is fetched, compared and reported again, in case a hint or an event was lost. */
-  readonly checkMs: number;
-}
 
 /** Keeps this host's routers as the server wants them, each through a worker of its own. */
 export class Agent {
   readonly #workplace: Workplace;
   readonly #workers = new Map<string, RouterWorker>();
-  readonly #loops: readonly Loop[];
+  readonly #syncing: Loop;
+  readonly #checking: Loop;
   readonly #stopListening: () => void;
-  #registered = false;
+  readonly #stopAnnouncing: () => Promise<void>;
+  /** How often the host has registered, and how many of those a sync has followed. */
+  #registrations = 0;
+  #synced = 0;
   #stopped = false;
 
-  constructor(workplace: Workplace, timers: AgentTimers) {
-    const { bus, hostName, log } = workplace;
+  /** `checkMs` is how often everything is fetched, compared and reported again, in case a hint or an event was lost. */
+  constructor(workplace: Workplace, checkMs: number) {
+    const { bus, host, hostName, engine, log } = workplace;
+    const hint = async (ids: readonly string[]): Promise<null> => {
+      for (const id of ids) this.#workerOf(id)?.hint();
+      return null;
+    };
     this.#workplace = workplace;
+    this.#syncing = new Loop({
+      task: 'list the routers',
+      log,
+      everyMs: checkMs,
+      retryMs: RETRY_SERVER_MS,
+      run: () => this.#sync(),
+    });
+    this.#checking = new Loop({ task: 'check the routers', log, everyMs: checkMs, run: async () => this.#check() });
     this.#stopListening = bus.serve(
       agentTopic(hostName),
       new Map([
-        handle(routerChanged, async ({ router }) => {
-          this.#hint(router.id);
-          return null;
-        }),
+        handle(routerChanged, ({ router }) => hint([router.id])),
+        handle(routerRemoved, ({ router_id }) => hint([router_id])),
+        handle(routersAdded, ({ router_ids }) => hint(router_ids)),
       ]),
     );
-    this.#loops = [
-      new Loop({ task: 'send a heartbeat', log, everyMs: timers.heartbeatMs, run: () => this.#beat() }),
-      new Loop({ task: 'list the routers', log, everyMs: timers.checkMs, run: () => this.#sync() }),
-      new Loop({ task: 'check the routers', log, everyMs: timers.checkMs, run: async () => this.#check() }),
-    ];
-    for (const loop of this.#loops) loop.wake();
+    bus.onConnect(() => this.#resume());
+    this.#stopAnnouncing = host.announce({
+      hostName,
+      engine: { engine: engine.name, esp: engine.esp },
+      bus,
+      log,
+      onRegistered: () => {
+        this.#registrations += 1;
+        this.#resume();
+      },
+    });
+    this.#syncing.wake();
+    this.#checking.wake();
   }
 
-  /** Whether the server has heard from this agent. */
-  get registered(): boolean {
-    return this.#registered;
+  /** Whether the host has registered, and has had the list of its routers since. */
+  get ready(): boolean {
+    return this.#synced > 0;
   }
 
   /** Leaves routers and tunnels running, for the next agent to adopt. */
   async stop(): Promise<void> {
     this.#stopped = true;
     this.#stopListening();
-    await Promise.all([...this.#loops, ...this.#workers.values()].map((each) => each.stop()));
+    await Promise.all([this.#syncing, this.#checking, ...this.#workers.values()].map((each) => each.stop()));
+    await this.#stopAnnouncing();
   }
 
-  async #beat(): Promise<void> {
-    const { bus, hostName, host, engine } = this.#workplace;
-    await call(bus, SERVER_TOPIC, heartbeat, {
-      host: hostName,
-      configurations: {
-        provider: host.provider,
-        engine: engine.name,
-        esp: engine.esp,
-        bridge_mappings: Object.fromEntries(host.bridgeMappings),
-      },
-    });
-    this.#registered = true;
+  /** Hints and reports may have been lost. */
+  #resume(): void {
+    this.#syncing.wake();
+    for (const worker of this.#workers.values()) worker.repeat();
   }
 
   /** A router that is here but not in the server's list is asked about too: only the answer to that removes it. */
   async #sync(): Promise<void> {
-    const { bus, hostName, folder } = this.#workplace;
+    const { bus, hostName, host, folder, log } = this.#workplace;
     await mkdir(folder, { recursive: true, mode: 0o700 });
-    const here = (await readdir(folder)).filter((name) => uuid.safeParse(name).success);
-    const wanted = await call(bus, SERVER_TOPIC, listRouters, { host: hostName });
-    for (const id of new Set([...wanted, ...here, ...this.#workers.keys()])) this.#hint(id);
+    for (const id of await readdir(folder))
+      if (uuid.safeParse(id).success && !this.#workers.has(id)) this.#workerOf(id)?.hint();
+
+    const registrations = this.#registrations;
+    const starting = registrations > this.#synced;
+    const wanted = await call(
+      bus,
+      SERVER_TOPIC,
+      listRouters,
+      { host: hostName, provider: host.provider, starting },
+      CALL_TIMEOUT_MS,
+    );
+    this.#synced = registrations;
+    if (starting) log.info({ routers: wanted.length }, 'Synced with the server');
+    for (const id of new Set([...wanted, ...this.#workers.keys()])) this.#workerOf(id)?.hint();
   }
 
   #check(): void {
     for (const worker of this.#workers.values()) worker.check();
   }
 
-  #hint(id: string): void {
-    if (this.#stopped) return;
+  #workerOf(id: string): RouterWorker | undefined {
+    if (this.#stopped) return undefined;
     const worker: RouterWorker =
       this.#workers.get(id) ??
       new RouterWorker(id, this.#workplace, () => {
@@ -88,6 +119,6 @@ export class Agent {
         void worker.stop();
       });
     this.#workers.set(id, worker);
-    worker.hint();
+    return worker;
   }
 }

@@ -15,6 +15,12 @@ export const BYPASS_MARK = '0x4000';
 /** Where strongSwan's user-space ESP takes and gives plain text. */
 const TUN_DEVICE = '"ipsec0"';
 
+/** How a packet shows that it has come out of a tunnel, or is about to go into one. */
+const ENCRYPTED = {
+  in: ['meta ipsec exists', `iifname ${TUN_DEVICE}`],
+  out: ['rt ipsec exists', `oifname ${TUN_DEVICE}`],
+} as const;
+
 /** The most that the outer IPv6, UDP and ESP headers, padding and a SHA-512 checksum add. */
 const ESP_OVERHEAD = 121;
 const TCP_IP_HEADERS = { 4: 40, 6: 60 } as const;
@@ -39,15 +45,25 @@ export function guardTable(site: Site, services: readonly DesiredService[]): Tab
         ...rules('saddr', peers, 'notrack'),
       ],
     },
-    forward: { hook: 'type filter hook forward priority -10', rules: ['jump from_peers', 'jump to_peers'] },
+    forward: {
+      hook: 'type filter hook forward priority -10',
+      rules: [
+        'jump from_peers',
+        'jump to_peers',
+        ...(site.tunnelsOnly
+          ? [...[...ENCRYPTED.in, ...ENCRYPTED.out].map((each) => `${each} accept`), 'counter drop']
+          : []),
+      ],
+    },
     input: { hook: 'type filter hook input priority -10', rules: rules('daddr', site.attached, 'jump from_peers') },
     output: {
       hook: 'type filter hook output priority -10',
       rules: [
-        // What carries the tunnels must pass even if a peer CIDR covers the whole Internet.
+        // What carries the tunnels, or elects an HA router's primary, must pass even if a peer CIDR covers the whole Internet.
         'oifname "lo" accept',
         'meta l4proto { esp, ah } accept',
         'udp sport { 500, 4500 } accept',
+        'oifname "ha-*" accept',
         'icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert, mld-listener-report, mld2-listener-report } accept',
         'jump to_peers',
       ],
@@ -55,22 +71,22 @@ export function guardTable(site: Site, services: readonly DesiredService[]): Tab
     to_peers: {
       rules: [
         ...rules('daddr', site.attached, 'return'),
-        ...enabled.flatMap((each) => pass(each, 'out', ['rt ipsec exists', `oifname ${TUN_DEVICE}`])),
+        ...enabled.flatMap((each) => pass(each, 'out')),
         ...rules('daddr', peers, 'counter drop'),
       ],
     },
     from_peers: {
       rules: [
         `iifname { ${inside} } return`,
-        ...enabled.flatMap((each) => pass(each, 'in', ['meta ipsec exists', `iifname ${TUN_DEVICE}`])),
+        ...enabled.flatMap((each) => pass(each, 'in')),
         ...rules('saddr', peers, 'counter drop'),
       ],
     },
   };
 }
 
-/** Lets a connection's packets through if they meet one of `encrypted`, and keeps its TCP within its MTU. */
-function pass(connection: DesiredConnection, direction: 'in' | 'out', encrypted: readonly string[]): string[] {
+/** Lets a connection's packets through if they are encrypted outside, and keeps its TCP within its MTU. */
+function pass(connection: DesiredConnection, direction: 'in' | 'out'): string[] {
   const { local_cidrs: local, peer_cidrs: peer, mtu } = connection;
   const version = versionOf(local[0] ?? '');
   const [from, to] = direction === 'out' ? [local, peer] : [peer, local];
@@ -78,7 +94,7 @@ function pass(connection: DesiredConnection, direction: 'in' | 'out', encrypted:
   const mss = Math.min(Math.max(mtu - ESP_OVERHEAD - TCP_IP_HEADERS[version], MIN_MSS), 0xffff);
   return [
     `${selected} tcp flags & syn == syn tcp option maxseg size > ${mss} tcp option maxseg size set ${mss}`,
-    ...encrypted.map((condition) => `${selected} ${condition} return`),
+    ...ENCRYPTED[direction].map((condition) => `${selected} ${condition} return`),
   ];
 }
 

@@ -1,14 +1,24 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Bus, call } from '../contract/bus.js';
 import type { DesiredRouter } from '../contract/desired.js';
-import { reportStatus, SERVER_TOPIC, type ServiceReport, type StatusReport } from '../contract/methods.js';
-import type { TunnelState } from '../model/status.js';
+import {
+  CALL_TIMEOUT_MS,
+  reportStatus,
+  SERVER_TOPIC,
+  type ServiceReport,
+  type StatusReport,
+} from '../contract/methods.js';
+import { isServed, type TunnelState } from '../model/status.js';
 import type { Log } from '../runtime/log.js';
 import { Loop } from '../runtime/loop.js';
+
+/** Nothing tells an agent that the server's database is back, so it asks this often. */
+export const RETRY_SERVER_MS = 1000;
 
 export interface RouterState {
   readonly router: DesiredRouter;
   readonly status: StatusReport['router_status'];
+  readonly haState?: StatusReport['ha_state'];
   readonly connections: ReadonlyMap<string, TunnelState>;
 }
 
@@ -24,7 +34,7 @@ export class Reporter {
   constructor(bus: Bus, host: string, log: Log) {
     this.#bus = bus;
     this.#host = host;
-    this.#loop = new Loop({ task: 'report status', log, run: () => this.#send() });
+    this.#loop = new Loop({ task: 'report status', log, retryMs: RETRY_SERVER_MS, run: () => this.#send() });
   }
 
   report(state: RouterState): void {
@@ -51,21 +61,23 @@ export class Reporter {
     this.#sequence = Math.max(this.#sequence, router.report_sequence) + 1;
     // If the answer is lost, the server may or may not have this report, so the next must be whole.
     this.#acknowledged = undefined;
-    await call(this.#bus, SERVER_TOPIC, reportStatus, {
+    const report = {
       status,
+      ha_state: state.haState,
       host: this.#host,
       router_id: router.id,
       router_status: state.status,
       epoch: router.epoch,
       sequence: this.#sequence,
-    });
+    };
+    await call(this.#bus, SERVER_TOPIC, reportStatus, report, CALL_TIMEOUT_MS);
     this.#acknowledged = state;
   }
 }
 
 /** Undefined if there is nothing to say. */
 function changes(earlier: RouterState | undefined, now: RouterState): ServiceReport[] | undefined {
-  const before = earlier?.router.epoch === now.router.epoch ? earlier : undefined;
+  const before = earlier?.router.epoch === now.router.epoch && earlier.haState === now.haState ? earlier : undefined;
   const known = new Map(before && serviceReports(before).map((report) => [report.id, report]));
   const changed = serviceReports(now).flatMap((report) => {
     const old = known.get(report.id);
@@ -78,16 +90,13 @@ function changes(earlier: RouterState | undefined, now: RouterState): ServiceRep
   return changed.length > 0 || before?.status !== now.status ? changed : undefined;
 }
 
-/** A service is ACTIVE while its gateway serves at least one of its connections, whatever the peer does. */
 function serviceReports({ router, connections }: RouterState): ServiceReport[] {
   return router.vpnservices.map(({ id, ipsec_site_connections }) => {
     const states = ipsec_site_connections.flatMap(({ id }): [string, TunnelState][] => {
       const state = connections.get(id);
       return state ? [[id, state]] : [];
     });
-    const served = states.some(
-      ([, state]) => state.status === 'ACTIVE' || !['admin_disabled', 'daemon_failed'].includes(state.reason),
-    );
+    const served = states.some(([, state]) => state.status === 'ACTIVE' || isServed(state.reason));
     return { id, status: served ? 'ACTIVE' : 'DOWN', ipsec_site_connections: Object.fromEntries(states) };
   });
 }

@@ -6,17 +6,21 @@ import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { type Bus, call } from '../contract/bus.js';
 import type { DesiredRouter } from '../contract/desired.js';
-import { fetchRouter, SERVER_TOPIC } from '../contract/methods.js';
+import { CALL_TIMEOUT_MS, fetchRouter, SERVER_TOPIC } from '../contract/methods.js';
+import { namespaceExists, setForwarding } from '../linux/namespaces.js';
 import { applyTable, deleteTable } from '../linux/nftables.js';
 import { down } from '../model/status.js';
+import { messageOf } from '../runtime/failure.js';
 import type { Log } from '../runtime/log.js';
 import { Loop } from '../runtime/loop.js';
 import type { Resolver } from '../runtime/resolver.js';
+import type { Sealer } from '../runtime/sealer.js';
 import type { Engine, IkeDaemon } from './engines/engine.js';
 import { GUARD_TABLE, guardTable } from './guard.js';
-import type { Host, RouterHome, Site } from './hosts/host.js';
+import type { Built, Host, RouterHome, Site } from './hosts/host.js';
 import { PeerNames } from './peer-names.js';
-import { Reporter } from './reporter.js';
+import { RETRY_SERVER_MS, Reporter, type RouterState } from './reporter.js';
+import { SavedRouter } from './saved-router.js';
 import { connectionsOf, runTunnels, whyDisabled } from './tunnels.js';
 
 export interface Workplace {
@@ -27,52 +31,53 @@ export interface Workplace {
   readonly host: Host;
   readonly engine: Engine;
   readonly resolve: Resolver;
+  readonly sealer: Sealer;
   readonly log: Log;
 }
 
 export class RouterWorker {
+  readonly #id: string;
+  readonly #workplace: Workplace;
   readonly #folder: string;
   readonly #log: Log;
   readonly #home: RouterHome;
   readonly #daemon: IkeDaemon;
   readonly #names: PeerNames;
+  readonly #saved: SavedRouter;
   readonly #reporter: Reporter;
   readonly #fetching: Loop;
   readonly #applying: Loop;
   readonly #onGone: () => void;
   /** Undefined until the server has answered: silence is never a reason to stop anything. */
-  #desired: DesiredRouter | null | undefined;
+  #fetched: DesiredRouter | null | undefined;
+  /** What an earlier agent was told, for until then. */
+  #resumed: DesiredRouter | undefined;
+  #serverAway = false;
   #unansweredHints = 0;
   #verify = true;
+  #haState: Built['haState'];
   #guard: string | undefined;
   #guarded: { readonly router: DesiredRouter; readonly site: Site } | undefined;
 
   /** `onGone` is called once the router is no longer this host's and nothing of it remains. */
-  constructor(id: string, { hostName, folder, bus, host, engine, resolve, log }: Workplace, onGone: () => void) {
+  constructor(id: string, workplace: Workplace, onGone: () => void) {
+    const { hostName, bus, host, engine, resolve, sealer } = workplace;
     const onEvent = (): void => this.#applying.wake();
+    const folder = join(workplace.folder, id);
+    const log = workplace.log.child({ router: id });
+    this.#id = id;
+    this.#workplace = workplace;
     this.#onGone = onGone;
-    this.#folder = join(folder, id);
-    this.#log = log.child({ router: id });
-    this.#home = host.home(id);
-    this.#daemon = engine.daemon({
-      folder: join(this.#folder, 'ike'),
-      namespace: this.#home.namespace,
-      log: this.#log,
-      onEvent,
-    });
-    this.#names = new PeerNames(join(this.#folder, 'peers.json'), resolve, onEvent);
-    this.#reporter = new Reporter(bus, hostName, this.#log);
-    this.#applying = new Loop({ task: 'apply the router', log: this.#log, run: () => this.#apply() });
-    this.#fetching = new Loop({
-      task: 'fetch the router',
-      log: this.#log,
-      run: async () => {
-        const hints = this.#unansweredHints;
-        this.#desired = await call(bus, SERVER_TOPIC, fetchRouter, { host: hostName, router_id: id });
-        this.#unansweredHints -= hints;
-        this.#applying.wake();
-      },
-    });
+    this.#folder = folder;
+    this.#log = log;
+    this.#home = host.home({ routerId: id, folder, log, onEvent });
+    this.#daemon = engine.daemon({ folder: join(folder, 'ike'), namespace: this.#home.namespace, log, onEvent });
+    this.#names = new PeerNames(join(folder, 'peers.json'), resolve, onEvent);
+    this.#saved = new SavedRouter(id, join(folder, 'desired'), sealer);
+    this.#reporter = new Reporter(bus, hostName, log);
+    this.#applying = new Loop({ task: 'apply the router', log, run: () => this.#apply() });
+    this.#fetching = new Loop({ task: 'fetch the router', log, retryMs: RETRY_SERVER_MS, run: () => this.#fetch() });
+    this.#applying.wake();
   }
 
   /** The router may have changed. */
@@ -85,6 +90,10 @@ export class RouterWorker {
   check(): void {
     this.#verify = true;
     this.#applying.wake();
+    this.repeat();
+  }
+
+  repeat(): void {
     this.#reporter.repeat();
   }
 
@@ -92,10 +101,33 @@ export class RouterWorker {
   async stop(): Promise<void> {
     await Promise.all([this.#fetching.stop(), this.#applying.stop(), this.#reporter.stop()]);
     this.#daemon.detach();
+    this.#home.detach();
+  }
+
+  async #fetch(): Promise<void> {
+    const { bus, hostName, host } = this.#workplace;
+    const hints = this.#unansweredHints;
+    try {
+      const question = { host: hostName, provider: host.provider, router_id: this.#id };
+      this.#fetched = await call(bus, SERVER_TOPIC, fetchRouter, question, CALL_TIMEOUT_MS);
+    } catch (error) {
+      if (!this.#serverAway) this.#applying.wake();
+      this.#serverAway = true;
+      throw error;
+    }
+    this.#unansweredHints -= hints;
+    this.#applying.wake();
+  }
+
+  /** What runs is looked after. What a reboot has ended is started only where it cannot clash with a successor. */
+  async #resume(): Promise<DesiredRouter | undefined> {
+    const safe = (this.#serverAway && this.#workplace.host.fenced) || (await namespaceExists(this.#home.namespace));
+    if (safe) this.#resumed ??= await this.#saved.load();
+    return this.#resumed;
   }
 
   async #apply(): Promise<void> {
-    const router = this.#desired;
+    const router = this.#fetched === undefined ? await this.#resume() : this.#fetched;
     if (router === undefined) return;
     if (router === null) return this.#remove();
     const problems = await this.#converge(router).catch((error) => {
@@ -103,7 +135,7 @@ export class RouterWorker {
       const failed = connectionsOf(router).map(
         (member) => [member.connection.id, whyDisabled(router, member) ?? down('daemon_failed')] as const,
       );
-      this.#reporter.report({ router, status: this.#guarded ? 'ACTIVE' : 'ERROR', connections: new Map(failed) });
+      this.#report(router, this.#guarded ? 'ACTIVE' : 'ERROR', new Map(failed));
       throw error;
     });
     if (problems.length > 0) throw new Error(problems.join('; '));
@@ -116,15 +148,29 @@ export class RouterWorker {
     this.#guarded = undefined;
     // The folder comes first and goes last: it is how a restarted agent learns what it has to clean up.
     if (verify) await mkdir(this.#folder, { recursive: true, mode: 0o700 });
-    const { site, problems } = await this.#home.build(router, verify);
+    if (guarded?.router !== router) {
+      await this.#saved.save(router).catch((error) => this.#log.warn(`Could not save the router: ${messageOf(error)}`));
+    }
+    const built = await this.#home.build(router, verify);
+    const { site, problems, haState } = built;
+    if (haState !== this.#haState) this.#log.info(`This host is the router's ${haState}`);
+    this.#haState = haState;
     if (verify || guarded?.router !== router || guarded.site !== site) await this.#protect(router, site, verify);
     this.#guarded = { router, site };
 
-    const { states, lookAgainInMs } = await runTunnels(router, site, this.#daemon, this.#names);
-    this.#reporter.report({ router, status: problems.length > 0 ? 'ERROR' : 'ACTIVE', connections: states });
+    // Given no connections, the daemon is stopped and its files are removed.
+    const running = haState === 'backup' ? { ...router, vpnservices: [] } : router;
+    const { states, lookAgainInMs } = await runTunnels(running, built, this.#daemon, this.#names);
+    this.#report(router, problems.length > 0 ? 'ERROR' : 'ACTIVE', states);
     if (Number.isFinite(lookAgainInMs)) this.#applying.wakeWithin(lookAgainInMs);
     if (verify) await this.#daemon.tidy();
     return problems;
+  }
+
+  /** A resumed router's sequence number is not known, so the server would pass its reports over. */
+  #report(router: DesiredRouter, status: RouterState['status'], connections: RouterState['connections']): void {
+    const haState = router.routing.ha ? (this.#haState ?? 'backup') : undefined;
+    if (router !== this.#resumed) this.#reporter.report({ router, status, haState, connections });
   }
 
   /** The router forwards only while the guard for its present connections is in place. */
@@ -135,18 +181,19 @@ export class RouterWorker {
     try {
       await (table ? applyTable(site.namespace, GUARD_TABLE, table) : deleteTable(site.namespace, GUARD_TABLE));
     } catch (error) {
-      if (guard !== this.#guard) await this.#home.setForwarding(false);
+      if (guard !== this.#guard) await setForwarding(site.namespace, false);
       throw error;
     }
     this.#guard = guard;
-    if (verify) await this.#home.setForwarding(true);
+    if (verify) await setForwarding(site.namespace, true);
   }
 
   async #remove(): Promise<void> {
+    await this.#saved.remove();
     await this.#daemon.stop();
     await this.#home.remove();
     await rm(this.#folder, { recursive: true, force: true });
     this.#verify = true;
-    if (this.#desired === null && this.#unansweredHints === 0) this.#onGone();
+    if (this.#fetched === null && this.#unansweredHints === 0) this.#onGone();
   }
 }

@@ -4,12 +4,17 @@ import { gatewayFor } from '../model/connection-rules.js';
 import { identityOf } from '../model/identity.js';
 import { type Down, down, SERVICE_DISABLED, type TunnelState } from '../model/status.js';
 import type { IkeDaemon, Observation, Tunnel } from './engines/engine.js';
-import type { Site } from './hosts/host.js';
+import type { Built, Site } from './hosts/host.js';
 import type { PeerName, PeerNames } from './peer-names.js';
 
 const GATEWAY_DISABLED = down(
   'admin_disabled',
   "The router, its gateway port or its external network is disabled; set that one's admin_state_up to true.",
+);
+
+const NOT_CONNECTED = down(
+  'negotiating',
+  'The gateway is waiting for the network to connect it; tell the operator if this lasts.',
 );
 
 interface Member {
@@ -33,7 +38,7 @@ export function whyDisabled(router: DesiredRouter, { service, connection }: Memb
 /** Hands the daemon those of a router's connections that can run, and gives the state of all of them. */
 export async function runTunnels(
   router: DesiredRouter,
-  site: Site,
+  { site, connected }: Built,
   daemon: IkeDaemon,
   names: PeerNames,
 ): Promise<Observation> {
@@ -56,8 +61,8 @@ export async function runTunnels(
   if (tunnels.length === 0) {
     await daemon.stop();
   } else {
-    const seen = await daemon.converge(site, tunnels);
-    for (const [id, state] of seen.states) states.set(id, state);
+    const seen = await daemon.converge(site, tunnels, connected);
+    for (const [id, state] of seen.states) states.set(id, connected ? state : NOT_CONNECTED);
     lookAgainInMs = seen.lookAgainInMs;
   }
 

@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path';
 import type { Engine } from '../agent/engines/engine.js';
 import { pluginsFor } from '../agent/engines/strongswan/settings.js';
 import type { Config } from '../config/options.js';
+import { LAB_BUS } from '../lab/socket-bus.js';
 import { listBridges } from '../linux/ip.js';
 import { canMakeNamespaces, canOpenTun, kernelHasBridging, kernelHasEsp, kernelHasFirewall } from '../linux/kernel.js';
 import { findProgram, howToInstall, type Program, pathOf } from '../linux/programs.js';
@@ -14,7 +15,15 @@ export interface Finding {
   readonly text: string;
 }
 
-export const AGENT_PROGRAMS: readonly Program[] = ['ip', 'nft', 'charon', 'nsenter', 'unshare', 'mount', 'flock', 'sh'];
+const AGENT_PROGRAMS: readonly Program[] = ['ip', 'nft', 'charon', 'nsenter', 'unshare', 'mount', 'flock', 'sh'];
+
+export function agentPrograms({
+  provider,
+  haPhysicalNetwork,
+}: Pick<Config, 'provider' | 'haPhysicalNetwork'>): Program[] {
+  if (provider === 'ovn') return [...AGENT_PROGRAMS, 'ethtool'];
+  return haPhysicalNetwork ? [...AGENT_PROGRAMS, 'keepalived'] : [...AGENT_PROGRAMS];
+}
 
 export function finding(sound: boolean, ok: string, otherwise: string, level: 'warn' | 'fail' = 'fail'): Finding {
   return sound ? { level: 'ok', text: ok } : { level, text: otherwise };
@@ -44,7 +53,7 @@ export async function checkPrivilege(): Promise<Finding> {
   );
 }
 
-/** Needs `AGENT_PROGRAMS`. */
+/** Needs the agent's programs. */
 export async function checkDataPlane(wanted: Config['esp']): Promise<{ esp: Engine['esp']; findings: Finding[] }> {
   const [hasEsp, bridging, firewall] = await Promise.all([kernelHasEsp(), kernelHasBridging(), kernelHasFirewall()]);
   const esp = wanted === 'auto' ? (hasEsp ? 'kernel' : 'userspace') : wanted;
@@ -106,10 +115,31 @@ export async function checkBridges({ bridgeMappings }: Config): Promise<Finding[
   );
 }
 
-export function checkOneBox({ databaseUrl, transportUrl }: Config): Finding {
+/** The command that a configuration is for. */
+export type Profile = 'up' | 'server' | 'agent';
+
+export function checkProfile(
+  { databaseUrl, transportUrl, provider, bridgeMappings }: Config,
+  profile: Profile,
+): Finding {
+  const lacking = [
+    !transportUrl && 'transport_url',
+    profile === 'server' && !databaseUrl && '[database] connection',
+  ].filter(Boolean);
+  if (profile === 'up' && (databaseUrl || transportUrl)) {
+    const text =
+      '"culvert up" runs on its own SQLite database and needs no broker. Remove transport_url and [database] connection, or run "culvert server" and "culvert agent".';
+    return { level: 'fail', text };
+  }
+  if (profile !== 'up' && lacking.length > 0 && !process.env[LAB_BUS]) {
+    return {
+      level: 'fail',
+      text: `"culvert ${profile}" needs ${lacking.join(' and ')}. For one machine alone, use "culvert up".`,
+    };
+  }
   return finding(
-    !databaseUrl && !transportUrl,
-    'The configuration is that of one box.',
-    '"culvert up" runs on its own SQLite database and needs no broker. Remove transport_url and [database] connection.',
+    profile === 'server' || provider === 'l3' || bridgeMappings.size === 0,
+    `The configuration suits "culvert ${profile}", with the provider ${provider}.`,
+    'Under ovn, bridges are mapped in Open vSwitch. Remove the bridge mappings, and run: sudo ovs-vsctl set open . external_ids:ovn-bridge-mappings=PHYSNET:BRIDGE',
   );
 }

@@ -5,52 +5,56 @@ import { type Flags, loadConfig } from '../config/load.js';
 import type { Config } from '../config/options.js';
 import { messageOf, SetupError, unlessMissing } from '../runtime/failure.js';
 import {
-  AGENT_PROGRAMS,
+  agentPrograms,
   checkBridges,
   checkDataPlane,
-  checkOneBox,
   checkPrivilege,
+  checkProfile,
   checkPrograms,
   type Finding,
   finding,
+  type Profile,
 } from './checks.js';
+import { checkServices } from './reachability.js';
 import { isInUse } from './state-dir.js';
 
-export async function doctor(flags: Flags): Promise<number> {
+export async function doctor(flags: Flags & { readonly for?: Profile }): Promise<number> {
   const findings: Finding[] = [];
   let config = loadConfig({});
+  let profile = flags.for ?? 'up';
   try {
     config = loadConfig(flags, process.env);
-    findings.push(checkOneBox(config));
+    profile = flags.for ?? (config.databaseUrl ? 'server' : config.transportUrl ? 'agent' : 'up');
+    findings.push(checkProfile(config, profile), ...(await checkServices(config, profile)));
   } catch (error) {
     if (!(error instanceof SetupError)) throw error;
     findings.push({ level: 'fail', text: error.message });
   }
-  const programs = checkPrograms(AGENT_PROGRAMS);
+  const programs = checkPrograms(profile === 'server' ? ['flock'] : agentPrograms(config));
   findings.push(programs);
-  if (programs.level === 'ok') {
+  if (programs.level === 'ok' && profile !== 'server') {
     findings.push(
       await checkPrivilege(),
       ...(await checkDataPlane(config.esp)).findings,
       ...(await checkBridges(config)),
     );
     if (config.bridgeMappings.size > 0) findings.push(await checkBridgeFilter());
-    findings.push(...(await checkState(config)));
   }
+  if (programs.level === 'ok') findings.push(...(await checkState(config, profile)));
   process.stdout.write(findings.map(({ level, text }) => `${level.padEnd(4)}  ${text}\n`).join(''));
   return findings.some(({ level }) => level === 'fail') ? 1 : 0;
 }
 
-async function checkState(config: Config): Promise<Finding[]> {
+async function checkState(config: Config, profile: Profile): Promise<Finding[]> {
+  const listening = async (): Promise<Finding[]> => (profile === 'agent' ? [] : [await checkListen(config)]);
   const { stateDir } = config;
   try {
     const info = await unlessMissing(stat(stateDir));
-    if (!info)
-      return [{ level: 'ok', text: `${stateDir} will be made at the first start.` }, await checkListen(config)];
+    if (!info) return [{ level: 'ok', text: `${stateDir} will be made at the first start.` }, ...(await listening())];
     await access(join(stateDir, '/.'), constants.W_OK);
     if (!info.isDirectory()) throw new Error('it is not a directory');
     if (await isInUse(stateDir)) return [{ level: 'ok', text: `Culvert is running on ${stateDir}.` }];
-    return [{ level: 'ok', text: `${stateDir} is writable.` }, await checkListen(config)];
+    return [{ level: 'ok', text: `${stateDir} is writable.` }, ...(await listening())];
   } catch (error) {
     return [{ level: 'fail', text: `Cannot use ${stateDir}: ${messageOf(error)}. Use sudo, or another --state-dir.` }];
   }

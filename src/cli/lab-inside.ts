@@ -2,18 +2,19 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { constants } from 'node:os';
 import { loadConfig } from '../config/load.js';
-import { Client } from '../lab/client.js';
 import { DEMO_BRIDGES, runDemo } from '../lab/demo.js';
+import { Lab } from '../lab/lab.js';
 import { ENDING_SIGNALS, exitStatus, requireSandbox } from '../lab/sandbox.js';
-import { Topology } from '../lab/topology.js';
+import type { Role } from '../model/caller.js';
 import { codeOf, messageOf } from '../runtime/failure.js';
-import { createLog } from '../runtime/log.js';
+import { issueToken } from '../server/identity/tokens.js';
+import { Store } from '../server/store/store.js';
 import { checkDataPlane, describeEsp, refuseFailures } from './checks.js';
 import { exitWith } from './exit.js';
 import { errand } from './lab-errand.js';
-import { type Box, startBox } from './one-box.js';
+import { statePath } from './state-dir.js';
 
-const STATE_DIR = '/run/culvert';
+const LAB_DIR = '/run/culvert';
 const LAB_BRIDGES = new Map([['public', 'br-ex']]);
 
 let command: ChildProcess | undefined;
@@ -26,17 +27,19 @@ await exitWith(async () => {
   const wish = errand.parse(JSON.parse(process.argv[2] ?? ''));
   const { esp, findings } = await checkDataPlane('auto');
   refuseFailures(findings);
-  const config = {
-    ...loadConfig({ stateDir: STATE_DIR }),
-    bridgeMappings: wish.kind === 'demo' ? DEMO_BRIDGES : LAB_BRIDGES,
-  };
-  const box = await startBox(config, ['vpn-host-1', 'vpn-host-2'], esp, createLog('warn'));
-  const env = await environmentOf(box);
+  const lab = await new Lab({
+    dir: LAB_DIR,
+    provider: wish.provider,
+    cluster: wish.kind === 'lab' && wish.cluster,
+    physicalNetworks: wish.kind === 'demo' ? DEMO_BRIDGES : LAB_BRIDGES,
+  }).start();
+  const env = await environmentOf(lab);
 
   if (wish.kind === 'lab') {
-    await new Topology().addBridges([...LAB_BRIDGES.values()]);
     const leave = wish.command.length === 0 ? ' Leave the shell to remove it.' : '';
-    process.stderr.write(`culvert: the lab is ready at ${box.url}. ${describeEsp(esp)}${leave}\n`);
+    process.stderr.write(
+      `culvert: the lab is ready at ${env.NEUTRON_URL}, with its logs in ${LAB_DIR}. ${describeEsp(esp)}${leave}\n`,
+    );
     return runCommand(wish.command, env);
   }
 
@@ -47,31 +50,41 @@ await exitWith(async () => {
       `\nThe tunnel is up, and the API is at $NEUTRON_URL, with $TOKEN_ADMIN. Try: ip netns exec host-west ping 10.2.0.10`,
     );
     print(process.stdin.isTTY ? 'Leave this shell to clean up.' : 'Press Ctrl-C to clean up.');
-    // With no terminal there is nobody to leave a shell; the box keeps the process alive until a signal comes.
+    // With no terminal there is nobody to leave a shell; the lab keeps the process alive until a signal comes.
     await (process.stdin.isTTY ? runCommand([], env) : new Promise(() => undefined));
   };
   await runDemo({
-    admin: new Client(box.url, env.TOKEN_ADMIN ?? ''),
+    lab,
     print,
     interlude: wish.keep ? interlude : undefined,
   });
   return 0;
 });
 
-async function environmentOf(box: Box): Promise<NodeJS.ProcessEnv> {
-  const admin = await box.tokenFor({ projectId: 'admin', role: 'admin' });
+async function environmentOf(lab: Lab): Promise<NodeJS.ProcessEnv> {
+  const { stateDir, configFile, adminToken, servers, ovn } = lab;
+  const store = await Store.open(
+    loadConfig({ configFile: [configFile] }).databaseUrl ?? statePath(stateDir, 'database'),
+  );
+  const tokenFor = (projectId: string, role: Role): Promise<string> => issueToken(store, { projectId, role }, null);
+  const tokens = {
+    TOKEN_ADMIN: adminToken,
+    TOKEN_MEMBER: await tokenFor('demo', 'member'),
+    TOKEN_READER: await tokenFor('demo', 'reader'),
+    TOKEN_OTHER: await tokenFor('other', 'member'),
+  };
+  await store.close();
   return {
     // Settings for a real cloud, or for a proxy that cannot be reached from here, would mislead clients.
     ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^OS_|^(https?|all)_proxy$/i.test(name))),
-    CULVERT_STATE_DIR: STATE_DIR,
-    NEUTRON_URL: box.url,
-    TOKEN_ADMIN: admin,
-    TOKEN_MEMBER: await box.tokenFor({ projectId: 'demo', role: 'member' }),
-    TOKEN_READER: await box.tokenFor({ projectId: 'demo', role: 'reader' }),
-    TOKEN_OTHER: await box.tokenFor({ projectId: 'other', role: 'member' }),
+    ...tokens,
+    ...(ovn && { OVN_NB_DB: ovn.northboundRemote, OVN_SB_DB: ovn.southboundRemote }),
+    CULVERT_STATE_DIR: stateDir,
+    CULVERT_CONFIG_FILE: configFile,
+    NEUTRON_URL: servers[0]?.url,
     OS_AUTH_TYPE: 'admin_token',
-    OS_ENDPOINT: box.url,
-    OS_TOKEN: admin,
+    OS_ENDPOINT: servers[0]?.url,
+    OS_TOKEN: adminToken,
   };
 }
 

@@ -1,12 +1,20 @@
 /** The outer half of `lab` and `demo`: it checks the host, and starts the inner half in a sandbox. */
 import { fileURLToPath } from 'node:url';
+import { OVN_PROGRAMS } from '../lab/ovn.js';
 import { runInSandbox } from '../lab/sandbox.js';
-import { AGENT_PROGRAMS, checkPrograms, refuseFailures } from './checks.js';
+import type { Program } from '../linux/programs.js';
+import { agentPrograms, checkPrograms, refuseFailures } from './checks.js';
 import type { Errand } from './lab-errand.js';
 
 export async function launch(errand: Errand): Promise<number> {
-  const tools = errand.kind === 'demo' ? (['ping', 'tcpdump'] as const) : [];
-  refuseFailures([checkPrograms([...AGENT_PROGRAMS, 'setpriv', ...tools])]);
+  const programs = new Set<Program>([
+    ...agentPrograms({ provider: errand.provider, haPhysicalNetwork: '' }),
+    'setpriv',
+  ]);
+  if (errand.provider === 'ovn') for (const program of OVN_PROGRAMS) programs.add(program);
+  if (errand.kind === 'demo') programs.add('ping').add('tcpdump');
+  else if (errand.cluster) programs.add('mariadbd');
+  refuseFailures([checkPrograms([...programs])]);
   return runInSandbox([
     process.execPath,
     fileURLToPath(new URL('lab-inside.js', import.meta.url)),

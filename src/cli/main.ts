@@ -1,7 +1,8 @@
 import { readFileSync } from 'node:fs';
-import { Command, Option } from 'commander';
+import { Command, InvalidArgumentError, Option } from 'commander';
 import { z } from 'zod';
 import { ROLES } from '../model/caller.js';
+import { PROVIDERS } from '../model/network.js';
 import { exitWith } from './exit.js';
 
 const manifest = z
@@ -16,7 +17,12 @@ const program = new Command('culvert')
   .addHelpText('after', '\nTo see a tunnel come up, with nothing to set up or clean up: culvert demo');
 
 const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
-const provider = (): Option => new Option('--provider <name>', 'where tunnels run').choices(['l3']).default('l3');
+const provider = (): Option => new Option('--provider <name>', 'where tunnels run (default: l3)').choices(PROVIDERS);
+
+function seconds(text: string): number {
+  if (!/^\d+(\.\d+)?$/.test(text)) throw new InvalidArgumentError('Expected a number of seconds.');
+  return Number(text);
+}
 
 /** A command that reads the configuration. */
 function configured(name: string): Command {
@@ -26,13 +32,30 @@ function configured(name: string): Command {
       '--state-dir <dir>',
       'where the database, keys and daemons live (default: $CULVERT_STATE_DIR or /var/lib/culvert)',
     )
-    .option('--config-file <file>', 'an INI file; repeatable, and later ones win', collect)
+    .option(
+      '--config-file <file>',
+      'an INI file; repeatable, and later ones win (default: $CULVERT_CONFIG_FILE)',
+      collect,
+    )
     .option('--host <name>', "this host's name as an agent (default: the host name)")
     .option('--listen <addr:port>', 'where the API listens (default: 127.0.0.1:9696)')
     .option(
       '--bridge-mapping <physnet:bridge>',
       'flat networks on PHYSNET are the existing bridge BRIDGE; repeatable',
       collect,
+    )
+    .addOption(provider());
+}
+
+/** A command that moves routers. */
+function mover(name: string): Command {
+  return configured(name)
+    .option('--url <url>', "the API (default: $OS_ENDPOINT, or that of the state directory's clouds.yaml)")
+    .option('--timeout <seconds>', "how long a router's tunnels may take to come back", seconds, 30)
+    .option('--dry-run', 'only say what would be moved')
+    .addHelpText(
+      'after',
+      "\nThe token is $OS_TOKEN, or that of the state directory's clouds.yaml. It must be an admin's.",
     );
 }
 
@@ -46,7 +69,9 @@ program
   .addOption(provider())
   .option('--keep', 'open a shell beside the running tunnel before cleaning up')
   .action((flags) =>
-    exitWith(async () => (await import('./lab.js')).launch({ kind: 'demo', keep: Boolean(flags.keep) })),
+    exitWith(async () =>
+      (await import('./lab.js')).launch({ kind: 'demo', provider: flags.provider ?? 'l3', keep: Boolean(flags.keep) }),
+    ),
   );
 
 program
@@ -58,26 +83,64 @@ program
   .usage('[options] [-- COMMAND...]')
   .argument('[command...]', 'what to run (default: a shell)')
   .addOption(provider())
+  .option('--cluster', 'two servers on MariaDB and RabbitMQ, rather than one on SQLite')
   .passThroughOptions()
   .addHelpText(
     'after',
     `
 COMMAND gets NEUTRON_URL, TOKEN_ADMIN, TOKEN_MEMBER, TOKEN_READER, TOKEN_OTHER, and OS_* for an admin.
-The physical network "public" is the bridge br-ex.
+Under ovn it also gets OVN_NB_DB and OVN_SB_DB. The physical network "public" is the bridge br-ex.
 
 Example:
   culvert lab -- sh -c 'curl -s -H "X-Auth-Token: $TOKEN_ADMIN" $NEUTRON_URL/v2.0/agents'`,
   )
-  .action((command) => exitWith(async () => (await import('./lab.js')).launch({ kind: 'lab', command })));
+  .action((command, flags) =>
+    exitWith(async () =>
+      (await import('./lab.js')).launch({
+        kind: 'lab',
+        provider: flags.provider ?? 'l3',
+        cluster: Boolean(flags.cluster),
+        command,
+      }),
+    ),
+  );
 
 configured('up')
   .summary('run the server and an agent on this machine')
   .description(
     'Runs the server and an agent in one process, on SQLite. Needs root. SIGTERM stops the process and leaves tunnels up.',
   )
-  .addOption(provider())
   .addHelpText('after', '\nExample:\n  sudo culvert up --bridge-mapping public:br-ex --bridge-mapping office:br-lan')
-  .action((flags) => exitWith(async () => (await import('./up.js')).up(flags)));
+  .action((flags) => exitWith(async () => (await import('./daemons.js')).up(flags)));
+
+configured('server')
+  .summary('run one server of a cluster')
+  .description(
+    'Serves the API on MariaDB ([database] connection) and RabbitMQ (transport_url). Needs no root. Run several, each with the same psk.key.',
+  )
+  .addHelpText('after', '\nExample:\n  culvert server --config-file /etc/culvert/culvert.conf --listen 0.0.0.0:9696')
+  .action((flags) => exitWith(async () => (await import('./daemons.js')).server(flags)));
+
+configured('agent')
+  .summary("run this host's tunnels for a cluster")
+  .description(
+    'Runs the routers that the servers give this host, over RabbitMQ (transport_url). Needs root. SIGTERM stops the process and leaves tunnels up.',
+  )
+  .addHelpText('after', '\nExample:\n  sudo culvert agent --config-file /etc/culvert/culvert.conf')
+  .action((flags) => exitWith(async () => (await import('./daemons.js')).agent(flags)));
+
+mover('drain')
+  .summary('move every router off a host')
+  .description(
+    "Disables the host's agent, and moves its routers one at a time to the least loaded of the others. Stops if a router's tunnels do not come back.",
+  )
+  .argument('<host>', "the agent's host name")
+  .action((host, flags) => exitWith(async () => (await import('./moves.js')).drain(host, flags)));
+
+mover('rebalance')
+  .summary('spread routers evenly over the hosts')
+  .description('Moves routers one at a time until no live and enabled agent has two more than another.')
+  .action((flags) => exitWith(async () => (await import('./moves.js')).rebalance(flags)));
 
 configured('token')
   .summary('print a token for the API')
@@ -92,7 +155,14 @@ configured('token')
 configured('doctor')
   .summary('check this host and the configuration')
   .description(
-    'Checks what "culvert up" needs with the same flags, and says how to fix each finding. Changes nothing. Exits with 1 if something must be fixed.',
+    'Checks what up, server or agent needs with the same flags, and says how to fix each finding. Changes nothing. Exits with 1 if something must be fixed.',
+  )
+  .addOption(
+    new Option('--for <command>', 'which of them (default: the one that the configuration suits)').choices([
+      'up',
+      'server',
+      'agent',
+    ]),
   )
   .action((flags) => exitWith(async () => (await import('./doctor.js')).doctor(flags)));
 

@@ -8,6 +8,7 @@ const NAMES = {
   lock: 'lock',
   database: 'culvert.db',
   pskKey: 'psk.key',
+  agentKey: 'agent.key',
   clouds: 'clouds.yaml',
   routers: 'routers',
 } as const;
@@ -25,11 +26,10 @@ export async function makeStateDir(stateDir: string): Promise<void> {
   }
 }
 
-/** Takes the directory for this process, and gives the function that lets go of it. */
-export async function claimStateDir(stateDir: string): Promise<() => void> {
+/** Takes the directory for as long as this process runs. */
+export async function claimStateDir(stateDir: string): Promise<void> {
   await makeStateDir(stateDir);
-  const release = tryLock(statePath(stateDir, 'lock'));
-  if (release) return release;
+  if (tryLock(statePath(stateDir, 'lock'))) return;
   throw new SetupError(
     `Another Culvert is already running on ${stateDir}. Stop it first, or give another --state-dir.`,
   );

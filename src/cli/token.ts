@@ -8,12 +8,12 @@ import { Store } from '../server/store/store.js';
 import { makeStateDir, statePath } from './state-dir.js';
 
 export async function token(flags: Flags & { readonly project: string; readonly role: Role }): Promise<number> {
-  const { stateDir, tokenLifetimeMs } = loadConfig(flags, process.env);
+  const { stateDir, databaseUrl, tokenLifetimeMs } = loadConfig(flags, process.env);
   if (!projectId.safeParse(flags.project).success)
     throw new SetupError('--project: expected 1 to 255 characters, without spaces.');
-  await makeStateDir(stateDir);
-  const database = statePath(stateDir, 'database');
-  const isNew = !existsSync(database);
+  if (!databaseUrl) await makeStateDir(stateDir);
+  const database = databaseUrl ?? statePath(stateDir, 'database');
+  const isNew = typeof database === 'string' && !existsSync(database);
   const store = await Store.open(database);
   if (isNew) process.stderr.write(`culvert: made a new database; the token is for a server on ${stateDir} only.\n`);
   const issued = await issueToken(store, { projectId: flags.project, role: flags.role }, Date.now() + tokenLifetimeMs);

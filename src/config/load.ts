@@ -10,13 +10,24 @@ export interface Flags {
   readonly stateDir?: string;
   readonly host?: string;
   readonly listen?: string;
+  readonly provider?: string;
   readonly bridgeMapping?: readonly string[];
 }
 
 export function loadConfig(flags: Flags, env: NodeJS.ProcessEnv = {}): Config {
-  const fromFiles = (flags.configFile ?? []).flatMap((file) => parseIni(file, readConfigFile(file)));
+  const files = flags.configFile ?? (env.CULVERT_CONFIG_FILE ? [env.CULVERT_CONFIG_FILE] : []);
+  const fromFiles = files.flatMap((file) => parseIni(file, readConfigFile(file)));
   for (const entry of fromFiles) checkSpelling(entry);
   const overrides = overridesOf(flags, env);
+  const config = read(fromFiles, overrides);
+  // As in oslo.messaging, the URL's query sets the options of the driver.
+  const inUrl = Object.entries(config.transportUrl?.query ?? {}).map(
+    ([name, value]): Entry => ({ place: 'transport_url', section: 'oslo_messaging_rabbit', name, value }),
+  );
+  return inUrl.length > 0 ? read(fromFiles, [...overrides, ...inUrl]) : config;
+}
+
+function read(fromFiles: readonly Entry[], overrides: readonly Entry[]): Config {
   const entries = [...fromFiles, ...overrides];
   return declareOptions((option) => {
     const entry = find(entries, option.section, option.name);
@@ -24,7 +35,7 @@ export function loadConfig(flags: Flags, env: NodeJS.ProcessEnv = {}): Config {
     try {
       return option.read(overrides.includes(entry) ? entry.value : substitute(entry, entries));
     } catch (error) {
-      throw new SetupError(`${entry.place}: invalid ${option.name}: ${messageOf(error)}.`);
+      throw new SetupError(`${entry.place}: invalid ${option.name}: ${messageOf(error).replace(/\.$/, '')}.`);
     }
   });
 }
@@ -44,6 +55,7 @@ function overridesOf(flags: Flags, env: NodeJS.ProcessEnv): Entry[] {
     ['CULVERT_STATE_DIR', 'DEFAULT', 'state_path', env.CULVERT_STATE_DIR || undefined],
     ['--state-dir', 'DEFAULT', 'state_path', flags.stateDir],
     ['--host', 'DEFAULT', 'host', flags.host],
+    ['--provider', 'culvert', 'provider', flags.provider],
     ['--listen', 'DEFAULT', 'bind_host', listen[1] ?? listen[2]],
     ['--listen', 'DEFAULT', 'bind_port', listen[3]],
     ['--bridge-mapping', 'linux_bridge', 'bridge_mappings', flags.bridgeMapping?.join(',')],

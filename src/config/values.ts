@@ -9,8 +9,6 @@ function expected(what: string): never {
   throw new Error(`expected ${what}`);
 }
 
-export const anyText: Read<string> = (text) => text;
-
 export const boolean: Read<boolean> = (text) => {
   const value = readBoolean(text);
   return typeof value === 'boolean' ? value : expected('true or false');
@@ -33,6 +31,11 @@ export function oneOf<const T extends string>(choices: readonly T[]): Read<T> {
   return (text) => choices.find((choice) => choice === text.toLowerCase()) ?? expected(`one of ${choices.join(', ')}`);
 }
 
+/** An empty value leaves the option unset. */
+export function optional<T>(read: Read<T>): Read<T | undefined> {
+  return (text) => (text === '' ? undefined : read(text));
+}
+
 export function listOf<T>(item: Read<T>): Read<T[]> {
   return (text) =>
     text
@@ -48,6 +51,9 @@ export const path: Read<string> = (text) =>
 
 export const hostName: Read<string> = (text) =>
   /^[\w][\w.-]{0,199}$/.test(text) ? text : expected('a name of letters, digits, dots, dashes and underscores');
+
+export const word: Read<string> = (text) =>
+  /^[^\s:,]{1,200}$/.test(text) ? text : expected('one word, with no comment after it');
 
 export const bindHost: Read<string> = (text) =>
   isAddress(text) || isHostName(text) ? text : expected('an IP address or a host name');

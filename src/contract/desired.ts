@@ -6,7 +6,7 @@
  */
 import { z } from 'zod';
 import { address, cidr, cidrAsSent, uuid } from '../model/fields.js';
-import { routes } from '../model/network.js';
+import { storedRoutes } from '../model/network.js';
 import { dpdAction, ikeFields, initiator, ipsecFields, suiteFields } from '../model/vpn.js';
 
 const policy = { ...suiteFields, lifetime_value: z.int() };
@@ -56,12 +56,14 @@ const desiredRouting = z.object({
   /** Only ports that are enabled, on an enabled network and router. */
   ports: z.array(desiredPort),
   enable_snat: z.boolean(),
-  routes,
+  routes: storedRoutes,
+  /** For an HA router: where its two hosts hear each other, the number of their link there, and which end this is. */
+  ha: z.object({ physical_network: z.string(), index: z.int().min(0), slot: z.int().min(0).max(1) }).nullable(),
 });
 
 export const desiredRouter = z.object({
   id: uuid,
-  /** Counts the router's moves between hosts. */
+  /** Changes when what this host has reported so far no longer counts, as after a move. */
   epoch: z.int(),
   /** The sequence number of the last report that the server took in this epoch. */
   report_sequence: z.int(),
@@ -73,4 +75,5 @@ export type DesiredConnection = z.output<typeof desiredConnection>;
 export type DesiredService = z.output<typeof desiredService>;
 export type DesiredPort = z.output<typeof desiredPort>;
 export type DesiredRouting = z.output<typeof desiredRouting>;
+export type DesiredHa = NonNullable<DesiredRouting['ha']>;
 export type DesiredRouter = z.output<typeof desiredRouter>;

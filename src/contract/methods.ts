@@ -1,40 +1,66 @@
 /** The messages between server and agent. Topics and the names of the stock methods are Neutron's. */
 import { z } from 'zod';
 import { uuid } from '../model/fields.js';
+import { PROVIDERS } from '../model/network.js';
 import { isReason, type Reason } from '../model/status.js';
 import type { Method } from './bus.js';
 import { desiredRouter } from './desired.js';
 
 export const SERVER_TOPIC = 'ipsec_driver';
 
+/** Every call is cheap and is repeated, so an answer that is lost is not waited for long. */
+export const CALL_TIMEOUT_MS = 5000;
+
 export function agentTopic(host: string): string {
   return `ipsec_agent.${host}`;
 }
 
-function method<Args, Result>(name: string, args: z.ZodType<Args>, result: z.ZodType<Result>): Method<Args, Result> {
+export function method<Args, Result>(
+  name: string,
+  args: z.ZodType<Args>,
+  result: z.ZodType<Result>,
+): Method<Args, Result> {
   return { name, args, result };
 }
 
-const host = z.string().min(1).max(255);
+const host = z.string().regex(/^\w[\w.-]{0,199}$/);
+const provider = z.enum(PROVIDERS);
 
 /** Server to agent: something about this router has changed. */
 export const routerChanged = method('vpnservice_updated', z.object({ router: z.object({ id: uuid }) }), z.null());
 
+/** Server to agent: this router has left the host. */
+export const routerRemoved = method('vpnservice_removed_from_agent', z.object({ router_id: uuid }), z.null());
+
+/** Server to agent: these routers are now the host's. The answer says only that it has heard. */
+export const routersAdded = method('vpnservice_added_to_agent', z.object({ router_ids: z.array(uuid) }), z.null());
+
 export const agentConfiguration = z.object({
-  provider: z.string(),
+  provider,
   engine: z.string(),
   /** Where packets are encrypted. */
   esp: z.enum(['kernel', 'userspace']),
   bridge_mappings: z.record(z.string(), z.string()),
+  chassis_name: z.string().optional(),
 });
 export type AgentConfiguration = z.output<typeof agentConfiguration>;
 
+/** Under `l3`. An agent under `ovn` shows that it is alive in the southbound database. */
 export const heartbeat = method('report_state', z.object({ host, configurations: agentConfiguration }), z.null());
 
-export const listRouters = method('get_router_ids_on_host', z.object({ host }), z.array(uuid));
+/** Also gives hosts to routers that have none. `starting` is set until an agent's first sync has been answered. */
+export const listRouters = method(
+  'get_router_ids_on_host',
+  z.object({ host, provider, starting: z.boolean() }),
+  z.array(uuid),
+);
 
 /** Null is evidence that the router is gone, or is another host's. */
-export const fetchRouter = method('get_router_on_host', z.object({ host, router_id: uuid }), desiredRouter.nullable());
+export const fetchRouter = method(
+  'get_router_on_host',
+  z.object({ host, provider, router_id: uuid }),
+  desiredRouter.nullable(),
+);
 
 const tunnelState = z.discriminatedUnion('status', [
   z.object({ status: z.literal('ACTIVE') }),
@@ -53,6 +79,8 @@ const statusReport = z.object({
   host,
   router_id: uuid,
   router_status: z.enum(['ACTIVE', 'ERROR']),
+  /** For an HA router. A backup runs no tunnels, and says nothing of them. */
+  ha_state: z.enum(['primary', 'backup']).optional(),
   epoch: z.int(),
   sequence: z.int(),
 });

@@ -1,11 +1,11 @@
 /** Two sites, an Internet between them, and a tunnel that is made, proven, cut and healed. */
 import { randomBytes } from 'node:crypto';
-import { readdir } from 'node:fs/promises';
+import type { Client, View } from '../contract/api-client.js';
 import { setForwarding } from '../linux/namespaces.js';
 import { siteConnection } from '../model/vpn.js';
 import { waitFor } from '../runtime/wait.js';
 import { Capture } from './capture.js';
-import type { Client, View } from './client.js';
+import type { Lab } from './lab.js';
 import { createNet, createSite, deleteEverything, flat, prepareConnection, type Site } from './tenancy.js';
 import { ping, Topology } from './topology.js';
 
@@ -22,13 +22,14 @@ export const DEMO_BRIDGES: ReadonlyMap<string, string> = new Map(
 );
 
 export interface Stage {
-  readonly admin: Client;
+  readonly lab: Lab;
   readonly print: (line: string) => void;
   /** Runs while the tunnel is up, before the clean-up. */
   readonly interlude?: (() => Promise<void>) | undefined;
 }
 
-export async function runDemo({ admin, print, interlude }: Stage): Promise<void> {
+export async function runDemo({ lab, print, interlude }: Stage): Promise<void> {
+  const admin = lab.admin();
   const step = async (title: string, work: () => Promise<string>): Promise<void> => {
     const start = performance.now();
     const outcome = await work();
@@ -87,7 +88,7 @@ export async function runDemo({ admin, print, interlude }: Stage): Promise<void>
   await step('Clean up', async () => {
     await deleteEverything(admin);
     await topology.remove();
-    await waitFor('the namespaces to go', async () => (await readdir('/run/netns')).length === 0, {
+    await waitFor('the namespaces to go', () => lab.hosts.every(({ machine }) => machine.namespaces().length === 0), {
       timeoutMs: 30_000,
     });
     return 'everything is deleted, and no namespace is left';
@@ -95,7 +96,6 @@ export async function runDemo({ admin, print, interlude }: Stage): Promise<void>
 }
 
 async function wireUp(topology: Topology): Promise<void> {
-  await topology.addBridges([...DEMO_BRIDGES.values()]);
   await topology.addRouter(
     INTERNET,
     [WEST, EAST].map(({ name, wan }) => ({ bridge: `br-wan-${name}`, addresses: [`${wan}.1/24`] })),

@@ -1,9 +1,10 @@
 /** The API calls that the demo, the tests and the benchmarks all make. */
+
+import type { Client, View } from '../contract/api-client.js';
 import { versionOf } from '../model/addresses.js';
 import type { Attributes } from '../model/input.js';
 import { network, port, ROUTER_INTERFACE, router, subnet } from '../model/network.js';
 import { endpointGroup, ikePolicy, ipsecPolicy, siteConnection, vpnService } from '../model/vpn.js';
-import type { Client, View } from './client.js';
 
 export interface Net {
   readonly id: string;

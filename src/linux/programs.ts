@@ -9,15 +9,25 @@ export const STRONGSWAN_PACKAGES =
 /** Each program's Debian packages. */
 const PACKAGES = {
   charon: STRONGSWAN_PACKAGES,
+  ethtool: 'ethtool',
   flock: 'util-linux',
   ip: 'iproute2',
+  keepalived: 'keepalived',
+  mariadbd: 'mariadb-server',
   mount: 'mount',
   nft: 'nftables',
   nsenter: 'util-linux',
+  'ovn-controller': 'ovn-host',
+  'ovn-northd': 'ovn-central',
+  'ovs-vsctl': 'openvswitch-switch',
+  'ovs-vswitchd': 'openvswitch-switch',
+  'ovsdb-server': 'openvswitch-switch',
+  'ovsdb-tool': 'openvswitch-switch',
   ping: 'iputils-ping',
   setpriv: 'util-linux',
   sh: 'dash',
   tcpdump: 'tcpdump',
+  umount: 'mount',
   unshare: 'util-linux',
 } as const;
 

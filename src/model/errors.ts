@@ -28,6 +28,7 @@ export const ERROR_STATUS = {
   RouterIsNotExternal: 400,
   SubnetIsNotConnectedToRouter: 400,
   SubnetMismatchForPort: 400,
+  VPNGatewayNotReady: 400,
   VPNPeerAddressNotResolved: 400,
   WrongEndpointGroupType: 400,
 
@@ -37,6 +38,7 @@ export const ERROR_STATUS = {
   FlavorNotFound: 404,
   HTTPNotFound: 404,
   IKEPolicyNotFound: 404,
+  InvalidVPNAgent: 404,
   IPsecPolicyNotFound: 404,
   IPsecSiteConnectionNotFound: 404,
   NetworkNotFound: 404,
@@ -50,6 +52,7 @@ export const ERROR_STATUS = {
 
   HTTPMethodNotAllowed: 405,
 
+  AgentInUse: 409,
   ExternalNetworkInUse: 409,
   FlatNetworkInUse: 409,
   GatewayConflictWithAllocationPools: 409,
@@ -64,8 +67,12 @@ export const ERROR_STATUS = {
   NetworkMTUSubnetConflict: 409,
   OverlappingAllocationPools: 409,
   PortInUse: 409,
+  RouteInUseByVPN: 409,
+  RouterHostedByVPNAgent: 409,
   RouterInUse: 409,
   RouterInterfaceInUseByRoute: 409,
+  RouterNotHostedByVPNAgent: 409,
+  RouterReschedulingFailed: 409,
   ServicePortInUse: 409,
   SubnetInUse: 409,
   SubnetInUseByIPsecSiteConnection: 409,
@@ -75,6 +82,8 @@ export const ERROR_STATUS = {
   HTTPRequestEntityTooLarge: 413,
 
   HTTPInternalServerError: 500,
+
+  ServiceUnavailable: 503,
 } as const;
 
 export type ErrorType = keyof typeof ERROR_STATUS;

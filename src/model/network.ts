@@ -6,9 +6,20 @@ import { defineResource } from './resource.js';
 
 export const ROUTER_INTERFACE = 'network:router_interface';
 export const ROUTER_GATEWAY = 'network:router_gateway';
+export const VPN_GATEWAY = 'network:vpn_router_gateway';
+export const VPN_NAMESPACE = 'network:vpn_namespace';
+
+/** The `project_id` of what the server makes for itself. No token has it, so only admins see such things. */
+export const NO_PROJECT = '';
+
+/** Where a router's tunnels run: in the router's own namespace, or beside a router of OVN's. */
+export const PROVIDERS = ['l3', 'ovn'] as const;
+export type ProviderName = (typeof PROVIDERS)[number];
 
 const route = z.strictObject({ destination: cidr, nexthop: address });
 export const routes = distinctList(route);
+/** Without the limit of a request: connections may add any number. */
+export const storedRoutes = z.array(route);
 export type Route = z.output<typeof route>;
 
 const pool = z.strictObject({ start: address, end: address });
@@ -29,16 +40,23 @@ export const network = defineResource({
   plural: 'networks',
   path: 'networks',
   notFound: 'NetworkNotFound',
-  mutable: { ...labels, admin_state_up: flag, shared: flag, 'router:external': flag, mtu: integer(68, 9216) },
-  fixed: { 'provider:network_type': z.enum(['local', 'flat']), 'provider:physical_network': text.min(1).nullable() },
+  mutable: {
+    ...labels,
+    admin_state_up: flag,
+    shared: flag,
+    'router:external': flag,
+    mtu: integer(68, 9216).optional(),
+  },
+  fixed: {
+    'provider:network_type': z.enum(['local', 'geneve', 'flat']).optional(),
+    'provider:physical_network': text.min(1).nullable(),
+  },
   observed: { status: z.enum(['ACTIVE']), subnets: z.array(uuid), 'provider:segmentation_id': z.null() },
   defaults: {
     ...NO_LABELS,
     admin_state_up: true,
     shared: false,
     'router:external': false,
-    mtu: 1500,
-    'provider:network_type': 'local',
     'provider:physical_network': null,
   },
 });
@@ -94,10 +112,11 @@ export const port = defineResource({
     fixed_ips: list(addressRequest).optional(),
     device_id: text,
     device_owner: text,
+    'binding:host_id': text.nullable(),
   },
   fixed: { network_id: uuid, mac_address: macAddress.optional() },
   observed: { status: z.enum(['ACTIVE', 'DOWN']) },
-  defaults: { ...NO_LABELS, admin_state_up: true, device_id: '', device_owner: '' },
+  defaults: { ...NO_LABELS, admin_state_up: true, device_id: '', device_owner: '', 'binding:host_id': '' },
 });
 
 /** Both `{}` and null mean "no gateway". */
@@ -122,7 +141,7 @@ export const router = defineResource({
   path: 'routers',
   notFound: 'RouterNotFound',
   mutable: { ...labels, admin_state_up: flag, external_gateway_info: gateway, routes },
-  fixed: { ha: notOffered, distributed: notOffered },
+  fixed: { ha: flag, distributed: notOffered },
   observed: { status: z.enum(['ACTIVE', 'ERROR']) },
   defaults: {
     ...NO_LABELS,
@@ -138,3 +157,8 @@ export const interfaceRequest = z.strictObject({ subnet_id: uuid, port_id: uuid 
 export type InterfaceRequest = z.output<typeof interfaceRequest>;
 
 export const routesRequest = z.strictObject({ routes });
+
+export const agentUpdate = z.strictObject({ admin_state_up: flag, description: text.nullable() }).partial();
+
+/** With `from_agent_id`, the router leaves that agent in the same step. */
+export const scheduleRequest = z.strictObject({ router_id: uuid, from_agent_id: uuid.optional() });

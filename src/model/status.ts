@@ -18,6 +18,7 @@ export const REASON_DETAILS = {
   daemon_failed:
     'The host of the router could not run the tunnel and is trying again; tell the operator if this lasts.',
   unscheduled: 'No host is available to run the router; tell the operator.',
+  agent_unreachable: 'The host of the router does not answer; tell the operator.',
 } as const;
 
 export type Reason = keyof typeof REASON_DETAILS;
@@ -37,6 +38,11 @@ export type TunnelState = { readonly status: 'ACTIVE' } | Down;
 
 export function down(reason: Reason, detail: string = REASON_DETAILS[reason]): Down {
   return { status: 'DOWN', reason, detail };
+}
+
+/** Whether a gateway is doing its part for a connection that is down for `reason`, or up if that is null. */
+export function isServed(reason: Reason | null): boolean {
+  return reason === null || !['admin_disabled', 'daemon_failed', 'unscheduled', 'agent_unreachable'].includes(reason);
 }
 
 export const SERVICE_DISABLED = down('admin_disabled', 'The VPN service is disabled; set its admin_state_up to true.');

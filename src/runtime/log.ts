@@ -10,3 +10,8 @@ export function createLog(level: LogLevel): Log {
     pino.destination({ fd: 2, sync: true }),
   );
 }
+
+/** Keeps the text of each warning and error in `messages`, and writes nothing. */
+export function createRecorder(messages: string[]): Log {
+  return pino({ level: 'warn' }, { write: (line) => messages.push(String(JSON.parse(line).msg)) });
+}

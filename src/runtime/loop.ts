@@ -8,6 +8,8 @@ export interface LoopOptions {
   readonly log: Log;
   /** The longest pause between two runs. Without it the loop runs only when woken. */
   readonly everyMs?: number;
+  /** The longest pause after a failure. */
+  readonly retryMs?: number;
   readonly run: () => Promise<void>;
 }
 
@@ -61,14 +63,16 @@ export class Loop {
   }
 
   async #runOnce(): Promise<void> {
-    const { task, log, everyMs, run } = this.#options;
+    const { task, log, everyMs, retryMs, run } = this.#options;
     try {
       await run();
       this.#failures = 0;
     } catch (error) {
       this.#failures += 1;
-      log.warn({ failures: this.#failures }, `Could not ${task}: ${messageOf(error)}`);
-      this.wakeWithin(backoffMs(this.#failures));
+      // A failure that lasts is logged ever more rarely.
+      const level = Number.isInteger(Math.log2(this.#failures)) ? 'warn' : 'debug';
+      log[level]({ failures: this.#failures }, `Could not ${task}: ${messageOf(error)}`);
+      this.wakeWithin(backoffMs(this.#failures, retryMs));
     }
     if (everyMs !== undefined) this.wakeWithin(everyMs);
   }

@@ -2,30 +2,40 @@
 import { handle } from '../contract/bus.js';
 import type { DesiredRouter } from '../contract/desired.js';
 import { fetchRouter, heartbeat, listRouters, reportStatus, SERVER_TOPIC } from '../contract/methods.js';
-import { applyChange, type Cloud } from './cloud.js';
+import type { Cloud } from './cloud.js';
 import { getRow } from './collection.js';
-import { desiredRouting } from './network/desired-routing.js';
 import { loadRouterPorts } from './network/router-ports.js';
-import { recordHeartbeat } from './scheduling/agents.js';
-import { placeUnhosted, routersOn } from './scheduling/placement.js';
+import { recordAgent } from './scheduling/agents.js';
+import { loadPlacements, slotsOn } from './scheduling/placements.js';
+import { placeUnhosted } from './scheduling/scheduler.js';
 import { ROUTERS } from './sources.js';
 import { desiredServices } from './vpn/desired-services.js';
-import { takeReport } from './vpn/status.js';
+import { takeReport } from './vpn/reports.js';
 
 /** Returns the function that stops answering. */
 export function serveAgents(cloud: Cloud): () => void {
+  // An agent of the other provider would remove every router on its host, or build them wrongly.
+  const checkProvider = (provider: string): void => {
+    if (provider === cloud.provider.name) return;
+    throw new Error(`This cloud has the provider ${cloud.provider.name}; start the agent with the same.`);
+  };
   return cloud.bus.serve(
     SERVER_TOPIC,
     new Map([
-      handle(heartbeat, ({ host, configurations }) =>
-        applyChange(cloud, async (change) => {
-          await recordHeartbeat(change, host, configurations);
-          await placeUnhosted(change);
-          return null;
-        }),
-      ),
-      handle(listRouters, ({ host }) => cloud.store.read((db) => routersOn(db, host))),
-      handle(fetchRouter, ({ host, router_id }) => desiredRouter(cloud, host, router_id)),
+      handle(heartbeat, async ({ host, configurations }) => {
+        checkProvider(configurations.provider);
+        await placeUnhosted(cloud, host, (await recordAgent(cloud, host, configurations)) ? 'arrival' : 'routine');
+        return null;
+      }),
+      handle(listRouters, async ({ host, provider, starting }) => {
+        checkProvider(provider);
+        await placeUnhosted(cloud, host, starting ? 'arrival' : 'routine');
+        return (await cloud.store.read((db) => slotsOn(db, host))).map((slot) => slot.router_id);
+      }),
+      handle(fetchRouter, ({ host, provider, router_id }) => {
+        checkProvider(provider);
+        return desiredRouter(cloud, host, router_id);
+      }),
       handle(reportStatus, async (report) => {
         await takeReport(cloud, report);
         return null;
@@ -34,17 +44,19 @@ export function serveAgents(cloud: Cloud): () => void {
   );
 }
 
-function desiredRouter({ store, sealer }: Cloud, host: string, id: string): Promise<DesiredRouter | null> {
-  return store.read(async (db) => {
-    const placement = await db.selectFrom('placements').selectAll().where('router_id', '=', id).executeTakeFirst();
-    if (placement?.host !== host) return null;
+function desiredRouter(cloud: Cloud, host: string, id: string): Promise<DesiredRouter | null> {
+  return cloud.store.read(async (db) => {
+    const placement = (await loadPlacements(db, id)).find((each) => each.host === host);
+    if (!placement) return null;
+    const { slot, epoch, report_sequence } = placement;
     const ports = await loadRouterPorts(db, id);
-    return {
-      id,
-      epoch: placement.epoch,
-      report_sequence: placement.report_sequence,
-      routing: await desiredRouting(db, await getRow(db, ROUTERS, id), ports),
-      vpnservices: await desiredServices(db, sealer, ports),
-    };
+    const services = await desiredServices(db, cloud.sealer, ports);
+    const routing = await cloud.provider.routing(cloud, db, {
+      row: await getRow(db, ROUTERS, id),
+      ports,
+      services,
+      slot,
+    });
+    return routing && { id, epoch, report_sequence, routing, vpnservices: services };
   });
 }

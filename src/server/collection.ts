@@ -4,7 +4,8 @@ import { sql } from 'kysely';
 import type { Caller } from '../model/caller.js';
 import { ApiError, quote } from '../model/errors.js';
 import type { Resource } from '../model/resource.js';
-import type { Change, Cloud } from './cloud.js';
+import type { Change } from './change.js';
+import type { Cloud } from './cloud.js';
 import { type Condition, oneOf, selectRows } from './store/rows.js';
 import type { Db, Owned, ResourceTable, Row } from './store/tables.js';
 
@@ -78,10 +79,27 @@ export async function getVisible<T extends ResourceTable>(
   return (await findVisible(reading, source, id)) ?? notFound(source, id);
 }
 
+/** For a row that the transaction depends on: it stays as it is returned until the commit. */
+export async function claimVisible<T extends ResourceTable>(
+  request: Request,
+  source: Source<T>,
+  id: string,
+): Promise<Row<T>> {
+  await request.claim(source.table, (await getVisible(request, source, id)).id);
+  return getVisible(request, source, id);
+}
+
+export async function findRow<T extends ResourceTable>(
+  db: Db,
+  source: Source<T>,
+  id: string,
+): Promise<Row<T> | undefined> {
+  return (await selectRows(db, source.table, { where: [oneOf('id', [id])] }))[0];
+}
+
 /** For an id that is already stored, whose reference was checked when it was written. */
 export async function getRow<T extends ResourceTable>(db: Db, source: Source<T>, id: string): Promise<Row<T>> {
-  const [row] = await selectRows(db, source.table, { where: [oneOf('id', [id])] });
-  return row ?? notFound(source, id);
+  return (await findRow(db, source, id)) ?? notFound(source, id);
 }
 
 function notFound({ resource }: Source<ResourceTable>, id: string): never {

@@ -4,7 +4,8 @@ import { type Caller, requireOwner, requireWriter } from '../model/caller.js';
 import { ApiError } from '../model/errors.js';
 import { projectId } from '../model/fields.js';
 import { type Attributes, parseCreate, parseInput, parseUpdate } from '../model/input.js';
-import { applyChange, type Cloud } from './cloud.js';
+import { applyChange } from './change.js';
+import type { Cloud } from './cloud.js';
 import {
   type Collection,
   findVisible,
@@ -17,7 +18,7 @@ import {
   visibleTo,
 } from './collection.js';
 import { parseListQuery } from './list-query.js';
-import { after, deleteRow, selectRows } from './store/rows.js';
+import { after, deleteRow, inBatches, oneOf, selectRows } from './store/rows.js';
 import type { ResourceTable, Row } from './store/tables.js';
 
 export type View = Attributes & { readonly id: string };
@@ -43,7 +44,8 @@ export async function changeRow<T extends ResourceTable, Result>(
     const row = await getVisible(request, source, id);
     requireWriter(caller);
     requireOwner(caller, row, `change this ${source.resource.singular}`);
-    return work(request, row);
+    await change.claim(source.table, row.id);
+    return work(request, await getRow(change.db, source, row.id));
   });
 }
 
@@ -91,6 +93,7 @@ export class Operations<T extends ResourceTable, Create, Update, Field extends s
     await this.#collection.beforeCreate?.(this.#cloud, caller, input);
     return applyChange(this.#cloud, async (change) => {
       const request = { ...change, caller };
+      change.mark(this.#collection.table, origin.id);
       await this.#collection.create(request, input, origin);
       return this.viewById(request, origin.id);
     });
@@ -112,8 +115,16 @@ export class Operations<T extends ResourceTable, Create, Update, Field extends s
     });
   }
 
-  async viewById(reading: Reading, id: string): Promise<View> {
-    return this.#view(reading, await getRow(reading.db, this.#collection, id));
+  /** The row as the request leaves it. */
+  async viewById(request: Request, id: string): Promise<View> {
+    await request.settle();
+    return this.#view(request, await getRow(request.db, this.#collection, id));
+  }
+
+  async viewsByIds(reading: Reading, ids: readonly string[]): Promise<View[]> {
+    const { table } = this.#collection;
+    const rows = await inBatches(ids, (batch) => selectRows(reading.db, table, { where: [oneOf('id', batch)] }));
+    return rows.map(await this.#presenter(reading, rows));
   }
 
   #read<Result>(caller: Caller, work: (reading: Reading) => Promise<Result>): Promise<Result> {

@@ -3,8 +3,10 @@ import { Loop } from '../runtime/loop.js';
 import { serveAgents } from './agent-calls.js';
 import { createApp } from './api/app.js';
 import type { Cloud } from './cloud.js';
+import { REPEAT_HINTS_AFTER_MS, repeatHints } from './hints.js';
 import { purgeExpiredTokens } from './identity/tokens.js';
-import { expirePending } from './vpn/status.js';
+import { AgentWatch } from './scheduling/watch.js';
+import { expirePending } from './vpn/pending.js';
 
 export interface ListenAddress {
   readonly host: string;
@@ -22,7 +24,10 @@ export function startServer(cloud: Cloud, isReady: () => boolean): Server {
   const { log } = cloud;
   const app = createApp(cloud, isReady);
   const stopAnswering = serveAgents(cloud);
+  const stopProvider = cloud.provider.start(cloud);
+  const watch = new AgentWatch(cloud);
   const loops = [
+    new Loop({ task: 'repeat hints', log, everyMs: REPEAT_HINTS_AFTER_MS, run: () => repeatHints(cloud) }),
     new Loop({ task: 'expire pending connections', log, everyMs: 500, run: () => expirePending(cloud) }),
     new Loop({
       task: 'purge tokens',
@@ -32,6 +37,7 @@ export function startServer(cloud: Cloud, isReady: () => boolean): Server {
     }),
   ];
   for (const loop of loops) loop.wake();
+  watch.start();
   return {
     async listen(address) {
       try {
@@ -46,7 +52,8 @@ export function startServer(cloud: Cloud, isReady: () => boolean): Server {
     async stop() {
       await app.close();
       stopAnswering();
-      await Promise.all(loops.map((loop) => loop.stop()));
+      await Promise.all([...loops, watch].map((each) => each.stop()));
+      await stopProvider();
     },
   };
 }

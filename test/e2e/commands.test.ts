@@ -1,7 +1,7 @@
 import { chmodSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { Client } from '../../dist/lab/client.js';
+import { Client } from '../../dist/contract/api-client.js';
 import { createNet, flat } from '../../dist/lab/tenancy.js';
 import { childrenOf, isAlive } from '../../dist/linux/processes.js';
 import { pathOf } from '../../dist/linux/programs.js';

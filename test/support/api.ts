@@ -1,17 +1,18 @@
-// The server without a socket or an agent: the real app on a real SQLite file.
-import { randomBytes } from 'node:crypto';
+// The server without a socket or an agent: the real app on a real database.
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { expect, onTestFinished } from 'vitest';
+import { createConnection } from 'mysql2/promise';
+import { expect, inject, onTestFinished } from 'vitest';
 import { call } from '../../src/contract/bus.js';
 import { LocalBus } from '../../src/contract/local-bus.js';
-import { heartbeat, SERVER_TOPIC } from '../../src/contract/methods.js';
+import { fetchRouter, heartbeat, listRouters, SERVER_TOPIC } from '../../src/contract/methods.js';
 import { createLog } from '../../src/runtime/log.js';
+import { newKey, Sealer } from '../../src/runtime/sealer.js';
 import { serveAgents } from '../../src/server/agent-calls.js';
 import { createApp } from '../../src/server/api/app.js';
 import { issueToken } from '../../src/server/identity/tokens.js';
-import { Sealer } from '../../src/server/store/sealer.js';
+import { l3Provider } from '../../src/server/providers/l3.js';
 import { Store } from '../../src/server/store/store.js';
 
 export const NOTHING = '00000000-0000-4000-8000-000000000000';
@@ -30,18 +31,45 @@ const singularOf = (path) =>
     .replace(/s$/, '')
     .replaceAll('-', '_');
 
+let databases = 0;
+
+/** Where to keep an empty store: a SQLite file or, in the project that has one, a database of MariaDB. */
+export async function newDatabase() {
+  const server = inject('mariadb');
+  if (!server) return join(scratchDir(), 'db');
+  const database = `test_${process.pid}_${Date.now()}_${++databases}`;
+  const connection = await createConnection({ ...server, user: 'culvert' });
+  // The server's own default must not matter.
+  await connection.query(`create database ${database} character set latin1`);
+  onTestFinished(async () => {
+    await connection.query(`drop database ${database}`);
+    await connection.end();
+  });
+  return { ...server, user: 'culvert', password: '', database };
+}
+
+const SETTINGS = {
+  forbiddenAlgorithms: ['sha1', '3des'],
+  pendingTimeoutMs: 10_000,
+  agentDownTimeMs: 75_000,
+  automaticFailover: false,
+  failoverRate: 1000,
+  haPhysicalNetwork: 'ha',
+};
+
 export async function newServer(settings = {}) {
-  const store = await Store.open(join(scratchDir(), 'db'));
+  const store = await Store.open(await newDatabase());
   onTestFinished(() => store.close());
-  const log = createLog('error');
+  const log = createLog('silent');
   const clock = { now: Date.UTC(2030, 0) };
   const names = new Map();
   const cloud = {
     store,
     log,
-    sealer: new Sealer(randomBytes(32)),
+    sealer: new Sealer(newKey(), 'psk.key'),
+    provider: l3Provider,
     bus: new LocalBus(log),
-    settings: { forbiddenAlgorithms: ['sha1', '3des'], pendingTimeoutMs: 10_000, agentDownTimeMs: 75_000, ...settings },
+    settings: { ...SETTINGS, ...settings },
     resolve: async (name) => names.get(name) ?? [],
     now: () => clock.now++,
   };
@@ -101,6 +129,8 @@ export async function newServer(settings = {}) {
     names,
     ask,
     dump,
+    routersOn: (host) => ask(listRouters, { host, provider: 'l3', starting: false }),
+    fetch: (host, router_id) => ask(fetchRouter, { host, provider: 'l3', router_id }),
     beat: (host) => ask(heartbeat, { host, configurations }),
     admin: await user('admin', 'admin'),
     member: await user('demo', 'member'),

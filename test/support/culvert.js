@@ -5,7 +5,7 @@ import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'n
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { Client } from '../../dist/lab/client.js';
+import { Client } from '../../dist/contract/api-client.js';
 import { requireSandbox } from '../../dist/lab/sandbox.js';
 import { deleteNamespace } from '../../dist/linux/namespaces.js';
 import { terminate } from '../../dist/linux/processes.js';

@@ -1,8 +1,8 @@
 // The server's side of the agent contract.
 import { expect, test } from 'vitest';
-import { agentTopic, fetchRouter, listRouters, reportStatus } from '../../src/contract/methods.js';
+import { agentTopic, reportStatus } from '../../src/contract/methods.js';
 import { down } from '../../src/model/status.js';
-import { expirePending } from '../../src/server/vpn/status.js';
+import { expirePending } from '../../src/server/vpn/pending.js';
 import { CONNECTIONS, newServer, newSite } from '../support/api.js';
 
 async function reportingSite() {
@@ -37,11 +37,11 @@ test('D3: a new connection stays pending, with its reason, until its time is up'
 });
 
 test('D3: one that is created disabled is DOWN at once, and a service without connections never is', async () => {
-  const { member, connect, report, id, service } = await reportingSite();
+  const { member, connect, report, id, service, clock } = await reportingSite();
   const disabled = await connect({ admin_state_up: false });
   expect(disabled).toMatchObject({ status: 'DOWN', status_reason: 'admin_disabled' });
-  const serviceDown = () =>
-    report(down('daemon_failed'), { status: [{ id: service.id, status: 'DOWN', ipsec_site_connections: {} }] });
+  const serviceDown = () => report(down('daemon_failed'));
+  clock.now += 10_000;
   await serviceDown();
   expect(await member.get(`vpn/vpnservices/${service.id}`)).toMatchObject({ status: 'DOWN' });
   for (const each of [id, disabled.id]) await member.remove(CONNECTIONS, each);
@@ -59,11 +59,11 @@ test.each([{ host: 'host-2' }, { epoch: 0 }, { sequence: 1 }])('a report with %j
 });
 
 test('A13: the host, and no other, gets the router with its keys and clean CIDRs', async () => {
-  const { ask, router, connect, group } = await newSite();
-  expect((await ask(fetchRouter, { host: 'host-1', router_id: router.id })).vpnservices).toEqual([]);
+  const { fetch, router, connect, group } = await newSite();
+  expect((await fetch('host-1', router.id)).vpnservices).toEqual([]);
   await connect({ peer_ep_group_id: await group('cidr', '10.2.0.1/24') });
-  expect(await ask(fetchRouter, { host: 'host-2', router_id: router.id })).toBeNull();
-  expect(await ask(fetchRouter, { host: 'host-1', router_id: router.id })).toMatchObject({
+  expect(await fetch('host-2', router.id)).toBeNull();
+  expect(await fetch('host-1', router.id)).toMatchObject({
     routing: {
       ports: [
         { role: 'gateway', addresses: ['198.51.100.2/24'], default_gateways: ['198.51.100.1'] },
@@ -86,13 +86,10 @@ test('a change hints at its own router once it is committed, and a refusal hints
 });
 
 test('routers wait for an agent, and then go to the one that has the fewest', async () => {
-  const { member, beat, ask } = await newServer();
+  const { member, beat, routersOn } = await newServer();
   const early = await member.create('routers');
   await beat('host-1');
   await beat('host-2');
   const late = await member.create('routers');
-  expect([await ask(listRouters, { host: 'host-1' }), await ask(listRouters, { host: 'host-2' })]).toEqual([
-    [early.id],
-    [late.id],
-  ]);
+  expect([await routersOn('host-1'), await routersOn('host-2')]).toEqual([[early.id], [late.id]]);
 });

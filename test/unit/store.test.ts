@@ -1,38 +1,127 @@
-import { randomBytes } from 'node:crypto';
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
-import { Sealer } from '../../src/server/store/sealer.js';
+import { expect, onTestFinished, test } from 'vitest';
+import { newKey, Sealer } from '../../src/runtime/sealer.js';
+import { checkProvider, cloudIdOf, openSealer } from '../../src/server/store/facts.js';
+import { drain, enqueue } from '../../src/server/store/outbox.js';
 import { Store } from '../../src/server/store/store.js';
-import { newSite, scratchDir } from '../support/api.js';
+import { addSubnet, CONNECTIONS, newDatabase, newServer, newSite, scratchDir } from '../support/api.js';
+
+async function open(place) {
+  const store = await Store.open(place);
+  onTestFinished(() => store.close());
+  return store;
+}
+
+const times = (count, work) => Promise.all(Array.from({ length: count }, (_, index) => work(index)));
 
 test('a sealed key opens only with its own key and in its own row', () => {
-  const sealer = new Sealer(randomBytes(32));
+  const sealer = new Sealer(newKey(), 'psk.key');
   const sealed = sealer.seal('row', 'pä"ss');
   expect(sealer.unseal('row', sealed)).toBe('pä"ss');
   expect(sealer.seal('row', 'pä"ss')).not.toBe(sealed);
   expect(() => sealer.unseal('other row', sealed)).toThrow();
-  expect(() => new Sealer(randomBytes(32)).unseal('row', sealed)).toThrow();
+  expect(() => new Sealer(newKey(), 'psk.key').unseal('row', sealed)).toThrow();
 });
 
 test('a key file that is lost or wrong is not silently replaced', async () => {
-  const { cloud, connect } = await newSite();
-  await connect();
-  const path = join(scratchDir(), 'psk.key');
-  await expect(Sealer.open(path, cloud.store)).rejects.toThrow(/Restore it/);
-  expect(existsSync(path)).toBe(false);
-  writeFileSync(path, randomBytes(32).toString('base64'));
-  await expect(Sealer.open(path, cloud.store)).rejects.toThrow(/Restore it/);
+  const store = await open(await newDatabase());
+  const [first, other] = ['first', 'other'].map((name) => join(scratchDir(), name));
+  const { keyId } = await openSealer(store, first);
+  expect((await openSealer(store, first)).keyId).toBe(keyId);
+  await expect(openSealer(store, other)).rejects.toThrow(/is missing, or is not the key/);
+  expect(existsSync(other)).toBe(false);
+  writeFileSync(other, newKey());
+  await expect(openSealer(store, other)).rejects.toThrow(/is missing, or is not the key/);
+});
+
+test('servers that start together on an empty database agree on one cloud, and on its provider', async () => {
+  const place = await newDatabase();
+  // Two connections of one process to one SQLite file would block each other's thread.
+  const stores = await times(typeof place === 'string' ? 1 : 3, () => open(place));
+  expect(new Set(await times(6, (index) => cloudIdOf(stores[index % stores.length]))).size).toBe(1);
+  await checkProvider(stores[0], 'ovn');
+  await expect(checkProvider(stores.at(-1), 'l3')).rejects.toThrow('--provider ovn');
 });
 
 test('a database of a newer version, or a file that is none, is refused with the cause', async () => {
-  const path = join(scratchDir(), 'db');
-  const store = await Store.open(path);
+  const place = await newDatabase();
+  const store = await Store.open(place);
   await store.write((db) =>
     db.insertInto('kysely_migration').values({ name: '999-future', timestamp: '2099' }).execute(),
   );
   await store.close();
-  await expect(Store.open(path)).rejects.toThrow(/newer Culvert/);
-  writeFileSync(`${path}2`, 'not a database, but long enough to be taken for one');
-  await expect(Store.open(`${path}2`)).rejects.toThrow(/Cannot open .*not a database/);
+  await expect(Store.open(place)).rejects.toThrow(/newer Culvert/);
+  const path = join(scratchDir(), 'db');
+  writeFileSync(path, 'not a database, but long enough to be taken for one');
+  await expect(Store.open(path)).rejects.toThrow(/Cannot open .*not a database/);
+});
+
+test('the outbox keeps an item until it has been dealt with, and none of a transaction that failed', async () => {
+  const store = await open(await newDatabase());
+  await store.write((db) => enqueue(db, 'hints', ['early'], 1));
+  await store.write((db) => enqueue(db, 'hints', ['late'], 3));
+  const undone = store.write((db) => enqueue(db, 'hints', ['undone'], 1).then(() => Promise.reject(new Error('no'))));
+  await expect(undone).rejects.toThrow('no');
+  await expect(drain(store, 'hints', 2, () => Promise.reject(new Error('away')))).rejects.toThrow('away');
+  const seen = [];
+  for (const until of [2, 2, 3]) await drain(store, 'hints', until, async (items) => void seen.push([...items]));
+  expect(seen).toEqual([['early'], [], ['late']]);
+});
+
+test('text is kept and compared exactly', async () => {
+  const { member } = await newServer();
+  const texts = ['gw', 'GW', 'gw ', 'gẅ', "g'w\\", 'g"w?', '😀'.repeat(255), '😁'.repeat(255)];
+  for (const description of texts) await member.create('vpn/ikepolicies', { description });
+  for (const description of texts) {
+    const query = new URLSearchParams({ description, fields: 'description' });
+    expect(await member.get(`vpn/ikepolicies?${query}`)).toEqual([{ description }]);
+  }
+});
+
+test('the longest lists fit', async () => {
+  const { member } = await newServer();
+  const host_routes = Array.from({ length: 1000 }, (_, index) => ({
+    destination: `2001:db8:1111:2222:3333:4444:${(0x1000 + index).toString(16)}:0/112`,
+    nexthop: 'fd00:1111:2222:3333:4444:5555:6666:7777',
+  }));
+  expect(await addSubnet(member, 'fd00::/64', { host_routes })).toMatchObject({ host_routes });
+});
+
+test('requests that race keep every rule', async () => {
+  const { member, usual, subnet } = await newSite();
+  const statusesOf = (answers) => answers.map(({ status }) => status).sort();
+
+  const ports = await times(30, () => member.create('ports', { network_id: subnet.network_id }));
+  expect(new Set(ports.map((port) => port.fixed_ips[0].ip_address)).size).toBe(30);
+
+  const { network_id } = subnet;
+  const overlapping = (index) => member.post('subnets', { network_id, cidr: `10.9.0.0/${16 + index}`, ip_version: 4 });
+  expect(statusesOf(await times(4, overlapping))).toEqual([201, 400, 400, 400]);
+
+  for (let round = 0; round < 8; round++) {
+    const { id } = await member.create('vpn/ipsecpolicies');
+    const rivals = [
+      () => member.post(CONNECTIONS, { ...usual, ipsecpolicy_id: id }),
+      () =>
+        round % 2
+          ? member.put('vpn/ipsecpolicies', id, { transform_protocol: 'ah-esp' })
+          : member.send('DELETE', `vpn/ipsecpolicies/${id}`),
+    ];
+    expect([
+      [201, 409],
+      [200, 400],
+      [204, 404],
+    ]).toContainEqual(statusesOf(await times(2, (index) => rivals[index]())));
+
+    const lone = await addSubnet(member, '10.8.0.0/24');
+    const [group, deletion] = await Promise.all([
+      member.post('vpn/endpoint-groups', { type: 'subnet', endpoints: [lone.id] }),
+      member.send('DELETE', round % 2 ? `subnets/${lone.id}` : `networks/${lone.network_id}`),
+    ]);
+    expect([
+      [201, 409],
+      [400, 204],
+    ]).toContainEqual([group.status, deletion.status]);
+  }
 });

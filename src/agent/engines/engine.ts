@@ -26,8 +26,9 @@ export interface IkeDaemon {
   /**
    * Takes one step towards running exactly `tunnels`, and says how they are. It adopts a daemon that is
    * running, starts one that is not, leaves unchanged tunnels alone, and does not wait for any peer.
+   * Until the site is `connected` it starts no tunnel, as a first packet that is lost costs a second.
    */
-  converge(site: Site, tunnels: readonly Tunnel[]): Promise<Observation>;
+  converge(site: Site, tunnels: readonly Tunnel[], connected: boolean): Promise<Observation>;
   /** Housekeeping, for a slow timer. */
   tidy(): Promise<void>;
   /** Ends the daemon and removes all that it made. Stopping nothing succeeds. */

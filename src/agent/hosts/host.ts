@@ -1,18 +1,28 @@
 /** What the agent needs from a provider: a namespace in which a router's tunnels can run. */
+import type { Bus } from '../../contract/bus.js';
 import type { DesiredRouter } from '../../contract/desired.js';
+import type { AgentConfiguration, StatusReport } from '../../contract/methods.js';
+import type { ProviderName } from '../../model/network.js';
+import type { Log } from '../../runtime/log.js';
 
 export interface Site {
   readonly namespace: string;
   /** The interfaces that face the tenant. */
   readonly inside: readonly string[];
-  /** The subnets on those interfaces. Traffic to them is never a tunnel's. */
+  /** The subnets behind those interfaces. Traffic to them is never a tunnel's. */
   readonly attached: readonly string[];
-  /** The addresses that the namespace holds on its other interfaces, now. */
+  /** The addresses of the namespace's other interfaces. */
   readonly outside: readonly string[];
+  /** Set if the namespace is no router, and must forward nothing but its tunnels' traffic. */
+  readonly tunnelsOnly: boolean;
 }
 
 export interface Built {
+  /** The same object for as long as nothing in it changes. */
   readonly site: Site;
+  /** False while the network is not yet passing the site's packets. */
+  readonly connected: boolean;
+  readonly haState?: StatusReport['ha_state'];
   /** What could not be made. The rest of the site works, and `build` is called again. */
   readonly problems: readonly string[];
 }
@@ -25,12 +35,34 @@ export interface RouterHome {
    * trust that what it made last time is still there.
    */
   build(router: DesiredRouter, verify: boolean): Promise<Built>;
-  setForwarding(on: boolean): Promise<void>;
   remove(): Promise<void>;
+  /** Stops watching, and leaves everything running. */
+  detach(): void;
+}
+
+export interface Plot {
+  readonly routerId: string;
+  /** The router's own. */
+  readonly folder: string;
+  readonly log: Log;
+  /** Says that `build` may now find something new. */
+  readonly onEvent: () => void;
+}
+
+export interface Announcement {
+  readonly hostName: string;
+  readonly engine: Pick<AgentConfiguration, 'engine' | 'esp'>;
+  readonly bus: Bus;
+  readonly log: Log;
+  /** Called whenever the host has made itself known anew. */
+  readonly onRegistered: () => void;
 }
 
 export interface Host {
-  readonly provider: string;
-  readonly bridgeMappings: ReadonlyMap<string, string>;
-  home(routerId: string): RouterHome;
+  readonly provider: ProviderName;
+  /** Whether the network itself keeps a router that has moved away from working here too. */
+  readonly fenced: boolean;
+  /** Shows the servers that the host is alive, until the returned function is called. */
+  announce(announcement: Announcement): () => Promise<void>;
+  home(plot: Plot): RouterHome;
 }

@@ -1,55 +1,120 @@
 /** The `l3` provider: a router's tunnels run in the router's own namespace. */
-import type { DesiredRouter } from '../../contract/desired.js';
-import { listLinks } from '../../linux/ip.js';
-import { setForwarding } from '../../linux/namespaces.js';
+import { join } from 'node:path';
+import { call } from '../../contract/bus.js';
+import type { DesiredRouter, DesiredRouting } from '../../contract/desired.js';
+import { CALL_TIMEOUT_MS, heartbeat, SERVER_TOPIC } from '../../contract/methods.js';
+import { type Link, listLinks } from '../../linux/ip.js';
 import { canonicalCidr } from '../../model/addresses.js';
+import { Loop } from '../../runtime/loop.js';
 import type { Bridges } from '../router/bridges.js';
-import { buildRouter, removeRouter } from '../router/namespace.js';
-import type { Built, Host, RouterHome, Site } from './host.js';
+import { Keepalived } from '../router/keepalived.js';
+import { bareAddress } from '../router/links.js';
+import { buildRouter, interfaceOf, removeRouter } from '../router/namespace.js';
+import type { Announcement, Built, Host, Plot, RouterHome, Site } from './host.js';
 
-export function l3Host(bridges: Bridges): Host {
-  return { provider: 'l3', bridgeMappings: bridges.mappings, home: (routerId) => new L3Home(routerId, bridges) };
+export interface L3Timers {
+  readonly heartbeatMs: number;
+  readonly advertMs: number;
+}
+
+export function l3Host(bridges: Bridges, timers: L3Timers): Host {
+  return {
+    provider: 'l3',
+    fenced: false,
+    announce: (announcement) => beat(announcement, bridges, timers.heartbeatMs),
+    home: (plot) => new L3Home(plot, bridges, timers.advertMs),
+  };
+}
+
+function beat(
+  { hostName, engine, bus, log, onRegistered }: Announcement,
+  bridges: Bridges,
+  everyMs: number,
+): () => Promise<void> {
+  const configurations = { provider: 'l3', ...engine, bridge_mappings: Object.fromEntries(bridges.mappings) } as const;
+  let heard = false;
+  const loop = new Loop({
+    task: 'send a heartbeat',
+    log,
+    everyMs,
+    async run() {
+      const known = heard;
+      heard = false;
+      // One that is lost must not use up the time of the next.
+      await call(bus, SERVER_TOPIC, heartbeat, { host: hostName, configurations }, Math.min(everyMs, CALL_TIMEOUT_MS));
+      heard = true;
+      if (!known) onRegistered();
+    },
+  });
+  bus.onConnect(() => loop.wake());
+  loop.wake();
+  return () => loop.stop();
 }
 
 class L3Home implements RouterHome {
   readonly namespace: string;
+  readonly #routerId: string;
   readonly #bridges: Bridges;
-  #last: { readonly routing: string; readonly built: Built } | undefined;
+  readonly #keepalived: Keepalived;
+  #last: { readonly routing: string; readonly site: Site } | undefined;
 
-  constructor(routerId: string, bridges: Bridges) {
+  constructor({ routerId, folder, log, onEvent }: Plot, bridges: Bridges, advertMs: number) {
     this.namespace = `qrouter-${routerId}`;
+    this.#routerId = routerId;
     this.#bridges = bridges;
+    this.#keepalived = new Keepalived({
+      routerId,
+      folder: join(folder, 'vrrp'),
+      namespace: this.namespace,
+      advertMs,
+      log,
+      onEvent,
+    });
   }
 
-  async build(router: DesiredRouter, verify: boolean): Promise<Built> {
-    const routing = JSON.stringify(router.routing);
-    if (!verify && this.#last?.routing === routing) return this.#last.built;
+  async build({ routing }: DesiredRouter, verify: boolean): Promise<Built> {
+    const text = JSON.stringify(routing);
+    let site = !verify && this.#last?.routing === text ? this.#last.site : undefined;
+    let problems: string[] = [];
+    let links: Link[] | undefined;
+    if (!site) {
+      this.#last = undefined;
+      problems = await buildRouter(this.namespace, this.#routerId, routing, this.#bridges);
+      links = await listLinks(this.namespace);
+      // A backup holds no address, yet its guard must be ready for the moment that it does.
+      site = siteOf(this.namespace, routing.ha ? plannedLinks(routing) : links);
+      if (problems.length === 0) this.#last = { routing: text, site };
+    }
+    const haState = routing.ha ? await this.#keepalived.converge(routing, routing.ha, links) : undefined;
+    return { site, connected: true, haState, problems };
+  }
+
+  async remove(): Promise<void> {
     this.#last = undefined;
-    const problems = await buildRouter(this.namespace, router.routing, this.#bridges);
-    const built = { problems, site: await observe(this.namespace) };
-    if (problems.length === 0) this.#last = { routing, built };
-    return built;
+    await this.#keepalived.remove();
+    await removeRouter(this.namespace, this.#bridges);
   }
 
-  setForwarding(on: boolean): Promise<void> {
-    return setForwarding(this.namespace, on);
-  }
-
-  remove(): Promise<void> {
-    this.#last = undefined;
-    return removeRouter(this.namespace, this.#bridges);
+  detach(): void {
+    this.#keepalived.detach();
   }
 }
 
-/** Reads the site from the namespace itself, by the interface names that Neutron's routers have too. */
-async function observe(namespace: string): Promise<Site> {
-  const links = await listLinks(namespace);
+type Seen = Pick<Link, 'name' | 'up' | 'addresses'>;
+
+function plannedLinks({ ports }: DesiredRouting): Seen[] {
+  return ports.map((port) => ({ name: interfaceOf(port), up: true, addresses: port.addresses }));
+}
+
+/** Goes by the interface names that Neutron's routers have too. */
+function siteOf(namespace: string, links: readonly Seen[]): Site {
   const inside = links.filter((link) => link.name.startsWith('qr-'));
   const outside = links.filter((link) => link.name.startsWith('qg-') && link.up);
   return {
     namespace,
     inside: inside.map((link) => link.name),
     attached: inside.flatMap((link) => link.addresses.map(canonicalCidr)),
-    outside: outside.flatMap((link) => link.addresses.map((address) => address.replace(/\/.*/, ''))),
+    outside: outside.flatMap((link) => link.addresses.map(bareAddress)),
+    tunnelsOnly: false,
   };
 }

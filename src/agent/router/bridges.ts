@@ -3,6 +3,7 @@ import { ip, listLinks } from '../../linux/ip.js';
 import { deleteNamespace, ensureNamespace, namespaceExists, setSysctls } from '../../linux/namespaces.js';
 import type { Namespace } from '../../linux/run.js';
 import { Serial } from '../../runtime/serial.js';
+import { linkName } from './links.js';
 
 /**
  * Private networks' bridges live here rather than beside the host's own, where the host would answer
@@ -15,10 +16,7 @@ export interface Bridge {
   readonly name: string;
 }
 
-/** Interface names hold 15 characters. */
-export function linkName(prefix: string, id: string): string {
-  return `${prefix}${id}`.slice(0, 14);
-}
+export type Attachment = Pick<DesiredPort, 'physical_network' | 'network_id'>;
 
 /** The bridges that routers plug into: the host's own for flat networks, and ours for private ones. */
 export class Bridges {
@@ -30,7 +28,7 @@ export class Bridges {
   }
 
   /** Calls `plug` with the bridge of the port's network. A private one is made first, and is not pruned meanwhile. */
-  async withBridge(port: DesiredPort, plug: (bridge: Bridge) => Promise<void>): Promise<void> {
+  async withBridge(port: Attachment, plug: (bridge: Bridge) => Promise<void>): Promise<void> {
     if (port.physical_network !== null) {
       const name = this.mappings.get(port.physical_network);
       if (!name) throw new Error(`this host has no --bridge-mapping for ${JSON.stringify(port.physical_network)}`);

@@ -1,100 +1,118 @@
 /** Makes a namespace into the router that the built-in network core describes. */
-import type { DesiredPort, DesiredRouting } from '../../contract/desired.js';
-import { type IpCommand, ip, type Link, listLinks } from '../../linux/ip.js';
-import {
-  deleteNamespace,
-  ensureNamespace,
-  NO_DUPLICATE_DETECTION,
-  namespaceExists,
-  setSysctls,
-} from '../../linux/namespaces.js';
+import type { DesiredHa, DesiredPort, DesiredRouting } from '../../contract/desired.js';
+import { ip, type Link, listStaticRoutes } from '../../linux/ip.js';
 import { applyTable, type Table } from '../../linux/nftables.js';
-import { canonicalAddress, rangeOf, versionOf } from '../../model/addresses.js';
+import { versionOf } from '../../model/addresses.js';
+import { haLink } from '../../model/ha-link.js';
 import { messageOf } from '../../runtime/failure.js';
-import { type Bridges, linkName } from './bridges.js';
-import { interfaceOf, setRoutes } from './routes.js';
+import type { Attachment, Bridges } from './bridges.js';
+import {
+  addressesOf,
+  bareAddress,
+  creation,
+  deletions,
+  linkName,
+  type Plug,
+  plugOf,
+  prepareNamespace,
+  removeNamespace,
+  settings,
+} from './links.js';
+import { routeCommands, routeTable } from './routes.js';
 
-const SYSCTLS = {
-  ...NO_DUPLICATE_DETECTION,
-  // A namespace inherits IPv4 settings from the host. Reverse-path checks do not see the marks that tunnels route by.
-  'ipv4/conf/all/rp_filter': 0,
-  'ipv4/conf/default/rp_filter': 0,
-  'ipv4/conf/default/promote_secondaries': 1,
-  // Neighbours learn at once that an address has a new MAC.
-  'ipv4/conf/default/arp_notify': 1,
-  'ipv6/conf/default/ndisc_notify': 1,
-  'ipv6/conf/default/accept_ra': 0,
-};
+type BridgedPlug = Plug & Attachment;
 
-const isPort = (link: Link): boolean => /^q[gr]-/.test(link.name);
+const isPlug = (link: Link): boolean => /^(q[gr]|ha)-/.test(link.name);
 
-/** Gives what went wrong with single ports and routes; one of them failing does not stop the others. */
-export async function buildRouter(namespace: string, routing: DesiredRouting, bridges: Bridges): Promise<string[]> {
-  const fresh = await ensureNamespace(namespace);
-  await setSysctls(namespace, fresh ? { 'ipv4/ip_forward': 0, ...SYSCTLS } : SYSCTLS);
-  await applyTable(namespace, 'culvert_router', natTable(routing));
+export function interfaceOf(port: DesiredPort): string {
+  return linkName(port.role === 'gateway' ? 'qg-' : 'qr-', port.id);
+}
 
-  const links = await listLinks(namespace);
-  const wanted = new Set(routing.ports.map(interfaceOf));
-  const unwanted = links.filter((link) => isPort(link) && !wanted.has(link.name));
-  await ip(namespace, [['link', 'set', 'lo', 'up'], ...unwanted.map((link) => ['link', 'delete', link.name])]);
+export function haInterfaceOf(routerId: string): string {
+  return linkName('ha-', routerId);
+}
+
+/**
+ * Gives what went wrong with single ports and routes; one of them failing does not stop the others. An HA router's
+ * addresses and routes are keepalived's to set.
+ */
+export async function buildRouter(
+  namespace: string,
+  routerId: string,
+  routing: DesiredRouting,
+  bridges: Bridges,
+): Promise<string[]> {
+  const links = (await prepareNamespace(namespace)) ?? [];
+  await applyTable(namespace, 'culvert_router', firewall(routerId, routing));
+
+  const { ha } = routing;
+  const plugs = ha
+    ? [electionPlug(routerId, ha, links), ...routing.ports.map((port) => haPlug(port, ha))]
+    : routing.ports.map((port): BridgedPlug => ({ ...port, ...plugOf(port, interfaceOf(port)) }));
+  const unwanted = links.filter((link) => isPlug(link) && !plugs.some(({ inner }) => inner === link.name));
+  await ip(namespace, [['link', 'set', 'lo', 'up'], ...deletions(unwanted)]);
   if (unwanted.length > 0) await bridges.prune();
 
   const problems: string[] = [];
-  for (const port of routing.ports) {
-    const link = links.find((each) => each.name === interfaceOf(port));
-    await plug(namespace, port, link, bridges).catch((error) => problems.push(`port ${port.id}: ${messageOf(error)}`));
+  for (const each of plugs) {
+    const link = links.find(({ name }) => name === each.inner);
+    await plug(namespace, each, link, bridges).catch((error) => problems.push(`${each.inner}: ${messageOf(error)}`));
   }
-  await setRoutes(namespace, routing).catch((error) => problems.push(`routes: ${messageOf(error)}`));
+  if (ha) return problems;
+  const routes = routeCommands(routeTable(routing, interfaceOf), await listStaticRoutes(namespace));
+  await ip(namespace, routes).catch((error) => problems.push(`routes: ${messageOf(error)}`));
   return problems;
 }
 
 export async function removeRouter(namespace: string, bridges: Bridges): Promise<void> {
-  if (await namespaceExists(namespace)) {
-    // The kernel would delete them with the namespace, but only some time later.
-    const ports = (await listLinks(namespace)).filter(isPort);
-    await ip(
-      namespace,
-      ports.map((link) => ['link', 'delete', link.name]),
-    );
-  }
-  await deleteNamespace(namespace);
+  await removeNamespace(namespace, isPlug);
   await bridges.prune();
 }
 
-async function plug(namespace: string, port: DesiredPort, link: Link | undefined, bridges: Bridges): Promise<void> {
-  const inner = interfaceOf(port);
-  const outer = linkName('tap', port.id);
-  await bridges.withBridge(port, (bridge) => {
-    // A bridge takes the lowest MAC of its ports as its own, so the outer end has a high one.
-    const pair = ['address', `fe:ff${port.mac_address.slice(5)}`, 'type', 'veth', 'peer', 'name', inner];
-    const create: IpCommand[] = [
-      ['link', 'add', outer, 'mtu', port.mtu, ...pair, 'address', port.mac_address, 'netns', namespace],
-    ];
-    return ip(bridge.namespace, [
-      ...(link ? [] : create),
-      ['link', 'set', outer, 'mtu', port.mtu, 'master', bridge.name, 'up'],
-    ]);
-  });
-  const present = (link?.addresses ?? []).map(
-    (each) => `${canonicalAddress(each.replace(/\/.*/, ''))}/${rangeOf(each).prefix}`,
+async function plug(namespace: string, wanted: BridgedPlug, link: Link | undefined, bridges: Bridges): Promise<void> {
+  await bridges.withBridge(wanted, (bridge) =>
+    ip(bridge.namespace, [
+      ...(link ? [] : [creation(wanted, namespace)]),
+      ['link', 'set', wanted.outer, 'mtu', wanted.mtu, 'master', bridge.name, 'up'],
+    ]),
   );
-  await ip(namespace, [
-    ['link', 'set', inner, 'mtu', port.mtu],
-    ...present
-      .filter((each) => !port.addresses.includes(each))
-      .map((each) => ['address', 'delete', each, 'dev', inner]),
-    ...port.addresses.filter((each) => !present.includes(each)).map((each) => ['address', 'add', each, 'dev', inner]),
-    ['link', 'set', inner, 'up'],
-  ]);
+  await ip(namespace, settings(wanted, link));
 }
 
-/** With SNAT, IPv4 leaves from the gateway's address, and only replies come back in. */
-function natTable({ ports, enable_snat }: DesiredRouting): Table {
+/** The second host has MACs of its own, so that nothing a backup sends can draw the primary's traffic. */
+function haPlug(port: DesiredPort, { slot }: DesiredHa): BridgedPlug {
+  const first = (Number.parseInt(port.mac_address.slice(0, 2), 16) ^ 0x08) | 0x02;
+  const mac = slot === 0 ? port.mac_address : first.toString(16).padStart(2, '0') + port.mac_address.slice(2);
+  return { ...port, ...plugOf(port, interfaceOf(port)), mac, addresses: undefined };
+}
+
+function electionPlug(
+  routerId: string,
+  { physical_network, index, slot }: DesiredHa,
+  links: readonly Link[],
+): BridgedPlug {
+  const { own, token, prefix } = haLink(index, slot);
+  const inner = haInterfaceOf(routerId);
+  const held = addressesOf(links.find(({ name }) => name === inner)).filter((each) => bareAddress(each) === token);
+  const number = (2 * index + slot).toString(16).padStart(4, '0');
+  return {
+    inner,
+    outer: linkName('tah', routerId),
+    mac: `fa:16:3f:00${number.replace(/../g, ':$&')}`,
+    mtu: 1280,
+    addresses: [`${own}/${prefix}`, ...held],
+    physical_network,
+    network_id: routerId,
+  };
+}
+
+/** With SNAT, IPv4 leaves from the gateway's address, and only replies come back in. No tenant takes part in elections. */
+function firewall(routerId: string, { ports, enable_snat, ha }: DesiredRouting): Table {
   const gateway = enable_snat ? ports.find((port) => port.role === 'gateway') : undefined;
-  const address = gateway?.addresses.find((each) => versionOf(each) === 4)?.replace(/\/.*/, '');
+  const address = gateway?.addresses.filter((each) => versionOf(each) === 4).map(bareAddress)[0];
   const when = (rule: (name: string) => string): string[] =>
     gateway && address ? [rule(`"${interfaceOf(gateway)}"`)] : [];
+  const election = `"${haInterfaceOf(routerId)}"`;
   return {
     translate: {
       hook: 'type nat hook postrouting priority 100',
@@ -102,7 +120,15 @@ function natTable({ ports, enable_snat }: DesiredRouting): Table {
     },
     forward: {
       hook: 'type filter hook forward priority 0',
-      rules: when((name) => `iifname ${name} meta nfproto ipv4 ct state { new, invalid } drop`),
+      rules: [
+        ...when((name) => `iifname ${name} meta nfproto ipv4 ct state { new, invalid } drop`),
+        ...(ha ? [`iifname ${election} drop`, `oifname ${election} drop`] : []),
+      ],
     },
+    ...(ha && {
+      input: { hook: 'type filter hook input priority 0', rules: [`iifname != ${election} meta l4proto 112 drop`] },
+      // Or a peer_address on that link would let a tenant send there.
+      output: { hook: 'type filter hook output priority 0', rules: [`oifname ${election} meta l4proto != 112 drop`] },
+    }),
   };
 }

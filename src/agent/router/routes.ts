@@ -1,8 +1,7 @@
 import type { DesiredPort, DesiredRouting } from '../../contract/desired.js';
-import { ip, type KernelRoute, listStaticRoutes } from '../../linux/ip.js';
+import type { IpCommand, KernelRoute } from '../../linux/ip.js';
 import { canonicalCidr, contains, rangeOf, versionOf } from '../../model/addresses.js';
 import { groupBy } from '../../runtime/group-by.js';
-import { linkName } from './bridges.js';
 
 /** The kernel's routes to attached subnets win over extra routes, and those over the gateway's default. */
 const EXTRA_METRIC = 500;
@@ -13,12 +12,13 @@ interface Hop extends KernelRoute {
   readonly port: DesiredPort;
 }
 
-export function interfaceOf(port: DesiredPort): string {
-  return linkName(port.role === 'gateway' ? 'qg-' : 'qr-', port.id);
-}
+/** By `<destination> metric <n>`, the words for its next hops. */
+export type RouteTable = ReadonlyMap<string, readonly string[]>;
+
+const keyOf = ({ destination, metric }: KernelRoute): string => `${canonicalCidr(destination)} metric ${metric}`;
 
 /** Several routes to one destination share its traffic. A route through a disabled port is left out. */
-export async function setRoutes(namespace: string, { ports, routes }: DesiredRouting): Promise<void> {
+export function routeTable({ ports, routes }: DesiredRouting, deviceOf: (port: DesiredPort) => string): RouteTable {
   const defaults = ports.flatMap((port) =>
     port.default_gateways.map(
       (via): Hop => ({ destination: versionOf(via) === 4 ? '0.0.0.0/0' : '::/0', metric: DEFAULT_METRIC, via, port }),
@@ -28,14 +28,18 @@ export async function setRoutes(namespace: string, { ports, routes }: DesiredRou
     const port = ports.find(({ addresses }) => addresses.some((each) => contains(rangeOf(each), rangeOf(nexthop))));
     return port ? [{ destination, metric: EXTRA_METRIC, via: nexthop, port }] : [];
   });
-  const keyOf = ({ destination, metric }: KernelRoute): string => `${canonicalCidr(destination)} metric ${metric}`;
-  const wanted = groupBy([...defaults, ...extras], keyOf);
-  const unwanted = (await listStaticRoutes(namespace)).map(keyOf).filter((key) => !wanted.has(key));
-  await ip(namespace, [
-    ...unwanted.map((key) => ['route', 'delete', ...key.split(' ')]),
-    ...[...wanted].map(([key, hops]) => [
-      ...['route', 'replace', ...key.split(' '), 'protocol', 'static'],
-      ...hops.flatMap(({ via, port }) => ['nexthop', 'via', via, 'dev', interfaceOf(port), 'onlink']),
+  return new Map(
+    [...groupBy([...defaults, ...extras], keyOf)].map(([key, hops]) => [
+      key,
+      hops.flatMap(({ via, port }) => ['nexthop', 'via', via, 'dev', deviceOf(port), 'onlink']),
     ]),
-  ]);
+  );
+}
+
+export function routeCommands(wanted: RouteTable, present: readonly KernelRoute[]): IpCommand[] {
+  const unwanted = present.map(keyOf).filter((key) => !wanted.has(key));
+  return [
+    ...unwanted.map((key) => ['route', 'delete', ...key.split(' ')]),
+    ...[...wanted].map(([key, hops]) => ['route', 'replace', ...key.split(' '), 'protocol', 'static', ...hops]),
+  ];
 }

@@ -6,6 +6,7 @@ import { ApiError, quote } from '../../model/errors.js';
 import { messageOf } from '../../runtime/failure.js';
 import type { Cloud } from '../cloud.js';
 import { authenticate } from '../identity/tokens.js';
+import { StoreUnavailable } from '../store/failures.js';
 import { agentEndpoints } from './agents.js';
 import { MAX_BODY_BYTES, parseBody } from './body.js';
 import { discoveryEndpoints, versionDocument } from './discovery.js';
@@ -22,7 +23,11 @@ const UNAUTHORIZED = {
 export function createApp(cloud: Cloud, isReady: () => boolean): FastifyInstance {
   const fail = (error: unknown, request: FastifyRequest, reply: FastifyReply): void => {
     const refusal = asRefusal(error, request.id);
-    if (refusal.status >= 500) cloud.log.error({ err: error, request: request.id }, `${request.method} failed`);
+    if (refusal.status === 500) cloud.log.error({ err: error, request: request.id }, `${request.method} failed`);
+    if (refusal.status === 503) {
+      cloud.log.warn({ request: request.id }, messageOf(error));
+      void reply.header('retry-after', 1);
+    }
     void reply
       .code(refusal.status)
       .send({ NeutronError: { type: refusal.type, message: refusal.message, detail: '' } });
@@ -49,9 +54,11 @@ export function createApp(cloud: Cloud, isReady: () => boolean): FastifyInstance
   });
 
   app.get('/', async (request) => versionDocument(baseUrlOf(request)));
-  app.get('/healthz', async (_request, reply) =>
-    isReady() ? { status: 'ok' } : reply.code(503).send({ status: 'starting' }),
-  );
+  app.get('/healthz', async (_request, reply) => {
+    if (!isReady()) return reply.code(503).send({ status: 'starting' });
+    await cloud.store.read((db) => db.selectFrom('facts').select('name').execute());
+    return { status: 'ok' };
+  });
   for (const endpoint of [...discoveryEndpoints(), ...resourceEndpoints(cloud), ...agentEndpoints(cloud)]) {
     mount(app, cloud, endpoint);
   }
@@ -61,7 +68,7 @@ export function createApp(cloud: Cloud, isReady: () => boolean): FastifyInstance
 function mount(app: FastifyInstance, cloud: Cloud, endpoint: Endpoint): void {
   const callers = new WeakMap<FastifyRequest, Caller>();
   const offered = METHODS.filter((method) => endpoint[method]);
-  app.all<{ Params: { id?: string } }>(`/v2.0${endpoint.path}`, {
+  app.all<{ Params: { id?: string; innerId?: string } }>(`/v2.0${endpoint.path}`, {
     // Before the body is read, so that a stranger cannot make the server hold one.
     async onRequest(request, reply) {
       const token = request.headers['x-auth-token'];
@@ -80,6 +87,7 @@ function mount(app: FastifyInstance, cloud: Cloud, endpoint: Endpoint): void {
       const answer = await endpoint[method]?.({
         caller,
         id: request.params.id ?? '',
+        innerId: request.params.innerId ?? '',
         query: new URLSearchParams(/\?.*/s.exec(request.url)?.[0]),
         baseUrl: baseUrlOf(request),
         body: () => parseBody(request.body),
@@ -106,6 +114,9 @@ function baseUrlOf(request: FastifyRequest): string {
 
 function asRefusal(error: unknown, requestId: string): ApiError {
   if (error instanceof ApiError) return error;
+  if (error instanceof StoreUnavailable) {
+    return new ApiError('ServiceUnavailable', 'The database is not available; try again shortly.');
+  }
   const status = error instanceof Error && 'statusCode' in error ? Number(error.statusCode) : 500;
   if (status === 413) return new ApiError('HTTPRequestEntityTooLarge', `The body is over ${MAX_BODY_BYTES} bytes.`);
   if (status < 500) return new ApiError('HTTPBadRequest', `${messageOf(error).slice(0, 200)}.`);

@@ -14,6 +14,8 @@ const EXTENSIONS = (
     ['vpn-flavors', 'VPN Service Flavor Extension', 'The flavor_id of a VPN service', '2017-04-19T00'],
     ['vpn-agent-scheduler', 'VPN Agent Scheduler', 'Routers are placed on VPN agents', '2016-08-15T10'],
     ['vpn-status-reason', 'VPN status reasons', 'Why a connection is not ACTIVE, and since when', '2026-12-25T00'],
+    ['vpn-status-history', 'VPN status history', 'The latest transitions of a connection', '2026-12-25T00'],
+    ['vpn-router-move', 'VPN router moves', 'from_agent_id moves a router in one step', '2026-12-25T00'],
     ['service-type', 'Neutron Service Type Management', 'The list of service providers', '2013-01-20T00'],
     ['agent', 'agent', 'The list of agents', '2013-02-03T10'],
     ['router', 'Neutron L3 Router', 'Routers between subnets and external networks', '2012-07-20T10'],

@@ -8,6 +8,8 @@ export interface Call {
   readonly caller: Caller;
   /** The `:id` of the path. */
   readonly id: string;
+  /** The `:innerId` of a path that has two. */
+  readonly innerId: string;
   readonly query: URLSearchParams;
   /** The server's root, as the client reached it. */
   readonly baseUrl: string;

@@ -2,7 +2,7 @@
 import { type Attributes, parseInput } from '../../model/input.js';
 import { interfaceRequest, routesRequest } from '../../model/network.js';
 import type { Cloud } from '../cloud.js';
-import type { Collection, Request } from '../collection.js';
+import { type Collection, getVisible, type Request } from '../collection.js';
 import { networks } from '../network/networks.js';
 import { ports } from '../network/ports.js';
 import { addInterface, removeInterface } from '../network/router-interfaces.js';
@@ -13,6 +13,7 @@ import { changeRow, Operations, type Page } from '../operations.js';
 import type { ResourceTable, Row } from '../store/tables.js';
 import { connections } from '../vpn/connections.js';
 import { endpointGroups } from '../vpn/endpoint-groups.js';
+import { historyOf } from '../vpn/history.js';
 import { ikePolicies, ipsecPolicies } from '../vpn/policies.js';
 import { services } from '../vpn/services.js';
 import { type Endpoint, unwrap } from './endpoint.js';
@@ -29,6 +30,13 @@ export function resourceEndpoints(cloud: Cloud): Endpoint[] {
     ...collectionEndpoints(cloud, ports),
     ...collectionEndpoints(cloud, routers),
     ...routerActions(cloud),
+    {
+      path: `/${connections.resource.path}/:id/status-history`,
+      GET: ({ caller, id }) =>
+        cloud.store.read(async (db) => ({
+          status_history: await historyOf(db, (await getVisible({ db, caller }, connections, id)).id),
+        })),
+    },
   ];
 }
 

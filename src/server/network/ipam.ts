@@ -3,8 +3,9 @@ import { randomBytes } from 'node:crypto';
 import { ApiError } from '../../model/errors.js';
 import { type AddressRequest, pools } from '../../model/network.js';
 import { firstFreeAddress, isHostOf } from '../../model/subnet-rules.js';
-import type { Change } from '../cloud.js';
+import type { Change } from '../change.js';
 import { newOrigin } from '../collection.js';
+import { deleteRow } from '../store/rows.js';
 import type { Db, Row } from '../store/tables.js';
 import { loadAddresses } from './router-ports.js';
 
@@ -13,10 +14,12 @@ type Port = Row<'ports'>;
 
 /** Without `requests`, the port gets one address of each family that the network has. */
 export async function createPort(
-  { cloud, db }: Change,
+  change: Change,
   columns: Pick<Port, 'project_id' | 'network_id'> & Partial<Port>,
   requests: readonly AddressRequest[] | undefined,
 ): Promise<Port> {
+  const { cloud, db } = change;
+  await change.claim('networks', columns.network_id);
   const port: Port = {
     ...newOrigin(cloud, columns.project_id),
     name: '',
@@ -24,21 +27,30 @@ export async function createPort(
     admin_state_up: 1,
     device_id: '',
     device_owner: '',
+    binding_host_id: '',
     status: 'DOWN',
     ...columns,
     mac_address: await chooseMac(db, columns.network_id, columns.mac_address),
   };
   await db.insertInto('ports').values(port).execute();
-  await assignAddresses(db, port, requests);
+  await assignAddresses(change, port, requests);
   return port;
+}
+
+export async function deletePort(change: Change, id: string): Promise<void> {
+  change.mark('ports', id);
+  await deleteRow(change.db, 'ports', id);
 }
 
 /** Replaces the port's addresses. It keeps those that it has wherever a request leaves the choice open. */
 export async function assignAddresses(
-  db: Db,
+  change: Change,
   port: Port,
   requests: readonly AddressRequest[] | undefined,
 ): Promise<void> {
+  const { db } = change;
+  await change.claim('networks', port.network_id);
+  change.mark('ports', port.id);
   const subnets = await subnetsOf(db, port.network_id);
   const previous = (await loadAddresses(db, [port.id]))(port.id);
   await db.deleteFrom('ip_allocations').where('port_id', '=', port.id).execute();

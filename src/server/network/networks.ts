@@ -1,9 +1,9 @@
 import { requireAdmin } from '../../model/caller.js';
 import { MIN_MTU } from '../../model/connection-rules.js';
 import { ApiError, quote } from '../../model/errors.js';
-import { ROUTER_GATEWAY } from '../../model/network.js';
+import { NO_PROJECT, ROUTER_GATEWAY } from '../../model/network.js';
 import { groupBy } from '../../runtime/group-by.js';
-import type { Change } from '../cloud.js';
+import type { Change } from '../change.js';
 import { defineCollection, type Request } from '../collection.js';
 import { listAgents } from '../scheduling/agents.js';
 import { NETWORKS } from '../sources.js';
@@ -12,6 +12,8 @@ import { bit, type Row } from '../store/tables.js';
 import { checkSubnetDeletable } from '../vpn/network-guards.js';
 import { subnetsOf } from './ipam.js';
 import { ROUTER_OWNERS } from './router-ports.js';
+
+const PHYSICAL_MTU = 1500;
 
 export const networks = defineCollection({
   ...NETWORKS,
@@ -51,7 +53,11 @@ export const networks = defineCollection({
       ...rest
     } = input;
     if (input.shared || external) requireAdmin(request.caller, 'make a network shared or external');
+    const { privateNetworks } = request.cloud.provider;
     if (type === 'flat' || physnet) await checkProvider(request, type, physnet);
+    else if (type && type !== privateNetworks.type) {
+      throw new ApiError('InvalidInput', `The provider:network_type must be flat or ${privateNetworks.type} here.`);
+    }
     await request.db
       .insertInto('networks')
       .values({
@@ -60,7 +66,8 @@ export const networks = defineCollection({
         admin_state_up: bit(input.admin_state_up),
         shared: bit(input.shared),
         router_external: bit(external),
-        provider_network_type: type,
+        mtu: input.mtu ?? (physnet ? PHYSICAL_MTU : privateNetworks.mtu),
+        provider_network_type: type ?? privateNetworks.type,
         provider_physical_network: physnet,
         status: 'ACTIVE',
       })
@@ -72,12 +79,17 @@ export const networks = defineCollection({
     const router_external = bit(external) ?? row.router_external;
     if (shared !== row.shared || router_external !== row.router_external) {
       requireAdmin(request.caller, 'change whether a network is shared or external');
+      checkNotTransit(row);
       await checkStillUsable(request, row, shared === 1, router_external === 1);
     }
     const hasIpv6 = (await subnetsOf(request.db, row.id)).some((subnet) => subnet.ip_version === 6);
     if (hasIpv6) checkCarriesIpv6(input.mtu ?? row.mtu);
     await touchRoutersOn(request, row.id);
-    const admin_state_up = bit(input.admin_state_up);
+    const admin_state_up = bit(input.admin_state_up) ?? row.admin_state_up;
+    if (admin_state_up !== row.admin_state_up) {
+      const ports = await request.db.selectFrom('ports').select('id').where('network_id', '=', row.id).execute();
+      for (const { id } of ports) request.mark('ports', id);
+    }
     await updateRow(request.db, 'networks', row.id, { ...input, admin_state_up, shared, router_external });
   },
 
@@ -90,6 +102,12 @@ export const networks = defineCollection({
     }
   },
 });
+
+/** A transit network comes and goes with its router's VPN services, so nothing else may stand on it. */
+export function checkNotTransit({ id, project_id }: Row<'networks'>): void {
+  if (project_id !== NO_PROJECT) return;
+  throw new ApiError('BadRequest', `Network ${id} is the transit network of a VPN, and is for nothing else.`);
+}
 
 export function checkCarriesIpv6(mtu: number): void {
   if (mtu >= MIN_MTU[6]) return;
@@ -111,16 +129,21 @@ export async function touchRoutersOn(change: Change, networkId: string): Promise
   for (const port of ports) await change.touchRouter(port.device_id);
 }
 
-async function checkProvider({ cloud, db, caller }: Request, type: string, physnet: string | null): Promise<void> {
+async function checkProvider(
+  { cloud, db, caller }: Request,
+  type: string | undefined,
+  physnet: string | null,
+): Promise<void> {
   requireAdmin(caller, 'make a provider network');
   if (type !== 'flat' || !physnet) {
     throw new ApiError('InvalidInput', 'Give provider:network_type flat and provider:physical_network together.');
   }
-  const agents = await listAgents(cloud, db);
-  if (!agents.some((agent) => Object.hasOwn(agent.configurations.bridge_mappings, physnet))) {
+  const known = (await listAgents(cloud, db)).flatMap((agent) => Object.keys(agent.configurations.bridge_mappings));
+  if (![...known, ...cloud.provider.physicalNetworks()].includes(physnet)) {
+    const setting = cloud.provider.name === 'ovn' ? 'ovn-bridge-mappings' : '--bridge-mapping';
     throw new ApiError(
       'InvalidInput',
-      `No host has the provider:physical_network ${quote(physnet)}; give it one with --bridge-mapping PHYSNET:BRIDGE.`,
+      `No host has the provider:physical_network ${quote(physnet)}; give it one with ${setting} PHYSNET:BRIDGE.`,
     );
   }
   const other = await db
@@ -145,7 +168,11 @@ async function checkStillUsable(
       `Network ${row.id} must stay external while routers have a gateway on it.`,
     );
   }
-  if (row.shared && !shared && (await ports.where('project_id', 'not in', [row.project_id, '']).executeTakeFirst())) {
+  if (
+    row.shared &&
+    !shared &&
+    (await ports.where('project_id', 'not in', [row.project_id, NO_PROJECT]).executeTakeFirst())
+  ) {
     throw new ApiError(
       'InvalidSharedSetting',
       `Network ${row.id} must stay shared while other projects have ports on it.`,

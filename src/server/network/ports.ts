@@ -1,21 +1,24 @@
 import { isDeepStrictEqual } from 'node:util';
 import { sql } from 'kysely';
 import { canonicalAddress, isAddress } from '../../model/addresses.js';
-import { requireOwner } from '../../model/caller.js';
+import { requireAdmin, requireOwner } from '../../model/caller.js';
 import { ApiError } from '../../model/errors.js';
 import type { AddressRequest } from '../../model/network.js';
 import { groupBy } from '../../runtime/group-by.js';
-import { defineCollection, getRow, getVisible, type Request } from '../collection.js';
+import { claimVisible, defineCollection, getRow, type Request } from '../collection.js';
 import { NETWORKS, PORTS } from '../sources.js';
 import { type Condition, oneOf, updateRow } from '../store/rows.js';
 import { bit, type Row } from '../store/tables.js';
 import { assignAddresses, createPort } from './ipam.js';
+import { checkNotTransit } from './networks.js';
 import { loadAddresses, ROUTER_OWNERS, showAddresses } from './router-ports.js';
+
+const BINDING = 'set binding:host_id';
 
 export const ports = defineCollection({
   ...PORTS,
   filters: new Map([['fixed_ips', byFixedIps]]),
-  async presenter({ db }, rows) {
+  async presenter({ db, caller }, rows) {
     const addressesOf = await loadAddresses(
       db,
       rows.map((row) => row.id),
@@ -29,21 +32,32 @@ export const ports = defineCollection({
       admin_state_up: row.admin_state_up === 1,
       device_id: row.device_id,
       device_owner: row.device_owner,
+      'binding:host_id': caller.role === 'admin' ? row.binding_host_id : undefined,
       status: row.status,
     });
   },
 
-  async create(request, { fixed_ips, ...input }, origin) {
-    const network = await getVisible(request, NETWORKS, input.network_id);
+  async create(request, { fixed_ips, 'binding:host_id': host, ...input }, origin) {
+    const network = await claimVisible(request, NETWORKS, input.network_id);
+    checkNotTransit(network);
+    if (host) requireAdmin(request.caller, BINDING);
     if (!network.shared) requireOwner(request.caller, network, 'add a port to a network that is not shared');
     if (input.mac_address) requireOwner(request.caller, network, 'choose a mac_address on a network');
     checkChoice(request, network, fixed_ips);
     checkOwner(input.device_owner);
-    await createPort(request, { ...origin, ...input, admin_state_up: bit(input.admin_state_up) }, fixed_ips);
+    const columns = { ...origin, ...input, admin_state_up: bit(input.admin_state_up), binding_host_id: host ?? '' };
+    await createPort(request, columns, fixed_ips);
   },
 
-  async update(request, row, { fixed_ips, ...input }) {
+  async update(request, row, { fixed_ips, 'binding:host_id': host = row.binding_host_id, ...input }) {
     const { db } = request;
+    const binding_host_id = host ?? '';
+    const admin_state_up = bit(input.admin_state_up) ?? row.admin_state_up;
+    const ofRouter = ROUTER_OWNERS.includes(row.device_owner);
+    if (binding_host_id !== row.binding_host_id) requireAdmin(request.caller, BINDING);
+    if (binding_host_id !== row.binding_host_id || (!ofRouter && admin_state_up !== row.admin_state_up)) {
+      checkNotManaged(row);
+    }
     const { device_id = row.device_id, device_owner = row.device_owner } = input;
     const current = showAddresses((await loadAddresses(db, [row.id]))(row.id));
     const readdressed = fixed_ips !== undefined && !isDeepStrictEqual(fixed_ips, current);
@@ -54,15 +68,14 @@ export const ports = defineCollection({
     if (readdressed) {
       const isNew = (wish: AddressRequest): boolean => !current.some((held) => held.ip_address === wish.ip_address);
       checkChoice(request, await getRow(db, NETWORKS, row.network_id), fixed_ips.filter(isNew));
-      await assignAddresses(db, row, fixed_ips);
+      await assignAddresses(request, row, fixed_ips);
     }
-    const admin_state_up = bit(input.admin_state_up) ?? row.admin_state_up;
-    const ofRouter = ROUTER_OWNERS.includes(row.device_owner);
     if (ofRouter) await request.touchRouter(row.device_id);
     await updateRow(db, 'ports', row.id, {
       ...input,
       admin_state_up,
-      status: ofRouter && admin_state_up ? 'ACTIVE' : 'DOWN',
+      binding_host_id,
+      status: !admin_state_up ? 'DOWN' : ofRouter ? 'ACTIVE' : row.status,
     });
   },
 

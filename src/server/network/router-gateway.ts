@@ -1,12 +1,11 @@
 import { requireAdmin } from '../../model/caller.js';
 import { ApiError } from '../../model/errors.js';
-import { type GatewayRequest, ROUTER_GATEWAY } from '../../model/network.js';
-import { getVisible, type Request } from '../collection.js';
+import { type GatewayRequest, NO_PROJECT, ROUTER_GATEWAY } from '../../model/network.js';
+import { claimVisible, type Request } from '../collection.js';
 import { NETWORKS } from '../sources.js';
-import { deleteRow, updateRow } from '../store/rows.js';
+import { updateRow } from '../store/rows.js';
 import { bit, type Row } from '../store/tables.js';
-import { followGateway } from '../vpn/network-guards.js';
-import { assignAddresses, createPort } from './ipam.js';
+import { assignAddresses, createPort, deletePort } from './ipam.js';
 import { checkSubnetsDistinct } from './router-interfaces.js';
 import { type AddressedPort, gatewayAddresses, loadRouterPorts } from './router-ports.js';
 
@@ -19,7 +18,7 @@ export async function setGateway(
   const { db } = request;
   const { gateway } = await loadRouterPorts(db, router.id);
   const kept = gateway?.network_id === wanted?.network_id ? gateway : undefined;
-  if (gateway && !kept) await deleteRow(db, 'ports', gateway.id);
+  if (gateway && !kept) await deletePort(request, gateway.id);
   if (wanted) await plug(request, router, wanted, kept);
   const enable_snat = bit(wanted?.enable_snat) ?? (kept ? router.enable_snat : 1);
   if (wanted?.enable_snat !== undefined && enable_snat !== router.enable_snat) {
@@ -27,9 +26,7 @@ export async function setGateway(
   }
   await updateRow(db, 'routers', router.id, { enable_snat });
 
-  const ports = await loadRouterPorts(db, router.id);
-  checkSubnetsDistinct(ports);
-  await followGateway(db, router.id, gatewayAddresses(ports.gateway));
+  checkSubnetsDistinct(await loadRouterPorts(db, router.id));
 }
 
 async function plug(
@@ -38,7 +35,7 @@ async function plug(
   { network_id, external_fixed_ips }: GatewayRequest,
   kept: AddressedPort | undefined,
 ): Promise<void> {
-  const network = await getVisible(request, NETWORKS, network_id);
+  const network = await claimVisible(request, NETWORKS, network_id);
   if (!network.router_external) throw new ApiError('BadRequest', `Network ${network_id} is not an external network.`);
   const chosen = external_fixed_ips?.length ? external_fixed_ips : undefined;
   if (chosen?.some(({ ip_address }) => ip_address && !kept?.addresses.some((held) => held.ip_address === ip_address))) {
@@ -48,13 +45,13 @@ async function plug(
     // Unless told otherwise, a gateway with several addresses of one family keeps them all.
     const { external_v4_ip, external_v6_ip } = gatewayAddresses(kept);
     const onePerFamily = kept.addresses.length === [external_v4_ip, external_v6_ip].filter(Boolean).length;
-    if (chosen || onePerFamily) await assignAddresses(request.db, kept, chosen);
+    if (chosen || onePerFamily) await assignAddresses(request, kept, chosen);
     return;
   }
   // The port has no project, so that the router's owner cannot change it as a port.
   await createPort(
     request,
-    { project_id: '', network_id, device_id: router.id, device_owner: ROUTER_GATEWAY, status: 'ACTIVE' },
+    { project_id: NO_PROJECT, network_id, device_id: router.id, device_owner: ROUTER_GATEWAY, status: 'ACTIVE' },
     chosen,
   );
 }

@@ -3,12 +3,12 @@ import { requireOwner } from '../../model/caller.js';
 import { ApiError } from '../../model/errors.js';
 import { type InterfaceRequest, ROUTER_INTERFACE } from '../../model/network.js';
 import { isHostOf } from '../../model/subnet-rules.js';
-import { getVisible, type Request } from '../collection.js';
+import { claimVisible, type Request } from '../collection.js';
 import { PORTS, SUBNETS } from '../sources.js';
-import { deleteRow, updateRow } from '../store/rows.js';
+import { updateRow } from '../store/rows.js';
 import type { Row } from '../store/tables.js';
-import { checkSubnetDetachable } from '../vpn/network-guards.js';
-import { assignAddresses, createPort } from './ipam.js';
+import { checkSubnetDetachable, checkTransitKept } from '../vpn/network-guards.js';
+import { assignAddresses, createPort, deletePort } from './ipam.js';
 import { type AddressedPort, allPorts, type FixedIp, loadRouterPorts, type RouterPorts } from './router-ports.js';
 import { checkRoutesStillReachable } from './router-routes.js';
 
@@ -33,11 +33,12 @@ export async function removeInterface(request: Request, router: Router, wanted: 
   const { db } = request;
   await request.touchRouter(router.id);
   const port = findInterface(await loadRouterPorts(db, router.id), wanted);
+  checkTransitKept(router, port.network_id);
   const leaving = port.addresses.filter((each) => wanted.port_id || each.subnet_id === wanted.subnet_id);
   for (const { subnet_id } of leaving) await checkSubnetDetachable(db, router.id, subnet_id);
   const staying = port.addresses.filter((each) => !leaving.includes(each));
-  if (staying.length > 0) await assignAddresses(db, port, staying);
-  else await deleteRow(db, 'ports', port.id);
+  if (staying.length > 0) await assignAddresses(request, port, staying);
+  else await deletePort(request, port.id);
   checkRoutesStillReachable(router, await loadRouterPorts(db, router.id));
   return describe(router, port, leaving);
 }
@@ -59,7 +60,7 @@ export function checkSubnetsDistinct(ports: RouterPorts): void {
 }
 
 async function attachSubnet(request: Request, router: Router, subnetId: string): Promise<string> {
-  const subnet = await getVisible(request, SUBNETS, subnetId);
+  const subnet = await claimVisible(request, SUBNETS, subnetId);
   requireOwner(request.caller, subnet, 'give the gateway address of a subnet to a router');
   const { interfaces } = await loadRouterPorts(request.db, router.id);
   if (interfaces.some((port) => port.addresses.some((each) => each.subnet_id === subnet.id))) {
@@ -83,8 +84,9 @@ async function attachSubnet(request: Request, router: Router, subnetId: string):
 }
 
 async function attachPort(request: Request, router: Router, portId: string): Promise<string> {
-  const port = await getVisible(request, PORTS, portId);
+  const port = await claimVisible(request, PORTS, portId);
   requireOwner(request.caller, port, 'attach a port to a router');
+  await request.claim('networks', port.network_id);
   if (port.device_id) throw new ApiError('PortInUse', `Port ${port.id} already belongs to a device.`);
   await updateRow(request.db, 'ports', port.id, {
     device_id: router.id,

@@ -38,6 +38,14 @@ export async function loadAddresses(db: Db, portIds: readonly string[]): Promise
   return (portId) => byPort.get(portId) ?? [];
 }
 
+export async function withAddresses(db: Db, rows: readonly Row<'ports'>[]): Promise<AddressedPort[]> {
+  const addressesOf = await loadAddresses(
+    db,
+    rows.map((row) => row.id),
+  );
+  return rows.map((row) => ({ ...row, addresses: addressesOf(row.id) }));
+}
+
 export function showAddresses(addresses: readonly FixedIp[]): Pick<FixedIp, 'subnet_id' | 'ip_address'>[] {
   return addresses.map(({ subnet_id, ip_address }) => ({ subnet_id, ip_address }));
 }
@@ -52,14 +60,7 @@ export async function loadPortsOfRouters(db: Db, routerIds: readonly string[]): 
       .orderBy('id')
       .execute(),
   );
-  const addressesOf = await loadAddresses(
-    db,
-    rows.map((row) => row.id),
-  );
-  const byRouter = groupBy(
-    rows.map((row) => ({ ...row, addresses: addressesOf(row.id) })),
-    (port) => port.device_id,
-  );
+  const byRouter = groupBy(await withAddresses(db, rows), (port) => port.device_id);
   return (routerId) => {
     const ports = byRouter.get(routerId) ?? [];
     return {

@@ -1,8 +1,8 @@
 import { versionOf } from '../../model/addresses.js';
 import { ApiError } from '../../model/errors.js';
-import { type Route, routes as routeList } from '../../model/network.js';
+import { type Route, storedRoutes } from '../../model/network.js';
 import { isHostOf } from '../../model/subnet-rules.js';
-import type { Change } from '../cloud.js';
+import type { Change } from '../change.js';
 import { updateRow } from '../store/rows.js';
 import type { Row } from '../store/tables.js';
 import { allPorts, loadRouterPorts, type RouterPorts } from './router-ports.js';
@@ -11,15 +11,31 @@ type Router = Row<'routers'>;
 
 const MAX_ROUTES = 1000;
 
+/** The routes that the router's owner gave. */
 export function routesOf(router: Router): Route[] {
-  return routeList.parse(JSON.parse(router.routes));
+  return storedRoutes.parse(JSON.parse(router.routes));
 }
 
-export async function setRoutes({ db }: Change, router: Router, routes: readonly Route[]): Promise<void> {
+export function vpnRoutesOf(router: Router): Route[] {
+  return storedRoutes.parse(JSON.parse(router.vpn_routes));
+}
+
+export function shownRoutesOf(router: Router): Route[] {
+  return [...routesOf(router), ...vpnRoutesOf(router)];
+}
+
+/** `shown` is the list as the API shows it, so it must still hold the routes of the VPN. */
+export async function setRoutes({ db }: Change, router: Router, shown: readonly Route[]): Promise<void> {
+  const missing = without(vpnRoutesOf(router), shown).map((route) => route.destination);
+  if (missing.length > 0) {
+    const named = missing.slice(0, 10).join(', ');
+    throw new ApiError('RouteInUseByVPN', `The routes to ${named} carry VPN connections, and go with them.`);
+  }
+  const routes = without(shown, vpnRoutesOf(router));
   if (routes.length > MAX_ROUTES) throw new ApiError('InvalidRoutes', `A router has at most ${MAX_ROUTES} routes.`);
   const ports = await loadRouterPorts(db, router.id);
   for (const route of routes) {
-    const problem = problemWith(route, ports);
+    const problem = problemWith(route, router, ports);
     if (problem)
       throw new ApiError('InvalidRoutes', `The route to ${route.destination} via ${route.nexthop} ${problem}.`);
   }
@@ -34,15 +50,13 @@ export async function editRoutes(
   given: Route[],
 ): Promise<void> {
   await change.touchRouter(router.id);
-  const others = routesOf(router).filter(
-    (route) => !given.some((each) => each.destination === route.destination && each.nexthop === route.nexthop),
-  );
+  const others = without(shownRoutesOf(router), given);
   await setRoutes(change, router, edit === 'add' ? [...others, ...given] : others);
 }
 
 /** For after a router has lost an address. */
 export function checkRoutesStillReachable(router: Router, ports: RouterPorts): void {
-  const route = routesOf(router).find((each) => problemWith(each, ports));
+  const route = routesOf(router).find((each) => problemWith(each, router, ports));
   if (!route) return;
   throw new ApiError(
     'RouterInterfaceInUseByRoute',
@@ -50,8 +64,16 @@ export function checkRoutesStillReachable(router: Router, ports: RouterPorts): v
   );
 }
 
-function problemWith({ destination, nexthop }: Route, ports: RouterPorts): string | undefined {
-  const addresses = allPorts(ports).flatMap((port) => port.addresses);
+function without(routes: readonly Route[], unwanted: readonly Route[]): Route[] {
+  const keyOf = ({ destination, nexthop }: Route): string => `${destination} ${nexthop}`;
+  const keys = new Set(unwanted.map(keyOf));
+  return routes.filter((route) => !keys.has(keyOf(route)));
+}
+
+function problemWith({ destination, nexthop }: Route, router: Router, ports: RouterPorts): string | undefined {
+  const addresses = allPorts(ports)
+    .filter((port) => port.network_id !== router.transit_network_id)
+    .flatMap((port) => port.addresses);
   if (versionOf(destination) !== versionOf(nexthop)) return 'mixes IPv4 and IPv6';
   if (addresses.some((each) => each.ip_address === nexthop)) return 'leads to the router itself';
   return addresses.some((each) => isHostOf(each.cidr, nexthop))

@@ -1,13 +1,16 @@
 import { ApiError } from '../../model/errors.js';
 import { defineCollection } from '../collection.js';
-import { placeNewRouter } from '../scheduling/placement.js';
+import { loadPlacements } from '../scheduling/placements.js';
+import { placeNewRouter } from '../scheduling/scheduler.js';
 import { ROUTERS } from '../sources.js';
-import { deleteRow, updateRow } from '../store/rows.js';
+import { updateRow } from '../store/rows.js';
 import { bit } from '../store/tables.js';
 import { checkRouterDeletable } from '../vpn/network-guards.js';
+import { deletePort } from './ipam.js';
 import { setGateway } from './router-gateway.js';
+import { allocateHaIndex } from './router-ha.js';
 import { loadPortsOfRouters, loadRouterPorts, showAddresses } from './router-ports.js';
-import { checkRoutesStillReachable, routesOf, setRoutes } from './router-routes.js';
+import { checkRoutesStillReachable, setRoutes, shownRoutesOf } from './router-routes.js';
 
 export const routers = defineCollection({
   ...ROUTERS,
@@ -29,7 +32,7 @@ export const routers = defineCollection({
               external_fixed_ips: showAddresses(gateway.addresses),
             }
           : null,
-        routes: routesOf(row),
+        routes: shownRoutesOf(row),
         ha: row.ha === 1,
         distributed: row.distributed === 1,
         status: row.status,
@@ -46,12 +49,15 @@ export const routers = defineCollection({
       distributed: bit(input.distributed),
       enable_snat: 1,
       routes: '[]',
+      vpn_routes: '[]',
+      transit_network_id: null,
+      ha_index: input.ha ? await allocateHaIndex(request) : null,
       status: 'ACTIVE',
     } as const;
     await request.db.insertInto('routers').values(row).execute();
     if (gateway) await setGateway(request, row, gateway);
     if (routes.length > 0) await setRoutes(request, row, routes);
-    await placeNewRouter(request, row.id);
+    await placeNewRouter(request, row.id, input.ha);
   },
 
   async update(request, row, { external_gateway_info: gateway, routes, ...input }) {
@@ -68,6 +74,9 @@ export const routers = defineCollection({
     const { gateway, interfaces } = await loadRouterPorts(request.db, row.id);
     const [attached] = interfaces;
     if (attached) throw new ApiError('RouterInUse', `Router ${row.id} still has an interface, port ${attached.id}.`);
-    if (gateway) await deleteRow(request.db, 'ports', gateway.id);
+    if (gateway) await deletePort(request, gateway.id);
+    for (const { host } of await loadPlacements(request.db, row.id)) {
+      if (host) request.hint({ host, routerId: row.id, removed: true });
+    }
   },
 });

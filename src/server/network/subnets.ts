@@ -3,13 +3,13 @@ import { requireOwner } from '../../model/caller.js';
 import { ApiError } from '../../model/errors.js';
 import { pools, ROUTER_INTERFACE } from '../../model/network.js';
 import { checkCidr, checkLayout, defaultGateway, defaultPools } from '../../model/subnet-rules.js';
-import { defineCollection, getVisible, type Request } from '../collection.js';
+import { claimVisible, defineCollection, getRow, type Request } from '../collection.js';
 import { NETWORKS, SUBNETS } from '../sources.js';
 import { updateRow } from '../store/rows.js';
 import { bit, type Row } from '../store/tables.js';
 import { checkSubnetDeletable } from '../vpn/network-guards.js';
 import { subnetsOf } from './ipam.js';
-import { checkCarriesIpv6, touchRoutersOn } from './networks.js';
+import { checkCarriesIpv6, checkNotTransit, touchRoutersOn } from './networks.js';
 
 export const subnets = defineCollection({
   ...SUBNETS,
@@ -31,8 +31,9 @@ export const subnets = defineCollection({
 
   async create(request, { ipv6_ra_mode: _ra, ipv6_address_mode: _mode, ...input }, origin) {
     const { cidr } = input;
-    const network = await getVisible(request, NETWORKS, input.network_id);
+    const network = await claimVisible(request, NETWORKS, input.network_id);
     requireOwner(request.caller, network, 'add a subnet to a network');
+    checkNotTransit(network);
     checkCidr(cidr, input.ip_version);
     if (input.ip_version === 6) checkCarriesIpv6(network.mtu);
     const rival = (await subnetsOf(request.db, network.id)).find((other) =>
@@ -57,6 +58,8 @@ export const subnets = defineCollection({
   },
 
   async update(request, row, input) {
+    await request.claim('networks', row.network_id);
+    checkNotTransit(await getRow(request.db, NETWORKS, row.network_id));
     const gateway = input.gateway_ip === undefined ? row.gateway_ip : input.gateway_ip;
     const allocationPools = input.allocation_pools ?? pools.parse(JSON.parse(row.allocation_pools));
     checkLayout(row.cidr, gateway, allocationPools);
@@ -73,7 +76,8 @@ export const subnets = defineCollection({
     });
   },
 
-  async release({ db }, row) {
+  async release({ db, claim }, row) {
+    await claim('networks', row.network_id);
     await checkSubnetDeletable(db, row.id);
     const user = await db
       .selectFrom('ip_allocations')

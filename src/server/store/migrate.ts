@@ -4,10 +4,15 @@ import * as initial from './migrations/001-initial.js';
 import type { Db } from './tables.js';
 
 /** In order. A released migration is never edited: add another. */
-const MIGRATIONS: Record<string, Migration> = { '001-initial': initial };
+const MIGRATIONS = { '001-initial': initial };
 
-export async function migrate(db: Db): Promise<void> {
-  const migrator = new Migrator({ db, provider: { getMigrations: async () => MIGRATIONS } });
+/** `tableOptions` ends each `create table`. */
+export async function migrate(db: Db, tableOptions: string): Promise<void> {
+  const migrations = Object.entries(MIGRATIONS).map(([name, { up }]): [string, Migration] => [
+    name,
+    { up: (schema) => up(schema, tableOptions) },
+  ]);
+  const migrator = new Migrator({ db, provider: { getMigrations: async () => Object.fromEntries(migrations) } });
   const { error } = await migrator.migrateToLatest();
   if (!error) return;
   if (messageOf(error).startsWith('corrupted migrations')) {

@@ -55,6 +55,12 @@ export async function updateRow<T extends ResourceTable>(
   await sql`update ${sql.table(table)} set ${sql.join(assignments)} where id = ${id}`.execute(db);
 }
 
+/** A blind write, which waits for the row's other writers and in Galera conflicts with them. False if it is gone. */
+export async function raiseRevision(db: Db, table: ResourceTable, id: string): Promise<boolean> {
+  const result = await sql`update ${sql.table(table)} set revision = revision + 1 where id = ${id}`.execute(db);
+  return result.numAffectedRows === 1n;
+}
+
 export async function deleteRow(db: Db, table: ResourceTable, id: string): Promise<void> {
   await db.deleteFrom(table).where('id', '=', id).execute();
 }

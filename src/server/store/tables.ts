@@ -68,7 +68,7 @@ export interface ResourceTables {
     shared: Bit;
     router_external: Bit;
     mtu: number;
-    provider_network_type: 'local' | 'flat';
+    provider_network_type: 'local' | 'geneve' | 'flat';
     provider_physical_network: string | null;
     status: 'ACTIVE';
   };
@@ -88,14 +88,20 @@ export interface ResourceTables {
     admin_state_up: Bit;
     device_id: string;
     device_owner: string;
+    binding_host_id: string;
     status: 'ACTIVE' | 'DOWN';
   };
   routers: Owned & {
     admin_state_up: Bit;
     enable_snat: Bit;
     ha: Bit;
+    /** Numbers the link on which an HA router's two hosts elect the primary. */
+    ha_index: number | null;
     distributed: Bit;
     routes: string;
+    /** Under `ovn`: the routes to peer CIDRs, and the network that leads to the tunnels. */
+    vpn_routes: string;
+    transit_network_id: string | null;
     status: 'ACTIVE' | 'ERROR';
   };
 }
@@ -111,9 +117,33 @@ export interface Tables extends ResourceTables {
     configurations: string;
     created_at: number;
     heartbeat_at: number;
+    /** Set once its routers have been declared unreachable. */
+    lost: Bit;
   };
-  /** One for each router; `host` is null while no agent has it. */
-  placements: { router_id: string; host: string | null; epoch: number; report_sequence: number };
+  /** One for each router, and two for an HA router. */
+  placements: {
+    router_id: string;
+    slot: number;
+    host: string | null;
+    /** Raised whenever what the host has said so far no longer counts. */
+    epoch: number;
+    report_sequence: number;
+    /** Set unless the host's word on the tunnels is believed. Only in an HA router. */
+    standby: Bit;
+    moved_at: number;
+  };
+  status_history: {
+    connection_id: string;
+    position: number;
+    changed_at: string;
+    status: Status;
+    status_reason: Reason | null;
+    status_detail: string | null;
+  };
+  /** What a commit has left to do outside the database. `queue` says who does it. */
+  outbox: { id: string; queue: 'hints' | 'northbound'; item: string; created_at: number };
+  /** What every server of this database must agree on. */
+  facts: { name: 'cloud_id' | 'provider' | 'psk_key_id'; value: string };
   tokens: { digest: string; project_id: string; role: Role; expires_at: number | null };
 }
 

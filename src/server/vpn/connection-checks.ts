@@ -53,7 +53,7 @@ export async function checkPeerName(
 ): Promise<void> {
   if (isAddress(peerAddress)) return;
   const service = await cloud.store.read(findService);
-  if (!service) return;
+  if (!service || service.status === 'ERROR') return;
   const addresses = isHostName(peerAddress) ? await cloud.resolve(peerAddress) : [];
   if (addresses.length === 0) {
     throw new ApiError(

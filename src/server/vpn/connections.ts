@@ -1,13 +1,16 @@
 import { checkAllowed } from '../../model/algorithms.js';
 import { checkPolicies } from '../../model/connection-rules.js';
-import { down, SERVICE_DISABLED } from '../../model/status.js';
+import { ApiError } from '../../model/errors.js';
+import { down } from '../../model/status.js';
 import { DEFAULT_DPD } from '../../model/vpn.js';
-import { defineCollection, getRow, getVisible } from '../collection.js';
-import { hostOf } from '../scheduling/placement.js';
+import { claimVisible, defineCollection, getRow, getVisible } from '../collection.js';
 import { CONNECTIONS, IKE_POLICIES, IPSEC_POLICIES, SERVICES } from '../sources.js';
 import { updateRow } from '../store/rows.js';
 import { bit } from '../store/tables.js';
 import { checkConnection, checkPeerName, peerCidrsOf } from './connection-checks.js';
+import { connectionsOfRouter } from './desired-services.js';
+import { recordTransition } from './history.js';
+import { followConnections, whyDisabled } from './status.js';
 
 export const connections = defineCollection({
   ...CONNECTIONS,
@@ -52,16 +55,19 @@ export const connections = defineCollection({
 
   async create(request, { psk, dpd, ...input }, origin) {
     const { cloud, db } = request;
-    const service = await getVisible(request, SERVICES, input.vpnservice_id);
-    const ike = await getVisible(request, IKE_POLICIES, input.ikepolicy_id);
-    const ipsec = await getVisible(request, IPSEC_POLICIES, input.ipsecpolicy_id);
+    await request.touchRouter((await getVisible(request, SERVICES, input.vpnservice_id)).router_id);
+    const service = await getRow(db, SERVICES, input.vpnservice_id);
+    const ike = await claimVisible(request, IKE_POLICIES, input.ikepolicy_id);
+    const ipsec = await claimVisible(request, IPSEC_POLICIES, input.ipsecpolicy_id);
     for (const policy of [ike, ipsec]) checkAllowed(policy, cloud.settings.forbiddenAlgorithms);
     checkPolicies(ike, ipsec);
-    await request.touchRouter(service.router_id);
+    if (service.status === 'ERROR') {
+      throw new ApiError('VPNGatewayNotReady', `VPN service ${service.id} has no gateway until an agent is alive.`);
+    }
 
-    const disabled = !input.admin_state_up ? down('admin_disabled') : !service.admin_state_up && SERVICE_DISABLED;
-    const waiting = input.initiator === 'response-only' ? 'waiting_for_peer' : 'negotiating';
-    const { reason, detail } = disabled || down((await hostOf(db, service.router_id)) ? waiting : 'unscheduled');
+    const disabled = whyDisabled(input.admin_state_up, service.admin_state_up === 1);
+    const { reason, detail } =
+      disabled ?? down(input.initiator === 'response-only' ? 'waiting_for_peer' : 'negotiating');
     const row = {
       ...origin,
       ...input,
@@ -80,6 +86,7 @@ export const connections = defineCollection({
     } as const;
     await checkConnection(request, service, row);
     await db.insertInto('ipsec_site_connections').values(row).execute();
+    await recordTransition(db, row.id, row, row.status_changed_at);
   },
 
   async update(request, row, { psk, dpd, peer_cidrs, admin_state_up, ...input }) {
@@ -102,14 +109,9 @@ export const connections = defineCollection({
     const { db } = request;
     const service = await getRow(db, SERVICES, row.vpnservice_id);
     await request.touchRouter(service.router_id);
-    const sibling = await db
-      .selectFrom('ipsec_site_connections')
-      .select('id')
-      .where('vpnservice_id', '=', service.id)
-      .where('id', '!=', row.id)
-      .limit(1)
-      .executeTakeFirst();
-    // Nothing runs for a service without connections, so it is as it was when new.
-    if (!sibling) await updateRow(db, 'vpnservices', service.id, { status: 'PENDING_CREATE' });
+    const siblings = (await connectionsOfRouter(db, service.router_id)).filter(
+      (other) => other.vpnservice_id === service.id && other.id !== row.id,
+    );
+    await followConnections(db, service.id, siblings);
   },
 });

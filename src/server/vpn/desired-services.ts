@@ -1,10 +1,10 @@
 import type { DesiredService } from '../../contract/desired.js';
 import { canonicalCidr } from '../../model/addresses.js';
 import { groupBy } from '../../runtime/group-by.js';
+import type { Sealer } from '../../runtime/sealer.js';
 import { getRow } from '../collection.js';
 import { type RouterPorts, requireAttached } from '../network/router-ports.js';
 import { IKE_POLICIES, IPSEC_POLICIES } from '../sources.js';
-import type { Sealer } from '../store/sealer.js';
 import type { Db, Row } from '../store/tables.js';
 import { peerCidrsOf } from './connection-checks.js';
 import { loadEndpoints } from './endpoint-groups.js';
@@ -19,8 +19,7 @@ export async function desiredServices(db: Db, sealer: Sealer, ports: RouterPorts
     .orderBy('id')
     .execute();
   const connections = await connectionsOfRouter(db, ports.routerId);
-  const groupIds = connections.flatMap((row) => [row.local_ep_group_id ?? [], row.peer_ep_group_id ?? []].flat());
-  const endpointsOf = await loadEndpoints(db, groupIds);
+  const { localSubnetsOf, peersOf } = await loadEnds(db, connections);
   const ikePolicy = remembering((id) => getRow(db, IKE_POLICIES, id));
   const ipsecPolicy = remembering((id) => getRow(db, IPSEC_POLICIES, id));
   const byService = groupBy(connections, (row) => row.vpnservice_id);
@@ -30,14 +29,13 @@ export async function desiredServices(db: Db, sealer: Sealer, ports: RouterPorts
     const ipsec_site_connections: DesiredService['ipsec_site_connections'] = [];
     for (const row of byService.get(service.id) ?? []) {
       const { sealed_psk, ...columns } = row;
-      const subnetIds = service.subnet_id ? [service.subnet_id] : endpointsOf(row.local_ep_group_id ?? '');
-      const peerCidrs = row.peer_ep_group_id ? endpointsOf(row.peer_ep_group_id) : peerCidrsOf(row);
+      const subnetIds = service.subnet_id ? [service.subnet_id] : localSubnetsOf(row);
       ipsec_site_connections.push({
         ...columns,
         admin_state_up: row.admin_state_up === 1,
         psk: sealer.unseal(row.id, sealed_psk),
         local_cidrs: subnetIds.map((id) => requireAttached(ports, id).cidr),
-        peer_cidrs: [...new Set(peerCidrs.map(canonicalCidr))],
+        peer_cidrs: peersOf(row),
         ikepolicy: await ikePolicy(row.ikepolicy_id),
         ipsecpolicy: await ipsecPolicy(row.ipsecpolicy_id),
       });
@@ -48,8 +46,25 @@ export async function desiredServices(db: Db, sealer: Sealer, ports: RouterPorts
   return desired;
 }
 
+type Connection = Row<'ipsec_site_connections'>;
+
+/** Gives the subnet ids of each connection's local group, and its peer CIDRs without host bits. */
+export async function loadEnds(
+  db: Db,
+  connections: readonly Connection[],
+): Promise<Record<'localSubnetsOf' | 'peersOf', (row: Connection) => string[]>> {
+  const groupIds = connections.flatMap((row) => [row.local_ep_group_id ?? [], row.peer_ep_group_id ?? []].flat());
+  const endpointsOf = await loadEndpoints(db, groupIds);
+  return {
+    localSubnetsOf: (row) => endpointsOf(row.local_ep_group_id ?? ''),
+    peersOf: (row) => [
+      ...new Set((row.peer_ep_group_id ? endpointsOf(row.peer_ep_group_id) : peerCidrsOf(row)).map(canonicalCidr)),
+    ],
+  };
+}
+
 /** Oldest first. */
-export function connectionsOfRouter(db: Db, routerId: string): Promise<Row<'ipsec_site_connections'>[]> {
+export function connectionsOfRouter(db: Db, routerId: string): Promise<Connection[]> {
   return db
     .selectFrom('ipsec_site_connections as c')
     .innerJoin('vpnservices as s', 's.id', 'c.vpnservice_id')

@@ -2,8 +2,9 @@ import { canonicalCidr, isCidr } from '../../model/addresses.js';
 import { ApiError, quote } from '../../model/errors.js';
 import { uuid } from '../../model/fields.js';
 import { groupBy } from '../../runtime/group-by.js';
-import { defineCollection, findVisible, type Request } from '../collection.js';
-import { ENDPOINT_GROUPS, SUBNETS } from '../sources.js';
+import { defineCollection, findVisible, getRow, type Request } from '../collection.js';
+import { checkNotTransit } from '../network/networks.js';
+import { ENDPOINT_GROUPS, NETWORKS, SUBNETS } from '../sources.js';
 import { inBatches, updateRow } from '../store/rows.js';
 import type { Db } from '../store/tables.js';
 
@@ -60,8 +61,14 @@ async function checkEndpoints(request: Request, type: string, endpoints: readonl
     const meaning = type === 'cidr' ? canonicalCidr(endpoint) : endpoint;
     if (seen.has(meaning)) throw invalid('repeats an earlier one');
     seen.add(meaning);
-    if (type === 'subnet' && !(await findVisible(request, SUBNETS, endpoint))) {
+    if (type !== 'subnet') continue;
+    const subnet = await findVisible(request, SUBNETS, endpoint);
+    if (!subnet) {
       throw new ApiError('NonExistingSubnetInEndpointGroup', `In endpoints, subnet ${endpoint} does not exist.`);
     }
+    // No foreign key guards an endpoint. Deleting the subnet claims its network, and so does deleting that.
+    await request.claim('networks', subnet.network_id);
+    await request.claim('subnets', subnet.id);
+    checkNotTransit(await getRow(request.db, NETWORKS, subnet.network_id));
   }
 }

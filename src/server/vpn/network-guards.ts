@@ -1,7 +1,8 @@
 /** What the network core must ask before it changes something that a VPN may stand on. */
 import type { Gateway } from '../../model/connection-rules.js';
 import { ApiError } from '../../model/errors.js';
-import type { Db } from '../store/tables.js';
+import { updateRow } from '../store/rows.js';
+import type { Db, Row } from '../store/tables.js';
 
 export async function checkRouterDeletable(db: Db, routerId: string): Promise<void> {
   const service = await anyService(db, routerId);
@@ -10,17 +11,29 @@ export async function checkRouterDeletable(db: Db, routerId: string): Promise<vo
 
 /** Peers are configured with the gateway's addresses, so under a service it may gain one but not lose one. */
 export async function followGateway(db: Db, routerId: string, gateway: Gateway): Promise<void> {
-  const service = await anyService(db, routerId);
-  if (!service) return;
-  for (const field of ['external_v4_ip', 'external_v6_ip'] as const) {
-    if (service[field] && service[field] !== gateway[field]) {
+  for (const service of await db.selectFrom('vpnservices').selectAll().where('router_id', '=', routerId).execute()) {
+    const changed = (['external_v4_ip', 'external_v6_ip'] as const).filter(
+      (field) => service[field] !== gateway[field],
+    );
+    const lost = changed.map((field) => service[field]).find(Boolean);
+    if (lost) {
       throw new ApiError(
         'RouterInUse',
-        `Router ${routerId} must keep its gateway address ${service[field]}, which VPN service ${service.id} uses.`,
+        `Router ${routerId} must keep its gateway address ${lost}, which VPN service ${service.id} uses.`,
       );
     }
+    // A service is in ERROR only for want of a gateway.
+    const status = service.status === 'ERROR' ? 'PENDING_CREATE' : undefined;
+    if (changed.length > 0) await updateRow(db, 'vpnservices', service.id, { ...gateway, status });
   }
-  await db.updateTable('vpnservices').set(gateway).where('router_id', '=', routerId).execute();
+}
+
+export function checkTransitKept(router: Row<'routers'>, networkId: string): void {
+  if (networkId !== router.transit_network_id) return;
+  throw new ApiError(
+    'RouterInterfaceInUseByRoute',
+    `This link of router ${router.id} leads to its tunnels, and goes with its last VPN service.`,
+  );
 }
 
 export async function checkSubnetDetachable(db: Db, routerId: string, subnetId: string): Promise<void> {
@@ -55,11 +68,6 @@ export async function checkSubnetDeletable(db: Db, subnetId: string): Promise<vo
   if (group) throw new ApiError('SubnetInUse', `Subnet ${subnetId} is in endpoint group ${group.id}.`);
 }
 
-function anyService(db: Db, routerId: string): Promise<(Gateway & { id: string }) | undefined> {
-  return db
-    .selectFrom('vpnservices')
-    .select(['id', 'external_v4_ip', 'external_v6_ip'])
-    .where('router_id', '=', routerId)
-    .limit(1)
-    .executeTakeFirst();
+export function anyService(db: Db, routerId: string): Promise<{ id: string } | undefined> {
+  return db.selectFrom('vpnservices').select('id').where('router_id', '=', routerId).limit(1).executeTakeFirst();
 }

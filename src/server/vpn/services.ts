@@ -1,7 +1,9 @@
 import { ApiError } from '../../model/errors.js';
-import { defineCollection, getVisible } from '../collection.js';
-import { gatewayAddresses, loadRouterPorts, requireAttached } from '../network/router-ports.js';
-import { ROUTERS, SERVICES } from '../sources.js';
+import { defineCollection, getRow, getVisible } from '../collection.js';
+import { checkNotTransit } from '../network/networks.js';
+import { loadRouterPorts, requireAttached } from '../network/router-ports.js';
+import { place } from '../scheduling/scheduler.js';
+import { NETWORKS, ROUTERS, SERVICES, SUBNETS } from '../sources.js';
 import { updateRow } from '../store/rows.js';
 import { bit } from '../store/tables.js';
 
@@ -23,15 +25,31 @@ export const services = defineCollection({
     const router = await getVisible(request, ROUTERS, input.router_id);
     await request.touchRouter(router.id);
     const ports = await loadRouterPorts(request.db, router.id);
-    const gateway = gatewayAddresses(ports.gateway);
-    if (!gateway.external_v4_ip && !gateway.external_v6_ip) {
+    if (!ports.gateway?.addresses.length) {
       throw new ApiError('RouterIsNotExternal', `Router ${router.id} has no gateway address on an external network.`);
     }
-    if (input.subnet_id) requireAttached(ports, input.subnet_id);
+    if (input.subnet_id) {
+      const subnet = await getRow(request.db, SUBNETS, requireAttached(ports, input.subnet_id).subnet_id);
+      checkNotTransit(await getRow(request.db, NETWORKS, subnet.network_id));
+    }
+    const placed = request.cloud.provider.hosts === 'every router' || (await place(request, router.id));
+    // The provider gives the addresses as the change settles.
+    const unsettled = {
+      external_v4_ip: null,
+      external_v6_ip: null,
+      status: placed ? 'PENDING_CREATE' : 'ERROR',
+    } as const;
     await request.db
       .insertInto('vpnservices')
-      .values({ ...origin, ...input, ...gateway, admin_state_up: bit(input.admin_state_up), status: 'PENDING_CREATE' })
+      .values({ ...origin, ...input, ...unsettled, admin_state_up: bit(input.admin_state_up) })
       .execute();
+    if (placed) return;
+    request.afterCommit(() => {
+      throw new ApiError(
+        'RouterReschedulingFailed',
+        `No VPN agent is alive and enabled for router ${router.id}. VPN service ${origin.id} is in ERROR until one is.`,
+      );
+    });
   },
   async update(request, row, input) {
     await request.touchRouter(row.router_id);

@@ -1,60 +1,90 @@
-/** How a connection's status changes once it exists. */
-import type { StatusReport } from '../../contract/methods.js';
-import type { TunnelState } from '../../model/status.js';
-import type { Cloud } from '../cloud.js';
+/** How the status of connections and services changes. Whoever changes it has claimed the router. */
+import { type Down, down, isServed, SERVICE_DISABLED, type Status, type TunnelState } from '../../model/status.js';
+import type { Change } from '../change.js';
+import type { Placement } from '../scheduling/placements.js';
 import { updateRow } from '../store/rows.js';
 import type { Db, Row } from '../store/tables.js';
 import { connectionsOfRouter } from './desired-services.js';
+import { recordTransition } from './history.js';
 
-/** Believes only the router's present host, and nothing older than what it has already said. */
-export async function takeReport(cloud: Cloud, report: StatusReport): Promise<void> {
-  await cloud.store.write(async (db) => {
-    const { numUpdatedRows } = await db
-      .updateTable('placements')
-      .set({ report_sequence: report.sequence })
-      .where('router_id', '=', report.router_id)
-      .where('host', '=', report.host)
-      .where('epoch', '=', report.epoch)
-      .where('report_sequence', '<', report.sequence)
-      .executeTakeFirstOrThrow();
-    if (numUpdatedRows === 0n) return;
+type Connection = Row<'ipsec_site_connections'>;
 
-    await updateRow(db, 'routers', report.router_id, { status: report.router_status });
-    const connections = await connectionsOfRouter(db, report.router_id);
-    for (const service of report.status) {
-      const own = connections.filter((row) => row.vpnservice_id === service.id);
-      if (own.length > 0) await updateRow(db, 'vpnservices', service.id, { status: service.status });
-      for (const row of own) {
-        const state = service.ipsec_site_connections[row.id];
-        if (state) await setState(cloud, db, row, state);
-      }
-    }
+const ELECTING = down('negotiating', 'The two hosts of the router are choosing which of them runs the tunnel.');
+
+/** Where no host's word can be had, the server says why. */
+export async function followPlacement(change: Change, routerId: string, slots: readonly Placement[]): Promise<void> {
+  const reachable = slots.filter(({ host, lost }) => host !== null && !lost);
+  if (slots.length === 0 || reachable.some(({ standby }) => !standby)) return;
+  const unreachable = slots.some(({ lost, standby }) => lost && (!standby || reachable.length === 0));
+  const state = unreachable ? down('agent_unreachable') : reachable.length > 0 ? ELECTING : down('unscheduled');
+  await declareDown(change, routerId, state);
+}
+
+/** A connection that is known to be disabled keeps that as its reason. */
+export async function declareDown(change: Change, routerId: string, state: Down): Promise<void> {
+  const disabled = await change.db
+    .selectFrom('vpnservices')
+    .select('id')
+    .where('router_id', '=', routerId)
+    .where('admin_state_up', '=', 0)
+    .execute();
+  await setStates(change, routerId, (row) => {
+    const off = whyDisabled(row.admin_state_up === 1, !disabled.some(({ id }) => id === row.vpnservice_id));
+    // A host that cannot be reached has not heard of it, and may be running the tunnel.
+    return off && (row.status_reason === 'admin_disabled' || state.reason !== 'agent_unreachable') ? off : state;
   });
 }
 
-async function setState(cloud: Cloud, db: Db, row: Row<'ipsec_site_connections'>, state: TunnelState): Promise<void> {
+export function whyDisabled(connectionEnabled: boolean, serviceEnabled: boolean): Down | undefined {
+  return connectionEnabled ? (serviceEnabled ? undefined : SERVICE_DISABLED) : down('admin_disabled');
+}
+
+/** A service is ACTIVE while its gateway serves at least one of its connections, whatever the peer does. */
+export async function followConnections(db: Db, serviceId: string, rows: readonly Connection[]): Promise<void> {
+  const served = rows.some((row) => isServed(row.status_reason));
+  // Nothing runs for a service without connections, so it is as it was when new.
+  const undecided = rows.every((row) => row.status === 'PENDING_CREATE');
+  const status: Status = served ? 'ACTIVE' : undecided ? 'PENDING_CREATE' : 'DOWN';
+  await updateRow(db, 'vpnservices', serviceId, { status });
+}
+
+export async function setStates(
+  change: Change,
+  routerId: string,
+  stateOf: (row: Connection) => TunnelState | undefined,
+): Promise<void> {
+  const rows: Connection[] = [];
+  const services = new Set<string>();
+  for (const row of await connectionsOfRouter(change.db, routerId)) {
+    const state = stateOf(row);
+    if (state) services.add(row.vpnservice_id);
+    rows.push(state ? await setState(change, row, state) : row);
+  }
+  for (const id of services) {
+    await followConnections(
+      change.db,
+      id,
+      rows.filter((row) => row.vpnservice_id === id),
+    );
+  }
+}
+
+async function setState(change: Change, row: Connection, state: TunnelState): Promise<Connection> {
+  const { cloud, db } = change;
   const [reason, detail] = state.status === 'DOWN' ? [state.reason, state.detail] : [null, null];
-  // Heat fails a stack on DOWN, so a new connection is given time; `expirePending` ends it.
-  const pending = row.status === 'PENDING_CREATE' && reason !== null && reason !== 'admin_disabled';
-  const status = pending ? row.status : state.status;
-  if (status === row.status && reason === row.status_reason && detail === row.status_detail) return;
-  await updateRow(db, 'ipsec_site_connections', row.id, {
+  // Heat fails a stack on DOWN, so a new connection is given time.
+  const young = row.status === 'PENDING_CREATE' && row.created_at > cloud.now() - cloud.settings.pendingTimeoutMs;
+  const status = young && reason !== null && reason !== 'admin_disabled' ? row.status : state.status;
+  if (status === row.status && reason === row.status_reason && detail === row.status_detail) return row;
+  const now = new Date(cloud.now()).toISOString();
+  const values = {
     status,
     status_reason: reason,
     status_detail: detail,
-    status_changed_at: status === row.status ? undefined : new Date(cloud.now()).toISOString(),
-  });
-  cloud.log.info({ connection: row.id, status, reason }, 'Connection status changed');
-}
-
-/** Turns DOWN the new connections whose time is up. They keep their reason. */
-export async function expirePending({ store, settings, now }: Cloud): Promise<void> {
-  await store.write((db) =>
-    db
-      .updateTable('ipsec_site_connections')
-      .set({ status: 'DOWN', status_changed_at: new Date(now()).toISOString() })
-      .where('status', '=', 'PENDING_CREATE')
-      .where('created_at', '<=', now() - settings.pendingTimeoutMs)
-      .execute(),
-  );
+    status_changed_at: status === row.status ? row.status_changed_at : now,
+  };
+  await updateRow(db, 'ipsec_site_connections', row.id, values);
+  await recordTransition(db, row.id, values, now);
+  change.afterCommit(() => cloud.log.info({ connection: row.id, status, reason }, 'Connection status changed'));
+  return { ...row, ...values };
 }

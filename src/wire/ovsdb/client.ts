@@ -28,6 +28,9 @@ export interface OvsdbOptions {
   readonly monitor?: Monitor;
 }
 
+/** Where a database is, and how to keep in touch with it. */
+export type OvsdbEndpoint = Pick<OvsdbOptions, 'remotes' | 'tls' | 'probeMs' | 'timeoutMs' | 'maxBackoffMs'>;
+
 type Listener<T> = (news: T) => void;
 
 interface Lock {

@@ -31,9 +31,9 @@ class Charon implements IkeDaemon {
     this.#process = new CharonProcess(home.folder, home.namespace);
   }
 
-  async converge(site: Site, tunnels: readonly Tunnel[]): Promise<Observation> {
+  async converge(site: Site, tunnels: readonly Tunnel[], connected: boolean): Promise<Observation> {
     try {
-      return await this.#step(await this.#connect(tunnels), site, tunnels);
+      return await this.#step(await this.#connect(tunnels), site, tunnels, connected);
     } catch (error) {
       this.detach();
       // A daemon that hangs serves nobody, and is replaced.
@@ -62,7 +62,7 @@ class Charon implements IkeDaemon {
     this.#settings = undefined;
   }
 
-  async #step(session: Session, site: Site, tunnels: readonly Tunnel[]): Promise<Observation> {
+  async #step(session: Session, site: Site, tunnels: readonly Tunnel[], connected: boolean): Promise<Observation> {
     this.#salt ??= await readOrCreatePrivateFile(this.#process.file('salt'), () => randomBytes(16).toString('hex'));
     const { esp, loaded, steering } = session;
     const plan = makePlan(tunnels, { esp, loaded, salt: this.#salt, attached: site.attached });
@@ -70,7 +70,7 @@ class Charon implements IkeDaemon {
     let sas = await session.listSas();
     // A listing is not a snapshot: children that move to a rekeyed IKE SA meanwhile can be missed once.
     if (steering.seemsLost(plan, sas)) sas = await session.listSas();
-    const { states, actions, lookAgainInMs } = steering.decide(plan, sas, performance.now());
+    const { states, actions, lookAgainInMs } = steering.decide(plan, sas, performance.now(), connected);
     for (const action of actions) await session.perform(action);
 
     const refused = plan.tunnels

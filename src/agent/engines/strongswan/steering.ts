@@ -39,7 +39,7 @@ export class Steering {
     return plan.tunnels.some((tunnel) => this.#progress.get(keyOf(tunnel))?.up && missingPairs(tunnel, sas).length > 0);
   }
 
-  decide(plan: Plan, listed: readonly IkeSa[], now: number): Decision {
+  decide(plan: Plan, listed: readonly IkeSa[], now: number, mayInitiate: boolean): Decision {
     const fresh = (): Progress => ({ up: false, attempts: 0, nextAttemptAt: now, soundAt: now });
     const earlier = this.#progress;
     this.#progress = new Map();
@@ -75,7 +75,7 @@ export class Steering {
       states.set(tunnel.connection.id, this.#whyDown(tunnel, missing, progress));
 
       // The daemon would put a new child on an SA that is being closed, as it compares neither names nor keys.
-      if (tunnel.connection.initiator === 'response-only' || closing.size > 0) continue;
+      if (tunnel.connection.initiator === 'response-only' || closing.size > 0 || !mayInitiate) continue;
       if (isNegotiating(tunnel, sas)) {
         dueAt = Math.min(
           dueAt,

@@ -1,14 +1,17 @@
-import type { ColumnDefinitionBuilder, CreateTableBuilder, Kysely } from 'kysely';
+import { type ColumnDefinitionBuilder, type CreateTableBuilder, type Kysely, sql } from 'kysely';
 
 type Column = (column: ColumnDefinitionBuilder) => ColumnDefinitionBuilder;
 
 const ID = 'varchar(36)';
 const TEXT = 'varchar(255)';
 const WORD = 'varchar(64)';
+const LONG = sql`mediumtext`;
 const required: Column = (column) => column.notNull();
 
-export async function up(db: Kysely<unknown>): Promise<void> {
-  const table = (name: string): CreateTableBuilder<string, string> => db.schema.createTable(name).ifNotExists();
+/** MariaDB cannot roll a schema change back, so every step can be repeated. */
+export async function up(db: Kysely<unknown>, tableOptions: string): Promise<void> {
+  const table = (name: string): CreateTableBuilder<string, string> =>
+    db.schema.createTable(name).ifNotExists().modifyEnd(sql.raw(tableOptions));
 
   const resource = (name: string): CreateTableBuilder<string, string> =>
     table(name)
@@ -45,10 +48,10 @@ export async function up(db: Kysely<unknown>): Promise<void> {
         .addColumn('cidr', WORD, required)
         .addColumn('ip_version', 'integer', required)
         .addColumn('gateway_ip', WORD)
-        .addColumn('allocation_pools', 'text', required)
+        .addColumn('allocation_pools', LONG, required)
         .addColumn('enable_dhcp', 'boolean', required)
-        .addColumn('dns_nameservers', 'text', required)
-        .addColumn('host_routes', 'text', required),
+        .addColumn('dns_nameservers', LONG, required)
+        .addColumn('host_routes', LONG, required),
       { network_id: 'networks' },
     ],
     [
@@ -58,6 +61,7 @@ export async function up(db: Kysely<unknown>): Promise<void> {
         .addColumn('admin_state_up', 'boolean', required)
         .addColumn('device_id', TEXT, required)
         .addColumn('device_owner', TEXT, required)
+        .addColumn('binding_host_id', TEXT, required)
         .addColumn('status', WORD, required)
         .addUniqueConstraint('ports_mac', ['network_id', 'mac_address']),
       { network_id: 'networks' },
@@ -77,8 +81,11 @@ export async function up(db: Kysely<unknown>): Promise<void> {
         .addColumn('admin_state_up', 'boolean', required)
         .addColumn('enable_snat', 'boolean', required)
         .addColumn('ha', 'boolean', required)
+        .addColumn('ha_index', 'integer', (column) => column.unique())
         .addColumn('distributed', 'boolean', required)
-        .addColumn('routes', 'text', required)
+        .addColumn('routes', LONG, required)
+        .addColumn('vpn_routes', LONG, required)
+        .addColumn('transit_network_id', ID)
         .addColumn('status', WORD, required),
       {},
     ],
@@ -122,11 +129,11 @@ export async function up(db: Kysely<unknown>): Promise<void> {
         .addColumn('ipsecpolicy_id', ID, required)
         .addColumn('local_ep_group_id', ID)
         .addColumn('peer_ep_group_id', ID)
-        .addColumn('peer_cidrs', 'text', required)
+        .addColumn('peer_cidrs', LONG, required)
         .addColumn('peer_address', TEXT, required)
         .addColumn('peer_id', TEXT, required)
         .addColumn('local_id', TEXT, required)
-        .addColumn('sealed_psk', 'text', required)
+        .addColumn('sealed_psk', LONG, required)
         .addColumn('mtu', 'integer', required)
         .addColumn('initiator', WORD, required)
         .addColumn('route_mode', WORD, required)
@@ -137,7 +144,7 @@ export async function up(db: Kysely<unknown>): Promise<void> {
         .addColumn('admin_state_up', 'boolean', required)
         .addColumn('status', WORD, required)
         .addColumn('status_reason', WORD)
-        .addColumn('status_detail', 'text')
+        .addColumn('status_detail', LONG)
         .addColumn('status_changed_at', WORD, required),
       {
         vpnservice_id: 'vpnservices',
@@ -153,19 +160,50 @@ export async function up(db: Kysely<unknown>): Promise<void> {
         .addColumn('host', TEXT, (column) => column.notNull().unique())
         .addColumn('admin_state_up', 'boolean', required)
         .addColumn('description', TEXT, required)
-        .addColumn('configurations', 'text', required)
+        .addColumn('configurations', LONG, required)
         .addColumn('created_at', 'bigint', required)
-        .addColumn('heartbeat_at', 'bigint', required),
+        .addColumn('heartbeat_at', 'bigint', required)
+        .addColumn('lost', 'boolean', required),
       {},
     ],
     [
       table('placements')
-        .addColumn('router_id', ID, (column) => column.primaryKey().notNull())
+        .addColumn('router_id', ID, required)
+        .addColumn('slot', 'integer', required)
         .addColumn('host', TEXT)
         .addColumn('epoch', 'bigint', required)
-        .addColumn('report_sequence', 'bigint', required),
+        .addColumn('report_sequence', 'bigint', required)
+        .addColumn('standby', 'boolean', required)
+        .addColumn('moved_at', 'bigint', required)
+        .addPrimaryKeyConstraint('placements_key', ['router_id', 'slot']),
       { router_id: 'routers' },
       'router_id',
+    ],
+    [
+      table('status_history')
+        .addColumn('connection_id', ID, required)
+        .addColumn('position', 'bigint', required)
+        .addColumn('changed_at', WORD, required)
+        .addColumn('status', WORD, required)
+        .addColumn('status_reason', WORD)
+        .addColumn('status_detail', LONG)
+        .addPrimaryKeyConstraint('status_history_key', ['connection_id', 'position']),
+      { connection_id: 'ipsec_site_connections' },
+      'connection_id',
+    ],
+    [
+      table('outbox')
+        .addColumn('id', ID, (column) => column.primaryKey().notNull())
+        .addColumn('queue', WORD, required)
+        .addColumn('item', TEXT, required)
+        .addColumn('created_at', 'bigint', required),
+      {},
+    ],
+    [
+      table('facts')
+        .addColumn('name', WORD, (column) => column.primaryKey().notNull())
+        .addColumn('value', TEXT, required),
+      {},
     ],
     [
       table('tokens')
@@ -209,6 +247,7 @@ export async function up(db: Kysely<unknown>): Promise<void> {
       ['status', 'created_at'],
     ],
     placements: [['host']],
+    outbox: [['queue', 'created_at']],
     tokens: [['expires_at']],
   };
   for (const [name, list] of Object.entries(indexes)) {

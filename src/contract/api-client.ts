@@ -7,6 +7,20 @@ import { waitFor } from '../runtime/wait.js';
 const view = z.looseObject({ id: z.string() });
 export type View = z.output<typeof view>;
 
+/** The API has answered with an error. */
+export class Refused extends Error {
+  override readonly name = 'Refused';
+  readonly status: number;
+  /** The `NeutronError.type`; empty if there is none. */
+  readonly type: string;
+
+  constructor(request: string, status: number, body: string) {
+    super(`${request} answered ${status}: ${body}`);
+    this.status = status;
+    this.type = /"type":"(\w+)"/.exec(body)?.[1] ?? '';
+  }
+}
+
 /** A user of the API, over HTTP like any other. */
 export class Client {
   readonly #url: string;
@@ -26,7 +40,7 @@ export class Client {
       signal: AbortSignal.timeout(60_000),
     });
     const text = await response.text();
-    if (!response.ok) throw new Error(`${method} ${path} answered ${response.status}: ${text}`);
+    if (!response.ok) throw new Refused(`${method} ${path}`, response.status, text);
     const answer: unknown = text ? JSON.parse(text) : {};
     return isAttributes(answer) ? answer : {};
   }

@@ -1,0 +1,139 @@
+/** The `ovn` provider: a router's tunnels run in `qvpn-<router>`, which OVN joins to the router and to the outside. */
+import type { DesiredPort, DesiredRouter, DesiredRouting } from '../../../contract/desired.js';
+import { ip, type Link, listStaticRoutes } from '../../../linux/ip.js';
+import { run } from '../../../linux/run.js';
+import { canonicalAddress, canonicalCidr, versionOf } from '../../../model/addresses.js';
+import type { Log } from '../../../runtime/log.js';
+import type { OvsdbEndpoint } from '../../../wire/ovsdb/client.js';
+import type { Engine } from '../../engines/engine.js';
+import {
+  addressing,
+  bareAddress,
+  creation,
+  deletions,
+  linkName,
+  plugOf,
+  prepareNamespace,
+  removeNamespace,
+  settings,
+} from '../../router/links.js';
+import { routeCommands, routeTable } from '../../router/routes.js';
+import type { Built, Host, Plot, RouterHome, Site } from '../host.js';
+import { Registration } from './registration.js';
+import { LocalSwitch, type SwitchPort } from './switch.js';
+
+const interfaceOf = (port: DesiredPort): string => linkName(port.role === 'gateway' ? 'vg' : 'vr', port.id);
+const isPlug = (link: Link): boolean => /^v[gr]/.test(link.name);
+
+export function ovnHost(local: OvsdbEndpoint, southbound: OvsdbEndpoint, esp: Engine['esp'], log: Log): Host {
+  const localSwitch = new LocalSwitch(local, log);
+  return {
+    provider: 'ovn',
+    // A port passes packets only on the chassis that it is bound to.
+    fenced: true,
+    announce(announcement) {
+      const registration = new Registration(announcement, localSwitch, southbound);
+      registration.start();
+      return async () => {
+        await registration.stop();
+        localSwitch.client.close();
+      };
+    },
+    home: (plot) => new OvnHome(plot, localSwitch, esp),
+  };
+}
+
+class OvnHome implements RouterHome {
+  readonly namespace: string;
+  readonly detach: () => void;
+  readonly #routerId: string;
+  readonly #switch: LocalSwitch;
+  readonly #esp: Engine['esp'];
+  #last: { readonly routing: string; readonly site: Site } | undefined;
+
+  constructor({ routerId, onEvent }: Plot, localSwitch: LocalSwitch, esp: Engine['esp']) {
+    this.namespace = `qvpn-${routerId}`;
+    this.detach = localSwitch.watch(routerId, onEvent);
+    this.#routerId = routerId;
+    this.#switch = localSwitch;
+    this.#esp = esp;
+  }
+
+  async build({ routing }: DesiredRouter, verify: boolean): Promise<Built> {
+    const text = JSON.stringify(routing);
+    const ports = routing.ports.map(switchPortOf);
+    // Tunnels that run go on being looked after while Open vSwitch's database is away.
+    if (!this.#last) await this.#switch.ready();
+    if (verify || this.#last?.routing !== text) {
+      this.#last = undefined;
+      await this.#make(routing);
+      this.#last = { routing: text, site: siteOf(this.namespace, routing) };
+    } else {
+      await this.#switch.setPorts(this.#routerId, ports);
+    }
+    const connected = ports.every(({ name }) => this.#switch.isInstalled(this.#routerId, name));
+    return { site: this.#last.site, connected, problems: [] };
+  }
+
+  async remove(): Promise<void> {
+    this.#last = undefined;
+    await this.#switch.ready();
+    await this.#switch.setPorts(this.#routerId, []);
+    await removeNamespace(this.namespace, isPlug);
+  }
+
+  async #make(routing: DesiredRouting): Promise<void> {
+    const { namespace } = this;
+    const links = await prepareNamespace(namespace);
+    const linkOf = (name: string): Link | undefined => links?.find((link) => link.name === name);
+    const plugs = routing.ports.map((port) => plugOf(port, interfaceOf(port)));
+    const missing = plugs.filter(({ inner }) => !linkOf(inner));
+
+    // Open vSwitch would hold on to a device that is gone, so a new one gets a new port.
+    await this.#switch.setPorts(
+      this.#routerId,
+      routing.ports.filter((port) => linkOf(interfaceOf(port))).map(switchPortOf),
+    );
+    await ip(undefined, [
+      ...missing.map((plug) => creation(plug, namespace)),
+      // The host itself has no business on a tenant's link.
+      ...missing.map(({ outer }) => ['link', 'set', outer, 'addrgenmode', 'none', 'arp', 'off']),
+      ...plugs.map(({ outer, mtu }) => ['link', 'set', outer, 'mtu', mtu, 'up']),
+    ]);
+    await this.#switch.setPorts(this.#routerId, routing.ports.map(switchPortOf));
+
+    const unwanted = (links ?? []).filter((link) => isPlug(link) && !plugs.some(({ inner }) => inner === link.name));
+    await ip(namespace, [
+      ['link', 'set', 'lo', 'up'],
+      ...deletions(unwanted),
+      ...addressing('lo', this.#esp === 'userspace' ? footholds(routing) : [], linkOf('lo')),
+      ...plugs.flatMap((plug) => settings(plug, linkOf(plug.inner))),
+      ...routeCommands(routeTable(routing, interfaceOf), links ? await listStaticRoutes(namespace) : []),
+    ]);
+    if (!this.#switch.inUserSpace) return;
+    for (const { inner } of plugs) await run('ethtool', ['--offload', inner, 'tx', 'off'], { namespace });
+  }
+}
+
+function switchPortOf(port: DesiredPort): SwitchPort {
+  return { name: plugOf(port, '').outer, id: port.id, mac: port.mac_address };
+}
+
+/** User-space ESP needs an address of the namespace's own in each local subnet. No host has the subnet's first. */
+function footholds({ routes }: DesiredRouting): string[] {
+  return routes.map(({ destination }) => `${canonicalAddress(destination)}/${versionOf(destination) === 4 ? 32 : 128}`);
+}
+
+function siteOf(namespace: string, { ports, routes }: DesiredRouting): Site {
+  const inside = ports.filter((port) => port.role === 'interface');
+  return {
+    namespace,
+    inside: inside.map(interfaceOf),
+    attached: [
+      ...inside.flatMap((port) => port.addresses.map(canonicalCidr)),
+      ...routes.map((route) => route.destination),
+    ],
+    outside: ports.filter((port) => port.role === 'gateway').flatMap((port) => port.addresses.map(bareAddress)),
+    tunnelsOnly: true,
+  };
+}

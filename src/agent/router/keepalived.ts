@@ -1,0 +1,150 @@
+/**
+ * The election of an HA router's primary. keepalived itself gives the primary its addresses and routes, so a
+ * takeover needs neither the server nor the agent. It writes each new state to a file, which the agent watches.
+ */
+import { type FSWatcher, watch } from 'node:fs';
+import { readFile, rm, writeFile } from 'node:fs/promises';
+import type { DesiredHa, DesiredRouting } from '../../contract/desired.js';
+import { Detached } from '../../linux/detached.js';
+import type { Link } from '../../linux/ip.js';
+import { haLink } from '../../model/ha-link.js';
+import { unlessMissing } from '../../runtime/failure.js';
+import type { Log } from '../../runtime/log.js';
+import { waitFor } from '../../runtime/wait.js';
+import { addressesOf } from './links.js';
+import { haInterfaceOf, interfaceOf } from './namespace.js';
+import { routeTable } from './routes.js';
+
+/** An adopted process is no child of ours, so its end is found only by looking. */
+const LOOK_EVERY_MS = 1000;
+const START_TIMEOUT_MS = 30_000;
+const GRACE_MS = 3000;
+
+const ARGUMENTS = [
+  ...['--dont-fork', '--log-console', '--no-syslog', '--vrrp', '--use-file=/run/keepalived.conf'],
+  ...['--pid=/run/keepalived.parent', '--vrrp_pid=/run/keepalived.child'],
+];
+
+/** One write, so a reader sees the old state or the new. */
+const NOTIFY = 'printf "%-8s" "$3" 1<>/run/keepalived.state\n';
+
+export interface ElectionHome {
+  readonly routerId: string;
+  readonly folder: string;
+  readonly namespace: string;
+  readonly advertMs: number;
+  readonly log: Log;
+  readonly onEvent: () => void;
+}
+
+export class Keepalived {
+  readonly #home: ElectionHome;
+  readonly #process: Detached;
+  #loaded: string | undefined;
+  #watching: { readonly files: FSWatcher; readonly timer: NodeJS.Timeout } | undefined;
+
+  constructor(home: ElectionHome) {
+    this.#home = home;
+    this.#process = new Detached('keepalived', home.folder, home.namespace);
+  }
+
+  /** Starts, adopts or reloads the daemon, and gives this host's part. `links` are checked if they are given. */
+  async converge(
+    routing: DesiredRouting,
+    ha: DesiredHa,
+    links: readonly Link[] | undefined,
+  ): Promise<'primary' | 'backup'> {
+    const settings = settingsFile(this.#home, routing, ha);
+    const reload = settings !== this.#loaded;
+    if (reload) await this.#process.configure(settings);
+    if (!(await this.#process.isRunning()) || (!reload && links && (await this.#hasLostAddresses(routing, links)))) {
+      await this.#start();
+    } else if (reload) {
+      await this.#process.signal('SIGHUP');
+    }
+    this.#loaded = settings;
+    this.#watch();
+    return (await this.#state()) === 'MASTER' ? 'primary' : 'backup';
+  }
+
+  /** A primary that is stopped says so, and the backup takes over at once. */
+  async remove(): Promise<void> {
+    this.detach();
+    await this.#process.terminate(GRACE_MS);
+    await rm(this.#home.folder, { recursive: true, force: true });
+  }
+
+  detach(): void {
+    this.#watching?.files.close();
+    clearInterval(this.#watching?.timer);
+    this.#watching = undefined;
+    this.#loaded = undefined;
+  }
+
+  async #start(): Promise<void> {
+    const daemon = this.#process;
+    await daemon.terminate(GRACE_MS);
+    for (const stale of ['state', 'parent', 'child']) await rm(daemon.file(stale), { force: true });
+    await writeFile(daemon.file('notify'), NOTIFY, { mode: 0o600 });
+    const checkAlive = await daemon.launch(ARGUMENTS, {});
+    // Until then, a SIGHUP would end it.
+    await waitFor('keepalived to start', async () => (await checkAlive()) ?? (await this.#state()) !== '', {
+      timeoutMs: START_TIMEOUT_MS,
+    });
+    this.#home.log.info('Started keepalived');
+  }
+
+  /** It does not put back an address that someone took away; starting over hands the router to the other host. */
+  async #hasLostAddresses({ ports }: DesiredRouting, links: readonly Link[]): Promise<boolean> {
+    const bare = ports.some((port) => {
+      const link = links.find(({ name }) => name === interfaceOf(port));
+      return link && port.addresses.some((address) => !addressesOf(link).includes(address));
+    });
+    const holdsToken = addressesOf(links.find(({ name }) => name === haInterfaceOf(this.#home.routerId))).length > 1;
+    return bare && holdsToken && (await this.#state()) === 'MASTER';
+  }
+
+  async #state(): Promise<string> {
+    return ((await unlessMissing(readFile(this.#process.file('state'), 'utf8'))) ?? '').trim();
+  }
+
+  #watch(): void {
+    const { folder, onEvent } = this.#home;
+    const look = (): Promise<void> =>
+      this.#process.isRunning().then((running) => (running ? undefined : onEvent()), onEvent);
+    this.#watching ??= {
+      files: watch(folder, (_, name) => name?.endsWith('.state') && onEvent()).on('error', onEvent),
+      timer: setInterval(look, LOOK_EVERY_MS),
+    };
+  }
+}
+
+/** Unicast between two addresses of the router's own lets every router have the same VRRP id. */
+function settingsFile({ routerId, advertMs }: ElectionHome, routing: DesiredRouting, ha: DesiredHa): string {
+  const { own, peer, token } = haLink(ha.index, ha.slot);
+  const device = haInterfaceOf(routerId);
+  const addresses = routing.ports.flatMap((port) =>
+    port.addresses.map((each) => `${each} dev ${interfaceOf(port)} no_track`),
+  );
+  const routes = [...routeTable(routing, interfaceOf)].map(([key, hops]) => `${key} no_track ${hops.join(' ')}`);
+  const block = (name: string, lines: readonly string[]): string =>
+    lines.length > 0 ? `  ${name} {\n${lines.map((line) => `    ${line}\n`).join('')}  }\n` : '';
+  return `global_defs {
+  vrrp_version 3
+  script_user root
+  dynamic_interfaces
+  max_auto_priority -1
+  vrrp_garp_master_delay 1
+  vrrp_higher_prio_send_advert true
+}
+vrrp_instance router {
+  state BACKUP
+  nopreempt
+  interface ${device}
+  virtual_router_id 1
+  advert_int ${Math.min(advertMs / 1000, 40).toFixed(2)}
+  notify "/bin/sh /run/keepalived.notify"
+  unicast_src_ip ${own}
+${block('unicast_peer', [peer])}${block('virtual_ipaddress', [`${token}/32 dev ${device}`])}${block('virtual_ipaddress_excluded', addresses)}${block('virtual_routes', routes)}}
+`;
+}

@@ -1,0 +1,93 @@
+/** A namespace and the veth pairs that plug it in, whatever is on their other side. */
+import type { DesiredPort } from '../../contract/desired.js';
+import { type IpCommand, ip, type Link, listLinks } from '../../linux/ip.js';
+import {
+  deleteNamespace,
+  ensureNamespace,
+  NO_DUPLICATE_DETECTION,
+  namespaceExists,
+  setSysctls,
+} from '../../linux/namespaces.js';
+import { canonicalAddress, rangeOf } from '../../model/addresses.js';
+
+export interface Plug {
+  readonly inner: string;
+  readonly outer: string;
+  readonly mac: string;
+  readonly mtu: number;
+  /** Undefined where something else sets them. */
+  readonly addresses: readonly string[] | undefined;
+}
+
+const SYSCTLS = {
+  ...NO_DUPLICATE_DETECTION,
+  // A namespace inherits IPv4 settings from the host. Reverse-path checks do not see the marks that tunnels route by.
+  'ipv4/conf/all/rp_filter': 0,
+  'ipv4/conf/default/rp_filter': 0,
+  'ipv4/conf/default/promote_secondaries': 1,
+  // Each link speaks only for its own addresses: a tenant's must not show on a network that tenants share.
+  'ipv4/conf/all/arp_ignore': 1,
+  'ipv4/conf/all/arp_announce': 2,
+  // Neighbours learn at once that an address has a new MAC.
+  'ipv4/conf/default/arp_notify': 1,
+  'ipv6/conf/default/ndisc_notify': 1,
+  'ipv6/conf/default/accept_ra': 0,
+};
+
+/** Interface names hold 15 characters. */
+export function linkName(prefix: string, id: string): string {
+  return `${prefix}${id}`.slice(0, 14);
+}
+
+export function bareAddress(withPrefix: string): string {
+  return canonicalAddress(withPrefix.replace(/\/.*/, ''));
+}
+
+export function plugOf(port: DesiredPort, inner: string): Plug {
+  return { inner, outer: linkName('tap', port.id), mac: port.mac_address, mtu: port.mtu, addresses: port.addresses };
+}
+
+/** Gives the links that it has; undefined if it is new. A new one forwards nothing. */
+export async function prepareNamespace(namespace: string): Promise<Link[] | undefined> {
+  const fresh = await ensureNamespace(namespace);
+  await setSysctls(namespace, fresh ? { 'ipv4/ip_forward': 0, ...SYSCTLS } : SYSCTLS);
+  return fresh ? undefined : listLinks(namespace);
+}
+
+export async function removeNamespace(namespace: string, isPlug: (link: Link) => boolean): Promise<void> {
+  // The kernel would delete them with the namespace, but only some time later.
+  if (await namespaceExists(namespace)) await ip(namespace, deletions((await listLinks(namespace)).filter(isPlug)));
+  await deleteNamespace(namespace);
+}
+
+export function deletions(links: readonly Link[]): IpCommand[] {
+  return links.map((link) => ['link', 'delete', link.name]);
+}
+
+/** For the outer end's namespace. */
+export function creation({ inner, outer, mac, mtu }: Plug, namespace: string): IpCommand {
+  // A bridge takes the lowest MAC of its ports as its own, so the outer end has a high one.
+  const peer = ['peer', 'name', inner, 'address', mac, 'netns', namespace];
+  return ['link', 'add', outer, 'mtu', mtu, 'address', `fe:ff${mac.slice(5)}`, 'type', 'veth', ...peer];
+}
+
+/** For the inner end, which is `link` if it was there before. */
+export function settings({ inner, mac, mtu, addresses }: Plug, link: Link | undefined): IpCommand[] {
+  return [
+    ['link', 'set', inner, 'mtu', mtu, ...(link && link.mac !== mac ? ['address', mac] : [])],
+    ...(addresses ? addressing(inner, addresses, link) : []),
+    ['link', 'set', inner, 'up'],
+  ];
+}
+
+export function addressesOf(link: Link | undefined): string[] {
+  return (link?.addresses ?? []).map((each) => `${bareAddress(each)}/${rangeOf(each).prefix}`);
+}
+
+export function addressing(device: string, wanted: readonly string[], link: Link | undefined): IpCommand[] {
+  const present = addressesOf(link);
+  return [
+    ...present.filter((each) => !wanted.includes(each)).map((each) => ['address', 'delete', each, 'dev', device]),
+    ...wanted.filter((each) => !present.includes(each)).map((each) => ['address', 'add', each, 'dev', device]),
+  ];
+}

@@ -1,0 +1,46 @@
+import { readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { type DesiredRouter, desiredRouter } from '../contract/desired.js';
+import type { Sealer } from '../runtime/sealer.js';
+
+/** A router's last desired state, sealed, so that an agent that starts while the server is away can look after it. */
+export class SavedRouter {
+  readonly #id: string;
+  readonly #path: string;
+  readonly #sealer: Sealer;
+  #saved: string | undefined;
+
+  constructor(id: string, path: string, sealer: Sealer) {
+    this.#id = id;
+    this.#path = path;
+    this.#sealer = sealer;
+  }
+
+  /** Undefined if there is none, or none that this version can read. */
+  async load(): Promise<DesiredRouter | undefined> {
+    try {
+      return desiredRouter.parse(JSON.parse(this.#sealer.unseal(this.#id, await readFile(this.#path, 'utf8'))));
+    } catch {
+      return undefined;
+    }
+  }
+
+  /** A router without a daemon needs no looking after, and is not kept. */
+  async save(router: DesiredRouter): Promise<void> {
+    const text =
+      router.vpnservices.length > 0 || router.routing.ha ? JSON.stringify({ ...router, report_sequence: 0 }) : '';
+    if (text === this.#saved) return;
+    // An outdated one must not be left for the next agent if the disk is full.
+    await rm(this.#path, { force: true });
+    this.#saved = undefined;
+    if (text) {
+      await writeFile(`${this.#path}.new`, this.#sealer.seal(this.#id, text), { mode: 0o600 });
+      await rename(`${this.#path}.new`, this.#path);
+    }
+    this.#saved = text;
+  }
+
+  async remove(): Promise<void> {
+    this.#saved = undefined;
+    await rm(this.#path, { force: true });
+  }
+}

@@ -1,0 +1,61 @@
+/** From the configuration to the services that Culvert talks to. */
+import { readFileSync } from 'node:fs';
+import { createSecureContext } from 'node:tls';
+import type { Config } from '../config/options.js';
+import type { Bus } from '../contract/bus.js';
+import { RabbitBus } from '../contract/rabbit-bus.js';
+import { LAB_BUS, SocketBus } from '../lab/socket-bus.js';
+import { messageOf, SetupError } from '../runtime/failure.js';
+import type { Log } from '../runtime/log.js';
+import type { OvsdbEndpoint } from '../wire/ovsdb/client.js';
+
+/** The first contents of a large database take a while. */
+const OVSDB_TIMEOUT_MS = 30_000;
+
+type Pems = Partial<Record<'ca' | 'cert' | 'key', string>>;
+
+export function openBus({ transportUrl: url, rabbit, rabbitTls }: Config, role: 'server' | 'agent', log: Log): Bus {
+  const labSocket = process.env[LAB_BUS];
+  if (labSocket) return new SocketBus(labSocket, role, log);
+  if (!url)
+    throw new SetupError(
+      `"culvert ${role}" needs transport_url. To run on one machine without a broker, use "culvert up".`,
+    );
+  return new RabbitBus({
+    ...rabbit,
+    url,
+    log,
+    tls: rabbitTls.on ? readPems(rabbitTls, '[oslo_messaging_rabbit]') : undefined,
+  });
+}
+
+export function ovnEndpoint(config: Config, which: 'northbound' | 'southbound'): OvsdbEndpoint {
+  const { remotes, option } = config[which];
+  const endpoint = {
+    remotes,
+    probeMs: config.ovsdbProbeMs,
+    maxBackoffMs: config.ovsdbBackoffMs,
+    timeoutMs: OVSDB_TIMEOUT_MS,
+  };
+  if (!remotes.some((remote) => remote.kind === 'ssl')) return endpoint;
+  const { ca, cert, key } = readPems(config[which], option);
+  if (ca && cert && key) return { ...endpoint, tls: { ca, cert, key } };
+  const prefix = option.replace(/connection$/, '');
+  throw new SetupError(`${option} has an ssl: remote, so set ${prefix}private_key, _certificate and _ca_cert.`);
+}
+
+export function switchEndpoint({ localSwitch: remotes }: Config): OvsdbEndpoint {
+  if (remotes.some((remote) => remote.kind === 'ssl'))
+    throw new SetupError('[ovs] ovsdb_connection must be unix: or tcp:.');
+  return { remotes };
+}
+
+function readPems(paths: Pems, owner: string): Pems {
+  try {
+    const [ca, cert, key] = [paths.ca, paths.cert, paths.key].map((path) => path && readFileSync(path, 'utf8'));
+    createSecureContext({ ca, cert, key });
+    return { ca, cert, key };
+  } catch (error) {
+    throw new SetupError(`Cannot use the TLS files of ${owner}: ${messageOf(error)}.`);
+  }
+}

@@ -1,0 +1,74 @@
+/** The commands that run until they are stopped. Each loads only the roles that it has. */
+import { type Flags, loadConfig } from '../config/load.js';
+import type { Config } from '../config/options.js';
+import { LocalBus } from '../contract/local-bus.js';
+import { createLog, type Log } from '../runtime/log.js';
+import { waitFor, within } from '../runtime/wait.js';
+import { checkProfile, describeEsp, type Profile, refuseFailures } from './checks.js';
+import { openBus } from './connections.js';
+import { claimStateDir } from './state-dir.js';
+
+const STOP_TIMEOUT_MS = 5000;
+
+export function up(flags: Flags): Promise<number> {
+  return runUntilStopped(flags, 'up', async (config, log) => {
+    const [{ checkHost, startAgentRole }, { startServerRole }] = await Promise.all([
+      import('./agent-role.js'),
+      import('./server-role.js'),
+    ]);
+    const esp = await checkHost(config, log);
+    await claimStateDir(config.stateDir);
+    const bus = new LocalBus(log);
+    let ready = false;
+    const server = await startServerRole(config, bus, log, { host: config.host, isReady: () => ready });
+    const agent = await startAgentRole(config, esp, bus, log);
+    // Under `ovn` that takes as long as ovn-controller does, and the log says what is missing.
+    void waitFor('the agent', () => agent.ready, { timeoutMs: Number.POSITIVE_INFINITY }).then(() => {
+      ready = true;
+      log.info({ url: server.url, host: config.host, esp }, `Culvert is ready at ${server.url}. ${describeEsp(esp)}`);
+    });
+    return [() => agent.stop(), () => server.stop()];
+  });
+}
+
+export function server(flags: Flags): Promise<number> {
+  return runUntilStopped(flags, 'server', async (config, log) => {
+    const bus = openBus(config, 'server', log);
+    const { url, stop } = await (await import('./server-role.js')).startServerRole(config, bus, log);
+    log.info({ url }, `The server is ready at ${url}`);
+    return [stop, () => bus.close()];
+  });
+}
+
+export function agent(flags: Flags): Promise<number> {
+  return runUntilStopped(flags, 'agent', async (config, log) => {
+    const { checkHost, startAgentRole } = await import('./agent-role.js');
+    const esp = await checkHost(config, log);
+    await claimStateDir(config.stateDir);
+    const bus = openBus(config, 'agent', log);
+    const running = await startAgentRole(config, esp, bus, log);
+    log.info({ host: config.host, esp }, `The agent has started. ${describeEsp(esp)}`);
+    return [() => running.stop(), () => bus.close()];
+  });
+}
+
+/** `start` gives the steps of stopping, in order. */
+async function runUntilStopped(
+  flags: Flags,
+  profile: Profile,
+  start: (config: Config, log: Log) => Promise<(() => Promise<void>)[]>,
+): Promise<number> {
+  const stopped = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
+  const config = loadConfig(flags, process.env);
+  refuseFailures([checkProfile(config, profile)]);
+  const log = createLog(config.debug ? 'debug' : 'info');
+  const steps = await start(config, log);
+  await stopped;
+  log.info('Stopping; routers and tunnels stay up');
+  const stopping = async (): Promise<void> => {
+    for (const step of steps) await step();
+  };
+  // Every step can be cut off safely, so a slow one is not waited for.
+  await within('work in progress to end', STOP_TIMEOUT_MS, stopping()).catch((error) => log.warn(error.message));
+  return 0;
+}

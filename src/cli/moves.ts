@@ -1,0 +1,140 @@
+/** `drain` and `rebalance`: planned moves, one router at a time, through the API. */
+import { readFile } from 'node:fs/promises';
+import { z } from 'zod';
+import { type Flags, loadConfig } from '../config/load.js';
+import { Client, Refused } from '../contract/api-client.js';
+import { type Move, planDrain, planRebalance, type Station } from '../model/moves.js';
+import { siteConnection, vpnService } from '../model/vpn.js';
+import { messageOf, SetupError } from '../runtime/failure.js';
+import { TimeoutError, waitFor } from '../runtime/wait.js';
+import { statePath } from './state-dir.js';
+
+export interface MoveFlags extends Flags {
+  readonly url?: string;
+  readonly dryRun?: boolean;
+  readonly timeout: number;
+}
+
+const agents = z.array(z.object({ id: z.string(), host: z.string(), alive: z.boolean(), admin_state_up: z.boolean() }));
+const routers = z.array(z.object({ id: z.string() }));
+
+const print = (line: string): void => void process.stdout.write(`${line}\n`);
+
+export function drain(host: string, flags: MoveFlags): Promise<number> {
+  return withApi(flags, async (api) => {
+    const stations = await survey(api);
+    const drained = stations.find((station) => station.host === host);
+    if (!drained) {
+      throw new SetupError(`No agent is on ${host}. There are: ${stations.map((each) => each.host).join(', ')}.`);
+    }
+    const { moves, stranded } = planDrain(stations, drained);
+    if (stranded.length > 0) {
+      throw new SetupError(
+        `No other agent is alive, enabled and free to take router ${stranded[0]}. Nothing was changed.`,
+      );
+    }
+    if (flags.dryRun) return rehearse(moves);
+    await api.request('PUT', `agents/${drained.id}`, { agent: { admin_state_up: false } });
+    print(`${host} takes no new routers. To undo that: openstack network agent set --enable ${drained.id}`);
+    // Planned anew, as routers may have arrived in the meantime.
+    const latest = await survey(api);
+    const status = await carryOut(
+      api,
+      planDrain(latest, latest.find(({ id }) => id === drained.id) ?? drained).moves,
+      flags,
+    );
+    const left = (await routersOn(api, drained.id)).length;
+    print(left === 0 ? `${host} is empty.` : `Routers still on ${host}: ${left}.`);
+    return left === 0 ? status : 1;
+  });
+}
+
+export function rebalance(flags: MoveFlags): Promise<number> {
+  return withApi(flags, async (api) => {
+    const moves = planRebalance(await survey(api));
+    if (moves.length === 0) print('The routers are spread as evenly as they can be.');
+    return flags.dryRun ? rehearse(moves) : carryOut(api, moves, flags);
+  });
+}
+
+function rehearse(moves: readonly Move[]): number {
+  for (const { routerId, from, to } of moves) print(`Would move router ${routerId} from ${from.host} to ${to.host}`);
+  return 0;
+}
+
+/** Stops at the first router whose tunnels do not come back, so that a bad host does not get all of them. */
+async function carryOut(api: Client, moves: readonly Move[], { timeout }: MoveFlags): Promise<number> {
+  for (const [index, { routerId, from, to }] of moves.entries()) {
+    const title = `[${index + 1}/${moves.length}] router ${routerId}, ${from.host} to ${to.host}`;
+    const before = await activeConnections(api, routerId);
+    const startedAt = performance.now();
+    try {
+      await api.request('POST', `agents/${to.id}/vpn-routers`, { router_id: routerId, from_agent_id: from.id });
+    } catch (error) {
+      if (!(error instanceof Refused) || !['RouterNotFound', 'RouterNotHostedByVPNAgent'].includes(error.type))
+        throw error;
+      print(`${title}: it has left ${from.host} already`);
+      continue;
+    }
+    const query = `status=DOWN&${before.map((id) => `id=${id}`).join('&')}`;
+    const stillDown = async (): Promise<string[]> =>
+      (before.length > 0 ? await api.list(siteConnection, query) : []).map(
+        (each) => `${each.id} (${each.status_reason})`,
+      );
+    try {
+      await waitFor('the tunnels', async () => (await stillDown()).length === 0, {
+        timeoutMs: timeout * 1000,
+        everyMs: 25,
+      });
+    } catch (error) {
+      if (!(error instanceof TimeoutError)) throw error;
+      print(`${title}: moved, but still DOWN after ${timeout} s: ${(await stillDown()).join(', ')}`);
+      print('Stopped here. Run this again to go on with the rest.');
+      return 1;
+    }
+    print(`${title}: done in ${Math.round(performance.now() - startedAt)} ms, with ${before.length} ACTIVE`);
+  }
+  return 0;
+}
+
+async function activeConnections(api: Client, routerId: string): Promise<string[]> {
+  const ids: string[] = [];
+  for (const service of await api.list(vpnService, `router_id=${routerId}&fields=id`)) {
+    ids.push(
+      ...(await api.list(siteConnection, `vpnservice_id=${service.id}&status=ACTIVE&fields=id`)).map(({ id }) => id),
+    );
+  }
+  return ids;
+}
+
+async function survey(api: Client): Promise<Station[]> {
+  const stations: Station[] = [];
+  for (const { id, host, alive, admin_state_up } of agents.parse((await api.request('GET', 'agents')).agents)) {
+    stations.push({ id, host, available: alive && admin_state_up, routerIds: await routersOn(api, id) });
+  }
+  if (stations.length === 0) throw new SetupError("The API lists no agents. Is the token an admin's?");
+  return stations;
+}
+
+async function routersOn(api: Client, agentId: string): Promise<string[]> {
+  return routers.parse((await api.request('GET', `agents/${agentId}/vpn-routers`)).routers).map(({ id }) => id);
+}
+
+async function withApi(flags: MoveFlags, work: (api: Client) => Promise<number>): Promise<number> {
+  const { OS_ENDPOINT, OS_TOKEN } = process.env;
+  const file = statePath(loadConfig(flags, process.env).stateDir, 'clouds');
+  const saved = await readFile(file, 'utf8').catch(() => '');
+  const url = flags.url ?? OS_ENDPOINT ?? /endpoint: "(.*)"/.exec(saved)?.[1];
+  const token = OS_TOKEN ?? /token: "(.*)"/.exec(saved)?.[1];
+  if (!url || !token)
+    throw new SetupError(`Cannot read ${file}. Run this on a server with sudo, or give --url and set OS_TOKEN.`);
+  try {
+    return await work(new Client(url.replace(/(\/v2\.0)?\/*$/, ''), token));
+  } catch (error) {
+    if (error instanceof Refused) throw new SetupError(error.message);
+    // This is how fetch says that it got no answer.
+    if (error instanceof TypeError && error.cause)
+      throw new SetupError(`Cannot reach ${url}: ${messageOf(error.cause)}.`);
+    throw error;
+  }
+}

@@ -1,0 +1,59 @@
+/** Whether the services that the configuration names can be reached. */
+import type { Config } from '../config/options.js';
+import { messageOf } from '../runtime/failure.js';
+import { createLog, createRecorder, type Log } from '../runtime/log.js';
+import { waitFor } from '../runtime/wait.js';
+import { Store } from '../server/store/store.js';
+import { OvsdbClient, type OvsdbEndpoint } from '../wire/ovsdb/client.js';
+import type { Finding, Profile } from './checks.js';
+import { openBus, ovnEndpoint, switchEndpoint } from './connections.js';
+
+const TIMEOUT_MS = 3000;
+
+export function checkServices(config: Config, profile: Profile): Promise<Finding[]> {
+  const { databaseUrl, transportUrl } = config;
+  const ovn = config.provider === 'ovn';
+  const ovnDatabase = (which: 'northbound' | 'southbound', name: string): Promise<Finding> =>
+    attempt(`OVN's ${which} database`, config[which].option, () => greetOvsdb(ovnEndpoint(config, which), name));
+  const checks = [
+    profile === 'server' && databaseUrl && attempt('MariaDB', '[database] connection', () => Store.greet(databaseUrl)),
+    profile !== 'up' && transportUrl && attempt('RabbitMQ', 'transport_url', () => greetBroker(config)),
+    ovn && profile !== 'agent' && ovnDatabase('northbound', 'OVN_Northbound'),
+    ovn && ovnDatabase('southbound', 'OVN_Southbound'),
+    ovn &&
+      profile !== 'server' &&
+      attempt('Open vSwitch', '[ovs] ovsdb_connection', () => greetOvsdb(switchEndpoint(config), 'Open_vSwitch')),
+  ];
+  return Promise.all(checks.flatMap((check) => check || []));
+}
+
+async function attempt(service: string, option: string, greet: () => Promise<void>): Promise<Finding> {
+  try {
+    await greet();
+    return { level: 'ok', text: `${service} answers.` };
+  } catch (error) {
+    return {
+      level: 'fail',
+      text: `${service}: ${messageOf(error).replace(/\.$/, '')}. Start it, or correct ${option}.`,
+    };
+  }
+}
+
+async function greetOvsdb(endpoint: OvsdbEndpoint, database: string): Promise<void> {
+  const client = new OvsdbClient({ ...endpoint, database, log: createLog('silent') });
+  await client.ready(TIMEOUT_MS).finally(() => client.close());
+}
+
+/** The bus tells only its log why it cannot connect. */
+async function greetBroker(config: Config): Promise<void> {
+  const warnings: string[] = [];
+  const log: Log = createRecorder(warnings);
+  const bus = openBus(config, 'agent', log);
+  try {
+    await waitFor('the broker', () => bus.connected, { timeoutMs: TIMEOUT_MS });
+  } catch (error) {
+    throw new Error(warnings.at(-1) ?? messageOf(error));
+  } finally {
+    await bus.close();
+  }
+}

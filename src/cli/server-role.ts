@@ -1,0 +1,92 @@
+/** Wires a server together. */
+import type { Config } from '../config/options.js';
+import type { Bus } from '../contract/bus.js';
+import { messageOf, SetupError } from '../runtime/failure.js';
+import type { Log } from '../runtime/log.js';
+import { readOrCreatePrivateFile } from '../runtime/private-file.js';
+import { systemResolver } from '../runtime/resolver.js';
+import { applyChange } from '../server/change.js';
+import type { Cloud } from '../server/cloud.js';
+import { issueToken } from '../server/identity/tokens.js';
+import { l3Provider } from '../server/providers/l3.js';
+import { Northbound } from '../server/providers/ovn/northbound.js';
+import { ovnProvider } from '../server/providers/ovn/provider.js';
+import { Southbound } from '../server/providers/ovn/southbound.js';
+import type { Provider } from '../server/providers/provider.js';
+import { renameHosts } from '../server/scheduling/scheduler.js';
+import { startServer } from '../server/server.js';
+import { checkProvider, cloudIdOf, openSealer } from '../server/store/facts.js';
+import { Store } from '../server/store/store.js';
+import { ovnEndpoint } from './connections.js';
+import { makeStateDir, statePath } from './state-dir.js';
+
+const OVN_TIMEOUT_MS = 10_000;
+
+export interface RunningServer {
+  readonly url: string;
+  stop(): Promise<void>;
+}
+
+/** The agent in the server's own process, if there is one. */
+export interface Housemate {
+  readonly host: string;
+  readonly isReady: () => boolean;
+}
+
+export async function startServerRole(
+  config: Config,
+  bus: Bus,
+  log: Log,
+  housemate?: Housemate,
+): Promise<RunningServer> {
+  const { stateDir } = config;
+  await makeStateDir(stateDir);
+  const store = await Store.open(config.databaseUrl ?? statePath(stateDir, 'database'));
+  const sealer = await openSealer(store, config.pskKeyFile ?? statePath(stateDir, 'pskKey'));
+  const provider = config.provider === 'ovn' ? await connectToOvn(config, store, log) : l3Provider;
+  // Only now, so that a start that fails for want of OVN does not bind a new database to it.
+  await checkProvider(store, config.provider);
+  const cloud: Cloud = { store, sealer, bus, provider, log, settings: config, resolve: systemResolver, now: Date.now };
+  if (housemate) await applyChange(cloud, (change) => renameHosts(change, housemate.host));
+
+  let issued = false;
+  const server = startServer(cloud, () => issued && (housemate?.isReady() ?? true));
+  const url = urlOf(config.bindHost, await server.listen({ host: config.bindHost, port: config.bindPort }));
+  await readOrCreatePrivateFile(statePath(stateDir, 'clouds'), async () =>
+    cloudsYaml(url, await issueToken(store, { projectId: 'admin', role: 'admin' }, null)),
+  );
+  issued = true;
+  return {
+    url,
+    async stop() {
+      await server.stop();
+      await store.close();
+    },
+  };
+}
+
+/** A server that knew no chassis would take every agent for dead, so it does not start without them. */
+async function connectToOvn(config: Config, store: Store, log: Log): Promise<Provider> {
+  const cloudId = await cloudIdOf(store);
+  const southbound = new Southbound(ovnEndpoint(config, 'southbound'), config.agentDownTimeMs, log);
+  const northbound = new Northbound(ovnEndpoint(config, 'northbound'), cloudId, () => southbound.chassis, log);
+  await southbound.client.ready(OVN_TIMEOUT_MS).catch((error) => {
+    throw new SetupError(`${messageOf(error)} Check ${config.southbound.option}.`);
+  });
+  return ovnProvider(northbound, southbound);
+}
+
+function urlOf(bindHost: string, port: number): string {
+  const host = bindHost === '0.0.0.0' ? '127.0.0.1' : bindHost === '::' ? '::1' : bindHost;
+  return `http://${host.includes(':') ? `[${host}]` : host}:${port}`;
+}
+
+function cloudsYaml(url: string, token: string): string {
+  return `clouds:
+  culvert:
+    auth_type: admin_token
+    auth:
+      endpoint: "${url}"
+      token: "${token}"
+`;
+}

@@ -1,0 +1,233 @@
+/**
+ * A throw-away cloud. Servers and the services that they need run in the lab's own namespace; each agent runs on a
+ * host of its own. Every physical network is a bridge of the lab, with a link to each host.
+ */
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { z } from 'zod';
+import { Client } from '../contract/api-client.js';
+import { ip } from '../linux/ip.js';
+import { findProgram } from '../linux/programs.js';
+import type { ProviderName } from '../model/network.js';
+import { waitFor } from '../runtime/wait.js';
+import { Machine } from './machine.js';
+import { LabMariadb } from './mariadb.js';
+import { Chassis, OvnCentral } from './ovn.js';
+import { LabRabbit } from './rabbitmq.js';
+import { Service } from './service.js';
+import { LAB_BUS } from './socket-bus.js';
+import { Topology } from './topology.js';
+
+const BIN = fileURLToPath(new URL('../../bin/culvert.js', import.meta.url));
+const FIRST_PORT = 9696;
+
+/** From the range for carrier-grade NAT, which examples and tenants seldom use. */
+const MANAGEMENT = { bridge: 'br-management', net: '100.127.0' };
+const TUNNELS = { bridge: 'br-underlay', net: '100.127.1' };
+const HA = ['ha', 'br-ha'] as const;
+
+export interface LabOptions {
+  readonly dir: string;
+  readonly provider: ProviderName;
+  /** MariaDB, RabbitMQ and two servers, rather than SQLite and one. */
+  readonly cluster: boolean;
+  /** The lab's bridge for each physical network. */
+  readonly physicalNetworks: ReadonlyMap<string, string>;
+  /** Two unless given. */
+  readonly hosts?: number;
+  /** Under `ovn`: the number of the host that is the gateway chassis; 1 unless given. */
+  readonly gateway?: number;
+  /** More configuration, for servers and agents alike. */
+  readonly config?: string;
+  readonly mariadbFlags?: readonly string[];
+}
+
+export interface LabHost {
+  readonly name: string;
+  readonly machine: Machine;
+  readonly chassis: Chassis | undefined;
+  readonly agent: Service;
+}
+
+export interface LabServer {
+  readonly url: string;
+  readonly service: Service;
+}
+
+export class Lab {
+  readonly stateDir: string;
+  readonly configFile: string;
+  readonly mariadb: LabMariadb | undefined;
+  readonly rabbit: LabRabbit | undefined;
+  readonly ovn: OvnCentral | undefined;
+  readonly servers: readonly LabServer[];
+  readonly hosts: readonly LabHost[];
+  readonly #topology = new Topology();
+  readonly #physicalNetworks: ReadonlyMap<string, string>;
+  readonly #env: NodeJS.ProcessEnv;
+
+  constructor(options: LabOptions) {
+    const { dir, provider, cluster, hosts = 2, config = '' } = options;
+    const central = `${MANAGEMENT.net}.254`;
+    this.stateDir = join(dir, 'server');
+    this.configFile = join(dir, 'culvert.conf');
+    mkdirSync(dir, { recursive: true });
+    this.#physicalNetworks = new Map([...options.physicalNetworks, ...(provider === 'l3' ? [HA] : [])]);
+    this.#env = cluster ? {} : { [LAB_BUS]: join(dir, 'bus') };
+    this.mariadb = cluster ? new LabMariadb({ dir: join(dir, 'mariadb'), flags: options.mariadbFlags }) : undefined;
+    this.rabbit = cluster ? new LabRabbit({ dir: join(dir, 'rabbitmq'), address: central }) : undefined;
+    this.ovn = provider === 'ovn' ? new OvnCentral(join(dir, 'ovn'), central) : undefined;
+    const settings = [
+      `[culvert]\nprovider = ${provider}`,
+      this.rabbit && `[DEFAULT]\ntransport_url = ${this.rabbit.url}`,
+      this.mariadb && `[database]\nconnection = ${this.mariadb.url}`,
+      this.ovn
+        ? `[ovn]\novn_nb_connection = ${this.ovn.northboundRemote}\novn_sb_connection = ${this.ovn.southboundRemote}`
+        : findProgram('keepalived') && `[DEFAULT]\nl3_ha_network_physical_name = ${HA[0]}`,
+      config,
+    ];
+    writeFileSync(this.configFile, `${settings.filter(Boolean).join('\n')}\n`);
+
+    this.servers = (cluster ? [1, 2] : [1]).map((number) => {
+      const listen = `127.0.0.1:${FIRST_PORT + number - 1}`;
+      const args = [BIN, 'server', '--config-file', this.configFile, '--state-dir', this.stateDir, '--listen', listen];
+      const name = `server-${number}`;
+      const logPath = join(dir, `${name}.log`);
+      const service = new Service({
+        name,
+        command: [process.execPath, args],
+        logPath,
+        env: this.#env,
+        ready: /is ready/,
+      });
+      return { url: `http://${listen}`, service };
+    });
+    this.hosts = Array.from({ length: hosts }, (_, index) => this.#newHost(index + 1, options));
+  }
+
+  /** `agents` is how many of the hosts get their agent started. */
+  async start(agents: number = this.hosts.length): Promise<this> {
+    const { rabbit, mariadb, ovn, hosts } = this;
+    const physical = [...this.#physicalNetworks.values()];
+    const bridges = [MANAGEMENT.bridge, ...(ovn ? [TUNNELS.bridge] : []), ...physical];
+    await this.#topology.addBridges(bridges);
+    // A bridge without a MAC of its own would change it with its ports.
+    await ip(undefined, [
+      ['link', 'set', MANAGEMENT.bridge, 'address', '02:00:00:00:00:fe'],
+      ['address', 'add', `${MANAGEMENT.net}.254/24`, 'dev', MANAGEMENT.bridge],
+    ]);
+
+    const network = async (): Promise<void> => {
+      await ovn?.start();
+      await all(hosts.map((host) => this.#buildHost(host, bridges, physical)));
+      for (const { chassis } of hosts)
+        for (const other of hosts) if (other.chassis) await chassis?.greet(other.chassis);
+    };
+    await all([rabbit?.start(), mariadb?.start(), network()]);
+    const started = hosts.slice(0, agents);
+    await all([...this.servers.map(({ service }) => service.start()), ...started.map(({ agent }) => agent.start())]);
+    for (const index of this.servers.keys()) {
+      const alive = async (): Promise<boolean> =>
+        z.array(z.unknown()).parse((await this.admin(index).request('GET', 'agents?alive=true')).agents).length ===
+        agents;
+      await waitFor('the agents to be alive', alive, { timeoutMs: 60_000 });
+    }
+    return this;
+  }
+
+  get adminToken(): string {
+    return /token: "(.*)"/.exec(readFileSync(join(this.stateDir, 'clouds.yaml'), 'utf8'))?.[1] ?? '';
+  }
+
+  admin(server = 0): Client {
+    return new Client(this.servers[server]?.url ?? '', this.adminToken);
+  }
+
+  /** A power cut: nothing on the host gets to say goodbye. */
+  async crash({ machine, chassis, agent }: LabHost): Promise<void> {
+    await machine.setConnected(false);
+    await all([agent, ...(chassis?.services ?? [])].map((service) => service.kill()));
+    await machine.loseMemory();
+  }
+
+  async boot({ machine, chassis, agent }: LabHost): Promise<void> {
+    await machine.setConnected(true);
+    await chassis?.start();
+    await agent.launch();
+  }
+
+  /** The end of a sandbox does this by itself; it is for making another lab in the same one. */
+  async destroy(): Promise<void> {
+    const services = [
+      ...this.servers.map(({ service }) => service),
+      ...this.hosts.flatMap(({ agent, chassis }) => [agent, ...(chassis?.services ?? [])]),
+      ...(this.ovn?.services ?? []),
+    ];
+    await all([...services, this.mariadb, this.rabbit].map((each) => each?.kill()));
+    for (const { machine } of this.hosts) await machine.destroy();
+    await this.#topology.remove();
+  }
+
+  #newHost(number: number, { dir, gateway = 1 }: LabOptions): LabHost {
+    const name = `vpn-host-${number}`;
+    const machine = new Machine(name, number, join(dir, name));
+    const physicalNetworks = this.#physicalNetworks;
+    // With several gateway chassis, OVN would move routers about until BFD between them has settled.
+    const chassis =
+      this.ovn &&
+      new Chassis(machine, {
+        southboundRemote: this.ovn.southboundRemote,
+        tunnelAddress: `${TUNNELS.net}.${number}`,
+        physicalNetworks,
+        gateway: number === gateway,
+      });
+    const own = join(machine.dir, 'agent.conf');
+    const mappings = [...physicalNetworks].map((pair) => pair.join(':')).join(',');
+    writeFileSync(
+      own,
+      chassis ? `[ovs]\novsdb_connection = ${chassis.remote}\n` : `[linux_bridge]\nbridge_mappings = ${mappings}\n`,
+    );
+    const files = [this.configFile, own].flatMap((file) => ['--config-file', file]);
+    const command = machine.command([
+      process.execPath,
+      BIN,
+      'agent',
+      ...files,
+      '--host',
+      name,
+      '--state-dir',
+      join(machine.dir, 'state'),
+    ]);
+    const agent = new Service({
+      name,
+      command,
+      logPath: join(machine.dir, 'agent.log'),
+      env: this.#env,
+      ready: /Synced with the server/,
+    });
+    return { name, machine, chassis, agent };
+  }
+
+  async #buildHost(
+    { machine, chassis }: LabHost,
+    bridges: readonly string[],
+    physical: readonly string[],
+  ): Promise<void> {
+    await machine.build(bridges);
+    await ip(machine.name, [
+      ['address', 'add', `${MANAGEMENT.net}.${machine.number}/24`, 'dev', 'eth0'],
+      ...(chassis ? [] : physical).flatMap((bridge, index) => [
+        ['link', 'add', bridge, 'up', 'type', 'bridge', 'mcast_snooping', 0],
+        ['link', 'set', `eth${index + 1}`, 'master', bridge],
+      ]),
+    ]);
+    await chassis?.start();
+  }
+}
+
+/** Lets every part finish before it fails, so that nothing is still starting when the lab is taken down. */
+async function all(work: readonly (Promise<unknown> | undefined)[]): Promise<void> {
+  await Promise.allSettled(work);
+  await Promise.all(work);
+}

@@ -1,0 +1,162 @@
+/** A host of the lab: a network namespace with links to the lab's bridges, and a /run/netns of its own. */
+import {
+  existsSync,
+  type FSWatcher,
+  lstatSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  watch,
+} from 'node:fs';
+import { join } from 'node:path';
+import { ip } from '../linux/ip.js';
+import { deleteNamespace, ensureNamespace, setSysctls } from '../linux/namespaces.js';
+import { terminate } from '../linux/processes.js';
+import { pathOf } from '../linux/programs.js';
+import { commandLine, namespacePath, run } from '../linux/run.js';
+
+/** The host's mounts under the folder show in the lab too, but the lab's own /run/netns is not covered. */
+const ENTER = '"$1" -n --make-rprivate /run/netns && "$1" -n --rbind "$2" /run/netns && shift 2 && exec "$@"';
+
+const machines = new Set<Machine>();
+
+export class Machine {
+  readonly name: string;
+  /** From 1. */
+  readonly number: number;
+  readonly dir: string;
+  readonly #namespaces: string;
+  readonly #cables: string[] = [];
+  /** The names under which the lab shows this host's namespaces. */
+  readonly #shown = new Map<string, string>();
+  #watcher: FSWatcher | undefined;
+
+  constructor(name: string, number: number, dir: string) {
+    this.name = name;
+    this.number = number;
+    this.dir = dir;
+    this.#namespaces = join(dir, 'netns');
+    mkdirSync(this.#namespaces, { recursive: true });
+  }
+
+  /** Gives it `eth0`, `eth1` and so on, one on each of `bridges`. */
+  async build(bridges: readonly string[]): Promise<void> {
+    await ensureNamespace(this.name);
+    await setSysctls(this.name, { 'ipv4/conf/all/arp_ignore': 1, 'ipv6/conf/default/disable_ipv6': 1 });
+    this.#cables.push(...bridges.map((_, index) => `host${this.number}-eth${index}`));
+    await ip(
+      undefined,
+      this.#cables.flatMap((cable, index) => [
+        [
+          'link',
+          'add',
+          cable,
+          'master',
+          bridges[index] ?? '',
+          'type',
+          'veth',
+          'peer',
+          'name',
+          `eth${index}`,
+          'netns',
+          this.name,
+        ],
+        ['link', 'set', cable, 'addrgenmode', 'none'],
+        ['link', 'set', cable, 'up'],
+      ]),
+    );
+    await ip(
+      this.name,
+      ['lo', ...bridges.map((_, index) => `eth${index}`)].map((device) => ['link', 'set', device, 'up']),
+    );
+    await run('mount', ['-n', '-t', 'tmpfs', '--make-shared', 'tmpfs', this.#namespaces]);
+    machines.add(this);
+    this.#watcher = watch(this.#namespaces, () => Machine.#showAll());
+  }
+
+  /** The lab's end of the host's link `eth<index>`. */
+  cable(index: number): string {
+    return this.#cables[index] ?? '';
+  }
+
+  /** Pulls out every cable, or puts them back. */
+  setConnected(connected: boolean): Promise<void> {
+    return ip(
+      undefined,
+      this.#cables.map((cable) => ['link', 'set', cable, connected ? 'up' : 'down']),
+    );
+  }
+
+  command(argv: readonly string[]): [string, string[]] {
+    const enter = [pathOf('sh'), '-c', ENTER, 'sh', pathOf('mount'), this.#namespaces];
+    return commandLine('unshare', ['--mount', '--propagation=unchanged', ...enter, ...argv], this.name);
+  }
+
+  /** The namespaces that have been made on this host. */
+  namespaces(): string[] {
+    return readdirSync(this.#namespaces).sort();
+  }
+
+  /** A name by which the lab can enter one of them. */
+  labNameOf(namespace: string): string | undefined {
+    Machine.#showAll();
+    return this.#shown.get(namespace);
+  }
+
+  /** The processes that the agent has left to run by themselves. */
+  daemonPids(): number[] {
+    const routers = join(this.dir, 'state', 'routers');
+    const files = (existsSync(routers) ? readdirSync(routers) : []).flatMap((id) =>
+      ['ike/charon.pid', 'vrrp/keepalived.child', 'vrrp/keepalived.pid'].map((file) => join(routers, id, file)),
+    );
+    return files.flatMap((file) => (existsSync(file) && Number(readFileSync(file, 'utf8'))) || []);
+  }
+
+  /** What is left of a host after a power cut is its files. */
+  async loseMemory(): Promise<void> {
+    await Promise.all(this.daemonPids().map((pid) => terminate(pid, 0)));
+    for (const name of this.namespaces()) {
+      await run('umount', ['-n', '--lazy', '--quiet', join(this.#namespaces, name)]).catch(() => undefined);
+      rmSync(join(this.#namespaces, name));
+    }
+    this.#show();
+  }
+
+  async destroy(): Promise<void> {
+    if (!this.#watcher) return;
+    this.#watcher.close();
+    machines.delete(this);
+    await this.loseMemory();
+    await run('umount', ['-n', '--lazy', this.#namespaces]);
+    await ip(
+      undefined,
+      this.#cables.map((cable) => ['link', 'delete', cable]),
+    );
+    await deleteNamespace(this.name);
+  }
+
+  /** Twice, as a name that one host gives up may be due to another that came before it. */
+  static #showAll(): void {
+    for (const machine of [...machines, ...machines]) machine.#show();
+  }
+
+  /** In the lab's `ip netns`, each has its own name, or `NAME@HOST` while another host has that. */
+  #show(): void {
+    const present = this.namespaces();
+    for (const [name, shown] of this.#shown) {
+      if (present.includes(name)) continue;
+      rmSync(namespacePath(shown), { force: true });
+      this.#shown.delete(name);
+    }
+    for (const name of present) {
+      const taken = lstatSync(namespacePath(name), { throwIfNoEntry: false }) !== undefined;
+      const shown = this.#shown.get(name);
+      if (shown && taken) continue;
+      if (shown) rmSync(namespacePath(shown), { force: true });
+      this.#shown.set(name, taken ? `${name}@${this.name}` : name);
+      symlinkSync(join(this.#namespaces, name), namespacePath(this.#shown.get(name) ?? name));
+    }
+  }
+}

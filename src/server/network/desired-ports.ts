@@ -1,0 +1,39 @@
+import type { DesiredPort } from '../../contract/desired.js';
+import { rangeOf, versionOf } from '../../model/addresses.js';
+import { getRow } from '../collection.js';
+import { NETWORKS } from '../sources.js';
+import type { Db, Row } from '../store/tables.js';
+import type { AddressedPort } from './router-ports.js';
+
+/** The link that a router's port should be; undefined if it, its network or the router is disabled. */
+export async function desiredPort(
+  db: Db,
+  router: Row<'routers'>,
+  port: AddressedPort,
+  role: DesiredPort['role'],
+): Promise<DesiredPort | undefined> {
+  const network = await getRow(db, NETWORKS, port.network_id);
+  if (!router.admin_state_up || !port.admin_state_up || !network.admin_state_up) return undefined;
+  return {
+    id: port.id,
+    role,
+    network_id: network.id,
+    physical_network: network.provider_physical_network,
+    mac_address: port.mac_address,
+    mtu: network.mtu,
+    addresses: withPrefixes(port),
+    default_gateways: role === 'gateway' ? defaultGateways(port) : [],
+  };
+}
+
+export function withPrefixes(port: AddressedPort): string[] {
+  return port.addresses.map(({ ip_address, cidr }) => `${ip_address}/${rangeOf(cidr).prefix}`);
+}
+
+/** At most one for each family. */
+export function defaultGateways(port: AddressedPort): string[] {
+  const hops = port.addresses.flatMap(({ gateway_ip, ip_address }) =>
+    gateway_ip && gateway_ip !== ip_address ? gateway_ip : [],
+  );
+  return [4, 6].flatMap((version) => hops.find((hop) => versionOf(hop) === version) ?? []);
+}

@@ -1,0 +1,101 @@
+/** The `l3` provider: every router is a namespace on some host, and its tunnels run in it. */
+import { ApiError } from '../../model/errors.js';
+import { groupBy } from '../../runtime/group-by.js';
+import type { Change } from '../change.js';
+import { desiredPort } from '../network/desired-ports.js';
+import { allPorts, gatewayAddresses, loadRouterPorts, ROUTER_OWNERS } from '../network/router-ports.js';
+import { routesOf } from '../network/router-routes.js';
+import { loadPlacements } from '../scheduling/placements.js';
+import { assign } from '../scheduling/scheduler.js';
+import type { Db } from '../store/tables.js';
+import { followGateway } from '../vpn/network-guards.js';
+import type { Provider } from './provider.js';
+
+export const l3Provider: Provider = {
+  name: 'l3',
+  privateNetworks: { type: 'local', mtu: 1500 },
+  hosts: 'every router',
+  start: () => async () => undefined,
+
+  livenessOf: ({ now, settings }, { heartbeat_at }) => ({
+    alive: now() - heartbeat_at < settings.agentDownTimeMs,
+    heardAt: heartbeat_at,
+  }),
+  mayJudge: () => true,
+  physicalNetworks: () => [],
+
+  async settle(change, routerId) {
+    await followGateway(change.db, routerId, gatewayAddresses((await loadRouterPorts(change.db, routerId)).gateway));
+    await gather(change, routerId);
+    return true;
+  },
+  companionsOf: async (db, routerId) => (await groupOf(db, routerId)).filter((id) => id !== routerId),
+  record: async () => () => undefined,
+
+  async routing({ settings }, db, { row, ports, slot }) {
+    const wanted = [];
+    for (const port of allPorts(ports)) {
+      wanted.push(await desiredPort(db, row, port, port === ports.gateway ? 'gateway' : 'interface'));
+    }
+    return {
+      ports: wanted.flatMap((port) => port ?? []),
+      enable_snat: row.enable_snat === 1,
+      routes: routesOf(row),
+      ha: row.ha_index === null ? null : { physical_network: settings.haPhysicalNetwork, index: row.ha_index, slot },
+    };
+  },
+};
+
+/** A private network is a bridge on one host, so the routers on it go to where most of them are. */
+async function gather(change: Change, routerId: string): Promise<void> {
+  const { db } = change;
+  const neighbours = await neighboursOf(db, [routerId]);
+  if (neighbours.length === 0) return;
+  const own = await loadPlacements(db, routerId);
+  if (own.length > 1 || neighbours.some(({ slot }) => slot > 0)) {
+    throw new ApiError(
+      'BadRequest',
+      'An HA router can share only provider networks with other routers, as a private network stays on one host.',
+    );
+  }
+  if (!own[0]?.host || neighbours.every(({ host }) => host === null || host === own[0]?.host)) return;
+
+  const members = [];
+  for (const id of await groupOf(db, routerId)) members.push(...(await loadPlacements(db, id)));
+  const votes = (ones: typeof own): number => ones.length - (ones.some((one) => one.router_id === routerId) ? 0.5 : 0);
+  const [winner] = [...groupBy(members, (member) => member.host)]
+    .filter(([host]) => host !== null)
+    .sort(([, a], [, b]) => votes(b) - votes(a));
+  for (const member of members) if (winner && member.host !== winner[0]) await assign(change, member, winner[0]);
+}
+
+/** The router, and all that a chain of private networks joins to it. */
+async function groupOf(db: Db, routerId: string): Promise<string[]> {
+  const group = new Set([routerId]);
+  for (let edge = [routerId]; edge.length > 0; ) {
+    edge = [...new Set((await neighboursOf(db, edge)).map((each) => each.router_id))].filter((id) => !group.has(id));
+    for (const id of edge) group.add(id);
+  }
+  return [...group].sort();
+}
+
+function neighboursOf(
+  db: Db,
+  routerIds: readonly string[],
+): Promise<{ router_id: string; host: string | null; slot: number }[]> {
+  const networks = db
+    .selectFrom('ports as own')
+    .innerJoin('networks as n', 'n.id', 'own.network_id')
+    .select('n.id')
+    .where('own.device_id', 'in', routerIds)
+    .where('own.device_owner', 'in', ROUTER_OWNERS)
+    .where('n.provider_physical_network', 'is', null);
+  return db
+    .selectFrom('ports as other')
+    .innerJoin('placements as p', 'p.router_id', 'other.device_id')
+    .select(['p.router_id', 'p.host', 'p.slot'])
+    .where('other.network_id', 'in', networks)
+    .where('other.device_owner', 'in', ROUTER_OWNERS)
+    .where('other.device_id', 'not in', routerIds)
+    .execute();
+}

@@ -1,0 +1,177 @@
+/** What the northbound database should hold for a network, a port or a router. */
+import { createHash } from 'node:crypto';
+import { contains, rangeOf, versionOf } from '../../../model/addresses.js';
+import type { Route } from '../../../model/network.js';
+import { defaultGateways, withPrefixes } from '../../network/desired-ports.js';
+import {
+  type AddressedPort,
+  allPorts,
+  gatewayAddresses,
+  ROUTER_OWNERS,
+  type RouterPorts,
+} from '../../network/router-ports.js';
+import { routesOf, vpnRoutesOf } from '../../network/router-routes.js';
+import type { Row } from '../../store/tables.js';
+import { TRANSIT } from './gear.js';
+import type { WantedRow } from './mirror.js';
+import type { Chassis } from './southbound.js';
+
+type Network = Row<'networks'>;
+
+/** No chassis has this name. A port that asks for it is bound nowhere, where one that asks for none is anyone's. */
+const NOWHERE = 'culvert-nowhere';
+const MAX_GATEWAY_CHASSIS = 5;
+
+const nameOf = (id: string): string => `culvert-${id}`;
+const routerPortOf = (portId: string): string => `lrp-${portId}`;
+
+export function networkRows({ id, provider_physical_network: physnet }: Network): WantedRow[] {
+  const rows: WantedRow[] = [{ table: 'Logical_Switch', key: nameOf(id), columns: {} }];
+  if (physnet === null) return rows;
+  const columns = { type: 'localnet', addresses: ['unknown'], options: { network_name: physnet } };
+  return [...rows, { table: 'Logical_Switch_Port', key: `provnet-${id}`, parent: nameOf(id), columns }];
+}
+
+/** `chassis` is where the port must be bound: null for nowhere, and undefined for wherever it is plugged. */
+export function portRows(port: AddressedPort, network: Network, chassis: string | null | undefined): WantedRow[] {
+  const enabled = port.admin_state_up === 1 && network.admin_state_up === 1;
+  const addresses = [[port.mac_address, ...port.addresses.map((each) => each.ip_address)].join(' ')];
+  const binding: Record<string, string> = chassis === undefined ? {} : { 'requested-chassis': chassis ?? NOWHERE };
+  const columns = ROUTER_OWNERS.includes(port.device_owner)
+    ? {
+        type: 'router',
+        addresses: ['router'],
+        // On a physical network, neighbours are told when the port has moved to another chassis.
+        options: {
+          'router-port': routerPortOf(port.id),
+          ...(network.provider_physical_network !== null && { 'nat-addresses': 'router' }),
+        },
+      }
+    : { type: '', addresses, options: binding };
+  return [{ table: 'Logical_Switch_Port', key: port.id, parent: nameOf(network.id), columns: { ...columns, enabled } }];
+}
+
+export function routerRows(
+  router: Row<'routers'>,
+  ports: RouterPorts,
+  networks: ReadonlyMap<string, Network>,
+  chassis: readonly Chassis[],
+): WantedRow[] {
+  const parent = nameOf(router.id);
+  const child = (table: WantedRow['table'], columns: WantedRow['columns']): WantedRow => ({
+    table,
+    key: createHash('sha256')
+      .update(JSON.stringify([parent, columns]))
+      .digest('hex')
+      .slice(0, 32),
+    parent,
+    columns,
+  });
+  const attached = ports.interfaces.flatMap((port) => port.addresses.map(({ cidr }) => cidr));
+  const address = router.enable_snat ? gatewayAddresses(ports.gateway).external_v4_ip : null;
+  const translated = attached.filter((cidr) => versionOf(cidr) === 4 && cidr !== TRANSIT[4].cidr);
+  const options = { always_learn_from_arp_request: 'false', dynamic_neigh_routers: 'true' };
+  return [
+    { table: 'Logical_Router', key: parent, columns: { enabled: router.admin_state_up === 1, options } },
+    ...linkRows(router.id, ports, networks, chassis),
+    ...staticRoutes(router, ports, attached).map(({ destination, nexthop }) =>
+      child('Logical_Router_Static_Route', { ip_prefix: destination, nexthop }),
+    ),
+    ...translated.flatMap((cidr) =>
+      address ? child('NAT', { type: 'snat', logical_ip: cidr, external_ip: address }) : [],
+    ),
+    ...policies(router, ports, attached).map((columns) => child('Logical_Router_Policy', columns)),
+  ];
+}
+
+/**
+ * A port on a physical network is served by one chassis at a time, as the gateway is. Otherwise every chassis
+ * would answer there with the same MAC.
+ */
+function linkRows(
+  routerId: string,
+  ports: RouterPorts,
+  networks: ReadonlyMap<string, Network>,
+  chassis: readonly Chassis[],
+): WantedRow[] {
+  const smallestMtu = Math.min(...[...networks.values()].map(({ mtu }) => mtu));
+  return allPorts(ports).flatMap((port): WantedRow[] => {
+    const network = networks.get(port.network_id);
+    if (!network || port.addresses.length === 0) return [];
+    const key = routerPortOf(port.id);
+    const physnet = network.provider_physical_network;
+    const hosts = port === ports.gateway || physnet !== null ? gatewayChassis(routerId, physnet, chassis) : [];
+    const columns = {
+      mac: port.mac_address,
+      networks: withPrefixes(port),
+      enabled: port.admin_state_up === 1 && network.admin_state_up === 1,
+      options: { ...(hosts.length > 0 && network.mtu > smallestMtu && { gateway_mtu: `${smallestMtu}` }) },
+    };
+    return [
+      { table: 'Logical_Router_Port', key, parent: nameOf(routerId), columns },
+      ...hosts.map(
+        (name, rank): WantedRow => ({
+          table: 'Gateway_Chassis',
+          key: `${key}_${name}`,
+          parent: key,
+          columns: { chassis_name: name, priority: MAX_GATEWAY_CHASSIS - rank },
+        }),
+      ),
+    ];
+  });
+}
+
+/** In an order of the router's own, which spreads routers out and moves few of them when a chassis comes or goes. */
+function gatewayChassis(routerId: string, physnet: string | null, all: readonly Chassis[]): string[] {
+  const able = all.filter(({ physicalNetworks }) => physnet === null || physicalNetworks.includes(physnet));
+  const willing = able.some(({ gateway }) => gateway) ? able.filter(({ gateway }) => gateway) : able;
+  const weight = (name: string): Buffer => createHash('sha256').update(`${routerId} ${name}`).digest();
+  const names = willing.map(({ name }) => name).sort((a, b) => weight(a).compare(weight(b)));
+  // Without any, OVN would skip SNAT and send tenants' own addresses out.
+  return names.length > 0 ? names.slice(0, MAX_GATEWAY_CHASSIS) : [NOWHERE];
+}
+
+/** OVN shares traffic between routes to one destination, so each kind hides those of the kinds after it. */
+function staticRoutes(router: Row<'routers'>, { gateway }: RouterPorts, attached: readonly string[]): Route[] {
+  const local = attached.map(rangeOf);
+  const defaults = (gateway ? defaultGateways(gateway) : []).map((nexthop) => ({
+    destination: versionOf(nexthop) === 4 ? '0.0.0.0/0' : '::/0',
+    nexthop,
+  }));
+  const toPeers = vpnRoutesOf(router).filter(
+    (route) => !local.some((cidr) => contains(cidr, rangeOf(route.destination))),
+  );
+  const kept: Route[] = [];
+  for (const kind of [toPeers, routesOf(router), defaults]) {
+    const taken = new Set(kept.map((route) => route.destination));
+    kept.push(...kind.filter((route) => !taken.has(route.destination)));
+  }
+  return kept;
+}
+
+/**
+ * Routes alone would not fail closed: a longer prefix, or the external subnet, would win over a peer CIDR. These
+ * send all that is for a peer to the tunnels, and refuse clear text from outside that claims to be a peer's.
+ */
+function policies(
+  router: Row<'routers'>,
+  { gateway }: RouterPorts,
+  attached: readonly string[],
+): WantedRow['columns'][] {
+  const peers = vpnRoutesOf(router).map((route) => route.destination);
+  return ([4, 6] as const).flatMap((version) => {
+    const among = (cidrs: readonly string[]): string =>
+      `{${cidrs.filter((cidr) => versionOf(cidr) === version).join(', ')}}`;
+    if (!gateway || !peers.some((cidr) => versionOf(cidr) === version)) return [];
+    const ip = `ip${version}`;
+    return [
+      {
+        priority: 300,
+        action: 'drop',
+        match: `inport == "${routerPortOf(gateway.id)}" && ${ip}.src == ${among(peers)}`,
+      },
+      { priority: 200, action: 'allow', match: `${ip}.dst == ${among(attached)}` },
+      { priority: 100, action: 'reroute', match: `${ip}.dst == ${among(peers)}`, nexthops: [TRANSIT[version].tunnels] },
+    ].map((policy) => ({ nexthops: [], ...policy }));
+  });
+}

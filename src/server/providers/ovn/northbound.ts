@@ -1,0 +1,151 @@
+/**
+ * Keeps the northbound database as the store says. Only the server that holds the database's lock writes, so an
+ * older picture never overwrites a newer. It learns of changes from the outbox, and of drift from its replica.
+ */
+import { z } from 'zod';
+import { cast, handle } from '../../../contract/bus.js';
+import { method } from '../../../contract/methods.js';
+import { messageOf } from '../../../runtime/failure.js';
+import type { Log } from '../../../runtime/log.js';
+import { Loop } from '../../../runtime/loop.js';
+import { OvsdbClient, type OvsdbEndpoint } from '../../../wire/ovsdb/client.js';
+import { OvsdbRefusal } from '../../../wire/ovsdb/errors.js';
+import type { Operation } from '../../../wire/ovsdb/values.js';
+import type { Cloud } from '../../cloud.js';
+import { drain } from '../../store/outbox.js';
+import { updateRow } from '../../store/rows.js';
+import { Mirror, MONITOR } from './mirror.js';
+import { pingIntervalMs } from './pulses.js';
+import type { Chassis } from './southbound.js';
+import { allUnits, loadUnits } from './units.js';
+
+/** Served by the holder of the lock alone. */
+const TOPIC = 'culvert_northbound';
+const outboxChanged = method('outbox_changed', z.object({}), z.null());
+
+/** For when the cast is lost, as it is while the broker is away. */
+const POLL_MS = 500;
+const FULL_COMPARISON_MS = 600_000;
+const BATCH = 500;
+
+export class Northbound {
+  readonly client: OvsdbClient;
+  readonly #mirror: Mirror;
+  readonly #lock: string;
+  readonly #chassis: () => readonly Chassis[];
+  /** Units whose rows were changed in the database, by us or by others, and those that it refused. */
+  readonly #suspects = new Set<string>();
+  #compareAllAt = 0;
+  #writing: Loop | undefined;
+  #stopServing: (() => void) | undefined;
+
+  constructor(endpoint: OvsdbEndpoint, cloudId: string, chassis: () => readonly Chassis[], log: Log) {
+    // In a clustered database each member has locks of its own.
+    this.client = new OvsdbClient({ ...endpoint, database: 'OVN_Northbound', leaderOnly: true, log, monitor: MONITOR });
+    this.#mirror = new Mirror(cloudId);
+    this.#lock = `culvert_${cloudId.replaceAll('-', '')}`;
+    this.#chassis = chassis;
+    this.client.onChange((changes) => {
+      const units = this.#mirror.apply(changes);
+      if (!this.leading || units.length === 0) return;
+      for (const unit of units) this.#suspects.add(unit);
+      this.#writing?.wake();
+    });
+  }
+
+  get leading(): boolean {
+    return this.#stopServing !== undefined;
+  }
+
+  start(cloud: Cloud): () => Promise<void> {
+    const { log, bus, settings } = cloud;
+    const writing = new Loop({ task: 'write to OVN', log, everyMs: POLL_MS, run: () => this.#write(cloud) });
+    const everyMs = pingIntervalMs(settings.agentDownTimeMs);
+    const pinging = new Loop({ task: 'ping the agents', log, everyMs, run: () => this.#ping() });
+    const wake = handle(outboxChanged, async () => {
+      writing.wake();
+      return null;
+    });
+    this.#writing = writing;
+    this.client.lock(this.#lock, (held) => {
+      log.info(held ? 'Holding the northbound lock' : 'Lost the northbound lock');
+      this.#stopServing?.();
+      this.#stopServing = held ? bus.serve(TOPIC, new Map([wake])) : undefined;
+      this.compareAll();
+      pinging.wake();
+    });
+    return async () => {
+      await Promise.all([writing.stop(), pinging.stop()]);
+      this.#stopServing?.();
+    };
+  }
+
+  /** The outbox has something new. */
+  wake({ bus }: Cloud): void {
+    if (this.leading) this.#writing?.wake();
+    else cast(bus, TOPIC, outboxChanged, {});
+  }
+
+  compareAll(): void {
+    this.#compareAllAt = 0;
+    this.#writing?.wake();
+  }
+
+  async #ping(): Promise<void> {
+    if (this.leading)
+      await this.#transact([{ op: 'mutate', table: 'NB_Global', where: [], mutations: [['nb_cfg', '+=', 1]] }]);
+  }
+
+  async #write(cloud: Cloud): Promise<void> {
+    if (!this.leading || !this.client.connected) return;
+    if (performance.now() >= this.#compareAllAt) {
+      const due = this.#compareAllAt;
+      for (const unit of [...(await cloud.store.read(allUnits)), ...this.#mirror.units()]) this.#suspects.add(unit);
+      if (this.#compareAllAt === due) this.#compareAllAt = performance.now() + FULL_COMPARISON_MS;
+    }
+    const refusals: string[] = [];
+    const more = await drain(cloud.store, 'northbound', Number.MAX_SAFE_INTEGER, async (changed) => {
+      const units = [...new Set([...changed, ...[...this.#suspects].slice(0, BATCH)])];
+      for (const unit of units) this.#suspects.delete(unit);
+      try {
+        if (units.length > 0) await this.#converge(cloud, units, refusals);
+      } catch (error) {
+        for (const unit of units) this.#suspects.add(unit);
+        throw error;
+      }
+    });
+    if (more || this.#suspects.size > refusals.length) this.#writing?.wake();
+    if (refusals.length > 0) throw new Error(refusals.slice(0, 3).join('; '));
+  }
+
+  /** If the database refuses the whole, the halves are tried, so that one bad unit holds up no other. */
+  async #converge(cloud: Cloud, units: readonly string[], refusals: string[]): Promise<void> {
+    const { rows, plugged } = await cloud.store.read((db) => loadUnits(cloud, db, units, this.#chassis()));
+    const operations = this.#mirror.plan(rows);
+    try {
+      if (operations.length > 0) await this.#transact(operations);
+    } catch (error) {
+      if (!(error instanceof OvsdbRefusal) || error.error === 'not owner') throw error;
+      const half = Math.ceil(units.length / 2);
+      if (units.length > 1) {
+        for (const part of [units.slice(0, half), units.slice(half)]) await this.#converge(cloud, part, refusals);
+        return;
+      }
+      for (const unit of units) this.#suspects.add(unit);
+      refusals.push(`${units[0]}: ${messageOf(error)}`);
+    }
+
+    const outdated = plugged.flatMap(({ id, status }) => {
+      const seen = this.#mirror.find('Logical_Switch_Port', id)?.flag('up') ? 'ACTIVE' : 'DOWN';
+      return seen === status ? [] : ({ id, status: seen } as const);
+    });
+    if (outdated.length === 0) return;
+    await cloud.store.write(async (db) => {
+      for (const { id, status } of outdated) await updateRow(db, 'ports', id, { status });
+    });
+  }
+
+  async #transact(operations: readonly Operation[]): Promise<void> {
+    await this.client.transact([{ op: 'assert', lock: this.#lock }, ...operations]);
+  }
+}

@@ -1,0 +1,67 @@
+/**
+ * Which agents are alive, from how they acknowledge `nb_cfg`. It does no I/O.
+ *
+ * An agent is dead once it has left a ping unanswered for long enough. Pings count from when they show in the
+ * southbound database, so while northd or the pinging server is away, nobody is asked and nobody dies.
+ */
+import type { Liveness } from '../provider.js';
+
+interface Pulse {
+  acknowledged: number | undefined;
+  heardAt: number;
+  /** Since when it has owed an answer. */
+  askedAt: number | undefined;
+}
+
+export function pingIntervalMs(agentDownTimeMs: number): number {
+  return Math.max(Math.floor(agentDownTimeMs / 2000), 1) * 1000;
+}
+
+export class Pulses {
+  readonly #downTimeMs: number;
+  readonly #pulses = new Map<string, Pulse>();
+  readonly #arrivals = new Set<string>();
+  /** While the database is out of reach, the verdicts stand as they were then. */
+  #deafSince: number | undefined;
+
+  constructor(agentDownTimeMs: number) {
+    this.#downTimeMs = agentDownTimeMs;
+  }
+
+  /** `acknowledged` has every agent that is registered now. */
+  observe(nbCfg: number, acknowledged: ReadonlyMap<string, number>, now: number): void {
+    for (const [id, value] of acknowledged) {
+      const pulse = this.#pulses.get(id);
+      if (pulse?.acknowledged === value) continue;
+      // At first sight, only one that is no more than a ping behind can be taken to have answered lately.
+      const stale = !pulse && nbCfg - value > 1;
+      if (!stale && !this.of(id, now)?.alive) this.#arrivals.add(id);
+      this.#pulses.set(id, { acknowledged: value, heardAt: stale ? 0 : now, askedAt: stale ? 0 : undefined });
+    }
+    for (const [id, pulse] of this.#pulses) {
+      pulse.acknowledged = acknowledged.get(id);
+      if ((pulse.acknowledged ?? -1) < nbCfg) pulse.askedAt ??= now;
+    }
+  }
+
+  setListening(listening: boolean, now: number): void {
+    for (const [id, pulse] of this.#pulses) {
+      if (listening && pulse.askedAt !== undefined && this.of(id, now)?.alive) pulse.askedAt = now;
+    }
+    this.#deafSince = listening ? undefined : (this.#deafSince ?? now);
+  }
+
+  of(id: string, now: number): Liveness | undefined {
+    const pulse = this.#pulses.get(id);
+    if (!pulse) return undefined;
+    const at = this.#deafSince ?? now;
+    const patienceMs = Math.max(this.#downTimeMs - pingIntervalMs(this.#downTimeMs), this.#downTimeMs / 2);
+    const overdue = pulse.askedAt !== undefined && at - pulse.askedAt >= patienceMs;
+    return { alive: !overdue || at - pulse.heardAt < this.#downTimeMs, heardAt: pulse.heardAt };
+  }
+
+  /** The agents that are new or alive again. The caller deletes each one that it has dealt with. */
+  get arrivals(): Set<string> {
+    return this.#arrivals;
+  }
+}

@@ -1,0 +1,86 @@
+/** What the southbound database says of chassis, and of the agents on them. */
+import { isDeepStrictEqual } from 'node:util';
+import {
+  ACKNOWLEDGED_KEY,
+  AGENT_ID_KEY,
+  type AgentDescription,
+  agentDescription,
+  DESCRIPTION_KEY,
+  parseBridgeMappings,
+} from '../../../contract/chassis.js';
+import { uuid } from '../../../model/fields.js';
+import type { Log } from '../../../runtime/log.js';
+import { OvsdbClient, type OvsdbEndpoint } from '../../../wire/ovsdb/client.js';
+import { Pulses } from './pulses.js';
+
+export interface Chassis {
+  readonly name: string;
+  readonly physicalNetworks: readonly string[];
+  /** Whether it has `enable-chassis-as-gw`. */
+  readonly gateway: boolean;
+}
+
+export class Southbound {
+  readonly client: OvsdbClient;
+  readonly pulses: Pulses;
+  chassis: readonly Chassis[] = [];
+  /** By id. */
+  agents: ReadonlyMap<string, AgentDescription> = new Map();
+  onChassis: () => void = () => undefined;
+  onAgents: () => void = () => undefined;
+
+  constructor(endpoint: OvsdbEndpoint, agentDownTimeMs: number, log: Log) {
+    this.pulses = new Pulses(agentDownTimeMs);
+    this.client = new OvsdbClient({
+      ...endpoint,
+      database: 'OVN_Southbound',
+      log,
+      monitor: {
+        SB_Global: { columns: ['nb_cfg'] },
+        Chassis: { columns: ['name', 'other_config'] },
+        Chassis_Private: { columns: ['external_ids'] },
+      },
+    });
+    this.client.onChange(() => this.#read());
+    this.client.onConnection((connected) => this.pulses.setListening(connected, Date.now()));
+  }
+
+  #read(): void {
+    const agents = new Map<string, AgentDescription>();
+    const acknowledged = new Map<string, number>();
+    for (const row of this.client.rows('Chassis_Private').values()) {
+      const keys = row.map('external_ids');
+      const id = uuid.safeParse(keys[AGENT_ID_KEY]).data;
+      const description = parseDescription(keys[DESCRIPTION_KEY]);
+      if (!id || !description) continue;
+      agents.set(id, description);
+      acknowledged.set(id, Number(keys[ACKNOWLEDGED_KEY]) || 0);
+    }
+    const [global] = this.client.rows('SB_Global').values();
+    this.pulses.observe(global?.number('nb_cfg') ?? 0, acknowledged, Date.now());
+    this.agents = agents;
+    this.onAgents();
+
+    const chassis = [...this.client.rows('Chassis').values()]
+      .map((row): Chassis => {
+        const config = row.map('other_config');
+        return {
+          name: row.text('name') ?? '',
+          physicalNetworks: Object.keys(parseBridgeMappings(config['ovn-bridge-mappings'])),
+          gateway: (config['ovn-cms-options'] ?? '').split(',').includes('enable-chassis-as-gw'),
+        };
+      })
+      .sort((a, b) => a.name.localeCompare(b.name));
+    if (isDeepStrictEqual(chassis, this.chassis)) return;
+    this.chassis = chassis;
+    this.onChassis();
+  }
+}
+
+function parseDescription(text: string | undefined): AgentDescription | undefined {
+  try {
+    return agentDescription.parse(JSON.parse(text ?? ''));
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,78 @@
+/** A unit is one network, port or router, written `<table>/<id>`. This reads units from the store. */
+import { VPN_GATEWAY, VPN_NAMESPACE } from '../../../model/network.js';
+import type { Marked } from '../../change.js';
+import type { Cloud } from '../../cloud.js';
+import { allPorts, loadPortsOfRouters, ROUTER_OWNERS, withAddresses } from '../../network/router-ports.js';
+import { listAgents } from '../../scheduling/agents.js';
+import { inBatches, oneOf, selectRows } from '../../store/rows.js';
+import type { Db, Row } from '../../store/tables.js';
+import { networkRows, portRows, routerRows } from './logical-rows.js';
+import type { WantedRow } from './mirror.js';
+import type { Chassis } from './southbound.js';
+
+/** In the order that they are written: a port needs its network. */
+const KINDS = ['networks', 'ports', 'routers'] as const;
+type Kind = (typeof KINDS)[number];
+
+export interface Wanted {
+  readonly rows: ReadonlyMap<string, readonly WantedRow[]>;
+  /** The ports whose status is OVN's to say. */
+  readonly plugged: readonly Row<'ports'>[];
+}
+
+export function unitsOf(marked: readonly Marked[]): string[] {
+  return marked.filter(({ table }) => KINDS.some((kind) => kind === table)).map(({ table, id }) => `${table}/${id}`);
+}
+
+export async function allUnits(db: Db): Promise<string[]> {
+  const units: Marked[] = [];
+  for (const table of KINDS)
+    for (const { id } of await db.selectFrom(table).select('id').execute()) units.push({ table, id });
+  return unitsOf(units);
+}
+
+/** The result also has the networks of the ports. */
+export async function loadUnits(
+  cloud: Cloud,
+  db: Db,
+  units: readonly string[],
+  chassis: readonly Chassis[],
+): Promise<Wanted> {
+  const idsOf = (kind: Kind): string[] =>
+    units.flatMap((unit) => (unit.startsWith(`${kind}/`) ? unit.slice(kind.length + 1) : []));
+  const load = <T extends Kind>(table: T, ids: readonly string[]): Promise<Row<T>[]> =>
+    inBatches(ids, (batch) => selectRows(db, table, { where: [oneOf('id', batch)] }));
+
+  const ports = await withAddresses(db, await load('ports', idsOf('ports')));
+  const routers = await load('routers', idsOf('routers'));
+  const portsOf = await loadPortsOfRouters(db, idsOf('routers'));
+  const linksOf = (id: string): string[] => allPorts(portsOf(id)).map((port) => port.network_id);
+  const networkIds = [...idsOf('networks'), ...ports.map((port) => port.network_id)];
+  const found = await load('networks', [...networkIds, ...idsOf('routers').flatMap(linksOf)]);
+  const networks = new Map(found.map((network) => [network.id, network]));
+  const agents = ports.some((port) => port.binding_host_id) ? await listAgents(cloud, db) : [];
+
+  const chassisOf = ({ binding_host_id: host, device_owner }: Row<'ports'>): string | null | undefined => {
+    if (host) return agents.find((agent) => agent.host === host)?.configurations.chassis_name ?? host;
+    return [VPN_GATEWAY, VPN_NAMESPACE].includes(device_owner) ? null : undefined;
+  };
+  const rows = new Map<string, WantedRow[]>();
+  for (const id of networkIds) {
+    const network = networks.get(id);
+    rows.set(`networks/${id}`, network ? networkRows(network) : []);
+  }
+  for (const unit of units) if (!rows.has(unit)) rows.set(unit, []);
+  for (const port of ports) {
+    const network = networks.get(port.network_id);
+    if (network) rows.set(`ports/${port.id}`, portRows(port, network, chassisOf(port)));
+  }
+  for (const router of routers) {
+    const own = new Map(
+      linksOf(router.id)
+        .flatMap((id) => networks.get(id) ?? [])
+        .map((each) => [each.id, each]),
+    );
+    rows.set(`routers/${router.id}`, routerRows(router, portsOf(router.id), own, chassis));
+  }
+  return { rows, plugged: ports.filter((port) => !ROUTER_OWNERS.includes(port.device_owner)) };
+}

@@ -1,0 +1,96 @@
+/** Moves the routers of dead agents. */
+import { setTimeout as sleep } from 'node:timers/promises';
+import { call } from '../../contract/bus.js';
+import { agentTopic, CALL_TIMEOUT_MS, routersAdded } from '../../contract/methods.js';
+import { messageOf } from '../../runtime/failure.js';
+import { groupBy } from '../../runtime/group-by.js';
+import { applyChange } from '../change.js';
+import type { Cloud } from '../cloud.js';
+import type { Agent } from './agents.js';
+import { loadPlacements, loadsOf, type Slot, slotsOn } from './placements.js';
+import { assign, chooseHost } from './scheduler.js';
+
+const CALLS = 2;
+/** Few enough that the new host is at work while the rest are being moved. */
+const BATCH = 10;
+
+export class Failover {
+  readonly #cloud: Cloud;
+  readonly #handovers = new Set<Promise<void>>();
+  #holding = false;
+  #nextAt = 0;
+
+  constructor(cloud: Cloud) {
+    this.#cloud = cloud;
+  }
+
+  /** Moves one batch. True if it moved any, so that the caller looks again at who is dead and goes on. */
+  async step(agents: readonly Agent[]): Promise<boolean> {
+    const { store, settings, log } = this.#cloud;
+    if (agents.every(({ alive }) => alive)) return false;
+    const loads = await store.read(loadsOf);
+    const dead = agents.filter(({ alive, host }) => !alive && loads.has(host));
+    // When most agents fall silent together, the fault is more likely in what they talk through.
+    const hold = dead.length > agents.filter(({ alive }) => alive).length;
+    if (hold && !this.#holding)
+      log.warn({ hosts: dead.map(({ host }) => host) }, 'Most agents look dead; moving nothing');
+    this.#holding = hold;
+    if (hold || !dead[0] || !agents.some(({ alive, admin_state_up }) => alive && admin_state_up)) return false;
+
+    await sleep(Math.max(this.#nextAt - performance.now(), 0));
+    const startedAt = performance.now();
+    const moved = await this.#move(dead[0].host, Math.min(BATCH, settings.failoverRate));
+    this.#nextAt = startedAt + (1000 * moved.length) / settings.failoverRate;
+    for (const [host, slots] of groupBy(moved, (slot) => slot.host)) {
+      const handover = this.#handOver(host, slots)
+        .catch((error) => log.warn({ host }, `Could not take routers back: ${messageOf(error)}`))
+        .finally(() => this.#handovers.delete(handover));
+      this.#handovers.add(handover);
+    }
+    return moved.length > 0;
+  }
+
+  /** Resolves once every new host has answered, or has been given up. */
+  async idle(): Promise<void> {
+    await Promise.all(this.#handovers);
+  }
+
+  #move(from: string, count: number): Promise<(Slot & { host: string })[]> {
+    return applyChange(this.#cloud, async (change) => {
+      const moved = [];
+      for (const { router_id } of (await slotsOn(change.db, from)).slice(0, count)) {
+        await change.claim('routers', router_id);
+        const slot = (await loadPlacements(change.db, router_id)).find((each) => each.host === from);
+        const host = slot && (await chooseHost(change, router_id));
+        if (!slot || !host) continue;
+        await assign(change, slot, host);
+        moved.push({ ...slot, host });
+      }
+      return moved;
+    });
+  }
+
+  async #handOver(host: string, slots: readonly Slot[]): Promise<void> {
+    const { bus, log } = this.#cloud;
+    const router_ids = slots.map((slot) => slot.router_id);
+    for (let calls = 0; calls < CALLS; calls++) {
+      try {
+        await call(bus, agentTopic(host), routersAdded, { router_ids }, CALL_TIMEOUT_MS);
+        return;
+      } catch (error) {
+        log.warn({ host }, `The new host did not take its routers: ${messageOf(error)}`);
+      }
+    }
+    log.error(
+      { host, routers: router_ids },
+      'RouterReschedulingFailed: the routers wait for the next sync of an agent',
+    );
+    await applyChange(this.#cloud, async (change) => {
+      for (const id of router_ids) {
+        const slot = (await loadPlacements(change.db, id)).find((each) => each.host === host);
+        // A host that has reported since has the router, whatever became of the calls.
+        if (slot?.report_sequence === 0) await assign(change, slot, null);
+      }
+    });
+  }
+}

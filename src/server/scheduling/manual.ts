@@ -1,0 +1,61 @@
+/** What an operator does to agents and placements. */
+import { ApiError, quote } from '../../model/errors.js';
+import type { Change } from '../change.js';
+import type { Cloud } from '../cloud.js';
+import { getRow } from '../collection.js';
+import { ROUTERS } from '../sources.js';
+import type { Db } from '../store/tables.js';
+import { anyService } from '../vpn/network-guards.js';
+import { type Agent, listAgents } from './agents.js';
+import { loadPlacements, type Slot, slotsOn } from './placements.js';
+import { assign } from './scheduler.js';
+
+export async function getAgent(cloud: Cloud, db: Db, id: string): Promise<Agent> {
+  const agent = (await listAgents(cloud, db)).find((each) => each.id === id);
+  if (!agent) throw new ApiError('AgentNotFound', `Agent ${quote(id)} does not exist.`);
+  return agent;
+}
+
+/** Giving a router to the agent that has it succeeds. With `from`, it leaves that agent in the same step. */
+export async function schedule(change: Change, routerId: string, to: Agent, from: Agent | undefined): Promise<void> {
+  const { cloud, db } = change;
+  const slots = await claimSlots(change, routerId);
+  if (slots.some(({ host }) => host === to.host)) return;
+  const slot = from ? slotOn(slots, from) : slots.find(({ host }) => host === null);
+  if (!slot) {
+    const hosts = slots.map(({ host }) => host).join(' and ');
+    throw new ApiError('RouterHostedByVPNAgent', `Router ${routerId} is on ${hosts}; remove it there first.`);
+  }
+  if (!to.alive || !to.admin_state_up) {
+    throw new ApiError('InvalidVPNAgent', `The agent on ${to.host} is ${to.alive ? 'disabled' : 'not alive'}.`);
+  }
+  if (cloud.provider.hosts === 'routers with a service' && !(await anyService(db, routerId))) {
+    throw new ApiError('BadRequest', `Router ${routerId} has no VPN service, so it needs no agent.`);
+  }
+  await assign(change, slot, to.host);
+  for (const id of await cloud.provider.companionsOf(db, routerId)) {
+    for (const other of await loadPlacements(db, id)) await assign(change, other, to.host);
+  }
+}
+
+export async function unschedule(change: Change, routerId: string, from: Agent): Promise<void> {
+  await assign(change, slotOn(await claimSlots(change, routerId), from), null);
+}
+
+/** Its routers are left without a host, for a live agent to take. */
+export async function removeAgent(change: Change, agent: Agent): Promise<void> {
+  if (agent.alive) throw new ApiError('AgentInUse', `The agent on ${agent.host} is alive; stop it first.`);
+  for (const slot of await slotsOn(change.db, agent.host)) await assign(change, slot, null);
+  await change.db.deleteFrom('agents').where('id', '=', agent.id).execute();
+}
+
+async function claimSlots(change: Change, routerId: string): Promise<Slot[]> {
+  await change.touchRouter((await getRow(change.db, ROUTERS, routerId)).id);
+  return loadPlacements(change.db, routerId);
+}
+
+function slotOn(slots: readonly Slot[], agent: Agent): Slot {
+  const slot = slots.find(({ host }) => host === agent.host);
+  if (slot) return slot;
+  throw new ApiError('RouterNotHostedByVPNAgent', `Router ${slots[0]?.router_id} is not on ${agent.host}.`);
+}

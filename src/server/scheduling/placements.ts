@@ -1,0 +1,35 @@
+/** Reads which host runs which router. */
+import type { Db, Tables } from '../store/tables.js';
+
+export type Slot = Tables['placements'];
+
+export interface Placement extends Slot {
+  /** Whether the host has been declared unreachable; null without a host. */
+  readonly lost: number | null;
+}
+
+export function loadPlacements(db: Db, routerId: string): Promise<Placement[]> {
+  return db
+    .selectFrom('placements as p')
+    .leftJoin('agents as a', 'a.host', 'p.host')
+    .selectAll('p')
+    .select('a.lost')
+    .where('p.router_id', '=', routerId)
+    .orderBy('p.slot')
+    .execute();
+}
+
+export function slotsOn(db: Db, host: string): Promise<Slot[]> {
+  return db.selectFrom('placements').selectAll().where('host', '=', host).orderBy('router_id').execute();
+}
+
+/** How many routers each host has. */
+export async function loadsOf(db: Db): Promise<Map<string | null, number>> {
+  const counts = await db
+    .selectFrom('placements')
+    .select((select) => ['host', select.fn.countAll<number>().as('routers')])
+    .where('host', 'is not', null)
+    .groupBy('host')
+    .execute();
+  return new Map(counts.map(({ host, routers }) => [host, routers]));
+}

@@ -1,0 +1,108 @@
+/** Gives routers to hosts, and takes them away. */
+import { down } from '../../model/status.js';
+import { messageOf } from '../../runtime/failure.js';
+import { applyChange, type Change } from '../change.js';
+import type { Cloud } from '../cloud.js';
+import { StoreUnavailable } from '../store/failures.js';
+import { bit } from '../store/tables.js';
+import { declareDown } from '../vpn/status.js';
+import { listAgents } from './agents.js';
+import { loadPlacements, loadsOf, type Slot } from './placements.js';
+
+/** An operator who takes a router off one agent gets this long to give it to another, before a routine sync does. */
+const MANUAL_MOVE_MS = 10_000;
+
+const MOVING = down('negotiating', 'The router is starting on another host.');
+
+export async function placeNewRouter(change: Change, routerId: string, ha: boolean): Promise<void> {
+  const unhosted = { router_id: routerId, host: null, epoch: 0, report_sequence: 0, standby: bit(ha), moved_at: 0 };
+  const slots = (ha ? [0, 1] : [0]).map((slot) => ({ ...unhosted, slot }));
+  await change.db.insertInto('placements').values(slots).execute();
+  await change.touchRouter(routerId);
+  if (change.cloud.provider.hosts === 'every router') await place(change, routerId);
+}
+
+/** Fills the router's empty slots, with `preferred` if it can take one. False if it is left without any host. */
+export async function place(change: Change, routerId: string, preferred?: string): Promise<boolean> {
+  await change.touchRouter(routerId);
+  let hosted = false;
+  for (const slot of await loadPlacements(change.db, routerId)) {
+    const host = slot.host ?? (await chooseHost(change, routerId, preferred));
+    if (host && !slot.host) await assign(change, slot, host);
+    hosted ||= host !== undefined;
+  }
+  return hosted;
+}
+
+/** The live and enabled agent with the fewest routers, among those that do not have this one. */
+export async function chooseHost(
+  { cloud, db }: Change,
+  routerId: string,
+  preferred?: string,
+): Promise<string | undefined> {
+  const taken = (await loadPlacements(db, routerId)).map(({ host }) => host);
+  const loads = await loadsOf(db);
+  const rank = (host: string): number => (host === preferred ? -1 : (loads.get(host) ?? 0));
+  return (await listAgents(cloud, db))
+    .filter(({ alive, admin_state_up, host }) => alive && admin_state_up && !taken.includes(host))
+    .sort((a, b) => rank(a.host) - rank(b.host))[0]?.host;
+}
+
+/** Moves one slot to `host`, or with null leaves it empty. */
+export async function assign(change: Change, { router_id, slot }: Slot, host: string | null): Promise<void> {
+  const { cloud, db } = change;
+  await change.touchRouter(router_id);
+  const slots = await loadPlacements(db, router_id);
+  const before = slots.find((each) => each.slot === slot);
+  if (!before || before.host === host) return;
+  await db
+    .updateTable('placements')
+    .set({ host, epoch: before.epoch + 1, report_sequence: 0, standby: bit(slots.length > 1), moved_at: cloud.now() })
+    .where('router_id', '=', router_id)
+    .where('slot', '=', slot)
+    .execute();
+  if (before.host) change.hint({ host: before.host, routerId: router_id, removed: true });
+  if (host && !before.standby) await declareDown(change, router_id, MOVING);
+  change.afterCommit(() => cloud.log.info({ router: router_id, from: before.host, to: host }, 'Router placed'));
+}
+
+/**
+ * Places the routers that need a host and lack one, now that `host` has shown that it is there. Under `ovn` that
+ * host takes them. Each has a transaction of its own, so one that cannot be placed holds up no other.
+ */
+export async function placeUnhosted(cloud: Cloud, host: string, occasion: 'arrival' | 'routine'): Promise<void> {
+  const forServices = cloud.provider.hosts === 'routers with a service';
+  const unhosted = await cloud.store.read((db) =>
+    db
+      .selectFrom('placements')
+      .select('router_id')
+      .distinct()
+      .where('host', 'is', null)
+      .$if(occasion === 'routine', (query) => query.where('moved_at', '<=', cloud.now() - MANUAL_MOVE_MS))
+      .$if(forServices, (query) => query.where('router_id', 'in', db.selectFrom('vpnservices').select('router_id')))
+      .execute(),
+  );
+  for (const { router_id } of unhosted) {
+    await applyChange(cloud, async (change) => {
+      const exists = (await loadPlacements(change.db, router_id)).length > 0;
+      if (exists && (await chooseHost(change, router_id)))
+        await place(change, router_id, forServices ? host : undefined);
+    }).catch((error) => {
+      if (error instanceof StoreUnavailable) throw error;
+      cloud.log.warn({ router: router_id }, `Could not place the router: ${messageOf(error)}`);
+    });
+  }
+}
+
+/**
+ * For a server whose agent lives in its own process: any other host in the database is this machine under a
+ * former name, and its routers are handed over before the agent could take them for gone. Nothing moves, so
+ * their status stands.
+ */
+export async function renameHosts(change: Change, host: string): Promise<void> {
+  const { db } = change;
+  await db.deleteFrom('agents').where('host', '!=', host).execute();
+  const strays = await db.selectFrom('placements').select('router_id').where('host', '!=', host).execute();
+  await db.updateTable('placements').set({ host }).where('host', '!=', host).execute();
+  for (const { router_id } of strays) await change.touchRouter(router_id);
+}

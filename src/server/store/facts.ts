@@ -1,0 +1,46 @@
+/** What the first server writes down, and every later one must agree with. */
+import { randomUUID } from 'node:crypto';
+import { readFile } from 'node:fs/promises';
+import type { ProviderName } from '../../model/network.js';
+import { SetupError, unlessMissing } from '../../runtime/failure.js';
+import { readOrCreatePrivateFile } from '../../runtime/private-file.js';
+import { newKey, Sealer } from '../../runtime/sealer.js';
+import type { Store } from './store.js';
+import type { Db, Tables } from './tables.js';
+
+type Name = Tables['facts']['name'];
+
+/** Tells this cloud's rows in OVN from any other's. */
+export function cloudIdOf(store: Store): Promise<string> {
+  return agree(store, 'cloud_id', randomUUID());
+}
+
+export async function checkProvider(store: Store, provider: ProviderName): Promise<void> {
+  const agreed = await agree(store, 'provider', provider);
+  if (agreed === provider) return;
+  throw new SetupError(
+    `This database is for the provider ${agreed}. Give --provider ${agreed}, or use a new database.`,
+  );
+}
+
+/** Reads the key file, or makes it if the database has never had one. */
+export async function openSealer(store: Store, path: string): Promise<Sealer> {
+  const known = await store.read((db) => factOf(db, 'psk_key_id'));
+  const key = known ? await unlessMissing(readFile(path, 'utf8')) : await readOrCreatePrivateFile(path, newKey);
+  const sealer = key === undefined ? undefined : new Sealer(key, path);
+  if (sealer && (await agree(store, 'psk_key_id', sealer.keyId)) === sealer.keyId) return sealer;
+  const advice = store.shared ? 'Copy it from the server that started first.' : 'Restore it.';
+  throw new SetupError(`${path} is missing, or is not the key that encrypts this database's PSKs. ${advice}`);
+}
+
+function agree(store: Store, name: Name, proposal: string): Promise<string> {
+  return store.write(async (db) => {
+    const agreed = await factOf(db, name);
+    if (agreed === undefined) await db.insertInto('facts').values({ name, value: proposal }).execute();
+    return agreed ?? proposal;
+  });
+}
+
+async function factOf(db: Db, name: Name): Promise<string | undefined> {
+  return (await db.selectFrom('facts').select('value').where('name', '=', name).executeTakeFirst())?.value;
+}

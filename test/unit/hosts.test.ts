@@ -1,0 +1,96 @@
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { agentIdOf } from '../../src/contract/chassis.js';
+import { planDrain, planRebalance } from '../../src/model/moves.js';
+import { Pulses } from '../../src/server/providers/ovn/pulses.js';
+
+test("an agent's id is the one that Neutron gives its chassis", () => {
+  expect(['chassis-1', 'chassis-2'].map(agentIdOf)).toEqual([
+    '845e6101-debc-5972-a9bd-fcfafabd7453',
+    '411e768f-b6f3-5718-9b4a-340448a7161c',
+  ]);
+  // Python: uuid.uuid5(uuid.UUID(chassis), 'vpn_agent')
+  expect(agentIdOf('0b7c9d1e-2f3a-4b5c-8d6e-7f8091a2b3c4')).toBe('308a97ed-70ac-5570-8a4d-7861e7bf60a5');
+});
+
+describe('with agent_down_time at 4 s, an agent', () => {
+  const T = 1_000_000;
+  function watched() {
+    const pulses = new Pulses(4000);
+    const see = (seconds, nbCfg, acknowledged) =>
+      pulses.observe(nbCfg, new Map(acknowledged === undefined ? [] : [['a', acknowledged]]), T + seconds * 1000);
+    see(0, 1, 1);
+    return { pulses, see, aliveAt: (...times) => times.map((seconds) => pulses.of('a', T + seconds * 1000).alive) };
+  }
+
+  test('is dead 4 s after its last answer, and alive with the next', () => {
+    const { pulses, see, aliveAt } = watched();
+    pulses.arrivals.clear();
+    see(2, 2, 1);
+    expect(aliveAt(3.9, 4)).toEqual([true, false]);
+    see(5, 3, 3);
+    expect([aliveAt(5), [...pulses.arrivals]]).toEqual([[true], ['a']]);
+  });
+
+  test('does not die while no ping gets through, nor from the jump afterwards', () => {
+    const { see, aliveAt } = watched();
+    expect(aliveAt(100)).toEqual([true]);
+    see(100, 50, 1);
+    expect(aliveAt(101.9, 102)).toEqual([true, false]);
+  });
+
+  test('does not die while the database is out of reach, and gets time afterwards', () => {
+    const { pulses, see, aliveAt } = watched();
+    see(2, 2, 1);
+    pulses.setListening(false, T + 2100);
+    expect(aliveAt(100)).toEqual([true]);
+    pulses.setListening(true, T + 100_000);
+    expect(aliveAt(101.9, 102)).toEqual([true, false]);
+  });
+
+  test('is dead if its row stays away, or if it is far behind when first seen', () => {
+    const { see, aliveAt } = watched();
+    see(1, 1, undefined);
+    expect(aliveAt(3.9, 4)).toEqual([true, false]);
+    const late = new Pulses(4000);
+    late.observe(
+      9,
+      new Map([
+        ['near', 8],
+        ['far', 7],
+      ]),
+      T,
+    );
+    expect(['near', 'far'].map((id) => late.of(id, T).alive)).toEqual([true, false]);
+  });
+});
+
+test('planned moves even the load out, use only available hosts, and never put an HA router twice on one', () => {
+  const station = fc.record({ available: fc.boolean(), routerIds: fc.uniqueArray(fc.nat(15).map(String)) });
+  const after = (stations, moves) => {
+    const routers = new Map(stations.map((each) => [each, new Set(each.routerIds)]));
+    for (const { routerId, from, to } of moves) {
+      expect([to.available, routers.get(from).delete(routerId), routers.get(to).has(routerId)]).toEqual([
+        true,
+        true,
+        false,
+      ]);
+      routers.get(to).add(routerId);
+    }
+    return routers;
+  };
+  fc.assert(
+    fc.property(fc.array(station, { minLength: 1, maxLength: 5 }), (drawn) => {
+      const stations = drawn.map((each, index) => ({ ...each, id: `${index}`, host: `${index}` }));
+      const sizes = [...after(stations, planRebalance(stations))]
+        .filter(([each]) => each.available)
+        .map(([, ids]) => ids.size);
+      expect(Math.max(...sizes) - Math.min(...sizes)).toBeLessThan(2);
+      const { moves, stranded } = planDrain(stations, stations[0]);
+      expect([...after(stations, moves).get(stations[0])]).toEqual(stranded);
+      for (const id of stranded)
+        expect(stations.filter((each) => each.available && !each.routerIds.includes(id))).toEqual([]);
+    }),
+    { seed: 1 },
+  );
+});
