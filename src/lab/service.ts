@@ -34,6 +34,11 @@ export class Service {
     return readFileSync(this.#options.logPath, 'utf8');
   }
 
+  /** The log of its latest run. */
+  get said(): string {
+    return this.log.slice(this.#startedAt);
+  }
+
   /** Starting one that runs succeeds. */
   async start(): Promise<void> {
     await this.launch();
@@ -61,7 +66,7 @@ export class Service {
     const { name } = this.#options;
     const said = (): boolean => {
       const ended = this.pid === undefined;
-      const text = this.log.slice(this.#startedAt);
+      const text = this.said;
       if (pattern.test(text)) return true;
       if (ended) throw new SetupError(`The lab's ${name} ended: ${text.trim().slice(-2000)}`);
       return false;

@@ -43,16 +43,27 @@ export async function createNet(api: Client, attributes: Attributes, cidrs: read
   return { id, subnetIds };
 }
 
-/** A router between an external network and some subnets, with a VPN service. */
+/** A router between an external network and some subnets. Gives its id. */
+export async function createRouter(
+  api: Client,
+  externalId: string,
+  subnetIds: readonly string[],
+  attributes: Attributes = {},
+): Promise<string> {
+  const { id } = await api.create(router, { ...attributes, external_gateway_info: { network_id: externalId } });
+  for (const subnet_id of subnetIds) await api.request('PUT', `routers/${id}/add_router_interface`, { subnet_id });
+  return id;
+}
+
+/** Such a router, with a VPN service. */
 export async function createSite(
   api: Client,
   name: string,
   externalId: string,
   subnetIds: readonly string[],
+  attributes: Attributes = {},
 ): Promise<Site> {
-  const { id: routerId } = await api.create(router, { name, external_gateway_info: { network_id: externalId } });
-  for (const subnet_id of subnetIds)
-    await api.request('PUT', `routers/${routerId}/add_router_interface`, { subnet_id });
+  const routerId = await createRouter(api, externalId, subnetIds, { name, ...attributes });
   return { routerId, subnetIds, service: await api.create(vpnService, { name, router_id: routerId }) };
 }
 

@@ -4,9 +4,7 @@ import { createNet, createSite } from '../../dist/lab/tenancy.js';
 import { ping } from '../../dist/lab/topology.js';
 import { run } from '../../dist/linux/run.js';
 import { network, router } from '../../dist/model/network.js';
-import { newWorld } from '../support/tunnels.js';
-
-const reaches = (from, to) => expect.poll(async () => (await ping(from, to, 1, 0.3)).received);
+import { newWorld, reaches } from '../support/tunnels.js';
 
 test('a router forwards between its subnets, and translates IPv4 unless told not to', async () => {
   const world = await newWorld();

@@ -1,6 +1,7 @@
 // What tunnel tests share that needs the test runner.
 import { expect, onTestFailed, onTestFinished } from 'vitest';
 import { ping } from '../../dist/lab/topology.js';
+import { Cloud } from './cloud.js';
 import { World } from './world.js';
 
 /** New connections show DOWN after one second rather than ten. */
@@ -10,7 +11,7 @@ export function cleanUpAfterTest(world) {
   let story = '';
   onTestFailed(() => console.error(story));
   onTestFinished(async () => {
-    story = [world.box.story(), ...world.peers.map((peer) => peer.log.slice(-3000))].join('\n---\n');
+    story = [world.story(), ...world.peers.map((peer) => peer.log.slice(-3000))].join('\n---\n');
     await world.destroy();
   });
   return world;
@@ -19,6 +20,14 @@ export function cleanUpAfterTest(world) {
 export async function newWorld(config = '') {
   return cleanUpAfterTest(await World.create(QUICK + config));
 }
+
+/** `options` are those of a Lab, and `agents`: how many to start. */
+export function newCloud({ config = '', agents, ...options }) {
+  return cleanUpAfterTest(new Cloud({ ...options, config: QUICK + config })).start(agents);
+}
+
+/** Waits until a ping gets through, as the first may be spent on finding a neighbour. */
+export const reaches = (from, to) => expect.poll(async () => (await ping(from, to, 1, 0.3)).received);
 
 export const spisOf = (children) => children.map((child) => `${child['spi-in']}/${child['spi-out']}`).sort();
 

@@ -21,31 +21,55 @@ export class World {
   topology = new Topology();
   peers = [];
 
-  async build(box) {
-    const { topology } = this;
-    await topology.addBridges([...Object.values(BRIDGES), 'br-far']);
-    await topology.addRouter('internet', [
+  async addInternet() {
+    await this.topology.addBridges(['br-far']);
+    await this.topology.addRouter('internet', [
       { bridge: 'br-wan', addresses: ['198.51.100.1/24', '2001:db8:1::1/64'] },
       { bridge: 'br-far', addresses: ['203.0.113.1/24', '2001:db8:2::1/64'] },
     ]);
+    await this.addWan();
+  }
+
+  async addWan() {
+    this.wan = await createNet(this.api, { 'router:external': true, ...flat('wan') }, [
+      '198.51.100.0/24',
+      '2001:db8:1::/64',
+    ]);
+  }
+
+  /** Two flat networks, with host-a and host-b on them. */
+  async addLans() {
+    const { topology } = this;
     await topology.addHost(
       'host-a',
       [{ bridge: 'br-a', addresses: ['10.1.0.10/24', 'fd00:1::10/64'] }],
       ['10.1.0.1', 'fd00:1::1'],
     );
     await topology.addHost('host-b', [{ bridge: 'br-b', addresses: ['10.1.1.10/24'] }], ['10.1.1.1']);
-    this.box = await box.start();
-    this.api = box.admin;
-    this.wan = await createNet(this.api, { 'router:external': true, ...flat('wan') }, [
-      '198.51.100.0/24',
-      '2001:db8:1::/64',
-    ]);
     const a = await createNet(this.api, flat('a'), ['10.1.0.0/24', 'fd00:1::/64']);
     const b = await createNet(this.api, flat('b'), ['10.1.1.0/24']);
     this.subnets = { a: a.subnetIds[0], a6: a.subnetIds[1], b: b.subnetIds[0] };
-    this.site = await createSite(this.api, 'here', this.wan.id, Object.values(this.subnets));
-    this.gateway = this.site.service.external_v4_ip;
-    this.gateway6 = this.site.service.external_v6_ip;
+  }
+
+  /** Makes the site that the other methods mean unless they are told another. */
+  async addSite(attributes) {
+    return this.use(await createSite(this.api, 'here', this.wan.id, Object.values(this.subnets), attributes));
+  }
+
+  use(site) {
+    this.site = site;
+    this.gateway = site.service.external_v4_ip;
+    this.gateway6 = site.service.external_v6_ip;
+    return site;
+  }
+
+  async build(box) {
+    await this.topology.addBridges(Object.values(BRIDGES));
+    this.box = await box.start();
+    this.api = box.admin;
+    await this.addInternet();
+    await this.addLans();
+    await this.addSite();
     this.namespace = `qrouter-${this.site.routerId}`;
     await waitFor('the router to forward', async () => (await ping('host-b', '203.0.113.1', 1, 0.1)).received === 1, {
       timeoutMs: 60_000,
@@ -117,6 +141,11 @@ export class World {
     return setForwarding('internet', up);
   }
 
+  /** The ends of the logs, for a test that failed. */
+  story() {
+    return this.box.story();
+  }
+
   async destroy() {
     for (const peer of this.peers) await peer.destroy();
     await this.box.destroy();
@@ -144,4 +173,17 @@ export async function startPing(namespace, address) {
       return { sent, lost };
     },
   };
+}
+
+/** Sends `bytes` over TCP, and gives how many arrived. */
+export async function transfer(from, to, address, bytes) {
+  const node = (namespace, script) => start('ip', ['netns', 'exec', namespace, process.execPath, '-e', script]);
+  const receiver = node(
+    to,
+    `const server = net.createServer((socket) => socket.resume().on('end', () => server.close(() => console.log('got', socket.bytesRead))));
+     server.listen(5001, () => console.log('listening'));`,
+  );
+  await receiver.says(/listening/);
+  await node(from, `net.connect(5001, '${address}').end(Buffer.alloc(${bytes}))`).done;
+  return Number((await receiver.says(/got (\d+)/))[1]);
 }
