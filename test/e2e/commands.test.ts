@@ -134,16 +134,27 @@ test('doctor passes a sound host, and changes nothing', async () => {
 });
 
 describe('lab', () => {
-  test("gives its command a cloud with two live agents and four users, its own stdout and the lab's status", async () => {
-    const script = `
+  test.each([[], ['--cluster']])(
+    "gives its command a cloud with two live agents and four users, its own stdout and the lab's status %s",
+    async (...flags) => {
+      const script = `
       const get = async (user, path) => (await fetch(process.env.NEUTRON_URL + '/v2.0/' + path, { headers: { 'x-auth-token': process.env['TOKEN_' + user] } })).json();
       console.log(JSON.stringify([await get('ADMIN', 'agents'), ...await Promise.all(['MEMBER', 'READER', 'OTHER'].map((user) => get(user, 'networks')))]));
       process.exit(7);`;
-    const { status, stdout, stderr } = await culvert(['lab', '--', 'node', '--input-type=module', '-e', script]);
-    const agents = ['vpn-host-1', 'vpn-host-2'].map((host) => ({ host, alive: true }));
-    expect(JSON.parse(stdout)).toMatchObject([{ agents }, { networks: [] }, { networks: [] }, { networks: [] }]);
-    expect([status, stderr]).toEqual([7, expect.stringContaining('ready')]);
-  });
+      const { status, stdout, stderr } = await unprivileged([
+        'lab',
+        ...flags,
+        '--',
+        'node',
+        '--input-type=module',
+        '-e',
+        script,
+      ]);
+      const agents = ['vpn-host-1', 'vpn-host-2'].map((host) => ({ host, alive: true }));
+      expect(JSON.parse(stdout)).toMatchObject([{ agents }, { networks: [] }, { networks: [] }, { networks: [] }]);
+      expect([status, stderr]).toEqual([7, expect.stringContaining('ready')]);
+    },
+  );
 
   test('says so when its command does not exist', async () => {
     expect(await culvert(['lab', '--', 'no-such-program'])).toMatchObject({
@@ -154,16 +165,19 @@ describe('lab', () => {
 });
 
 describe('demo', () => {
-  test('runs without privileges, shows each step with its time, and leaves nothing', async () => {
-    const before = await surroundings();
-    const { status, stdout, stderr } = await unprivileged(['demo']);
-    expect({ status, stderr }).toEqual({ status: 0, stderr: '' });
-    expect(stdout).toMatch(
-      /two sites.*ACTIVE.*5 of 5 replies.*no clear text.*DOWN, peer_unreachable.*ACTIVE again.*Clean up/s,
-    );
-    expect(stdout.match(/^ *\d+ ms {2}/gm)).toHaveLength(9);
-    expect(await surroundings()).toEqual(before);
-  });
+  test.each(['l3', 'ovn'])(
+    'runs on %s without privileges, shows each step with its time, and leaves nothing',
+    async (provider) => {
+      const before = await surroundings();
+      const { status, stdout, stderr } = await unprivileged(['demo', '--provider', provider]);
+      expect({ status, stderr }).toEqual({ status: 0, stderr: '' });
+      expect(stdout).toMatch(
+        /two sites.*ACTIVE.*5 of 5 replies.*no clear text.*DOWN, peer_unreachable.*ACTIVE again.*Clean up/s,
+      );
+      expect(stdout.match(/^ *\d+ ms {2}/gm)).toHaveLength(9);
+      expect(await surroundings()).toEqual(before);
+    },
+  );
 
   test.each([
     ['Ctrl-C', (pid) => process.kill(-pid, 'SIGINT'), { status: 130 }],

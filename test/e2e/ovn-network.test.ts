@@ -5,6 +5,7 @@ import { Client } from '../../dist/contract/api-client.js';
 import { Service } from '../../dist/lab/service.js';
 import { createRouter, createSite, deleteEverything } from '../../dist/lab/tenancy.js';
 import { ping } from '../../dist/lab/topology.js';
+import { setForwarding } from '../../dist/linux/namespaces.js';
 import { run } from '../../dist/linux/run.js';
 import { network, port, router, subnet } from '../../dist/model/network.js';
 import { endpointGroup, siteConnection, vpnService } from '../../dist/model/vpn.js';
@@ -208,7 +209,9 @@ test('A11: with the peer CIDR 0.0.0.0/0, all but local traffic is tunnelled', as
   await cloud.tunnelTo(peer, { peerCidrs: ['0.0.0.0/0'] }, { children: [['0.0.0.0/0', '10.1.0.0/24']] });
   await reaches('host-a', '10.2.1.10').toBe(1);
   await prove(cloud, peer, { to: '10.2.1.10' });
-  expect(await leakOf(cloud, 'host-a', '198.51.100.77')).toEqual([]);
+  // The external subnet too. The peer must not pass it on, or it would come back in clear.
+  await setForwarding('peer-2', false);
+  expect(await leakOf(cloud, 'host-a', '198.51.100.1')).toEqual([]);
   await reaches('host-a', '10.1.0.1').toBe(1);
 });
 

@@ -6,7 +6,9 @@ import { connect } from 'amqplib';
 import { Lab } from '../../dist/lab/lab.js';
 import { createNet } from '../../dist/lab/tenancy.js';
 import { deleteNamespace } from '../../dist/linux/namespaces.js';
+import { applyTable, deleteTable } from '../../dist/linux/nftables.js';
 import { port } from '../../dist/model/network.js';
+import { waitFor } from '../../dist/runtime/wait.js';
 import { start } from './culvert.js';
 import { listChildren } from './peer.js';
 import { BRIDGES, World } from './world.js';
@@ -107,6 +109,24 @@ export class Cloud extends World {
       table,
     );
     return text.split('\n').filter(Boolean).sort();
+  }
+
+  /** Waits until the agents have been pinged `count` more times, which is time enough for as many verdicts. */
+  async pings(count) {
+    const now = async () => Number(await this.nbctl('get', 'NB_Global', '.', 'nb_cfg'));
+    const target = (await now()) + count;
+    await waitFor('pings', async () => (await now()) >= target, { timeoutMs: 60_000, everyMs: 100 });
+  }
+
+  /** Silently drops what the host sends to a TCP port. */
+  block({ name }, tcpPort) {
+    return applyTable(name, 'fault', {
+      output: { hook: 'type filter hook output priority 0', rules: [`tcp dport ${tcpPort} drop`] },
+    });
+  }
+
+  unblock({ name }) {
+    return deleteTable(name, 'fault');
   }
 
   /** The server that holds the northbound lock. */

@@ -85,8 +85,9 @@ export async function placeUnhosted(cloud: Cloud, host: string, occasion: 'arriv
   for (const { router_id } of unhosted) {
     await applyChange(cloud, async (change) => {
       const exists = (await loadPlacements(change.db, router_id)).length > 0;
-      if (exists && (await chooseHost(change, router_id)))
-        await place(change, router_id, forServices ? host : undefined);
+      const preferred = forServices ? host : undefined;
+      const chosen = exists && (await chooseHost(change, router_id, preferred));
+      if (chosen && chosen === (preferred ?? chosen)) await place(change, router_id, preferred);
     }).catch((error) => {
       if (error instanceof StoreUnavailable) throw error;
       cloud.log.warn({ router: router_id }, `Could not place the router: ${messageOf(error)}`);

@@ -1,0 +1,180 @@
+// Scenario 2 on a cluster: connections served by l3 agents, with HA routers.
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { deleteEverything } from '../../dist/lab/tenancy.js';
+import { isAlive } from '../../dist/linux/processes.js';
+import { run } from '../../dist/linux/run.js';
+import { router } from '../../dist/model/network.js';
+import { siteConnection } from '../../dist/model/vpn.js';
+import { newCloud, prove, reaches, spisOf } from '../support/tunnels.js';
+import { PSK, startPing } from '../support/world.js';
+
+async function newHaSite(options) {
+  const cloud = await newCloud({ provider: 'l3', config: '[DEFAULT]\nha_vrrp_advert_int = 0.3\n', ...options });
+  await cloud.addLans();
+  const { routerId } = await cloud.addSite({ ha: true });
+  const inside = ({ machine }, program, ...args) =>
+    run(program, args, { namespace: machine.labNameOf(`qrouter-${routerId}`) });
+  const holders = async () => {
+    const hosts = cloud.lab.hosts.filter(({ machine }) => machine.namespaces().length > 0);
+    const addresses = await Promise.all(hosts.map((host) => inside(host, 'ip', '-br', 'address').catch(() => '')));
+    return hosts.filter((_, index) => addresses[index].includes(` ${cloud.gateway}/`));
+  };
+  const roles = async () => {
+    const { agents } = await cloud.api.request('GET', `routers/${routerId}/vpn-agents`);
+    return ['active', 'standby'].map((state) =>
+      cloud.lab.hosts.find(({ name }) => agents.some((agent) => agent.host === name && agent.ha_state === state)),
+    );
+  };
+  const hasDaemon = (host) => existsSync(cloud.routerFile(host, routerId, 'ike'));
+  const keepalivedOf = (host) => Number(readFileSync(cloud.routerFile(host, routerId, 'vrrp/keepalived.pid'), 'utf8'));
+  return { cloud, routerId, inside, holders, roles, hasDaemon, keepalivedOf };
+}
+
+test('scenario 2: both hosts are told, only the primary runs the daemon, and the backup takes over alone', async () => {
+  const { cloud, routerId, inside, holders, roles, hasDaemon } = await newHaSite({ cluster: true });
+  const { api, lab } = cloud;
+  const peer = await cloud.addPeer(2);
+  expect(await cloud.hostsOf()).toEqual(lab.hosts);
+  await expect(cloud.connect(peer, { ipsec: { transform_protocol: 'ah-esp' } })).rejects.toMatchObject({
+    status: 400,
+    type: 'IpsecValidationFailure',
+  });
+
+  const bus = await cloud.tapBus();
+  await peer.configure(cloud.farSide(peer));
+  const connection = await cloud.connect(peer);
+  expect(connection.status).toBe('PENDING_CREATE');
+  await cloud.active(connection);
+  for (const { name } of lab.hosts) {
+    expect(bus).toContainEqual({
+      kind: 'cast',
+      topic: `ipsec_agent.${name}`,
+      method: 'vpnservice_updated',
+      args: { router: { id: routerId } },
+    });
+  }
+  const [primary, backup] = await roles();
+  expect([await holders(), hasDaemon(primary), hasDaemon(backup)]).toEqual([[primary], true, false]);
+  await prove(cloud, peer);
+
+  // The backup is already guarded and exempt from NAT, and has no key in any file.
+  await expect
+    .poll(() => inside(backup, 'nft', 'list', 'ruleset'))
+    .toMatch(/10\.2\.0\.0\/24 notrack.*10\.2\.0\.0\/24 counter.*drop/s);
+  const files = readdirSync(cloud.routerFile(backup, routerId), { recursive: true, withFileTypes: true }).filter(
+    (entry) => entry.isFile(),
+  );
+  expect(files.filter(({ parentPath, name }) => readFileSync(`${parentPath}/${name}`, 'utf8').includes(PSK))).toEqual(
+    [],
+  );
+
+  // With the servers away, its agent is restarted; then the primary dies.
+  for (const { service } of lab.servers) await service.kill();
+  await backup.agent.kill();
+  await backup.agent.launch();
+  await backup.agent.says(/router's backup/);
+  const capture = await cloud.capture();
+  const traffic = await startPing('host-a', peer.host);
+  await lab.crash(primary);
+  await expect.poll(holders).toEqual([backup]);
+  await reaches('host-a', peer.host).toBe(1);
+  await traffic.stop();
+  expect((await capture.stop()).clear).toEqual([]);
+  await prove(cloud, peer);
+
+  // The servers learn who is primary now. The old one comes back as the backup, and starts nothing.
+  for (const { service } of lab.servers) await service.start();
+  await expect.poll(async () => (await roles())[0]).toBe(backup);
+  await lab.boot(primary);
+  await primary.agent.says(/router's backup/);
+  await expect.poll(() => hasDaemon(primary)).toBe(false);
+  expect([await holders(), await roles()]).toEqual([[backup], [backup, primary]]);
+  await cloud.active(connection);
+
+  await deleteEverything(api);
+  await expect
+    .poll(() => lab.hosts.flatMap(({ machine }) => [...machine.namespaces(), ...machine.daemonPids()]))
+    .toEqual([]);
+});
+
+test('a primary that loses the election stops its daemon; two primaries become one', async () => {
+  const { cloud, holders, roles, hasDaemon, keepalivedOf } = await newHaSite();
+  const peer = await cloud.addPeer(2);
+  const connection = await cloud.tunnelTo(peer);
+  const settled = async () => {
+    await expect.poll(async () => (await holders()).length).toBe(1);
+    const [holder] = await holders();
+    await expect.poll(async () => (await roles())[0]).toBe(holder);
+    await expect.poll(() => cloud.lab.hosts.filter(hasDaemon)).toEqual([holder]);
+    await cloud.active(connection);
+    await reaches('host-a', peer.host).toBe(1);
+    return holder;
+  };
+
+  for (const signal of ['SIGTERM', 'SIGKILL']) {
+    const [primary, backup] = await roles();
+    const [daemon, elector] = [cloud.daemonPid(primary), keepalivedOf(primary)];
+    process.kill(elector, signal);
+    await expect.poll(() => isAlive(daemon)).toBe(false);
+    await expect.poll(() => keepalivedOf(primary)).not.toBe(elector);
+    expect(await settled()).toBe(backup);
+  }
+
+  // The last of a host's cables is the one for elections.
+  for (const { machine } of cloud.lab.hosts) {
+    await run('ip', ['link', 'set', machine.cable(4), 'down']);
+    await expect.poll(() => cloud.lab.hosts.filter(hasDaemon)).toHaveLength(2);
+    await run('ip', ['link', 'set', machine.cable(4), 'up']);
+    await settled();
+  }
+});
+
+test('changing an HA router, or restarting its agents, costs no election and no packet', async () => {
+  const { cloud, routerId, inside, roles } = await newHaSite();
+  const { api, lab } = cloud;
+  const peer = await cloud.addPeer(2);
+  await cloud.tunnelTo(peer, { peerCidrs: ['0.0.0.0/0'] }, { children: [['0.0.0.0/0', '10.1.0.0/24']] });
+  const [before, spis] = [await roles(), spisOf(await peer.children())];
+  const traffic = await startPing('host-a', peer.host);
+  const shown = (what) =>
+    expect.poll(async () =>
+      (await Promise.all(['-4', '-6'].map((family) => inside(before[0], 'ip', family, what)))).join(),
+    );
+
+  const routes = [
+    ...['10.1.0.10', '10.1.0.11'].map((nexthop) => ({ destination: '10.8.0.0/16', nexthop })),
+    { destination: 'fd00:8::/32', nexthop: 'fd00:1::10' },
+  ];
+  await api.update(router, routerId, { routes });
+  await shown('route').toMatch(/10\.8\.0\.0\/16.*10\.1\.0\.10.*10\.1\.0\.11.*fd00:8::\/32.*default via 2001:db8:1::1/s);
+  await api.update(router, routerId, { routes: [] });
+  await shown('route').not.toContain('10.8.0.0');
+  await api.request('PUT', `routers/${routerId}/remove_router_interface`, { subnet_id: cloud.subnets.b });
+  await shown('address').not.toContain('10.1.1.1/24');
+  await api.request('PUT', `routers/${routerId}/add_router_interface`, { subnet_id: cloud.subnets.b });
+  await reaches('host-b', '10.1.0.10').toBe(1);
+  for (const { agent } of lab.hosts) {
+    await agent.kill();
+    await agent.start();
+    await agent.says(/This host is the router's/);
+  }
+  expect([(await traffic.stop()).lost, await roles(), spisOf(await peer.children())]).toEqual([[], before, spis]);
+});
+
+test('a router that arrives on a host starts its VPN unprompted', async () => {
+  const { cloud, holders, roles } = await newHaSite({ agents: 1 });
+  const [first, second] = cloud.lab.hosts;
+  const peer = await cloud.addPeer(2);
+  const connection = await cloud.tunnelTo(peer);
+  await second.agent.start();
+  await expect.poll(roles).toEqual([first, second]);
+  await second.agent.says(/router's backup/);
+
+  await cloud.api.request('DELETE', `agents/${(await cloud.agentOn(first)).id}/vpn-routers/${cloud.site.routerId}`);
+  await expect.poll(holders).toEqual([second]);
+  await expect.poll(async () => (await roles())[0]).toBe(second);
+  await cloud.active(connection);
+  await reaches('host-a', peer.host).toBe(1);
+  expect(await cloud.api.show(siteConnection, connection.id)).toMatchObject({ status_reason: null });
+});
