@@ -17,7 +17,7 @@ import type { Resolver } from '../runtime/resolver.js';
 import type { Sealer } from '../runtime/sealer.js';
 import type { Engine, IkeDaemon } from './engines/engine.js';
 import { GUARD_TABLE, guardTable } from './guard.js';
-import type { Built, Host, RouterHome, Site } from './hosts/host.js';
+import type { Host, RouterHome, Site } from './hosts/host.js';
 import { PeerNames } from './peer-names.js';
 import { RETRY_SERVER_MS, Reporter, type RouterState } from './reporter.js';
 import { SavedRouter } from './saved-router.js';
@@ -55,7 +55,7 @@ export class RouterWorker {
   #serverAway = false;
   #unansweredHints = 0;
   #verify = true;
-  #haState: Built['haState'];
+  #haState: RouterState['haState'];
   #guard: string | undefined;
   #guarded: { readonly router: DesiredRouter; readonly site: Site } | undefined;
 
@@ -152,7 +152,8 @@ export class RouterWorker {
       await this.#saved.save(router).catch((error) => this.#log.warn(`Could not save the router: ${messageOf(error)}`));
     }
     const built = await this.#home.build(router, verify);
-    const { site, problems, haState } = built;
+    const { site, problems, election } = built;
+    const haState = election?.state;
     if (haState !== this.#haState) this.#log.info(`This host is the router's ${haState}`);
     this.#haState = haState;
     if (verify || guarded?.router !== router || guarded.site !== site) await this.#protect(router, site, verify);

@@ -38,7 +38,7 @@ export function whyDisabled(router: DesiredRouter, { service, connection }: Memb
 /** Hands the daemon those of a router's connections that can run, and gives the state of all of them. */
 export async function runTunnels(
   router: DesiredRouter,
-  { site, connected }: Built,
+  { site, connected, election }: Built,
   daemon: IkeDaemon,
   names: PeerNames,
 ): Promise<Observation> {
@@ -61,7 +61,10 @@ export async function runTunnels(
   if (tunnels.length === 0) {
     await daemon.stop();
   } else {
-    const seen = await daemon.converge(site, tunnels, connected);
+    const seen = await daemon.converge(site, tunnels, {
+      connected,
+      term: `${router.placed_at} ${election?.term ?? ''}`,
+    });
     for (const [id, state] of seen.states) states.set(id, connected ? state : NOT_CONNECTED);
     lookAgainInMs = seen.lookAgainInMs;
   }

@@ -65,6 +65,8 @@ export const desiredRouter = z.object({
   id: uuid,
   /** Changes when what this host has reported so far no longer counts, as after a move. */
   epoch: z.int(),
+  /** Changes when the router has been on another host, or on none, in between. */
+  placed_at: z.int(),
   /** The sequence number of the last report that the server took in this epoch. */
   report_sequence: z.int(),
   routing: desiredRouting,

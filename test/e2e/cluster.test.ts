@@ -165,7 +165,7 @@ test('the cluster rides out bad messages, and an absent database or broker, with
   const complaints = (...services) =>
     services
       .flatMap(({ log }) => log.split('\n'))
-      .filter((line) => /"(warn|error)".*(Dropped|Could not read the arguments)/.test(line)).length;
+      .filter((line) => /"(warn|error)".*(Dropped a message|A message on \S+ failed)/.test(line)).length;
   await expect
     .poll(() => [complaints(host.agent), complaints(...lab.servers.map(({ service }) => service))])
     .toEqual([4, 4]);

@@ -132,6 +132,21 @@ describe('scenario 4: an agent dies', () => {
   });
 });
 
+test("a router that went away and came back behind its agent's back renegotiates, as the peer has dropped its SAs", async () => {
+  const { cloud, peer, isOn } = await newSite('agent_down_time = 75', false);
+  const [first, second] = cloud.lab.hosts;
+  const [one, two] = [(await cloud.agentOn(first)).id, (await cloud.agentOn(second)).id];
+  const move = (from_agent_id, to) =>
+    cloud.api.request('POST', `agents/${to}/vpn-routers`, { router_id: cloud.site.routerId, from_agent_id });
+  await first.agent.kill();
+  await move(one, two);
+  await isOn(second);
+  await move(two, one);
+  await first.agent.start();
+  await isOn(first);
+  await prove(cloud, peer);
+});
+
 test('no router moves while northd or the southbound database is away, or every agent is', async () => {
   const { cloud, connection, isOn } = await newSite(FAILOVER, false);
   const { lab } = cloud;

@@ -21,14 +21,21 @@ export interface Observation {
   readonly lookAgainInMs: number;
 }
 
+/** This host's hold on the gateway's address. */
+export interface Tenure {
+  /** Until then no tunnel is started, as a first packet that is lost costs a second. */
+  readonly connected: boolean;
+  /** Changes when another host may have spoken for the gateway. Peers then drop our SAs unannounced, so all are made anew. */
+  readonly term: string;
+}
+
 /** The daemon of one router. Calls never overlap. */
 export interface IkeDaemon {
   /**
    * Takes one step towards running exactly `tunnels`, and says how they are. It adopts a daemon that is
    * running, starts one that is not, leaves unchanged tunnels alone, and does not wait for any peer.
-   * Until the site is `connected` it starts no tunnel, as a first packet that is lost costs a second.
    */
-  converge(site: Site, tunnels: readonly Tunnel[], connected: boolean): Promise<Observation>;
+  converge(site: Site, tunnels: readonly Tunnel[], tenure: Tenure): Promise<Observation>;
   /** Housekeeping, for a slow timer. */
   tidy(): Promise<void>;
   /** Ends the daemon and removes all that it made. Stopping nothing succeeds. */

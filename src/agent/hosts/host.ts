@@ -17,12 +17,18 @@ export interface Site {
   readonly tunnelsOnly: boolean;
 }
 
+export interface Election {
+  readonly state: NonNullable<StatusReport['ha_state']>;
+  /** Changes whenever the other host may have been primary. */
+  readonly term: string;
+}
+
 export interface Built {
   /** The same object for as long as nothing in it changes. */
   readonly site: Site;
   /** False while the network is not yet passing the site's packets. */
   readonly connected: boolean;
-  readonly haState?: StatusReport['ha_state'];
+  readonly election?: Election;
   /** What could not be made. The rest of the site works, and `build` is called again. */
   readonly problems: readonly string[];
 }

@@ -85,8 +85,8 @@ class L3Home implements RouterHome {
       site = siteOf(this.namespace, routing.ha ? plannedLinks(routing) : links);
       if (problems.length === 0) this.#last = { routing: text, site };
     }
-    const haState = routing.ha ? await this.#keepalived.converge(routing, routing.ha, links) : undefined;
-    return { site, connected: true, haState, problems };
+    const election = routing.ha ? await this.#keepalived.converge(routing, routing.ha, links) : undefined;
+    return { site, connected: true, election, problems };
   }
 
   async remove(): Promise<void> {

@@ -11,6 +11,7 @@ import { haLink } from '../../model/ha-link.js';
 import { unlessMissing } from '../../runtime/failure.js';
 import type { Log } from '../../runtime/log.js';
 import { waitFor } from '../../runtime/wait.js';
+import type { Election } from '../hosts/host.js';
 import { addressesOf } from './links.js';
 import { haInterfaceOf, interfaceOf } from './namespace.js';
 import { routeTable } from './routes.js';
@@ -25,8 +26,8 @@ const ARGUMENTS = [
   ...['--pid=/run/keepalived.parent', '--vrrp_pid=/run/keepalived.child'],
 ];
 
-/** One write, so a reader sees the old state or the new. */
-const NOTIFY = 'printf "%-8s" "$3" 1<>/run/keepalived.state\n';
+/** One write, so a reader sees the old state or the new. The script's pid tells one occasion from the next. */
+const NOTIFY = 'printf "%-8s %-10s" "$4" $$ 1<>"/run/keepalived.$1"\n';
 
 export interface ElectionHome {
   readonly routerId: string;
@@ -49,11 +50,7 @@ export class Keepalived {
   }
 
   /** Starts, adopts or reloads the daemon, and gives this host's part. `links` are checked if they are given. */
-  async converge(
-    routing: DesiredRouting,
-    ha: DesiredHa,
-    links: readonly Link[] | undefined,
-  ): Promise<'primary' | 'backup'> {
+  async converge(routing: DesiredRouting, ha: DesiredHa, links: readonly Link[] | undefined): Promise<Election> {
     const settings = settingsFile(this.#home, routing, ha);
     const reload = settings !== this.#loaded;
     if (reload) await this.#process.configure(settings);
@@ -64,7 +61,8 @@ export class Keepalived {
     }
     this.#loaded = settings;
     this.#watch();
-    return (await this.#state()) === 'MASTER' ? 'primary' : 'backup';
+    const state = await this.#read('state');
+    return { state: state.startsWith('MASTER') ? 'primary' : 'backup', term: state + (await this.#read('rival')) };
   }
 
   /** A primary that is stopped says so, and the backup takes over at once. */
@@ -84,11 +82,11 @@ export class Keepalived {
   async #start(): Promise<void> {
     const daemon = this.#process;
     await daemon.terminate(GRACE_MS);
-    for (const stale of ['state', 'parent', 'child']) await rm(daemon.file(stale), { force: true });
+    for (const stale of ['state', 'rival', 'parent', 'child']) await rm(daemon.file(stale), { force: true });
     await writeFile(daemon.file('notify'), NOTIFY, { mode: 0o600 });
     const checkAlive = await daemon.launch(ARGUMENTS, {});
     // Until then, a SIGHUP would end it.
-    await waitFor('keepalived to start', async () => (await checkAlive()) ?? (await this.#state()) !== '', {
+    await waitFor('keepalived to start', async () => (await checkAlive()) ?? (await this.#read('state')) !== '', {
       timeoutMs: START_TIMEOUT_MS,
     });
     this.#home.log.info('Started keepalived');
@@ -101,11 +99,12 @@ export class Keepalived {
       return link && port.addresses.some((address) => !addressesOf(link).includes(address));
     });
     const holdsToken = addressesOf(links.find(({ name }) => name === haInterfaceOf(this.#home.routerId))).length > 1;
-    return bare && holdsToken && (await this.#state()) === 'MASTER';
+    return bare && holdsToken && (await this.#read('state')).startsWith('MASTER');
   }
 
-  async #state(): Promise<string> {
-    return ((await unlessMissing(readFile(this.#process.file('state'), 'utf8'))) ?? '').trim();
+  /** `rival` is written when a primary hears a second one, which then gives way. */
+  async #read(note: 'state' | 'rival'): Promise<string> {
+    return (await unlessMissing(readFile(this.#process.file(note), 'utf8'))) ?? '';
   }
 
   #watch(): void {
@@ -113,7 +112,7 @@ export class Keepalived {
     const look = (): Promise<void> =>
       this.#process.isRunning().then((running) => (running ? undefined : onEvent()), onEvent);
     this.#watching ??= {
-      files: watch(folder, (_, name) => name?.endsWith('.state') && onEvent()).on('error', onEvent),
+      files: watch(folder, (_, name) => /\.(state|rival)$/.test(name ?? '') && onEvent()).on('error', onEvent),
       timer: setInterval(look, LOOK_EVERY_MS),
     };
   }
@@ -143,7 +142,8 @@ vrrp_instance router {
   interface ${device}
   virtual_router_id 1
   advert_int ${Math.min(advertMs / 1000, 40).toFixed(2)}
-  notify "/bin/sh /run/keepalived.notify"
+  notify "/bin/sh /run/keepalived.notify state"
+  notify_master_rx_lower_pri "/bin/sh /run/keepalived.notify rival"
   unicast_src_ip ${own}
 ${block('unicast_peer', [peer])}${block('virtual_ipaddress', [`${token}/32 dev ${device}`])}${block('virtual_ipaddress_excluded', addresses)}${block('virtual_routes', routes)}}
 `;

@@ -5,7 +5,7 @@ import { codeOf } from '../../../runtime/failure.js';
 import { readOrCreatePrivateFile } from '../../../runtime/private-file.js';
 import { TimeoutError, waitFor } from '../../../runtime/wait.js';
 import type { Site } from '../../hosts/host.js';
-import type { DaemonHome, Engine, IkeDaemon, Observation, Tunnel } from '../engine.js';
+import type { DaemonHome, Engine, IkeDaemon, Observation, Tenure, Tunnel } from '../engine.js';
 import { makePlan, probesPeer } from './plan.js';
 import { CharonProcess } from './process.js';
 import { Session } from './session.js';
@@ -31,9 +31,9 @@ class Charon implements IkeDaemon {
     this.#process = new CharonProcess(home.folder, home.namespace);
   }
 
-  async converge(site: Site, tunnels: readonly Tunnel[], connected: boolean): Promise<Observation> {
+  async converge(site: Site, tunnels: readonly Tunnel[], tenure: Tenure): Promise<Observation> {
     try {
-      return await this.#step(await this.#connect(tunnels), site, tunnels, connected);
+      return await this.#step(await this.#connect(tunnels), site, tunnels, tenure);
     } catch (error) {
       this.detach();
       // A daemon that hangs serves nobody, and is replaced.
@@ -62,15 +62,15 @@ class Charon implements IkeDaemon {
     this.#settings = undefined;
   }
 
-  async #step(session: Session, site: Site, tunnels: readonly Tunnel[], connected: boolean): Promise<Observation> {
+  async #step(session: Session, site: Site, tunnels: readonly Tunnel[], tenure: Tenure): Promise<Observation> {
     this.#salt ??= await readOrCreatePrivateFile(this.#process.file('salt'), () => randomBytes(16).toString('hex'));
     const { esp, loaded, steering } = session;
-    const plan = makePlan(tunnels, { esp, loaded, salt: this.#salt, attached: site.attached });
+    const plan = makePlan(tunnels, { esp, loaded, salt: this.#salt + tenure.term, attached: site.attached });
     const refusals = await session.load(plan);
     let sas = await session.listSas();
     // A listing is not a snapshot: children that move to a rekeyed IKE SA meanwhile can be missed once.
     if (steering.seemsLost(plan, sas)) sas = await session.listSas();
-    const { states, actions, lookAgainInMs } = steering.decide(plan, sas, performance.now(), connected);
+    const { states, actions, lookAgainInMs } = steering.decide(plan, sas, performance.now(), tenure.connected);
     for (const action of actions) await session.perform(action);
 
     const refused = plan.tunnels
