@@ -1,22 +1,18 @@
 // From the POST of a router's first connection to ACTIVE in the API, with the peer ready.
 // Each round starts with no daemon and no firewall table for the router, and polls every 5 ms.
 import { existsSync } from 'node:fs';
-import { cpus } from 'node:os';
 import { prepareConnection } from '../dist/lab/tenancy.js';
 import { ping } from '../dist/lab/topology.js';
 import { siteConnection } from '../dist/model/vpn.js';
 import { waitFor } from '../dist/runtime/wait.js';
-import { HAS_ESP } from '../test/support/peer.js';
 import { PSK, World } from '../test/support/world.js';
+import { report } from './figures.js';
 
 const ROUNDS = 30;
 
 const world = await World.create();
 try {
   const peer = await world.addPeer(2);
-  console.log(
-    `${cpus().length} x ${cpus()[0].model}, Node ${process.version}, ESP in ${HAS_ESP ? 'the kernel' : 'user space'}`,
-  );
   for (const version of [2, 1]) {
     await peer.configure(world.farSide(peer, { version }));
     const wish = { peerAddress: peer.address, peerCidrs: [peer.cidr], psk: PSK, subnetIds: [world.subnets.a] };
@@ -32,10 +28,7 @@ try {
         !existsSync(world.box.daemonFile(world.site.routerId, 'conf')) && (await peer.children()).length === 0;
       await waitFor('the daemon to go', gone, { timeoutMs: 10_000 });
     }
-    const [least, median, most] = [0, 0.5, 1].map((share) =>
-      Math.round(times.toSorted((a, b) => a - b)[Math.round(share * (ROUNDS - 1))]),
-    );
-    console.log(`IKEv${version}: median ${median} ms, from ${least} to ${most} ms, over ${ROUNDS} rounds`);
+    report(`One box, IKEv${version}: POST of a first connection to ACTIVE`, times);
   }
 } finally {
   await world.destroy();

@@ -15,6 +15,7 @@ export interface LabMariadbOptions {
 export class LabMariadb extends Service {
   /** For `[database] connection`. */
   readonly url: string;
+  #isNew = true;
 
   constructor({ dir, port = 3306, flags = [] }: LabMariadbOptions) {
     requireSandbox();
@@ -35,5 +36,14 @@ export class LabMariadb extends Service {
     const command = commandLine('mariadbd', args, undefined);
     super({ name: 'MariaDB', command, logPath: join(dir, 'log'), ready: /ready for connections/ });
     this.url = `mysql://culvert@127.0.0.1:${port}/culvert`;
+  }
+
+  /** New data files survive a kill only once they have been closed. */
+  override async start(): Promise<void> {
+    await super.start();
+    if (!this.#isNew) return;
+    this.#isNew = false;
+    await this.stop();
+    await super.start();
   }
 }

@@ -2,6 +2,7 @@
 import { describe, expect, test } from 'vitest';
 import { createNet, createSite, prepareConnection } from '../../dist/lab/tenancy.js';
 import { ping } from '../../dist/lab/topology.js';
+import { run } from '../../dist/linux/run.js';
 import { router } from '../../dist/model/network.js';
 import { endpointGroup, siteConnection, vpnService } from '../../dist/model/vpn.js';
 import { newWorld, prove, spisOf } from '../support/tunnels.js';
@@ -126,6 +127,34 @@ test('B2: a rename, or a PUT of every field with its present value, renegotiates
     status: 'ACTIVE',
     status_changed_at: connection.status_changed_at,
   });
+});
+
+test('B6: of connections with the same subnets, the oldest that is up carries the traffic', async () => {
+  const world = await newWorld();
+  const [first, second] = [await world.addPeer(2), await world.addPeer(3)];
+  for (const [namespace, address, device] of [
+    ['peer-3', '10.2.0.1/24', 'eth1'],
+    ['host-3', '10.2.0.10/24', 'eth0'],
+  ]) {
+    await run('ip', ['address', 'add', address, 'dev', device], { namespace });
+  }
+  const older = await world.tunnelTo(first, { connection: { dpd: { interval: 1, timeout: 3 } } });
+  const twin = await world.active(await world.connect(first));
+  await second.configure(world.farSide(first));
+  const newer = await world.connect(second, { peerCidrs: [first.cidr] });
+  await world.down(newer, 'shadowed');
+  await prove(world, first);
+  await world.api.remove(siteConnection, twin.id);
+
+  await first.stop('SIGKILL');
+  await world.active(newer);
+  await prove(world, second, { to: first.host });
+  await first.start();
+  await first.configure(world.farSide(first));
+  await world.active(older);
+  await world.down(newer, 'shadowed');
+  await expect.poll(() => second.children()).toEqual([]);
+  await prove(world, first);
 });
 
 test('B3: services of two projects share a router, survive a restart, and go one at a time', async () => {

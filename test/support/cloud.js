@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { connect } from 'amqplib';
 import { Lab } from '../../dist/lab/lab.js';
-import { createNet } from '../../dist/lab/tenancy.js';
+import { createNet, createSite } from '../../dist/lab/tenancy.js';
 import { deleteNamespace } from '../../dist/linux/namespaces.js';
 import { applyTable, deleteTable } from '../../dist/linux/nftables.js';
 import { port } from '../../dist/model/network.js';
@@ -35,20 +35,39 @@ export class Cloud extends World {
     return this;
   }
 
-  /** An overlay network with 10.1.0.0/24 and fd00:1::/64, and the machine `name` at .10 on `host`. Gives its subnets. */
-  async addOverlay(host, name = 'host-a') {
-    const { id: network_id, subnetIds } = await createNet(this.api, {}, ['10.1.0.0/24', 'fd00:1::/64']);
-    const fixed_ips = ['10.1.0.10', 'fd00:1::10'].map((ip_address) => ({ ip_address }));
+  /** An overlay network with a subnet for each prefix, and the machine `name` at .10 on `host`. Gives the subnets. */
+  async addOverlay(host, name = 'host-a', prefixes = ['10.1.0.', 'fd00:1::']) {
+    const each = (last) => prefixes.map((prefix) => `${prefix}${last}`);
+    const sized = (last) => each(last).map((address) => `${address}/${address.includes(':') ? 64 : 24}`);
+    const { id: network_id, subnetIds } = await createNet(this.api, {}, sized(0));
+    const fixed_ips = each(10).map((ip_address) => ({ ip_address }));
     const { id, mac_address: mac } = await this.api.create(port, { network_id, fixed_ips });
     this.#guests.push(name);
-    await host.chassis.plugGuest(
-      name,
-      { id, mac, mtu: 1442 },
-      ['10.1.0.10/24', 'fd00:1::10/64'],
-      ['10.1.0.1', 'fd00:1::1'],
-    );
+    await host.chassis.plugGuest(name, { id, mac, mtu: 1442 }, sized(10), each(1));
     this.subnets ??= { a: subnetIds[0], a6: subnetIds[1] };
     return subnetIds;
+  }
+
+  /** `count` sites, each with a machine `guest-<n>` on `host` and a tunnel that is up, from 10.100.n.0/24 to the peer. */
+  async addFleet(count, host, peer, { connection, farSide } = {}) {
+    const sites = [];
+    for (let number = 0; number < count; number++) {
+      const subnetIds = await this.addOverlay(host, `guest-${number}`, [`10.100.${number}.`]);
+      const site = await createSite(this.api, `site ${number}`, this.wan.id, subnetIds);
+      sites.push({
+        ...site,
+        guest: `guest-${number}`,
+        cidr: `10.100.${number}.0/24`,
+        gateway: site.service.external_v4_ip,
+      });
+    }
+    await peer.configure(
+      ...sites.map(({ gateway, cidr }) => this.farSide(peer, { gateway, children: [[peer.cidr, cidr]], ...farSide })),
+    );
+    for (const site of sites) {
+      site.connection = await this.active(await this.connect(peer, { subnetIds: site.subnetIds, connection }, site));
+    }
+    return sites;
   }
 
   async agents(query = '') {

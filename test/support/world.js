@@ -106,7 +106,7 @@ export class World {
 
   /** Our side of it. */
   async connect(peer, wish = {}, site = this.site) {
-    const usual = { peerAddress: peer.address, peerCidrs: [peer.cidr], psk: PSK, subnetIds: [this.subnets.a] };
+    const usual = { peerAddress: peer.address, peerCidrs: [peer.cidr], psk: PSK, subnetIds: [this.subnets?.a] };
     return this.api.create(siteConnection, await prepareConnection(this.api, site, { ...usual, ...wish }));
   }
 

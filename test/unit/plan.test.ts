@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { makePlan } from '../../src/agent/engines/strongswan/plan.js';
 import { identityText } from '../../src/agent/engines/strongswan/proposals.js';
+import { Steering } from '../../src/agent/engines/strongswan/steering.js';
 import { identityOf } from '../../src/model/identity.js';
 
 const policy = { auth_algorithm: 'sha256', encryption_algorithm: 'aes-128', pfs: 'group14', lifetime_value: 3600 };
@@ -70,4 +71,19 @@ test.each([
   ['{0}:=', 'keyid:#7b307d3a3d'],
 ])('A4: the identity %s reaches the daemon as %s', (text, expected) => {
   expect(identityText(identityOf(text))).toBe(expected);
+});
+
+test('C5: attempts that are refused at once back off, with jitter, to at most 10 s; none starts before the site is connected', () => {
+  const wanted = plan([tunnel('a')]);
+  const steering = new Steering();
+  expect(steering.decide(wanted, [], 0, false).actions).toEqual([]);
+  const pauses = [];
+  for (let now = 0; pauses.length < 20; now += pauses.at(-1)) {
+    const { actions, lookAgainInMs } = steering.decide(wanted, [], now, true);
+    expect(actions).toMatchObject([{ kind: 'initiate' }]);
+    pauses.push(Math.ceil(lookAgainInMs));
+  }
+  expect(pauses.slice(0, 6)).toEqual(pauses.slice(0, 6).toSorted((a, b) => a - b));
+  expect([pauses[0] <= 201, pauses.slice(7).every((pause) => pause >= 7000 && pause <= 10_001)]).toEqual([true, true]);
+  expect(new Set(pauses.slice(7)).size).toBeGreaterThan(1);
 });

@@ -1,13 +1,15 @@
 /** strongSwan as an engine: one charon for each router, driven over vici. */
 import { randomBytes } from 'node:crypto';
-import { down } from '../../../model/status.js';
+import { type Down, down } from '../../../model/status.js';
 import { codeOf } from '../../../runtime/failure.js';
 import { readOrCreatePrivateFile } from '../../../runtime/private-file.js';
 import { TimeoutError, waitFor } from '../../../runtime/wait.js';
 import type { Site } from '../../hosts/host.js';
 import type { DaemonHome, Engine, IkeDaemon, Observation, Tenure, Tunnel } from '../engine.js';
-import { makePlan, probesPeer } from './plan.js';
+import { makePlan, type Plan, probesPeer } from './plan.js';
 import { CharonProcess } from './process.js';
+import { rivalsOf } from './rivals.js';
+import { missingPairs } from './sas.js';
 import { Session } from './session.js';
 import { settingsFile } from './settings.js';
 
@@ -15,6 +17,15 @@ const START_TIMEOUT_MS = 30_000;
 
 export function strongSwan(esp: Engine['esp']): Engine {
   return { name: 'strongswan', esp, daemon: (home) => new Charon(esp, home) };
+}
+
+/** The connections that give way to one that is up, by id. */
+async function shadowedIn(plan: Plan, oldestFirst: readonly Tunnel[], session: Session): Promise<Map<string, Down>> {
+  const planned = new Map(plan.tunnels.map((tunnel) => [tunnel.connection, tunnel]));
+  const rivals = rivalsOf(oldestFirst.flatMap(({ connection }) => planned.get(connection) ?? []));
+  const sas = rivals.size > 0 ? await session.listSas() : [];
+  const giving = [...rivals].filter(([, older]) => [...older].some((other) => missingPairs(other, sas).length === 0));
+  return new Map(giving.map(([{ connection }]) => [connection.id, down('shadowed')]));
 }
 
 class Charon implements IkeDaemon {
@@ -65,7 +76,16 @@ class Charon implements IkeDaemon {
   async #step(session: Session, site: Site, tunnels: readonly Tunnel[], tenure: Tenure): Promise<Observation> {
     this.#salt ??= await readOrCreatePrivateFile(this.#process.file('salt'), () => randomBytes(16).toString('hex'));
     const { esp, loaded, steering } = session;
-    const plan = makePlan(tunnels, { esp, loaded, salt: this.#salt + tenure.term, attached: site.attached });
+    const surroundings = { esp, loaded, salt: this.#salt + tenure.term, attached: site.attached };
+    const whole = makePlan(tunnels, surroundings);
+    const shadowed = await shadowedIn(whole, tunnels, session);
+    const plan =
+      shadowed.size > 0
+        ? makePlan(
+            tunnels.filter(({ connection }) => !shadowed.has(connection.id)),
+            surroundings,
+          )
+        : whole;
     const refusals = await session.load(plan);
     let sas = await session.listSas();
     // A listing is not a snapshot: children that move to a rekeyed IKE SA meanwhile can be missed once.
@@ -82,7 +102,7 @@ class Charon implements IkeDaemon {
             down('unsupported_on_host', `The IKE daemon refuses the settings (${refusals.get(ike)?.slice(0, 200)}).`),
           ] as const,
       );
-    return { states: new Map([...states, ...refused]), lookAgainInMs };
+    return { states: new Map([...states, ...refused, ...shadowed]), lookAgainInMs };
   }
 
   /** Adopts the daemon or starts it, with the settings that `tunnels` need. */

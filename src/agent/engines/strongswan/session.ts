@@ -6,7 +6,7 @@ import type { Plan } from './plan.js';
 import { type IkeSa, parseSas } from './sas.js';
 import { type Action, Steering } from './steering.js';
 
-const ANSWER_TIMEOUT_MS = 30_000;
+const ANSWER_TIMEOUT_MS = 15_000;
 const SA_EVENTS = ['ike-updown', 'child-updown', 'ike-rekey', 'child-rekey'];
 
 const names = z.array(z.string());

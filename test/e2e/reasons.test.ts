@@ -1,0 +1,103 @@
+// Each mistake has a reason of its own, as far as the protocol tells them apart. docs/tunnels.md has the same table.
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { run } from '../../dist/linux/run.js';
+import { scratchDir } from '../support/api.js';
+import { newWorld, prove } from '../support/tunnels.js';
+
+/** What the peer has wrong, and the reason when we start and when it does, in IKEv2 and then in IKEv1. */
+const MISTAKES = [
+  [
+    'key',
+    { psk: 'another key' },
+    'authentication_failed',
+    'authentication_failed',
+    'authentication_failed',
+    'authentication_failed',
+  ],
+  [
+    'own identity',
+    { id: 'stranger.example' },
+    'authentication_failed',
+    'identity_mismatch',
+    'identity_mismatch',
+    'identity_mismatch',
+  ],
+  [
+    'idea of our identity',
+    { remoteId: 'stranger.example' },
+    'authentication_failed',
+    'identity_mismatch',
+    'authentication_failed',
+    'waiting_for_peer',
+  ],
+  [
+    'IKE proposal',
+    { ike: 'aes128-sha512-modp4096' },
+    'proposal_mismatch',
+    'proposal_mismatch',
+    'proposal_mismatch',
+    'proposal_mismatch',
+  ],
+  [
+    'ESP proposal',
+    { esp: 'aes128-sha512-modp2048' },
+    'proposal_mismatch',
+    'proposal_mismatch',
+    'proposal_mismatch',
+    'proposal_mismatch',
+  ],
+  [
+    'subnet',
+    { children: [['10.2.1.0/24', '10.1.0.0/24']] },
+    'selector_mismatch',
+    'selector_mismatch',
+    'selector_mismatch',
+    'selector_mismatch',
+  ],
+];
+
+describe.each([
+  [2, 'bi-directional', 0],
+  [2, 'response-only', 1],
+  [1, 'bi-directional', 2],
+  [1, 'response-only', 3],
+])('IKEv%i, %s', (version, initiator, column) => {
+  test.each(MISTAKES.map(([what, mistake, ...reasons]) => [what, reasons[column], mistake]))(
+    'a peer with the wrong %s gives %s',
+    async (_, reason, mistake) => {
+      const world = await newWorld();
+      const peer = await world.addPeer(2);
+      await peer.configure(world.farSide(peer, { version, ...mistake }));
+      const connection = await world.connect(peer, { ike: { ike_version: `v${version}` }, connection: { initiator } });
+      if (initiator === 'response-only') {
+        await world.down(connection, 'waiting_for_peer');
+        await expect(peer.command('--initiate', '--child', 'c0-0', '--timeout', '1')).rejects.toThrow();
+      }
+      expect((await world.down(connection, reason)).status_detail).toMatch(/^[A-Z].*(check|set|start|add) .*\.$/);
+    },
+  );
+});
+
+test('a silent peer and a name that no longer resolves have reasons of their own, and both heal', async () => {
+  const hosts = join(scratchDir(), 'hosts');
+  writeFileSync(hosts, '203.0.113.99 gw.example\n');
+  // The sandbox has mounts of its own.
+  await run('mount', ['-n', '--bind', hosts, '/etc/hosts']);
+  onTestFinished(async () => void (await run('umount', ['-n', '/etc/hosts'])));
+  const world = await newWorld();
+  const peer = await world.addPeer(2);
+  await peer.configure(world.farSide(peer));
+  const connection = await world.connect(peer, { connection: { peer_address: 'gw.example' } });
+  expect(await world.down(connection, 'peer_unreachable')).toMatchObject({
+    status_detail: expect.stringContaining('4500'),
+  });
+  writeFileSync(hosts, '');
+  expect(await world.down(connection, 'peer_unresolvable')).toMatchObject({
+    status_detail: expect.stringContaining('DNS'),
+  });
+  writeFileSync(hosts, `${peer.address} gw.example\n`);
+  await world.active(connection);
+  await prove(world, peer);
+});
