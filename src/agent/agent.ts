@@ -30,8 +30,8 @@ export class Agent {
   /** `checkMs` is how often everything is fetched, compared and reported again, in case a hint or an event was lost. */
   constructor(workplace: Workplace, checkMs: number) {
     const { bus, host, hostName, engine, log } = workplace;
-    const hint = async (ids: readonly string[]): Promise<null> => {
-      for (const id of ids) this.#workerOf(id)?.hint();
+    const hint = async (ids: readonly string[], revisions: readonly (number | undefined)[] = []): Promise<null> => {
+      for (const [index, id] of ids.entries()) this.#workerOf(id)?.hint(revisions[index]);
       return null;
     };
     this.#workplace = workplace;
@@ -46,9 +46,9 @@ export class Agent {
     this.#stopListening = bus.serve(
       agentTopic(hostName),
       new Map([
-        handle(routerChanged, ({ router }) => hint([router.id])),
+        handle(routerChanged, ({ router, revision }) => hint([router.id], [revision])),
         handle(routerRemoved, ({ router_id }) => hint([router_id])),
-        handle(routersAdded, ({ router_ids }) => hint(router_ids)),
+        handle(routersAdded, ({ router_ids, revisions }) => hint(router_ids, revisions)),
       ]),
     );
     bus.onConnect(() => this.#resume());

@@ -15,6 +15,8 @@ import { Loop } from '../runtime/loop.js';
 /** Nothing tells an agent that the server's database is back, so it asks this often. */
 export const RETRY_SERVER_MS = 1000;
 
+const START_PATIENCE_MS = 5000;
+
 export interface RouterState {
   readonly router: DesiredRouter;
   readonly status: StatusReport['router_status'];
@@ -40,7 +42,15 @@ export class Reporter {
   report(state: RouterState): void {
     const changed = changes(this.#latest, state) !== undefined;
     this.#latest = state;
-    if (changed) this.#loop.wake();
+    if (!changed) return;
+    // The server assumes as much of a router that it has just placed, and the next report is seldom far behind.
+    const starting = [...state.connections.values()].every(
+      (each) => each.status === 'DOWN' && each.reason === 'negotiating',
+    );
+    const firstOfEpoch = this.#sequence === 0 && state.router.report_sequence === 0;
+    if (starting && firstOfEpoch && state.connections.size > 0 && !state.haState)
+      this.#loop.wakeWithin(START_PATIENCE_MS);
+    else this.#loop.wake();
   }
 
   /** Sends everything, changed or not. */

@@ -52,8 +52,10 @@ export class RouterWorker {
   #fetched: DesiredRouter | null | undefined;
   /** What an earlier agent was told, for until then. */
   #resumed: DesiredRouter | undefined;
+  #asking = false;
   #serverAway = false;
-  #unansweredHints = 0;
+  /** The revision of each hint that no fetch has answered; Infinity for one that gave none. */
+  #hints: number[] = [];
   #verify = true;
   #haState: RouterState['haState'];
   #guard: string | undefined;
@@ -81,8 +83,8 @@ export class RouterWorker {
   }
 
   /** The router may have changed. */
-  hint(): void {
-    this.#unansweredHints += 1;
+  hint(revision: number = Number.POSITIVE_INFINITY): void {
+    if (!this.#hints.includes(revision)) this.#hints.push(revision);
     this.#fetching.wake();
   }
 
@@ -106,16 +108,21 @@ export class RouterWorker {
 
   async #fetch(): Promise<void> {
     const { bus, hostName, host } = this.#workplace;
-    const hints = this.#unansweredHints;
+    const known = this.#fetched?.revision ?? -1;
+    const hints = this.#hints.splice(0);
+    if (hints.every((revision) => revision <= known)) return;
+    this.#asking = true;
     try {
       const question = { host: hostName, provider: host.provider, router_id: this.#id };
       this.#fetched = await call(bus, SERVER_TOPIC, fetchRouter, question, CALL_TIMEOUT_MS);
     } catch (error) {
+      this.#hints = [Number.POSITIVE_INFINITY];
       if (!this.#serverAway) this.#applying.wake();
       this.#serverAway = true;
       throw error;
+    } finally {
+      this.#asking = false;
     }
-    this.#unansweredHints -= hints;
     this.#applying.wake();
   }
 
@@ -195,6 +202,6 @@ export class RouterWorker {
     await this.#home.remove();
     await rm(this.#folder, { recursive: true, force: true });
     this.#verify = true;
-    if (this.#fetched === null && this.#unansweredHints === 0) this.#onGone();
+    if (this.#fetched === null && this.#hints.length === 0 && !this.#asking) this.#onGone();
   }
 }

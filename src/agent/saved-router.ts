@@ -27,7 +27,9 @@ export class SavedRouter {
   /** A router without a daemon needs no looking after, and is not kept. */
   async save(router: DesiredRouter): Promise<void> {
     const text =
-      router.vpnservices.length > 0 || router.routing.ha ? JSON.stringify({ ...router, report_sequence: 0 }) : '';
+      router.vpnservices.length > 0 || router.routing.ha
+        ? JSON.stringify({ ...router, revision: 0, report_sequence: 0 })
+        : '';
     if (text === this.#saved) return;
     // An outdated one must not be left for the next agent if the disk is full.
     await rm(this.#path, { force: true });

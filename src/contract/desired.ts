@@ -63,6 +63,8 @@ const desiredRouting = z.object({
 
 export const desiredRouter = z.object({
   id: uuid,
+  /** Rises with every change. A hint that gives this one or an older is answered already. */
+  revision: z.int(),
   /** Changes when what this host has reported so far no longer counts, as after a move. */
   epoch: z.int(),
   /** Changes when the router has been on another host, or on none, in between. */

@@ -27,13 +27,21 @@ const host = z.string().regex(/^\w[\w.-]{0,199}$/);
 const provider = z.enum(PROVIDERS);
 
 /** Server to agent: something about this router has changed. */
-export const routerChanged = method('vpnservice_updated', z.object({ router: z.object({ id: uuid }) }), z.null());
+export const routerChanged = method(
+  'vpnservice_updated',
+  z.object({ router: z.object({ id: uuid }), revision: z.int().optional() }),
+  z.null(),
+);
 
 /** Server to agent: this router has left the host. */
 export const routerRemoved = method('vpnservice_removed_from_agent', z.object({ router_id: uuid }), z.null());
 
 /** Server to agent: these routers are now the host's. The answer says only that it has heard. */
-export const routersAdded = method('vpnservice_added_to_agent', z.object({ router_ids: z.array(uuid) }), z.null());
+export const routersAdded = method(
+  'vpnservice_added_to_agent',
+  z.object({ router_ids: z.array(uuid), revisions: z.array(z.int()).optional() }),
+  z.null(),
+);
 
 export const agentConfiguration = z.object({
   provider,

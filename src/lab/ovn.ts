@@ -2,7 +2,7 @@
 import { existsSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { ip } from '../linux/ip.js';
-import { ensureNamespace, NO_DUPLICATE_DETECTION, setSysctls } from '../linux/namespaces.js';
+import { disableChecksumOffload, ensureNamespace, NO_DUPLICATE_DETECTION, setSysctls } from '../linux/namespaces.js';
 import type { Program } from '../linux/programs.js';
 import { commandLine, type Namespace, run } from '../linux/run.js';
 import type { Machine } from './machine.js';
@@ -175,8 +175,10 @@ export class Chassis {
         'fail_mode=secure',
       ],
     );
-    for (const index of bridges.keys())
-      await run('ethtool', ['--offload', this.#machine.cable(index + 1), 'tx', 'off']);
+    await disableChecksumOffload(
+      undefined,
+      bridges.map((_, index) => this.#machine.cable(index + 1)),
+    );
     await this.vswitchd.start();
     await ip(this.#machine.name, [
       ['address', 'replace', `${tunnelAddress}/24`, 'dev', 'br-tunnels'],
@@ -202,7 +204,7 @@ export class Chassis {
     await setSysctls(name, NO_DUPLICATE_DETECTION);
     const peer = ['peer', 'name', 'eth0', 'address', port.mac, 'mtu', port.mtu, 'netns', name];
     await ip(this.#machine.name, [['link', 'add', outer, 'up', 'type', 'veth', ...peer]]);
-    await run('ethtool', ['--offload', 'eth0', 'tx', 'off'], { namespace: name });
+    await disableChecksumOffload(name, ['eth0']);
     await ip(name, [
       ...['lo', 'eth0'].map((device) => ['link', 'set', device, 'up']),
       ...addresses.map((address) => ['address', 'add', address, 'dev', 'eth0']),

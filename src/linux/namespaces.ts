@@ -2,6 +2,7 @@ import { statfs } from 'node:fs/promises';
 import { unlessMissing } from '../runtime/failure.js';
 import { Serial } from '../runtime/serial.js';
 import { ip } from './ip.js';
+import { pathOf } from './programs.js';
 import { type Namespace, namespacePath, run } from './run.js';
 
 const NSFS_MAGIC = 0x6e736673;
@@ -33,6 +34,12 @@ const WRITE_PAIRS = 'while [ $# -gt 0 ]; do [ ! -e "$1" ] || echo "$2" >"$1" || 
 export async function setSysctls(namespace: Namespace, values: Readonly<Record<string, number>>): Promise<void> {
   const pairs = Object.entries(values).flatMap(([key, value]) => [`/proc/sys/net/${key}`, String(value)]);
   await run('sh', ['-c', WRITE_PAIRS, 'sh', ...pairs], { namespace });
+}
+
+/** For links into a switch in user space, which passes checksums on as the sender left them. */
+export async function disableChecksumOffload(namespace: Namespace, devices: readonly string[]): Promise<void> {
+  const each = 'for device; do "$0" --offload "$device" tx off || exit; done';
+  await run('sh', ['-c', each, pathOf('ethtool'), ...devices], { namespace });
 }
 
 export function setForwarding(namespace: string, on: boolean): Promise<void> {

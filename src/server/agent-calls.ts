@@ -48,7 +48,7 @@ function desiredRouter(cloud: Cloud, host: string, id: string): Promise<DesiredR
   return cloud.store.read(async (db) => {
     const placement = (await loadPlacements(db, id)).find((each) => each.host === host);
     if (!placement) return null;
-    const { slot, epoch, report_sequence, moved_at } = placement;
+    const { slot, revision, epoch, report_sequence, moved_at } = placement;
     const ports = await loadRouterPorts(db, id);
     const services = await desiredServices(db, cloud.sealer, ports);
     const routing = await cloud.provider.routing(cloud, db, {
@@ -57,6 +57,6 @@ function desiredRouter(cloud: Cloud, host: string, id: string): Promise<DesiredR
       services,
       slot,
     });
-    return routing && { id, epoch, placed_at: moved_at, report_sequence, routing, vpnservices: services };
+    return routing && { id, revision, epoch, placed_at: moved_at, report_sequence, routing, vpnservices: services };
   });
 }

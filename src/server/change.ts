@@ -70,7 +70,8 @@ function begin(cloud: Cloud, db: Db): { change: Change; finish: () => Promise<((
         const concernsHosts = await cloud.provider.settle(change, routerId);
         const placements = await loadPlacements(db, routerId);
         await followPlacement(change, routerId, placements);
-        for (const { host } of concernsHosts ? placements : []) if (host) change.hint({ host, routerId });
+        for (const { host, revision } of concernsHosts ? placements : [])
+          if (host) change.hint({ host, routerId, revision });
         touched.delete(routerId);
       }
     },

@@ -61,7 +61,7 @@ describe('scenario 4: an agent dies', () => {
         kind: 'call',
         topic: `ipsec_agent.${second.name}`,
         method: 'vpnservice_added_to_agent',
-        args: { router_ids: [routerId] },
+        args: { router_ids: [routerId], revisions: [expect.any(Number)] },
       },
     ]);
     const ports = await api.list(port, `name=vpn-gw-${routerId}&name=vpn-ns-${routerId}`);

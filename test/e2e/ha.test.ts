@@ -51,7 +51,7 @@ test('scenario 2: both hosts are told, only the primary runs the daemon, and the
       kind: 'cast',
       topic: `ipsec_agent.${name}`,
       method: 'vpnservice_updated',
-      args: { router: { id: routerId } },
+      args: { router: { id: routerId }, revision: expect.any(Number) },
     });
   }
   const [primary, backup] = await roles();

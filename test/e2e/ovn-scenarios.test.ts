@@ -100,7 +100,11 @@ test('scenario 1: a service and a connection are created, until the tunnel is AC
   await cloud.active(connection);
   expect(await api.show(vpnService, service.id)).toMatchObject({ status: 'ACTIVE' });
   expect(sentTo(bus, first)).toContainEqual(
-    expect.objectContaining({ kind: 'cast', method: 'vpnservice_updated', args: { router: { id: routerId } } }),
+    expect.objectContaining({
+      kind: 'cast',
+      method: 'vpnservice_updated',
+      args: { router: { id: routerId }, revision: expect.any(Number) },
+    }),
   );
   expect(bus).toContainEqual(expect.objectContaining({ kind: 'call', topic: 'ipsec_driver', method: 'update_status' }));
   await expect

@@ -197,7 +197,7 @@ describe('a dead agent', () => {
     await pass(200, 'host-2', 'host-3');
     expect(await hostsOf(router)).toEqual(['host-3']);
     expect(old).toEqual([['vpnservice_removed_from_agent', { router_id: router.id }]]);
-    expect(next).toEqual([['vpnservice_added_to_agent', { router_ids: [router.id] }]]);
+    expect(next).toEqual([['vpnservice_added_to_agent', { router_ids: [router.id], revisions: [expect.any(Number)] }]]);
     expect(await show()).toMatchObject({ status_reason: 'negotiating' });
   });
 

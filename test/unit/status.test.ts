@@ -82,7 +82,7 @@ test('a change hints at its own router once it is committed, and a refusal hints
   cloud.bus.serve(agentTopic('host-1'), new Map([['vpnservice_updated', async (args) => hints.push(args)]]));
   await member.post(CONNECTIONS, { ...usual, mtu: 1 });
   await connect();
-  expect(hints).toEqual([{ router: { id: router.id } }]);
+  expect(hints).toEqual([{ router: { id: router.id }, revision: expect.any(Number) }]);
 });
 
 test('routers wait for an agent, and then go to the one that has the fewest', async () => {

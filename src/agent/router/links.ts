@@ -30,9 +30,10 @@ const SYSCTLS = {
   'ipv4/conf/all/arp_announce': 2,
   // Neighbours learn at once that an address has a new MAC.
   'ipv4/conf/default/arp_notify': 1,
-  'ipv6/conf/default/ndisc_notify': 1,
-  'ipv6/conf/default/accept_ra': 0,
 };
+
+/** Unlike IPv4's, these defaults do not reach a link that is already there. */
+const IPV6_SYSCTLS = { accept_dad: 0, accept_ra: 0, ndisc_notify: 1 };
 
 /** Interface names hold 15 characters. */
 export function linkName(prefix: string, id: string): string {
@@ -47,11 +48,21 @@ export function plugOf(port: DesiredPort, inner: string): Plug {
   return { inner, outer: linkName('tap', port.id), mac: port.mac_address, mtu: port.mtu, addresses: port.addresses };
 }
 
-/** Gives the links that it has; undefined if it is new. A new one forwards nothing. */
-export async function prepareNamespace(namespace: string): Promise<Link[] | undefined> {
-  const fresh = await ensureNamespace(namespace);
-  await setSysctls(namespace, fresh ? { 'ipv4/ip_forward': 0, ...SYSCTLS } : SYSCTLS);
-  return fresh ? undefined : listLinks(namespace);
+/** Gives the links that it has, once it is there and tuned. */
+export async function prepareNamespace(namespace: string): Promise<Link[]> {
+  const links = (await ensureNamespace(namespace)) ? [] : await listLinks(namespace);
+  await tuneNamespace(namespace, links);
+  return links;
+}
+
+/** One that has no link up yet is left forwarding nothing, whatever it inherited. */
+export function tuneNamespace(namespace: string, links: readonly Pick<Link, 'name' | 'up'>[]): Promise<void> {
+  const plugs = links.filter(({ name }) => name !== 'lo');
+  const ipv6 = ['default', ...plugs.map(({ name }) => name)].flatMap((device) =>
+    Object.entries(IPV6_SYSCTLS).map(([key, value]) => [`ipv6/conf/${device}/${key}`, value]),
+  );
+  const idle = plugs.every(({ up }) => !up) && { 'ipv4/ip_forward': 0 };
+  return setSysctls(namespace, { ...idle, ...SYSCTLS, ...Object.fromEntries(ipv6) });
 }
 
 export async function removeNamespace(namespace: string, isPlug: (link: Link) => boolean): Promise<void> {

@@ -42,7 +42,7 @@ export async function buildRouter(
   routing: DesiredRouting,
   bridges: Bridges,
 ): Promise<string[]> {
-  const links = (await prepareNamespace(namespace)) ?? [];
+  const links = await prepareNamespace(namespace);
   await applyTable(namespace, 'culvert_router', firewall(routerId, routing));
 
   const { ha } = routing;

@@ -7,12 +7,12 @@ import { groupBy } from '../../runtime/group-by.js';
 import { applyChange } from '../change.js';
 import type { Cloud } from '../cloud.js';
 import type { Agent } from './agents.js';
-import { loadPlacements, loadsOf, type Slot, slotsOn } from './placements.js';
+import { loadPlacements, loadsOf, type Placement, slotsOn } from './placements.js';
 import { assign, chooseHost } from './scheduler.js';
 
 const CALLS = 2;
-/** Few enough that the new host is at work while the rest are being moved. */
-const BATCH = 10;
+/** OVN works out all its flows for each batch, so a large one costs little more than a small one. */
+const BATCH = 100;
 
 export class Failover {
   readonly #cloud: Cloud;
@@ -55,7 +55,7 @@ export class Failover {
     await Promise.all(this.#handovers);
   }
 
-  #move(from: string, count: number): Promise<(Slot & { host: string })[]> {
+  #move(from: string, count: number): Promise<(Placement & { host: string })[]> {
     return applyChange(this.#cloud, async (change) => {
       const moved = [];
       for (const { router_id } of (await slotsOn(change.db, from)).slice(0, count)) {
@@ -70,12 +70,18 @@ export class Failover {
     });
   }
 
-  async #handOver(host: string, slots: readonly Slot[]): Promise<void> {
+  async #handOver(host: string, slots: readonly Placement[]): Promise<void> {
     const { bus, log } = this.#cloud;
     const router_ids = slots.map((slot) => slot.router_id);
     for (let calls = 0; calls < CALLS; calls++) {
       try {
-        await call(bus, agentTopic(host), routersAdded, { router_ids }, CALL_TIMEOUT_MS);
+        await call(
+          bus,
+          agentTopic(host),
+          routersAdded,
+          { router_ids, revisions: slots.map((slot) => slot.revision) },
+          CALL_TIMEOUT_MS,
+        );
         return;
       } catch (error) {
         log.warn({ host }, `The new host did not take its routers: ${messageOf(error)}`);

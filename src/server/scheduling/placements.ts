@@ -6,14 +6,17 @@ export type Slot = Tables['placements'];
 export interface Placement extends Slot {
   /** Whether the host has been declared unreachable; null without a host. */
   readonly lost: number | null;
+  /** The router's. */
+  readonly revision: number;
 }
 
 export function loadPlacements(db: Db, routerId: string): Promise<Placement[]> {
   return db
     .selectFrom('placements as p')
+    .innerJoin('routers as r', 'r.id', 'p.router_id')
     .leftJoin('agents as a', 'a.host', 'p.host')
     .selectAll('p')
-    .select('a.lost')
+    .select(['a.lost', 'r.revision'])
     .where('p.router_id', '=', routerId)
     .orderBy('p.slot')
     .execute();

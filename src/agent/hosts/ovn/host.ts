@@ -1,8 +1,9 @@
 /** The `ovn` provider: a router's tunnels run in `qvpn-<router>`, which OVN joins to the router and to the outside. */
 import type { DesiredPort, DesiredRouter, DesiredRouting } from '../../../contract/desired.js';
-import { ip, type Link, listStaticRoutes } from '../../../linux/ip.js';
-import { run } from '../../../linux/run.js';
+import { type IpCommand, ip, type Link, listStaticRoutes } from '../../../linux/ip.js';
+import { disableChecksumOffload, namespaceExists } from '../../../linux/namespaces.js';
 import { canonicalAddress, canonicalCidr, versionOf } from '../../../model/addresses.js';
+import { Batcher } from '../../../runtime/batcher.js';
 import type { Log } from '../../../runtime/log.js';
 import type { OvsdbEndpoint } from '../../../wire/ovsdb/client.js';
 import type { Engine } from '../../engines/engine.js';
@@ -12,10 +13,12 @@ import {
   creation,
   deletions,
   linkName,
+  type Plug,
   plugOf,
   prepareNamespace,
   removeNamespace,
   settings,
+  tuneNamespace,
 } from '../../router/links.js';
 import { routeCommands, routeTable } from '../../router/routes.js';
 import type { Built, Host, Plot, RouterHome, Site } from '../host.js';
@@ -27,6 +30,11 @@ const isPlug = (link: Link): boolean => /^v[gr]/.test(link.name);
 
 export function ovnHost(local: OvsdbEndpoint, southbound: OvsdbEndpoint, esp: Engine['esp'], log: Log): Host {
   const localSwitch = new LocalSwitch(local, log);
+  // Routers that arrive together then reach the switch together, and OVN works their flows out once.
+  const founding = new Batcher<IpCommand>(
+    (commands) => ip(undefined, commands),
+    () => false,
+  );
   return {
     provider: 'ovn',
     // A port passes packets only on the chassis that it is bound to.
@@ -39,7 +47,7 @@ export function ovnHost(local: OvsdbEndpoint, southbound: OvsdbEndpoint, esp: En
         localSwitch.client.close();
       };
     },
-    home: (plot) => new OvnHome(plot, localSwitch, esp),
+    home: (plot) => new OvnHome(plot, localSwitch, founding, esp),
   };
 }
 
@@ -48,14 +56,16 @@ class OvnHome implements RouterHome {
   readonly detach: () => void;
   readonly #routerId: string;
   readonly #switch: LocalSwitch;
+  readonly #founding: Batcher<IpCommand>;
   readonly #esp: Engine['esp'];
   #last: { readonly routing: string; readonly site: Site } | undefined;
 
-  constructor({ routerId, onEvent }: Plot, localSwitch: LocalSwitch, esp: Engine['esp']) {
+  constructor({ routerId, onEvent }: Plot, localSwitch: LocalSwitch, founding: Batcher<IpCommand>, esp: Engine['esp']) {
     this.namespace = `qvpn-${routerId}`;
     this.detach = localSwitch.watch(routerId, onEvent);
     this.#routerId = routerId;
     this.#switch = localSwitch;
+    this.#founding = founding;
     this.#esp = esp;
   }
 
@@ -84,23 +94,22 @@ class OvnHome implements RouterHome {
 
   async #make(routing: DesiredRouting): Promise<void> {
     const { namespace } = this;
-    const links = await prepareNamespace(namespace);
-    const linkOf = (name: string): Link | undefined => links?.find((link) => link.name === name);
     const plugs = routing.ports.map((port) => plugOf(port, interfaceOf(port)));
-    const missing = plugs.filter(({ inner }) => !linkOf(inner));
-
-    // Open vSwitch would hold on to a device that is gone, so a new one gets a new port.
-    await this.#switch.setPorts(
-      this.#routerId,
-      routing.ports.filter((port) => linkOf(interfaceOf(port))).map(switchPortOf),
-    );
-    await ip(undefined, [
-      ...missing.map((plug) => creation(plug, namespace)),
-      // The host itself has no business on a tenant's link.
-      ...missing.map(({ outer }) => ['link', 'set', outer, 'addrgenmode', 'none', 'arp', 'off']),
-      ...plugs.map(({ outer, mtu }) => ['link', 'set', outer, 'mtu', mtu, 'up']),
-    ]);
-    await this.#switch.setPorts(this.#routerId, routing.ports.map(switchPortOf));
+    const plugIn = (ports: readonly DesiredPort[]): Promise<void> =>
+      this.#switch.setPorts(this.#routerId, ports.map(switchPortOf));
+    const links = (await this.#found(plugs)) ? undefined : await prepareNamespace(namespace);
+    const linkOf = (name: string): Link | undefined => links?.find((link) => link.name === name);
+    if (links) {
+      // Open vSwitch would hold on to a device that is gone, so a new one gets a new port.
+      await plugIn(routing.ports.filter((port) => linkOf(interfaceOf(port))));
+      await ip(undefined, outerEnds(namespace, plugs, linkOf));
+    }
+    await plugIn(routing.ports);
+    if (!links)
+      await tuneNamespace(
+        namespace,
+        plugs.map(({ inner }) => ({ name: inner, up: false })),
+      );
 
     const unwanted = (links ?? []).filter((link) => isPlug(link) && !plugs.some(({ inner }) => inner === link.name));
     await ip(namespace, [
@@ -110,9 +119,33 @@ class OvnHome implements RouterHome {
       ...plugs.flatMap((plug) => settings(plug, linkOf(plug.inner))),
       ...routeCommands(routeTable(routing, interfaceOf), links ? await listStaticRoutes(namespace) : []),
     ]);
-    if (!this.#switch.inUserSpace) return;
-    for (const { inner } of plugs) await run('ethtool', ['--offload', inner, 'tx', 'off'], { namespace });
+    if (this.#switch.inUserSpace)
+      await disableChecksumOffload(
+        namespace,
+        plugs.map(({ inner }) => inner),
+      );
   }
+
+  /** The quick way to a new namespace with its links. False if it was there, or if anything went wrong. */
+  async #found(plugs: readonly Plug[]): Promise<boolean> {
+    if (await namespaceExists(this.namespace)) return false;
+    await this.#switch.setPorts(this.#routerId, []);
+    const commands = [['netns', 'add', this.namespace], ...outerEnds(this.namespace, plugs, () => undefined)];
+    return this.#founding.run(commands).then(
+      () => true,
+      () => false,
+    );
+  }
+}
+
+function outerEnds(namespace: string, plugs: readonly Plug[], linkOf: (name: string) => Link | undefined): IpCommand[] {
+  const missing = plugs.filter(({ inner }) => !linkOf(inner));
+  return [
+    ...missing.map((plug) => creation(plug, namespace)),
+    // The host itself has no business on a tenant's link.
+    ...missing.map(({ outer }) => ['link', 'set', outer, 'addrgenmode', 'none', 'arp', 'off']),
+    ...plugs.map(({ outer, mtu }) => ['link', 'set', outer, 'mtu', mtu, 'up']),
+  ];
 }
 
 function switchPortOf(port: DesiredPort): SwitchPort {

@@ -1,7 +1,9 @@
 /** This host's Open vSwitch: which chassis it is, and the ports that routers have on its integration bridge. */
 import { parseBridgeMappings } from '../../../contract/chassis.js';
+import { Batcher } from '../../../runtime/batcher.js';
 import type { Log } from '../../../runtime/log.js';
 import { OvsdbClient, type OvsdbEndpoint } from '../../../wire/ovsdb/client.js';
+import { OvsdbRefusal } from '../../../wire/ovsdb/errors.js';
 import { map, namedUuid, type Operation, type Row, uuid } from '../../../wire/ovsdb/values.js';
 
 const ROUTER_KEY = 'culvert:router';
@@ -18,6 +20,11 @@ export class LocalSwitch {
   readonly client: OvsdbClient;
   /** By router, and then by `<table> <name>`. */
   readonly #owned = new Map<string, Map<string, Row>>();
+  /** ovs-vswitchd and ovn-controller go through all their ports after each transaction. */
+  readonly #changes = new Batcher<Operation>(
+    (operations) => this.client.transact(operations),
+    (error) => error instanceof OvsdbRefusal,
+  );
   readonly #watchers = new Map<string, () => void>();
 
   constructor(endpoint: OvsdbEndpoint, log: Log) {
@@ -52,7 +59,6 @@ export class LocalSwitch {
     return parseBridgeMappings(this.#settings['ovn-bridge-mappings']);
   }
 
-  /** Such a switch leaves checksums as the sender did, so what is plugged into it must not offload them. */
   get inUserSpace(): boolean {
     return this.#bridge().text('datapath_type') === 'netdev';
   }
@@ -88,10 +94,11 @@ export class LocalSwitch {
         mutations: [['ports', 'delete', self]],
       });
     }
-    for (const [index, { name, id, mac }] of wanted.filter((port) => !sound.includes(port)).entries()) {
+    for (const { name, id, mac } of wanted.filter((port) => !sound.includes(port))) {
       const tag = { [ROUTER_KEY]: routerId };
       const keys = { ...tag, 'iface-id': id, 'attached-mac': mac, 'iface-status': 'active' };
-      const [face, port] = [`face${index}`, `port${index}`];
+      const suffix = id.replaceAll('-', '');
+      const [face, port] = [`face${suffix}`, `port${suffix}`];
       operations.push(
         { op: 'insert', table: 'Interface', 'uuid-name': face, row: { name, external_ids: map(keys) } },
         {
@@ -108,7 +115,7 @@ export class LocalSwitch {
         },
       );
     }
-    if (operations.length > 0) await this.client.transact(operations);
+    await this.#changes.run(operations);
   }
 
   get #settings(): Readonly<Record<string, string>> {
