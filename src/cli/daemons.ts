@@ -58,11 +58,13 @@ async function runUntilStopped(
   profile: Profile,
   start: (config: Config, log: Log) => Promise<(() => Promise<void>)[]>,
 ): Promise<number> {
-  const stopped = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
+  const stopped = new Promise<[]>((resolve) =>
+    process.on('SIGTERM', () => resolve([])).on('SIGINT', () => resolve([])),
+  );
   const config = loadConfig(flags, process.env);
   refuseFailures([checkProfile(config, profile)]);
   const log = createLog(config.debug ? 'debug' : 'info');
-  const steps = await start(config, log);
+  const steps = await Promise.race([start(config, log), stopped]);
   await stopped;
   log.info('Stopping; routers and tunnels stay up');
   const stopping = async (): Promise<void> => {

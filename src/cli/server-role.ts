@@ -1,6 +1,8 @@
 /** Wires a server together. */
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Config } from '../config/options.js';
 import type { Bus } from '../contract/bus.js';
+import { backoffMs } from '../runtime/backoff.js';
 import { messageOf, SetupError } from '../runtime/failure.js';
 import type { Log } from '../runtime/log.js';
 import { readOrCreatePrivateFile } from '../runtime/private-file.js';
@@ -16,11 +18,10 @@ import type { Provider } from '../server/providers/provider.js';
 import { renameHosts } from '../server/scheduling/scheduler.js';
 import { startServer } from '../server/server.js';
 import { checkProvider, cloudIdOf, openSealer } from '../server/store/facts.js';
+import { StoreUnavailable } from '../server/store/failures.js';
 import { Store } from '../server/store/store.js';
 import { ovnEndpoint } from './connections.js';
 import { makeStateDir, statePath } from './state-dir.js';
-
-const OVN_TIMEOUT_MS = 10_000;
 
 export interface RunningServer {
   readonly url: string;
@@ -41,11 +42,13 @@ export async function startServerRole(
 ): Promise<RunningServer> {
   const { stateDir } = config;
   await makeStateDir(stateDir);
-  const store = await Store.open(config.databaseUrl ?? statePath(stateDir, 'database'));
-  const sealer = await openSealer(store, config.pskKeyFile ?? statePath(stateDir, 'pskKey'));
-  const provider = config.provider === 'ovn' ? await connectToOvn(config, store, log) : l3Provider;
+  const patiently = <T>(step: () => Promise<T>): Promise<T> => whileStoreIsAway(step, config.startupTimeoutMs, log);
+  const store = await patiently(() => Store.open(config.databaseUrl ?? statePath(stateDir, 'database')));
+  const sealer = await patiently(() => openSealer(store, config.pskKeyFile ?? statePath(stateDir, 'pskKey')));
+  const provider =
+    config.provider === 'ovn' ? await connectToOvn(config, await patiently(() => cloudIdOf(store)), log) : l3Provider;
   // Only now, so that a start that fails for want of OVN does not bind a new database to it.
-  await checkProvider(store, config.provider);
+  await patiently(() => checkProvider(store, config.provider));
   const cloud: Cloud = { store, sealer, bus, provider, log, settings: config, resolve: systemResolver, now: Date.now };
   if (housemate) await applyChange(cloud, (change) => renameHosts(change, housemate.host));
 
@@ -53,7 +56,7 @@ export async function startServerRole(
   const server = startServer(cloud, () => issued && (housemate?.isReady() ?? true));
   const url = urlOf(config.bindHost, await server.listen({ host: config.bindHost, port: config.bindPort }));
   await readOrCreatePrivateFile(statePath(stateDir, 'clouds'), async () =>
-    cloudsYaml(url, await issueToken(store, { projectId: 'admin', role: 'admin' }, null)),
+    cloudsYaml(url, await patiently(() => issueToken(store, { projectId: 'admin', role: 'admin' }, null))),
   );
   issued = true;
   return {
@@ -65,12 +68,25 @@ export async function startServerRole(
   };
 }
 
+/** The machines of a cluster may boot in any order. */
+async function whileStoreIsAway<T>(step: () => Promise<T>, timeoutMs: number, log: Log): Promise<T> {
+  const deadline = performance.now() + timeoutMs;
+  for (let failures = 1; ; failures++) {
+    try {
+      return await step();
+    } catch (error) {
+      if (!(error instanceof StoreUnavailable) || error.lasting || performance.now() > deadline) throw error;
+      if (failures === 1) log.warn(`${error.message} Trying for ${timeoutMs / 1000} s.`);
+      await sleep(backoffMs(failures, 1000));
+    }
+  }
+}
+
 /** A server that knew no chassis would take every agent for dead, so it does not start without them. */
-async function connectToOvn(config: Config, store: Store, log: Log): Promise<Provider> {
-  const cloudId = await cloudIdOf(store);
+async function connectToOvn(config: Config, cloudId: string, log: Log): Promise<Provider> {
   const southbound = new Southbound(ovnEndpoint(config, 'southbound'), config.agentDownTimeMs, log);
   const northbound = new Northbound(ovnEndpoint(config, 'northbound'), cloudId, () => southbound.chassis, log);
-  await southbound.client.ready(OVN_TIMEOUT_MS).catch((error) => {
+  await southbound.client.ready(config.startupTimeoutMs).catch((error) => {
     throw new SetupError(`${messageOf(error)} Check ${config.southbound.option}.`);
   });
   return ovnProvider(northbound, southbound);

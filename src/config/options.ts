@@ -78,6 +78,7 @@ export function declareOptions(get: <T>(option: Option<T>) => T) {
     tokenLifetimeMs: get(option('token', 'expiration', seconds, '3600')),
     provider: get(option('culvert', 'provider', oneOf(PROVIDERS), 'l3')),
     pskKeyFile: file('culvert', 'psk_key_file'),
+    startupTimeoutMs: get(option('culvert', 'startup_timeout', seconds, '60')),
     failoverRate: get(option('culvert', 'failover_rate', whole(1, 10_000), '50')),
     esp: get(option('culvert', 'esp', oneOf(['auto', 'kernel', 'userspace']), 'auto')),
     pendingTimeoutMs: get(option('culvert', 'pending_timeout', seconds, '10')),

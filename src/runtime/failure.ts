@@ -1,6 +1,6 @@
 /** A failure that the person at the terminal can put right. Its message says how; no stack is shown. */
 export class SetupError extends Error {
-  override readonly name = 'SetupError';
+  override readonly name: string = 'SetupError';
 }
 
 export function messageOf(error: unknown): string {

@@ -225,7 +225,7 @@ test('a server or an agent that is set up wrongly says why, and doctor and token
     [['server', '--provider', 'l3'], key, /Give --provider ovn/],
     [
       ['server'],
-      '[database]\nconnection = mysql://culvert:hunter2@127.0.0.1:1/culvert',
+      '[culvert]\nstartup_timeout = 0.5\n[database]\nconnection = mysql://culvert:hunter2@127.0.0.1:1/culvert',
       /Cannot open the database.*ECONNREFUSED/,
     ],
     [
@@ -234,6 +234,12 @@ test('a server or an agent that is set up wrongly says why, and doctor and token
       /more\.conf:2.*expected mysql:/,
     ],
     [['server'], `${key}[ovn]\novn_sb_connection = ssl:127.0.0.1:1`, /ovn_sb_private_key/],
+    [['server'], '[database]\nconnection = mysql://culvert@127.0.0.1/nothing', /Unknown database/],
+    [
+      ['server'],
+      `${key}startup_timeout = 0.5\n[ovn]\novn_sb_connection = tcp:127.0.0.1:1`,
+      /ECONNREFUSED.*ovn_sb_connection/,
+    ],
     [['agent', '--bridge-mapping', 'a:br-a'], '', /ovn-bridge-mappings/],
     [
       ['doctor'],

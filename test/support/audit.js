@@ -83,8 +83,7 @@ export async function audit(cloud) {
     const running = here.filter((id) => connectionsOf(id).length > 0);
     const plugged = ports.filter(({ name }) => running.some((id) => name.startsWith('vpn-') && name.endsWith(id)));
     const taps = plugged.map(({ id }) => `tap${id}`.slice(0, 14));
-    const guests = ports.filter(({ device_owner }) => !device_owner).map(({ id }) => `tap${id}`.slice(0, 14));
-    const agentsOwn = (text) => (text.match(/^tap[\w-]+/gm) ?? []).filter((name) => !guests.includes(name));
+    const agentsOwn = (text) => (text.match(/^tap[\w-]+/gm) ?? []).filter((name) => !cloud.guestTaps.includes(name));
     const folders = join(host.machine.dir, 'state/routers');
     placed.push(...here);
     daemons.push(

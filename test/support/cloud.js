@@ -16,6 +16,8 @@ import { BRIDGES, World } from './world.js';
 export class Cloud extends World {
   dir = mkdtempSync(join(tmpdir(), 'culvert-'));
   #guests = [];
+  /** The switch ports that tenants' machines are plugged into. */
+  guestTaps = [];
   #taps = [];
 
   constructor({ physicalNetworks = BRIDGES, ...options }) {
@@ -43,6 +45,7 @@ export class Cloud extends World {
     const fixed_ips = each(10).map((ip_address) => ({ ip_address }));
     const { id, mac_address: mac } = await this.api.create(port, { network_id, fixed_ips });
     this.#guests.push(name);
+    this.guestTaps.push(`tap${id}`.slice(0, 14));
     await host.chassis.plugGuest(name, { id, mac, mtu: 1442 }, sized(10), each(1));
     this.subnets ??= { a: subnetIds[0], a6: subnetIds[1] };
     return subnetIds;
@@ -173,10 +176,10 @@ export class Cloud extends World {
     return messages;
   }
 
-  story() {
+  story(length = 3000) {
     const { servers, hosts } = this.lab;
     const logs = [...servers.map(({ service }) => service.log), ...hosts.map(({ agent }) => agent.log)];
-    return logs.map((text) => text.slice(-3000)).join('\n---\n');
+    return logs.map((text) => text.slice(-length)).join('\n---\n');
   }
 
   async destroy() {

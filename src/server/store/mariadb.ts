@@ -190,5 +190,6 @@ class Session implements DatabaseConnection {
 }
 
 function unavailable(error: unknown): StoreUnavailable {
-  return new StoreUnavailable(`The database is not available: ${messageOf(error) || codeOf(error)}`);
+  const lasting = /DENIED|BAD_DB|SSL|CERT/.test(codeOf(error) ?? '');
+  return new StoreUnavailable(`The database is not available: ${messageOf(error) || codeOf(error)}`, lasting);
 }

@@ -53,10 +53,11 @@ export class Store {
     try {
       await migrate(schema, TABLE_OPTIONS);
     } catch (error) {
-      if (error instanceof SetupError) throw error;
+      if (error instanceof SetupError && !(error instanceof StoreUnavailable)) throw error;
       const where = url.socketPath ?? `${url.host}:${url.port}`;
-      throw new SetupError(
+      throw new StoreUnavailable(
         `Cannot open the database ${url.database} at ${where}. ${messageOf(error)}. Check [database] connection.`,
+        !(error instanceof StoreUnavailable) || error.lasting,
       );
     } finally {
       await schema.destroy();

@@ -1,0 +1,32 @@
+import { createHash } from 'node:crypto';
+
+/** The same seed gives the same choices. How they interleave with the cloud's own work is up to the machine. */
+export class Random {
+  #seed;
+  #draws = 0;
+
+  constructor(seed) {
+    this.#seed = seed;
+  }
+
+  /** Both ends included. */
+  between(least, most) {
+    return (
+      least +
+      (createHash('sha256')
+        .update(`${this.#seed} ${this.#draws++}`)
+        .digest()
+        .readUInt32BE() %
+        (most - least + 1))
+    );
+  }
+
+  pick(items) {
+    return items[this.between(0, items.length - 1)];
+  }
+
+  shuffled(items) {
+    const rest = [...items];
+    return items.map(() => rest.splice(this.between(0, rest.length - 1), 1)[0]);
+  }
+}
