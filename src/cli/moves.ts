@@ -2,7 +2,7 @@
 import { readFile } from 'node:fs/promises';
 import { z } from 'zod';
 import { type Flags, loadConfig } from '../config/load.js';
-import { Client, Refused } from '../contract/api-client.js';
+import { Client, Refused, type View } from '../contract/api-client.js';
 import { type Move, planDrain, planRebalance, type Station } from '../model/moves.js';
 import { siteConnection, vpnService } from '../model/vpn.js';
 import { messageOf, SetupError } from '../runtime/failure.js';
@@ -66,7 +66,7 @@ function rehearse(moves: readonly Move[]): number {
 async function carryOut(api: Client, moves: readonly Move[], { timeout }: MoveFlags): Promise<number> {
   for (const [index, { routerId, from, to }] of moves.entries()) {
     const title = `[${index + 1}/${moves.length}] router ${routerId}, ${from.host} to ${to.host}`;
-    const before = await activeConnections(api, routerId);
+    const before = new Set((await connectionsOf(api, routerId, 'ACTIVE')).map(({ id }) => id));
     const startedAt = performance.now();
     try {
       await api.request('POST', `agents/${to.id}/vpn-routers`, { router_id: routerId, from_agent_id: from.id });
@@ -76,10 +76,9 @@ async function carryOut(api: Client, moves: readonly Move[], { timeout }: MoveFl
       print(`${title}: it has left ${from.host} already`);
       continue;
     }
-    const query = `status=DOWN&${before.map((id) => `id=${id}`).join('&')}`;
     const stillDown = async (): Promise<string[]> =>
-      (before.length > 0 ? await api.list(siteConnection, query) : []).map(
-        (each) => `${each.id} (${each.status_reason})`,
+      (await connectionsOf(api, routerId, 'DOWN')).flatMap(({ id, status_reason }) =>
+        before.has(id) ? `${id} (${status_reason})` : [],
       );
     try {
       await waitFor('the tunnels', async () => (await stillDown()).length === 0, {
@@ -92,19 +91,19 @@ async function carryOut(api: Client, moves: readonly Move[], { timeout }: MoveFl
       print('Stopped here. Run this again to go on with the rest.');
       return 1;
     }
-    print(`${title}: done in ${Math.round(performance.now() - startedAt)} ms, with ${before.length} ACTIVE`);
+    print(`${title}: done in ${Math.round(performance.now() - startedAt)} ms, with ${before.size} ACTIVE`);
   }
   return 0;
 }
 
-async function activeConnections(api: Client, routerId: string): Promise<string[]> {
-  const ids: string[] = [];
-  for (const service of await api.list(vpnService, `router_id=${routerId}&fields=id`)) {
-    ids.push(
-      ...(await api.list(siteConnection, `vpnservice_id=${service.id}&status=ACTIVE&fields=id`)).map(({ id }) => id),
+async function connectionsOf(api: Client, routerId: string, status: string): Promise<View[]> {
+  const found: View[] = [];
+  for (const { id } of await api.list(vpnService, `router_id=${routerId}&fields=id`)) {
+    found.push(
+      ...(await api.list(siteConnection, `vpnservice_id=${id}&status=${status}&fields=id&fields=status_reason`)),
     );
   }
-  return ids;
+  return found;
 }
 
 async function survey(api: Client): Promise<Station[]> {
