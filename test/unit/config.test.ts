@@ -75,3 +75,34 @@ test.each([
 ])('the flags %j are refused', (flags, message) => {
   expect(() => loadConfig(flags)).toThrow(message);
 });
+
+test("a database is named as in OpenStack's files, and a mistake never shows the password", () => {
+  const databaseOf = (url) => load(`[database]\nconnection = ${url}\n`).databaseUrl;
+  expect(databaseOf('mysql+pymysql://vpn:p%40ss%2F@[2001:db8::1]:3307/neutron?charset=utf8&ssl_ca=/ca.pem')).toEqual({
+    host: '2001:db8::1',
+    port: 3307,
+    user: 'vpn',
+    password: 'p@ss/',
+    database: 'neutron',
+    tls: { ca: '/ca.pem' },
+  });
+  expect(databaseOf('mariadb://vpn@localhost/culvert?unix_socket=/run/db')).toMatchObject({
+    port: 3306,
+    socketPath: '/run/db',
+  });
+  for (const url of [
+    'mysql://a:hunter2@db',
+    'mysql://a:hun/ter2@db/x',
+    'mysql://a:hunter2%@db/x',
+    'mysql://a:b@db/x?hunter2=1',
+    'sqlite:///x',
+  ]) {
+    expect(() => databaseOf(url)).toThrow(/^(?!.*ter2).*:2: invalid connection: expected/);
+  }
+});
+
+test("the query of transport_url sets the driver's options", () => {
+  const file =
+    '[DEFAULT]\ntransport_url = rabbit://mq/?rabbit_quorum_queue=1&ssl=true\n[oslo_messaging_rabbit]\nssl = false\n';
+  expect(load(file)).toMatchObject({ rabbit: { quorumQueues: true }, rabbitTls: { on: true } });
+});

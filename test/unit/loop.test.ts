@@ -1,4 +1,5 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { Batcher } from '../../src/runtime/batcher.js';
 import { createLog } from '../../src/runtime/log.js';
 import { Loop } from '../../src/runtime/loop.js';
 
@@ -43,4 +44,18 @@ test('the earliest of the timer and a requested wake-up wins', async () => {
   expect(run).toHaveBeenCalledTimes(2);
   await vi.advanceTimersByTimeAsync(600);
   expect(run).toHaveBeenCalledTimes(3);
+});
+
+test.each([
+  [true, ['fulfilled', 'rejected', 'fulfilled'], ['a,bad,b', 'a', 'bad', 'b']],
+  [false, ['rejected', 'rejected', 'rejected'], ['a,bad,b']],
+])('a batcher joins requests, and with retry %s a bad one gives %j', async (retry, outcomes, expected) => {
+  const batches = [];
+  const work = async (items) => {
+    batches.push(items.join());
+    if (items.includes('bad')) throw new Error('refused');
+  };
+  const batcher = new Batcher(work, () => retry);
+  const settled = await Promise.allSettled(['a', 'bad', 'b'].map((item) => batcher.run([item])));
+  expect([settled.map(({ status }) => status), batches]).toEqual([outcomes, expected]);
 });
