@@ -163,7 +163,8 @@ export class RouterWorker {
     const haState = election?.state;
     if (haState !== this.#haState) this.#log.info(`This host is the router's ${haState}`);
     this.#haState = haState;
-    if (verify || guarded?.router !== router || guarded.site !== site) await this.#protect(router, site, verify);
+    const rebuilt = verify || guarded?.site !== site;
+    if (rebuilt || guarded?.router !== router) await this.#protect(router, site, rebuilt);
     this.#guarded = { router, site };
 
     // Given no connections, the daemon is stopped and its files are removed.
@@ -182,10 +183,10 @@ export class RouterWorker {
   }
 
   /** The router forwards only while the guard for its present connections is in place. */
-  async #protect(router: DesiredRouter, site: Site, verify: boolean): Promise<void> {
+  async #protect(router: DesiredRouter, site: Site, rebuilt: boolean): Promise<void> {
     const table = router.vpnservices.length > 0 ? guardTable(site, router.vpnservices) : null;
     const guard = JSON.stringify(table);
-    if (guard === this.#guard && !verify) return;
+    if (guard === this.#guard && !rebuilt) return;
     try {
       await (table ? applyTable(site.namespace, GUARD_TABLE, table) : deleteTable(site.namespace, GUARD_TABLE));
     } catch (error) {
@@ -193,7 +194,7 @@ export class RouterWorker {
       throw error;
     }
     this.#guard = guard;
-    if (verify) await setForwarding(site.namespace, true);
+    if (rebuilt) await setForwarding(site.namespace, true);
   }
 
   async #remove(): Promise<void> {

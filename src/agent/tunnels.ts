@@ -38,7 +38,7 @@ export function whyDisabled(router: DesiredRouter, { service, connection }: Memb
 /** Hands the daemon those of a router's connections that can run, and gives the state of all of them. */
 export async function runTunnels(
   router: DesiredRouter,
-  { site, connected, election }: Built,
+  { site, connected, election, problems }: Built,
   daemon: IkeDaemon,
   names: PeerNames,
 ): Promise<Observation> {
@@ -65,7 +65,8 @@ export async function runTunnels(
       connected,
       term: `${router.placed_at} ${election?.term ?? ''}`,
     });
-    for (const [id, state] of seen.states) states.set(id, connected ? state : NOT_CONNECTED);
+    const cutOff = problems.length > 0 ? down('daemon_failed') : NOT_CONNECTED;
+    for (const [id, state] of seen.states) states.set(id, connected ? state : cutOff);
     lookAgainInMs = seen.lookAgainInMs;
   }
 

@@ -64,6 +64,7 @@ function rehearse(moves: readonly Move[]): number {
 
 /** Stops at the first router whose tunnels do not come back, so that a bad host does not get all of them. */
 async function carryOut(api: Client, moves: readonly Move[], { timeout }: MoveFlags): Promise<number> {
+  let status = 0;
   for (const [index, { routerId, from, to }] of moves.entries()) {
     const title = `[${index + 1}/${moves.length}] router ${routerId}, ${from.host} to ${to.host}`;
     const before = new Set((await connectionsOf(api, routerId, 'ACTIVE')).map(({ id }) => id));
@@ -71,9 +72,10 @@ async function carryOut(api: Client, moves: readonly Move[], { timeout }: MoveFl
     try {
       await api.request('POST', `agents/${to.id}/vpn-routers`, { router_id: routerId, from_agent_id: from.id });
     } catch (error) {
-      if (!(error instanceof Refused) || !['RouterNotFound', 'RouterNotHostedByVPNAgent'].includes(error.type))
-        throw error;
-      print(`${title}: it has left ${from.host} already`);
+      if (!(error instanceof Refused) || ![404, 409].includes(error.status)) throw error;
+      const gone = ['RouterNotFound', 'RouterNotHostedByVPNAgent'].includes(error.type);
+      print(`${title}: ${gone ? `it has left ${from.host} already` : error.message}`);
+      if (!gone) status = 1;
       continue;
     }
     const stillDown = async (): Promise<string[]> =>
@@ -93,7 +95,7 @@ async function carryOut(api: Client, moves: readonly Move[], { timeout }: MoveFl
     }
     print(`${title}: done in ${Math.round(performance.now() - startedAt)} ms, with ${before.size} ACTIVE`);
   }
-  return 0;
+  return status;
 }
 
 async function connectionsOf(api: Client, routerId: string, status: string): Promise<View[]> {

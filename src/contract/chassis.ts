@@ -9,6 +9,9 @@ export const ACKNOWLEDGED_KEY = 'neutron:ovn-vpnagent-sb-cfg';
 /** JSON: what a heartbeat says under `l3`. */
 export const DESCRIPTION_KEY = 'culvert:vpn-agent';
 
+/** `lost` while the agent has no broker. */
+export const BUS_KEY = 'culvert:vpn-bus';
+
 const CHASSIS_NAMESPACE = 'e1ce3b12-b1e0-4c81-ba27-07c0fec9c12b';
 
 export const agentDescription = z.object({ host: z.string().min(1).max(200), configurations: agentConfiguration });

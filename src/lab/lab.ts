@@ -48,6 +48,8 @@ export interface LabHost {
   readonly machine: Machine;
   readonly chassis: Chassis | undefined;
   readonly agent: Service;
+  /** What the agent reads besides the lab's. */
+  readonly configFile: string;
 }
 
 export interface LabServer {
@@ -184,18 +186,16 @@ export class Lab {
       });
     const own = join(machine.dir, 'agent.conf');
     const mappings = [...physicalNetworks].map((pair) => pair.join(':')).join(',');
-    writeFileSync(
-      own,
-      chassis ? `[ovs]\novsdb_connection = ${chassis.remote}\n` : `[linux_bridge]\nbridge_mappings = ${mappings}\n`,
-    );
+    const plugs = chassis
+      ? `[ovs]\novsdb_connection = ${chassis.remote}\n`
+      : `[linux_bridge]\nbridge_mappings = ${mappings}\n`;
+    writeFileSync(own, `[DEFAULT]\nhost = ${name}\n${plugs}`);
     const files = [this.configFile, own].flatMap((file) => ['--config-file', file]);
     const command = machine.command([
       process.execPath,
       BIN,
       'agent',
       ...files,
-      '--host',
-      name,
       '--state-dir',
       join(machine.dir, 'state'),
     ]);
@@ -206,7 +206,7 @@ export class Lab {
       env: this.#env,
       ready: /Synced with the server/,
     });
-    return { name, machine, chassis, agent };
+    return { name, machine, chassis, agent, configFile: own };
   }
 
   async #buildHost(

@@ -14,7 +14,8 @@ export const REASON_DETAILS = {
   identity_mismatch: 'The identities differ from what is expected; check peer_id and local_id against the peer.',
   proposal_mismatch: 'The two ends share no algorithms; check the IKE and IPsec policies against the peer.',
   selector_mismatch: 'The peer refuses the subnets; check that its local and remote subnets mirror these.',
-  shadowed: 'An older connection carries the same subnets to another peer; this one takes over while that one is down.',
+  shadowed:
+    'An older connection carries some or all of these subnets to another peer; remove them from one of the two, or keep this one as the standby.',
   unsupported_on_host: 'The host of the router cannot run this connection.',
   daemon_failed:
     'The host of the router could not run the tunnel and is trying again; tell the operator if this lasts.',

@@ -5,7 +5,7 @@ import { fetchRouter, heartbeat, listRouters, reportStatus, SERVER_TOPIC } from 
 import type { Cloud } from './cloud.js';
 import { getRow } from './collection.js';
 import { loadRouterPorts } from './network/router-ports.js';
-import { recordAgent } from './scheduling/agents.js';
+import { recordAgent } from './scheduling/enrolment.js';
 import { loadPlacements, slotsOn } from './scheduling/placements.js';
 import { placeUnhosted } from './scheduling/scheduler.js';
 import { ROUTERS } from './sources.js';

@@ -1,10 +1,12 @@
 // Routers move between hosts: by themselves when an agent dies, and when an operator says so.
+import { readFileSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { createSite } from '../../dist/lab/tenancy.js';
 import { port } from '../../dist/model/network.js';
 import { siteConnection, vpnService } from '../../dist/model/vpn.js';
 import { audit } from '../support/audit.js';
 import { culvert } from '../support/culvert.js';
+import { startProxy } from '../support/proxy.js';
 import { leakOf, newCloud, prove, reaches } from '../support/tunnels.js';
 
 /** The tunnel starts on the first host. The third has the tenant's machine, and no agent. */
@@ -145,6 +147,48 @@ test("a router that went away and came back behind its agent's back renegotiates
   await first.agent.start();
   await isOn(first);
   await prove(cloud, peer);
+});
+
+test('an agent that has lost only its broker counts as dead, and so does a lock holder that has lost its database', async () => {
+  const proxy = await startProxy(3306);
+  const database = `[database]\nconnection = mysql://culvert@127.0.0.1:${proxy.port}/culvert\n`;
+  const { cloud, isOn } = await newSite(
+    `${FAILOVER}${database}[oslo_messaging_rabbit]\nheartbeat_timeout_threshold = 2\n`,
+  );
+  const { lab } = cloud;
+
+  // The other server starts again, with a way to the database that does not lead through the proxy.
+  const leader = cloud.leader();
+  const other = lab.servers.find((server) => server !== leader);
+  writeFileSync(lab.configFile, readFileSync(lab.configFile, 'utf8').replace(database, ''));
+  await other.service.kill();
+  await other.service.start();
+  cloud.api = lab.admin(lab.servers.indexOf(other));
+  proxy.inspect = () => false;
+  await expect.poll(() => cloud.leader()).toBe(other);
+  await leader.service.kill();
+
+  await cloud.block(lab.hosts[0], 5672);
+  await isOn(lab.hosts[1]);
+});
+
+test('an agent that comes back under another host name keeps its routers', async () => {
+  const { cloud, peer, connection } = await newSite('', false);
+  const [host] = cloud.lab.hosts;
+  const { id } = await cloud.agentOn(host);
+  await host.agent.stop();
+  writeFileSync(
+    host.configFile,
+    readFileSync(host.configFile, 'utf8').replace(`host = ${host.name}`, 'host = renamed'),
+  );
+  await host.agent.start();
+  await expect
+    .poll(async () => (await cloud.api.request('GET', `routers/${cloud.site.routerId}/vpn-agents`)).agents)
+    .toMatchObject([{ id, host: 'renamed' }]);
+  await cloud.update(connection, { admin_state_up: false });
+  await cloud.down(connection, 'admin_disabled');
+  await cloud.active(await cloud.update(connection, { admin_state_up: true }));
+  await reaches('host-a', peer.host).toBe(1);
 });
 
 test('no router moves while northd or the southbound database is away, or every agent is', async () => {

@@ -9,8 +9,10 @@ import { siteConnection } from '../../dist/model/vpn.js';
 import { newCloud, prove, reaches, spisOf } from '../support/tunnels.js';
 import { PSK, startPing } from '../support/world.js';
 
+const QUICK_ELECTIONS = '[DEFAULT]\nha_vrrp_advert_int = 0.3\n';
+
 async function newHaSite(options) {
-  const cloud = await newCloud({ provider: 'l3', config: '[DEFAULT]\nha_vrrp_advert_int = 0.3\n', ...options });
+  const cloud = await newCloud({ provider: 'l3', config: QUICK_ELECTIONS, ...options });
   await cloud.addLans();
   const { routerId } = await cloud.addSite({ ha: true });
   const inside = ({ machine }, program, ...args) =>
@@ -128,6 +130,39 @@ test('a primary that loses the election stops its daemon; two primaries become o
     await run('ip', ['link', 'set', machine.cable(4), 'up']);
     await settled();
   }
+});
+
+test('a backup without its agent does not take over, and a primary without its uplink gives way', async () => {
+  const { cloud, routerId, holders, roles, keepalivedOf } = await newHaSite({
+    config: `${QUICK_ELECTIONS}[ipsec]\nipsec_status_check_interval = 1\n`,
+  });
+  const peer = await cloud.addPeer(2);
+  const stateOf = (host) =>
+    expect.poll(() => readFileSync(cloud.routerFile(host, routerId, 'vrrp/keepalived.state'), 'utf8'));
+  await cloud.tunnelTo(await cloud.addPeer(3));
+  await expect
+    .poll(async () => [await holders(), await roles()])
+    .toSatisfy(([held, [active]]) => held.length === 1 && held[0] === active);
+  const [primary, backup] = await roles();
+
+  // It has never heard of the newer connection, and would send its traffic out in clear.
+  await backup.agent.kill();
+  await stateOf(backup).toMatch(/^FAULT/);
+  await cloud.tunnelTo(peer);
+  const capture = await cloud.capture();
+  const traffic = await startPing('host-a', peer.host);
+  const elector = keepalivedOf(primary);
+  process.kill(elector, 'SIGTERM');
+  await expect.poll(() => keepalivedOf(primary)).not.toBe(elector);
+  await stateOf(primary).toMatch(/^MASTER/);
+  await traffic.stop();
+  expect([await holders(), (await capture.stop()).clear]).toEqual([[primary], []]);
+
+  await backup.agent.start();
+  await stateOf(backup).toMatch(/^BACKUP/);
+  await run('ip', ['link', 'delete', 'br-wan'], { namespace: primary.name });
+  await expect.poll(holders).toEqual([backup]);
+  await reaches('host-a', peer.host).toBe(1);
 });
 
 test('changing an HA router, or restarting its agents, costs no election and no packet', async () => {

@@ -63,7 +63,7 @@ describe.each([1, 2])('IKEv%i', (version) => {
       ['10.2.0.0/24', '10.1.0.0/24'],
       ['10.2.1.0/24', '10.1.0.0/24'],
     ];
-    await world.tunnelTo(peer, { ike }, { version, children });
+    const first = await world.tunnelTo(peer, { ike }, { version, children });
     const spis = spisOf(await peer.children());
     const traffic = await startPing('host-a', peer.host);
 
@@ -74,6 +74,17 @@ describe.each([1, 2])('IKEv%i', (version) => {
 
     expect((await traffic.stop()).lost).toEqual([]);
     expect(spisOf(await peer.children())).toEqual(spis);
+
+    // And the other way round: the older one goes and comes, beside the newer.
+    await world.active(await world.connect(peer, { ike, peerCidrs: ['10.2.1.0/24'], connection }));
+    const [newerSpis, newerTraffic] = [
+      spisOf(await towards(peer, '10.2.1.0/24')),
+      await startPing('host-a', '10.2.1.10'),
+    ];
+    await world.api.remove(siteConnection, first.id);
+    await expect.poll(() => towards(peer, peer.cidr)).toEqual([]);
+    await world.active(await world.connect(peer, { ike }));
+    expect([(await newerTraffic.stop()).lost, spisOf(await towards(peer, '10.2.1.0/24'))]).toEqual([[], newerSpis]);
   });
 
   test("B4: each of two peers authenticates with its own key, and not with the other's", async () => {
@@ -140,10 +151,11 @@ test('B6: of connections with the same subnets, the oldest that is up carries th
   }
   const older = await world.tunnelTo(first, { connection: { dpd: { interval: 1, timeout: 3 } } });
   const twin = await world.active(await world.connect(first));
-  await second.configure(world.farSide(first));
-  const newer = await world.connect(second, { peerCidrs: [first.cidr] });
+  await second.configure(world.farSide(first, { children: [[`${first.cidr}, ${second.cidr}`, '10.1.0.0/24']] }));
+  const newer = await world.connect(second, { peerCidrs: [first.cidr, second.cidr] });
   await world.down(newer, 'shadowed');
   await prove(world, first);
+  await prove(world, second);
   await world.api.remove(siteConnection, twin.id);
 
   await first.stop('SIGKILL');
@@ -153,8 +165,9 @@ test('B6: of connections with the same subnets, the oldest that is up carries th
   await first.configure(world.farSide(first));
   await world.active(older);
   await world.down(newer, 'shadowed');
-  await expect.poll(() => second.children()).toEqual([]);
+  await expect.poll(() => second.children()).toMatchObject([{ 'local-ts': second.cidr }]);
   await prove(world, first);
+  await prove(world, second);
 });
 
 test('B3: services of two projects share a router, survive a restart, and go one at a time', async () => {

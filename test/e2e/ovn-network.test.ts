@@ -114,11 +114,17 @@ test('drift is repaired, also what happened while no server ran, and the rows of
   await expect.poll(picture).toEqual(sound);
   await reaches('host-a', peer.host).toBe(1);
 
-  // What is written while the database is away reaches it when it is back.
+  // A connection that is made while the database is away is not ACTIVE until its route is there.
+  const late = await cloud.addPeer(3);
+  await late.configure(cloud.farSide(late));
   await cloud.lab.ovn.northbound.stop();
-  const late = await cloud.api.create(network, {});
+  const connection = await cloud.connect(late);
+  await expect
+    .poll(() => cloud.api.show(siteConnection, connection.id))
+    .toMatchObject({ status: 'DOWN', status_detail: expect.stringContaining('The tunnel is up, but') });
   await cloud.lab.ovn.northbound.start();
-  await expect.poll(() => cloud.northbound('Logical_Switch', 'name')).toContain(`culvert-${late.id}`);
+  await cloud.active(connection);
+  await reaches('host-a', late.host).toBe(1);
 });
 
 test('a host repairs its switch port, its link and its namespace', async () => {
@@ -266,7 +272,7 @@ test('`culvert up --provider ovn` runs a tunnel on one box', async () => {
   await expect.poll(() => cloud.nbctl('show')).toBe('');
   await lab.servers[0].service.stop();
   const stateDir = join(host.machine.dir, 'state');
-  const files = [lab.configFile, join(host.machine.dir, 'agent.conf')].flatMap((file) => ['--config-file', file]);
+  const files = [lab.configFile, host.configFile].flatMap((file) => ['--config-file', file]);
   const argv = [
     process.execPath,
     BIN,

@@ -28,6 +28,20 @@ test('a router forwards between its subnets, and translates IPv4 unless told not
   expect(await sourceSeen('203.0.113.1')).toBe('10.1.0.10');
 });
 
+test('a router that is given its ports one by one forwards', async () => {
+  const world = await newWorld();
+  const { api, subnets, site } = world;
+  await api.request('PUT', `routers/${site.routerId}/remove_router_interface`, { subnet_id: subnets.b });
+  const { id } = await api.create(router, {});
+  await expect
+    .poll(() => run('sh', ['-c', 'cat /proc/sys/net/ipv4/ip_forward'], { namespace: `qrouter-${id}` }))
+    .toBe('1\n');
+  await api.update(router, id, { external_gateway_info: { network_id: world.wan.id } });
+  await api.request('PUT', `routers/${id}/add_router_interface`, { subnet_id: subnets.b });
+  // Well before the periodic check.
+  await expect.poll(async () => (await ping('host-b', '203.0.113.1', 1, 0.3)).received, { timeout: 30_000 }).toBe(1);
+});
+
 test('extra routes, the MTU and interfaces follow the API', async () => {
   const world = await newWorld();
   const { api, namespace, site } = world;

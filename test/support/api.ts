@@ -115,7 +115,12 @@ export async function newServer(settings = {}) {
   };
 
   const ask = (method, args) => call(cloud.bus, SERVER_TOPIC, method, args);
-  const configurations = { provider: 'l3', engine: 'strongswan', esp: 'kernel', bridge_mappings: { public: 'br-ex' } };
+  const configurations = {
+    provider: 'l3',
+    engine: 'strongswan',
+    esp: 'kernel',
+    bridge_mappings: { public: 'br-ex', ha: 'br-ha' },
+  };
   /** Every row of every table. */
   const dump = () =>
     store.read(async (db) => {
@@ -131,7 +136,7 @@ export async function newServer(settings = {}) {
     dump,
     routersOn: (host) => ask(listRouters, { host, provider: 'l3', starting: false }),
     fetch: (host, router_id) => ask(fetchRouter, { host, provider: 'l3', router_id }),
-    beat: (host) => ask(heartbeat, { host, configurations }),
+    beat: (host, changes) => ask(heartbeat, { host, configurations: { ...configurations, ...changes } }),
     admin: await user('admin', 'admin'),
     member: await user('demo', 'member'),
     reader: await user('demo', 'reader'),

@@ -58,10 +58,11 @@ describe('with agent_down_time at 4 s, an agent', () => {
       new Map([
         ['near', 8],
         ['far', 7],
+        ['ahead', 5000],
       ]),
       T,
     );
-    expect(['near', 'far'].map((id) => late.of(id, T).alive)).toEqual([true, false]);
+    expect(['near', 'far', 'ahead'].map((id) => late.of(id, T).alive)).toEqual([true, false, false]);
   });
 });
 

@@ -50,6 +50,7 @@ test.each([
   [true, ['fulfilled', 'rejected', 'fulfilled'], ['a,bad,b', 'a', 'bad', 'b']],
   [false, ['rejected', 'rejected', 'rejected'], ['a,bad,b']],
 ])('a batcher joins requests, and with retry %s a bad one gives %j', async (retry, outcomes, expected) => {
+  vi.useRealTimers();
   const batches = [];
   const work = async (items) => {
     batches.push(items.join());

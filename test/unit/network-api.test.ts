@@ -239,3 +239,14 @@ describe('routers', () => {
     expect(await admin.get(`ports?device_id=${router.id}`)).toEqual([]);
   });
 });
+
+test("one request cannot take a network's whole pool", async () => {
+  const { admin, member, refuses } = await newServer();
+  const { id: network_id } = await admin.create('networks', { 'router:external': true, shared: true });
+  const { id: subnet_id } = await addSubnet(admin, '198.51.100.0/24', { network_id });
+  const many = (count) => Array.from({ length: count }, () => ({ subnet_id }));
+  const gateway = { external_gateway_info: { network_id, external_fixed_ips: many(2) } };
+  await refuses(() => member.post('routers', gateway), 403, 'PolicyNotAuthorized', 'several addresses');
+  await refuses(() => member.post('ports', { network_id, fixed_ips: many(17) }), 400, 'InvalidInput', 'at most 16');
+  expect((await admin.create('routers', gateway)).external_gateway_info.external_fixed_ips).toHaveLength(2);
+});

@@ -153,7 +153,57 @@ test('routers on one private network are on one host, and move together', async 
   await refuses(() => join(ha, port), 400, 'BadRequest', 'only provider networks');
 });
 
+test('a router goes only to a host that has its physical networks', async () => {
+  const { admin, beat, idOf, hostsOf, refuses } = withScheduler(await newServer());
+  await beat('host-1', { bridge_mappings: {} });
+  await beat('host-2');
+  const flat = { 'router:external': true, 'provider:network_type': 'flat', 'provider:physical_network': 'public' };
+  const external_gateway_info = { network_id: (await admin.create('networks', flat)).id };
+  const [early, late] = [await admin.create('routers', { external_gateway_info }), await admin.create('routers')];
+  expect([await hostsOf(early), await hostsOf(late)]).toEqual([['host-2'], ['host-1']]);
+  await admin.update('routers', late.id, { external_gateway_info });
+  expect(await hostsOf(late)).toEqual(['host-2']);
+  const [to, from_agent_id] = [await idOf('host-1'), await idOf('host-2')];
+  await refuses(
+    () => admin.send('POST', `agents/${to}/vpn-routers`, { router_id: late.id, from_agent_id }),
+    404,
+    'InvalidVPNAgent',
+    'public',
+  );
+});
+
+test("joining a shared network moves a tenant's own routers, and no other's", async () => {
+  const { admin, member, other, beat, hostsOf } = withScheduler(await newServer());
+  await beat('host-1');
+  const shared = await admin.create('networks', { 'router:external': true });
+  const { network_id } = await addSubnet(member, '10.1.0.0/24');
+  const own = [await member.create('routers'), await member.create('routers')];
+  for (const { id } of own)
+    await member.act(id, 'add_router_interface', { port_id: (await member.create('ports', { network_id })).id });
+  await beat('host-2');
+  const external_gateway_info = { network_id: shared.id };
+  const theirs = await other.create('routers', { external_gateway_info });
+  await member.update('routers', own[0].id, { external_gateway_info });
+  expect((await Promise.all([theirs, ...own].map(hostsOf))).flat()).toEqual(['host-2', 'host-2', 'host-2']);
+});
+
 describe('a dead agent', () => {
+  test('loses routers that share a network together, past those that cannot move', async () => {
+    const { cloud, member, beat, pass, hostsOf } = withScheduler(
+      await newServer({ automaticFailover: true, failoverRate: 1 }),
+    );
+    await beat('host-1');
+    const { network_id } = await addSubnet(member, '10.1.0.0/24');
+    const routers = [await member.create('routers'), await member.create('routers'), await member.create('routers')];
+    for (const { id } of routers)
+      await member.act(id, 'add_router_interface', { port_id: (await member.create('ports', { network_id })).id });
+    await beat('host-2');
+    for (let count = 0; count < 20; count++) await member.create('routers', { ha: true });
+    listenAs(cloud, 'host-2');
+    await pass(100, 'host-2');
+    expect((await Promise.all(routers.map(hostsOf))).flat()).toEqual(['host-2', 'host-2', 'host-2']);
+  });
+
   test('C7: makes its connections DOWN, and what it said before is refused', async () => {
     const { report, reportOf, ask, show, pass, member, service, connect, router, hostsOf } = await reportingSite();
     await report('host-1', ACTIVE);

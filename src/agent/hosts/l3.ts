@@ -85,8 +85,9 @@ class L3Home implements RouterHome {
       site = siteOf(this.namespace, routing.ha ? plannedLinks(routing) : links);
       if (problems.length === 0) this.#last = { routing: text, site };
     }
-    const election = routing.ha ? await this.#keepalived.converge(routing, routing.ha, links) : undefined;
-    return { site, connected: true, election, problems };
+    const connected = !problems.some((problem) => problem.startsWith('qg-'));
+    const election = routing.ha ? await this.#keepalived.converge(routing, routing.ha, links, connected) : undefined;
+    return { site, connected, election, problems };
   }
 
   async remove(): Promise<void> {

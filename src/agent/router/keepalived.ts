@@ -1,12 +1,12 @@
 /**
  * The election of an HA router's primary. keepalived itself gives the primary its addresses and routes, so a
- * takeover needs neither the server nor the agent. It writes each new state to a file, which the agent watches.
+ * takeover needs no server, and a primary outlives its agent. It writes each new state to a file, which wakes the agent.
  */
-import { type FSWatcher, watch } from 'node:fs';
-import { readFile, rm, writeFile } from 'node:fs/promises';
+import { constants, type FSWatcher, watch } from 'node:fs';
+import { type FileHandle, open, readFile, rm, writeFile } from 'node:fs/promises';
 import type { DesiredHa, DesiredRouting } from '../../contract/desired.js';
 import { Detached } from '../../linux/detached.js';
-import type { Link } from '../../linux/ip.js';
+import { type Link, listLinks } from '../../linux/ip.js';
 import { haLink } from '../../model/ha-link.js';
 import { unlessMissing } from '../../runtime/failure.js';
 import type { Log } from '../../runtime/log.js';
@@ -29,6 +29,14 @@ const ARGUMENTS = [
 /** One write, so a reader sees the old state or the new. The script's pid tells one occasion from the next. */
 const NOTIFY = 'printf "%-8s %-10s" "$4" $$ 1<>"/run/keepalived.$1"\n';
 
+/**
+ * A host stands for election only while an agent holds the lease open: without one it may lack the guard of a newer
+ * connection, and would start no tunnel. A host whose gateway cannot be plugged gives way even as primary.
+ */
+const CHECK = `read -r fit holder </run/keepalived.lease && [ "$fit" = fit ] || exit 1
+[ "$holder" -ef /run/keepalived.lease ] || { read -r state _ </run/keepalived.state; [ "$state" = MASTER ]; }
+`;
+
 export interface ElectionHome {
   readonly routerId: string;
   readonly folder: string;
@@ -42,6 +50,8 @@ export class Keepalived {
   readonly #home: ElectionHome;
   readonly #process: Detached;
   #loaded: string | undefined;
+  #lease: { readonly file: FileHandle; fit?: boolean } | undefined;
+  #election: Election | undefined;
   #watching: { readonly files: FSWatcher; readonly timer: NodeJS.Timeout } | undefined;
 
   constructor(home: ElectionHome) {
@@ -50,10 +60,16 @@ export class Keepalived {
   }
 
   /** Starts, adopts or reloads the daemon, and gives this host's part. `links` are checked if they are given. */
-  async converge(routing: DesiredRouting, ha: DesiredHa, links: readonly Link[] | undefined): Promise<Election> {
+  async converge(
+    routing: DesiredRouting,
+    ha: DesiredHa,
+    links: readonly Link[] | undefined,
+    fit: boolean,
+  ): Promise<Election> {
     const settings = settingsFile(this.#home, routing, ha);
     const reload = settings !== this.#loaded;
     if (reload) await this.#process.configure(settings);
+    await this.#stand(fit);
     if (!(await this.#process.isRunning()) || (!reload && links && (await this.#hasLostAddresses(routing, links)))) {
       await this.#start();
     } else if (reload) {
@@ -61,8 +77,12 @@ export class Keepalived {
     }
     this.#loaded = settings;
     this.#watch();
-    const state = await this.#read('state');
-    return { state: state.startsWith('MASTER') ? 'primary' : 'backup', term: state + (await this.#read('rival')) };
+    const term = (await this.#read('state')) + (await this.#read('rival'));
+    if (!links && term === this.#election?.term) return this.#election;
+    // Scripts that run at once may write in either order, so the address decides.
+    const primary = this.#holdsToken(await listLinks(this.#home.namespace));
+    this.#election = { state: primary ? 'primary' : 'backup', term };
+    return this.#election;
   }
 
   /** A primary that is stopped says so, and the backup takes over at once. */
@@ -77,6 +97,20 @@ export class Keepalived {
     clearInterval(this.#watching?.timer);
     this.#watching = undefined;
     this.#loaded = undefined;
+    this.#lease?.file.close().catch(() => undefined);
+    this.#lease = undefined;
+  }
+
+  async #stand(fit: boolean): Promise<void> {
+    // Never truncated, so that the check does not find it empty.
+    this.#lease ??= { file: await open(this.#process.file('lease'), constants.O_RDWR | constants.O_CREAT, 0o600) };
+    const { file } = this.#lease;
+    if (fit !== this.#lease.fit) await file.write(`${fit ? 'fit' : 'unfit'} /proc/${process.pid}/fd/${file.fd}\n`, 0);
+    this.#lease.fit = fit;
+  }
+
+  #holdsToken(links: readonly Link[]): boolean {
+    return addressesOf(links.find(({ name }) => name === haInterfaceOf(this.#home.routerId))).length > 1;
   }
 
   async #start(): Promise<void> {
@@ -84,6 +118,7 @@ export class Keepalived {
     await daemon.terminate(GRACE_MS);
     for (const stale of ['state', 'rival', 'parent', 'child']) await rm(daemon.file(stale), { force: true });
     await writeFile(daemon.file('notify'), NOTIFY, { mode: 0o600 });
+    await writeFile(daemon.file('check'), CHECK, { mode: 0o600 });
     const checkAlive = await daemon.launch(ARGUMENTS, {});
     // Until then, a SIGHUP would end it.
     await waitFor('keepalived to start', async () => (await checkAlive()) ?? (await this.#read('state')) !== '', {
@@ -98,8 +133,7 @@ export class Keepalived {
       const link = links.find(({ name }) => name === interfaceOf(port));
       return link && port.addresses.some((address) => !addressesOf(link).includes(address));
     });
-    const holdsToken = addressesOf(links.find(({ name }) => name === haInterfaceOf(this.#home.routerId))).length > 1;
-    return bare && holdsToken && (await this.#read('state')).startsWith('MASTER');
+    return bare && this.#holdsToken(links) && (await this.#read('state')).startsWith('MASTER');
   }
 
   /** `rival` is written when a primary hears a second one, which then gives way. */
@@ -136,6 +170,11 @@ function settingsFile({ routerId, advertMs }: ElectionHome, routing: DesiredRout
   vrrp_garp_master_delay 1
   vrrp_higher_prio_send_advert true
 }
+vrrp_script fit {
+  script "/bin/sh /run/keepalived.check"
+  interval 1
+  timeout 30
+}
 vrrp_instance router {
   state BACKUP
   nopreempt
@@ -145,6 +184,6 @@ vrrp_instance router {
   notify "/bin/sh /run/keepalived.notify state"
   notify_master_rx_lower_pri "/bin/sh /run/keepalived.notify rival"
   unicast_src_ip ${own}
-${block('unicast_peer', [peer])}${block('virtual_ipaddress', [`${token}/32 dev ${device}`])}${block('virtual_ipaddress_excluded', addresses)}${block('virtual_routes', routes)}}
+${block('track_script', ['fit'])}${block('unicast_peer', [peer])}${block('virtual_ipaddress', [`${token}/32 dev ${device}`])}${block('virtual_ipaddress_excluded', addresses)}${block('virtual_routes', routes)}}
 `;
 }

@@ -33,7 +33,7 @@ export function haInterfaceOf(routerId: string): string {
 }
 
 /**
- * Gives what went wrong with single ports and routes; one of them failing does not stop the others. An HA router's
+ * Gives what went wrong with single links, by their names, and with routes; one failing does not stop the others. An HA router's
  * addresses and routes are keepalived's to set.
  */
 export async function buildRouter(

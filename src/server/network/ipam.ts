@@ -10,6 +10,9 @@ import type { Db, Row } from '../store/tables.js';
 import { loadAddresses } from './router-ports.js';
 
 type Subnet = Row<'subnets'>;
+/** Each is found by a search, during which every other request for the network waits. */
+const MAX_ADDRESSES = 16;
+
 type Port = Row<'ports'>;
 
 /** Without `requests`, the port gets one address of each family that the network has. */
@@ -49,6 +52,9 @@ export async function assignAddresses(
   requests: readonly AddressRequest[] | undefined,
 ): Promise<void> {
   const { db } = change;
+  if (requests && requests.length > MAX_ADDRESSES) {
+    throw new ApiError('InvalidInput', `A port has at most ${MAX_ADDRESSES} fixed_ips.`);
+  }
   await change.claim('networks', port.network_id);
   change.mark('ports', port.id);
   const subnets = await subnetsOf(db, port.network_id);

@@ -41,6 +41,11 @@ async function plug(
   if (chosen?.some(({ ip_address }) => ip_address && !kept?.addresses.some((held) => held.ip_address === ip_address))) {
     requireAdmin(request.caller, 'choose an ip_address in external_fixed_ips');
   }
+  // Or one tenant could take a shared network's whole pool.
+  const subnetIds = (chosen ?? []).flatMap(({ subnet_id, ip_address }) => subnet_id ?? ip_address ?? []);
+  if (new Set(subnetIds).size < subnetIds.length && subnetIds.length > (kept?.addresses.length ?? 0)) {
+    requireAdmin(request.caller, 'give a gateway several addresses of one subnet');
+  }
   if (kept) {
     // Unless told otherwise, a gateway with several addresses of one family keeps them all.
     const { external_v4_ip, external_v6_ip } = gatewayAddresses(kept);

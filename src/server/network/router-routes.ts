@@ -1,3 +1,4 @@
+import { z } from 'zod';
 import { versionOf } from '../../model/addresses.js';
 import { ApiError } from '../../model/errors.js';
 import { type Route, storedRoutes } from '../../model/network.js';
@@ -18,6 +19,10 @@ export function routesOf(router: Router): Route[] {
 
 export function vpnRoutesOf(router: Router): Route[] {
   return storedRoutes.parse(JSON.parse(router.vpn_routes));
+}
+
+export function unroutedOf(router: Row<'routers'>): string[] {
+  return z.array(z.string()).parse(JSON.parse(router.unrouted));
 }
 
 export function shownRoutesOf(router: Router): Route[] {

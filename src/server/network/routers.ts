@@ -50,6 +50,7 @@ export const routers = defineCollection({
       enable_snat: 1,
       routes: '[]',
       vpn_routes: '[]',
+      unrouted: '[]',
       transit_network_id: null,
       ha_index: input.ha ? await allocateHaIndex(request) : null,
       status: 'ACTIVE',

@@ -2,11 +2,14 @@
 import { ApiError } from '../../model/errors.js';
 import { groupBy } from '../../runtime/group-by.js';
 import type { Change } from '../change.js';
+import { getRow } from '../collection.js';
 import { desiredPort } from '../network/desired-ports.js';
 import { allPorts, gatewayAddresses, loadRouterPorts, ROUTER_OWNERS } from '../network/router-ports.js';
 import { routesOf } from '../network/router-routes.js';
-import { loadPlacements } from '../scheduling/placements.js';
-import { assign } from '../scheduling/scheduler.js';
+import { listAgents } from '../scheduling/agents.js';
+import { loadPlacements, type Slot } from '../scheduling/placements.js';
+import { assign, chooseHost, lackedBy, physicalNetworksOf } from '../scheduling/scheduler.js';
+import { ROUTERS } from '../sources.js';
 import type { Db } from '../store/tables.js';
 import { followGateway } from '../vpn/network-guards.js';
 import type { Provider } from './provider.js';
@@ -26,7 +29,7 @@ export const l3Provider: Provider = {
 
   async settle(change, routerId) {
     await followGateway(change.db, routerId, gatewayAddresses((await loadRouterPorts(change.db, routerId)).gateway));
-    await gather(change, routerId);
+    if (!(await gather(change, routerId))) await followBridges(change, routerId);
     return true;
   },
   companionsOf: async (db, routerId) => (await groupOf(db, routerId)).filter((id) => id !== routerId),
@@ -46,27 +49,56 @@ export const l3Provider: Provider = {
   },
 };
 
-/** A private network is a bridge on one host, so the routers on it go to where most of them are. */
-async function gather(change: Change, routerId: string): Promise<void> {
-  const { db } = change;
+/** A router that gains a port on a physical network that its host lacks goes to a host that has it, if there is one. */
+async function followBridges(change: Change, routerId: string): Promise<void> {
+  const needed = await physicalNetworksOf(change, routerId);
+  if (needed.length === 0) return;
+  const agents = await listAgents(change.cloud, change.db);
+  for (const slot of await loadPlacements(change.db, routerId)) {
+    const agent = agents.find(({ host }) => host === slot.host);
+    const better = agent && lackedBy(agent, needed) && (await chooseHost(change, routerId));
+    if (better) await assign(change, slot, better);
+  }
+}
+
+/**
+ * A private network is a bridge on one host, so the routers on it are brought together: on a host that takes
+ * routers, where other projects' routers need not move, and else where most of them are. False if it has no such ties.
+ */
+async function gather(change: Change, routerId: string): Promise<boolean> {
+  const { cloud, db } = change;
   const neighbours = await neighboursOf(db, [routerId]);
-  if (neighbours.length === 0) return;
-  const own = await loadPlacements(db, routerId);
-  if (own.length > 1 || neighbours.some(({ slot }) => slot > 0)) {
+  if (neighbours.length === 0) return false;
+  const [own, second] = await loadPlacements(db, routerId);
+  if (second || neighbours.some(({ slot }) => slot > 0)) {
     throw new ApiError(
       'BadRequest',
       'An HA router can share only provider networks with other routers, as a private network stays on one host.',
     );
   }
-  if (!own[0]?.host || neighbours.every(({ host }) => host === null || host === own[0]?.host)) return;
+  if (!own?.host || neighbours.every(({ host }) => host === null || host === own.host)) return true;
 
-  const members = [];
-  for (const id of await groupOf(db, routerId)) members.push(...(await loadPlacements(db, id)));
-  const votes = (ones: typeof own): number => ones.length - (ones.some((one) => one.router_id === routerId) ? 0.5 : 0);
+  const members: (Slot & { readonly project: string })[] = [];
+  for (const id of await groupOf(db, routerId)) {
+    const project = (await getRow(db, ROUTERS, id)).project_id;
+    members.push(...(await loadPlacements(db, id)).map((slot) => ({ ...slot, project })));
+  }
+  const owner = members.find(({ router_id }) => router_id === routerId)?.project;
+  const available = (await listAgents(cloud, db)).filter(({ alive, admin_state_up }) => alive && admin_state_up);
   const [winner] = [...groupBy(members, (member) => member.host)]
-    .filter(([host]) => host !== null)
-    .sort(([, a], [, b]) => votes(b) - votes(a));
-  for (const member of members) if (winner && member.host !== winner[0]) await assign(change, member, winner[0]);
+    .flatMap(([host, there]) =>
+      host === null
+        ? []
+        : {
+            host,
+            open: Number(available.some((agent) => agent.host === host)),
+            others: there.filter(({ project }) => project !== owner).length,
+            all: there.length - (host === own.host ? 0.5 : 0),
+          },
+    )
+    .sort((a, b) => b.open - a.open || b.others - a.others || b.all - a.all);
+  for (const member of members) if (winner && member.host !== winner.host) await assign(change, member, winner.host);
+  return true;
 }
 
 /** The router, and all that a chain of private networks joins to it. */

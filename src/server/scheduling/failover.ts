@@ -6,8 +6,9 @@ import { messageOf } from '../../runtime/failure.js';
 import { groupBy } from '../../runtime/group-by.js';
 import { applyChange } from '../change.js';
 import type { Cloud } from '../cloud.js';
+import { raiseRevision } from '../store/rows.js';
 import type { Agent } from './agents.js';
-import { loadPlacements, loadsOf, type Placement, slotsOn } from './placements.js';
+import { loadPlacements, loadsOf, type Placement, type Slot, slotsOn } from './placements.js';
 import { assign, chooseHost } from './scheduler.js';
 
 const CALLS = 2;
@@ -35,11 +36,14 @@ export class Failover {
     if (hold && !this.#holding)
       log.warn({ hosts: dead.map(({ host }) => host) }, 'Most agents look dead; moving nothing');
     this.#holding = hold;
-    if (hold || !dead[0] || !agents.some(({ alive, admin_state_up }) => alive && admin_state_up)) return false;
+    if (hold || dead.length === 0 || !agents.some(({ alive, admin_state_up }) => alive && admin_state_up)) return false;
 
     await sleep(Math.max(this.#nextAt - performance.now(), 0));
     const startedAt = performance.now();
-    const moved = await this.#move(dead[0].host, Math.min(BATCH, settings.failoverRate));
+    const moved = await this.#move(
+      dead.map(({ host }) => host),
+      Math.min(BATCH, settings.failoverRate),
+    );
     this.#nextAt = startedAt + (1000 * moved.length) / settings.failoverRate;
     for (const [host, slots] of groupBy(moved, (slot) => slot.host)) {
       const handover = this.#handOver(host, slots)
@@ -55,14 +59,19 @@ export class Failover {
     await Promise.all(this.#handovers);
   }
 
-  #move(from: string, count: number): Promise<(Placement & { host: string })[]> {
+  #move(hosts: readonly string[], count: number): Promise<(Placement & { host: string })[]> {
     return applyChange(this.#cloud, async (change) => {
       const moved = [];
-      for (const { router_id } of (await slotsOn(change.db, from)).slice(0, count)) {
+      const stranded: Slot[] = [];
+      for (const host of hosts) stranded.push(...(await slotsOn(change.db, host)));
+      for (const { router_id, host: from } of stranded) {
+        if (moved.length === count) break;
+        const host = await chooseHost(change, router_id);
+        if (!host) continue;
         await change.claim('routers', router_id);
-        const slot = (await loadPlacements(change.db, router_id)).find((each) => each.host === from);
-        const host = slot && (await chooseHost(change, router_id));
-        if (!slot || !host) continue;
+        const slots = await loadPlacements(change.db, router_id);
+        const slot = slots.find((each) => each.host === from);
+        if (!slot || slots.some((each) => each.host === host)) continue;
         await assign(change, slot, host);
         moved.push({ ...slot, host });
       }
@@ -93,6 +102,7 @@ export class Failover {
     );
     await applyChange(this.#cloud, async (change) => {
       for (const id of router_ids) {
+        await raiseRevision(change.db, 'routers', id);
         const slot = (await loadPlacements(change.db, id)).find((each) => each.host === host);
         // A host that has reported since has the router, whatever became of the calls.
         if (slot?.report_sequence === 0) await assign(change, slot, null);

@@ -8,7 +8,7 @@ import type { Db } from '../store/tables.js';
 import { anyService } from '../vpn/network-guards.js';
 import { type Agent, listAgents } from './agents.js';
 import { loadPlacements, type Slot, slotsOn } from './placements.js';
-import { assign } from './scheduler.js';
+import { assign, lackedBy, physicalNetworksOf } from './scheduler.js';
 
 export async function getAgent(cloud: Cloud, db: Db, id: string): Promise<Agent> {
   const agent = (await listAgents(cloud, db)).find((each) => each.id === id);
@@ -29,6 +29,9 @@ export async function schedule(change: Change, routerId: string, to: Agent, from
   if (!to.alive || !to.admin_state_up) {
     throw new ApiError('InvalidVPNAgent', `The agent on ${to.host} is ${to.alive ? 'disabled' : 'not alive'}.`);
   }
+  const lacked = lackedBy(to, await physicalNetworksOf(change, routerId));
+  if (lacked)
+    throw new ApiError('InvalidVPNAgent', `${to.host} has no bridge for the physical network ${quote(lacked)}.`);
   if (cloud.provider.hosts === 'routers with a service' && !(await anyService(db, routerId))) {
     throw new ApiError('BadRequest', `Router ${routerId} has no VPN service, so it needs no agent.`);
   }
@@ -45,7 +48,10 @@ export async function unschedule(change: Change, routerId: string, from: Agent):
 /** Its routers are left without a host, for a live agent to take. */
 export async function removeAgent(change: Change, agent: Agent): Promise<void> {
   if (agent.alive) throw new ApiError('AgentInUse', `The agent on ${agent.host} is alive; stop it first.`);
-  for (const slot of await slotsOn(change.db, agent.host)) await assign(change, slot, null);
+  for (const { router_id } of await slotsOn(change.db, agent.host)) {
+    const slot = (await claimSlots(change, router_id)).find(({ host }) => host === agent.host);
+    if (slot) await assign(change, slot, null);
+  }
   await change.db.deleteFrom('agents').where('id', '=', agent.id).execute();
 }
 

@@ -1,12 +1,15 @@
 /** Gives routers to hosts, and takes them away. */
+
+import { ROUTER_GATEWAY } from '../../model/network.js';
 import { down } from '../../model/status.js';
 import { messageOf } from '../../runtime/failure.js';
 import { applyChange, type Change } from '../change.js';
 import type { Cloud } from '../cloud.js';
+import { ROUTER_OWNERS } from '../network/router-ports.js';
 import { StoreUnavailable } from '../store/failures.js';
 import { bit } from '../store/tables.js';
 import { declareDown } from '../vpn/status.js';
-import { listAgents } from './agents.js';
+import { type Agent, listAgents } from './agents.js';
 import { loadPlacements, loadsOf, type Slot } from './placements.js';
 
 /** An operator who takes a router off one agent gets this long to give it to another, before a routine sync does. */
@@ -34,17 +37,34 @@ export async function place(change: Change, routerId: string, preferred?: string
   return hosted;
 }
 
-/** The live and enabled agent with the fewest routers, among those that do not have this one. */
-export async function chooseHost(
-  { cloud, db }: Change,
-  routerId: string,
-  preferred?: string,
-): Promise<string | undefined> {
+/** The physical networks that the router's host must have. Under `ovn` only the tunnels' gateway is on that host. */
+export async function physicalNetworksOf({ cloud, db }: Change, routerId: string): Promise<string[]> {
+  const rows = await db
+    .selectFrom('ports as p')
+    .innerJoin('networks as n', 'n.id', 'p.network_id')
+    .select('n.provider_physical_network as name')
+    .where('p.device_id', '=', routerId)
+    .where('p.device_owner', 'in', cloud.provider.hosts === 'every router' ? ROUTER_OWNERS : [ROUTER_GATEWAY])
+    .execute();
+  return rows.flatMap(({ name }) => name ?? []);
+}
+
+/** The first of `needed` that the agent's host has no bridge for. */
+export function lackedBy({ configurations }: Agent, needed: readonly string[]): string | undefined {
+  return needed.find((name) => !Object.hasOwn(configurations.bridge_mappings, name));
+}
+
+/** The live and enabled agent with the fewest routers, among those that can run this one and do not have it. */
+export async function chooseHost(change: Change, routerId: string, preferred?: string): Promise<string | undefined> {
+  const { cloud, db } = change;
   const taken = (await loadPlacements(db, routerId)).map(({ host }) => host);
+  const elections = taken.length > 1 ? [cloud.settings.haPhysicalNetwork] : [];
+  const needed = [...(await physicalNetworksOf(change, routerId)), ...elections];
   const loads = await loadsOf(db);
   const rank = (host: string): number => (host === preferred ? -1 : (loads.get(host) ?? 0));
   return (await listAgents(cloud, db))
     .filter(({ alive, admin_state_up, host }) => alive && admin_state_up && !taken.includes(host))
+    .filter((agent) => !lackedBy(agent, needed))
     .sort((a, b) => rank(a.host) - rank(b.host))[0]?.host;
 }
 

@@ -99,8 +99,10 @@ export interface ResourceTables {
     ha_index: number | null;
     distributed: Bit;
     routes: string;
-    /** Under `ovn`: the routes to peer CIDRs, and the network that leads to the tunnels. */
+    /** Under `ovn`: the routes to peer CIDRs. */
     vpn_routes: string;
+    /** The peer CIDRs that OVN has not been told of yet. */
+    unrouted: string;
     transit_network_id: string | null;
     status: 'ACTIVE' | 'ERROR';
   };

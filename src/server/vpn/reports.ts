@@ -1,10 +1,20 @@
 import type { StatusReport } from '../../contract/methods.js';
-import { applyChange } from '../change.js';
+import { down } from '../../model/status.js';
+import { applyChange, type Change } from '../change.js';
 import type { Cloud } from '../cloud.js';
+import { getRow } from '../collection.js';
+import { unroutedOf } from '../network/router-routes.js';
 import { loadPlacements } from '../scheduling/placements.js';
+import { ROUTERS } from '../sources.js';
 import { raiseRevision, updateRow } from '../store/rows.js';
-import { bit } from '../store/tables.js';
+import { bit, type Db } from '../store/tables.js';
+import { connectionsOfRouter, loadEnds } from './desired-services.js';
 import { setStates } from './status.js';
+
+export const UNROUTED = down(
+  'negotiating',
+  'The tunnel is up, but the router does not send it the traffic for the peer yet; tell the operator if this lasts.',
+);
 
 /** Believes only the router's present host, and nothing older than what it has already said. */
 export function takeReport(cloud: Cloud, report: StatusReport): Promise<void> {
@@ -20,16 +30,36 @@ export function takeReport(cloud: Cloud, report: StatusReport): Promise<void> {
     const ofRouter = db.updateTable('placements').where('router_id', '=', router_id);
     await ofRouter.set({ report_sequence: report.sequence, standby }).where('slot', '=', own.slot).execute();
 
-    const others = ofRouter.where('slot', '!=', own.slot);
-    if (standby !== own.standby && standby) {
-      // The other host may have been primary all along, and must say again what was not believed.
-      await others.set((row) => ({ epoch: row('epoch', '+', 1), report_sequence: 0 })).execute();
-      await change.touchRouter(router_id);
-    }
+    // The other host may have been primary all along.
+    if (standby && !own.standby) await askAgain(change, router_id, 1 - own.slot);
     if (standby) return;
-    if (own.standby) await others.set({ standby: 1 }).execute();
-    await updateRow(db, 'routers', router_id, { status: report.router_status });
+    if (own.standby) await ofRouter.set({ standby: 1 }).where('slot', '!=', own.slot).execute();
+    const router = await getRow(db, ROUTERS, router_id);
+    if (router.status !== report.router_status)
+      await updateRow(db, 'routers', router_id, { status: report.router_status });
     const states = new Map(report.status.flatMap((service) => Object.entries(service.ipsec_site_connections)));
+    for (const id of await connectionsTo(db, router_id, unroutedOf(router))) {
+      if (states.get(id)?.status === 'ACTIVE') states.set(id, UNROUTED);
+    }
     await setStates(change, router_id, (row) => states.get(row.id));
   });
+}
+
+/** Has the host in `slot` report everything anew, as what it said before was not believed. */
+export async function askAgain(change: Change, routerId: string, slot: number): Promise<void> {
+  await change.touchRouter(routerId);
+  await change.db
+    .updateTable('placements')
+    .set((row) => ({ epoch: row('epoch', '+', 1), report_sequence: 0 }))
+    .where('router_id', '=', routerId)
+    .where('slot', '=', slot)
+    .execute();
+}
+
+async function connectionsTo(db: Db, routerId: string, cidrs: readonly string[]): Promise<string[]> {
+  if (cidrs.length === 0) return [];
+  const connections = await connectionsOfRouter(db, routerId);
+  const { peersOf } = await loadEnds(db, connections);
+  const wanted = new Set(cidrs);
+  return connections.filter((row) => peersOf(row).some((cidr) => wanted.has(cidr))).map((row) => row.id);
 }

@@ -47,7 +47,7 @@ export const services = defineCollection({
     request.afterCommit(() => {
       throw new ApiError(
         'RouterReschedulingFailed',
-        `No VPN agent is alive and enabled for router ${router.id}. VPN service ${origin.id} is in ERROR until one is.`,
+        `No VPN agent is alive, enabled and on the external network of router ${router.id}. VPN service ${origin.id} is in ERROR until one is.`,
       );
     });
   },

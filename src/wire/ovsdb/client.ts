@@ -128,6 +128,11 @@ export class OvsdbClient {
     if (this.#connected) this.#session?.lock(name);
   }
 
+  /** Lets go of a lock that is held, and queues for it again behind any others. */
+  requeue(name: string): void {
+    if (this.#locks.get(name)?.held) this.#session?.requeue(name);
+  }
+
   /** Rejects whatever is waiting. No listener is called from here on. */
   close(): void {
     this.#closing.abort();

@@ -64,6 +64,12 @@ export class Session {
       });
   }
 
+  requeue(name: string): void {
+    this.#options.onLock(name, false);
+    // If this fails, the connection has ended, and the next one asks for the lock.
+    this.#rpc.request('unlock', [name], () => this.lock(name)).catch(() => undefined);
+  }
+
   end(reason: string): void {
     this.#rpc.end(reason);
   }

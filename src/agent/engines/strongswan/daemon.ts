@@ -1,15 +1,15 @@
 /** strongSwan as an engine: one charon for each router, driven over vici. */
 import { randomBytes } from 'node:crypto';
-import { type Down, down } from '../../../model/status.js';
+import { down } from '../../../model/status.js';
 import { codeOf } from '../../../runtime/failure.js';
 import { readOrCreatePrivateFile } from '../../../runtime/private-file.js';
 import { TimeoutError, waitFor } from '../../../runtime/wait.js';
 import type { Site } from '../../hosts/host.js';
 import type { DaemonHome, Engine, IkeDaemon, Observation, Tenure, Tunnel } from '../engine.js';
-import { makePlan, type Plan, probesPeer } from './plan.js';
+import { makePlan, type Plan, probesPeer, type Surroundings } from './plan.js';
 import { CharonProcess } from './process.js';
-import { rivalsOf } from './rivals.js';
-import { missingPairs } from './sas.js';
+import { yieldedPairs } from './rivals.js';
+import type { IkeSa } from './sas.js';
 import { Session } from './session.js';
 import { settingsFile } from './settings.js';
 
@@ -19,13 +19,22 @@ export function strongSwan(esp: Engine['esp']): Engine {
   return { name: 'strongswan', esp, daemon: (home) => new Charon(esp, home) };
 }
 
-/** The connections that give way to one that is up, by id. */
-async function shadowedIn(plan: Plan, oldestFirst: readonly Tunnel[], session: Session): Promise<Map<string, Down>> {
-  const planned = new Map(plan.tunnels.map((tunnel) => [tunnel.connection, tunnel]));
-  const rivals = rivalsOf(oldestFirst.flatMap(({ connection }) => planned.get(connection) ?? []));
-  const sas = rivals.size > 0 ? await session.listSas() : [];
-  const giving = [...rivals].filter(([, older]) => [...older].some((other) => missingPairs(other, sas).length === 0));
-  return new Map(giving.map(([{ connection }]) => [connection.id, down('shadowed')]));
+/** The plan, and the connections that leave some pairs to older ones. Both depend on the SAs that are up. */
+function planAround(
+  tunnels: readonly Tunnel[],
+  given: Surroundings,
+  sas: readonly IkeSa[],
+): { plan: Plan; shadowed: string[] } {
+  const established = sas.filter(({ phase }) => phase === 'established');
+  const parents = new Map(established.flatMap(({ name, children }) => children.map((child) => [child.name, name])));
+  const whole = makePlan(tunnels, { ...given, parents });
+  const planned = new Map(whole.tunnels.map((tunnel) => [tunnel.connection, tunnel]));
+  const yielded = yieldedPairs(
+    tunnels.flatMap(({ connection }) => planned.get(connection) ?? []),
+    sas,
+  );
+  const plan = yielded.size > 0 ? makePlan(tunnels, { ...given, parents, yielded }) : whole;
+  return { plan, shadowed: [...yielded.keys()] };
 }
 
 class Charon implements IkeDaemon {
@@ -77,15 +86,7 @@ class Charon implements IkeDaemon {
     this.#salt ??= await readOrCreatePrivateFile(this.#process.file('salt'), () => randomBytes(16).toString('hex'));
     const { esp, loaded, steering } = session;
     const surroundings = { esp, loaded, salt: this.#salt + tenure.term, attached: site.attached };
-    const whole = makePlan(tunnels, surroundings);
-    const shadowed = await shadowedIn(whole, tunnels, session);
-    const plan =
-      shadowed.size > 0
-        ? makePlan(
-            tunnels.filter(({ connection }) => !shadowed.has(connection.id)),
-            surroundings,
-          )
-        : whole;
+    const { plan, shadowed } = planAround(tunnels, surroundings, await session.listSas());
     const refusals = await session.load(plan);
     let sas = await session.listSas();
     // A listing is not a snapshot: children that move to a rekeyed IKE SA meanwhile can be missed once.
@@ -102,7 +103,10 @@ class Charon implements IkeDaemon {
             down('unsupported_on_host', `The IKE daemon refuses the settings (${refusals.get(ike)?.slice(0, 200)}).`),
           ] as const,
       );
-    return { states: new Map([...states, ...refused, ...shadowed]), lookAgainInMs };
+    const outdone = shadowed
+      .filter((id) => states.get(id)?.status !== 'DOWN')
+      .map((id) => [id, down('shadowed')] as const);
+    return { states: new Map([...states, ...refused, ...outdone]), lookAgainInMs };
   }
 
   /** Adopts the daemon or starts it, with the settings that `tunnels` need. */

@@ -8,7 +8,7 @@
  * A responder picks one configuration for a pair of addresses and identities, and finds children only there.
  * So connections to one peer share a configuration, `ike-<peer>-<timers>`. Where they differ only in timers they
  * have one each, and each also lists the other's children. Not so in IKEv1, where a peer takes a second IKE SA for
- * the successor of the first: there the timers in use, or else those of the oldest connection, hold for all.
+ * the successor of the first: there the timers of the SA that is up, or else the strictest, hold for all.
  */
 import { createHmac } from 'node:crypto';
 import type { DesiredConnection } from '../../../contract/desired.js';
@@ -52,6 +52,10 @@ export interface Surroundings {
   readonly attached: readonly string[];
   /** The names of the keys and configurations that the daemon has. */
   readonly loaded: ReadonlySet<string>;
+  /** For each child that is up, the configuration of its IKE SA. */
+  readonly parents?: ReadonlyMap<string, string>;
+  /** By connection id, the pairs that it is not to carry. */
+  readonly yielded?: ReadonlyMap<string, ReadonlySet<string>>;
 }
 
 type Digest = (...parts: unknown[]) => string;
@@ -61,11 +65,16 @@ export function peerOf(ikeName: string): string {
   return ikeName.replace(/-[^-]*$/, '');
 }
 
+export function pairKey({ local, peer }: Omit<Pair, 'child'>): string {
+  return `${local} ${peer}`;
+}
+
 export function probesPeer({ dpd_action, dpd_interval }: DesiredConnection): boolean {
   return dpd_action !== 'disabled' && dpd_interval > 0;
 }
 
-export function makePlan(wanted: readonly Tunnel[], { esp, salt, attached, loaded }: Surroundings): Plan {
+export function makePlan(wanted: readonly Tunnel[], surroundings: Surroundings): Plan {
+  const { esp, salt, attached, loaded, parents, yielded } = surroundings;
   const digest: Digest = (...parts) =>
     createHmac('sha256', salt).update(JSON.stringify(parts)).digest('hex').slice(0, 12);
   const keyName = (tunnel: Tunnel): string => `key-${digest(identitiesOf(tunnel), tunnel.connection.psk)}`;
@@ -87,18 +96,21 @@ export function makePlan(wanted: readonly Tunnel[], { esp, salt, attached, loade
   const tunnels: PlannedTunnel[] = [];
   const connections = new Map<string, Message>();
   for (const [peer, siblings] of groupBy(runnable(), (tunnel) => digest(peerSettings(tunnel), tunnel.connection.psk))) {
-    const wishes = siblings.map((tunnel) => {
-      const timers = timerSettings(tunnel.connection);
-      return { tunnel, timers, ike: `ike-${peer}-${digest(timers).slice(0, 6)}` };
-    });
-    const children: Record<string, Message> = {};
+    const wishes = siblings
+      .map((tunnel) =>
+        planTunnel(tunnel, `ike-${peer}-${timersOf(tunnel.connection)}`, digest, yielded?.get(tunnel.connection.id)),
+      )
+      .filter(({ pairs }) => pairs.length > 0);
+    const children: Record<string, Message> = Object.assign({}, ...wishes.map((wish) => wish.children));
+    const patience = ({ connection }: Tunnel): number =>
+      probesPeer(connection) ? connection.dpd_timeout : Number.MAX_VALUE;
+    const shared =
+      Object.keys(children).flatMap((child) => parents?.get(child) ?? [])[0] ??
+      wishes.toSorted((a, b) => patience(a) - patience(b))[0]?.ike;
     for (const wish of wishes) {
-      const v1 = wish.tunnel.connection.ikepolicy.ike_version === 'v1';
-      const { ike, timers } = (v1 && (wishes.find((each) => loaded.has(each.ike)) ?? wishes[0])) || wish;
-      const planned = planTunnel(wish.tunnel, ike, digest);
-      tunnels.push(planned);
-      Object.assign(children, planned.children);
-      connections.set(ike, { ...peerSettings(planned), ...timers, children });
+      const ike = (wish.connection.ikepolicy.ike_version === 'v1' && shared) || wish.ike;
+      tunnels.push({ ...wish, ike });
+      connections.set(ike, { ...peerSettings(wish), ...timerSettings(ike), children });
     }
   }
 
@@ -135,7 +147,7 @@ function whyUnsupported({ ipsecpolicy }: DesiredConnection, esp: Engine['esp']):
   return down('unsupported_on_host', `The host of the router cannot run ${lacking}; use esp in tunnel mode.`);
 }
 
-function planTunnel(tunnel: Tunnel, ike: string, digest: Digest): PlannedTunnel {
+function planTunnel(tunnel: Tunnel, ike: string, digest: Digest, yielded?: ReadonlySet<string>): PlannedTunnel {
   const { connection } = tunnel;
   const children: Record<string, Message> = {};
   const addChild = (local: readonly string[], peer: readonly string[]): string => {
@@ -145,10 +157,12 @@ function planTunnel(tunnel: Tunnel, ike: string, digest: Digest): PlannedTunnel 
     return name;
   };
   const [locals, peers] = [connection.local_cidrs.toSorted(), connection.peer_cidrs.toSorted()];
-  const wholeChild = connection.ikepolicy.ike_version === 'v2' ? addChild(locals, peers) : undefined;
+  const wholeChild = connection.ikepolicy.ike_version === 'v2' && !yielded ? addChild(locals, peers) : undefined;
   const eachAlone = !wholeChild || locals.length * peers.length <= MAX_FALLBACK_PAIRS;
   const pairs = locals.flatMap((local) =>
-    peers.map((peer) => ({ local, peer, child: eachAlone ? addChild([local], [peer]) : undefined })),
+    peers
+      .filter((peer) => !yielded?.has(pairKey({ local, peer })))
+      .map((peer) => ({ local, peer, child: eachAlone ? addChild([local], [peer]) : undefined })),
   );
   return { ...tunnel, ike, wholeChild, pairs, children };
 }
@@ -168,12 +182,17 @@ function peerSettings({ connection: { ikepolicy }, localAddress, peerAddress, lo
   };
 }
 
+/** Spelt out in a configuration's name, so that they can be kept after the connection that asked for them has gone. */
+function timersOf(connection: DesiredConnection): string {
+  const { ikepolicy, dpd_interval, dpd_timeout } = connection;
+  return [ikepolicy.lifetime_value, ...(probesPeer(connection) ? [dpd_interval, dpd_timeout] : [])].join('_');
+}
+
 /** An SA is replaced after 80 to 90% of its lifetime, and never outlives it. */
-function timerSettings(connection: DesiredConnection): Message {
-  const { rekey, margin } = splitLifetime(connection.ikepolicy.lifetime_value);
-  const dpd = probesPeer(connection)
-    ? { dpd_delay: `${connection.dpd_interval}`, dpd_timeout: `${connection.dpd_timeout}` }
-    : {};
+function timerSettings(ikeName: string): Message {
+  const [lifetime, dpd_delay, dpd_timeout] = ikeName.slice(peerOf(ikeName).length + 1).split('_');
+  const { rekey, margin } = splitLifetime(Number(lifetime));
+  const dpd = dpd_delay && dpd_timeout ? { dpd_delay, dpd_timeout } : {};
   return { rekey_time: `${rekey}`, over_time: `${margin}`, rand_time: `${margin}`, ...dpd };
 }
 

@@ -1,21 +1,23 @@
 /**
  * Connections that have a pair of subnets in common but lead to different peers. The daemon would send the pair's
- * traffic to whichever came up last, so only the oldest of them that is up is let run. Pure.
+ * traffic to whichever came up last, so only the oldest that has the pair up is let carry it. Pure.
  */
-import type { PlannedTunnel } from './plan.js';
+import { type PlannedTunnel, pairKey } from './plan.js';
+import { type IkeSa, missingPairs } from './sas.js';
 
-/** For each tunnel that has any, the older ones that it gives way to. `tunnels` are oldest first. */
-export function rivalsOf(tunnels: readonly PlannedTunnel[]): Map<PlannedTunnel, Set<PlannedTunnel>> {
-  const users = new Map<string, PlannedTunnel[]>();
-  const rivals = new Map<PlannedTunnel, Set<PlannedTunnel>>();
+/** By connection id, the pairs that it leaves to an older one. `tunnels` are oldest first, with all their pairs. */
+export function yieldedPairs(tunnels: readonly PlannedTunnel[], sas: readonly IkeSa[]): Map<string, Set<string>> {
+  const carriers = new Map<string, string>();
+  const yielded = new Map<string, Set<string>>();
+  if (tunnels.every(({ peerAddress }) => peerAddress === tunnels[0]?.peerAddress)) return yielded;
   for (const tunnel of tunnels) {
-    for (const { local, peer } of tunnel.pairs) {
-      const earlier = users.get(`${local} ${peer}`) ?? [];
-      for (const other of earlier.filter(({ peerAddress }) => peerAddress !== tunnel.peerAddress)) {
-        rivals.set(tunnel, (rivals.get(tunnel) ?? new Set()).add(other));
-      }
-      users.set(`${local} ${peer}`, [...earlier, tunnel]);
+    const { id } = tunnel.connection;
+    const missing = new Set(missingPairs(tunnel, sas));
+    for (const pair of tunnel.pairs) {
+      const carrier = carriers.get(pairKey(pair));
+      if (carrier === undefined && !missing.has(pair)) carriers.set(pairKey(pair), tunnel.peerAddress);
+      if (carrier && carrier !== tunnel.peerAddress) yielded.set(id, (yielded.get(id) ?? new Set()).add(pairKey(pair)));
     }
   }
-  return rivals;
+  return yielded;
 }

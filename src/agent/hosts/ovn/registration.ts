@@ -4,6 +4,7 @@ import {
   AGENT_ID_KEY,
   type AgentDescription,
   agentIdOf,
+  BUS_KEY,
   DESCRIPTION_KEY,
 } from '../../../contract/chassis.js';
 import { Loop } from '../../../runtime/loop.js';
@@ -32,6 +33,7 @@ export class Registration {
   }
 
   start(): void {
+    this.#announcement.bus.onConnect(() => this.#loop.wake());
     this.#loop.wake();
   }
 
@@ -41,7 +43,7 @@ export class Registration {
   }
 
   async #register(): Promise<void> {
-    const { hostName, engine, log, onRegistered } = this.#announcement;
+    const { hostName, engine, bus, log, onRegistered } = this.#announcement;
     // What was last seen will do: the agent is alive even while its switch is being restarted.
     if (!this.#switch.chassisName) await this.#switch.ready();
     const chassis = this.#switch.chassisName;
@@ -64,6 +66,7 @@ export class Registration {
     const wanted = {
       [AGENT_ID_KEY]: agentIdOf(chassis),
       [ACKNOWLEDGED_KEY]: `${global?.number('nb_cfg') ?? 0}`,
+      [BUS_KEY]: bus.connected ? 'connected' : 'lost',
       [DESCRIPTION_KEY]: JSON.stringify(description),
     };
     const present = row.map('external_ids');

@@ -114,7 +114,7 @@ export async function removeGear(change: Change, router: Router, gear: Gear): Pr
   for (const subnet of await subnetsOf(db, networkId)) await deleteRow(db, 'subnets', subnet.id);
   change.mark('networks', networkId);
   await deleteRow(db, 'networks', networkId);
-  await updateRow(db, 'routers', router.id, { transit_network_id: null, vpn_routes: '[]' });
+  await updateRow(db, 'routers', router.id, { transit_network_id: null, vpn_routes: '[]', unrouted: '[]' });
 }
 
 /** The tunnels leave by the network of the router's own gateway, and their peers know them by its addresses. */

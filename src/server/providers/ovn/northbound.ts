@@ -12,12 +12,14 @@ import { OvsdbClient, type OvsdbEndpoint } from '../../../wire/ovsdb/client.js';
 import { OvsdbRefusal } from '../../../wire/ovsdb/errors.js';
 import type { Operation } from '../../../wire/ovsdb/values.js';
 import type { Cloud } from '../../cloud.js';
+import { StoreUnavailable } from '../../store/failures.js';
 import { drain } from '../../store/outbox.js';
 import { updateRow } from '../../store/rows.js';
 import { Mirror, MONITOR } from './mirror.js';
 import { pingIntervalMs } from './pulses.js';
 import type { Chassis } from './southbound.js';
 import { allUnits, loadUnits } from './units.js';
+import { confirmRouted } from './unrouted.js';
 
 /** Served by the holder of the lock alone. */
 const TOPIC = 'culvert_northbound';
@@ -27,6 +29,8 @@ const outboxChanged = method('outbox_changed', z.object({}), z.null());
 const POLL_MS = 500;
 const FULL_COMPARISON_MS = 600_000;
 const BATCH = 500;
+/** How long the holder may be without its database before it lets another server try. */
+const UNFIT_MS = 3000;
 
 export class Northbound {
   readonly client: OvsdbClient;
@@ -36,6 +40,8 @@ export class Northbound {
   /** Units whose rows were changed in the database, by us or by others, and those that it refused. */
   readonly #suspects = new Set<string>();
   #compareAllAt = 0;
+  /** When the holder last had its database, and its broker. */
+  #hadAt = { store: 0, bus: 0 };
   #writing: Loop | undefined;
   #stopServing: (() => void) | undefined;
 
@@ -59,7 +65,7 @@ export class Northbound {
 
   start(cloud: Cloud): () => Promise<void> {
     const { log, bus, settings } = cloud;
-    const writing = new Loop({ task: 'write to OVN', log, everyMs: POLL_MS, run: () => this.#write(cloud) });
+    const writing = new Loop({ task: 'write to OVN', log, everyMs: POLL_MS, run: () => this.#lead(cloud) });
     const everyMs = pingIntervalMs(settings.agentDownTimeMs);
     const pinging = new Loop({ task: 'ping the agents', log, everyMs, run: () => this.#ping() });
     const wake = handle(outboxChanged, async () => {
@@ -71,6 +77,7 @@ export class Northbound {
       log.info(held ? 'Holding the northbound lock' : 'Lost the northbound lock');
       this.#stopServing?.();
       this.#stopServing = held ? bus.serve(TOPIC, new Map([wake])) : undefined;
+      this.#hadAt = { store: performance.now(), bus: performance.now() };
       this.compareAll();
       pinging.wake();
     });
@@ -96,8 +103,24 @@ export class Northbound {
       await this.#transact([{ op: 'mutate', table: 'NB_Global', where: [], mutations: [['nb_cfg', '+=', 1]] }]);
   }
 
-  async #write(cloud: Cloud): Promise<void> {
+  /** A holder that cannot do its work goes to the back of the queue for the lock. */
+  async #lead(cloud: Cloud): Promise<void> {
     if (!this.leading || !this.client.connected) return;
+    try {
+      await this.#write(cloud);
+      this.#hadAt.store = performance.now();
+    } catch (error) {
+      if (!(error instanceof StoreUnavailable)) this.#hadAt.store = performance.now();
+      throw error;
+    } finally {
+      const now = performance.now();
+      if (cloud.bus.connected) this.#hadAt.bus = now;
+      const busPatienceMs = Math.max(cloud.settings.agentDownTimeMs, UNFIT_MS);
+      if (now - this.#hadAt.store > UNFIT_MS || now - this.#hadAt.bus > busPatienceMs) this.client.requeue(this.#lock);
+    }
+  }
+
+  async #write(cloud: Cloud): Promise<void> {
     if (performance.now() >= this.#compareAllAt) {
       const due = this.#compareAllAt;
       for (const unit of [...(await cloud.store.read(allUnits)), ...this.#mirror.units()]) this.#suspects.add(unit);
@@ -120,7 +143,7 @@ export class Northbound {
 
   /** If the database refuses the whole, the halves are tried, so that one bad unit holds up no other. */
   async #converge(cloud: Cloud, units: readonly string[], refusals: string[]): Promise<void> {
-    const { rows, plugged } = await cloud.store.read((db) => loadUnits(cloud, db, units, this.#chassis()));
+    const { rows, plugged, routers } = await cloud.store.read((db) => loadUnits(cloud, db, units, this.#chassis()));
     const operations = this.#mirror.plan(rows);
     try {
       if (operations.length > 0) await this.#transact(operations);
@@ -133,7 +156,9 @@ export class Northbound {
       }
       for (const unit of units) this.#suspects.add(unit);
       refusals.push(`${units[0]}: ${messageOf(error)}`);
+      return;
     }
+    for (const router of routers) if (router.unrouted !== '[]') await confirmRouted(cloud, router);
 
     const outdated = plugged.flatMap(({ id, status }) => {
       const seen = this.#mirror.find('Logical_Switch_Port', id)?.flag('up') ? 'ACTIVE' : 'DOWN';

@@ -5,7 +5,8 @@ import { versionOf } from '../../../model/addresses.js';
 import { Loop } from '../../../runtime/loop.js';
 import type { Cloud } from '../../cloud.js';
 import { desiredPort } from '../../network/desired-ports.js';
-import { listAgents, recordAgent } from '../../scheduling/agents.js';
+import { listAgents } from '../../scheduling/agents.js';
+import { recordAgent } from '../../scheduling/enrolment.js';
 import { placeUnhosted } from '../../scheduling/scheduler.js';
 import { enqueue } from '../../store/outbox.js';
 import type { Db } from '../../store/tables.js';
@@ -21,6 +22,7 @@ const OVERLAY_MTU = 1442;
 
 /** It closes the two databases when it is stopped. */
 export function ovnProvider(northbound: Northbound, southbound: Southbound): Provider {
+  let busSince = Date.now();
   return {
     name: 'ovn',
     privateNetworks: { type: 'geneve', mtu: OVERLAY_MTU },
@@ -29,6 +31,7 @@ export function ovnProvider(northbound: Northbound, southbound: Southbound): Pro
     start(cloud) {
       const run = (): Promise<void> => recordAgents(cloud, southbound, northbound);
       const recording = new Loop({ task: 'record the agents', log: cloud.log, retryMs: 1000, run });
+      cloud.bus.onConnect(() => (busSince = Date.now()));
       southbound.onAgents = () => recording.wake();
       southbound.onChassis = () => northbound.compareAll();
       recording.wake();
@@ -39,9 +42,15 @@ export function ovnProvider(northbound: Northbound, southbound: Southbound): Pro
       };
     },
 
-    livenessOf(_cloud, { id, heartbeat_at }) {
-      const pulse = southbound.pulses.of(id, Date.now());
-      return { alive: pulse?.alive ?? false, heardAt: Math.max(pulse?.heardAt ?? 0, heartbeat_at) };
+    livenessOf({ bus, settings }, { id, heartbeat_at }) {
+      const now = Date.now();
+      const pulse = southbound.pulses.of(id, now);
+      // An agent that lacks the broker while this server has it can neither be told nor tell anything.
+      const cutOffSince = Math.max(southbound.withoutBus.get(id) ?? now, bus.connected ? busSince : now);
+      return {
+        alive: (pulse?.alive ?? false) && now - cutOffSince < settings.agentDownTimeMs,
+        heardAt: Math.max(pulse?.heardAt ?? 0, heartbeat_at),
+      };
     },
     mayJudge: () => northbound.leading && southbound.client.connected,
     physicalNetworks: () => southbound.chassis.flatMap((chassis) => chassis.physicalNetworks),

@@ -34,13 +34,14 @@ export class Pulses {
       const pulse = this.#pulses.get(id);
       if (pulse?.acknowledged === value) continue;
       // At first sight, only one that is no more than a ping behind can be taken to have answered lately.
-      const stale = !pulse && nbCfg - value > 1;
+      const stale = !pulse && Math.abs(nbCfg - value) > 1;
       if (!stale && !this.of(id, now)?.alive) this.#arrivals.add(id);
       this.#pulses.set(id, { acknowledged: value, heardAt: stale ? 0 : now, askedAt: stale ? 0 : undefined });
     }
     for (const [id, pulse] of this.#pulses) {
       pulse.acknowledged = acknowledged.get(id);
-      if ((pulse.acknowledged ?? -1) < nbCfg) pulse.askedAt ??= now;
+      // A database that was restored counts from a lower number.
+      if (pulse.acknowledged !== nbCfg) pulse.askedAt ??= now;
     }
   }
 

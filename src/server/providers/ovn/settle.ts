@@ -4,6 +4,7 @@ import type { Change } from '../../change.js';
 import { findRow } from '../../collection.js';
 import { assignAddresses } from '../../network/ipam.js';
 import { type AddressedPort, gatewayAddresses, loadRouterPorts } from '../../network/router-ports.js';
+import { unroutedOf, vpnRoutesOf } from '../../network/router-routes.js';
 import { loadPlacements } from '../../scheduling/placements.js';
 import { assign } from '../../scheduling/scheduler.js';
 import { ROUTERS } from '../../sources.js';
@@ -58,6 +59,11 @@ async function routePeers(change: Change, router: Row<'routers'>, gear: Gear): P
   const vpn_routes = JSON.stringify(
     peers.map((cidr) => ({ destination: cidr, nexthop: TRANSIT[versionOf(cidr)].tunnels })),
   );
-  if (vpn_routes !== router.vpn_routes) await updateRow(change.db, 'routers', router.id, { vpn_routes });
+  if (vpn_routes !== router.vpn_routes) {
+    const routed = new Set(vpnRoutesOf(router).map((route) => route.destination));
+    for (const cidr of unroutedOf(router)) routed.delete(cidr);
+    const unrouted = JSON.stringify(peers.filter((cidr) => !routed.has(cidr)));
+    await updateRow(change.db, 'routers', router.id, { vpn_routes, unrouted });
+  }
   return peers.length > 0;
 }

@@ -5,6 +5,7 @@ import {
   AGENT_ID_KEY,
   type AgentDescription,
   agentDescription,
+  BUS_KEY,
   DESCRIPTION_KEY,
   parseBridgeMappings,
 } from '../../../contract/chassis.js';
@@ -26,6 +27,8 @@ export class Southbound {
   chassis: readonly Chassis[] = [];
   /** By id. */
   agents: ReadonlyMap<string, AgentDescription> = new Map();
+  /** By id, since when an agent has said that it has no broker. */
+  withoutBus: ReadonlyMap<string, number> = new Map();
   onChassis: () => void = () => undefined;
   onAgents: () => void = () => undefined;
 
@@ -48,17 +51,20 @@ export class Southbound {
   #read(): void {
     const agents = new Map<string, AgentDescription>();
     const acknowledged = new Map<string, number>();
+    const withoutBus = new Map<string, number>();
     for (const row of this.client.rows('Chassis_Private').values()) {
       const keys = row.map('external_ids');
       const id = uuid.safeParse(keys[AGENT_ID_KEY]).data;
       const description = parseDescription(keys[DESCRIPTION_KEY]);
       if (!id || !description) continue;
       agents.set(id, description);
+      if (keys[BUS_KEY] === 'lost') withoutBus.set(id, this.withoutBus.get(id) ?? Date.now());
       acknowledged.set(id, Number(keys[ACKNOWLEDGED_KEY]) || 0);
     }
     const [global] = this.client.rows('SB_Global').values();
     this.pulses.observe(global?.number('nb_cfg') ?? 0, acknowledged, Date.now());
     this.agents = agents;
+    this.withoutBus = withoutBus;
     this.onAgents();
 
     const chassis = [...this.client.rows('Chassis').values()]

@@ -18,6 +18,7 @@ export interface Wanted {
   readonly rows: ReadonlyMap<string, readonly WantedRow[]>;
   /** The ports whose status is OVN's to say. */
   readonly plugged: readonly Row<'ports'>[];
+  readonly routers: readonly Row<'routers'>[];
 }
 
 export function unitsOf(marked: readonly Marked[]): string[] {
@@ -74,5 +75,5 @@ export async function loadUnits(
     );
     rows.set(`routers/${router.id}`, routerRows(router, portsOf(router.id), own, chassis));
   }
-  return { rows, plugged: ports.filter((port) => !ROUTER_OWNERS.includes(port.device_owner)) };
+  return { rows, routers, plugged: ports.filter((port) => !ROUTER_OWNERS.includes(port.device_owner)) };
 }

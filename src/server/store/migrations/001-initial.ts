@@ -85,6 +85,7 @@ export async function up(db: Kysely<unknown>, tableOptions: string): Promise<voi
         .addColumn('distributed', 'boolean', required)
         .addColumn('routes', LONG, required)
         .addColumn('vpn_routes', LONG, required)
+        .addColumn('unrouted', LONG, required)
         .addColumn('transit_network_id', ID)
         .addColumn('status', WORD, required),
       {},

@@ -1,0 +1,28 @@
+/**
+ * The peer CIDRs that a router has in the store but not yet in OVN. Their traffic does not reach the tunnels, so a
+ * connection to one is not shown as ACTIVE, whatever its daemon says.
+ */
+import { applyChange } from '../../change.js';
+import type { Cloud } from '../../cloud.js';
+import { findRow } from '../../collection.js';
+import { unroutedOf, vpnRoutesOf } from '../../network/router-routes.js';
+import { ROUTERS } from '../../sources.js';
+import { raiseRevision, updateRow } from '../../store/rows.js';
+import type { Row } from '../../store/tables.js';
+import { connectionsOfRouter } from '../../vpn/desired-services.js';
+import { askAgain, UNROUTED } from '../../vpn/reports.js';
+
+/** `written` is the router as it was when it was written to OVN. */
+export function confirmRouted(cloud: Cloud, written: Row<'routers'>): Promise<void> {
+  const routed = new Set(vpnRoutesOf(written).map((route) => route.destination));
+  return applyChange(cloud, async (change) => {
+    const { db } = change;
+    await raiseRevision(db, 'routers', written.id);
+    const router = await findRow(db, ROUTERS, written.id);
+    if (!router) return;
+    const left = unroutedOf(router).filter((cidr) => !routed.has(cidr));
+    await updateRow(db, 'routers', router.id, { unrouted: JSON.stringify(left) });
+    const held = (await connectionsOfRouter(db, router.id)).some((row) => row.status_detail === UNROUTED.detail);
+    if (held) await askAgain(change, router.id, 0);
+  });
+}
