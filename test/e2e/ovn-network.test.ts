@@ -131,11 +131,12 @@ test('a host repairs its switch port, its link and its namespace', async () => {
   const cloud = await newSite('[ipsec]\nipsec_status_check_interval = 0.5\n');
   const peer = await cloud.addPeer(2);
   await cloud.tunnelTo(peer);
-  const [{ chassis, machine, name }] = await cloud.hostsOf();
+  const [{ agent, chassis, machine, name }] = await cloud.hostsOf();
   const [tap] = (await chassis.vsctl('list-ports', 'br-int')).match(/^tap.*/m);
   for (const damage of [
     () => chassis.vsctl('del-port', tap),
     () => run('ip', ['link', 'delete', tap], { namespace: name }),
+    () => run('nsenter', [`--mount=/proc/${agent.pid}/ns/mnt`, 'ip', 'netns', 'delete', `qvpn-${cloud.site.routerId}`]),
     () => machine.loseMemory(),
     () => chassis.vswitchd.kill().then(() => chassis.start()),
   ]) {

@@ -54,13 +54,21 @@ export async function buildRouter(
   if (unwanted.length > 0) await bridges.prune();
 
   const problems: string[] = [];
+  const fresh: Plug[] = [];
   for (const each of plugs) {
     const link = links.find(({ name }) => name === each.inner);
-    await plug(namespace, each, link, bridges).catch((error) => problems.push(`${each.inner}: ${messageOf(error)}`));
+    try {
+      await plug(namespace, each, link, bridges);
+      if (!link?.up) fresh.push(each);
+    } catch (error) {
+      problems.push(`${each.inner}: ${messageOf(error)}`);
+    }
   }
   if (ha) return problems;
   const routes = routeCommands(routeTable(routing, interfaceOf), await listStaticRoutes(namespace));
-  await ip(namespace, routes).catch((error) => problems.push(`routes: ${messageOf(error)}`));
+  // A link announces its addresses as it comes up, which is before the bridge listens. Setting the MAC repeats that.
+  const announcements = fresh.map(({ inner, mac }) => ['link', 'set', inner, 'address', mac]);
+  await ip(namespace, [...routes, ...announcements]).catch((error) => problems.push(`routes: ${messageOf(error)}`));
   return problems;
 }
 

@@ -2,6 +2,7 @@
 import type { DesiredPort, DesiredRouter, DesiredRouting } from '../../../contract/desired.js';
 import { type IpCommand, ip, type Link, listStaticRoutes } from '../../../linux/ip.js';
 import { disableChecksumOffload, namespaceExists } from '../../../linux/namespaces.js';
+import { succeeds } from '../../../linux/run.js';
 import { canonicalAddress, canonicalCidr, versionOf } from '../../../model/addresses.js';
 import { Batcher } from '../../../runtime/batcher.js';
 import type { Log } from '../../../runtime/log.js';
@@ -102,6 +103,8 @@ class OvnHome implements RouterHome {
     if (links) {
       // Open vSwitch would hold on to a device that is gone, so a new one gets a new port.
       await plugIn(routing.ports.filter((port) => linkOf(interfaceOf(port))));
+      // A namespace that was deleted keeps its links for as long as a daemon runs in it.
+      for (const { inner, outer } of plugs) if (!linkOf(inner)) await succeeds('ip', ['link', 'delete', outer]);
       await ip(undefined, outerEnds(namespace, plugs, linkOf));
     }
     await plugIn(routing.ports);
