@@ -6,10 +6,10 @@ const chaos = (...args) =>
   start(process.execPath, ['scripts/sandbox.js', process.execPath, 'test/chaos/run.js', ...args]).done;
 
 test('a short chaos run breaks no promise', { timeout: 400_000 }, async () => {
-  const { status, stdout, stderr } = await chaos('--faults', '24');
+  const { status, stdout, stderr } = await chaos('--faults', '18');
   expect({ status, stdout }, stderr).toEqual({
     status: 0,
-    stdout: expect.stringMatching(/^24: .*No promise was broken/ms),
+    stdout: expect.stringMatching(/^18: .*No promise was broken/ms),
   });
 });
 

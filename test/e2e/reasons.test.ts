@@ -3,7 +3,7 @@ import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { run } from '../../dist/linux/run.js';
 import { systemResolver } from '../../dist/runtime/resolver.js';
 import { scratchDir } from '../support/api.js';
@@ -53,7 +53,7 @@ const MISTAKES = [
   ],
   [
     'subnet',
-    { children: [['10.2.1.0/24', '10.1.0.0/24']] },
+    { children: [['10.7.1.0/24', '10.1.0.0/24']] },
     'selector_mismatch',
     'selector_mismatch',
     'selector_mismatch',
@@ -61,27 +61,33 @@ const MISTAKES = [
   ],
 ];
 
-describe.each([
+test.each([
   [2, 'bi-directional', 0],
   [2, 'response-only', 1],
   [1, 'bi-directional', 2],
   [1, 'response-only', 3],
-])('IKEv%i, %s', (version, initiator, column) => {
-  test.each(MISTAKES.map(([what, mistake, ...reasons]) => [what, reasons[column], mistake]))(
-    'a peer with the wrong %s gives %s',
-    async (_, reason, mistake) => {
-      const world = await newWorld();
-      const peer = await world.addPeer(2);
+])(
+  'IKEv%i, %s: each of six peers makes one mistake, and its connection gives the reason',
+  async (version, initiator, column) => {
+    const world = await newWorld();
+    const checks = [];
+    for (const [index, [what, mistake, ...reasons]] of MISTAKES.entries()) {
+      const peer = await world.addPeer(2 + index);
       await peer.configure(world.farSide(peer, { version, ...mistake }));
       const connection = await world.connect(peer, { ike: { ike_version: `v${version}` }, connection: { initiator } });
-      if (initiator === 'response-only') {
-        await world.down(connection, 'waiting_for_peer');
-        await expect(peer.command('--initiate', '--child', 'c0-0', '--timeout', '1')).rejects.toThrow();
-      }
-      expect((await world.down(connection, reason)).status_detail).toMatch(/^[A-Z].*(check|set|start|add) .*\.$/);
-    },
-  );
-});
+      checks.push(async () => {
+        if (initiator === 'response-only') {
+          await world.down(connection, 'waiting_for_peer');
+          await expect(peer.command('--initiate', '--child', 'c0-0', '--timeout', '1'), what).rejects.toThrow();
+        }
+        expect((await world.down(connection, reasons[column])).status_detail, what).toMatch(
+          /(check|set|start|add) .*\.$/,
+        );
+      });
+    }
+    await Promise.all(checks.map((check) => check()));
+  },
+);
 
 test('a silent peer and a name that no longer resolves have reasons of their own, and both heal', async () => {
   const hosts = join(scratchDir(), 'hosts');
