@@ -1,8 +1,8 @@
 import { mkdir, readdir } from 'node:fs/promises';
 import { call, handle } from '../contract/bus.js';
 import {
+  ANSWER_TIMEOUT_MS,
   agentTopic,
-  CALL_TIMEOUT_MS,
   listRouters,
   routerChanged,
   routerRemoved,
@@ -99,7 +99,7 @@ export class Agent {
       SERVER_TOPIC,
       listRouters,
       { host: hostName, provider: host.provider, starting },
-      CALL_TIMEOUT_MS,
+      ANSWER_TIMEOUT_MS,
     );
     this.#synced = registrations;
     if (starting) log.info({ routers: wanted.length }, 'Synced with the server');

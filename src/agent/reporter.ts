@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { type Bus, call } from '../contract/bus.js';
 import type { DesiredRouter } from '../contract/desired.js';
 import {
-  CALL_TIMEOUT_MS,
+  ANSWER_TIMEOUT_MS,
   reportStatus,
   SERVER_TOPIC,
   type ServiceReport,
@@ -80,7 +80,7 @@ export class Reporter {
       epoch: router.epoch,
       sequence: this.#sequence,
     };
-    await call(this.#bus, SERVER_TOPIC, reportStatus, report, CALL_TIMEOUT_MS);
+    await call(this.#bus, SERVER_TOPIC, reportStatus, report, ANSWER_TIMEOUT_MS);
     this.#acknowledged = state;
   }
 }

@@ -6,7 +6,7 @@ import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { type Bus, call } from '../contract/bus.js';
 import type { DesiredRouter } from '../contract/desired.js';
-import { CALL_TIMEOUT_MS, fetchRouter, SERVER_TOPIC } from '../contract/methods.js';
+import { ANSWER_TIMEOUT_MS, fetchRouter, SERVER_TOPIC } from '../contract/methods.js';
 import { namespaceExists, setForwarding } from '../linux/namespaces.js';
 import { applyTable, deleteTable } from '../linux/nftables.js';
 import { down } from '../model/status.js';
@@ -114,7 +114,7 @@ export class RouterWorker {
     this.#asking = true;
     try {
       const question = { host: hostName, provider: host.provider, router_id: this.#id };
-      this.#fetched = await call(bus, SERVER_TOPIC, fetchRouter, question, CALL_TIMEOUT_MS);
+      this.#fetched = await call(bus, SERVER_TOPIC, fetchRouter, question, ANSWER_TIMEOUT_MS);
     } catch (error) {
       this.#hints = [Number.POSITIVE_INFINITY];
       if (!this.#serverAway) this.#applying.wake();

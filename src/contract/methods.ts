@@ -9,7 +9,7 @@ import { desiredRouter } from './desired.js';
 export const SERVER_TOPIC = 'ipsec_driver';
 
 /** Every call is cheap and is repeated, so an answer that is lost is not waited for long. */
-export const CALL_TIMEOUT_MS = 5000;
+export const ANSWER_TIMEOUT_MS = 5000;
 
 export function agentTopic(host: string): string {
   return `ipsec_agent.${host}`;

@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import { call } from '../../contract/bus.js';
 import type { DesiredRouter, DesiredRouting } from '../../contract/desired.js';
-import { CALL_TIMEOUT_MS, heartbeat, SERVER_TOPIC } from '../../contract/methods.js';
+import { ANSWER_TIMEOUT_MS, heartbeat, SERVER_TOPIC } from '../../contract/methods.js';
 import { type Link, listLinks } from '../../linux/ip.js';
 import { canonicalCidr } from '../../model/addresses.js';
 import { Loop } from '../../runtime/loop.js';
@@ -41,7 +41,13 @@ function beat(
       const known = heard;
       heard = false;
       // One that is lost must not use up the time of the next.
-      await call(bus, SERVER_TOPIC, heartbeat, { host: hostName, configurations }, Math.min(everyMs, CALL_TIMEOUT_MS));
+      await call(
+        bus,
+        SERVER_TOPIC,
+        heartbeat,
+        { host: hostName, configurations },
+        Math.min(everyMs, ANSWER_TIMEOUT_MS),
+      );
       heard = true;
       if (!known) onRegistered();
     },

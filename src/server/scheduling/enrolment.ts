@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import type { AgentConfiguration } from '../../contract/methods.js';
 import { applyChange, type Change } from '../change.js';
 import type { Cloud } from '../cloud.js';
-import { slotsOn } from './placements.js';
+import { newEpoch, slotsOn } from './placements.js';
 
 /** A host has one agent. `id` is given where the provider has one for it. True if the agent is new. */
 export function recordAgent(
@@ -44,9 +44,5 @@ async function followRename(change: Change, id: string, host: string): Promise<v
   for (const { router_id } of await slotsOn(db, former.host)) await change.touchRouter(router_id);
   await db.deleteFrom('agents').where('host', '=', host).execute();
   await db.updateTable('agents').set({ host }).where('id', '=', id).execute();
-  await db
-    .updateTable('placements')
-    .set((row) => ({ host, epoch: row('epoch', '+', 1), report_sequence: 0 }))
-    .where('host', '=', former.host)
-    .execute();
+  await newEpoch(db).set({ host }).where('host', '=', former.host).execute();
 }

@@ -1,7 +1,7 @@
 /** Moves the routers of dead agents. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { call } from '../../contract/bus.js';
-import { agentTopic, CALL_TIMEOUT_MS, routersAdded } from '../../contract/methods.js';
+import { ANSWER_TIMEOUT_MS, agentTopic, routersAdded } from '../../contract/methods.js';
 import { messageOf } from '../../runtime/failure.js';
 import { groupBy } from '../../runtime/group-by.js';
 import { applyChange } from '../change.js';
@@ -89,7 +89,7 @@ export class Failover {
           agentTopic(host),
           routersAdded,
           { router_ids, revisions: slots.map((slot) => slot.revision) },
-          CALL_TIMEOUT_MS,
+          ANSWER_TIMEOUT_MS,
         );
         return;
       } catch (error) {

@@ -1,4 +1,5 @@
-/** Reads which host runs which router. */
+/** Which host runs which router. */
+import type { UpdateQueryBuilder, UpdateResult } from 'kysely';
 import type { Db, Tables } from '../store/tables.js';
 
 export type Slot = Tables['placements'];
@@ -35,4 +36,9 @@ export async function loadsOf(db: Db): Promise<Map<string | null, number>> {
     .groupBy('host')
     .execute();
   return new Map(counts.map(({ host, routers }) => [host, routers]));
+}
+
+/** An update, still to be given its `where`, after which a host's earlier reports count for nothing. */
+export function newEpoch(db: Db): UpdateQueryBuilder<Tables, 'placements', 'placements', UpdateResult> {
+  return db.updateTable('placements').set((row) => ({ epoch: row('epoch', '+', 1), report_sequence: 0 }));
 }

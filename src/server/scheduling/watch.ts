@@ -4,7 +4,7 @@ import { applyChange } from '../change.js';
 import type { Cloud } from '../cloud.js';
 import { type Agent, listAgents } from './agents.js';
 import { Failover } from './failover.js';
-import { slotsOn } from './placements.js';
+import { newEpoch, slotsOn } from './placements.js';
 import { placeUnhosted } from './scheduler.js';
 
 export class AgentWatch {
@@ -74,11 +74,7 @@ function setLost(cloud: Cloud, { id, host }: Agent, lost: 0 | 1): Promise<void> 
       .executeTakeFirstOrThrow();
     if (numUpdatedRows === 0n) return;
     for (const { router_id } of await slotsOn(db, host)) await change.touchRouter(router_id);
-    await db
-      .updateTable('placements')
-      .set((row) => ({ epoch: row('epoch', '+', 1), report_sequence: 0 }))
-      .where('host', '=', host)
-      .execute();
+    await newEpoch(db).where('host', '=', host).execute();
     change.afterCommit(() =>
       lost ? cloud.log.warn({ host }, 'An agent is dead') : cloud.log.info({ host }, 'An agent is back'),
     );

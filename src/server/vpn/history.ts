@@ -1,7 +1,7 @@
 /** The latest transitions of each connection. */
 import type { Db, Tables } from '../store/tables.js';
 
-export const HISTORY_LENGTH = 50;
+const HISTORY_LENGTH = 50;
 
 type Transition = Omit<Tables['status_history'], 'connection_id' | 'position'>;
 

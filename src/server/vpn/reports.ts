@@ -4,7 +4,7 @@ import { applyChange, type Change } from '../change.js';
 import type { Cloud } from '../cloud.js';
 import { getRow } from '../collection.js';
 import { unroutedOf } from '../network/router-routes.js';
-import { loadPlacements } from '../scheduling/placements.js';
+import { loadPlacements, newEpoch } from '../scheduling/placements.js';
 import { ROUTERS } from '../sources.js';
 import { raiseRevision, updateRow } from '../store/rows.js';
 import { bit, type Db } from '../store/tables.js';
@@ -48,12 +48,7 @@ export function takeReport(cloud: Cloud, report: StatusReport): Promise<void> {
 /** Has the host in `slot` report everything anew, as what it said before was not believed. */
 export async function askAgain(change: Change, routerId: string, slot: number): Promise<void> {
   await change.touchRouter(routerId);
-  await change.db
-    .updateTable('placements')
-    .set((row) => ({ epoch: row('epoch', '+', 1), report_sequence: 0 }))
-    .where('router_id', '=', routerId)
-    .where('slot', '=', slot)
-    .execute();
+  await newEpoch(change.db).where('router_id', '=', routerId).where('slot', '=', slot).execute();
 }
 
 async function connectionsTo(db: Db, routerId: string, cidrs: readonly string[]): Promise<string[]> {
