@@ -5,6 +5,10 @@ import { parseDatabaseUrl } from '../model/database-url.js';
 import { PROVIDERS } from '../model/network.js';
 import { parseTransportUrl } from '../wire/oslo/transport-url.js';
 import { parseRemotes } from '../wire/ovsdb/remote.js';
+import { engineOptions } from './engine-options.js';
+import { identityOptions } from './identity-options.js';
+import { type Get, type Option, option } from './option.js';
+import { sharingOptions } from './sharing-options.js';
 import {
   bindHost,
   boolean,
@@ -14,25 +18,13 @@ import {
   oneOf,
   optional,
   path,
-  type Read,
   seconds,
   whole,
   word,
 } from './values.js';
 
-export interface Option<T> {
-  readonly section: string;
-  readonly name: string;
-  readonly read: Read<T>;
-  readonly default: string;
-}
-
-function option<T>(section: string, name: string, read: Read<T>, byDefault = ''): Option<T> {
-  return { section, name, read, default: byDefault };
-}
-
 /** `get` gives an option's value. A configuration is this function's result; so is the list of options. */
-export function declareOptions(get: <T>(option: Option<T>) => T) {
+export function declareOptions(get: Get) {
   const file = (section: string, name: string): string | undefined => get(option(section, name, optional(path)));
   const ovnDatabase = (which: 'nb' | 'sb', port: number) => ({
     option: `[ovn] ovn_${which}_connection`,
@@ -75,12 +67,9 @@ export function declareOptions(get: <T>(option: Option<T>) => T) {
     reportIntervalMs: get(option('agent', 'report_interval', seconds, '30')),
     bridgeMappings: get(option('linux_bridge', 'bridge_mappings', bridgeMappings)),
     statusCheckIntervalMs: get(option('ipsec', 'ipsec_status_check_interval', seconds, '60')),
-    tokenLifetimeMs: get(option('token', 'expiration', seconds, '3600')),
     provider: get(option('culvert', 'provider', oneOf(PROVIDERS), 'l3')),
-    pskKeyFile: file('culvert', 'psk_key_file'),
     startupTimeoutMs: get(option('culvert', 'startup_timeout', seconds, '60')),
     failoverRate: get(option('culvert', 'failover_rate', whole(1, 10_000), '50')),
-    esp: get(option('culvert', 'esp', oneOf(['auto', 'kernel', 'userspace']), 'auto')),
     pendingTimeoutMs: get(option('culvert', 'pending_timeout', seconds, '10')),
     forbiddenAlgorithms: get(
       option(
@@ -90,6 +79,9 @@ export function declareOptions(get: <T>(option: Option<T>) => T) {
         WEAK_ALGORITHMS.join(','),
       ),
     ),
+    ...engineOptions(get),
+    ...identityOptions(get),
+    ...sharingOptions(get),
   } as const;
 }
 

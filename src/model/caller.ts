@@ -7,6 +7,8 @@ export type Role = (typeof ROLES)[number];
 export interface Caller {
   readonly projectId: string;
   readonly role: Role;
+  /** Absent for a token that was issued to no user. */
+  readonly userId?: string | undefined;
 }
 
 export function owns(caller: Caller, owned: { readonly project_id: string }): boolean {

@@ -7,11 +7,10 @@ import { messageOf } from '../../runtime/failure.js';
 import type { Cloud } from '../cloud.js';
 import { authenticate } from '../identity/tokens.js';
 import { StoreUnavailable } from '../store/failures.js';
-import { agentEndpoints } from './agents.js';
 import { MAX_BODY_BYTES, parseBody } from './body.js';
-import { discoveryEndpoints, versionDocument } from './discovery.js';
+import { versionDocument } from './discovery.js';
 import { type Endpoint, METHODS } from './endpoint.js';
-import { resourceEndpoints } from './resources.js';
+import { allEndpoints } from './endpoints.js';
 
 const SUCCESS = { GET: 200, POST: 201, PUT: 200, DELETE: 204 } as const;
 
@@ -59,9 +58,7 @@ export function createApp(cloud: Cloud, isReady: () => boolean): FastifyInstance
     await cloud.store.read((db) => db.selectFrom('facts').select('name').execute());
     return { status: 'ok' };
   });
-  for (const endpoint of [...discoveryEndpoints(), ...resourceEndpoints(cloud), ...agentEndpoints(cloud)]) {
-    mount(app, cloud, endpoint);
-  }
+  for (const endpoint of allEndpoints(cloud)) mount(app, cloud, endpoint);
   return app;
 }
 
@@ -86,6 +83,7 @@ function mount(app: FastifyInstance, cloud: Cloud, endpoint: Endpoint): void {
       }
       const answer = await endpoint[method]?.({
         caller,
+        requestId: request.id,
         id: request.params.id ?? '',
         innerId: request.params.innerId ?? '',
         query: new URLSearchParams(/\?.*/s.exec(request.url)?.[0]),

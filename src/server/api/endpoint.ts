@@ -6,6 +6,7 @@ export const METHODS = ['GET', 'POST', 'PUT', 'DELETE'] as const;
 
 export interface Call {
   readonly caller: Caller;
+  readonly requestId: string;
   /** The `:id` of the path. */
   readonly id: string;
   /** The `:innerId` of a path that has two. */

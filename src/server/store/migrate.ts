@@ -1,10 +1,12 @@
 import { type Migration, Migrator } from 'kysely';
 import { messageOf, SetupError } from '../../runtime/failure.js';
 import * as initial from './migrations/001-initial.js';
+import * as identity from './migrations/002-identity.js';
+import * as sharing from './migrations/003-sharing.js';
 import type { Db } from './tables.js';
 
 /** In order. A released migration is never edited: add another. */
-const MIGRATIONS = { '001-initial': initial };
+const MIGRATIONS = { '001-initial': initial, '002-identity': identity, '003-sharing': sharing };
 
 /** `tableOptions` ends each `create table`. */
 export async function migrate(db: Db, tableOptions: string): Promise<void> {

@@ -1,10 +1,10 @@
 /** The rows as the newest migration leaves them. Times are milliseconds since 1970; lists are JSON text. */
 import type { Kysely } from 'kysely';
 import type { Suite } from '../../model/algorithms.js';
-import type { Role } from '../../model/caller.js';
 import type { CreateOf } from '../../model/resource.js';
 import type { Reason, Status } from '../../model/status.js';
 import type { endpointGroup, ikePolicy, ipsecPolicy, siteConnection } from '../../model/vpn.js';
+import type { IdentityTables } from '../identity/tables.js';
 
 export type Bit = 0 | 1;
 
@@ -108,7 +108,7 @@ export interface ResourceTables {
   };
 }
 
-export interface Tables extends ResourceTables {
+export interface Tables extends ResourceTables, IdentityTables {
   endpoints: { endpoint_group_id: string; position: number; endpoint: string };
   ip_allocations: { subnet_id: string; ip_address: string; port_id: string; position: number };
   agents: {
@@ -146,7 +146,6 @@ export interface Tables extends ResourceTables {
   outbox: { id: string; queue: 'hints' | 'northbound'; item: string; created_at: number };
   /** What every server of this database must agree on. */
   facts: { name: 'cloud_id' | 'provider' | 'psk_key_id'; value: string };
-  tokens: { digest: string; project_id: string; role: Role; expires_at: number | null };
 }
 
 export type Db = Kysely<Tables>;

@@ -1,0 +1,17 @@
+import type { Read } from './values.js';
+
+export interface Option<T> {
+  readonly section: string;
+  readonly name: string;
+  readonly read: Read<T>;
+  readonly default: string;
+  /** What it does, in Markdown, for the reference. */
+  readonly about: string;
+}
+
+/** Gives an option's value. */
+export type Get = <T>(option: Option<T>) => T;
+
+export function option<T>(section: string, name: string, read: Read<T>, byDefault = '', about = ''): Option<T> {
+  return { section, name, read, default: byDefault, about };
+}
