@@ -1,7 +1,8 @@
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { loadConfig } from '../../src/config/load.js';
+import { listOptions } from '../../src/config/options.js';
 import { scratchDir } from '../support/api.js';
 
 function load(texts, flags = {}, env = {}) {
@@ -105,4 +106,12 @@ test("the query of transport_url sets the driver's options", () => {
   const file =
     '[DEFAULT]\ntransport_url = rabbit://mq/?rabbit_quorum_queue=1&ssl=true\n[oslo_messaging_rabbit]\nssl = false\n';
   expect(load(file)).toMatchObject({ rabbit: { quorumQueues: true }, rabbitTls: { on: true } });
+});
+
+test('the sample gives the defaults, as it is and with every option uncommented', () => {
+  const sample = readFileSync('packaging/culvert.conf', 'utf8');
+  const commented = /^#(?=\w+ =)/gm;
+  expect(sample.match(commented)).toHaveLength(listOptions().length);
+  expect(load(sample)).toEqual(loadConfig({}));
+  expect(load(sample.replace(commented, ''))).toEqual(loadConfig({ host: 'vpn-1' }));
 });

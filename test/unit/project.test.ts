@@ -2,6 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { referenceFiles } from '../../scripts/reference.js';
 import { listOptions } from '../../src/config/options.js';
 import { ERROR_STATUS } from '../../src/model/errors.js';
 import { REASON_DETAILS } from '../../src/model/status.js';
@@ -20,20 +21,13 @@ test('the docs list every error type under its status', () => {
   expect(Object.fromEntries(listed)).toEqual(ERROR_STATUS);
 });
 
-test('the docs explain every reason and every option', () => {
-  const unlisted = (page, starts) => starts.filter((start) => !rowsOf(page).some((row) => row.startsWith(start)));
-  expect(
-    unlisted(
-      'tunnels',
-      Object.keys(REASON_DETAILS).map((reason) => `| \`${reason}\` |`),
-    ),
-  ).toEqual([]);
-  expect(
-    unlisted(
-      'configuration',
-      listOptions().map(({ section, name }) => `| \`[${section}] ${name}\` |`),
-    ),
-  ).toEqual([]);
+test('the docs explain every reason', () => {
+  const explained = (reason) => rowsOf('tunnels').some((row) => row.startsWith(`| \`${reason}\` |`));
+  expect(Object.keys(REASON_DETAILS).filter((reason) => !explained(reason))).toEqual([]);
+});
+
+test.each(Object.entries(referenceFiles(listOptions())))('%s is what the options declare', (file, text) => {
+  expect(readFileSync(file, 'utf8'), 'Run: npm run build && node scripts/write-reference.js').toBe(text);
 });
 
 test('the import check lets an import point down, and no other way', () => {
