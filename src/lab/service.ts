@@ -9,7 +9,10 @@ export interface ServiceOptions {
   readonly name: string;
   readonly command: readonly [string, readonly string[]];
   readonly logPath: string;
+  readonly cwd?: string;
+  /** Added to the lab's own environment, or in its place with `inheritsEnv: false`. */
   readonly env?: NodeJS.ProcessEnv;
+  readonly inheritsEnv?: boolean;
   /** What it writes once it is of use. */
   readonly ready: RegExp;
 }
@@ -48,12 +51,13 @@ export class Service {
   /** Does not wait until it is ready. */
   async launch(): Promise<void> {
     if (this.pid !== undefined) return;
-    const { command, logPath, env } = this.#options;
+    const { command, logPath, cwd, env, inheritsEnv = true } = this.#options;
     this.#startedAt = this.log.length;
     const output = openSync(logPath, 'a');
     // Detached, so that a Ctrl-C in the lab's shell is not for it.
     this.#child = spawn(...command, {
-      env: { ...process.env, ...env },
+      cwd,
+      env: { ...(inheritsEnv && process.env), ...env },
       stdio: ['ignore', output, output],
       detached: true,
     });

@@ -22,6 +22,11 @@ export async function childrenOf(parent: number): Promise<number[]> {
   return children;
 }
 
+export async function descendantsOf(ancestor: number): Promise<number[]> {
+  const children = await childrenOf(ancestor);
+  return [...children, ...(await Promise.all(children.map(descendantsOf))).flat()];
+}
+
 /** Signalling a process that is gone succeeds. */
 export function signal(pid: number, name: NodeJS.Signals): void {
   try {

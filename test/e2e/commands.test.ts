@@ -1,9 +1,10 @@
+// Takes about 65 s.
 import { chmodSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { Client } from '../../dist/contract/api-client.js';
 import { createNet, flat } from '../../dist/lab/tenancy.js';
-import { childrenOf, isAlive } from '../../dist/linux/processes.js';
+import { descendantsOf, isAlive } from '../../dist/linux/processes.js';
 import { pathOf } from '../../dist/linux/programs.js';
 import { run } from '../../dist/linux/run.js';
 import { router } from '../../dist/model/network.js';
@@ -21,8 +22,6 @@ async function newBox(options) {
 const unprivileged = (args) =>
   start('setpriv', ['--bounding-set=-all,+setfcap', '--inh-caps=-all', process.execPath, BIN, ...args]).done;
 
-const descendantsOf = async (pid) =>
-  (await Promise.all((await childrenOf(pid)).map(async (child) => [child, ...(await descendantsOf(child))]))).flat();
 const surroundings = async () => [
   namespaces(),
   await run('ip', ['-br', 'link']),
