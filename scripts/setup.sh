@@ -43,15 +43,21 @@ need_node() {
     die "Node.js 20.19 or later is needed, with npm. See https://nodejs.org/en/download"
 }
 
-# The SQLite binding is built for one version of Node, so the stamp names that too.
+# need_dependencies [PACKAGE...]: npm's dependencies and, at the same time, these Debian packages.
 need_dependencies() {
-  local stamp=node_modules/.culvert-stamp wanted
+  # The SQLite binding is built for one version of Node, so the stamp names that too.
+  local stamp=node_modules/.culvert-stamp wanted npm= status=0
   wanted="$(node -p process.versions.modules) $(sha256sum <package-lock.json)"
-  [[ -f $stamp && $(<"$stamp") == "$wanted" ]] && return
-  need_packages python3 make g++
-  say "installing npm dependencies; this takes two minutes if SQLite has to be compiled"
-  npm ci --no-audit --no-fund --loglevel=error >&2
-  echo "$wanted" >"$stamp"
+  if [[ ! -f $stamp || $(<"$stamp") != "$wanted" ]]; then
+    need_packages python3 make g++
+    say "installing npm dependencies; this takes two minutes if SQLite has to be compiled"
+    { npm ci --no-audit --no-fund --loglevel=error >&2 && echo "$wanted" >"$stamp"; } &
+    npm=$!
+  fi
+  # Neither is left running when the other fails.
+  (($# == 0)) || (need_packages "$@") || status=$?
+  [[ -z $npm ]] || wait "$npm" || status=$?
+  return "$status"
 }
 
 need_build() {
