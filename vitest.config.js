@@ -1,4 +1,6 @@
 import { defineConfig } from 'vitest/config';
+import { LANES, LongestFirst } from './test/support/lanes.js';
+import { sandboxPool } from './test/support/sandbox-pool.js';
 
 // Deadlines only end a test that hangs. Speed is measured in bench/.
 const patient = {
@@ -24,12 +26,14 @@ const onMariadb = (snapshotIsolation, port) => ({
 export default defineConfig({
   test: {
     allowOnly: false,
+    maxWorkers: LANES,
+    sequence: { sequencer: LongestFirst },
     projects: [
       { test: { ...patient, name: 'unit', include: ['test/unit/**/*.test.ts'], isolate: false } },
       onMariadb('on', 3401),
       onMariadb('off', 3402),
-      // These use real daemons and fixed namespace names, so they run in a sandbox and one file at a time.
-      { test: { ...patient, name: 'e2e', include: ['test/e2e/**/*.test.ts'], fileParallelism: false } },
+      // These use real daemons and fixed namespace names, so each file runs in a sandbox of its own.
+      { test: { ...patient, name: 'e2e', include: ['test/e2e/**/*.test.ts'], pool: sandboxPool } },
     ],
   },
 });

@@ -2,7 +2,7 @@
  * Runs a command with a network, a /run and process ids of its own. Nothing in there can reach the host's
  * network, and when its first process ends, for any reason, the kernel removes all the rest.
  */
-import { type ChildProcess, spawn } from 'node:child_process';
+import { type ChildProcess, type SpawnOptions, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { constants } from 'node:os';
@@ -20,8 +20,8 @@ export const ENDING_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 const INIT = `"$1" --no-mtab -t tmpfs -o mode=755 tmpfs /run && "$2" link set lo up && : >${MARKER} || exit 125
 shift 2; trap : INT TERM HUP; "$@"; exit $?`;
 
-/** Gives the command's exit status, once nothing of the sandbox is left. */
-export async function runInSandbox(command: readonly string[]): Promise<number> {
+/** The process that it gives ends with the command, and takes the whole sandbox along if it is killed. */
+export async function spawnInSandbox(command: readonly string[], options: SpawnOptions): Promise<ChildProcess> {
   const asUser = (await canMakeNamespaces()) ? [] : ['--user', '--map-root-user'];
   if (asUser.length > 0 && !(await canMakeUserNamespaces())) {
     throw new SetupError(
@@ -30,12 +30,18 @@ export async function runInSandbox(command: readonly string[]): Promise<number> 
   }
   const isolation = [...asUser, '--net', '--mount', '--pid', '--fork', '--kill-child', '--mount-proc'];
   const init = [pathOf('sh'), '-c', INIT, 'sandbox', pathOf('mount'), pathOf('ip')];
+  const { env = process.env } = options;
   // Some version managers keep `node` under /run, which the sandbox hides.
-  const PATH = [process.env.PATH, dirname(process.execPath), '/usr/sbin', '/sbin'].filter(Boolean).join(delimiter);
-  const child = spawn(pathOf('setpriv'), ['--pdeathsig=KILL', pathOf('unshare'), ...isolation, ...init, ...command], {
-    stdio: 'inherit',
-    env: { ...process.env, PATH },
+  const PATH = [env.PATH, dirname(process.execPath), '/usr/sbin', '/sbin'].filter(Boolean).join(delimiter);
+  return spawn(pathOf('setpriv'), ['--pdeathsig=KILL', pathOf('unshare'), ...isolation, ...init, ...command], {
+    ...options,
+    env: { ...env, PATH },
   });
+}
+
+/** Gives the command's exit status, once nothing of the sandbox is left. */
+export async function runInSandbox(command: readonly string[]): Promise<number> {
+  const child = await spawnInSandbox(command, { stdio: 'inherit' });
   const pass = (name: NodeJS.Signals): void => void interrupt(child, name);
   for (const name of ENDING_SIGNALS) process.on(name, pass);
   try {

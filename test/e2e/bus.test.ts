@@ -1,3 +1,4 @@
+// Takes about 40 s.
 import { execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';

@@ -1,3 +1,4 @@
+// Takes about 80 s.
 import { expect, test } from 'vitest';
 import { start } from '../support/culvert.js';
 

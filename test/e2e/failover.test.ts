@@ -1,4 +1,5 @@
 // Routers move between hosts: by themselves when an agent dies, and when an operator says so.
+// Takes about 120 s.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { createSite } from '../../dist/lab/tenancy.js';

@@ -1,4 +1,5 @@
 // Scenario 2 on a cluster: connections served by l3 agents, with HA routers.
+// Takes about 50 s.
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { deleteEverything } from '../../dist/lab/tenancy.js';

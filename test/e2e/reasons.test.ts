@@ -1,4 +1,5 @@
 // Each mistake has a reason of its own, as far as the protocol tells them apart. docs/tunnels.md has the same table.
+// Takes about 30 s.
 import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';

@@ -1,4 +1,5 @@
 // The built-in network core, on real namespaces.
+// Takes about 10 s.
 import { expect, test } from 'vitest';
 import { createNet, createSite } from '../../dist/lab/tenancy.js';
 import { ping } from '../../dist/lab/topology.js';

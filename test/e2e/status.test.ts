@@ -1,4 +1,5 @@
 // Status is true, and tunnels heal by themselves.
+// Takes about 140 s.
 import Database from 'better-sqlite3';
 import { describe, expect, test } from 'vitest';
 import { createNet, createSite, flat } from '../../dist/lab/tenancy.js';

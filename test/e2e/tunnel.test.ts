@@ -1,3 +1,4 @@
+// Takes about 55 s.
 import { describe, expect, test } from 'vitest';
 import { ping } from '../../dist/lab/topology.js';
 import { run } from '../../dist/linux/run.js';
