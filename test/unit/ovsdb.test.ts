@@ -21,7 +21,7 @@ test.each([
   [' ', /No OVSDB remote/],
   ['unix:', /path is missing/],
   ['unix:/a,', /must start with/],
-  ['ptcp:6641', /"ptcp:6641".*must start with/],
+  ['unix:/a,ptcp:6641', /remote 2 .*must start with/],
   ['tcp:db', /port is missing/],
   ['tcp:[::1]', /port is missing/],
   ['tcp:db:0', /from 1 to 65535/],

@@ -4,6 +4,7 @@
  */
 import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
+import { JsonScanner, MAX_NESTING } from '../json-scanner.js';
 
 /** What RabbitMQ 4 takes by default. It answers a larger message by closing the channel. */
 export const MAX_BODY_BYTES = 16 * 1024 * 1024;
@@ -161,6 +162,9 @@ function checkSize({ length }: Buffer): void {
 }
 
 function read<T>(what: string, schema: z.ZodType<T>, text: string): T {
+  const scanner = new JsonScanner();
+  scanner.scan(Buffer.from(text));
+  if (scanner.depth > MAX_NESTING) throw new FormatError(`The ${what} is over ${MAX_NESTING} levels deep.`);
   let value: unknown;
   try {
     value = JSON.parse(text);

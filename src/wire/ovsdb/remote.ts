@@ -7,7 +7,7 @@ export type Remote =
 /** Reads a list such as `unix:/run/db.sock,tcp:db1:6641,ssl:[::1]:6642`. */
 export function parseRemotes(text: string): Remote[] {
   if (text.trim() === '') throw new Error('No OVSDB remote is given.');
-  return text.split(',').map((each) => parseRemote(each.trim()));
+  return text.split(',').map((each, index) => parseRemote(each.trim(), index));
 }
 
 export function formatRemote(remote: Remote): string {
@@ -15,8 +15,9 @@ export function formatRemote(remote: Remote): string {
   return `${remote.kind}:${isIPv6(remote.host) ? `[${remote.host}]` : remote.host}:${remote.port}`;
 }
 
-function parseRemote(text: string): Remote {
-  const fault = (why: string): Error => new Error(`"${text}" is not an OVSDB remote: ${why}.`);
+/** What is not a remote may be a URL with a password, so no message quotes it. */
+function parseRemote(text: string, index: number): Remote {
+  const fault = (why: string): Error => new Error(`OVSDB remote ${index + 1} is not valid: ${why}.`);
   const [, kind, rest = ''] = /^(\w+):(.*)$/.exec(text) ?? [];
   if (kind === 'unix') {
     if (rest === '') throw fault('the path is missing');

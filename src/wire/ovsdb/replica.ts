@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { applyDifference, type Datum, decodeDatum } from './datum.js';
 import { OvsdbFormatError } from './errors.js';
 import type { Schema, TableType } from './schema.js';
+import { shaped } from './shape.js';
 import { Row } from './values.js';
 
 export interface Change {
@@ -34,17 +35,18 @@ export class Replica {
 
   /** Takes a new monitor's initial contents. Rows that have not changed stay the same objects. */
   replace(schema: Schema, wire: unknown): Change[] {
-    const contents = tableUpdates.parse(wire);
+    const contents = shaped(tableUpdates, wire);
     const changes = this.#read(schema, contents);
     for (const [table, rows] of this.#tables) {
-      for (const [id, before] of rows) if (!contents[table]?.[id]) changes.push({ table, before, after: undefined });
+      const sent = contents[table] ?? {};
+      for (const [id, before] of rows) if (!Object.hasOwn(sent, id)) changes.push({ table, before, after: undefined });
     }
     return this.#store(changes);
   }
 
   /** Takes an `update2` notification. */
   update(schema: Schema, wire: unknown): Change[] {
-    return this.#store(this.#read(schema, tableUpdates.parse(wire)));
+    return this.#store(this.#read(schema, shaped(tableUpdates, wire)));
   }
 
   #read(schema: Schema, updates: z.infer<typeof tableUpdates>): Change[] {

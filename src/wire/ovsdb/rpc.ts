@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { codeOf, messageOf } from '../../runtime/failure.js';
 import { OvsdbRefusal, OvsdbUnavailable } from './errors.js';
 import { Framer } from './framing.js';
+import { shaped } from './shape.js';
 
 export const wireError = z.object({ error: z.string(), details: z.string().optional() });
 
@@ -90,12 +91,11 @@ export class Rpc {
     this.#probe?.refresh();
     try {
       for (const message of this.#framer.read(chunk)) {
-        this.#dispatch(wireMessage.parse(message));
+        this.#dispatch(shaped(wireMessage, message));
         if (this.#ended) return;
       }
     } catch (error) {
-      const why = error instanceof z.ZodError ? z.prettifyError(error).slice(0, 200) : messageOf(error);
-      this.end(`The server broke the protocol: ${why}`);
+      this.end(`The server broke the protocol: ${messageOf(error)}`);
     }
   }
 

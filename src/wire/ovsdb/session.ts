@@ -8,6 +8,7 @@ import { type Monitor, planMonitor } from './monitor.js';
 import { type Change, Replica } from './replica.js';
 import { Rpc } from './rpc.js';
 import { parseSchema } from './schema.js';
+import { shaped } from './shape.js';
 import { decodeResults, encodeOperation } from './transaction.js';
 import type { Operation, Result } from './values.js';
 
@@ -57,7 +58,7 @@ export class Session {
   lock(name: string): void {
     const { log, onLock } = this.#options;
     this.#rpc
-      .request('lock', [name], (result) => onLock(name, lockAnswer.parse(result).locked))
+      .request('lock', [name], (result) => onLock(name, shaped(lockAnswer, result).locked))
       .catch((error) => {
         // A read-only backup refuses locks. It hangs up when it becomes active, and is then asked again.
         if (error instanceof OvsdbRefusal) log.warn(`Could not ask for the OVSDB lock ${name}: ${error.message}`);
@@ -102,9 +103,9 @@ export class Session {
   }
 
   #onNotification(method: string, [subject, updates]: unknown[]): void {
-    if (method === 'update2') this.#monitors.get(z.string().parse(subject))?.(updates);
-    else if (method === 'locked') this.#options.onLock(z.string().parse(subject), true);
-    else if (method === 'stolen') this.#options.onLock(z.string().parse(subject), false);
+    if (method === 'update2') this.#monitors.get(shaped(z.string(), subject))?.(updates);
+    else if (method === 'locked') this.#options.onLock(shaped(z.string(), subject), true);
+    else if (method === 'stolen') this.#options.onLock(shaped(z.string(), subject), false);
     else if (method === 'monitor_canceled') this.end('The server cancelled a monitor.');
   }
 }

@@ -4,17 +4,19 @@ import { connect, type Socket } from 'node:net';
 import { basename, dirname } from 'node:path';
 import { Serial } from '../../runtime/serial.js';
 import { within } from '../../runtime/wait.js';
+import { Framer } from './framing.js';
 import { decodeMessage, encodeMessage, type Message, Reader, sized, ViciFormatError } from './message.js';
 
 const CMD_REQUEST = 0;
 const CMD_RESPONSE = 1;
+const CMD_UNKNOWN = 2;
 const EVENT_REGISTER = 3;
 const EVENT_CONFIRM = 5;
+const EVENT_UNKNOWN = 6;
 const EVENT = 7;
 
 /** The daemon drops a client that sends more. */
 const MAX_REQUEST_BYTES = 512 * 1024;
-const MAX_PACKET_BYTES = 16 * 1024 * 1024;
 
 /** The daemon is well, and said no. */
 export class ViciRefusal extends Error {
@@ -33,7 +35,7 @@ export class ViciClient {
   readonly #options: ViciOptions;
   readonly #requests = new Serial();
   readonly #listeners = new Map<string, (event: Message) => void>();
-  #unread: Buffer = Buffer.alloc(0);
+  readonly #framer = new Framer();
   #waiting: { resolve(answer: Message): void; reject(error: Error): void } | undefined;
   #ended: Error | undefined;
 
@@ -111,15 +113,10 @@ export class ViciClient {
   }
 
   #receive(chunk: Buffer): void {
-    this.#unread = Buffer.concat([this.#unread, chunk]);
     try {
-      while (this.#unread.length >= 4 && !this.#ended) {
-        const end = 4 + this.#unread.readUInt32BE();
-        if (end > MAX_PACKET_BYTES) throw new ViciFormatError(`A packet of ${end} bytes is too large.`);
-        if (this.#unread.length < end) return;
-        const reader = new Reader(this.#unread.subarray(4, end));
-        this.#unread = this.#unread.subarray(end);
-        this.#dispatch(reader);
+      for (const packet of this.#framer.read(chunk)) {
+        if (this.#ended) return;
+        this.#dispatch(new Reader(packet));
       }
     } catch (error) {
       this.#lose(error instanceof Error ? error : new Error(String(error)));
@@ -130,6 +127,7 @@ export class ViciClient {
     const type = reader.byte();
     if (type === EVENT) this.#listeners.get(reader.sized(1))?.(decodeMessage(reader));
     else if (type === CMD_RESPONSE || type === EVENT_CONFIRM) this.#waiting?.resolve(decodeMessage(reader));
+    else if (type !== CMD_UNKNOWN && type !== EVENT_UNKNOWN) throw new ViciFormatError(`No packet has type ${type}.`);
     else this.#waiting?.reject(new ViciRefusal('The daemon does not know that command or event.'));
   }
 

@@ -15,6 +15,10 @@ const LIST_START = 4;
 const LIST_ITEM = 5;
 const LIST_END = 6;
 
+/** The daemon's messages go four deep. A section takes three bytes to send, and a hundred times that to hold. */
+const MAX_NESTING = 32;
+const MAX_SECTIONS = 100_000;
+
 /** Strings go as UTF-8 with a length in front, so no value can be read as anything but itself. */
 export function encodeMessage(message: Message): Buffer {
   const parts: Buffer[] = [];
@@ -44,6 +48,7 @@ export function decodeMessage(reader: Reader): Message {
   const root: Section = Object.create(null);
   const parents: Section[] = [];
   let section = root;
+  let sections = 0;
   while (!reader.atEnd) {
     const type = reader.byte();
     if (type === KEY_VALUE) {
@@ -51,6 +56,8 @@ export function decodeMessage(reader: Reader): Message {
     } else if (type === LIST_START) {
       section[reader.sized(1)] = decodeList(reader);
     } else if (type === SECTION_START) {
+      if (parents.length >= MAX_NESTING) throw new ViciFormatError(`A message is over ${MAX_NESTING} levels deep.`);
+      if (++sections > MAX_SECTIONS) throw new ViciFormatError(`A message has over ${MAX_SECTIONS} sections.`);
       const child: Section = Object.create(null);
       section[reader.sized(1)] = child;
       parents.push(section);
