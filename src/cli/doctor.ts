@@ -1,7 +1,7 @@
 import { access, constants, readFile, stat } from 'node:fs/promises';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
-import { type Flags, loadConfig } from '../config/load.js';
+import { doubtsAbout, type Flags, loadConfig } from '../config/load.js';
 import type { Config } from '../config/options.js';
 import { messageOf, SetupError, unlessMissing } from '../runtime/failure.js';
 import {
@@ -24,6 +24,7 @@ export async function doctor(flags: Flags & { readonly for?: Profile }): Promise
   let profile = flags.for ?? 'up';
   try {
     config = loadConfig(flags, process.env);
+    for (const text of doubtsAbout(flags, process.env)) findings.push({ level: 'warn', text });
     profile = flags.for ?? (config.databaseUrl ? 'server' : config.transportUrl ? 'agent' : 'up');
     findings.push(checkProfile(config, profile), ...(await checkServices(config, profile)));
   } catch (error) {

@@ -14,28 +14,34 @@ export interface Entry {
 export function parseIni(file: string, bytes: Buffer): Entry[] {
   const entries: Entry[] = [];
   let section: string | undefined;
-  let continuable = false;
-  for (const [index, raw] of decode(bytes)
+  /** The option that an indented line would continue. */
+  let open: { entry: Entry; indent: number; afterComma: boolean } | undefined;
+  for (const [index, raw] of decode(file, bytes)
     .split(/\r\n|\r|\n/)
     .entries()) {
     const place = `${file}:${index + 1}`;
     const line = raw.trim();
-    const last = continuable && /^\s/.test(raw) ? entries.at(-1) : undefined;
-    if (line === '') continuable = false;
+    if (line === '') open = undefined;
     if (line === '' || /^[#;]/.test(line)) continue;
 
-    const header = /^\[\s*([^\]]*?)\s*\]\s*([#;].*)?$/.exec(line)?.[1];
-    // oslo would take an indented option for more of the value above, which is never what was meant.
-    const assignment = (last ? /^([\w.-]+)\s*=(.*)$/ : /^([^=:[\s][^=:]*?)\s*[=:](.*)$/).exec(line);
+    const indent = raw.search(/[^ \t]/);
+    const above = indent > 0 ? open : undefined;
+    const header = /^\[([^\]]*)\]\s*(?:[#;].*)?$/s.exec(line)?.[1]?.trim();
+    // To oslo every indented line is more of the value above. One that plainly is an option was never meant so.
+    const isOption =
+      !above || (indent > above.indent ? /^[\w.-]+\s*=/.test(line) && !above.afterComma : /^\w+\s*(=|:\s)/.test(line));
+    const [, name, value = ''] = (isOption && /^([^=:[][^=:]*)[=:](.*)$/s.exec(line)) || [];
+    const afterComma = line.endsWith(',');
     if (header) {
-      section = header.toUpperCase() === 'DEFAULT' ? 'DEFAULT' : header.toLowerCase();
-      continuable = false;
-    } else if (assignment?.[1]) {
+      section = sectionNamed(header);
+      open = undefined;
+    } else if (name) {
       if (!section) throw new SetupError(`${place}: an option comes before any section. Put [DEFAULT] above it.`);
-      entries.push({ section, name: assignment[1], value: unquote(assignment[2]?.trim() ?? ''), place });
-      continuable = true;
-    } else if (last) {
-      entries[entries.length - 1] = { ...last, value: `${last.value}\n${line}` };
+      open = { entry: { section, name: name.trim(), value: unquote(value.trim()), place }, indent, afterComma };
+      entries.push(open.entry);
+    } else if (above) {
+      open = { ...above, entry: { ...above.entry, value: `${above.entry.value}\n${line}` }, afterComma };
+      entries[entries.length - 1] = open.entry;
     } else {
       throw new SetupError(`${place}: expected "[section]", "name = value" or a comment.`);
     }
@@ -43,11 +49,22 @@ export function parseIni(file: string, bytes: Buffer): Entry[] {
   return entries;
 }
 
-function decode(bytes: Buffer): string {
-  if (bytes[0] === 0xfe && bytes[1] === 0xff) return new TextDecoder('utf-16be').decode(bytes);
-  return new TextDecoder(bytes[0] === 0xff && bytes[1] === 0xfe ? 'utf-16le' : 'utf-8').decode(bytes);
+export function sectionNamed(text: string): string {
+  return text.toUpperCase() === 'DEFAULT' ? 'DEFAULT' : text.toLowerCase();
+}
+
+/** The same for every setting of one option. */
+export function keyOf({ section, name }: Pick<Entry, 'section' | 'name'>): string {
+  return `[${section}] ${name}`;
+}
+
+function decode(file: string, bytes: Buffer): string {
+  const mark = bytes.toString('hex', 0, 2);
+  const text = new TextDecoder({ feff: 'utf-16be', fffe: 'utf-16le' }[mark] ?? 'utf-8').decode(bytes);
+  if (text.includes('\0')) throw new SetupError(`${file} has NUL bytes, as UTF-16 and UTF-32 do. Save it as UTF-8.`);
+  return text;
 }
 
 function unquote(value: string): string {
-  return /^(["'])(.*)\1$/.exec(value)?.[2] ?? value;
+  return /^(["'])(.*)\1$/s.exec(value)?.[2] ?? value;
 }

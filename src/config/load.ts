@@ -1,12 +1,14 @@
 /** Defaults, then files in order, then the environment, then flags: the last to set an option wins. */
-import { readFileSync } from 'node:fs';
-import { distance } from 'fastest-levenshtein';
 import { messageOf, SetupError } from '../runtime/failure.js';
-import { type Entry, parseIni } from './ini.js';
+import { readEntries } from './files.js';
+import { type Entry, keyOf } from './ini.js';
 import { type Config, declareOptions, listOptions } from './options.js';
+import { checkSpelling, findMisplaced } from './spelling.js';
+import { type Setting, substitute } from './substitution.js';
 
 export interface Flags {
   readonly configFile?: readonly string[];
+  readonly configDir?: readonly string[];
   readonly stateDir?: string;
   readonly host?: string;
   readonly listen?: string;
@@ -15,9 +17,8 @@ export interface Flags {
 }
 
 export function loadConfig(flags: Flags, env: NodeJS.ProcessEnv = {}): Config {
-  const files = flags.configFile ?? (env.CULVERT_CONFIG_FILE ? [env.CULVERT_CONFIG_FILE] : []);
-  const fromFiles = files.flatMap((file) => parseIni(file, readConfigFile(file)));
-  for (const entry of fromFiles) checkSpelling(entry);
+  const fromFiles = entriesOf(flags, env);
+  checkSpelling(fromFiles, listOptions());
   const overrides = overridesOf(flags, env);
   const config = read(fromFiles, overrides);
   // As in oslo.messaging, the URL's query sets the options of the driver.
@@ -27,25 +28,39 @@ export function loadConfig(flags: Flags, env: NodeJS.ProcessEnv = {}): Config {
   return inUrl.length > 0 ? read(fromFiles, [...overrides, ...inUrl]) : config;
 }
 
+/** Doubts about the files that are no reason to refuse them. */
+export function doubtsAbout(flags: Flags, env: NodeJS.ProcessEnv): string[] {
+  return findMisplaced(entriesOf(flags, env), listOptions());
+}
+
+function entriesOf({ configFile, configDir = [] }: Flags, env: NodeJS.ProcessEnv): Entry[] {
+  const files = configFile ?? (env.CULVERT_CONFIG_FILE ? [env.CULVERT_CONFIG_FILE] : []);
+  return [...files, ...configDir].flatMap(readEntries);
+}
+
 function read(fromFiles: readonly Entry[], overrides: readonly Entry[]): Config {
-  const entries = [...fromFiles, ...overrides];
+  const literal = (entry: Entry): Setting => ({ ...entry, literal: true });
+  const defaults = listOptions().map(({ section, name, default: value }) =>
+    literal({ section, name, value, place: 'the default' }),
+  );
+  const settings = new Map([...defaults, ...fromFiles, ...overrides.map(literal)].map((each) => [keyOf(each), each]));
   return declareOptions((option) => {
-    const entry = find(entries, option.section, option.name);
-    if (!entry) return option.read(option.default);
+    const setting = settings.get(keyOf(option));
+    if (!setting) return option.read(option.default);
     try {
-      return option.read(overrides.includes(entry) ? entry.value : substitute(entry, entries));
+      return option.read(checkText(substitute(setting, settings)));
     } catch (error) {
-      throw new SetupError(`${entry.place}: invalid ${option.name}: ${messageOf(error).replace(/\.$/, '')}.`);
+      throw new SetupError(`${setting.place}: invalid ${option.name}: ${messageOf(error).replace(/\.$/, '')}.`);
     }
   });
 }
 
-function readConfigFile(file: string): Buffer {
-  try {
-    return readFileSync(file);
-  } catch (error) {
-    throw new SetupError(`Cannot read the configuration file ${file}: ${messageOf(error)}`);
-  }
+/** What would pass for a path or a password, and be the wrong one. */
+function checkText(text: string): string {
+  if (text.includes('\ufffd')) throw new Error('it is not UTF-8; save the file as UTF-8');
+  if (text === '<None>') throw new Error("<None> is how OpenStack's samples show an unset option; remove the line");
+  if (/^[‘“„].*[’”“]$/s.test(text)) throw new Error('it has typographic quotes; use straight ones, or none');
+  return text;
 }
 
 function overridesOf(flags: Flags, env: NodeJS.ProcessEnv): Entry[] {
@@ -63,49 +78,4 @@ function overridesOf(flags: Flags, env: NodeJS.ProcessEnv): Entry[] {
   return overrides.flatMap(([place, section, name, value]) =>
     value === undefined ? [] : { place, section, name, value },
   );
-}
-
-function find(entries: readonly Entry[], section: string, name: string): Entry | undefined {
-  return entries.findLast((entry) => entry.section === section && entry.name === name);
-}
-
-/** `$name`, `${name}` and `${section.name}` stand for other options; `$$` is a dollar sign. */
-function substitute(entry: Entry, entries: readonly Entry[], within: readonly Entry[] = []): string {
-  if (within.includes(entry)) throw new Error('it refers to itself');
-  return entry.value.replace(
-    /\$\$|\\\$|\$([a-z_]\w*)|\$\{(?:(\w+)\.)?(\w+)\}/gi,
-    (_, bare?: string, group?: string, braced?: string) => {
-      const name = bare ?? braced;
-      if (name === undefined) return '$';
-      for (const section of group ? [group] : [entry.section, 'DEFAULT']) {
-        const other = find(entries, section, name);
-        if (other) return substitute(other, entries, [...within, entry]);
-        const declared = listOptions().find((option) => option.section === section && option.name === name);
-        if (declared) return declared.default;
-      }
-      throw new Error('a $ in it names no option; write $$ for a dollar sign');
-    },
-  );
-}
-
-/** A file may be shared with OpenStack services, so an unknown option is refused only if it looks like ours. */
-function checkSpelling({ section, name, place }: Entry): void {
-  const options = listOptions();
-  if (options.some((option) => option.section === section && option.name === name)) return;
-  const [nearest] = options
-    .map((option) => ({
-      option,
-      off: distance(name.toLowerCase(), option.name),
-      sectionOff: distance(section, option.section),
-    }))
-    .sort((a, b) => a.off - b.off || a.sectionOff - b.sectionOff);
-  if (!nearest) return;
-  const { option, off, sectionOff } = nearest;
-  const misspelt = sectionOff <= 2 && off <= (name.length > 8 ? 2 : 1);
-  const misplaced = off === 0 && section === 'DEFAULT' && name.includes('_');
-  if (misspelt || misplaced || section === 'culvert') {
-    throw new SetupError(
-      `${place}: [${section}] has no option ${name}. Did you mean ${option.name} in [${option.section}]?`,
-    );
-  }
 }

@@ -13,12 +13,12 @@ import {
   bindHost,
   boolean,
   bridgeMappings,
+  delay,
   hostName,
   listOf,
   oneOf,
   optional,
   path,
-  seconds,
   whole,
   word,
 } from './values.js';
@@ -63,7 +63,7 @@ export function declareOptions(get: Get) {
     agentDownTimeMs: set(
       'DEFAULT',
       'agent_down_time',
-      seconds,
+      delay,
       '75',
       'Seconds of silence until an agent counts as dead. The same on servers and agents.',
     ),
@@ -85,7 +85,7 @@ export function declareOptions(get: Get) {
     advertMs: set(
       'DEFAULT',
       'ha_vrrp_advert_int',
-      seconds,
+      delay,
       '2',
       "Seconds between an HA primary's advertisements, from 0.1 to 40. The same on every agent.",
     ),
@@ -146,7 +146,7 @@ export function declareOptions(get: Get) {
     ovsdbBackoffMs: set(
       'ovn',
       'ovsdb_retry_max_interval',
-      seconds,
+      delay,
       '180',
       'The most seconds between two attempts to reach a database.',
     ),
@@ -160,7 +160,7 @@ export function declareOptions(get: Get) {
     reportIntervalMs: set(
       'agent',
       'report_interval',
-      seconds,
+      delay,
       '30',
       'Under `l3`, seconds between heartbeats; at most 0.4 of `agent_down_time`.',
     ),
@@ -174,7 +174,7 @@ export function declareOptions(get: Get) {
     statusCheckIntervalMs: set(
       'ipsec',
       'ipsec_status_check_interval',
-      seconds,
+      delay,
       '60',
       'Seconds between full checks of every router. Status does not wait for it.',
     ),
@@ -188,7 +188,7 @@ export function declareOptions(get: Get) {
     startupTimeoutMs: set(
       'culvert',
       'startup_timeout',
-      seconds,
+      delay,
       '60',
       'Seconds that a starting server waits for MariaDB, and for the southbound database.',
     ),
@@ -202,7 +202,7 @@ export function declareOptions(get: Get) {
     pendingTimeoutMs: set(
       'culvert',
       'pending_timeout',
-      seconds,
+      delay,
       '10',
       'Seconds that a new connection may stay `PENDING_CREATE`.',
     ),

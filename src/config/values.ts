@@ -27,6 +27,12 @@ export const seconds: Read<number> = (text) =>
     ? Number(text) * 1000
     : expected('a number of seconds, such as 30 or 0.5');
 
+/** Seconds that a timer waits. Node's timers take more than 24 days for one millisecond. */
+export const delay: Read<number> = (text) => {
+  const ms = seconds(text);
+  return ms <= 1e9 ? ms : expected('at most 1000000 seconds');
+};
+
 export function oneOf<const T extends string>(choices: readonly T[]): Read<T> {
   return (text) => choices.find((choice) => choice === text.toLowerCase()) ?? expected(`one of ${choices.join(', ')}`);
 }
@@ -47,7 +53,7 @@ export function listOf<T>(item: Read<T>): Read<T[]> {
 
 /** oslo has no comments after a value, so one that is meant as such would end up in the path. */
 export const path: Read<string> = (text) =>
-  text !== '' && !/\s[#;]|\n/.test(text) ? resolve(text) : expected('a path, with no comment after it');
+  text !== '' && !/\s[#;]|\n|^["']/.test(text) ? resolve(text) : expected('a path, with no comment or stray quote');
 
 export const hostName: Read<string> = (text) =>
   /^[\w][\w.-]{0,199}$/.test(text) ? text : expected('a name of letters, digits, dots, dashes and underscores');

@@ -1,8 +1,9 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { loadConfig } from '../../src/config/load.js';
+import { doubtsAbout, loadConfig } from '../../src/config/load.js';
 import { listOptions } from '../../src/config/options.js';
+import { checkSpelling } from '../../src/config/spelling.js';
 import { scratchDir } from '../support/api.js';
 
 function load(texts, flags = {}, env = {}) {
@@ -24,6 +25,10 @@ test.each([
     '# note\n[DEFAULT] ; here\nhost: "vpn-1"\n; more\ndebug=True\n[LINUX_BRIDGE]\nbridge_mappings = \'a:br-a, b:br-b,\'',
   ],
   ['indentation', CLEAN.replaceAll('\n', '\n  ')],
+  ['indentation and colons', CLEAN.replaceAll('\n', '\n\t').replaceAll(' =', ':')],
+  ['a comment in Latin-1', Buffer.from(`# Büro\n${CLEAN}`, 'latin1')],
+  ['a repeated section', `[DEFAULT]\nhost = old\n[agent]\n${CLEAN.replace('DEFAULT', 'default')}`],
+  ["another's continued value", `${CLEAN}[DEFAULT]\nlevels = a=1,\n  host=2\n`],
   ['a continued value', CLEAN.replace(',', ',\n   ')],
   ['a repeated key', CLEAN.replace('host', 'host = old\nhost')],
   ['substitution', CLEAN.replace('host = vpn-1', 'number = 1\nhost = vpn-$number')],
@@ -63,6 +68,16 @@ test.each([
   ['[DEFAULT]\nipsec_status_check_interval = 5', /in \[ipsec\]/],
   ['[culvret]\nesp = kernel', /in \[culvert\]/],
   ['[culvert]\nforbidden_algorithms = md5', /invalid forbidden_algorithms/],
+  ['[DEFAULT]\nbind_prot = 1', /0\.conf:2: \[DEFAULT\] has no option bind_prot\. Did you mean bind_port in/],
+  ['[DEFAULT]\nAgent-Down-Time = 5', /Did you mean agent_down_time/],
+  ['[ovn]\novn_sb_conection = tcp:a:1', /Did you mean ovn_sb_connection/],
+  ['[databse]\nconnection = x', /connection in \[database\]/],
+  ['[culvert]\nforbidden = sha1', /no option forbidden\./],
+  ['[DEFAULT]\nstate_path = /srv/$disk', /:2: invalid state_path: a \$ in it names no option/],
+  ['[DEFAULT]\nstate_path = "/srv', /stray quote/],
+  ['[DEFAULT]\nstate_path = “/srv”', /typographic quotes/],
+  ['[DEFAULT]\nstate_path = <None>', /remove the line/],
+  ['[ipsec]\nipsec_status_check_interval = 9999999', /at most 1000000 seconds/],
   ['[DEFAULT]\nhost = $host', /refers to itself/],
   ['[linux_bridge]\nbridge_mappings = a:br,b:br', /only once/],
 ])('%j is refused', (text, message) => {
@@ -114,4 +129,75 @@ test('the sample gives the defaults, as it is and with every option uncommented'
   expect(sample.match(commented)).toHaveLength(listOptions().length);
   expect(load(sample)).toEqual(loadConfig({}));
   expect(load(sample.replace(commented, ''))).toEqual(loadConfig({ host: 'vpn-1' }));
+});
+
+test.each([
+  ['/a/$host/b', '/a/h/b'],
+  ['/$host.example', '/h.example'],
+  [`/\${host}x`, '/hx'],
+  [`/\${Nova.disk}/$nova.disk`, '/h-2/h-2'],
+  ['/$bind_port', '/9696'],
+  ['/$$host/\\$host/$1/$', '/$host/$host/$1/$'],
+])('the value %s is %s', (value, stateDir) => {
+  expect(load(`[DEFAULT]\nstate_path = ${value}\nhost = h\n[nova]\nn = 2\ndisk = $host-$n`).stateDir).toBe(stateDir);
+});
+
+test('a flag stays as it is where a file refers to it', () => {
+  expect(load('[culvert]\npsk_key_file = $state_path/key', { stateDir: '/$a$$' }).pskKeyFile).toBe('/$a$$/key');
+});
+
+test('a wrong encoding is named', () => {
+  expect(() => load([Buffer.from(CLEAN, 'utf16le')])).toThrow(/0\.conf .*UTF-16.*Save it as UTF-8/);
+  expect(() => load([Buffer.from('[DEFAULT]\nstate_path = /Büro', 'latin1')])).toThrow(/:2: .*not UTF-8/);
+});
+
+test('a directory stands for its .conf files, in order, and comes after single files', () => {
+  const dir = scratchDir();
+  const files = { '20.conf': 'host = b', '10.conf': 'host = a\nbind_port = 1', '.30.conf': '?', '40.conf.bak': '?' };
+  for (const [name, text] of Object.entries(files)) writeFileSync(join(dir, name), `[DEFAULT]\n${text}`);
+  expect(loadConfig({ configFile: [dir] })).toMatchObject({ host: 'b', bindPort: 1 });
+  expect(load(CLEAN, { configDir: [dir] })).toMatchObject({ host: 'b', debug: true });
+});
+
+test.each([
+  ['keystone_authtoken', 'auth_uri', 'keystone_authtoken', 'auth_url'],
+  ['keystone_authtoken', 'user_name', 'keystone_authtoken', 'username'],
+  ['quotas', 'quota_pool', 'quotas', 'quota_port'],
+  ['quota', 'quota_router', 'quotas', 'quota_router'],
+  ['ovs', 'ovsdb_probe_interval', 'ovn', 'ovsdb_probe_interval'],
+  ['nova', 'ovn_nb_connection', 'ovn', 'ovn_nb_connection'],
+  ['DEFAULT', 'ssl_ca_file', 'oslo_messaging_rabbit', 'ssl_ca_file'],
+  ['DEFAULT', 'report_interval', 'agent', 'report_interval'],
+  ['DEFAULT', 'region_name', 'keystone_authtoken', 'region_name'],
+])('[%s] %s is not taken for a misspelt [%s] %s', (section, name, ourSection, ourName) => {
+  const options = [{ section: ourSection, name: ourName }, ...listOptions()];
+  expect(() => checkSpelling([{ section, name }], options)).not.toThrow();
+});
+
+test('an option of ours in the wrong section is a doubt, unless it is set in the right one too', () => {
+  const file = join(scratchDir(), 'a.conf');
+  writeFileSync(file, '[agent]\nagent_down_time = 9\ndebug = true\n[DEFAULT]\ndebug = true\n[nova]\nhost = a');
+  expect(doubtsAbout({ configFile: [file] }, {})).toEqual([
+    `${file}:2: [agent] agent_down_time is ignored. If it is for Culvert, move it to [DEFAULT].`,
+  ]);
+});
+
+test('no error shows a password, whichever option or line it lands in', () => {
+  const url = 'amqp://me:hunter2@mq:1/x y';
+  const texts = [
+    ...listOptions().map(({ section, name }) => `[${section}]\n${name} = ${url}`),
+    '[culvert]\nhunter2@mq:5672/',
+    '[DEFAULT]\nhunter2',
+    '[DEFAULT]\ntransport_url = rabbit://me:a$hunter2@mq',
+  ];
+  const messages = texts.flatMap((text) => {
+    try {
+      load(text);
+      return [];
+    } catch (error) {
+      return error.message;
+    }
+  });
+  expect(messages.length).toBeGreaterThan(20);
+  expect(messages.filter((message) => message.includes('hunter2'))).toEqual([]);
 });
