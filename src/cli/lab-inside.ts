@@ -2,12 +2,14 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { constants } from 'node:os';
 import { loadConfig } from '../config/load.js';
+import { Session } from '../contract/login.js';
 import { DEMO_BRIDGES, runDemo } from '../lab/demo.js';
 import { Lab } from '../lab/lab.js';
 import { ENDING_SIGNALS, exitStatus, requireSandbox } from '../lab/sandbox.js';
-import type { Role } from '../model/caller.js';
 import { codeOf, messageOf } from '../runtime/failure.js';
-import { issueToken } from '../server/identity/tokens.js';
+import { enrol } from '../server/identity/accounts.js';
+import { Passwords } from '../server/identity/passwords.js';
+import { DOMAIN, IDENTITY_PATH } from '../server/identity/settings.js';
 import { Store } from '../server/store/store.js';
 import { checkDataPlane, describeEsp, refuseFailures } from './checks.js';
 import { exitWith } from './exit.js';
@@ -16,6 +18,14 @@ import { statePath } from './state-dir.js';
 
 const LAB_DIR = '/run/culvert';
 const LAB_BRIDGES = new Map([['public', 'br-ex']]);
+
+/** All have the password of clouds.yaml, whose own user may have another name where two servers started at once. */
+const USERS = [
+  { name: 'admin', projectId: 'admin', role: 'admin' },
+  { name: 'member', projectId: 'demo', role: 'member' },
+  { name: 'reader', projectId: 'demo', role: 'reader' },
+  { name: 'other', projectId: 'other', role: 'member' },
+] as const;
 
 let command: ChildProcess | undefined;
 for (const name of ENDING_SIGNALS) {
@@ -62,17 +72,18 @@ await exitWith(async () => {
 });
 
 async function environmentOf(lab: Lab): Promise<NodeJS.ProcessEnv> {
-  const { stateDir, configFile, adminToken, servers, ovn } = lab;
-  const store = await Store.open(
-    loadConfig({ configFile: [configFile] }).databaseUrl ?? statePath(stateDir, 'database'),
-  );
-  const tokenFor = (projectId: string, role: Role): Promise<string> => issueToken(store, { projectId, role }, null);
-  const tokens = {
-    TOKEN_ADMIN: adminToken,
-    TOKEN_MEMBER: await tokenFor('demo', 'member'),
-    TOKEN_READER: await tokenFor('demo', 'reader'),
-    TOKEN_OTHER: await tokenFor('other', 'member'),
-  };
+  const { stateDir, configFile, servers, ovn } = lab;
+  const { databaseUrl, passwordRounds } = loadConfig({ configFile: [configFile] });
+  const { password = '' } = lab.cloud.auth;
+  const authUrl = `${servers[0]?.url}${IDENTITY_PATH}/v3`;
+  const passwordHash = await new Passwords(passwordRounds).hash(password);
+  const store = await Store.open(databaseUrl ?? statePath(stateDir, 'database'));
+  const tokens: NodeJS.ProcessEnv = {};
+  for (const user of USERS) {
+    await store.write((db) => enrol(db, { ...user, passwordHash }));
+    const session = new Session(authUrl, { username: user.name, password, project_id: user.projectId });
+    tokens[`TOKEN_${user.name.toUpperCase()}`] = await session.token();
+  }
   await store.close();
   return {
     // Settings for a real cloud, or for a proxy that cannot be reached from here, would mislead clients.
@@ -82,9 +93,12 @@ async function environmentOf(lab: Lab): Promise<NodeJS.ProcessEnv> {
     CULVERT_STATE_DIR: stateDir,
     CULVERT_CONFIG_FILE: configFile,
     NEUTRON_URL: servers[0]?.url,
-    OS_AUTH_TYPE: 'admin_token',
-    OS_ENDPOINT: servers[0]?.url,
-    OS_TOKEN: adminToken,
+    OS_AUTH_URL: authUrl,
+    OS_USERNAME: 'admin',
+    OS_PASSWORD: password,
+    OS_PROJECT_NAME: 'admin',
+    OS_USER_DOMAIN_ID: DOMAIN.id,
+    OS_PROJECT_DOMAIN_ID: DOMAIN.id,
   };
 }
 

@@ -1,11 +1,13 @@
 /** `drain` and `rebalance`: planned moves, one router at a time, through the API. */
-import { readFile } from 'node:fs/promises';
+import { existsSync } from 'node:fs';
 import { z } from 'zod';
 import { type Flags, loadConfig } from '../config/load.js';
-import { Client, Refused, type View } from '../contract/api-client.js';
+import type { Client, View } from '../contract/api-client.js';
+import { type CloudEntry, cloudOfEnvironment, connect, readCloud } from '../contract/clouds.js';
+import { Refused, Unreachable } from '../contract/http.js';
 import { type Move, planDrain, planRebalance, type Station } from '../model/moves.js';
 import { siteConnection, vpnService } from '../model/vpn.js';
-import { messageOf, SetupError } from '../runtime/failure.js';
+import { SetupError } from '../runtime/failure.js';
 import { TimeoutError, waitFor } from '../runtime/wait.js';
 import { statePath } from './state-dir.js';
 
@@ -122,20 +124,23 @@ async function routersOn(api: Client, agentId: string): Promise<string[]> {
 }
 
 async function withApi(flags: MoveFlags, work: (api: Client) => Promise<number>): Promise<number> {
-  const { OS_ENDPOINT, OS_TOKEN } = process.env;
-  const file = statePath(loadConfig(flags, process.env).stateDir, 'clouds');
-  const saved = await readFile(file, 'utf8').catch(() => '');
-  const url = flags.url ?? OS_ENDPOINT ?? /endpoint: "(.*)"/.exec(saved)?.[1];
-  const token = OS_TOKEN ?? /token: "(.*)"/.exec(saved)?.[1];
-  if (!url || !token)
-    throw new SetupError(`Cannot read ${file}. Run this on a server with sudo, or give --url and set OS_TOKEN.`);
+  const url = flags.url ?? (process.env.OS_ENDPOINT || undefined);
   try {
-    return await work(new Client(url.replace(/(\/v2\.0)?\/*$/, ''), token));
+    return await work(await connect(cloudOf(flags, url), url));
   } catch (error) {
-    if (error instanceof Refused) throw new SetupError(error.message);
-    // This is how fetch says that it got no answer.
-    if (error instanceof TypeError && error.cause)
-      throw new SetupError(`Cannot reach ${url}: ${messageOf(error.cause)}.`);
-    throw error;
+    throw error instanceof Refused || error instanceof Unreachable ? new SetupError(error.message) : error;
   }
+}
+
+/** The environment's credentials come first. The state directory's clouds.yaml gives what they leave out. */
+function cloudOf(flags: MoveFlags, url: string | undefined): CloudEntry {
+  const file = statePath(loadConfig(flags, process.env).stateDir, 'clouds');
+  const given = cloudOfEnvironment(process.env);
+  if (given && ((given.auth.token && url) || given.auth.endpoint || given.auth.auth_url)) return given;
+  if (!existsSync(file)) {
+    throw new SetupError(`Cannot read ${file}. Run this on a server with sudo, or give --url and set OS_TOKEN.`);
+  }
+  const saved = readCloud(file);
+  const { auth_url, endpoint } = saved.auth;
+  return given ? { ...saved, auth: { ...given.auth, auth_url, endpoint } } : saved;
 }

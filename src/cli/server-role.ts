@@ -5,11 +5,9 @@ import type { Bus } from '../contract/bus.js';
 import { backoffMs } from '../runtime/backoff.js';
 import { messageOf, SetupError } from '../runtime/failure.js';
 import type { Log } from '../runtime/log.js';
-import { readOrCreatePrivateFile } from '../runtime/private-file.js';
 import { systemResolver } from '../runtime/resolver.js';
 import { applyChange } from '../server/change.js';
 import type { Cloud } from '../server/cloud.js';
-import { issueToken } from '../server/identity/tokens.js';
 import { l3Provider } from '../server/providers/l3.js';
 import { Northbound } from '../server/providers/ovn/northbound.js';
 import { ovnProvider } from '../server/providers/ovn/provider.js';
@@ -21,6 +19,8 @@ import { checkProvider, cloudIdOf, openSealer } from '../server/store/facts.js';
 import { StoreUnavailable } from '../server/store/failures.js';
 import { Store } from '../server/store/store.js';
 import { ovnEndpoint } from './connections.js';
+import { writeCloudsYaml } from './first-admin.js';
+import { frontOf } from './front.js';
 import { makeStateDir, statePath } from './state-dir.js';
 
 export interface RunningServer {
@@ -41,6 +41,7 @@ export async function startServerRole(
   housemate?: Housemate,
 ): Promise<RunningServer> {
   const { stateDir } = config;
+  const front = frontOf(config);
   await makeStateDir(stateDir);
   const patiently = <T>(step: () => Promise<T>): Promise<T> => whileStoreIsAway(step, config.startupTimeoutMs, log);
   const store = await patiently(() => Store.open(config.databaseUrl ?? statePath(stateDir, 'database')));
@@ -53,11 +54,9 @@ export async function startServerRole(
   if (housemate) await applyChange(cloud, (change) => renameHosts(change, housemate.host));
 
   let issued = false;
-  const server = startServer(cloud, () => issued && (housemate?.isReady() ?? true));
-  const url = urlOf(config.bindHost, await server.listen({ host: config.bindHost, port: config.bindPort }));
-  await readOrCreatePrivateFile(statePath(stateDir, 'clouds'), async () =>
-    cloudsYaml(url, await patiently(() => issueToken(store, { projectId: 'admin', role: 'admin' }, null))),
-  );
+  const server = startServer(cloud, () => issued && (housemate?.isReady() ?? true), front);
+  const url = urlOf(config, await server.listen({ host: config.bindHost, port: config.bindPort }));
+  if (!front.keystone) await patiently(() => writeCloudsYaml(config, store, config.publicUrl ?? url));
   issued = true;
   return {
     url,
@@ -92,17 +91,7 @@ async function connectToOvn(config: Config, cloudId: string, log: Log): Promise<
   return ovnProvider(northbound, southbound);
 }
 
-function urlOf(bindHost: string, port: number): string {
+function urlOf({ bindHost, apiTls }: Config, port: number): string {
   const host = bindHost === '0.0.0.0' ? '127.0.0.1' : bindHost === '::' ? '::1' : bindHost;
-  return `http://${host.includes(':') ? `[${host}]` : host}:${port}`;
-}
-
-function cloudsYaml(url: string, token: string): string {
-  return `clouds:
-  culvert:
-    auth_type: admin_token
-    auth:
-      endpoint: "${url}"
-      token: "${token}"
-`;
+  return `${apiTls.on ? 'https' : 'http'}://${host.includes(':') ? `[${host}]` : host}:${port}`;
 }

@@ -8,7 +8,8 @@ import { Store } from '../server/store/store.js';
 import { makeStateDir, statePath } from './state-dir.js';
 
 export async function token(flags: Flags & { readonly project: string; readonly role: Role }): Promise<number> {
-  const { stateDir, databaseUrl, tokenLifetimeMs } = loadConfig(flags, process.env);
+  const { stateDir, databaseUrl, tokenLifetimeMs, authStrategy } = loadConfig(flags, process.env);
+  if (authStrategy === 'keystone') throw new SetupError('Tokens come from Keystone here. Run: openstack token issue');
   if (!projectId.safeParse(flags.project).success)
     throw new SetupError('--project: expected 1 to 255 characters, without spaces.');
   if (!databaseUrl) await makeStateDir(stateDir);

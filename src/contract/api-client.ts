@@ -3,44 +3,33 @@ import { type Attributes, isAttributes } from '../model/input.js';
 import type { Resource } from '../model/resource.js';
 import { siteConnection } from '../model/vpn.js';
 import { waitFor } from '../runtime/wait.js';
+import { Refused } from './http.js';
+import { type Sender, withToken } from './login.js';
 
 const view = z.looseObject({ id: z.string() });
 export type View = z.output<typeof view>;
 
-/** The API has answered with an error. */
-export class Refused extends Error {
-  override readonly name = 'Refused';
-  readonly status: number;
-  /** The `NeutronError.type`; empty if there is none. */
-  readonly type: string;
-
-  constructor(request: string, status: number, body: string) {
-    super(`${request} answered ${status}: ${body}`);
-    this.status = status;
-    this.type = /"type":"(\w+)"/.exec(body)?.[1] ?? '';
-  }
-}
+export { Refused };
 
 /** A user of the API, over HTTP like any other. */
 export class Client {
   readonly #url: string;
-  readonly #token: string;
+  readonly #sender: Sender;
 
-  constructor(url: string, token: string) {
-    this.#url = url;
-    this.#token = token;
+  /** `as` is a token, or a session that gets its own. */
+  constructor(url: string, as: string | Sender) {
+    this.#url = url.replace(/(\/v2\.0)?\/*$/, '');
+    this.#sender = typeof as === 'string' ? withToken(as) : as;
+  }
+
+  token(): Promise<string> {
+    return this.#sender.token();
   }
 
   /** `path` is below `/v2.0/`. Rejects unless the answer is a success. */
   async request(method: string, path: string, body?: Attributes): Promise<Attributes> {
-    const response = await fetch(`${this.#url}/v2.0/${path}`, {
-      method,
-      headers: { 'x-auth-token': this.#token, ...(body && { 'content-type': 'application/json' }) },
-      body: body && JSON.stringify(body),
-      signal: AbortSignal.timeout(60_000),
-    });
-    const text = await response.text();
-    if (!response.ok) throw new Refused(`${method} ${path}`, response.status, text);
+    const { ok, status, text } = await this.#sender.send({ method, url: `${this.#url}/v2.0/${path}`, body });
+    if (!ok) throw new Refused(`${method} ${path}`, status, text);
     const answer: unknown = text ? JSON.parse(text) : {};
     return isAttributes(answer) ? answer : {};
   }

@@ -2,11 +2,12 @@
  * A throw-away cloud. Servers and the services that they need run in the lab's own namespace; each agent runs on a
  * host of its own. Every physical network is a bridge of the lab, with a link to each host.
  */
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { z } from 'zod';
 import { Client } from '../contract/api-client.js';
+import { type CloudEntry, connect, readCloud } from '../contract/clouds.js';
 import { ip } from '../linux/ip.js';
 import { findProgram } from '../linux/programs.js';
 import type { ProviderName } from '../model/network.js';
@@ -26,6 +27,9 @@ const FIRST_PORT = 9696;
 const MANAGEMENT = { bridge: 'br-management', net: '100.127.0' };
 const TUNNELS = { bridge: 'br-underlay', net: '100.127.1' };
 const HA = ['ha', 'br-ha'] as const;
+
+/** Tokens outlast any lab, and logins are quick. */
+const THROW_AWAY = '[token]\nexpiration = 31536000\n[identity]\npassword_hash_rounds = 4';
 
 export interface LabOptions {
   readonly dir: string;
@@ -68,6 +72,7 @@ export class Lab {
   readonly #topology = new Topology();
   readonly #physicalNetworks: ReadonlyMap<string, string>;
   readonly #env: NodeJS.ProcessEnv;
+  #adminToken = '';
 
   constructor(options: LabOptions) {
     const { dir, provider, cluster, hosts = 2, config = '' } = options;
@@ -87,6 +92,7 @@ export class Lab {
       this.ovn
         ? `[ovn]\novn_nb_connection = ${this.ovn.northboundRemote}\novn_sb_connection = ${this.ovn.southboundRemote}`
         : findProgram('keepalived') && `[DEFAULT]\nl3_ha_network_physical_name = ${HA[0]}`,
+      THROW_AWAY,
       config,
     ];
     writeFileSync(this.configFile, `${settings.filter(Boolean).join('\n')}\n`);
@@ -129,6 +135,7 @@ export class Lab {
     await all([rabbit?.start(), mariadb?.start(), network()]);
     const started = hosts.slice(0, agents);
     await all([...this.servers.map(({ service }) => service.start()), ...started.map(({ agent }) => agent.start())]);
+    this.#adminToken = await (await connect(this.cloud)).token();
     for (const index of this.servers.keys()) {
       const alive = async (): Promise<boolean> =>
         z.array(z.unknown()).parse((await this.admin(index).request('GET', 'agents?alive=true')).agents).length ===
@@ -138,8 +145,13 @@ export class Lab {
     return this;
   }
 
+  /** The admin that the first start made. */
+  get cloud(): CloudEntry {
+    return readCloud(join(this.stateDir, 'clouds.yaml'));
+  }
+
   get adminToken(): string {
-    return /token: "(.*)"/.exec(readFileSync(join(this.stateDir, 'clouds.yaml'), 'utf8'))?.[1] ?? '';
+    return this.#adminToken;
   }
 
   admin(server = 0): Client {

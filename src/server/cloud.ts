@@ -3,10 +3,12 @@ import type { Algorithm } from '../model/algorithms.js';
 import type { Log } from '../runtime/log.js';
 import type { Resolver } from '../runtime/resolver.js';
 import type { Sealer } from '../runtime/sealer.js';
+import type { IdentitySettings } from './identity/settings.js';
 import type { Provider } from './providers/provider.js';
+import type { SharingSettings } from './sharing/settings.js';
 import type { Store } from './store/store.js';
 
-export interface ServerSettings {
+export interface ServerSettings extends IdentitySettings, SharingSettings {
   readonly forbiddenAlgorithms: readonly Algorithm[];
   /** How long a new connection may stay PENDING_CREATE while its tunnel is not up. */
   readonly pendingTimeoutMs: number;

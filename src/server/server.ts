@@ -1,7 +1,7 @@
 import { codeOf, messageOf, SetupError } from '../runtime/failure.js';
 import { Loop } from '../runtime/loop.js';
 import { serveAgents } from './agent-calls.js';
-import { createApp } from './api/app.js';
+import { createApp, type Front } from './api/app.js';
 import type { Cloud } from './cloud.js';
 import { REPEAT_HINTS_AFTER_MS, repeatHints } from './hints.js';
 import { purgeExpiredTokens } from './identity/tokens.js';
@@ -20,9 +20,9 @@ export interface Server {
 }
 
 /** Answers agents from now on. `isReady` is what `/healthz` adds to the server's own health. */
-export function startServer(cloud: Cloud, isReady: () => boolean): Server {
+export function startServer(cloud: Cloud, isReady: () => boolean, front?: Front): Server {
   const { log } = cloud;
-  const app = createApp(cloud, isReady);
+  const app = createApp(cloud, isReady, front);
   const stopAnswering = serveAgents(cloud);
   const stopProvider = cloud.provider.start(cloud);
   const watch = new AgentWatch(cloud);

@@ -55,6 +55,8 @@ const SETTINGS = {
   automaticFailover: false,
   failoverRate: 1000,
   haPhysicalNetwork: 'ha',
+  tokenLifetimeMs: 3_600_000,
+  passwordRounds: 4,
 };
 
 export async function newServer(settings = {}) {

@@ -6,6 +6,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Client } from '../../dist/contract/api-client.js';
+import { connect, readCloud } from '../../dist/contract/clouds.js';
 import { requireSandbox } from '../../dist/lab/sandbox.js';
 import { deleteNamespace } from '../../dist/linux/namespaces.js';
 import { terminate } from '../../dist/linux/processes.js';
@@ -54,7 +55,7 @@ export class Box {
   constructor({ bridges = {}, config = '' } = {}) {
     requireSandbox();
     const file = join(this.#root, 'culvert.conf');
-    writeFileSync(file, `[DEFAULT]\ndebug = true\n${config}`);
+    writeFileSync(file, `[DEFAULT]\ndebug = true\n[identity]\npassword_hash_rounds = 4\n[DEFAULT]\n${config}`);
     const mappings = Object.entries(bridges).flatMap(([physnet, bridge]) => [
       '--bridge-mapping',
       `${physnet}:${bridge}`,
@@ -75,8 +76,8 @@ export class Box {
     const listen = this.url ? new URL(this.url).host : '127.0.0.1:0';
     this.#runs.push(startCulvert(['up', ...this.#flags, '--listen', listen, ...flags]));
     [, this.url] = await this.#runs.at(-1).says(/"url":"([^"]+)"/);
-    this.adminToken ??= /token: "(.*)"/.exec(readFileSync(join(this.dir, 'clouds.yaml'), 'utf8'))[1];
-    this.admin ??= new Client(this.url, this.adminToken);
+    this.admin ??= await connect(readCloud(join(this.dir, 'clouds.yaml')));
+    this.adminToken ??= await this.admin.token();
     return this;
   }
 

@@ -1,37 +1,54 @@
 /** HTTP: paths, tokens and the form of errors. */
 import { randomUUID } from 'node:crypto';
 import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
+import type { Transport } from '../../contract/http.js';
 import type { Caller } from '../../model/caller.js';
 import { ApiError, quote } from '../../model/errors.js';
 import { messageOf } from '../../runtime/failure.js';
 import type { Cloud } from '../cloud.js';
-import { authenticate } from '../identity/tokens.js';
+import { type Authority, builtInAuthority } from '../identity/authority.js';
+import { KeystoneUnavailable } from '../identity/keystone.js';
+import { mountIdentity } from '../identity/mount.js';
+import { keystoneError, needsToken, Refusal } from '../identity/refusal.js';
+import { IDENTITY_PATH } from '../identity/settings.js';
 import { StoreUnavailable } from '../store/failures.js';
 import { MAX_BODY_BYTES, parseBody } from './body.js';
 import { versionDocument } from './discovery.js';
 import { type Endpoint, METHODS } from './endpoint.js';
 import { allEndpoints } from './endpoints.js';
+import { baseUrlOf, globalRequestIdOf, headerOf, queryOf } from './request.js';
 
 const SUCCESS = { GET: 200, POST: 201, PUT: 200, DELETE: 204 } as const;
 
-/** In the form of Keystone's middleware, which is what clients know to log in again on. */
-const UNAUTHORIZED = {
-  error: { code: 401, title: 'Unauthorized', message: 'The request needs a valid token in X-Auth-Token.' },
-};
+export interface Front {
+  /** With `ca`, clients need a certificate. */
+  readonly tls?: Pick<Transport, 'ca' | 'cert' | 'key'> | undefined;
+  /** In the place of the built-in identity. */
+  readonly keystone?: Authority;
+}
 
-export function createApp(cloud: Cloud, isReady: () => boolean): FastifyInstance {
+export function createApp(cloud: Cloud, isReady: () => boolean, { tls, keystone }: Front = {}): FastifyInstance {
+  const authority = keystone ?? builtInAuthority(cloud);
   const fail = (error: unknown, request: FastifyRequest, reply: FastifyReply): void => {
-    const refusal = asRefusal(error, request.id);
-    if (refusal.status === 500) cloud.log.error({ err: error, request: request.id }, `${request.method} failed`);
-    if (refusal.status === 503) {
-      cloud.log.warn({ request: request.id }, messageOf(error));
-      void reply.header('retry-after', 1);
+    const refusal = error instanceof Refusal ? error : asRefusal(error, request);
+    const { status, message } = refusal;
+    if (status === 500) cloud.log.error({ err: error, ...idsOf(request) }, `${request.method} failed`);
+    if (status === 503) cloud.log.warn(idsOf(request), messageOf(error));
+    const waitMs = (refusal instanceof Refusal && refusal.retryAfterMs) || (status === 503 && 1000);
+    if (waitMs) void reply.header('retry-after', Math.ceil(waitMs / 1000));
+    if (status === 401) {
+      void reply.header('www-authenticate', `Keystone uri="${authority.loginUrl(baseUrlOf(request, cloud))}"`);
     }
+    // A 401 has Keystone's form on every path, as that is what clients know to log in again on.
+    const isKeystones = refusal instanceof Refusal || request.url.startsWith(`${IDENTITY_PATH}/`);
     void reply
-      .code(refusal.status)
-      .send({ NeutronError: { type: refusal.type, message: refusal.message, detail: '' } });
+      .code(status)
+      .header('x-openstack-request-id', request.id)
+      .send(isKeystones ? keystoneError(refusal) : { NeutronError: { type: refusal.type, message, detail: '' } });
   };
   const app = Fastify({
+    https: tls ? { ...tls, requestCert: tls.ca !== undefined } : null,
+    trustProxy: cloud.settings.behindProxy ? (_address, hop) => hop === 0 : false,
     bodyLimit: MAX_BODY_BYTES,
     requestTimeout: 60_000,
     forceCloseConnections: 'idle',
@@ -47,32 +64,39 @@ export function createApp(cloud: Cloud, isReady: () => boolean): FastifyInstance
     void reply.header('x-openstack-request-id', request.id);
     done();
   });
+  app.addHook('onResponse', (request, { statusCode: status }, done) => {
+    const ids = idsOf(request);
+    // Whoever follows an operation across services looks for its id.
+    const level = ids.global_request && status !== 401 ? 'info' : 'debug';
+    cloud.log[level]({ ...ids, status }, `${request.method} ${request.routeOptions.url ?? 'of an unknown path'}`);
+    done();
+  });
   app.setErrorHandler(fail);
   app.setNotFoundHandler((request) => {
     throw new ApiError('HTTPNotFound', `There is nothing at ${quote(request.url.split('?')[0] ?? '')}.`);
   });
 
-  app.get('/', async (request) => versionDocument(baseUrlOf(request)));
+  app.get('/', async (request) => versionDocument(baseUrlOf(request, cloud)));
   app.get('/healthz', async (_request, reply) => {
     if (!isReady()) return reply.code(503).send({ status: 'starting' });
     await cloud.store.read((db) => db.selectFrom('facts').select('name').execute());
     return { status: 'ok' };
   });
-  for (const endpoint of allEndpoints(cloud)) mount(app, cloud, endpoint);
+  for (const endpoint of allEndpoints(cloud)) mount(app, cloud, authority, endpoint);
+  if (!keystone) mountIdentity(app, cloud);
   return app;
 }
 
-function mount(app: FastifyInstance, cloud: Cloud, endpoint: Endpoint): void {
+function mount(app: FastifyInstance, cloud: Cloud, authority: Authority, endpoint: Endpoint): void {
   const callers = new WeakMap<FastifyRequest, Caller>();
   const offered = METHODS.filter((method) => endpoint[method]);
   app.all<{ Params: { id?: string; innerId?: string } }>(`/v2.0${endpoint.path}`, {
     // Before the body is read, so that a stranger cannot make the server hold one.
-    async onRequest(request, reply) {
-      const token = request.headers['x-auth-token'];
-      const caller = typeof token === 'string' && (await authenticate(cloud.store, token, cloud.now()));
-      if (!caller) return reply.code(401).send(UNAUTHORIZED);
+    async onRequest(request) {
+      const token = headerOf(request, 'x-auth-token');
+      const caller = token && (await authority.identify(token));
+      if (!caller) throw needsToken();
       callers.set(request, caller);
-      return undefined;
     },
     async handler(request, reply) {
       const caller = callers.get(request);
@@ -86,8 +110,8 @@ function mount(app: FastifyInstance, cloud: Cloud, endpoint: Endpoint): void {
         requestId: request.id,
         id: request.params.id ?? '',
         innerId: request.params.innerId ?? '',
-        query: new URLSearchParams(/\?.*/s.exec(request.url)?.[0]),
-        baseUrl: baseUrlOf(request),
+        query: queryOf(request),
+        baseUrl: baseUrlOf(request, cloud),
         body: () => parseBody(request.body),
       });
       return reply.code(SUCCESS[method]).send(answer);
@@ -106,17 +130,21 @@ function canonicalUrl(url: string): string {
   );
 }
 
-function baseUrlOf(request: FastifyRequest): string {
-  return `${request.protocol}://${request.host}`;
+function idsOf(request: FastifyRequest): { readonly request: string; readonly global_request: string | undefined } {
+  return { request: request.id, global_request: globalRequestIdOf(request) };
 }
 
-function asRefusal(error: unknown, requestId: string): ApiError {
+function asRefusal(error: unknown, { id: requestId, routeOptions }: FastifyRequest): ApiError {
   if (error instanceof ApiError) return error;
   if (error instanceof StoreUnavailable) {
     return new ApiError('ServiceUnavailable', 'The database is not available; try again shortly.');
   }
+  if (error instanceof KeystoneUnavailable) {
+    return new ApiError('ServiceUnavailable', 'Keystone cannot validate the token now; try again shortly.');
+  }
   const status = error instanceof Error && 'statusCode' in error ? Number(error.statusCode) : 500;
-  if (status === 413) return new ApiError('HTTPRequestEntityTooLarge', `The body is over ${MAX_BODY_BYTES} bytes.`);
+  if (status === 413)
+    return new ApiError('HTTPRequestEntityTooLarge', `The body is over ${routeOptions.bodyLimit} bytes.`);
   if (status < 500) return new ApiError('HTTPBadRequest', `${messageOf(error).slice(0, 200)}.`);
   return new ApiError('HTTPInternalServerError', `The server failed. Its log has the cause, under ${requestId}.`);
 }

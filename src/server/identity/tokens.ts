@@ -1,12 +1,25 @@
-/** The built-in identity: random bearer tokens, of which the database keeps only a digest. */
+/** The built-in identity's tokens: random text, of which the database keeps only a digest. */
 import { createHash, randomBytes } from 'node:crypto';
 import type { Caller } from '../../model/caller.js';
 import type { Store } from '../store/store.js';
+import type { Db } from '../store/tables.js';
+import { newSecret } from './passwords.js';
+import { type Bearer, withImplied } from './roles.js';
+import type { Login } from './tables.js';
 
-/** `expiresAt` is null for a token that lasts as long as the database. */
+/** Starts a user's token and, not being hex, no other. So one look-up finds either. */
+const LOGIN_PREFIX = 'u';
+
+export interface Token extends Bearer {
+  readonly text: string;
+  readonly expiresAt: number | null;
+  /** Absent for a token of `culvert token`. */
+  readonly login?: Login;
+}
+
+/** A token that belongs to no user. `expiresAt` is null for one that lasts as long as the database. */
 export async function issueToken(store: Store, caller: Caller, expiresAt: number | null): Promise<string> {
-  // Hex, because a token that starts with a dash would be read as a flag.
-  const token = randomBytes(32).toString('hex');
+  const token = newSecret();
   await store.write((db) =>
     db
       .insertInto('tokens')
@@ -16,18 +29,51 @@ export async function issueToken(store: Store, caller: Caller, expiresAt: number
   return token;
 }
 
-export async function authenticate(store: Store, token: string, now: number): Promise<Caller | undefined> {
-  const row = await store.read((db) =>
-    db.selectFrom('tokens').selectAll().where('digest', '=', digestOf(token)).executeTakeFirst(),
-  );
+/** The caller has claimed the user and the project. */
+export async function addLogin(
+  db: Db,
+  terms: Omit<Login, 'digest' | 'audit_id' | 'chain_id'>,
+  parent?: Login,
+): Promise<Token> {
+  const text = `${LOGIN_PREFIX}${newSecret()}`;
+  const audit_id = randomBytes(16).toString('base64url');
+  const login = { ...terms, digest: digestOf(text), audit_id, chain_id: parent?.chain_id ?? audit_id };
+  await db.insertInto('logins').values(login).execute();
+  return tokenOf(text, login);
+}
+
+/** Undefined unless the token is valid. */
+export async function findToken(db: Db, text: string, now: number): Promise<Token | undefined> {
+  const digest = digestOf(text);
+  if (text.startsWith(LOGIN_PREFIX)) {
+    const login = await db.selectFrom('logins').selectAll().where('digest', '=', digest).executeTakeFirst();
+    return login && login.expires_at > now ? tokenOf(text, login) : undefined;
+  }
+  const row = await db.selectFrom('tokens').selectAll().where('digest', '=', digest).executeTakeFirst();
   if (!row || (row.expires_at !== null && row.expires_at <= now)) return undefined;
-  return { projectId: row.project_id, role: row.role };
+  const roles = withImplied([row.role]);
+  return { text, userId: undefined, projectId: row.project_id, roles, expiresAt: row.expires_at };
+}
+
+/** With a login go the tokens that it was exchanged for. The caller has claimed the user. */
+export async function revokeToken(db: Db, { text, login }: Token): Promise<void> {
+  const table = login ? 'logins' : 'tokens';
+  await db.deleteFrom(table).where('digest', '=', digestOf(text)).execute();
+  if (!login) return;
+  await db.deleteFrom('logins').where('user_id', '=', login.user_id).where('chain_id', '=', login.audit_id).execute();
 }
 
 export async function purgeExpiredTokens(store: Store, now: number): Promise<void> {
-  await store.write((db) => db.deleteFrom('tokens').where('expires_at', '<=', now).execute());
+  for (const table of ['tokens', 'logins'] as const) {
+    await store.write((db) => db.deleteFrom(table).where('expires_at', '<=', now).execute());
+  }
 }
 
-function digestOf(token: string): string {
+export function digestOf(token: string): string {
   return createHash('sha256').update(token).digest('hex');
+}
+
+function tokenOf(text: string, login: Login): Token {
+  const { user_id: userId, project_id, roles, expires_at: expiresAt } = login;
+  return { text, userId, projectId: project_id ?? undefined, roles: withImplied(roles.split(',')), expiresAt, login };
 }

@@ -1,0 +1,23 @@
+import type { Caller } from '../../model/caller.js';
+import type { Cloud } from '../cloud.js';
+import { callerOf } from './roles.js';
+import { IDENTITY_PATH } from './settings.js';
+import { findToken } from './tokens.js';
+
+/** Who says what a token is worth: the built-in identity, or Keystone. */
+export interface Authority {
+  /** Undefined for a token that is not valid. Rejects if it cannot tell, or if the token gives no access. */
+  identify(token: string): Promise<Caller | undefined>;
+  /** Where a client gets a token, given the server's root. */
+  loginUrl(baseUrl: string): string;
+}
+
+export function builtInAuthority({ store, now }: Cloud): Authority {
+  return {
+    async identify(text) {
+      const token = await store.read((db) => findToken(db, text, now()));
+      return token && callerOf(token);
+    },
+    loginUrl: (baseUrl) => `${baseUrl}${IDENTITY_PATH}`,
+  };
+}

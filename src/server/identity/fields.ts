@@ -1,0 +1,25 @@
+/** The values that the identity's requests are made of. */
+import { z } from 'zod';
+import { name, text } from '../../model/fields.js';
+import { parseInput } from '../../model/input.js';
+import { unwrap } from '../api/endpoint.js';
+import type { OpenCall } from './route.js';
+import { DOMAIN } from './settings.js';
+
+export const secret = z.string().min(1).max(4096);
+export const accountName = name.min(1);
+export const description = text.nullable().transform((value) => value ?? '');
+export const enabled = z.boolean().transform((value): 0 | 1 => (value ? 1 : 0));
+export const ourDomain = z.literal(DOMAIN.id).nullable();
+/** Clients send these even when the user asked for nothing. */
+export const noOptions = z.strictObject({}).nullable();
+export const emptyList = z.array(z.unknown()).length(0, 'this is not supported, so it must be empty').nullable();
+
+export function read<T>(call: OpenCall, key: string, schema: z.ZodType<T>): T {
+  return parseInput(schema, unwrap(call.body(), key));
+}
+
+/** As Keystone writes a time. */
+export function timeOf(milliseconds: number): string {
+  return new Date(milliseconds).toISOString().replace('Z', '000Z');
+}

@@ -1,0 +1,72 @@
+/** Serves the built-in identity: the part of Keystone v3 that OpenStack's clients use. */
+import type { FastifyInstance, FastifyRequest } from 'fastify';
+import { groupBy } from '../../runtime/group-by.js';
+import { parseBody } from '../api/body.js';
+import { baseUrlOf, headerOf, queryOf } from '../api/request.js';
+import type { Cloud } from '../cloud.js';
+import { credentialRoutes } from './credential-routes.js';
+import { Passwords } from './passwords.js';
+import { projectRoutes } from './project-routes.js';
+import { needsToken, Refusal } from './refusal.js';
+import { roleRoutes } from './role-routes.js';
+import { type Answer, type Directory, type OpenCall, type Route, requireAccess } from './route.js';
+import { IDENTITY_PATH } from './settings.js';
+import { Throttle } from './throttle.js';
+import { tokenRoutes } from './token-routes.js';
+import { findToken } from './tokens.js';
+import { userRoutes } from './user-routes.js';
+
+/** Anyone may send a login, so it is kept small. */
+export const MAX_IDENTITY_BODY_BYTES = 16 * 1024;
+
+type Request = FastifyRequest<{ Params: Partial<OpenCall['params']> }>;
+
+export function identityRoutes(cloud: Cloud): Route[] {
+  const passwords = new Passwords(cloud.settings.passwordRounds);
+  const directory: Directory = { ...cloud, passwords, throttle: new Throttle(cloud.now) };
+  return [tokenRoutes, projectRoutes, userRoutes, roleRoutes, credentialRoutes].flatMap((each) => each(directory));
+}
+
+export function mountIdentity(app: FastifyInstance, cloud: Cloud): void {
+  const admitted = new WeakMap<FastifyRequest, (call: OpenCall) => Promise<Answer>>();
+
+  const admit = async (request: Request, routes: readonly Route[]): Promise<(call: OpenCall) => Promise<Answer>> => {
+    const route = routes.find(({ method }) => method === (request.method === 'HEAD' ? 'GET' : request.method));
+    if (route?.access === 'anyone') return route.answer;
+    const token = await cloud.store.read((db) => findToken(db, headerOf(request, 'x-auth-token'), cloud.now()));
+    if (!token) throw needsToken();
+    if (!route) throw new Refusal(405, `This path takes ${routes.map(({ method }) => method).join(', ')}.`);
+    requireAccess(route.access, token, request.params.user);
+    return async (call) => {
+      const answer = await route.answer({ ...call, token });
+      if (route.method !== 'GET') {
+        const { userId: user, projectId: project } = token;
+        const what = { method: route.method, path: request.url.split('?')[0] };
+        cloud.log.info({ request: request.id, user, project, ...what }, 'The identity was changed');
+      }
+      return answer;
+    };
+  };
+
+  for (const [path, routes] of groupBy(identityRoutes(cloud), (route) => route.path)) {
+    app.all<{ Params: Request['params'] }>(`${IDENTITY_PATH}${path}`, {
+      bodyLimit: MAX_IDENTITY_BODY_BYTES,
+      async onRequest(request) {
+        admitted.set(request, await admit(request, routes));
+      },
+      async handler(request, reply) {
+        const answer = await admitted.get(request)?.({
+          params: { user: '', project: '', role: '', id: '', ...request.params },
+          query: queryOf(request),
+          baseUrl: baseUrlOf(request, cloud),
+          address: request.ip,
+          subject: headerOf(request, 'x-subject-token'),
+          body: () => parseBody(request.body),
+        });
+        if (!answer) throw needsToken();
+        if (answer.subject) void reply.header('x-subject-token', answer.subject);
+        return reply.code(answer.status).header('cache-control', 'no-store').send(answer.body);
+      },
+    });
+  }
+}

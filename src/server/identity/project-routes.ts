@@ -1,0 +1,127 @@
+/** The domain, and its projects. */
+import { z } from 'zod';
+import { quote } from '../../model/errors.js';
+import { projectId } from '../../model/fields.js';
+import type { Attributes } from '../../model/input.js';
+import type { Db } from '../store/tables.js';
+import { assignedRoles, claimProject, findProject, newId, projectsOf, requireFreeName } from './accounts.js';
+import { accountName, description, emptyList, enabled, noOptions, ourDomain, read } from './fields.js';
+import { found, Refusal } from './refusal.js';
+import { type Call, created, type Directory, DONE, isAdmin, linkTo, listing, ok, type Route, route } from './route.js';
+import { DOMAIN } from './settings.js';
+import type { Project } from './tables.js';
+
+const changes = z
+  .strictObject({
+    name: accountName,
+    description,
+    enabled,
+    domain_id: ourDomain,
+    parent_id: ourDomain,
+    is_domain: z.literal(false),
+    tags: emptyList,
+    options: noOptions,
+  })
+  .partial();
+/** With `id`, a project takes over what was made with `culvert token --project ID`. */
+const creation = changes.extend({ name: accountName, id: projectId.optional() });
+
+export function projectRoutes({ store }: Directory): Route[] {
+  const domainOf = (call: Call): Attributes => ({
+    ...DOMAIN,
+    description: 'The only domain',
+    enabled: true,
+    tags: [],
+    options: {},
+    links: linkTo(call, 'domains', DOMAIN.id),
+  });
+  const list = async (call: Call, find: (db: Db) => Promise<Project[]>) =>
+    listing(
+      call,
+      'projects',
+      (await store.read(find)).map((project) => viewOf(call, project)),
+    );
+
+  return [
+    route('GET', '/v3/domains', 'token', async (call) => listing(call, 'domains', [domainOf(call)])),
+    route('GET', '/v3/domains/:id', 'token', async (call) =>
+      ok({ domain: found(call.params.id === DOMAIN.id ? domainOf(call) : undefined, 'domain', call.params.id) }),
+    ),
+    route('GET', '/v3/projects', 'admin', (call) =>
+      list(call, (db) => db.selectFrom('projects').selectAll().orderBy('name').execute()),
+    ),
+    route('GET', '/v3/auth/projects', 'token', (call) => list(call, (db) => projectsOf(db, call.token.userId ?? ''))),
+    route('GET', '/v3/users/:user/projects', 'self or admin', (call) =>
+      list(call, (db) => projectsOf(db, call.params.user)),
+    ),
+    route('POST', '/v3/projects', 'admin', (call) => {
+      const { id = newId(), ...wish } = read(call, 'project', creation);
+      const project = changed({ id, name: wish.name, description: '', enabled: 1, revision: 0 }, wish);
+      return store.write(async (db) => {
+        if (await findProject(db, 'id', id)) throw new Refusal(409, `The id ${quote(id)} is taken.`);
+        await requireFreeName(db, 'projects', project);
+        await db.insertInto('projects').values(project).execute();
+        return created({ project: viewOf(call, project) });
+      });
+    }),
+    route('GET', '/v3/projects/:project', 'token', (call) =>
+      store.read(async (db) => {
+        const { token, params } = call;
+        const visible =
+          isAdmin(token) ||
+          token.projectId === params.project ||
+          (await assignedRoles(db, token.userId ?? '', params.project)).length > 0;
+        if (!visible) throw new Refusal(403, "Only the project's users or an admin may do this.");
+        const project = found(await findProject(db, 'id', params.project), 'project', params.project);
+        return ok({ project: viewOf(call, project) });
+      }),
+    ),
+    route('PATCH', '/v3/projects/:project', 'admin', (call) => {
+      const wish = read(call, 'project', changes);
+      return store.write(async (db) => {
+        const project = changed(
+          found(await claimProject(db, call.params.project), 'project', call.params.project),
+          wish,
+        );
+        await requireFreeName(db, 'projects', project);
+        await db.updateTable('projects').set(project).where('id', '=', project.id).execute();
+        if (!project.enabled) await endTokens(db, project);
+        return ok({ project: viewOf(call, project) });
+      });
+    }),
+    route('DELETE', '/v3/projects/:project', 'admin', ({ params }) =>
+      store.write(async (db) => {
+        const project = found(await claimProject(db, params.project), 'project', params.project);
+        await endTokens(db, project);
+        const homeless = db.updateTable('users').set({ default_project_id: null });
+        await homeless.where('default_project_id', '=', project.id).execute();
+        await db.deleteFrom('projects').where('id', '=', project.id).execute();
+        return DONE;
+      }),
+    ),
+  ];
+}
+
+function changed(project: Project, wish: z.output<typeof changes>): Project {
+  const { name = project.name, description = project.description, enabled = project.enabled } = wish;
+  return { ...project, name, description, enabled };
+}
+
+async function endTokens(db: Db, { id }: Project): Promise<void> {
+  for (const table of ['logins', 'tokens'] as const) await db.deleteFrom(table).where('project_id', '=', id).execute();
+}
+
+function viewOf(call: Call, { id, name, description, enabled }: Project): Attributes {
+  return {
+    id,
+    name,
+    description,
+    enabled: Boolean(enabled),
+    domain_id: DOMAIN.id,
+    parent_id: DOMAIN.id,
+    is_domain: false,
+    tags: [],
+    options: {},
+    links: linkTo(call, 'projects', id),
+  };
+}

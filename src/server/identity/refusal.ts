@@ -1,0 +1,28 @@
+import { STATUS_CODES } from 'node:http';
+import { quote } from '../../model/errors.js';
+
+/** A refusal in Keystone's form, which has a status and no type. The message never holds a secret. */
+export class Refusal extends Error {
+  override readonly name = 'Refusal';
+  readonly status: number;
+  readonly retryAfterMs: number | undefined;
+
+  constructor(status: number, message: string, retryAfterMs?: number) {
+    super(message);
+    this.status = status;
+    this.retryAfterMs = retryAfterMs;
+  }
+}
+
+export function keystoneError({ status, message }: { readonly status: number; readonly message: string }): object {
+  return { error: { code: status, title: STATUS_CODES[status], message } };
+}
+
+export function needsToken(): Refusal {
+  return new Refusal(401, 'The request needs a valid token in X-Auth-Token.');
+}
+
+export function found<T>(thing: T | undefined, what: string, id: string): T {
+  if (thing === undefined) throw new Refusal(404, `There is no ${what} ${quote(id)}.`);
+  return thing;
+}

@@ -1,0 +1,33 @@
+/** The roles of the built-in identity, and what any identity's roles mean to the API. */
+import { type Caller, ROLES, type Role } from '../../model/caller.js';
+import { ApiError } from '../../model/errors.js';
+
+/** A role's id is its name. `service` may only validate others' tokens. */
+export const ROLE_NAMES = [...ROLES, 'service'] as const;
+export type RoleName = (typeof ROLE_NAMES)[number];
+
+/** As in Keystone, an admin is also a member, and a member also a reader. */
+export function withImplied(roles: readonly string[]): RoleName[] {
+  const highest = ROLES.findIndex((role) => roles.includes(role));
+  return [...(highest < 0 ? [] : ROLES.slice(highest)), ...(roles.includes('service') ? ['service' as const] : [])];
+}
+
+/** What a valid token says. */
+export interface Bearer {
+  readonly userId: string | undefined;
+  readonly projectId: string | undefined;
+  readonly roles: readonly string[];
+}
+
+/** For each role of the API, the names that give it, in lower case. */
+export type RoleMapping = Readonly<Record<Role, readonly string[]>>;
+
+const SAME_NAMES: RoleMapping = { admin: ['admin'], member: ['member'], reader: ['reader'] };
+
+/** Refuses with 403, as logging in again would bring the same token. */
+export function callerOf({ userId, projectId, roles }: Bearer, mapping = SAME_NAMES): Caller {
+  if (!projectId) throw new ApiError('PolicyNotAuthorized', 'The token is not scoped to a project. Log in to one.');
+  const role = ROLES.find((each) => roles.some((name) => mapping[each].includes(name.toLowerCase())));
+  if (!role) throw new ApiError('PolicyNotAuthorized', 'The token has no role that gives access to this API.');
+  return { projectId, role, userId };
+}

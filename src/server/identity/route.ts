@@ -1,0 +1,83 @@
+/** What the paths of the built-in identity are made of. */
+
+import { readBoolean } from '../../model/fields.js';
+import type { Attributes } from '../../model/input.js';
+import type { Cloud } from '../cloud.js';
+import type { Passwords } from './passwords.js';
+import { Refusal } from './refusal.js';
+import { IDENTITY_PATH } from './settings.js';
+import type { Throttle } from './throttle.js';
+import type { Token } from './tokens.js';
+
+/** What the built-in identity works with. */
+export interface Directory extends Pick<Cloud, 'store' | 'settings' | 'now' | 'log'> {
+  readonly passwords: Passwords;
+  readonly throttle: Throttle;
+}
+
+export interface OpenCall {
+  readonly params: Readonly<Record<'user' | 'project' | 'role' | 'id', string>>;
+  readonly query: URLSearchParams;
+  /** The server's root. */
+  readonly baseUrl: string;
+  readonly address: string;
+  /** `X-Subject-Token`. */
+  readonly subject: string;
+  body(): Attributes;
+}
+
+export interface Call extends OpenCall {
+  readonly token: Token;
+}
+
+export interface Answer {
+  readonly status: number;
+  readonly body?: object;
+  readonly subject?: string;
+}
+
+/** `path` is below `IDENTITY_PATH`. HEAD is answered as GET. `access` is checked before the body is read. */
+export type Route = { readonly method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE'; readonly path: string } & (
+  | { readonly access: 'anyone'; answer(call: OpenCall): Promise<Answer> }
+  | { readonly access: Access; answer(call: Call): Promise<Answer> }
+);
+
+/** Any valid token; an admin's; that of the path's `:user`; or either of those two. */
+export type Access = 'token' | 'admin' | 'self' | 'self or admin';
+
+export function route(
+  method: Route['method'],
+  path: string,
+  access: Access,
+  answer: (call: Call) => Promise<Answer>,
+): Route {
+  return { method, path, access, answer };
+}
+
+export const isAdmin = (token: Token): boolean => token.roles.includes('admin');
+
+export function requireAccess(access: Access, token: Token, userId: string | undefined): void {
+  const self = userId !== undefined && token.userId === userId;
+  const allowed = { token: true, admin: isAdmin(token), self, 'self or admin': self || isAdmin(token) }[access];
+  const who = { token: '', admin: 'an admin', self: 'that user', 'self or admin': 'that user or an admin' }[access];
+  if (!allowed) throw new Refusal(403, `Only ${who} may do this.`);
+}
+
+export const DONE: Answer = { status: 204 };
+export const ok = (body: object): Answer => ({ status: 200, body });
+export const created = (body: object): Answer => ({ status: 201, body });
+
+export function linkTo({ baseUrl }: OpenCall, ...path: string[]): { readonly self: string } {
+  return { self: `${baseUrl}${IDENTITY_PATH}/v3/${path.map(encodeURIComponent).join('/')}` };
+}
+
+/** The items whose fields have the values of the query. As in Keystone, other parameters are ignored. */
+export function listing(call: OpenCall, plural: string, items: readonly Attributes[]): Answer {
+  const fits = (item: Attributes): boolean =>
+    [...call.query].every(([field, wanted]) => {
+      const value = Object.hasOwn(item, field) ? item[field] : undefined;
+      if (typeof value === 'boolean') return value === readBoolean(wanted || 'true');
+      return typeof value !== 'string' || value === wanted;
+    });
+  return ok({ [plural]: items.filter(fits), links: { ...linkTo(call, plural), next: null, previous: null } });
+}

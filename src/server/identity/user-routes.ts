@@ -1,0 +1,119 @@
+import { z } from 'zod';
+import { text } from '../../model/fields.js';
+import type { Attributes } from '../../model/input.js';
+import type { Db } from '../store/tables.js';
+import { claimUser, findUser, newId, requireFreeName } from './accounts.js';
+import { accountName, description, enabled, noOptions, ourDomain, read, secret } from './fields.js';
+import { labelOf, prove } from './login.js';
+import { found, Refusal } from './refusal.js';
+import { type Call, created, type Directory, DONE, linkTo, listing, ok, type Route, route } from './route.js';
+import { DOMAIN } from './settings.js';
+import type { User } from './tables.js';
+
+const changes = z
+  .strictObject({
+    name: accountName,
+    description,
+    enabled,
+    email: text.nullable(),
+    password: secret.nullable(),
+    default_project_id: text.nullable(),
+    /** What Tempest calls the default project. */
+    project_id: text.nullable(),
+    domain_id: ourDomain,
+    options: noOptions,
+  })
+  .partial();
+const creation = changes.extend({ name: accountName });
+const passwordChange = z.strictObject({ original_password: secret, password: secret });
+
+const BLANK = { description: '', enabled: 1, revision: 0, email: null, default_project_id: null } as const;
+
+export function userRoutes(directory: Directory): Route[] {
+  const { store, passwords } = directory;
+
+  /** Hashing is slow, so it comes before the transaction. */
+  const columnsOf = async (wish: z.output<typeof changes>): Promise<Partial<User>> => {
+    const { password, project_id, domain_id: _domain, options: _options, ...columns } = wish;
+    return {
+      ...(project_id && { default_project_id: project_id }),
+      ...columns,
+      ...(password !== undefined && { password_hash: password === null ? null : await passwords.hash(password) }),
+    };
+  };
+  const claimed = async (db: Db, { params }: Call): Promise<User> =>
+    found(await claimUser(db, params.user), 'user', params.user);
+  const shown = ({ params }: Call): Promise<User> =>
+    store.read(async (db) => found(await findUser(db, 'id', params.user), 'user', params.user));
+
+  return [
+    route('GET', '/v3/users', 'admin', async (call) => {
+      const users = await store.read((db) => db.selectFrom('users').selectAll().orderBy('name').execute());
+      return listing(
+        call,
+        'users',
+        users.map((user) => viewOf(call, user)),
+      );
+    }),
+    route('POST', '/v3/users', 'admin', async (call) => {
+      const wish = read(call, 'user', creation);
+      const user: User = { ...BLANK, id: newId(), name: wish.name, password_hash: null, ...(await columnsOf(wish)) };
+      return store.write(async (db) => {
+        await requireFreeName(db, 'users', user);
+        await db.insertInto('users').values(user).execute();
+        return created({ user: viewOf(call, user) });
+      });
+    }),
+    route('GET', '/v3/users/:user', 'self or admin', async (call) => ok({ user: viewOf(call, await shown(call)) })),
+    route('PATCH', '/v3/users/:user', 'admin', async (call) => {
+      const columns = await columnsOf(read(call, 'user', changes));
+      return ok({ user: viewOf(call, await store.write(async (db) => update(db, await claimed(db, call), columns))) });
+    }),
+    route('DELETE', '/v3/users/:user', 'admin', (call) =>
+      store.write(async (db) => {
+        await db
+          .deleteFrom('users')
+          .where('id', '=', (await claimed(db, call)).id)
+          .execute();
+        return DONE;
+      }),
+    ),
+    route('POST', '/v3/users/:user/password', 'self', async (call) => {
+      const { original_password, password } = read(call, 'user', passwordChange);
+      const { id, password_hash } = await shown(call);
+      await prove(directory, { account: labelOf({ id }), address: call.address }, original_password, password_hash);
+      const columns = await columnsOf({ password });
+      return store.write(async (db) => {
+        const user = await claimed(db, call);
+        if (user.password_hash !== password_hash) throw new Refusal(409, 'The password has just been changed.');
+        await update(db, user, columns);
+        return DONE;
+      });
+    }),
+  ];
+}
+
+async function update(db: Db, before: User, columns: Partial<User>): Promise<User> {
+  const user = { ...before, ...columns };
+  await requireFreeName(db, 'users', user);
+  await db.updateTable('users').set(user).where('id', '=', user.id).execute();
+  if (!user.enabled || user.password_hash !== before.password_hash) {
+    await db.deleteFrom('logins').where('user_id', '=', user.id).execute();
+  }
+  return user;
+}
+
+function viewOf(call: Call, { id, name, description, enabled, email, default_project_id }: User): Attributes {
+  return {
+    id,
+    name,
+    description,
+    enabled: Boolean(enabled),
+    domain_id: DOMAIN.id,
+    ...(email !== null && { email }),
+    ...(default_project_id !== null && { default_project_id }),
+    password_expires_at: null,
+    options: {},
+    links: linkTo(call, 'users', id),
+  };
+}
