@@ -43,14 +43,17 @@ function read(fromFiles: readonly Entry[], overrides: readonly Entry[]): Config 
   const defaults = listOptions().map(({ section, name, default: value }) =>
     literal({ section, name, value, place: 'the default' }),
   );
-  const settings = new Map([...defaults, ...fromFiles, ...overrides.map(literal)].map((each) => [keyOf(each), each]));
+  const settings = new Map<string, Setting>(
+    [...defaults, ...fromFiles, ...overrides.map(literal)].map((each) => [keyOf(each), each]),
+  );
   return declareOptions((option) => {
     const setting = settings.get(keyOf(option));
     if (!setting) return option.read(option.default);
     try {
       return option.read(checkText(substitute(setting, settings)));
     } catch (error) {
-      throw new SetupError(`${setting.place}: invalid ${option.name}: ${messageOf(error).replace(/\.$/, '')}.`);
+      const hint = !setting.literal && /\s[#;]/.test(setting.value) ? ' A comment needs a line of its own.' : '';
+      throw new SetupError(`${setting.place}: invalid ${option.name}: ${messageOf(error).replace(/\.$/, '')}.${hint}`);
     }
   });
 }

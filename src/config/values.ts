@@ -58,8 +58,7 @@ export const path: Read<string> = (text) =>
 export const hostName: Read<string> = (text) =>
   /^[\w][\w.-]{0,199}$/.test(text) ? text : expected('a name of letters, digits, dots, dashes and underscores');
 
-export const word: Read<string> = (text) =>
-  /^[^\s:,]{1,200}$/.test(text) ? text : expected('one word, with no comment after it');
+export const word: Read<string> = (text) => (/^[^\s:,]{1,200}$/.test(text) ? text : expected('one word'));
 
 export const bindHost: Read<string> = (text) =>
   isAddress(text) || isHostName(text) ? text : expected('an IP address or a host name');

@@ -28,6 +28,7 @@ export function parseTransportUrl(text: string): TransportUrl {
   const [, scheme, authority = '', rest = ''] = /^([a-z][a-z\d+.-]*):\/\/([^/?#]*)(.*)$/is.exec(text.trim()) ?? [];
   if (!scheme || !/^(rabbit|kombu)$/i.test(scheme)) throw fault('does not start with rabbit://.');
   if (/[@#]/.test(rest)) throw fault(`has an @ or # after its hosts. ${ENCODE}`);
+  if (/\s;|\n/.test(rest)) throw fault('has something more after its end.');
   const entries = authority.split(',').filter(Boolean);
   if (entries.findLastIndex((entry) => entry.includes('@')) >= entries.filter((entry) => entry.includes('@')).length) {
     throw fault(`has a host without a login before one with a login. ${ENCODE}`);

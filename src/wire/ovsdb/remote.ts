@@ -21,6 +21,7 @@ function parseRemote(text: string, index: number): Remote {
   const [, kind, rest = ''] = /^(\w+):(.*)$/.exec(text) ?? [];
   if (kind === 'unix') {
     if (rest === '') throw fault('the path is missing');
+    if (/\s[#;]/.test(rest)) throw fault('something follows the path');
     return { kind, path: rest };
   }
   if (kind !== 'tcp' && kind !== 'ssl') throw fault('it must start with unix:, tcp: or ssl:');
