@@ -152,6 +152,33 @@ configured('token')
   .addHelpText('after', '\nExample:\n  TOKEN=$(sudo culvert token --project acme --role member)')
   .action((flags) => exitWith(async () => (await import('./token.js')).token(flags)));
 
+configured('backup')
+  .summary('write a backup of this box')
+  .description(
+    'Writes the database, the key of its PSKs and clouds.yaml to one file that only you can read. Works while the server runs.',
+  )
+  .argument('<file>', 'where to write it; it must not exist')
+  .addHelpText('after', '\nExample:\n  sudo culvert backup /var/backups/culvert-$(date +%F).gz')
+  .action((file, flags) => exitWith(async () => (await import('./backup.js')).backup(file, flags)));
+
+configured('restore')
+  .summary('restore a backup of one box')
+  .description('Checks a backup, and puts it into the state directory. Culvert must be stopped; tunnels may stay up.')
+  .argument('<file>', 'what culvert backup wrote')
+  .option('--replace', 'if there is a database already, set it aside in the state directory')
+  .action((file, flags) => exitWith(async () => (await import('./backup.js')).restore(file, flags)));
+
+configured('rotate-key')
+  .summary('replace the key that encrypts PSKs')
+  .description(
+    'Adds a key to psk.key, and encrypts every PSK with it. Works while servers run, and can be cut off and run again. In a cluster it stops after adding the key, so that you can copy the file to the other servers.',
+  )
+  .option('--copied', 'every server has the file: start using its newest key')
+  .addOption(
+    new Option('--drop-old', 'only remove the keys that earlier rotations left in the file').conflicts('copied'),
+  )
+  .action((flags) => exitWith(async () => (await import('./rotate-key.js')).rotateKey(flags)));
+
 configured('doctor')
   .summary('check this host and the configuration')
   .description(

@@ -1,6 +1,8 @@
 /** What lives where in the state directory. */
+import { existsSync } from 'node:fs';
 import { mkdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
+import type { Config } from '../config/options.js';
 import { tryLock } from '../linux/lock.js';
 import { codeOf, messageOf, SetupError, unlessMissing } from '../runtime/failure.js';
 
@@ -15,6 +17,17 @@ const NAMES = {
 
 export function statePath(stateDir: string, what: keyof typeof NAMES): string {
   return join(stateDir, NAMES[what]);
+}
+
+export function keyFileOf({ pskKeyFile, stateDir }: Config): string {
+  return pskKeyFile ?? statePath(stateDir, 'pskKey');
+}
+
+/** For commands that must not make a database where a directory was mistyped. */
+export function existingDatabase(stateDir: string): string {
+  const path = statePath(stateDir, 'database');
+  if (existsSync(path)) return path;
+  throw new SetupError(`Found no database at ${path}. Use sudo, or give the box's --state-dir.`);
 }
 
 export async function makeStateDir(stateDir: string): Promise<void> {

@@ -28,8 +28,8 @@ export async function openSealer(store: Store, path: string): Promise<Sealer> {
   const known = await store.read((db) => factOf(db, 'psk_key_id'));
   const key = known ? await unlessMissing(readFile(path, 'utf8')) : await readOrCreatePrivateFile(path, newKey);
   const sealer = key === undefined ? undefined : new Sealer(key, path);
-  if (sealer && (await agree(store, 'psk_key_id', sealer.keyId)) === sealer.keyId) return sealer;
-  const advice = store.shared ? 'Copy it from the server that started first.' : 'Restore it.';
+  if (sealer?.holds(await agree(store, 'psk_key_id', sealer.keyId))) return sealer;
+  const advice = store.shared ? 'Copy it from the server that started first, or that last rotated it.' : 'Restore it.';
   throw new SetupError(`${path} is missing, or is not the key that encrypts this database's PSKs. ${advice}`);
 }
 
@@ -41,6 +41,6 @@ function agree(store: Store, name: Name, proposal: string): Promise<string> {
   });
 }
 
-async function factOf(db: Db, name: Name): Promise<string | undefined> {
+export async function factOf(db: Db, name: Name): Promise<string | undefined> {
   return (await db.selectFrom('facts').select('value').where('name', '=', name).executeTakeFirst())?.value;
 }

@@ -84,6 +84,13 @@ export class Store {
     }
   }
 
+  /** Leaves nothing of deleted or overwritten values in SQLite's files. MariaDB offers no such thing. */
+  async scrub(): Promise<void> {
+    if (this.shared) return;
+    await sql`vacuum`.execute(this.#writer);
+    await sql`pragma wal_checkpoint(truncate)`.execute(this.#writer);
+  }
+
   async close(): Promise<void> {
     for (const db of new Set([this.#reader, this.#writer])) await db.destroy();
   }

@@ -4,6 +4,7 @@ import { ApiError } from '../../model/errors.js';
 import { down } from '../../model/status.js';
 import { DEFAULT_DPD } from '../../model/vpn.js';
 import { claimVisible, defineCollection, getRow, getVisible } from '../collection.js';
+import { pskOf, sealPsk } from '../sharing/psks.js';
 import { CONNECTIONS, IKE_POLICIES, IPSEC_POLICIES, SERVICES } from '../sources.js';
 import { updateRow } from '../store/rows.js';
 import { bit } from '../store/tables.js';
@@ -28,7 +29,7 @@ export const connections = defineCollection({
       peer_address: row.peer_address,
       peer_id: row.peer_id,
       local_id: row.local_id,
-      psk: caller.role === 'reader' ? null : cloud.sealer.unseal(row.id, row.sealed_psk),
+      psk: caller.role === 'reader' ? null : pskOf(cloud, row),
       mtu: row.mtu,
       initiator: row.initiator,
       route_mode: row.route_mode,
@@ -72,7 +73,7 @@ export const connections = defineCollection({
       ...origin,
       ...input,
       peer_cidrs: JSON.stringify(input.peer_cidrs),
-      sealed_psk: cloud.sealer.seal(origin.id, psk),
+      sealed_psk: await sealPsk(request, origin.id, psk),
       route_mode: 'static',
       auth_mode: 'psk',
       dpd_action: dpd.action ?? DEFAULT_DPD.action,
@@ -95,7 +96,7 @@ export const connections = defineCollection({
     const changes = {
       ...input,
       peer_cidrs: peer_cidrs ? JSON.stringify(peer_cidrs) : row.peer_cidrs,
-      sealed_psk: psk === undefined ? row.sealed_psk : request.cloud.sealer.seal(row.id, psk),
+      sealed_psk: psk === undefined ? row.sealed_psk : await sealPsk(request, row.id, psk),
       dpd_action: dpd?.action ?? row.dpd_action,
       dpd_interval: dpd?.interval ?? row.dpd_interval,
       dpd_timeout: dpd?.timeout ?? row.dpd_timeout,

@@ -1,0 +1,101 @@
+/** Backup and restore of one box. */
+import { existsSync } from 'node:fs';
+import { mkdtemp, readFile, rm } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
+import { type Flags, loadConfig } from '../config/load.js';
+import type { Config } from '../config/options.js';
+import { codeOf, messageOf, SetupError, unlessMissing } from '../runtime/failure.js';
+import { replaceFile } from '../runtime/replace-file.js';
+import { formatKeys, parseKeys } from '../runtime/sealer.js';
+import { type Contents, packBackup, unpackBackup } from '../server/store/backup.js';
+import { claimStateDir, existingDatabase, keyFileOf, statePath } from './state-dir.js';
+
+export async function backup(file: string, flags: Flags): Promise<number> {
+  const config = configOfOneBox(flags);
+  const database = existingDatabase(config.stateDir);
+  if (existsSync(file)) throw new SetupError(`${file} exists already. Choose another name.`);
+  if (!existsSync(dirname(file))) throw new SetupError(`There is no directory ${dirname(file)}.`);
+  const { connections } = await withScratch(config, `Cannot back up ${database}`, async (scratch) => {
+    const packed = await packBackup(database, scratch, async () => ({
+      pskKey: await readFile(keyFileOf(config), 'utf8'),
+      clouds: await unlessMissing(readFile(statePath(config.stateDir, 'clouds'), 'utf8')),
+    }));
+    // A backup that could not be restored is found out now.
+    const contents = await unpackBackup(packed, scratch);
+    await replaceFile(file, packed);
+    return contents;
+  });
+  process.stdout.write(`Wrote ${file}, with ${connections} connection(s). It opens their PSKs, so keep it secret.\n`);
+  return 0;
+}
+
+export async function restore(file: string, flags: Flags & { replace?: boolean }): Promise<number> {
+  const config = configOfOneBox(flags);
+  const { stateDir } = config;
+  const packed = await readFile(file).catch((error) => {
+    throw new SetupError(`Cannot read ${file}: ${messageOf(error)}.`);
+  });
+  await claimStateDir(stateDir);
+  const database = statePath(stateDir, 'database');
+  if (existsSync(database) && !flags.replace) {
+    throw new SetupError(`${database} exists. Add --replace to set it aside, or give an empty --state-dir.`);
+  }
+  const contents = await withScratch(config, `Nothing was changed, as ${file} is not a usable backup`, (scratch) =>
+    unpackBackup(packed, scratch),
+  );
+  const aside = await install(config, contents);
+  process.stdout.write(`Restored the state of ${contents.madeAt}, with ${contents.connections} connection(s).\n`);
+  if (aside) process.stdout.write(`What was there before is in ${aside}.\n`);
+  return 0;
+}
+
+/** Wherever this is cut off, the directory's database has its key. Gives where the files of before are kept. */
+async function install(config: Config, contents: Contents): Promise<string | undefined> {
+  const database = statePath(config.stateDir, 'database');
+  const clouds = statePath(config.stateDir, 'clouds');
+  const keyFile = keyFileOf(config);
+  const present = [database, `${database}-wal`, keyFile, clouds].filter(existsSync);
+  const aside = present.length > 0 ? await mkdtemp(join(config.stateDir, 'replaced-')) : undefined;
+  if (aside) for (const path of present) await replaceFile(join(aside, basename(path)), await readFile(path));
+
+  const restored = parseKeys(contents.pskKey, keyFile);
+  const others = [...(await keysIn(keyFile))].filter(([id]) => !restored.has(id));
+  await replaceFile(keyFile, formatKeys([...others, ...restored].map(([, key]) => key)));
+  // SQLite would play the old database's log into the new one.
+  for (const suffix of ['-wal', '-shm']) await rm(`${database}${suffix}`, { force: true });
+  await replaceFile(database, contents.database);
+  if (contents.clouds === undefined) await rm(clouds, { force: true });
+  else await replaceFile(clouds, contents.clouds);
+  return aside;
+}
+
+/** A damaged file has none. */
+async function keysIn(path: string): Promise<Map<string, Buffer>> {
+  try {
+    return parseKeys(await readFile(path, 'utf8'), path);
+  } catch (error) {
+    if (error instanceof SetupError || codeOf(error) === 'ENOENT') return new Map();
+    throw error;
+  }
+}
+
+function configOfOneBox(flags: Flags): Config {
+  const config = loadConfig(flags, process.env);
+  if (!config.databaseUrl) return config;
+  throw new SetupError('This is for one box. With [database] connection, use mariadb-dump and keep a copy of psk.key.');
+}
+
+/** In the state directory, which holds the same secrets. `failure` opens the message if `work` fails. */
+async function withScratch<T>(config: Config, failure: string, work: (scratch: string) => Promise<T>): Promise<T> {
+  const scratch = await mkdtemp(join(config.stateDir, 'scratch-'));
+  try {
+    return await work(scratch);
+  } catch (error) {
+    const cause = codeOf(error)?.startsWith('Z_')
+      ? `it is damaged, cut short or none at all (${messageOf(error)})`
+      : messageOf(error);
+    throw new SetupError(`${failure}: ${cause.replace(/\.$/, '')}.`);
+  } finally {
+    await rm(scratch, { recursive: true });
+  }
+}

@@ -1,0 +1,28 @@
+/** Pre-shared keys, as requests read and write them. */
+import { ApiError } from '../../model/errors.js';
+import { MissingKey } from '../../runtime/sealer.js';
+import type { Change } from '../change.js';
+import type { Cloud } from '../cloud.js';
+import { factOf } from '../store/facts.js';
+import type { Row } from '../store/tables.js';
+
+/** Seals with the key that the database names. Claim the connection's router first: a rotation relies on that. */
+export async function sealPsk({ cloud, db }: Change, connectionId: string, psk: string): Promise<string> {
+  const keyId = await factOf(db, 'psk_key_id');
+  return unlessKeyIsMissing(cloud, () => cloud.sealer.seal(connectionId, psk, keyId));
+}
+
+export function pskOf(cloud: Cloud, { id, sealed_psk }: Row<'ipsec_site_connections'>): string {
+  return unlessKeyIsMissing(cloud, () => cloud.sealer.unseal(id, sealed_psk));
+}
+
+/** Another server may have the key, so the client is told to try again. */
+function unlessKeyIsMissing(cloud: Cloud, work: () => string): string {
+  try {
+    return work();
+  } catch (error) {
+    if (!(error instanceof MissingKey)) throw error;
+    cloud.log.error(error.message);
+    throw new ApiError('ServiceUnavailable', 'This server lacks the key that encrypts PSKs; try again shortly.');
+  }
+}

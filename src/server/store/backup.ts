@@ -1,0 +1,88 @@
+/**
+ * A backup is a SQLite database in gzip, whose checksum covers every byte. The files that belong with the database
+ * are in a table of their own.
+ */
+import { readFile, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { gunzip, gzip } from 'node:zlib';
+import Database from 'better-sqlite3';
+import { messageOf, SetupError } from '../../runtime/failure.js';
+import { Sealer } from '../../runtime/sealer.js';
+import { factOf } from './facts.js';
+import { Store } from './store.js';
+
+export interface Companions {
+  readonly pskKey: string;
+  readonly clouds: string | undefined;
+}
+
+export interface Contents extends Companions {
+  readonly database: Buffer;
+  readonly madeAt: string;
+  readonly connections: number;
+}
+
+/**
+ * Takes the database as of one moment, without holding its writers up. `readCompanions` is asked afterwards, as a
+ * key is in its file before any row needs it. `scratch` is a private, empty directory.
+ */
+export async function packBackup(
+  path: string,
+  scratch: string,
+  readCompanions: () => Promise<Companions>,
+): Promise<Buffer> {
+  const copy = join(scratch, 'snapshot');
+  const madeAt = new Date().toISOString();
+  withDatabase(path, (db) => db.prepare('vacuum into ?').run(copy));
+  const { pskKey, clouds = null } = await readCompanions();
+  withDatabase(copy, (db) => {
+    db.exec('create table backup (madeAt text, pskKey text, clouds text)');
+    db.prepare('insert into backup values (?, ?, ?)').run(madeAt, pskKey, clouds);
+  });
+  return promisify(gzip)(await readFile(copy));
+}
+
+/** Gives what a backup holds, in today's format, once it has checked that all of it can be used. */
+export async function unpackBackup(backup: Buffer, scratch: string): Promise<Contents> {
+  const copy = join(scratch, 'unpacked');
+  await writeFile(copy, await promisify(gunzip)(backup));
+  const { madeAt, pskKey, clouds } = withDatabase(copy, (db) => {
+    if (db.pragma('integrity_check', { simple: true }) !== 'ok') throw new Error('its database is corrupt');
+    const row = db.prepare<[], { madeAt: string; pskKey: string; clouds: string | null }>('select * from backup').get();
+    if (!row) throw new Error('it holds no key');
+    // The key must not stay behind in a free page of the database that it encrypts.
+    db.exec('drop table backup; vacuum');
+    return row;
+  });
+  const store = await Store.open(copy);
+  const connections = await countOpenPsks(store, pskKey, scratch).finally(() => store.close());
+  return { database: await readFile(copy), madeAt, pskKey, clouds: clouds ?? undefined, connections };
+}
+
+function countOpenPsks(store: Store, pskKey: string, scratch: string): Promise<number> {
+  const sealer = new Sealer(pskKey, join(scratch, 'psk.key'));
+  return store.read(async (db) => {
+    const rows = await db.selectFrom('ipsec_site_connections').select(['id', 'sealed_psk']).execute();
+    const keyId = await factOf(db, 'psk_key_id');
+    try {
+      sealer.seal('', '', keyId);
+      for (const { id, sealed_psk } of rows) sealer.unseal(id, sealed_psk);
+    } catch {
+      throw new Error('its keys do not open its PSKs');
+    }
+    return rows.length;
+  });
+}
+
+function withDatabase<T>(path: string, work: (db: Database.Database) => T): T {
+  let db: Database.Database | undefined;
+  try {
+    db = new Database(path, { fileMustExist: true, timeout: 10_000 });
+    return work(db);
+  } catch (error) {
+    throw new SetupError(messageOf(error));
+  } finally {
+    db?.close();
+  }
+}
