@@ -1,9 +1,45 @@
 /** What keeps a shared service in bounds, and its secrets safe. */
+import { MAX_INTEGER } from '../model/fields.js';
+import { perQuota, type Quotas, UNLIMITED } from '../model/quotas.js';
 import { type Get, option } from './option.js';
-import { optional, path } from './values.js';
+import { optional, path, type Read, whole } from './values.js';
+
+/** As in Neutron, any negative number means no limit. */
+const quota: Read<number> = (text) => (/^-0*[1-9]\d*$/.test(text) ? UNLIMITED : whole(0, MAX_INTEGER)(text));
 
 export function sharingOptions(get: Get) {
+  const byDefault = get(
+    option(
+      'quotas',
+      'default_quota',
+      quota,
+      '-1',
+      'The quota of each resource that has no option set. -1 is no limit.',
+    ),
+  );
+  const quotas: Quotas = perQuota((name) => {
+    const about = `The quota of \`${name}\` for a project that has none of its own. Unset, it is \`default_quota\`.`;
+    return get(option('quotas', `quota_${name}`, optional(quota), '', about)) ?? byDefault;
+  });
   return {
-    pskKeyFile: get(option('culvert', 'psk_key_file', optional(path))),
+    quotas,
+    pskKeyFile: get(
+      option(
+        'culvert',
+        'psk_key_file',
+        optional(path),
+        '',
+        'The keys that encrypt pre-shared keys in the database. Unset, it is `psk.key` in the state directory.',
+      ),
+    ),
+    auditLogFile: get(
+      option(
+        'culvert',
+        'audit_log_file',
+        optional(path),
+        '',
+        "The file that a record of each change is added to. Unset, records go to the server's log.",
+      ),
+    ),
   } as const;
 }

@@ -65,6 +65,7 @@ export const ERROR_STATUS = {
   MacAddressInUse: 409,
   NetworkInUse: 409,
   NetworkMTUSubnetConflict: 409,
+  OverQuota: 409,
   OverlappingAllocationPools: 409,
   PortInUse: 409,
   RouteInUseByVPN: 409,

@@ -13,7 +13,8 @@ export const text = z
     error: `it is longer than ${MAX_TEXT_LENGTH} characters`,
     abort: true,
   })
-  .refine((value) => !/[\0\p{Surrogate}]/u.test(value), 'it holds a NUL or half of a surrogate pair');
+  .refine((value) => !/[\0\p{Surrogate}]/u.test(value), 'it holds a NUL or half of a surrogate pair')
+  .meta({ maxLength: MAX_TEXT_LENGTH });
 
 export const name = text.refine((value) => value === value.trim(), 'it starts or ends with white space');
 
@@ -44,7 +45,9 @@ export function integer(min: number, max: number = MAX_INTEGER): z.ZodType<numbe
 export function list<T>(item: z.ZodType<T>): z.ZodType<T[]> {
   const read = (value: unknown): unknown => (Array.isArray(value) ? value : value === null ? [] : [value]);
   // The length comes first, so that a huge list is refused without a look at its items.
-  return z.preprocess(read, z.array(z.unknown()).max(MAX_LIST_LENGTH).pipe(z.array(item)));
+  return z
+    .preprocess(read, z.array(z.unknown()).max(MAX_LIST_LENGTH).pipe(z.array(item)))
+    .meta({ maxItems: MAX_LIST_LENGTH });
 }
 
 export function distinctList<T>(item: z.ZodType<T>): z.ZodType<T[]> {

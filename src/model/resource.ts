@@ -34,7 +34,7 @@ interface Declaration<Mutable extends Shape, Fixed extends Shape, Observed exten
   /** A field without a default is required, unless its schema is optional. */
   readonly defaults: Partial<Values<Mutable & Fixed>>;
   /** Never a filter or sort key: either would reveal the value. */
-  readonly secret?: readonly (keyof Mutable)[];
+  readonly secret?: readonly (keyof Mutable & string)[];
 }
 
 export interface Resource<Create = unknown, Update = unknown, Field extends string = string> extends Names {
@@ -43,6 +43,7 @@ export interface Resource<Create = unknown, Update = unknown, Field extends stri
   readonly create: z.ZodType<Create>;
   readonly update: z.ZodType<Update>;
   readonly queryKeys: ReadonlyMap<string, QueryKey>;
+  readonly secret: readonly string[];
 }
 
 export type CreateOf<R extends Resource> = z.output<R['create']>;
@@ -66,6 +67,7 @@ export function defineResource<Mutable extends Shape, Fixed extends Shape, Obser
     ...names,
     fields,
     queryKeys,
+    secret,
     create: z.strictObject({ ...mutable, ...fixed }),
     update: z.strictObject(mutable).partial(),
   };

@@ -13,7 +13,7 @@ export interface ListQuery {
   readonly reverse: boolean;
 }
 
-const ALIASES = new Map([
+export const FILTER_ALIASES = new Map([
   ['tenant_id', 'project_id'],
   ['endpoint_type', 'type'],
 ]);
@@ -45,7 +45,7 @@ export function parseListQuery(
 }
 
 function keyOf(resource: Resource, name: string): (QueryKey & { column: string }) | undefined {
-  const field = ALIASES.get(name) ?? name;
+  const field = FILTER_ALIASES.get(name) ?? name;
   const key = resource.queryKeys.get(field);
   return key && { ...key, column: field.replace(':', '_') };
 }

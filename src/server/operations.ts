@@ -1,4 +1,5 @@
 /** List, show, create, update and delete, for any collection. */
+import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { type Caller, requireOwner, requireWriter } from '../model/caller.js';
 import { ApiError } from '../model/errors.js';
@@ -18,6 +19,8 @@ import {
   visibleTo,
 } from './collection.js';
 import { parseListQuery } from './list-query.js';
+import type { Subject } from './sharing/audit.js';
+import { checkQuota } from './sharing/quotas.js';
 import { after, deleteRow, inBatches, oneOf, selectRows } from './store/rows.js';
 import type { ResourceTable, Row } from './store/tables.js';
 
@@ -37,11 +40,13 @@ export async function changeRow<T extends ResourceTable, Result>(
   caller: Caller,
   source: Source<T>,
   id: string,
+  subject: Subject,
   work: (request: Request, row: Row<T>) => Promise<Result>,
 ): Promise<Result> {
   return applyChange(cloud, async (change) => {
     const request = { ...change, caller };
     const row = await getVisible(request, source, id);
+    subject.owner = row.project_id;
     requireWriter(caller);
     requireOwner(caller, row, `change this ${source.resource.singular}`);
     await change.claim(source.table, row.id);
@@ -85,31 +90,40 @@ export class Operations<T extends ResourceTable, Create, Update, Field extends s
     return this.#read(caller, async (reading) => this.#view(reading, await getVisible(reading, this.#collection, id)));
   }
 
-  async create(caller: Caller, attributes: Attributes): Promise<View> {
+  async create(caller: Caller, attributes: Attributes, subject: Subject): Promise<View> {
     requireWriter(caller);
     const { project_id, tenant_id, ...rest } = attributes;
     const origin = newOrigin(this.#cloud, ownerOf(caller, { project_id, tenant_id }));
+    subject.owner = origin.project_id;
     const input = parseCreate(this.#collection.resource, rest);
     await this.#collection.beforeCreate?.(this.#cloud, caller, input);
     return applyChange(this.#cloud, async (change) => {
       const request = { ...change, caller };
       change.mark(this.#collection.table, origin.id);
+      // First of the effects, as a later one may refuse the request and leave the row.
+      change.afterCommit(() => Object.assign(subject, { id: origin.id }));
       await this.#collection.create(request, input, origin);
-      return this.viewById(request, origin.id);
+      const view = await this.viewById(request, origin.id);
+      await checkQuota(change, this.#collection.table, origin.project_id);
+      return view;
     });
   }
 
-  async update(caller: Caller, id: string, attributes: Attributes): Promise<View> {
+  async update(caller: Caller, id: string, attributes: Attributes, subject: Subject): Promise<View> {
     const input = parseUpdate(this.#collection.resource, attributes);
     if (caller.role !== 'reader') await this.#collection.beforeUpdate?.(this.#cloud, caller, id, input);
-    return changeRow(this.#cloud, caller, this.#collection, id, async (request, row) => {
+    return changeRow(this.#cloud, caller, this.#collection, id, subject, async (request, row) => {
+      const before = await this.#view(request, row);
       await this.#collection.update(request, row, input);
-      return this.viewById(request, row.id);
+      const view = await this.viewById(request, row.id);
+      const fields = Object.keys(attributes).filter((field) => !isDeepStrictEqual(before[field], view[field]));
+      request.afterCommit(() => Object.assign(subject, { fields }));
+      return view;
     });
   }
 
-  remove(caller: Caller, id: string): Promise<void> {
-    return changeRow(this.#cloud, caller, this.#collection, id, async (request, row) => {
+  remove(caller: Caller, id: string, subject: Subject): Promise<void> {
+    return changeRow(this.#cloud, caller, this.#collection, id, subject, async (request, row) => {
       await this.#collection.release(request, row);
       await deleteRow(request.db, this.#collection.table, row.id);
     });

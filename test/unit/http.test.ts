@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import * as network from '../../src/model/network.js';
 import * as vpn from '../../src/model/vpn.js';
-import { CONNECTIONS, NOTHING, newServer, newSite } from '../support/api.js';
+import { addSubnet, CONNECTIONS, NOTHING, newServer, newSite } from '../support/api.js';
 
 const POLICIES = 'vpn/ikepolicies';
 
@@ -45,7 +45,7 @@ test.each([
     `{"ikepolicy": {"lifetime": {"value": ${'['.repeat(400_000)}${']'.repeat(400_000)}}}}`,
     400,
     'HTTPBadRequest',
-    'lifetime.value',
+    '32 levels',
   ],
   ['too many bytes', `{"ikepolicy": {"name": "${'n'.repeat(2 ** 20)}"}}`, 413, 'HTTPRequestEntityTooLarge', 'bytes'],
 ])('a body of %s is refused', async (_, body, status, type, cause) => {
@@ -75,6 +75,35 @@ test.each([
 ])('request %# is refused', async (method, path, status, type) => {
   const { member, refuses } = await newServer();
   await refuses(() => member.send(method, path, undefined, { 'content-type': 'application/json' }), status, type);
+});
+
+test('input at a limit is taken, and input just past it is refused with the limit', async () => {
+  const { member, refuses, usual, group, router } = await newSite();
+  const cidrs = (count) => Array.from({ length: count }, (_, n) => `10.${100 + (n >> 8)}.${n & 255}.0/24`);
+  const nested = (depth) => `{"ikepolicy": {"name": "[{\\"["}, "x": ${'['.repeat(depth - 1)}${']'.repeat(depth - 1)}}`;
+  const second = await addSubnet(member, '10.1.1.0/24');
+  await member.act(router.id, 'add_router_interface', { subnet_id: second.id });
+  const [first] = (await member.get(`vpn/endpoint-groups/${usual.local_ep_group_id}`)).endpoints;
+  const local_ep_group_id = await group('subnet', first, second.id);
+  const limits = [
+    [32, (depth) => () => member.send('POST', POLICIES, nested(depth))],
+    [255, (length) => () => member.post(POLICIES, { name: 'n'.repeat(length) })],
+    [1000, (count) => () => member.post('vpn/endpoint-groups', { type: 'cidr', endpoints: cidrs(count) })],
+    [1000, (count) => () => member.send('GET', `${POLICIES}?${Array(count).fill('id=a').join('&')}`)],
+    [2 ** 20, (bytes) => () => member.send('POST', POLICIES, '{"ikepolicy": {}}'.padEnd(bytes))],
+    [
+      1024,
+      async (pairs) => {
+        const peer_ep_group_id = await group('cidr', ...cidrs(Math.ceil(pairs / 2)));
+        return () => member.post(CONNECTIONS, { ...usual, local_ep_group_id, peer_ep_group_id });
+      },
+    ],
+  ];
+  for (const [limit, prepare] of limits) {
+    expect((await (await prepare(limit))()).status).toBeLessThan(300);
+    const [status, type] = limit === 2 ** 20 ? [413, 'HTTPRequestEntityTooLarge'] : [400, 'HTTPBadRequest'];
+    await refuses(await prepare(limit + 1), status, type, ` ${limit} `);
+  }
 });
 
 test('no value in any field gives a 500, and a refusal changes nothing', async () => {

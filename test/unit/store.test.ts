@@ -1,10 +1,14 @@
-import { existsSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, onTestFinished, test } from 'vitest';
-import { newKey, Sealer } from '../../src/runtime/sealer.js';
+import { sql } from 'kysely';
+import { expect, inject, onTestFinished, test } from 'vitest';
+import { keyIdOf, newKey, Sealer } from '../../src/runtime/sealer.js';
+import { Operations } from '../../src/server/operations.js';
+import { dropOldKeys, stageKey, switchKey } from '../../src/server/sharing/rotation.js';
 import { checkProvider, cloudIdOf, openSealer } from '../../src/server/store/facts.js';
 import { drain, enqueue } from '../../src/server/store/outbox.js';
 import { Store } from '../../src/server/store/store.js';
+import { ikePolicies } from '../../src/server/vpn/policies.js';
 import { addSubnet, CONNECTIONS, newDatabase, newServer, newSite, scratchDir } from '../support/api.js';
 
 async function open(place) {
@@ -124,4 +128,117 @@ test('requests that race keep every rule', async () => {
       [400, 204],
     ]).toContainEqual([group.status, deletion.status]);
   }
+});
+
+/** What a second server has of the same database. On SQLite there is only ever one. */
+async function secondStore({ store }) {
+  if (!store.shared) return store;
+  const { rows } = await store.read((db) => sql`select database() as name`.execute(db));
+  return open({ ...inject('mariadb'), user: 'culvert', password: '', database: rows[0].name });
+}
+
+test.each([
+  ['is configured', { quotas: { ikepolicy: 3 } }],
+  ["is the project's own", {}],
+])('two servers that race keep a quota that %s', async (_, settings) => {
+  const { cloud, admin, member } = await newServer(settings);
+  if (!settings.quotas) await admin.update('quotas', 'demo', { ikepolicy: 3 });
+  const servers = [cloud, { ...cloud, store: await secondStore(cloud) }];
+  const create = (index) =>
+    new Operations(servers[index % 2], ikePolicies).create({ projectId: 'demo', role: 'member' }, {}, {}).then(
+      () => 'made',
+      (error) => error.type,
+    );
+  for (let round = 0; round < 3; round++) {
+    expect((await times(12, create)).sort()).toEqual([...Array(9).fill('OverQuota'), 'made', 'made', 'made']);
+    expect((await member.get('quotas/demo/details')).ikepolicy).toEqual({ limit: 3, used: 3, reserved: 0 });
+    for (const { id } of await member.get('vpn/ikepolicies')) await member.remove('vpn/ikepolicies', id);
+  }
+});
+
+/** A site whose server read its key from a file, as a real one does. */
+async function newKeyedSite() {
+  const site = await newSite();
+  const path = join(scratchDir(), 'psk.key');
+  site.cloud.sealer = await openSealer(site.cloud.store, path);
+  const keysInUse = async () => {
+    const rows = await site.cloud.store.read((db) => db.selectFrom('ipsec_site_connections').selectAll().execute());
+    return [...new Set(rows.map((row) => keyIdOf(row.sealed_psk)))];
+  };
+  const psks = async () => (await site.member.get(CONNECTIONS)).map(({ psk }) => psk).sort();
+  return { ...site, path, keysInUse, psks };
+}
+
+test('a rotation that is cut off at any write leaves every PSK readable, and can be run again', async () => {
+  const { cloud, path, connect, keysInUse, psks } = await newKeyedSite();
+  const { store } = cloud;
+  for (const psk of ['one', 'two']) await connect({ psk });
+  const rotate = async (on) => {
+    await stageKey(on, path);
+    await switchKey(on, path);
+    await dropOldKeys(on, path);
+  };
+  let allowed = 0;
+  for (let finished = false; !finished; allowed++) {
+    const [before] = await keysInUse();
+    let writes = 0;
+    const write = (work) => (writes++ < allowed ? store.write(work) : Promise.reject(new Error('cut off')));
+    finished = await rotate({ read: (work) => store.read(work), scrub: () => store.scrub(), write }).then(
+      () => true,
+      (error) => void expect(error.message).toBe('cut off'),
+    );
+    cloud.sealer = await openSealer(store, path);
+    expect(await psks()).toEqual(['one', 'two']);
+    await rotate(store);
+    const { keyId } = await openSealer(store, path);
+    expect([await keysInUse(), readFileSync(path, 'utf8').length]).toEqual([[keyId], newKey().length]);
+    expect(keyId).not.toBe(before);
+  }
+  expect(allowed).toBeGreaterThan(4);
+});
+
+test('a connection that is being written during a rotation ends up under the new key', async () => {
+  const { cloud, path, connect, keysInUse, psks } = await newKeyedSite();
+  const other = await secondStore(cloud);
+  const keyId = await stageKey(other, path);
+  // The rotation starts at the worst moment: the PSK is sealed with the old key, and not yet committed.
+  const { sealer, provider } = cloud;
+  let rotation = null;
+  const switched = async () =>
+    (await other.read((db) => db.selectFrom('facts').select('value').execute())).some(({ value }) => value === keyId);
+  const routerIsAwaited = async () => {
+    const query = sql`select 1 from information_schema.processlist where info like 'update _routers_ %'`;
+    return (await other.read((db) => query.execute(db))).rows.length > 0;
+  };
+  cloud.provider = {
+    ...provider,
+    async record(...args) {
+      let ended = false;
+      rotation ??= switchKey(other, path).finally(() => (ended = true));
+      if (other.shared) await expect.poll(async () => ended || ((await switched()) && routerIsAwaited())).toBe(true);
+      return provider.record(...args);
+    },
+  };
+  await connect({ psk: 'late' });
+  expect([(await rotation).resealed, await keysInUse(), await psks()]).toEqual([1, [keyId], ['late']]);
+  expect(sealer.keyId).not.toBe(keyId);
+});
+
+test('a server without the new key answers 503 until it has the file, and no key in use is dropped', async () => {
+  const { cloud, path, member, usual, connect, psks, refuses } = await newKeyedSite();
+  const { store } = cloud;
+  await connect({ psk: 'one' });
+  const elsewhere = join(scratchDir(), 'psk.key');
+  writeFileSync(elsewhere, readFileSync(path));
+  const value = await stageKey(store, elsewhere);
+  expect(await stageKey(store, elsewhere)).toBe(value);
+  expect([await dropOldKeys(store, elsewhere), await psks()]).toEqual([0, ['one']]);
+
+  await store.write((db) => db.updateTable('facts').set({ value }).where('name', '=', 'psk_key_id').execute());
+  await expect(dropOldKeys(store, elsewhere)).rejects.toThrow('Finish the rotation');
+  await switchKey(store, elsewhere);
+  await refuses(() => member.send('GET', CONNECTIONS), 503, 'ServiceUnavailable', 'lacks the key');
+  await refuses(() => member.post(CONNECTIONS, usual), 503, 'ServiceUnavailable', 'lacks the key');
+  writeFileSync(path, readFileSync(elsewhere));
+  expect(await psks()).toEqual(['one']);
 });

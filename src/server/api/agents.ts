@@ -1,7 +1,9 @@
 /** The paths of agents and of the scheduler. All are for admins. */
+import { z } from 'zod';
+import { agentConfiguration } from '../../contract/methods.js';
 import { type Caller, requireAdmin } from '../../model/caller.js';
 import { ApiError, quote } from '../../model/errors.js';
-import { type Attributes, parseInput } from '../../model/input.js';
+import type { Attributes } from '../../model/input.js';
 import { agentUpdate, scheduleRequest } from '../../model/network.js';
 import { applyChange, type Change } from '../change.js';
 import type { Cloud } from '../cloud.js';
@@ -12,13 +14,36 @@ import { type Agent, listAgents } from '../scheduling/agents.js';
 import { getAgent, removeAgent, schedule, unschedule } from '../scheduling/manual.js';
 import { loadPlacements, slotsOn } from '../scheduling/placements.js';
 import { bit } from '../store/tables.js';
-import { type Call, type Endpoint, unwrap } from './endpoint.js';
-import { matching } from './matching.js';
+import type { Call } from './endpoint.js';
+import { filtersOf, matching } from './matching.js';
+import { inputOf, type Route } from './route.js';
+import { viewOf } from './shapes.js';
 
 const ACTION = 'see or change where routers run';
+const UPDATE = { key: 'agent', schema: agentUpdate };
+const SCHEDULE = { schema: scheduleRequest };
+
+const string = z.string();
+const agentView = z
+  .object({
+    id: string,
+    host: string,
+    agent_type: string,
+    binary: string,
+    topic: string,
+    availability_zone: string,
+    description: string,
+    admin_state_up: z.boolean(),
+    alive: z.boolean(),
+    created_at: string,
+    heartbeat_timestamp: string,
+    configurations: agentConfiguration.extend({ 'bridge-mappings': string }),
+  })
+  .meta({ title: 'agent' });
+const hostingAgentView = agentView.extend({ ha_state: z.enum(['active', 'standby', 'unknown']).nullable() });
 
 /** As in Neutron under OVN, `fields` is ignored on agents. */
-export function agentEndpoints(cloud: Cloud): Endpoint[] {
+export function agentRoutes(cloud: Cloud): Route[] {
   const visible = async (caller: Caller): Promise<Attributes[]> =>
     caller.role === 'admin' ? (await cloud.store.read((db) => listAgents(cloud, db))).map(show) : [];
   const onAgent = <T>({ caller, id }: Call, work: (change: Change, agent: Agent) => Promise<T>): Promise<T> => {
@@ -28,65 +53,108 @@ export function agentEndpoints(cloud: Cloud): Endpoint[] {
   return [
     {
       path: '/agents',
-      GET: async ({ caller, query }) => ({ agents: (await visible(caller)).filter(matching(query)) }),
+      resource: 'agent',
+      GET: {
+        action: 'list_agents',
+        summary: 'List the agents',
+        query: filtersOf(agentView),
+        answer: z.object({ agents: z.array(agentView) }),
+        run: async ({ caller, query }) => ({ agents: (await visible(caller)).filter(matching(query)) }),
+      },
     },
     {
       path: '/agents/:id',
-      async GET({ caller, id }) {
-        const agent = (await visible(caller)).find((each) => each.id === id);
-        if (!agent) throw new ApiError('AgentNotFound', `Agent ${quote(id)} does not exist.`);
-        return { agent };
+      resource: 'agent',
+      GET: {
+        action: 'get_agent',
+        summary: 'Show an agent',
+        answer: z.object({ agent: agentView }),
+        async run({ caller, id }) {
+          const agent = (await visible(caller)).find((each) => each.id === id);
+          if (!agent) throw new ApiError('AgentNotFound', `Agent ${quote(id)} does not exist.`);
+          return { agent };
+        },
       },
-      PUT: (call) =>
-        onAgent(call, async ({ db }, agent) => {
-          const { admin_state_up, description = agent.description } = parseInput(
-            agentUpdate,
-            unwrap(call.body(), 'agent'),
-          );
-          const values = {
-            admin_state_up: bit(admin_state_up) ?? agent.admin_state_up,
-            description: description ?? '',
-          };
-          await db.updateTable('agents').set(values).where('id', '=', agent.id).execute();
-          return { agent: show({ ...agent, ...values }) };
-        }),
-      DELETE: (call) => onAgent(call, removeAgent),
+      PUT: {
+        action: 'update_agent',
+        summary: 'Describe, disable or enable an agent',
+        body: UPDATE,
+        answer: z.object({ agent: agentView }),
+        run: (call) =>
+          onAgent(call, async ({ db }, agent) => {
+            const { admin_state_up, description = agent.description } = inputOf(call, UPDATE);
+            const values = {
+              admin_state_up: bit(admin_state_up) ?? agent.admin_state_up,
+              description: description ?? '',
+            };
+            await db.updateTable('agents').set(values).where('id', '=', agent.id).execute();
+            return { agent: show({ ...agent, ...values }) };
+          }),
+      },
+      DELETE: { action: 'delete_agent', summary: 'Forget a dead agent', run: (call) => onAgent(call, removeAgent) },
     },
     {
       path: '/agents/:id/vpn-routers',
-      async GET({ caller, id }) {
-        requireAdmin(caller, ACTION);
-        return cloud.store.read(async (db) => {
-          const ids = (await slotsOn(db, (await getAgent(cloud, db, id)).host)).map((slot) => slot.router_id);
-          return { routers: await new Operations(cloud, routers).viewsByIds({ cloud, db, caller }, ids) };
-        });
+      resource: 'router',
+      GET: {
+        action: 'list_vpn_routers',
+        summary: "List an agent's routers",
+        answer: z.object({ routers: z.array(viewOf(routers.resource)) }),
+        async run({ caller, id }) {
+          requireAdmin(caller, ACTION);
+          return cloud.store.read(async (db) => {
+            const ids = (await slotsOn(db, (await getAgent(cloud, db, id)).host)).map((slot) => slot.router_id);
+            return { routers: await new Operations(cloud, routers).viewsByIds({ cloud, db, caller }, ids) };
+          });
+        },
       },
-      POST: (call) =>
-        onAgent(call, async (change, agent) => {
-          const { router_id, from_agent_id } = parseInput(scheduleRequest, call.body());
-          const from = from_agent_id ? await getAgent(cloud, change.db, from_agent_id) : undefined;
-          await schedule(change, router_id, agent, from);
-          return null;
-        }),
+      POST: {
+        action: 'create_vpn_router',
+        summary: 'Give an agent a router',
+        body: SCHEDULE,
+        answer: z.null(),
+        async run(call, subject) {
+          // The id of the path is the agent's.
+          subject.id = undefined;
+          return onAgent(call, async (change, agent) => {
+            const { router_id, from_agent_id } = inputOf(call, SCHEDULE);
+            subject.id = router_id;
+            const from = from_agent_id ? await getAgent(cloud, change.db, from_agent_id) : undefined;
+            await schedule(change, router_id, agent, from);
+            return null;
+          });
+        },
+      },
     },
     {
       path: '/agents/:id/vpn-routers/:innerId',
-      DELETE: (call) => onAgent(call, (change, agent) => unschedule(change, call.innerId, agent)),
+      resource: 'router',
+      DELETE: {
+        action: 'delete_vpn_router',
+        summary: 'Take a router from an agent',
+        run: (call) => onAgent(call, (change, agent) => unschedule(change, call.innerId, agent)),
+      },
     },
     {
       path: '/routers/:id/vpn-agents',
-      async GET({ caller, id }) {
-        requireAdmin(caller, ACTION);
-        return cloud.store.read(async (db) => {
-          const { ha } = await getRow(db, routers, id);
-          const slots = await loadPlacements(db, id);
-          const agents = (await listAgents(cloud, db)).flatMap((agent) => {
-            const slot = slots.find(({ host }) => host === agent.host);
-            const ha_state = !ha ? null : slot?.lost ? 'unknown' : slot?.standby ? 'standby' : 'active';
-            return slot ? { ...show(agent), ha_state } : [];
+      resource: 'agent',
+      GET: {
+        action: 'list_vpn_agents',
+        summary: "List a router's agents",
+        answer: z.object({ agents: z.array(hostingAgentView) }),
+        async run({ caller, id }) {
+          requireAdmin(caller, ACTION);
+          return cloud.store.read(async (db) => {
+            const { ha } = await getRow(db, routers, id);
+            const slots = await loadPlacements(db, id);
+            const agents = (await listAgents(cloud, db)).flatMap((agent) => {
+              const slot = slots.find(({ host }) => host === agent.host);
+              const ha_state = !ha ? null : slot?.lost ? 'unknown' : slot?.standby ? 'standby' : 'active';
+              return slot ? { ...show(agent), ha_state } : [];
+            });
+            return { agents };
           });
-          return { agents };
-        });
+        },
       },
     },
   ];

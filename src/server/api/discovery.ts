@@ -1,9 +1,11 @@
 /** What clients read to learn what the server offers. Aliases, names and dates are Neutron's, as they match on them. */
+import { z } from 'zod';
 import { ApiError, quote } from '../../model/errors.js';
 import type { Attributes } from '../../model/input.js';
 import { network, port, router, subnet } from '../../model/network.js';
-import type { Endpoint } from './endpoint.js';
-import { matching } from './matching.js';
+import { filtersOf, matching } from './matching.js';
+import type { Route } from './route.js';
+import { links } from './shapes.js';
 
 const EXTENSIONS = (
   [
@@ -26,6 +28,16 @@ const EXTENSIONS = (
     ['provider', 'Provider Network', "Flat networks on the host's bridges", '2012-09-07T10'],
     ['net-mtu', 'Network MTU', 'The mtu of a network', '2015-03-25T10'],
     ['net-mtu-writable', 'Network MTU (writable)', 'Setting the mtu of a network', '2017-07-12T00'],
+    ['quotas', 'Quota management support', 'Limits on the resources of each project', '2012-07-29T10'],
+    ['quota_details', 'Quota details management support', 'How much of each quota is used', '2017-02-10T10'],
+    ['quota-check-limit', 'Quota engine limit check', 'The check_limit of a quota update', '2021-09-08T16'],
+    [
+      'quota-check-limit-default',
+      'Quota engine limit check by default',
+      'The force of a quota update',
+      '2024-08-21T16',
+    ],
+    ['openapi', 'OpenAPI document', 'This API, described at /v2.0/openapi.json', '2026-12-25T00'],
     ['pagination', 'Pagination support', 'limit, marker and page_reverse', '2016-06-12T00'],
     ['sorting', 'Sorting support', 'sort_key and sort_dir', '2016-06-12T00'],
     ['project-id', 'project_id field enabled', 'project_id beside tenant_id', '2016-09-09T09'],
@@ -40,30 +52,65 @@ export function versionDocument(baseUrl: string): object {
   return { versions: [{ id: 'v2.0', status: 'CURRENT', links: self(`${baseUrl}/v2.0/`) }] };
 }
 
-export function discoveryEndpoints(): Endpoint[] {
+const string = z.string();
+const extensionView = z
+  .object({ alias: string, name: string, description: string, updated: string, links })
+  .meta({ title: 'extension' });
+const providerView = z.object({ service_type: string, name: string, default: z.boolean() });
+
+export function discoveryRoutes(): Route[] {
+  const resource = 'discovery';
   return [
     {
       path: '',
-      GET: async ({ baseUrl }) => ({
-        resources: [network, subnet, port, router].map(({ singular, plural, path }) => ({
-          name: singular,
-          collection: plural,
-          links: self(`${baseUrl}/v2.0/${path}`),
-        })),
-      }),
+      resource,
+      GET: {
+        action: 'list_resources',
+        summary: 'List the core collections',
+        answer: z.object({ resources: z.array(z.object({ name: string, collection: string, links })) }),
+        run: async ({ baseUrl }) => ({
+          resources: [network, subnet, port, router].map(({ singular, plural, path }) => ({
+            name: singular,
+            collection: plural,
+            links: self(`${baseUrl}/v2.0/${path}`),
+          })),
+        }),
+      },
     },
-    { path: '/extensions', GET: async () => ({ extensions: EXTENSIONS }) },
+    {
+      path: '/extensions',
+      resource,
+      GET: {
+        action: 'list_extensions',
+        summary: 'List the extensions',
+        answer: z.object({ extensions: z.array(extensionView) }),
+        run: async () => ({ extensions: EXTENSIONS }),
+      },
+    },
     {
       path: '/extensions/:id',
-      async GET({ id }) {
-        const extension = EXTENSIONS.find((each) => each.alias === id);
-        if (!extension) throw new ApiError('HTTPNotFound', `There is no extension ${quote(id)}.`);
-        return { extension };
+      resource,
+      GET: {
+        action: 'get_extension',
+        summary: 'Show the extension that has this alias',
+        answer: z.object({ extension: extensionView }),
+        async run({ id }) {
+          const extension = EXTENSIONS.find((each) => each.alias === id);
+          if (!extension) throw new ApiError('HTTPNotFound', `There is no extension ${quote(id)}.`);
+          return { extension };
+        },
       },
     },
     {
       path: '/service-providers',
-      GET: async ({ query }) => ({ service_providers: PROVIDERS.filter(matching(query)) }),
+      resource,
+      GET: {
+        action: 'list_service_providers',
+        summary: 'List the service providers',
+        query: filtersOf(providerView),
+        answer: z.object({ service_providers: z.array(providerView) }),
+        run: async ({ query }) => ({ service_providers: PROVIDERS.filter(matching(query)) }),
+      },
     },
   ];
 }

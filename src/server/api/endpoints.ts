@@ -1,10 +1,16 @@
 import type { Cloud } from '../cloud.js';
-import { agentEndpoints } from './agents.js';
-import { discoveryEndpoints } from './discovery.js';
+import { checkAuditLog } from '../sharing/audit.js';
+import { agentRoutes } from './agents.js';
+import { discoveryRoutes } from './discovery.js';
 import type { Endpoint } from './endpoint.js';
-import { resourceEndpoints } from './resources.js';
+import { withOpenApi } from './openapi.js';
+import { quotaRoutes } from './quotas.js';
+import { resourceRoutes } from './resources.js';
+import { endpointOf } from './route.js';
 
 /** Everything below `/v2.0`. */
 export function allEndpoints(cloud: Cloud): Endpoint[] {
-  return [...discoveryEndpoints(), ...resourceEndpoints(cloud), ...agentEndpoints(cloud)];
+  checkAuditLog(cloud);
+  const routes = [...discoveryRoutes(), ...resourceRoutes(cloud), ...agentRoutes(cloud), ...quotaRoutes(cloud)];
+  return withOpenApi(routes).map((route) => endpointOf(cloud, route));
 }

@@ -1,3 +1,4 @@
+import { z } from 'zod';
 import { readBoolean } from '../../model/fields.js';
 import type { Attributes } from '../../model/input.js';
 
@@ -8,4 +9,10 @@ export function matching(query: URLSearchParams): (item: Attributes) => boolean 
       const wanted = query.getAll(field).map((text) => (typeof value === 'boolean' ? readBoolean(text) : text));
       return wanted.length === 0 || wanted.includes(value);
     });
+}
+
+/** The parameters that `matching` reads, for items like `view`. */
+export function filtersOf(view: z.ZodObject): Record<string, z.ZodType> {
+  const single = Object.entries(view.shape).filter(([, schema]) => !(schema instanceof z.ZodObject));
+  return Object.fromEntries(single.map(([field, schema]) => [field, z.array(schema)]));
 }

@@ -1,6 +1,9 @@
 /** The paths of the stored resources. */
-import { type Attributes, parseInput } from '../../model/input.js';
+import { z } from 'zod';
+import { uuid } from '../../model/fields.js';
+import type { Attributes } from '../../model/input.js';
 import { interfaceRequest, routesRequest } from '../../model/network.js';
+import { STATUSES } from '../../model/status.js';
 import type { Cloud } from '../cloud.js';
 import { type Collection, getVisible, type Request } from '../collection.js';
 import { networks } from '../network/networks.js';
@@ -16,81 +19,150 @@ import { endpointGroups } from '../vpn/endpoint-groups.js';
 import { historyOf } from '../vpn/history.js';
 import { ikePolicies, ipsecPolicies } from '../vpn/policies.js';
 import { services } from '../vpn/services.js';
-import { type Endpoint, unwrap } from './endpoint.js';
+import { attributesOf, type Body, inputOf, type Route } from './route.js';
+import { creationOf, FIELDS, links, listQueryOf, viewOf } from './shapes.js';
 
-export function resourceEndpoints(cloud: Cloud): Endpoint[] {
+const transition = z.object({
+  changed_at: z.string(),
+  status: z.enum(STATUSES),
+  status_reason: z.string().nullable(),
+  status_detail: z.string().nullable(),
+});
+
+const routerInterface = z.object({
+  id: uuid,
+  project_id: z.string(),
+  tenant_id: z.string(),
+  port_id: uuid,
+  network_id: uuid,
+  subnet_id: uuid,
+  subnet_ids: z.array(uuid),
+});
+
+export function resourceRoutes(cloud: Cloud): Route[] {
   return [
-    ...collectionEndpoints(cloud, ikePolicies),
-    ...collectionEndpoints(cloud, ipsecPolicies),
-    ...collectionEndpoints(cloud, endpointGroups),
-    ...collectionEndpoints(cloud, services),
-    ...collectionEndpoints(cloud, connections),
-    ...collectionEndpoints(cloud, networks),
-    ...collectionEndpoints(cloud, subnets),
-    ...collectionEndpoints(cloud, ports),
-    ...collectionEndpoints(cloud, routers),
+    ...collectionRoutes(cloud, ikePolicies),
+    ...collectionRoutes(cloud, ipsecPolicies),
+    ...collectionRoutes(cloud, endpointGroups),
+    ...collectionRoutes(cloud, services),
+    ...collectionRoutes(cloud, connections),
+    ...collectionRoutes(cloud, networks),
+    ...collectionRoutes(cloud, subnets),
+    ...collectionRoutes(cloud, ports),
+    ...collectionRoutes(cloud, routers),
     ...routerActions(cloud),
     {
       path: `/${connections.resource.path}/:id/status-history`,
-      GET: ({ caller, id }) =>
-        cloud.store.read(async (db) => ({
-          status_history: await historyOf(db, (await getVisible({ db, caller }, connections, id)).id),
-        })),
+      resource: connections.resource.singular,
+      GET: {
+        action: 'get_ipsec_site_connection_status_history',
+        summary: "List a connection's latest transitions, newest first",
+        answer: z.object({ status_history: z.array(transition) }),
+        run: ({ caller, id }) =>
+          cloud.store.read(async (db) => ({
+            status_history: await historyOf(db, (await getVisible({ db, caller }, connections, id)).id),
+          })),
+      },
     },
   ];
 }
 
-function collectionEndpoints<T extends ResourceTable, Create, Update, Field extends string>(
+function collectionRoutes<T extends ResourceTable, Create, Update, Field extends string>(
   cloud: Cloud,
   collection: Collection<T, Create, Update, Field>,
-): Endpoint[] {
+): Route[] {
   const operations = new Operations(cloud, collection);
-  const { path, singular, plural } = collection.resource;
+  const { resource } = collection;
+  const { path, singular, plural, title } = resource;
+  const view = viewOf(resource);
+  const answer = z.object({ [singular]: view });
+  const creation = creationOf(resource);
+  const update = { key: singular, schema: resource.update };
   return [
     {
       path: `/${path}`,
-      async GET({ caller, query, baseUrl }) {
-        const page = await operations.list(caller, query);
-        const links = page.paging && { [`${plural}_links`]: pageLinks(page, `${baseUrl}/v2.0/${path}`, query) };
-        return { [plural]: page.items.map(selector(query)), ...links };
+      resource: singular,
+      GET: {
+        action: `list_${plural}`,
+        summary: `${title}: list`,
+        query: listQueryOf(resource, collection.filters?.keys()),
+        answer: z.object({ [plural]: z.array(view), [`${plural}_links`]: links.optional() }),
+        async run({ caller, query, baseUrl }) {
+          const page = await operations.list(caller, query);
+          const paging = page.paging && { [`${plural}_links`]: pageLinks(page, `${baseUrl}/v2.0/${path}`, query) };
+          return { [plural]: page.items.map(selector(query)), ...paging };
+        },
       },
-      POST: async ({ caller, body }) => ({ [singular]: await operations.create(caller, unwrap(body(), singular)) }),
+      POST: {
+        action: `create_${singular}`,
+        summary: `${title}: create`,
+        body: creation,
+        answer,
+        run: async (call, subject) => ({
+          [singular]: await operations.create(call.caller, attributesOf(call, creation), subject),
+        }),
+      },
     },
     {
       path: `/${path}/:id`,
-      GET: async ({ caller, id, query }) => ({ [singular]: selector(query)(await operations.show(caller, id)) }),
-      PUT: async ({ caller, id, body }) => ({
-        [singular]: await operations.update(caller, id, unwrap(body(), singular)),
-      }),
-      DELETE: ({ caller, id }) => operations.remove(caller, id),
+      resource: singular,
+      GET: {
+        action: `get_${singular}`,
+        summary: `${title}: show`,
+        query: FIELDS,
+        answer,
+        run: async ({ caller, id, query }) => ({ [singular]: selector(query)(await operations.show(caller, id)) }),
+      },
+      PUT: {
+        action: `update_${singular}`,
+        summary: `${title}: change`,
+        body: update,
+        answer,
+        run: async (call, subject) => ({
+          [singular]: await operations.update(call.caller, call.id, attributesOf(call, update), subject),
+        }),
+      },
+      DELETE: {
+        action: `delete_${singular}`,
+        summary: `${title}: delete`,
+        run: ({ caller, id }, subject) => operations.remove(caller, id, subject),
+      },
     },
   ];
 }
 
-function routerActions(cloud: Cloud): Endpoint[] {
+function routerActions(cloud: Cloud): Route[] {
   const operations = new Operations(cloud, routers);
-  const action = (
-    name: string,
-    act: (request: Request, router: Row<'routers'>, body: Attributes) => Promise<object>,
-  ): Endpoint => ({
-    path: `/routers/:id/${name}`,
-    async PUT({ caller, id, body }) {
-      const attributes = body();
-      return changeRow(cloud, caller, routers, id, (request, router) => act(request, router, attributes));
+  const route = <T>(
+    about: { action: string; summary: string; body: Body<T>; answer: z.ZodType },
+    act: (request: Request, router: Row<'routers'>, input: T) => Promise<object>,
+  ): Route => ({
+    path: `/routers/:id/${about.action}`,
+    resource: routers.resource.singular,
+    PUT: {
+      ...about,
+      async run(call, subject) {
+        const input = inputOf(call, about.body);
+        return changeRow(cloud, call.caller, routers, call.id, subject, (request, row) => act(request, row, input));
+      },
     },
   });
+  const ofInterface = { body: { schema: interfaceRequest }, answer: routerInterface };
+  const ofRoutes = {
+    body: { key: 'router', schema: routesRequest },
+    answer: z.object({ router: viewOf(routers.resource) }),
+  };
   return [
-    action('add_router_interface', (request, router, body) =>
-      addInterface(request, router, parseInput(interfaceRequest, body)),
-    ),
-    action('remove_router_interface', (request, router, body) =>
-      removeInterface(request, router, parseInput(interfaceRequest, body)),
-    ),
+    route({ action: 'add_router_interface', summary: 'Attach a subnet or port', ...ofInterface }, addInterface),
+    route({ action: 'remove_router_interface', summary: 'Detach a subnet or port', ...ofInterface }, removeInterface),
     ...(['add', 'remove'] as const).map((edit) =>
-      action(`${edit}_extraroutes`, async (request, router, body) => {
-        await editRoutes(request, router, edit, parseInput(routesRequest, unwrap(body, 'router')).routes);
-        return { router: await operations.viewById(request, router.id) };
-      }),
+      route(
+        { action: `${edit}_extraroutes`, summary: `Router: ${edit} routes`, ...ofRoutes },
+        async (request, router, { routes }) => {
+          await editRoutes(request, router, edit, routes);
+          return { router: await operations.viewById(request, router.id) };
+        },
+      ),
     ),
   ];
 }

@@ -1,6 +1,7 @@
 /** The rows as the newest migration leaves them. Times are milliseconds since 1970; lists are JSON text. */
 import type { Kysely } from 'kysely';
 import type { Suite } from '../../model/algorithms.js';
+import type { QuotaName } from '../../model/quotas.js';
 import type { CreateOf } from '../../model/resource.js';
 import type { Reason, Status } from '../../model/status.js';
 import type { endpointGroup, ikePolicy, ipsecPolicy, siteConnection } from '../../model/vpn.js';
@@ -144,6 +145,10 @@ export interface Tables extends ResourceTables, IdentityTables {
   };
   /** What a commit has left to do outside the database. `queue` says who does it. */
   outbox: { id: string; queue: 'hints' | 'northbound'; item: string; created_at: number };
+  /** The limits that projects have in place of the configured ones. */
+  quotas: { project_id: string; resource: QuotaName; hard_limit: number };
+  /** Claimed by whoever counts a project's resources against a limit. */
+  quota_claims: { project_id: string; resource: QuotaName; revision: number };
   /** What every server of this database must agree on. */
   facts: { name: 'cloud_id' | 'provider' | 'psk_key_id'; value: string };
 }

@@ -1,0 +1,126 @@
+/** The paths of quotas. A project reads its own; an admin reads and sets any. */
+import { z } from 'zod';
+import { requireAdmin } from '../../model/caller.js';
+import { integer, projectId } from '../../model/fields.js';
+import { parseInput } from '../../model/input.js';
+import { perQuota, QUOTA_NAMES, quotaUpdate, UNLIMITED } from '../../model/quotas.js';
+import { applyChange } from '../change.js';
+import type { Cloud } from '../cloud.js';
+import { limitsByProject, limitsFrom, limitsOf, resetLimits, setLimits, usageOf } from '../sharing/quotas.js';
+import type { Call } from './endpoint.js';
+import { inputOf, type Route } from './route.js';
+
+const limits = perQuota(() => integer(UNLIMITED));
+const quota = z.object({ quota: z.object(limits).meta({ title: 'quota' }) });
+const detail = z.object({ limit: integer(UNLIMITED), used: integer(0), reserved: z.literal(0) });
+const UPDATE = { key: 'quota', schema: quotaUpdate };
+const inPath = z.object({ project_id: projectId });
+
+export function quotaRoutes(cloud: Cloud): Route[] {
+  const resource = 'quota';
+  return [
+    {
+      path: '/quotas',
+      resource,
+      GET: {
+        action: 'list_quotas',
+        summary: 'List the projects that have quotas of their own',
+        answer: z.object({ quotas: z.array(z.object({ ...limits, project_id: projectId, tenant_id: projectId })) }),
+        async run({ caller }) {
+          requireAdmin(caller, 'list quotas');
+          const projects = await cloud.store.read((db) => limitsByProject({ cloud, db }));
+          return { quotas: projects.map(([id, own]) => ({ ...own, project_id: id, tenant_id: id })) };
+        },
+      },
+    },
+    // The `neutron` command asks these which project to show.
+    ...['project', 'tenant'].map((word) => ({
+      path: `/quotas/${word}`,
+      resource,
+      GET: {
+        action: `get_quota_${word}`,
+        summary: "Name the token's project",
+        answer: z.object({ [word]: z.object({ [`${word}_id`]: projectId }) }),
+        run: async ({ caller }: Call) => ({ [word]: { [`${word}_id`]: caller.projectId } }),
+      },
+    })),
+    {
+      path: '/quotas/:id',
+      resource,
+      GET: {
+        action: 'get_quota',
+        summary: "Show a project's quotas",
+        answer: quota,
+        async run(call) {
+          const project = projectOf(call);
+          return { quota: await cloud.store.read((db) => limitsOf({ cloud, db }, project)) };
+        },
+      },
+      PUT: {
+        action: 'update_quota',
+        summary: "Set a project's quotas",
+        body: UPDATE,
+        answer: quota,
+        async run(call, subject) {
+          requireAdmin(call.caller, 'set quotas');
+          const project = projectOf(call);
+          subject.owner = project;
+          const { force = false, check_limit, ...wanted } = inputOf(call, UPDATE);
+          return applyChange(cloud, async (change) => {
+            await setLimits(change, project, wanted, force && !check_limit);
+            return { quota: await limitsOf(change, project) };
+          });
+        },
+      },
+      DELETE: {
+        action: 'delete_quota',
+        summary: 'Give a project the default quotas again',
+        async run(call, subject) {
+          requireAdmin(call.caller, 'reset quotas');
+          const project = projectOf(call);
+          subject.owner = project;
+          await cloud.store.write((db) => resetLimits(db, project));
+        },
+      },
+    },
+    {
+      path: '/quotas/:id/default',
+      resource,
+      GET: {
+        action: 'get_quota_default',
+        summary: 'Show the default quotas',
+        answer: quota,
+        async run(call) {
+          projectOf(call);
+          return { quota: limitsFrom(cloud) };
+        },
+      },
+    },
+    {
+      path: '/quotas/:id/details',
+      resource,
+      GET: {
+        action: 'get_quota_details',
+        summary: "Show a project's quotas, and how much of each is used",
+        answer: z.object({ quota: z.object(perQuota(() => detail)) }),
+        async run(call) {
+          const project = projectOf(call);
+          return cloud.store.read(async (db) => {
+            const own = await limitsOf({ cloud, db }, project);
+            const details: Record<string, object> = {};
+            for (const name of QUOTA_NAMES) {
+              details[name] = { limit: own[name], used: await usageOf(db, project, name), reserved: 0 };
+            }
+            return { quota: details };
+          });
+        },
+      },
+    },
+  ];
+}
+
+/** The project that the path names, if the caller may look at it. */
+function projectOf({ caller, id }: Call): string {
+  if (id !== caller.projectId) requireAdmin(caller, "see another project's quotas");
+  return parseInput(inPath, { project_id: id }).project_id;
+}

@@ -1,0 +1,75 @@
+/** An operation is declared once: what answers it, what the OpenAPI document says, and what the audit log calls it. */
+import { z } from 'zod';
+import { ApiError } from '../../model/errors.js';
+import { type Attributes, isAttributes, parseInput } from '../../model/input.js';
+import type { Cloud } from '../cloud.js';
+import { audited, type Subject } from '../sharing/audit.js';
+import { type Call, type Endpoint, METHODS, unwrap } from './endpoint.js';
+
+export const MAX_QUERY_PARAMETERS = 1000;
+
+export interface Body<T = unknown> {
+  /** The key that wraps the attributes, if one does. */
+  readonly key?: string;
+  readonly schema: z.ZodType<T>;
+  /** The values of what may be left out although `schema` wants it. */
+  readonly defaults?: Attributes;
+}
+
+export interface Operation {
+  /** Unique, and in the style of Neutron's policy rules: `create_ikepolicy`. */
+  readonly action: string;
+  readonly summary: string;
+  readonly query?: Readonly<Record<string, z.ZodType>>;
+  readonly body?: Body;
+  /** Absent where the answer has no body. */
+  readonly answer?: z.ZodType;
+  run(call: Call, subject: Subject): Promise<unknown>;
+}
+
+export type Route = { readonly path: string; readonly resource: string } & {
+  readonly [Method in (typeof METHODS)[number]]?: Operation;
+};
+
+export function attributesOf(call: Call, { key }: Body): Attributes {
+  return key === undefined ? call.body() : unwrap(call.body(), key);
+}
+
+export function inputOf<T>(call: Call, body: Body<T>): T {
+  return parseInput(body.schema, attributesOf(call, body));
+}
+
+export function endpointOf(cloud: Cloud, route: Route): Endpoint {
+  const handlers = METHODS.flatMap((method) => {
+    const operation = route[method];
+    if (!operation) return [];
+    const { action, body } = operation;
+    const run = async (call: Call, subject: Subject): Promise<unknown> => {
+      if (call.query.size > MAX_QUERY_PARAMETERS) {
+        throw new ApiError('HTTPBadRequest', `The query has more than ${MAX_QUERY_PARAMETERS} parameters.`);
+      }
+      return operation.run(body ? noting(call, body, subject) : call, subject);
+    };
+    const handle = (call: Call): Promise<unknown> => {
+      if (method === 'GET') return run(call, {});
+      const attempt = { requestId: call.requestId, caller: call.caller, action, resource: route.resource };
+      return audited(cloud, { ...attempt, id: call.innerId || call.id }, (subject) => run(call, subject));
+    };
+    return [[method, handle] as const];
+  });
+  return { path: route.path, ...Object.fromEntries(handlers) };
+}
+
+/** Notes the fields of the body once it is read. Only declared ones: any other name is the client's own text. */
+function noting(call: Call, { key, schema }: Body, subject: Subject): Call {
+  const declared = schema instanceof z.ZodObject ? Object.keys(schema.shape) : [];
+  return {
+    ...call,
+    body() {
+      const body = call.body();
+      const sent = key === undefined ? body : body[key];
+      if (isAttributes(sent)) subject.fields ??= declared.filter((field) => Object.hasOwn(sent, field));
+      return body;
+    },
+  };
+}

@@ -1,0 +1,83 @@
+/**
+ * Who changed what, and who tried to. A record names fields and never holds their values, so it cannot hold a key.
+ * It is kept outside the database, where a refusal leaves no trace.
+ */
+import { appendFileSync } from 'node:fs';
+import type { Caller } from '../../model/caller.js';
+import { messageOf, SetupError } from '../../runtime/failure.js';
+import type { Cloud } from '../cloud.js';
+import { sharingOf } from './settings.js';
+
+/** What the work learns of its subject on the way. */
+export interface Subject {
+  id?: string | undefined;
+  /** The project that it belongs to. */
+  owner?: string | undefined;
+  fields?: readonly string[] | undefined;
+}
+
+export interface Attempt extends Subject {
+  readonly requestId: string;
+  /** Absent if the request is not known to be anyone's. */
+  readonly caller?: Partial<Caller> | undefined;
+  readonly action: string;
+  readonly resource: string;
+}
+
+/** An id in a path is the client's text, and may be of any length. */
+const MAX_ID_LENGTH = 255;
+
+/** Runs `work`, and records how it ended. An error with a `status` below 500 is a refusal. */
+export async function audited<T>(cloud: Cloud, attempt: Attempt, work: (subject: Subject) => Promise<T>): Promise<T> {
+  const subject: Subject = {};
+  try {
+    const result = await work(subject);
+    record(cloud, { ...attempt, ...subject }, 'done', null);
+    return result;
+  } catch (error) {
+    const refused = error instanceof Error && 'status' in error && Number(error.status) < 500;
+    const type = error instanceof Error ? ('type' in error ? String(error.type) : error.name) : 'Error';
+    record(cloud, { ...attempt, ...subject }, refused ? 'refused' : 'failed', type);
+    throw error;
+  }
+}
+
+/** So that a server does not start with a log that it cannot write. */
+export function checkAuditLog(cloud: Cloud): void {
+  const { auditLogFile } = sharingOf(cloud);
+  try {
+    if (auditLogFile) append(auditLogFile, '');
+  } catch (error) {
+    throw new SetupError(`Cannot write the audit log: ${messageOf(error)}. Check [culvert] audit_log_file.`);
+  }
+}
+
+function record(cloud: Cloud, attempt: Attempt, outcome: 'done' | 'refused' | 'failed', error: string | null): void {
+  const { auditLogFile } = sharingOf(cloud);
+  const audit = {
+    time: new Date(cloud.now()).toISOString(),
+    request_id: attempt.requestId,
+    user_id: attempt.caller?.userId ?? null,
+    project_id: attempt.caller?.projectId ?? null,
+    role: attempt.caller?.role ?? null,
+    action: attempt.action,
+    resource: attempt.resource,
+    resource_id: attempt.id?.slice(0, MAX_ID_LENGTH) || null,
+    resource_project_id: attempt.owner ?? null,
+    fields: attempt.fields ?? [],
+    outcome,
+    error,
+  };
+  try {
+    if (auditLogFile) append(auditLogFile, `${JSON.stringify(audit)}\n`);
+    else cloud.log.info({ audit }, `${audit.action}: ${outcome}`);
+  } catch (failure) {
+    // The change has been made, so the client must still hear of it.
+    cloud.log.error({ audit }, `Cannot write the audit log: ${messageOf(failure)}`);
+  }
+}
+
+/** The file is opened each time, so it can be rotated by renaming it. */
+function append(path: string, text: string): void {
+  appendFileSync(path, text, { mode: 0o600 });
+}

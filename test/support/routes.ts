@@ -1,0 +1,137 @@
+// The routes that Fastify has, and a valid request for each operation below /v2.0.
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
+import { addSubnet, CONNECTIONS, newSite } from './api.js';
+
+/** Runs `start`, and adds to what it gives the `routes` that its app registered: each with a method and a url. */
+export async function withRoutes(start) {
+  const routes = [];
+  const listen = ({ fastify }) =>
+    fastify.addHook('onRoute', ({ method, url }) => {
+      routes.push(...[method].flat().map((each) => ({ method: each, url })));
+    });
+  subscribe('fastify.initialization', listen);
+  try {
+    return { ...(await start()), routes };
+  } finally {
+    unsubscribe('fastify.initialization', listen);
+  }
+}
+
+/** All that a project can own, with `label` in every text. No router or connection uses the spares. */
+export async function furnish(user, external, label, prefix) {
+  const text = { name: label, description: label };
+  const make = async (path, attributes) => (await user.create(path, { ...text, ...attributes })).id;
+  const network = await make('networks');
+  const subnet = async (third) =>
+    (await addSubnet(user, `${prefix}.${third}.0/24`, { ...text, network_id: network })).id;
+  const own = { network, subnet: await subnet(0), spareSubnet: await subnet(1) };
+  own.port = await make('ports', { network_id: network, fixed_ips: [{ subnet_id: own.spareSubnet }] });
+  own.router = await make('routers', { external_gateway_info: { network_id: external.id } });
+  await user.act(own.router, 'add_router_interface', { subnet_id: own.subnet });
+  own.vpnservice = await make('vpn/vpnservices', { router_id: own.router });
+  own.ikepolicy = await make('vpn/ikepolicies');
+  own.ipsecpolicy = await make('vpn/ipsecpolicies');
+  own.spareIke = await make('vpn/ikepolicies');
+  own.spareIpsec = await make('vpn/ipsecpolicies');
+  own.localGroup = await make('vpn/endpoint-groups', { type: 'subnet', endpoints: [own.subnet] });
+  own.peerGroup = await make('vpn/endpoint-groups', { type: 'cidr', endpoints: ['192.168.0.0/24'] });
+  own.connection = await make(CONNECTIONS, { ...connectionOf(own), psk: `psk of ${label}` });
+  const [{ project_id }] = await user.get(`routers?id=${own.router}`);
+  return { ...own, project: project_id, prefix };
+}
+
+function connectionOf(own) {
+  return {
+    vpnservice_id: own.vpnservice,
+    ikepolicy_id: own.ikepolicy,
+    ipsecpolicy_id: own.ipsecpolicy,
+    local_ep_group_id: own.localGroup,
+    peer_ep_group_id: own.peerGroup,
+    peer_address: '203.0.113.10',
+    peer_id: '203.0.113.10',
+    psk: 'secret',
+  };
+}
+
+export async function newFurnishedSite(settings) {
+  const site = await withRoutes(() => newSite(settings));
+  const own = await furnish(site.member, site.external, 'confidential', '10.77');
+  const [{ id: agent }] = await site.admin.get('agents');
+  return { ...site, own: { ...own, agent, external: site.external.id } };
+}
+
+/**
+ * By route: the ids of its path, and for each method the bodies that it takes, made of what `own` names.
+ * Together the bodies use every field that holds an id.
+ */
+export function requestsFor(own) {
+  const renamed = { name: 'renamed' };
+  const { project: project_id, network: network_id } = own;
+  const crud = (path, key, id, creations, updates = []) => ({
+    [`/v2.0/${path}`]: {
+      GET: [undefined],
+      POST: [...creations, { ...creations[0], project_id }, { ...creations[0], tenant_id: project_id }].map((each) => ({
+        [key]: each,
+      })),
+    },
+    [`/v2.0/${path}/:id`]: {
+      ids: [id],
+      GET: [undefined],
+      PUT: [renamed, ...updates].map((each) => ({ [key]: each })),
+      DELETE: [undefined],
+    },
+  });
+  const get = (...ids) => ({ ids, GET: [undefined] });
+  const fixed_ips = [{ subnet_id: own.spareSubnet }];
+  const external_gateway_info = { network_id: own.external };
+  const routes = { router: { routes: [{ destination: '172.16.0.0/24', nexthop: `${own.prefix}.0.9` }] } };
+  const ends = { local_ep_group_id: own.localGroup, peer_ep_group_id: own.peerGroup };
+  const interfaces = { ids: [own.router], PUT: [{ subnet_id: own.spareSubnet }, { port_id: own.port }] };
+  return {
+    '/v2.0': get(),
+    '/v2.0/openapi': get(),
+    '/v2.0/extensions': get(),
+    '/v2.0/extensions/:id': get('vpnaas'),
+    '/v2.0/service-providers': get(),
+    ...crud('vpn/ikepolicies', 'ikepolicy', own.spareIke, [{ lifetime: { units: 'seconds', value: 600 } }]),
+    ...crud('vpn/ipsecpolicies', 'ipsecpolicy', own.spareIpsec, [{ pfs: 'group14' }]),
+    ...crud('vpn/endpoint-groups', 'endpoint_group', own.peerGroup, [{ type: 'subnet', endpoints: [own.subnet] }]),
+    ...crud('vpn/vpnservices', 'vpnservice', own.vpnservice, [
+      { router_id: own.router },
+      { router_id: own.router, subnet_id: own.subnet },
+    ]),
+    ...crud(CONNECTIONS, 'ipsec_site_connection', own.connection, [connectionOf(own)], [ends]),
+    [`/v2.0/${CONNECTIONS}/:id/status-history`]: get(own.connection),
+    ...crud('networks', 'network', network_id, [{ mtu: 1400 }]),
+    ...crud('subnets', 'subnet', own.spareSubnet, [{ network_id, cidr: `${own.prefix}.2.0/24`, ip_version: 4 }]),
+    ...crud('ports', 'port', own.port, [{ network_id, fixed_ips }], [{ fixed_ips }]),
+    ...crud('routers', 'router', own.router, [{ external_gateway_info }], [{ external_gateway_info }]),
+    '/v2.0/routers/:id/add_router_interface': interfaces,
+    '/v2.0/routers/:id/remove_router_interface': interfaces,
+    '/v2.0/routers/:id/add_extraroutes': { ids: [own.router], PUT: [routes] },
+    '/v2.0/routers/:id/remove_extraroutes': { ids: [own.router], PUT: [routes] },
+    '/v2.0/routers/:id/vpn-agents': get(own.router),
+    '/v2.0/agents': get(),
+    '/v2.0/agents/:id': { ...get(own.agent), PUT: [{ agent: { description: 'rack 2' } }], DELETE: [undefined] },
+    '/v2.0/agents/:id/vpn-routers/:innerId': { ids: [own.agent, own.router], DELETE: [undefined] },
+    '/v2.0/agents/:id/vpn-routers': { ...get(own.agent), POST: [{ router_id: own.router }] },
+    '/v2.0/quotas/:id': { ...get(project_id), PUT: [{ quota: { router: 50, force: true } }], DELETE: [undefined] },
+    '/v2.0/quotas/:id/default': get(project_id),
+    '/v2.0/quotas/:id/details': get(project_id),
+    '/v2.0/quotas': get(),
+    '/v2.0/quotas/project': get(),
+    '/v2.0/quotas/tenant': get(),
+  };
+}
+
+/** One request for each body of each method. */
+export function flatten(table) {
+  return Object.entries(table).flatMap(([url, { ids = [], ...methods }]) =>
+    Object.entries(methods).flatMap(([method, bodies]) => bodies.map((body) => ({ method, url, ids, body }))),
+  );
+}
+
+export function pathOf({ url, ids }) {
+  const left = [...ids];
+  return url.replace(/:\w+/g, () => encodeURIComponent(left.shift()));
+}
