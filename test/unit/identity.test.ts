@@ -1,8 +1,11 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { builtInAuthority } from '../../src/server/identity/authority.js';
 import { identityRoutes } from '../../src/server/identity/mount.js';
 import { Passwords } from '../../src/server/identity/passwords.js';
 import { purgeExpiredTokens } from '../../src/server/identity/tokens.js';
+import { scratchDir } from '../support/api.js';
 import { newIdentity, PASSWORD } from '../support/identity.js';
 
 describe('a login', () => {
@@ -276,6 +279,25 @@ test('a bad request is refused in Keystone’s form, and changes nothing', async
     expect(json.error, path).toMatchObject({ code, message: expect.stringContaining(cause) });
   }
   expect(await dump()).toEqual(before);
+});
+
+test('the audit log has who changed what of the identity and who tried, and no password', async () => {
+  const auditLogFile = join(scratchDir(), 'audit.log');
+  const { send, logIn, user, project } = await newIdentity({ auditLogFile });
+  await send((await logIn()).id, 'PUT', `projects/${project.id}/users/${user.id}/roles/admin`);
+  const text = readFileSync(auditLogFile, 'utf8');
+  expect(
+    text
+      .trim()
+      .split('\n')
+      .map((line) => JSON.parse(line)),
+  ).toMatchObject([
+    { action: 'create_project', resource: 'project', resource_id: project.id, role: 'admin', outcome: 'done' },
+    { action: 'create_user', resource_id: user.id, fields: ['name', 'password'] },
+    { action: 'create_grant', resource_id: `${user.id}/member`, resource_project_id: project.id },
+    { action: 'create_grant', resource_id: `${user.id}/admin`, user_id: user.id, role: 'member', outcome: 'refused' },
+  ]);
+  expect(text).not.toContain(PASSWORD);
 });
 
 test('the public URL is in links, the catalog and the challenge, whatever the request says', async () => {

@@ -9,7 +9,7 @@ import { accountName, description, emptyList, enabled, read, secret, timeOf } fr
 import { newSecret } from './passwords.js';
 import { found, needsToken, Refusal } from './refusal.js';
 import { withImplied } from './roles.js';
-import { type Call, created, type Directory, DONE, linkTo, listing, ok, type Route, route } from './route.js';
+import { type Call, change, created, type Directory, DONE, linkTo, listing, ok, type Route, view } from './route.js';
 import type { Credential } from './tables.js';
 import { findToken } from './tokens.js';
 
@@ -42,7 +42,7 @@ export function credentialRoutes({ store, passwords, now }: Directory): Route[] 
     );
 
   return [
-    route('GET', PATH, 'self or admin', async (call) => {
+    view(PATH, 'self or admin', async (call) => {
       const credentials = await store.read((db) => allOf(db, call));
       return listing(
         call,
@@ -50,10 +50,10 @@ export function credentialRoutes({ store, passwords, now }: Directory): Route[] 
         credentials.map((each) => viewOf(call, each)),
       );
     }),
-    route('GET', `${PATH}/:id`, 'self or admin', async (call) =>
+    view(`${PATH}/:id`, 'self or admin', async (call) =>
       ok({ application_credential: viewOf(call, await store.read((db) => oneOf(db, call))) }),
     ),
-    route('POST', PATH, 'self', async (call) => {
+    change('create_application_credential', 'POST', PATH, 'self', async (call) => {
       const wish = read(call, 'application_credential', creation);
       const chosen = wish.secret ?? newSecret();
       const credential = { ...termsOf(call, wish, now()), secret_hash: await passwords.hash(chosen) };
@@ -67,10 +67,10 @@ export function credentialRoutes({ store, passwords, now }: Directory): Route[] 
           throw new Refusal(409, `The name ${quote(wish.name)} is taken.`);
         if (others.length >= MAX_PER_USER) throw new Refusal(403, `A user may have ${MAX_PER_USER} of these.`);
         await db.insertInto('application_credentials').values(credential).execute();
-        return created({ application_credential: { ...viewOf(call, credential), secret: chosen } });
+        return created(call, 'application_credential', { ...viewOf(call, credential), secret: chosen });
       });
     }),
-    route('DELETE', `${PATH}/:id`, 'self or admin', (call) =>
+    change('delete_application_credential', 'DELETE', `${PATH}/:id`, 'self or admin', (call) =>
       store.write(async (db) => {
         await requireUnrestricted(db, call);
         await claim(db, 'users', call.params.user);

@@ -15,8 +15,11 @@ export const ourDomain = z.literal(DOMAIN.id).nullable();
 export const noOptions = z.strictObject({}).nullable();
 export const emptyList = z.array(z.unknown()).length(0, 'this is not supported, so it must be empty').nullable();
 
-export function read<T>(call: OpenCall, key: string, schema: z.ZodType<T>): T {
-  return parseInput(schema, unwrap(call.body(), key));
+export function read<T extends object>(call: OpenCall, key: string, schema: z.ZodType<T>): T {
+  const attributes = unwrap(call.body(), key);
+  const input = parseInput(schema, attributes);
+  call.noted.fields = Object.keys(attributes).filter((field) => Object.hasOwn(input, field));
+  return input;
 }
 
 /** As Keystone writes a time. */

@@ -4,12 +4,14 @@ import { groupBy } from '../../runtime/group-by.js';
 import { parseBody } from '../api/body.js';
 import { baseUrlOf, headerOf, queryOf } from '../api/request.js';
 import type { Cloud } from '../cloud.js';
+import { audited, type Subject } from '../sharing/audit.js';
 import { credentialRoutes } from './credential-routes.js';
 import { Passwords } from './passwords.js';
 import { projectRoutes } from './project-routes.js';
 import { needsToken, Refusal } from './refusal.js';
 import { roleRoutes } from './role-routes.js';
-import { type Answer, type Directory, type OpenCall, type Route, requireAccess } from './route.js';
+import { highestRole } from './roles.js';
+import { type Answer, type Directory, type OpenCall, type Route, refusalOf } from './route.js';
 import { IDENTITY_PATH } from './settings.js';
 import { Throttle } from './throttle.js';
 import { tokenRoutes } from './token-routes.js';
@@ -36,16 +38,21 @@ export function mountIdentity(app: FastifyInstance, cloud: Cloud): void {
     const token = await cloud.store.read((db) => findToken(db, headerOf(request, 'x-auth-token'), cloud.now()));
     if (!token) throw needsToken();
     if (!route) throw new Refusal(405, `This path takes ${routes.map(({ method }) => method).join(', ')}.`);
-    requireAccess(route.access, token, request.params.user);
-    return async (call) => {
-      const answer = await route.answer({ ...call, token });
-      if (route.method !== 'GET') {
-        const { userId: user, projectId: project } = token;
-        const what = { method: route.method, path: request.url.split('?')[0] };
-        cloud.log.info({ request: request.id, user, project, ...what }, 'The identity was changed');
-      }
-      return answer;
+    const { user, project, role, id } = request.params;
+    const { action } = route;
+    const recorded = <T>(work: (noted: Subject) => Promise<T>): Promise<T> => {
+      if (!action) return work({});
+      const caller = { userId: token.userId, projectId: token.projectId, role: highestRole(token.roles) };
+      const subject = { id: id ?? (role ? `${user}/${role}` : (user ?? project)), owner: project };
+      return audited(
+        cloud,
+        { requestId: request.id, caller, action, resource: action.replace(/^\w+?_/, ''), ...subject },
+        work,
+      );
     };
+    const refusal = refusalOf(route.access, token, user);
+    if (refusal) return recorded(() => Promise.reject(refusal));
+    return (call) => recorded((noted) => route.answer({ ...call, token, noted }));
   };
 
   for (const [path, routes] of groupBy(identityRoutes(cloud), (route) => route.path)) {
@@ -61,6 +68,7 @@ export function mountIdentity(app: FastifyInstance, cloud: Cloud): void {
           baseUrl: baseUrlOf(request, cloud),
           address: request.ip,
           subject: headerOf(request, 'x-subject-token'),
+          noted: {},
           body: () => parseBody(request.body),
         });
         if (!answer) throw needsToken();

@@ -7,7 +7,19 @@ import type { Db } from '../store/tables.js';
 import { assignedRoles, claimProject, findProject, newId, projectsOf, requireFreeName } from './accounts.js';
 import { accountName, description, emptyList, enabled, noOptions, ourDomain, read } from './fields.js';
 import { found, Refusal } from './refusal.js';
-import { type Call, created, type Directory, DONE, isAdmin, linkTo, listing, ok, type Route, route } from './route.js';
+import {
+  type Call,
+  change,
+  created,
+  type Directory,
+  DONE,
+  isAdmin,
+  linkTo,
+  listing,
+  ok,
+  type Route,
+  view,
+} from './route.js';
 import { DOMAIN } from './settings.js';
 import type { Project } from './tables.js';
 
@@ -43,28 +55,26 @@ export function projectRoutes({ store }: Directory): Route[] {
     );
 
   return [
-    route('GET', '/v3/domains', 'token', async (call) => listing(call, 'domains', [domainOf(call)])),
-    route('GET', '/v3/domains/:id', 'token', async (call) =>
+    view('/v3/domains', 'token', async (call) => listing(call, 'domains', [domainOf(call)])),
+    view('/v3/domains/:id', 'token', async (call) =>
       ok({ domain: found(call.params.id === DOMAIN.id ? domainOf(call) : undefined, 'domain', call.params.id) }),
     ),
-    route('GET', '/v3/projects', 'admin', (call) =>
+    view('/v3/projects', 'admin', (call) =>
       list(call, (db) => db.selectFrom('projects').selectAll().orderBy('name').execute()),
     ),
-    route('GET', '/v3/auth/projects', 'token', (call) => list(call, (db) => projectsOf(db, call.token.userId ?? ''))),
-    route('GET', '/v3/users/:user/projects', 'self or admin', (call) =>
-      list(call, (db) => projectsOf(db, call.params.user)),
-    ),
-    route('POST', '/v3/projects', 'admin', (call) => {
+    view('/v3/auth/projects', 'token', (call) => list(call, (db) => projectsOf(db, call.token.userId ?? ''))),
+    view('/v3/users/:user/projects', 'self or admin', (call) => list(call, (db) => projectsOf(db, call.params.user))),
+    change('create_project', 'POST', '/v3/projects', 'admin', (call) => {
       const { id = newId(), ...wish } = read(call, 'project', creation);
       const project = changed({ id, name: wish.name, description: '', enabled: 1, revision: 0 }, wish);
       return store.write(async (db) => {
         if (await findProject(db, 'id', id)) throw new Refusal(409, `The id ${quote(id)} is taken.`);
         await requireFreeName(db, 'projects', project);
         await db.insertInto('projects').values(project).execute();
-        return created({ project: viewOf(call, project) });
+        return created(call, 'project', viewOf(call, project));
       });
     }),
-    route('GET', '/v3/projects/:project', 'token', (call) =>
+    view('/v3/projects/:project', 'token', (call) =>
       store.read(async (db) => {
         const { token, params } = call;
         const visible =
@@ -76,7 +86,7 @@ export function projectRoutes({ store }: Directory): Route[] {
         return ok({ project: viewOf(call, project) });
       }),
     ),
-    route('PATCH', '/v3/projects/:project', 'admin', (call) => {
+    change('update_project', 'PATCH', '/v3/projects/:project', 'admin', (call) => {
       const wish = read(call, 'project', changes);
       return store.write(async (db) => {
         const project = changed(
@@ -89,7 +99,7 @@ export function projectRoutes({ store }: Directory): Route[] {
         return ok({ project: viewOf(call, project) });
       });
     }),
-    route('DELETE', '/v3/projects/:project', 'admin', ({ params }) =>
+    change('delete_project', 'DELETE', '/v3/projects/:project', 'admin', ({ params }) =>
       store.write(async (db) => {
         const project = found(await claimProject(db, params.project), 'project', params.project);
         await endTokens(db, project);

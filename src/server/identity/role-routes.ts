@@ -5,7 +5,7 @@ import type { Db } from '../store/tables.js';
 import { assignedRoles, claimProject, claimUser } from './accounts.js';
 import { found, Refusal } from './refusal.js';
 import { ROLE_NAMES, type RoleName, withImplied } from './roles.js';
-import { type Call, type Directory, DONE, linkTo, listing, ok, type Route, route } from './route.js';
+import { type Call, change, type Directory, DONE, linkTo, listing, ok, type Route, view } from './route.js';
 import { DOMAIN } from './settings.js';
 
 const ASSIGNED = '/v3/projects/:project/users/:user/roles';
@@ -21,16 +21,16 @@ export function roleRoutes({ store }: Directory): Route[] {
     );
 
   return [
-    route('GET', '/v3/roles', 'token', async (call) => roles(call, ROLE_NAMES)),
-    route('GET', '/v3/roles/:role', 'token', async (call) => ok({ role: viewOf(call, roleOf(call)) })),
-    route('GET', ASSIGNED, 'admin', async (call) =>
+    view('/v3/roles', 'token', async (call) => roles(call, ROLE_NAMES)),
+    view('/v3/roles/:role', 'token', async (call) => ok({ role: viewOf(call, roleOf(call)) })),
+    view(ASSIGNED, 'admin', async (call) =>
       roles(call, await store.read((db) => assignedRoles(db, call.params.user, call.params.project))),
     ),
-    route('GET', `${ASSIGNED}/:role`, 'admin', async (call) => {
+    view(`${ASSIGNED}/:role`, 'admin', async (call) => {
       await store.read((db) => requireAssigned(db, call));
       return DONE;
     }),
-    route('PUT', `${ASSIGNED}/:role`, 'admin', (call) =>
+    change('create_grant', 'PUT', `${ASSIGNED}/:role`, 'admin', (call) =>
       store.write(async (db) => {
         const { user, project } = call.params;
         const role = roleOf(call);
@@ -41,7 +41,7 @@ export function roleRoutes({ store }: Directory): Route[] {
         return DONE;
       }),
     ),
-    route('DELETE', `${ASSIGNED}/:role`, 'admin', (call) =>
+    change('revoke_grant', 'DELETE', `${ASSIGNED}/:role`, 'admin', (call) =>
       store.write(async (db) => {
         const { user, project } = call.params;
         await claimUser(db, user);
@@ -55,7 +55,7 @@ export function roleRoutes({ store }: Directory): Route[] {
         return DONE;
       }),
     ),
-    route('GET', '/v3/role_assignments', 'admin', async (call) =>
+    view('/v3/role_assignments', 'admin', async (call) =>
       listing(call, 'role_assignments', await store.read((db) => assignments(db, call))),
     ),
   ];

@@ -24,10 +24,14 @@ export type RoleMapping = Readonly<Record<Role, readonly string[]>>;
 
 const SAME_NAMES: RoleMapping = { admin: ['admin'], member: ['member'], reader: ['reader'] };
 
+export function highestRole(names: readonly string[], mapping = SAME_NAMES): Role | undefined {
+  return ROLES.find((role) => names.some((name) => mapping[role].includes(name.toLowerCase())));
+}
+
 /** Refuses with 403, as logging in again would bring the same token. */
-export function callerOf({ userId, projectId, roles }: Bearer, mapping = SAME_NAMES): Caller {
+export function callerOf({ userId, projectId, roles }: Bearer, mapping?: RoleMapping): Caller {
   if (!projectId) throw new ApiError('PolicyNotAuthorized', 'The token is not scoped to a project. Log in to one.');
-  const role = ROLES.find((each) => roles.some((name) => mapping[each].includes(name.toLowerCase())));
+  const role = highestRole(roles, mapping);
   if (!role) throw new ApiError('PolicyNotAuthorized', 'The token has no role that gives access to this API.');
   return { projectId, role, userId };
 }

@@ -3,6 +3,7 @@
 import { readBoolean } from '../../model/fields.js';
 import type { Attributes } from '../../model/input.js';
 import type { Cloud } from '../cloud.js';
+import type { Subject } from '../sharing/audit.js';
 import type { Passwords } from './passwords.js';
 import { Refusal } from './refusal.js';
 import { IDENTITY_PATH } from './settings.js';
@@ -23,6 +24,8 @@ export interface OpenCall {
   readonly address: string;
   /** `X-Subject-Token`. */
   readonly subject: string;
+  /** What the audit log will say of the request. */
+  readonly noted: Subject;
   body(): Attributes;
 }
 
@@ -39,33 +42,45 @@ export interface Answer {
 /** `path` is below `IDENTITY_PATH`. HEAD is answered as GET. `access` is checked before the body is read. */
 export type Route = { readonly method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE'; readonly path: string } & (
   | { readonly access: 'anyone'; answer(call: OpenCall): Promise<Answer> }
-  | { readonly access: Access; answer(call: Call): Promise<Answer> }
+  | { readonly access: Access; readonly action?: string; readonly answer: Handler }
 );
 
 /** Any valid token; an admin's; that of the path's `:user`; or either of those two. */
 export type Access = 'token' | 'admin' | 'self' | 'self or admin';
 
-export function route(
+type Handler = (call: Call) => Promise<Answer>;
+
+export function view(path: string, access: Access, answer: Handler): Route {
+  return { method: 'GET', path, access, answer };
+}
+
+/** `action` is a verb and a resource, for the audit log. */
+export function change(
+  action: `${string}_${string}`,
   method: Route['method'],
   path: string,
   access: Access,
-  answer: (call: Call) => Promise<Answer>,
+  answer: Handler,
 ): Route {
-  return { method, path, access, answer };
+  return { action, method, path, access, answer };
 }
 
 export const isAdmin = (token: Token): boolean => token.roles.includes('admin');
 
-export function requireAccess(access: Access, token: Token, userId: string | undefined): void {
+export function refusalOf(access: Access, token: Token, userId: string | undefined): Refusal | undefined {
   const self = userId !== undefined && token.userId === userId;
   const allowed = { token: true, admin: isAdmin(token), self, 'self or admin': self || isAdmin(token) }[access];
   const who = { token: '', admin: 'an admin', self: 'that user', 'self or admin': 'that user or an admin' }[access];
-  if (!allowed) throw new Refusal(403, `Only ${who} may do this.`);
+  return allowed ? undefined : new Refusal(403, `Only ${who} may do this.`);
 }
 
 export const DONE: Answer = { status: 204 };
 export const ok = (body: object): Answer => ({ status: 200, body });
-export const created = (body: object): Answer => ({ status: 201, body });
+
+export function created({ noted }: Call, key: string, made: Attributes): Answer {
+  noted.id = String(made.id);
+  return { status: 201, body: { [key]: made } };
+}
 
 export function linkTo({ baseUrl }: OpenCall, ...path: string[]): { readonly self: string } {
   return { self: `${baseUrl}${IDENTITY_PATH}/v3/${path.map(encodeURIComponent).join('/')}` };

@@ -4,7 +4,18 @@ import { claim, findProject, findUser } from './accounts.js';
 import { timeOf } from './fields.js';
 import { logIn } from './login.js';
 import { Refusal } from './refusal.js';
-import { type Call, type Directory, DONE, isAdmin, linkTo, type OpenCall, ok, type Route, route } from './route.js';
+import {
+  type Call,
+  change,
+  type Directory,
+  DONE,
+  isAdmin,
+  linkTo,
+  type OpenCall,
+  ok,
+  type Route,
+  view,
+} from './route.js';
 import { DOMAIN, IDENTITY_PATH, REGION } from './settings.js';
 import { findToken, revokeToken, type Token } from './tokens.js';
 
@@ -40,21 +51,22 @@ export function tokenRoutes(directory: Directory): Route[] {
         return { status: 201, subject: token.text, body: await store.read((db) => describe(db, call, token, now())) };
       },
     },
-    route('GET', '/v3/auth/tokens', 'token', (call) =>
+    view('/v3/auth/tokens', 'token', (call) =>
       store.read(async (db) => {
         const token = await subjectOf(db, call, isAdmin(call.token) || call.token.roles.includes('service'));
         return { ...ok(await describe(db, call, token, now())), subject: token.text };
       }),
     ),
-    route('DELETE', '/v3/auth/tokens', 'token', (call) =>
+    change('revoke_token', 'DELETE', '/v3/auth/tokens', 'token', (call) =>
       store.write(async (db) => {
         const token = await subjectOf(db, call, isAdmin(call.token));
+        Object.assign(call.noted, { id: token.login?.audit_id, owner: token.projectId });
         if (token.userId) await claim(db, 'users', token.userId);
         await revokeToken(db, token);
         return DONE;
       }),
     ),
-    route('GET', '/v3/auth/catalog', 'token', async (call) =>
+    view('/v3/auth/catalog', 'token', async (call) =>
       ok({ catalog: catalogOf(call), links: linkTo(call, 'auth', 'catalog') }),
     ),
   ];

@@ -6,7 +6,7 @@ import { claimUser, findUser, newId, requireFreeName } from './accounts.js';
 import { accountName, description, enabled, noOptions, ourDomain, read, secret } from './fields.js';
 import { labelOf, prove } from './login.js';
 import { found, Refusal } from './refusal.js';
-import { type Call, created, type Directory, DONE, linkTo, listing, ok, type Route, route } from './route.js';
+import { type Call, change, created, type Directory, DONE, linkTo, listing, ok, type Route, view } from './route.js';
 import { DOMAIN } from './settings.js';
 import type { User } from './tables.js';
 
@@ -47,7 +47,7 @@ export function userRoutes(directory: Directory): Route[] {
     store.read(async (db) => found(await findUser(db, 'id', params.user), 'user', params.user));
 
   return [
-    route('GET', '/v3/users', 'admin', async (call) => {
+    view('/v3/users', 'admin', async (call) => {
       const users = await store.read((db) => db.selectFrom('users').selectAll().orderBy('name').execute());
       return listing(
         call,
@@ -55,21 +55,21 @@ export function userRoutes(directory: Directory): Route[] {
         users.map((user) => viewOf(call, user)),
       );
     }),
-    route('POST', '/v3/users', 'admin', async (call) => {
+    change('create_user', 'POST', '/v3/users', 'admin', async (call) => {
       const wish = read(call, 'user', creation);
       const user: User = { ...BLANK, id: newId(), name: wish.name, password_hash: null, ...(await columnsOf(wish)) };
       return store.write(async (db) => {
         await requireFreeName(db, 'users', user);
         await db.insertInto('users').values(user).execute();
-        return created({ user: viewOf(call, user) });
+        return created(call, 'user', viewOf(call, user));
       });
     }),
-    route('GET', '/v3/users/:user', 'self or admin', async (call) => ok({ user: viewOf(call, await shown(call)) })),
-    route('PATCH', '/v3/users/:user', 'admin', async (call) => {
+    view('/v3/users/:user', 'self or admin', async (call) => ok({ user: viewOf(call, await shown(call)) })),
+    change('update_user', 'PATCH', '/v3/users/:user', 'admin', async (call) => {
       const columns = await columnsOf(read(call, 'user', changes));
       return ok({ user: viewOf(call, await store.write(async (db) => update(db, await claimed(db, call), columns))) });
     }),
-    route('DELETE', '/v3/users/:user', 'admin', (call) =>
+    change('delete_user', 'DELETE', '/v3/users/:user', 'admin', (call) =>
       store.write(async (db) => {
         await db
           .deleteFrom('users')
@@ -78,7 +78,7 @@ export function userRoutes(directory: Directory): Route[] {
         return DONE;
       }),
     ),
-    route('POST', '/v3/users/:user/password', 'self', async (call) => {
+    change('update_password', 'POST', '/v3/users/:user/password', 'self', async (call) => {
       const { original_password, password } = read(call, 'user', passwordChange);
       const { id, password_hash } = await shown(call);
       await prove(directory, { account: labelOf({ id }), address: call.address }, original_password, password_hash);
