@@ -1,11 +1,13 @@
 /** The inner half of `lab` and `demo`. It needs no clean-up of its own: the sandbox ends with it. */
 import { type ChildProcess, spawn } from 'node:child_process';
+import { readFileSync } from 'node:fs';
 import { constants } from 'node:os';
 import { loadConfig } from '../config/load.js';
 import { Session } from '../contract/login.js';
 import { DEMO_BRIDGES, runDemo } from '../lab/demo.js';
 import { Lab } from '../lab/lab.js';
 import { ENDING_SIGNALS, exitStatus, requireSandbox } from '../lab/sandbox.js';
+import { QUOTA_NAMES, UNLIMITED } from '../model/quotas.js';
 import { codeOf, messageOf } from '../runtime/failure.js';
 import { enrol } from '../server/identity/accounts.js';
 import { Passwords } from '../server/identity/passwords.js';
@@ -18,6 +20,7 @@ import { statePath } from './state-dir.js';
 
 const LAB_DIR = '/run/culvert';
 const LAB_BRIDGES = new Map([['public', 'br-ex']]);
+const NO_QUOTAS = ['[quotas]', ...QUOTA_NAMES.map((name) => `quota_${name} = ${UNLIMITED}`)].join('\n');
 
 /** All have the password of clouds.yaml, whose own user may have another name where two servers started at once. */
 const USERS = [
@@ -37,11 +40,13 @@ await exitWith(async () => {
   const wish = errand.parse(JSON.parse(process.argv[2] ?? ''));
   const { esp, findings } = await checkDataPlane('auto');
   refuseFailures(findings);
+  const extra = process.env.CULVERT_LAB_CONFIG_FILE;
   const lab = await new Lab({
     dir: LAB_DIR,
     provider: wish.provider,
     cluster: wish.kind === 'lab' && wish.cluster,
     physicalNetworks: wish.kind === 'demo' ? DEMO_BRIDGES : LAB_BRIDGES,
+    config: `${NO_QUOTAS}\n${extra ? readFileSync(extra, 'utf8') : ''}`,
   }).start();
   const env = await environmentOf(lab);
 
