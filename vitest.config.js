@@ -33,7 +33,18 @@ export default defineConfig({
       onMariadb('on', 3401),
       onMariadb('off', 3402),
       // These use real daemons and fixed namespace names, so each file runs in a sandbox of its own.
-      { test: { ...patient, name: 'e2e', include: ['test/e2e/**/*.test.ts'], pool: sandboxPool } },
+      {
+        test: {
+          ...patient,
+          name: 'e2e',
+          include: ['test/e2e/**/*.test.ts'],
+          pool: sandboxPool,
+          // Each wait has a deadline of its own. This one is for their sum, in tests that restart daemons many times.
+          testTimeout: 400_000,
+          // Many polls run a program, which takes the processor from the other files.
+          expect: { ...patient.expect, poll: { ...patient.expect.poll, interval: 100 } },
+        },
+      },
     ],
   },
 });

@@ -1,4 +1,4 @@
-// Takes about 40 s.
+// Takes about 30 s.
 import { execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';

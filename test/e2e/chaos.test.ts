@@ -6,7 +6,7 @@ import { start } from '../support/culvert.js';
 const chaos = (...args) =>
   start(process.execPath, ['scripts/sandbox.js', process.execPath, 'test/chaos/run.js', ...args]).done;
 
-test('a short chaos run breaks no promise', { timeout: 400_000 }, async () => {
+test('a short chaos run breaks no promise', async () => {
   const { status, stdout, stderr } = await chaos('--faults', '18');
   expect({ status, stdout }, stderr).toEqual({
     status: 0,
@@ -14,7 +14,7 @@ test('a short chaos run breaks no promise', { timeout: 400_000 }, async () => {
   });
 });
 
-test('the checker finds a bug that is planted', { timeout: 400_000 }, async () => {
+test('the checker finds a bug that is planted', async () => {
   expect(await chaos('--faults', '100', '--plant', 'lost-write')).toMatchObject({
     status: 1,
     stdout: expect.stringContaining('VIOLATION: an acknowledged write is lost'),

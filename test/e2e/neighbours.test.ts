@@ -1,5 +1,5 @@
 // Section B of the cases: a change touches only its own connection.
-// Takes about 40 s.
+// Takes about 50 s.
 import { describe, expect, test } from 'vitest';
 import { createNet, createSite, prepareConnection } from '../../dist/lab/tenancy.js';
 import { ping } from '../../dist/lab/topology.js';

@@ -1,5 +1,5 @@
 // The network core on OVN, and tunnels beside it.
-// Takes about 40 s.
+// Takes about 30 s.
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { Client } from '../../dist/contract/api-client.js';

@@ -1,5 +1,5 @@
 // The life of a VPN under OVN, on MariaDB and RabbitMQ with two servers.
-// Takes about 40 s.
+// Takes about 25 s.
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';

@@ -1,4 +1,4 @@
-// Takes about 20 s.
+// Takes about 10 s.
 import { spawn } from 'node:child_process';
 import { copyFileSync, mkdirSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';

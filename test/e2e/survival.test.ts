@@ -1,5 +1,5 @@
 // The data plane outlives the control plane, and fails closed.
-// Takes about 30 s.
+// Takes about 40 s.
 import { describe, expect, test } from 'vitest';
 import { ping } from '../../dist/lab/topology.js';
 import { deleteNamespace } from '../../dist/linux/namespaces.js';

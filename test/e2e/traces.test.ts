@@ -1,5 +1,5 @@
 // What Culvert leaves behind, and where a key must never be.
-// Takes about 20 s.
+// Takes about 10 s.
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
