@@ -3,10 +3,10 @@
  * It is kept outside the database, where a refusal leaves no trace.
  */
 import { appendFileSync } from 'node:fs';
+import { STATUS_CODES } from 'node:http';
 import type { Caller } from '../../model/caller.js';
 import { messageOf, SetupError } from '../../runtime/failure.js';
 import type { Cloud } from '../cloud.js';
-import { sharingOf } from './settings.js';
 
 /** What the work learns of its subject on the way. */
 export interface Subject {
@@ -16,10 +16,12 @@ export interface Subject {
   fields?: readonly string[] | undefined;
 }
 
+type Recorder = Pick<Cloud, 'settings' | 'now' | 'log'>;
+
 export interface Attempt extends Subject {
   readonly requestId: string;
   /** Absent if the request is not known to be anyone's. */
-  readonly caller?: Partial<Caller> | undefined;
+  readonly caller?: { readonly [Key in keyof Caller]?: Caller[Key] | undefined } | undefined;
   readonly action: string;
   readonly resource: string;
 }
@@ -28,23 +30,28 @@ export interface Attempt extends Subject {
 const MAX_ID_LENGTH = 255;
 
 /** Runs `work`, and records how it ended. An error with a `status` below 500 is a refusal. */
-export async function audited<T>(cloud: Cloud, attempt: Attempt, work: (subject: Subject) => Promise<T>): Promise<T> {
+export async function audited<T>(
+  cloud: Recorder,
+  attempt: Attempt,
+  work: (subject: Subject) => Promise<T>,
+): Promise<T> {
   const subject: Subject = {};
   try {
     const result = await work(subject);
     record(cloud, { ...attempt, ...subject }, 'done', null);
     return result;
   } catch (error) {
-    const refused = error instanceof Error && 'status' in error && Number(error.status) < 500;
-    const type = error instanceof Error ? ('type' in error ? String(error.type) : error.name) : 'Error';
-    record(cloud, { ...attempt, ...subject }, refused ? 'refused' : 'failed', type);
+    const { name = 'Error', status = 500, type } = Object(error);
+    // Keystone's refusals have a status and no type.
+    if (status < 500) record(cloud, { ...attempt, ...subject }, 'refused', String(type ?? STATUS_CODES[status]));
+    else record(cloud, { ...attempt, ...subject }, 'failed', String(type ?? name));
     throw error;
   }
 }
 
 /** So that a server does not start with a log that it cannot write. */
-export function checkAuditLog(cloud: Cloud): void {
-  const { auditLogFile } = sharingOf(cloud);
+export function checkAuditLog(cloud: Recorder): void {
+  const { auditLogFile } = cloud.settings;
   try {
     if (auditLogFile) append(auditLogFile, '');
   } catch (error) {
@@ -52,8 +59,8 @@ export function checkAuditLog(cloud: Cloud): void {
   }
 }
 
-function record(cloud: Cloud, attempt: Attempt, outcome: 'done' | 'refused' | 'failed', error: string | null): void {
-  const { auditLogFile } = sharingOf(cloud);
+function record(cloud: Recorder, attempt: Attempt, outcome: 'done' | 'refused' | 'failed', error: string | null): void {
+  const { auditLogFile } = cloud.settings;
   const audit = {
     time: new Date(cloud.now()).toISOString(),
     request_id: attempt.requestId,

@@ -7,7 +7,6 @@ import { groupBy } from '../../runtime/group-by.js';
 import type { Change } from '../change.js';
 import type { Cloud } from '../cloud.js';
 import type { Db, ResourceTable, Tables } from '../store/tables.js';
-import { sharingOf } from './settings.js';
 
 const TABLES: Readonly<Record<QuotaName, ResourceTable>> = {
   network: 'networks',
@@ -24,8 +23,7 @@ const TABLES: Readonly<Record<QuotaName, ResourceTable>> = {
 type Place = Pick<Change, 'cloud' | 'db'>;
 
 /** The configured limits, with a project's `own` in their place. */
-export function limitsFrom(cloud: Cloud, own: readonly Tables['quotas'][] = []): Quotas {
-  const settings = sharingOf(cloud);
+export function limitsFrom({ settings }: Cloud, own: readonly Tables['quotas'][] = []): Quotas {
   return perQuota(
     (name) => own.find((row) => row.resource === name)?.hard_limit ?? settings.quotas?.[name] ?? UNLIMITED,
   );

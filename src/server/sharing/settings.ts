@@ -6,7 +6,3 @@ export interface SharingSettings {
   /** Without one, audit records go to the server's log. */
   readonly auditLogFile?: string | undefined;
 }
-
-export function sharingOf({ settings }: { readonly settings: object }): SharingSettings {
-  return settings;
-}
