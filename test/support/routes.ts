@@ -1,4 +1,4 @@
-// The routes that Fastify has, and a valid request for each operation below /v2.0.
+// The routes that Fastify has, and a valid request for each of their operations.
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { addSubnet, CONNECTIONS, newSite } from './api.js';
 
@@ -28,6 +28,8 @@ export async function furnish(user, external, label, prefix) {
   own.port = await make('ports', { network_id: network, fixed_ips: [{ subnet_id: own.spareSubnet }] });
   own.router = await make('routers', { external_gateway_info: { network_id: external.id } });
   await user.act(own.router, 'add_router_interface', { subnet_id: own.subnet });
+  own.looseSubnet = await subnet(3);
+  own.loosePort = (await user.act(own.router, 'add_router_interface', { subnet_id: own.looseSubnet })).json.port_id;
   own.vpnservice = await make('vpn/vpnservices', { router_id: own.router });
   own.ikepolicy = await make('vpn/ikepolicies');
   own.ipsecpolicy = await make('vpn/ipsecpolicies');
@@ -37,7 +39,7 @@ export async function furnish(user, external, label, prefix) {
   own.peerGroup = await make('vpn/endpoint-groups', { type: 'cidr', endpoints: ['192.168.0.0/24'] });
   own.connection = await make(CONNECTIONS, { ...connectionOf(own), psk: `psk of ${label}` });
   const [{ project_id }] = await user.get(`routers?id=${own.router}`);
-  return { ...own, project: project_id, prefix };
+  return { ...own, project: project_id, prefix, external: external.id, externalSubnet: external.subnets[0] };
 }
 
 function connectionOf(own) {
@@ -53,12 +55,41 @@ function connectionOf(own) {
   };
 }
 
-export async function newFurnishedSite(settings) {
-  const site = await withRoutes(() => newSite(settings));
-  const own = await furnish(site.member, site.external, 'confidential', '10.77');
-  const [{ id: agent }] = await site.admin.get('agents');
-  return { ...site, own: { ...own, agent, external: site.external.id } };
+export const IDENTITY = 'http://localhost/identity/v3';
+
+export function loginOf({ user, password, project }) {
+  const identity = { methods: ['password'], password: { user: { id: user, password } } };
+  return { auth: { identity, scope: { project: { id: project } } } };
 }
+
+/** A user with `role` in the project, a token, and an application credential. */
+export async function enrol(admin, project, role, label) {
+  const password = `password of ${label}`;
+  await admin.send('POST', `${IDENTITY}/projects`, { project: { id: project, name: `project of ${label}` } });
+  const user = (await admin.send('POST', `${IDENTITY}/users`, { user: { name: label, password } })).json.user.id;
+  await admin.send('PUT', `${IDENTITY}/projects/${project}/users/${user}/roles/${role}`);
+  const { headers } = await admin.send('POST', `${IDENTITY}/auth/tokens`, loginOf({ user, password, project }));
+  const token = headers['x-subject-token'];
+  const wish = { application_credential: { name: label, secret: password } };
+  const path = `${IDENTITY}/users/${user}/application_credentials`;
+  const { json } = await admin.send('POST', path, wish, { 'x-auth-token': token });
+  return { user, password, token, credential: json.application_credential.id };
+}
+
+export async function newFurnishedSite() {
+  const site = await withRoutes(() => newSite({ tokenLifetimeMs: 10 ** 11 }));
+  const { admin, member } = site;
+  const external = await admin.get(`networks/${site.external.id}`);
+  const [{ id: agent }] = await admin.get('agents');
+  const own = {
+    agent,
+    ...(await furnish(member, external, 'confidential', '10.77')),
+    ...(await enrol(admin, 'demo', 'member', 'confidential')),
+  };
+  return { ...site, external, own };
+}
+
+const get = (...ids) => ({ ids, GET: [undefined] });
 
 /**
  * By route: the ids of its path, and for each method the bodies that it takes, made of what `own` names.
@@ -81,12 +112,11 @@ export function requestsFor(own) {
       DELETE: [undefined],
     },
   });
-  const get = (...ids) => ({ ids, GET: [undefined] });
   const fixed_ips = [{ subnet_id: own.spareSubnet }];
-  const external_gateway_info = { network_id: own.external };
+  const external_gateway_info = { network_id: own.external, external_fixed_ips: [{ subnet_id: own.externalSubnet }] };
   const routes = { router: { routes: [{ destination: '172.16.0.0/24', nexthop: `${own.prefix}.0.9` }] } };
   const ends = { local_ep_group_id: own.localGroup, peer_ep_group_id: own.peerGroup };
-  const interfaces = { ids: [own.router], PUT: [{ subnet_id: own.spareSubnet }, { port_id: own.port }] };
+  const interfaces = (subnet_id, port_id) => ({ ids: [own.router], PUT: [{ subnet_id }, { port_id }] });
   return {
     '/v2.0': get(),
     '/v2.0/openapi': get(),
@@ -106,15 +136,18 @@ export function requestsFor(own) {
     ...crud('subnets', 'subnet', own.spareSubnet, [{ network_id, cidr: `${own.prefix}.2.0/24`, ip_version: 4 }]),
     ...crud('ports', 'port', own.port, [{ network_id, fixed_ips }], [{ fixed_ips }]),
     ...crud('routers', 'router', own.router, [{ external_gateway_info }], [{ external_gateway_info }]),
-    '/v2.0/routers/:id/add_router_interface': interfaces,
-    '/v2.0/routers/:id/remove_router_interface': interfaces,
+    '/v2.0/routers/:id/add_router_interface': interfaces(own.spareSubnet, own.port),
+    '/v2.0/routers/:id/remove_router_interface': interfaces(own.looseSubnet, own.loosePort),
     '/v2.0/routers/:id/add_extraroutes': { ids: [own.router], PUT: [routes] },
     '/v2.0/routers/:id/remove_extraroutes': { ids: [own.router], PUT: [routes] },
     '/v2.0/routers/:id/vpn-agents': get(own.router),
     '/v2.0/agents': get(),
     '/v2.0/agents/:id': { ...get(own.agent), PUT: [{ agent: { description: 'rack 2' } }], DELETE: [undefined] },
     '/v2.0/agents/:id/vpn-routers/:innerId': { ids: [own.agent, own.router], DELETE: [undefined] },
-    '/v2.0/agents/:id/vpn-routers': { ...get(own.agent), POST: [{ router_id: own.router }] },
+    '/v2.0/agents/:id/vpn-routers': {
+      ...get(own.agent),
+      POST: [{ router_id: own.router }, { router_id: own.router, from_agent_id: own.agent }],
+    },
     '/v2.0/quotas/:id': { ...get(project_id), PUT: [{ quota: { router: 50, force: true } }], DELETE: [undefined] },
     '/v2.0/quotas/:id/default': get(project_id),
     '/v2.0/quotas/:id/details': get(project_id),
@@ -123,6 +156,53 @@ export function requestsFor(own) {
     '/v2.0/quotas/tenant': get(),
   };
 }
+
+/** The same for all that is not below /v2.0. */
+export function otherRequestsFor({ user, password, token, project, credential }) {
+  const v3 = '/identity/v3';
+  const DELETE = [undefined];
+  const scope = { project: { id: project } };
+  const logins = [
+    loginOf({ user, password, project }),
+    { auth: { identity: { methods: ['token'], token: { id: token } }, scope } },
+    {
+      auth: {
+        identity: { methods: ['application_credential'], application_credential: { id: credential, secret: password } },
+      },
+    },
+  ];
+  return {
+    '/': get(),
+    '/healthz': get(),
+    '/identity': get(),
+    [v3]: get(),
+    [`${v3}/auth/tokens`]: { ...get(), POST: logins, DELETE },
+    [`${v3}/auth/catalog`]: get(),
+    [`${v3}/auth/projects`]: get(),
+    [`${v3}/domains`]: get(),
+    [`${v3}/domains/:id`]: get('default'),
+    [`${v3}/roles`]: get(),
+    [`${v3}/roles/:role`]: get('member'),
+    [`${v3}/role_assignments`]: get(),
+    [`${v3}/projects`]: { ...get(), POST: [{ project: { name: 'new' } }, { project: { name: 'new', id: project } }] },
+    [`${v3}/projects/:project`]: { ...get(project), PATCH: [{ project: { description: 'changed' } }], DELETE },
+    [`${v3}/projects/:project/users/:user/roles`]: get(project, user),
+    [`${v3}/projects/:project/users/:user/roles/:role`]: { ...get(project, user, 'member'), PUT: [undefined], DELETE },
+    [`${v3}/users`]: { ...get(), POST: [{ user: { name: 'new', password: 'new', default_project_id: project } }] },
+    [`${v3}/users/:user`]: { ...get(user), PATCH: [{ user: { default_project_id: project } }], DELETE },
+    [`${v3}/users/:user/projects`]: get(user),
+    [`${v3}/users/:user/password`]: { ids: [user], POST: [{ user: { original_password: password, password: 'new' } }] },
+    [`${v3}/users/:user/application_credentials`]: {
+      ...get(user),
+      POST: [
+        { application_credential: { name: 'new', roles: [{ name: 'reader' }], expires_at: '2099-01-01T00:00:00' } },
+      ],
+    },
+    [`${v3}/users/:user/application_credentials/:id`]: { ...get(user, credential), DELETE },
+  };
+}
+
+export const allRequestsFor = (own) => flatten({ ...requestsFor(own), ...otherRequestsFor(own) });
 
 /** One request for each body of each method. */
 export function flatten(table) {
