@@ -23,7 +23,8 @@ export const NO_LABELS = { name: '', description: '' };
 
 export const uuid = z.guid('it is not a UUID').toLowerCase();
 
-export const projectId = text.regex(/^[^\s\p{Cc}]+$/u, 'it is empty, or holds white space');
+/** Not `regex`, whose pattern would go into the OpenAPI document, where many tools cannot read `\p`. */
+export const projectId = text.refine((value) => /^[^\s\p{Cc}]+$/u.test(value), 'it is empty, or holds white space');
 
 /** The boolean that a client means by `true`, `"True"`, `1` and the like; anything else is handed back. */
 export function readBoolean(value: unknown): unknown {

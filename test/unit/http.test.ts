@@ -30,6 +30,8 @@ test.each(['vpn/ipsec_site_connections', 'vpn/ipsec-site-connections.json?limit=
 
 test.each([
   ['cut-off JSON', '{"ikepolicy": {', 400, 'MalformedRequestBody', 'JSON'],
+  ['Python', '{"ikepolicy": {"name": None}}', 400, 'MalformedRequestBody', 'at character 23.'],
+  ['a code fence', '```json\n{}\n```', 400, 'MalformedRequestBody', 'at character 0.'],
   ['bad UTF-8', Buffer.from('{"ikepolicy": {"name": "\xe9"}}', 'latin1'), 400, 'MalformedRequestBody', 'UTF-8'],
   ['nothing', '', 400, 'HTTPBadRequest', 'body'],
   ['a list', '[]', 400, 'HTTPBadRequest', 'object'],

@@ -2,7 +2,8 @@ import { ApiError } from '../../model/errors.js';
 import { type Attributes, isAttributes } from '../../model/input.js';
 
 export const MAX_BODY_BYTES = 1024 * 1024;
-export const MAX_NESTING = 32;
+const MAX_NESTING = 32;
+const MAX_SEARCHED_LENGTH = 64 * 1024;
 
 /** JSON is UTF-8. Windows PowerShell writes files as UTF-16 with a byte order mark, which leaves no doubt. */
 function decode(bytes: Buffer): string {
@@ -29,6 +30,26 @@ function checkNesting(text: string): void {
   }
 }
 
+/** For the likes of `NaN`, `True` or a code fence, the parser does not say where. So it is asked of ever closer starts. */
+function findStrayCharacter(text: string): number | undefined {
+  const hasStray = (length: number): boolean => {
+    try {
+      JSON.parse(text.slice(0, length));
+      return false;
+    } catch (error) {
+      return String(error).startsWith('SyntaxError: Unexpected token');
+    }
+  };
+  let [clean, stray] = [0, Math.min(text.length, MAX_SEARCHED_LENGTH)];
+  if (!hasStray(stray)) return undefined;
+  while (stray - clean > 1) {
+    const middle = (clean + stray) >> 1;
+    if (hasStray(middle)) stray = middle;
+    else clean = middle;
+  }
+  return clean;
+}
+
 export function parseBody(raw: unknown): Attributes {
   const text = Buffer.isBuffer(raw) ? decode(raw) : '';
   if (text.trim() === '') throw new ApiError('HTTPBadRequest', 'The request needs a JSON body.');
@@ -38,11 +59,9 @@ export function parseBody(raw: unknown): Attributes {
     body = JSON.parse(text);
   } catch (error) {
     // The parser's own message quotes the body, which may hold a key.
-    const position = / at position (\d+)/.exec(String(error))?.[1];
-    throw new ApiError(
-      'MalformedRequestBody',
-      `The body is not valid JSON${position ? ` at character ${position}` : ''}.`,
-    );
+    const position = / at position (\d+)/.exec(String(error))?.[1] ?? findStrayCharacter(text);
+    const where = position === undefined ? '' : ` at character ${position}`;
+    throw new ApiError('MalformedRequestBody', `The body is not valid JSON${where}.`);
   }
   if (!isAttributes(body)) throw new ApiError('HTTPBadRequest', 'The body must be a JSON object.');
   return body;

@@ -6,7 +6,7 @@ import type { Cloud } from '../cloud.js';
 import { audited, type Subject } from '../sharing/audit.js';
 import { type Call, type Endpoint, METHODS, unwrap } from './endpoint.js';
 
-export const MAX_QUERY_PARAMETERS = 1000;
+const MAX_QUERY_PARAMETERS = 1000;
 
 export interface Body<T = unknown> {
   /** The key that wraps the attributes, if one does. */
