@@ -80,10 +80,9 @@ resource "openstack_vpnaas_ipsec_policy_v2" "esp" {
 }
 
 resource "openstack_vpnaas_service_v2" "site" {
-  for_each       = local.sites
-  name           = each.key
-  router_id      = openstack_networking_router_v2.site[each.key].id
-  admin_state_up = true
+  for_each  = local.sites
+  name      = each.key
+  router_id = openstack_networking_router_v2.site[each.key].id
 }
 
 # A group's endpoints are fixed, and a group in use cannot be deleted. So a new one is made before the old one goes.
@@ -121,7 +120,6 @@ resource "openstack_vpnaas_site_connection_v2" "site" {
   peer_address      = openstack_vpnaas_service_v2.site[each.value.far].external_v4_ip
   peer_id           = openstack_vpnaas_service_v2.site[each.value.far].external_v4_ip
   psk               = var.psk
-  admin_state_up    = true
 }
 
 output "gateways" {

@@ -16,6 +16,7 @@ import { MAX_BODY_BYTES, parseBody } from './body.js';
 import { versionDocument } from './discovery.js';
 import { type Endpoint, METHODS } from './endpoint.js';
 import { allEndpoints } from './endpoints.js';
+import { withLifetimeEcho } from './lifetime-echo.js';
 import { baseUrlOf, globalRequestIdOf, headerOf, queryOf } from './request.js';
 
 const SUCCESS = { GET: 200, POST: 201, PUT: 200, DELETE: 204 } as const;
@@ -82,7 +83,7 @@ export function createApp(cloud: Cloud, isReady: () => boolean, { tls, keystone 
     await cloud.store.read((db) => db.selectFrom('facts').select('name').execute());
     return { status: 'ok' };
   });
-  for (const endpoint of allEndpoints(cloud)) mount(app, cloud, authority, endpoint);
+  for (const endpoint of allEndpoints(cloud)) mount(app, cloud, authority, withLifetimeEcho(endpoint));
   if (!keystone) mountIdentity(app, cloud);
   return app;
 }
