@@ -1,10 +1,12 @@
-/** The values that the identity's requests are made of. */
+/** The values that the identity's requests and answers are made of. */
 import { z } from 'zod';
 import { name, text } from '../../model/fields.js';
-import { parseInput } from '../../model/input.js';
+import { type Attributes, parseInput } from '../../model/input.js';
 import { unwrap } from '../api/endpoint.js';
-import type { OpenCall } from './route.js';
+import type { AccountTable } from './accounts.js';
+import { linkTo, type OpenCall } from './route.js';
 import { DOMAIN } from './settings.js';
+import type { Project } from './tables.js';
 
 export const secret = z.string().min(1).max(4096);
 export const accountName = name.min(1);
@@ -20,6 +22,13 @@ export function read<T extends object>(call: OpenCall, key: string, schema: z.Zo
   const input = parseInput(schema, attributes);
   call.noted.fields = Object.keys(attributes).filter((field) => Object.hasOwn(input, field));
   return input;
+}
+
+/** What users and projects both show. */
+export function accountView(call: OpenCall, table: AccountTable, account: Project): Attributes {
+  const { id, name, description, enabled } = account;
+  const links = linkTo(call, table, id);
+  return { id, name, description, enabled: Boolean(enabled), domain_id: DOMAIN.id, options: {}, links };
 }
 
 /** As Keystone writes a time. */

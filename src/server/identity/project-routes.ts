@@ -5,7 +5,7 @@ import { projectId } from '../../model/fields.js';
 import type { Attributes } from '../../model/input.js';
 import type { Db } from '../store/tables.js';
 import { assignedRoles, claimProject, findProject, newId, projectsOf, requireFreeName } from './accounts.js';
-import { accountName, description, emptyList, enabled, noOptions, ourDomain, read } from './fields.js';
+import { accountName, accountView, description, emptyList, enabled, noOptions, ourDomain, read } from './fields.js';
 import { found, Refusal } from './refusal.js';
 import {
   type Call,
@@ -121,17 +121,11 @@ async function endTokens(db: Db, { id }: Project): Promise<void> {
   for (const table of ['logins', 'tokens'] as const) await db.deleteFrom(table).where('project_id', '=', id).execute();
 }
 
-function viewOf(call: Call, { id, name, description, enabled }: Project): Attributes {
+function viewOf(call: Call, project: Project): Attributes {
   return {
-    id,
-    name,
-    description,
-    enabled: Boolean(enabled),
-    domain_id: DOMAIN.id,
+    ...accountView(call, 'projects', project),
     parent_id: DOMAIN.id,
     is_domain: false,
     tags: [],
-    options: {},
-    links: linkTo(call, 'projects', id),
   };
 }

@@ -3,11 +3,10 @@ import { text } from '../../model/fields.js';
 import type { Attributes } from '../../model/input.js';
 import type { Db } from '../store/tables.js';
 import { claimUser, findUser, newId, requireFreeName } from './accounts.js';
-import { accountName, description, enabled, noOptions, ourDomain, read, secret } from './fields.js';
+import { accountName, accountView, description, enabled, noOptions, ourDomain, read, secret } from './fields.js';
 import { labelOf, prove } from './login.js';
 import { found, Refusal } from './refusal.js';
-import { type Call, change, created, type Directory, DONE, linkTo, listing, ok, type Route, view } from './route.js';
-import { DOMAIN } from './settings.js';
+import { type Call, change, created, type Directory, DONE, listing, ok, type Route, view } from './route.js';
 import type { User } from './tables.js';
 
 const changes = z
@@ -103,17 +102,12 @@ async function update(db: Db, before: User, columns: Partial<User>): Promise<Use
   return user;
 }
 
-function viewOf(call: Call, { id, name, description, enabled, email, default_project_id }: User): Attributes {
+function viewOf(call: Call, user: User): Attributes {
+  const { email, default_project_id } = user;
   return {
-    id,
-    name,
-    description,
-    enabled: Boolean(enabled),
-    domain_id: DOMAIN.id,
+    ...accountView(call, 'users', user),
     ...(email !== null && { email }),
     ...(default_project_id !== null && { default_project_id }),
     password_expires_at: null,
-    options: {},
-    links: linkTo(call, 'users', id),
   };
 }
