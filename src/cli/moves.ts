@@ -2,13 +2,14 @@
 import { existsSync } from 'node:fs';
 import { z } from 'zod';
 import { type Flags, loadConfig } from '../config/load.js';
-import type { Client, View } from '../contract/api-client.js';
+import { type Client, rootOf, type View } from '../contract/api-client.js';
 import { type CloudEntry, cloudOfEnvironment, connect, readCloud } from '../contract/clouds.js';
 import { Refused, Unreachable } from '../contract/http.js';
 import { type Move, planDrain, planRebalance, type Station } from '../model/moves.js';
 import { siteConnection, vpnService } from '../model/vpn.js';
 import { SetupError } from '../runtime/failure.js';
 import { TimeoutError, waitFor } from '../runtime/wait.js';
+import { IDENTITY_PATH } from '../server/identity/settings.js';
 import { statePath } from './state-dir.js';
 
 export interface MoveFlags extends Flags {
@@ -141,6 +142,7 @@ function cloudOf(flags: MoveFlags, url: string | undefined): CloudEntry {
     throw new SetupError(`Cannot read ${file}. Run this on a server with sudo, or give --url and set OS_TOKEN.`);
   }
   const saved = readCloud(file);
-  const { auth_url, endpoint } = saved.auth;
-  return given ? { ...saved, auth: { ...given.auth, auth_url, endpoint } } : saved;
+  // The server that was asked for logs us in too: the file's may be the one that is down.
+  const auth_url = url ? `${rootOf(url)}${IDENTITY_PATH}` : saved.auth.auth_url;
+  return { ...saved, auth: { ...(given ?? saved).auth, auth_url, endpoint: saved.auth.endpoint } };
 }

@@ -11,6 +11,11 @@ export type View = z.output<typeof view>;
 
 export { Refused };
 
+/** People and catalogs give the API's URL with or without its version. */
+export function rootOf(url: string): string {
+  return url.replace(/(\/v2\.0)?\/*$/, '');
+}
+
 /** A user of the API, over HTTP like any other. */
 export class Client {
   readonly #url: string;
@@ -18,7 +23,7 @@ export class Client {
 
   /** `as` is a token, or a session that gets its own. */
   constructor(url: string, as: string | Sender) {
-    this.#url = url.replace(/(\/v2\.0)?\/*$/, '');
+    this.#url = rootOf(url);
     this.#sender = typeof as === 'string' ? withToken(as) : as;
   }
 

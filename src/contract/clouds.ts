@@ -2,6 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { parse, stringify, YAMLError } from 'yaml';
 import { z } from 'zod';
+import { quote } from '../model/errors.js';
 import { readBoolean } from '../model/fields.js';
 import { messageOf, SetupError } from '../runtime/failure.js';
 import { Client } from './api-client.js';
@@ -65,6 +66,8 @@ export function cloudOfEnvironment(env: NodeJS.ProcessEnv): CloudEntry | undefin
 /** A client of the cloud's API, which is at `url` if that is given, and otherwise where the cloud says. */
 export async function connect(cloud: CloudEntry, url = cloud.auth.endpoint): Promise<Client> {
   const { auth } = cloud;
+  const faulty = [url, auth.auth_url].find((each) => each && !(/^https?:/i.test(each) && URL.canParse(each)));
+  if (faulty) throw new SetupError(`${quote(faulty)} is not a URL, such as http://127.0.0.1:9696.`);
   const [ca, cert, key = cert] = [cloud.cacert, cloud.cert, cloud.key].map(
     (file) => file && readFileSync(file, 'utf8'),
   );

@@ -92,7 +92,12 @@ export class Session implements Sender {
   }
 
   async #logIn(): Promise<Login> {
-    const request = { method: 'POST', url: this.tokensUrl, body: { auth: requestOf(this.#auth) } };
+    const { token: given, password, application_credential_secret, project_id, project_name } = this.#auth;
+    // A token that comes alone is only looked up: an exchange without a scope would lose the one that it has.
+    const alone = !(password || application_credential_secret || project_id || project_name) && given;
+    const request = alone
+      ? { method: 'GET', url: this.tokensUrl, headers: { 'x-auth-token': alone, 'x-subject-token': alone } }
+      : { method: 'POST', url: this.tokensUrl, body: { auth: requestOf(this.#auth) } };
     const { ok, status, headers, text } = await exchange(request, this.#transport);
     const refused = (why: string): Refused => new Refused(`The login at ${this.tokensUrl}`, status, why);
     if (!ok) throw refused(text.slice(0, 300));

@@ -73,9 +73,12 @@ test('a server takes the tokens of a Keystone behind TLS, makes none, and answer
   for (const secret of [cloud.auth.password, await api.token()]) expect(server.output.stderr).not.toContain(secret);
 });
 
-test('clouds.yaml has the public URL', async () => {
-  const { clouds } = await newServer('public_endpoint = https://cloud.example/vpn/');
-  expect(readCloud(clouds).auth.auth_url).toBe('https://cloud.example/vpn/identity/v3');
+test('clouds.yaml has the public URL, and --url gets around a proxy that is down', async () => {
+  const { clouds, flags, url } = await newServer('public_endpoint = https://127.0.0.1:1/vpn/');
+  expect(readCloud(clouds).auth.auth_url).toBe('https://127.0.0.1:1/vpn/identity/v3');
+  const rebalance = async (...more) => (await culvert(['rebalance', ...flags, ...more], { env: {} })).stderr;
+  expect(await rebalance()).toContain('Cannot reach https://127.0.0.1:1');
+  expect(await rebalance('--url', url)).toContain('lists no agents');
 });
 
 test("a request's global id is logged beside its own, unless it is malformed", async () => {

@@ -55,11 +55,13 @@ test('a token, a password and an application credential all lead to the API', as
     { OS_CLOUD: 'culvert', OS_CLIENT_CONFIG_FILE: old },
     { OS_TOKEN: member.token, OS_ENDPOINT: `${url}/v2.0/` },
     { ...password, OS_PROJECT_NAME: '', OS_TOKEN: member.token },
+    { OS_AUTH_URL, OS_TOKEN: (await logIn()).id },
     password,
     { OS_AUTH_URL, OS_APPLICATION_CREDENTIAL_ID: robot.id, OS_APPLICATION_CREDENTIAL_SECRET: robot.secret },
   ];
   const projects = await Promise.all(environments.map((env) => projectOf(cloudOfEnvironment(env))));
-  expect(projects).toEqual(['demo', 'demo', 'demo', project.id, project.id]);
+  expect(projects).toEqual(['demo', 'demo', 'demo', project.id, project.id, project.id]);
+  await expect(connect(cloudOfEnvironment(password), 'localhost:9696')).rejects.toThrow('is not a URL');
   expect(cloudOfEnvironment({ OS_AUTH_URL })).toBeUndefined();
   await expect(connect(cloudOfEnvironment({ ...password, OS_REGION_NAME: 'Two' }))).rejects.toThrow(
     'no network endpoint',
