@@ -1,4 +1,4 @@
-// Takes about 90 s.
+// Takes about 60 s.
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { network } from '../../dist/model/network.js';

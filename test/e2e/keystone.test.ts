@@ -1,3 +1,4 @@
+// Takes about 3 s.
 // The validator of Keystone's tokens, with the built-in identity as its Keystone.
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
