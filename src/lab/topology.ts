@@ -99,13 +99,19 @@ export class Topology {
   }
 }
 
+/**
+ * Gives every reply `waitSeconds` to arrive. That takes a process for each request: once ping has had one reply, it
+ * waits only two round trips for the others.
+ */
 export async function ping(namespace: string, address: string, count = 3, waitSeconds = 1): Promise<PingResult> {
-  const args = ['-n', '-q', '-c', `${count}`, '-i', '0.01', '-W', `${waitSeconds}`, address];
-  const output = await run('ping', args, { namespace }).catch((error) => {
-    if (error instanceof CommandError) return error.stdout;
-    throw error;
-  });
-  return parsePing(output);
+  const one = (): Promise<string> =>
+    run('ping', ['-n', '-q', '-c', '1', '-W', `${waitSeconds}`, address], { namespace }).catch((error) => {
+      if (error instanceof CommandError) return error.stdout;
+      throw error;
+    });
+  const results = (await Promise.all(Array.from({ length: count }, one))).map(parsePing);
+  const total = (key: keyof PingResult): number => results.reduce((sum, result) => sum + result[key], 0);
+  return { sent: total('sent'), received: total('received') };
 }
 
 /** A ping that found no route prints no summary, and sent nothing. */
