@@ -72,10 +72,15 @@ export class Store {
 
   /** All or nothing, and on disk when it resolves. `work` is run again after a conflict, so it has no other effects. */
   async write<T>(work: (db: Db) => Promise<T>): Promise<T> {
-    const deadline = performance.now() + CONFLICT_PATIENCE_MS;
+    let deadline = performance.now() + CONFLICT_PATIENCE_MS;
     for (let attempt = 1; ; attempt++) {
+      const queuedAt = performance.now();
       try {
-        return await this.#writer.transaction().execute(work);
+        return await this.#writer.transaction().execute((db) => {
+          // The wait for a connection has a limit of its own.
+          deadline += performance.now() - queuedAt;
+          return work(db);
+        });
       } catch (error) {
         if (!(error instanceof Conflict)) throw error;
         if (performance.now() > deadline) throw new StoreUnavailable(`The database is too busy: ${error.message}`);
