@@ -29,7 +29,7 @@ export class Agent {
 
   /** `checkMs` is how often everything is fetched, compared and reported again, in case a hint or an event was lost. */
   constructor(workplace: Workplace, checkMs: number) {
-    const { bus, host, hostName, engine, log } = workplace;
+    const { bus, host, hostName, engines, log } = workplace;
     const hint = async (ids: readonly string[], revisions: readonly (number | undefined)[] = []): Promise<null> => {
       for (const [index, id] of ids.entries()) this.#workerOf(id)?.hint(revisions[index]);
       return null;
@@ -54,7 +54,7 @@ export class Agent {
     bus.onConnect(() => this.#resume());
     this.#stopAnnouncing = host.announce({
       hostName,
-      engine: { engine: engine.name, esp: engine.esp },
+      engine: { engine: engines.offers[0]?.name ?? '', esp: engines.esp, engines: [...engines.offers] },
       bus,
       log,
       onRegistered: () => {

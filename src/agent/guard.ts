@@ -5,6 +5,7 @@
 import type { DesiredConnection, DesiredService } from '../contract/desired.js';
 import type { Table } from '../linux/nftables.js';
 import { contains, type IpVersion, rangeOf, versionOf } from '../model/addresses.js';
+import { fitsTransportMode, gatewayFor } from '../model/connection-rules.js';
 import type { Site } from './hosts/host.js';
 
 export const GUARD_TABLE = 'culvert_vpn';
@@ -28,9 +29,14 @@ const MIN_MSS = 536;
 
 export function guardTable(site: Site, services: readonly DesiredService[]): Table {
   const peers = services.flatMap((service) => service.ipsec_site_connections.flatMap((each) => each.peer_cidrs));
-  const enabled = services
+  const running = services
     .filter((service) => service.admin_state_up)
-    .flatMap((service) => service.ipsec_site_connections.filter((each) => each.admin_state_up));
+    .map((service) => ({ service, connections: service.ipsec_site_connections.filter((each) => each.admin_state_up) }));
+  const enabled = running.flatMap(({ connections }) => connections);
+  const transports = running.flatMap(({ service, connections }) =>
+    connections.flatMap((each) => transport(service, each)),
+  );
+  const forTransports = (chain: keyof Transport): string[] => transports.flatMap((each) => each[chain]);
   const inside = [...site.inside, 'lo'].map((name) => `"${name}"`).join(', ');
   return {
     prerouting: { hook: 'type filter hook prerouting priority -300', rules: ['jump classify'] },
@@ -41,6 +47,7 @@ export function guardTable(site: Site, services: readonly DesiredService[]): Tab
       rules: [
         ...rules('daddr', site.attached, `meta mark set meta mark | ${BYPASS_MARK}`),
         ...rules('daddr', site.outside, 'return'),
+        ...forTransports('tracked'),
         ...rules('daddr', peers, 'notrack'),
         ...rules('saddr', peers, 'notrack'),
       ],
@@ -51,7 +58,10 @@ export function guardTable(site: Site, services: readonly DesiredService[]): Tab
         'jump from_peers',
         'jump to_peers',
         ...(site.tunnelsOnly
-          ? [...[...ENCRYPTED.in, ...ENCRYPTED.out].map((each) => `${each} accept`), 'counter drop']
+          ? [
+              ...[...ENCRYPTED.in, ...ENCRYPTED.out, ...forTransports('outbound')].map((each) => `${each} accept`),
+              'counter drop',
+            ]
           : []),
       ],
     },
@@ -72,6 +82,7 @@ export function guardTable(site: Site, services: readonly DesiredService[]): Tab
       rules: [
         ...rules('daddr', site.attached, 'return'),
         ...enabled.flatMap((each) => pass(each, 'out')),
+        ...forTransports('outbound').map((each) => `${each} return`),
         ...rules('daddr', peers, 'counter drop'),
       ],
     },
@@ -82,7 +93,38 @@ export function guardTable(site: Site, services: readonly DesiredService[]): Tab
         ...rules('saddr', peers, 'counter drop'),
       ],
     },
+    ...(transports.length > 0 && {
+      translate: { hook: 'type nat hook postrouting priority 90', rules: forTransports('translated') },
+      translated: { hook: 'type filter hook postrouting priority 110', rules: forTransports('checked') },
+    }),
   };
+}
+
+type Transport = Record<'tracked' | 'outbound' | 'translated' | 'checked', string[]>;
+
+/**
+ * Transport mode protects only packets between the two gateways, so those of the local subnets are given the gateway's
+ * address. They meet the policy only after that, and so are checked after that.
+ */
+function transport(service: DesiredService, connection: DesiredConnection): Transport[] {
+  if (connection.ipsecpolicy.encapsulation_mode !== 'transport' || !fitsTransportMode(connection)) return [];
+  const gateway = gatewayFor(service, connection.peer_address);
+  if (!gateway) return [];
+  const version = versionOf(gateway);
+  const toPeer = match(version, 'daddr', connection.peer_cidrs);
+  const outbound = `${match(version, 'saddr', connection.local_cidrs)} ${toPeer}`;
+  return [
+    {
+      tracked: [`${toPeer} return`, `${match(version, 'saddr', connection.peer_cidrs)} return`],
+      outbound: [outbound],
+      translated: [`${outbound} snat ${version === 4 ? 'ip' : 'ip6'} to ${gateway}`],
+      checked: [
+        `${toPeer} rt ipsec exists accept`,
+        `${toPeer} ct status snat counter drop`,
+        `${outbound} counter drop`,
+      ],
+    },
+  ];
 }
 
 /** Lets a connection's packets through if they are encrypted outside, and keeps its TCP within its MTU. */

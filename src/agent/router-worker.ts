@@ -15,11 +15,12 @@ import type { Log } from '../runtime/log.js';
 import { Loop } from '../runtime/loop.js';
 import type { Resolver } from '../runtime/resolver.js';
 import type { Sealer } from '../runtime/sealer.js';
-import type { Engine, IkeDaemon } from './engines/engine.js';
+import type { Engines } from './engines/engine.js';
 import { GUARD_TABLE, guardTable } from './guard.js';
 import type { Host, RouterHome, Site } from './hosts/host.js';
 import { PeerNames } from './peer-names.js';
 import { RETRY_SERVER_MS, Reporter, type RouterState } from './reporter.js';
+import { RouterDaemon } from './router-daemon.js';
 import { SavedRouter } from './saved-router.js';
 import { connectionsOf, runTunnels, whyDisabled } from './tunnels.js';
 
@@ -29,7 +30,7 @@ export interface Workplace {
   readonly folder: string;
   readonly bus: Bus;
   readonly host: Host;
-  readonly engine: Engine;
+  readonly engines: Engines;
   readonly resolve: Resolver;
   readonly sealer: Sealer;
   readonly log: Log;
@@ -41,7 +42,7 @@ export class RouterWorker {
   readonly #folder: string;
   readonly #log: Log;
   readonly #home: RouterHome;
-  readonly #daemon: IkeDaemon;
+  readonly #daemon: RouterDaemon;
   readonly #names: PeerNames;
   readonly #saved: SavedRouter;
   readonly #reporter: Reporter;
@@ -63,7 +64,7 @@ export class RouterWorker {
 
   /** `onGone` is called once the router is no longer this host's and nothing of it remains. */
   constructor(id: string, workplace: Workplace, onGone: () => void) {
-    const { hostName, bus, host, engine, resolve, sealer } = workplace;
+    const { hostName, bus, host, engines, resolve, sealer } = workplace;
     const onEvent = (): void => this.#applying.wake();
     const folder = join(workplace.folder, id);
     const log = workplace.log.child({ router: id });
@@ -73,7 +74,7 @@ export class RouterWorker {
     this.#folder = folder;
     this.#log = log;
     this.#home = host.home({ routerId: id, folder, log, onEvent });
-    this.#daemon = engine.daemon({ folder: join(folder, 'ike'), namespace: this.#home.namespace, log, onEvent });
+    this.#daemon = new RouterDaemon(engines, { folder, namespace: this.#home.namespace, log, onEvent });
     this.#names = new PeerNames(join(folder, 'peers.json'), resolve, onEvent);
     this.#saved = new SavedRouter(id, join(folder, 'desired'), sealer);
     this.#reporter = new Reporter(bus, hostName, log);

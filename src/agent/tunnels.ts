@@ -1,11 +1,13 @@
 import type { DesiredConnection, DesiredRouter, DesiredService } from '../contract/desired.js';
-import { canonicalAddress, isAddress } from '../model/addresses.js';
-import { gatewayFor } from '../model/connection-rules.js';
+import { canonicalAddress, hostCidr, isAddress } from '../model/addresses.js';
+import { fitsTransportMode, gatewayFor, TRANSPORT_RULE } from '../model/connection-rules.js';
+import { type EngineName, engineOfFlavor, firstLacking, type Offer } from '../model/engines.js';
 import { identityOf } from '../model/identity.js';
 import { type Down, down, SERVICE_DISABLED, type TunnelState } from '../model/status.js';
-import type { IkeDaemon, Observation, Tunnel } from './engines/engine.js';
+import type { Observation, Tunnel } from './engines/engine.js';
 import type { Built, Site } from './hosts/host.js';
 import type { PeerName, PeerNames } from './peer-names.js';
+import type { RouterDaemon } from './router-daemon.js';
 
 const GATEWAY_DISABLED = down(
   'admin_disabled',
@@ -39,11 +41,15 @@ export function whyDisabled(router: DesiredRouter, { service, connection }: Memb
 export async function runTunnels(
   router: DesiredRouter,
   { site, connected, election, problems }: Built,
-  daemon: IkeDaemon,
+  daemon: RouterDaemon,
   names: PeerNames,
 ): Promise<Observation> {
   const members = connectionsOf(router);
-  const enabled = members.filter((member) => !whyDisabled(router, member));
+  const engine = engineOfFlavor(router.vpnservices[0]?.flavor_id);
+  const offer = daemon.offerFor(engine);
+  const whyNot = (member: Member): Down | undefined =>
+    whyDisabled(router, member) ?? whyUnsupported(member.connection, engine, offer);
+  const enabled = members.filter((member) => !whyNot(member));
   const named = enabled.filter(({ connection }) => !isAddress(connection.peer_address)).map(peerNameOf);
   const answers = await names.recall(named);
 
@@ -52,19 +58,17 @@ export async function runTunnels(
   for (const member of members) {
     const { id, peer_address } = member.connection;
     const address = isAddress(peer_address) ? canonicalAddress(peer_address) : answers.get(id)?.address;
-    const outcome = whyDisabled(router, member) ?? (address ? tunnelOf(member, address, site) : down('negotiating'));
+    const outcome = whyNot(member) ?? (address ? tunnelOf(member, address, site) : down('negotiating'));
     if ('status' in outcome) states.set(id, outcome);
     else tunnels.push(outcome);
   }
 
   let lookAgainInMs = Number.POSITIVE_INFINITY;
-  if (tunnels.length === 0) {
+  if (tunnels.length === 0 || !offer) {
     await daemon.stop();
   } else {
-    const seen = await daemon.converge(site, tunnels, {
-      connected,
-      term: `${router.placed_at} ${election?.term ?? ''}`,
-    });
+    const term = `${router.placed_at} ${election?.term ?? ''}`;
+    const seen = await (await daemon.use(offer.name)).converge(site, tunnels, { connected, term });
     const cutOff = problems.length > 0 ? down('daemon_failed') : NOT_CONNECTED;
     for (const [id, state] of seen.states) states.set(id, connected ? state : cutOff);
     lookAgainInMs = seen.lookAgainInMs;
@@ -77,6 +81,20 @@ export async function runTunnels(
   return { states, lookAgainInMs };
 }
 
+function whyUnsupported(connection: DesiredConnection, wanted: EngineName | null, offer?: Offer): Down | undefined {
+  const refuse = (why: string): Down => down('unsupported_on_host', why);
+  if (!offer)
+    return refuse(`The host of the router does not have ${wanted}; use another flavor, or tell the operator.`);
+  const lacking = firstLacking(offer, connection);
+  if (lacking) {
+    const version = `IKE${connection.ikepolicy.ike_version}`;
+    return refuse(
+      `On the host of the router, ${offer.name} cannot run ${lacking} with ${version}; choose another value.`,
+    );
+  }
+  return fitsTransportMode(connection) ? undefined : refuse(TRANSPORT_RULE);
+}
+
 function peerNameOf({ service, connection }: Member): PeerName {
   const isUsable = (address: string): boolean => gatewayFor(service, address) !== null;
   return { connectionId: connection.id, name: connection.peer_address, isUsable };
@@ -86,5 +104,8 @@ function tunnelOf({ service, connection }: Member, peerAddress: string, site: Si
   const localAddress = gatewayFor(service, peerAddress);
   if (!localAddress || !site.outside.includes(localAddress)) return down('daemon_failed');
   const localId = identityOf(connection.local_id || localAddress);
-  return { connection, localAddress, peerAddress, localId, peerId: identityOf(connection.peer_id) };
+  // The guard gives the local subnets' packets the gateway's address.
+  const transport = connection.ipsecpolicy.encapsulation_mode === 'transport';
+  const carried = transport ? { ...connection, local_cidrs: [hostCidr(localAddress)] } : connection;
+  return { connection: carried, localAddress, peerAddress, localId, peerId: identityOf(connection.peer_id) };
 }

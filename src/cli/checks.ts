@@ -1,13 +1,14 @@
 /** What a host must have. `doctor` shows every finding; the other commands refuse to start on a failure. */
 import { readdir, realpath } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import type { Engine } from '../agent/engines/engine.js';
+import type { EspPlace } from '../agent/engines/engine.js';
 import { pluginsFor } from '../agent/engines/strongswan/settings.js';
 import type { Config } from '../config/options.js';
 import { LAB_BUS } from '../lab/socket-bus.js';
 import { listBridges } from '../linux/ip.js';
 import { canMakeNamespaces, canOpenTun, kernelHasBridging, kernelHasEsp, kernelHasFirewall } from '../linux/kernel.js';
 import { findProgram, howToInstall, type Program, pathOf } from '../linux/programs.js';
+import type { EngineName } from '../model/engines.js';
 import { SetupError, unlessMissing } from '../runtime/failure.js';
 
 export interface Finding {
@@ -15,14 +16,21 @@ export interface Finding {
   readonly text: string;
 }
 
-const AGENT_PROGRAMS: readonly Program[] = ['ip', 'nft', 'charon', 'nsenter', 'unshare', 'mount', 'flock', 'sh'];
+const AGENT_PROGRAMS: readonly Program[] = ['ip', 'nft', 'nsenter', 'unshare', 'mount', 'flock', 'sh'];
+
+const ENGINE_PROGRAMS: Readonly<Record<EngineName, readonly Program[]>> = {
+  strongswan: ['charon'],
+  libreswan: ['pluto', 'whack', 'addconn', 'algparse', 'certutil'],
+};
 
 export function agentPrograms({
   provider,
   haPhysicalNetwork,
-}: Pick<Config, 'provider' | 'haPhysicalNetwork'>): Program[] {
-  if (provider === 'ovn') return [...AGENT_PROGRAMS, 'ethtool'];
-  return haPhysicalNetwork ? [...AGENT_PROGRAMS, 'keepalived'] : [...AGENT_PROGRAMS];
+  engines = ['strongswan'],
+}: Pick<Config, 'provider' | 'haPhysicalNetwork'> & Partial<Pick<Config, 'engines'>>): Program[] {
+  const programs = [...AGENT_PROGRAMS, ...engines.flatMap((engine) => ENGINE_PROGRAMS[engine])];
+  if (provider === 'ovn') return [...programs, 'ethtool'];
+  return haPhysicalNetwork ? [...programs, 'keepalived'] : programs;
 }
 
 export function finding(sound: boolean, ok: string, otherwise: string, level: 'warn' | 'fail' = 'fail'): Finding {
@@ -53,8 +61,16 @@ export async function checkPrivilege(): Promise<Finding> {
   );
 }
 
+const LIBRESWAN_NEEDS_KERNEL: Finding = {
+  level: 'fail',
+  text: 'Libreswan needs ESP in the kernel. Run "sudo modprobe esp4" and leave esp = auto in [culvert], or use engines = strongswan.',
+};
+
 /** Needs the agent's programs. */
-export async function checkDataPlane(wanted: Config['esp']): Promise<{ esp: Engine['esp']; findings: Finding[] }> {
+export async function checkDataPlane(
+  wanted: Config['esp'],
+  engines: readonly EngineName[] = ['strongswan'],
+): Promise<{ esp: EspPlace; findings: Finding[] }> {
   const [hasEsp, bridging, firewall] = await Promise.all([kernelHasEsp(), kernelHasBridging(), kernelHasFirewall()]);
   const esp = wanted === 'auto' ? (hasEsp ? 'kernel' : 'userspace') : wanted;
   const findings = [
@@ -68,7 +84,8 @@ export async function checkDataPlane(wanted: Config['esp']): Promise<{ esp: Engi
       'The kernel has nftables with NAT.',
       'The kernel lacks nftables with NAT. Run: sudo modprobe -a nf_tables nft_nat nft_chain_nat nft_ct',
     ),
-    await checkPlugins(esp),
+    ...(engines.includes('strongswan') ? [await checkPlugins(esp)] : []),
+    ...(engines.includes('libreswan') && esp === 'userspace' ? [LIBRESWAN_NEEDS_KERNEL] : []),
     esp === 'kernel'
       ? finding(
           hasEsp,
@@ -84,13 +101,13 @@ export async function checkDataPlane(wanted: Config['esp']): Promise<{ esp: Engi
   return { esp, findings };
 }
 
-export function describeEsp(esp: Engine['esp']): string {
+export function describeEsp(esp: EspPlace): string {
   return esp === 'kernel'
     ? 'ESP runs in the kernel.'
     : "ESP runs in user space (strongSwan's kernel-libipsec), in tunnel mode only.";
 }
 
-async function checkPlugins(esp: Engine['esp']): Promise<Finding> {
+async function checkPlugins(esp: EspPlace): Promise<Finding> {
   const folder = join(dirname(await realpath(pathOf('charon'))), 'plugins');
   const files = await unlessMissing(readdir(folder));
   if (!files) return { level: 'warn', text: `strongSwan has no ${folder}, so its plugins were not checked.` };

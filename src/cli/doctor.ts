@@ -36,7 +36,7 @@ export async function doctor(flags: Flags & { readonly for?: Profile }): Promise
   if (programs.level === 'ok' && profile !== 'server') {
     findings.push(
       await checkPrivilege(),
-      ...(await checkDataPlane(config.esp)).findings,
+      ...(await checkDataPlane(config.esp, config.engines)).findings,
       ...(await checkBridges(config)),
     );
     if (config.bridgeMappings.size > 0) findings.push(await checkBridgeFilter());

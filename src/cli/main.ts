@@ -37,6 +37,7 @@ function configured(name: string): Command {
       'an INI file; repeatable, and later ones win (default: $CULVERT_CONFIG_FILE)',
       collect,
     )
+    .option('--config-dir <dir>', 'a directory of *.conf files, read after --config-file; repeatable', collect)
     .option('--host <name>', "this host's name as an agent (default: the host name)")
     .option('--listen <addr:port>', 'where the API listens (default: 127.0.0.1:9696)')
     .option(

@@ -34,6 +34,8 @@ const desiredService = z.object({
   admin_state_up: z.boolean(),
   external_v4_ip: address.nullable(),
   external_v6_ip: address.nullable(),
+  /** Says which engine; it is the same for all the services of a router. */
+  flavor_id: z.string().nullable().default(null),
   /** Oldest first. Never empty: a service without connections is not sent. */
   ipsec_site_connections: z.array(desiredConnection),
 });

@@ -1,5 +1,6 @@
 /** The messages between server and agent. Topics and the names of the stock methods are Neutron's. */
 import { z } from 'zod';
+import { offer } from '../model/engines.js';
 import { uuid } from '../model/fields.js';
 import { PROVIDERS } from '../model/network.js';
 import { isReason, type Reason } from '../model/status.js';
@@ -45,7 +46,10 @@ export const routersAdded = method(
 
 export const agentConfiguration = z.object({
   provider,
+  /** For routers whose services ask for none. */
   engine: z.string(),
+  /** What the host can do. An agent that does not say is taken to run anything with its `engine`. */
+  engines: z.array(offer).optional(),
   /** Where packets are encrypted. */
   esp: z.enum(['kernel', 'userspace']),
   bridge_mappings: z.record(z.string(), z.string()),

@@ -38,8 +38,12 @@ export class Detached {
 
   /** False also for a daemon that is stranded in a namespace that was deleted. */
   async isRunning(): Promise<boolean> {
-    const pid = await this.#pid();
+    const pid = await this.pid();
     return pid !== undefined && sameFile(`/proc/${pid}/ns/net`, namespacePath(this.namespace));
+  }
+
+  async checkAdopted(): Promise<void> {
+    if (!(await this.isRunning())) throw new Error(`${this.#program} ended while it was being adopted.`);
   }
 
   /** Gives a function that throws, with the daemon's last words, once it has ended. */
@@ -74,17 +78,17 @@ export class Detached {
   }
 
   async signal(name: NodeJS.Signals): Promise<void> {
-    const pid = await this.#pid();
+    const pid = await this.pid();
     if (pid !== undefined) signal(pid, name);
   }
 
   async terminate(graceMs: number): Promise<void> {
-    const pid = await this.#pid();
+    const pid = await this.pid();
     if (pid !== undefined) await terminate(pid, graceMs);
   }
 
   /** Pids are reused, so the process must also have this very folder on its /run. */
-  async #pid(): Promise<number | undefined> {
+  async pid(): Promise<number | undefined> {
     const pid = Number(await unlessMissing(readFile(this.file('pid'), 'utf8')));
     const ours = pid > 0 && (await isAlive(pid)) && (await sameFile(`/proc/${pid}/root/run`, this.folder));
     return ours ? pid : undefined;

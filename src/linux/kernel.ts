@@ -1,7 +1,7 @@
 /** What this kernel lets this process do. Each probe runs in a namespace of its own, and leaves nothing. */
 import { access, constants } from 'node:fs/promises';
 import { pathOf } from './programs.js';
-import { succeeds } from './run.js';
+import { run, succeeds } from './run.js';
 
 export function canMakeNamespaces(): Promise<boolean> {
   return succeeds('unshare', ['--net', '--mount', pathOf('sh'), '-c', ':']);
@@ -12,9 +12,25 @@ export function canMakeUserNamespaces(): Promise<boolean> {
 }
 
 /** Where the process has no right to make a namespace, a user namespace lends it. */
+async function isolation(): Promise<string[]> {
+  return [...((await canMakeNamespaces()) ? [] : ['--user', '--map-root-user']), '--net'];
+}
+
 async function probe(command: readonly string[], input?: string): Promise<boolean> {
-  const lent = (await canMakeNamespaces()) ? [] : ['--user', '--map-root-user'];
-  return succeeds('unshare', [...lent, '--net', ...command], { input });
+  return succeeds('unshare', [...(await isolation()), ...command], { input });
+}
+
+/** Those of the SAs that the kernel will not take. Each is the end of an `ip xfrm state add`, from `proto` on. */
+export async function refusedSas(sas: readonly string[]): Promise<string[]> {
+  const input = sas
+    .map(
+      (sa, index) =>
+        `xfrm state add src 192.0.2.1 dst 192.0.2.${2 + index} ${sa.replace(/^proto \w+/, '$& spi 256')}\n`,
+    )
+    .join('');
+  const batch = [pathOf('sh'), '-c', '"$0" -force -batch - 2>&1 || :', pathOf('ip')];
+  const complaints = await run('unshare', [...(await isolation()), ...batch], { input });
+  return sas.filter((_, index) => complaints.includes(`Command failed -:${index + 1}\n`));
 }
 
 /** Many kernels have the XFRM framework but not ESP itself, so only adding an SA tells. */

@@ -8,6 +8,9 @@ export const STRONGSWAN_PACKAGES =
 
 /** Each program's Debian packages. */
 const PACKAGES = {
+  addconn: 'libreswan',
+  algparse: 'libreswan',
+  certutil: 'libnss3-tools',
   charon: STRONGSWAN_PACKAGES,
   ethtool: 'ethtool',
   flock: 'util-linux',
@@ -24,16 +27,18 @@ const PACKAGES = {
   'ovsdb-server': 'openvswitch-switch',
   'ovsdb-tool': 'openvswitch-switch',
   ping: 'iputils-ping',
+  pluto: 'libreswan',
   setpriv: 'util-linux',
   sh: 'dash',
   tcpdump: 'tcpdump',
   umount: 'mount',
   unshare: 'util-linux',
+  whack: 'libreswan',
 } as const;
 
 export type Program = keyof typeof PACKAGES;
 
-/** An ordinary user's PATH lacks the first two; distributions keep charon in the others. */
+/** An ordinary user's PATH lacks the first two; distributions keep IKE daemons in the others. */
 const OTHER_FOLDERS = ['/usr/sbin', '/sbin', '/usr/lib/ipsec', '/usr/libexec/ipsec', '/usr/libexec/strongswan'];
 
 const found = new Map<Program, string>();

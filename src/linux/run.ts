@@ -14,10 +14,12 @@ export interface RunOptions {
 export class CommandError extends Error {
   override readonly name = 'CommandError';
   readonly stdout: string;
+  readonly timedOut: boolean;
 
-  constructor(message: string, stdout: string) {
+  constructor(message: string, stdout: string, timedOut: boolean) {
     super(message);
     this.stdout = stdout;
+    this.timedOut = timedOut;
   }
 }
 
@@ -44,7 +46,13 @@ export function run(program: Program, args: readonly string[], options: RunOptio
       (error, stdout, stderr) => {
         if (!error) return resolve(stdout);
         const why = stderr.trim().replaceAll('\n', ' ').slice(0, 500) || `it ended with ${error.signal ?? error.code}`;
-        return reject(new CommandError(`${program} failed${namespace ? ` in ${namespace}` : ''}: ${why}`, stdout));
+        return reject(
+          new CommandError(
+            `${program} failed${namespace ? ` in ${namespace}` : ''}: ${why}`,
+            stdout,
+            error.killed === true,
+          ),
+        );
       },
     );
     // A program that fails early closes its input; its exit status tells the story.

@@ -87,3 +87,8 @@ export function isHostName(text: string): boolean {
   const numeric = /^(\d+|0x[\da-f]*)$/i.test(labels.at(-1) ?? '');
   return text.length <= 254 && !numeric && labels.every((label) => /^\w([\w-]{0,61}\w)?$/.test(label));
 }
+
+/** The CIDR that holds only this address. */
+export function hostCidr(address: string): string {
+  return `${canonicalAddress(address)}/${versionOf(address) === 4 ? 32 : 128}`;
+}

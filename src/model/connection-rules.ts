@@ -1,5 +1,5 @@
 /** What makes a site connection valid, given the things that it refers to. */
-import { type IpVersion, isRemoteUnicast, versionOf } from './addresses.js';
+import { canonicalCidr, hostCidr, type IpVersion, isAddress, isRemoteUnicast, versionOf } from './addresses.js';
 import { isAead, type Suite } from './algorithms.js';
 import { ApiError, type ErrorType } from './errors.js';
 
@@ -101,6 +101,20 @@ export function checkPeerReachable(gateway: Gateway, addresses: readonly string[
       `peer_address is IPv${versionOf(first)}, and the router's gateway has no such address.`,
     );
   }
+}
+
+export const TRANSPORT_RULE =
+  'The encapsulation_mode transport reaches only the peer itself; make peer_address an IP address and the only peer CIDR, or use tunnel.';
+
+/** A packet in transport mode has one pair of addresses, so they are the gateways'. */
+export function fitsTransportMode(connection: {
+  readonly peer_address: string;
+  readonly peer_cidrs: readonly string[];
+  readonly ipsecpolicy: { readonly encapsulation_mode: string };
+}): boolean {
+  const { peer_address: address, peer_cidrs: cidrs, ipsecpolicy } = connection;
+  if (ipsecpolicy.encapsulation_mode !== 'transport') return true;
+  return isAddress(address) && cidrs.every((cidr) => canonicalCidr(cidr) === hostCidr(address));
 }
 
 export function checkPolicies(

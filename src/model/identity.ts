@@ -1,8 +1,12 @@
 import { canonicalAddress, isAddress, rangeOf } from './addresses.js';
+import { encodeDistinguishedName } from './distinguished-name.js';
+
+const MAX_ENCODED_BYTES = 400;
 
 /** An IKE identity. Peers compare the type as well as the value. */
 export type Identity =
-  | { readonly type: 'address' | 'fqdn' | 'email' | 'dn'; readonly value: string }
+  | { readonly type: 'address' | 'fqdn' | 'email'; readonly value: string }
+  | { readonly type: 'dn'; readonly value: string; readonly hex: string }
   | { readonly type: 'keyid'; readonly hex: string };
 
 /** Types a `peer_id` or `local_id` by its form, as the usual IKE daemons do. */
@@ -11,16 +15,32 @@ export function identityOf(text: string): Identity {
   const hex = /^(?:@|keyid:)#((?:[\da-f]{2})+)$/i.exec(text)?.[1];
   if (hex) return { type: 'keyid', hex: hex.toLowerCase() };
   if (/^keyid:./i.test(text)) return keyId(text.slice('keyid:'.length));
-  if (/^\/?[a-z][a-z\d]* *=/i.test(text)) return { type: 'dn', value: text };
+  const dn = encodeDistinguishedName(text);
+  if (dn) return { type: 'dn', value: text, hex: dn.toString('hex') };
   if (/^@@./.test(text)) return { type: 'email', value: text.slice(2) };
   if (/^@./.test(text)) return { type: 'fqdn', value: text.slice(1) };
-  if (text.includes('@')) return { type: 'email', value: text };
+  if (text.includes('@') && !text.includes('=')) return { type: 'email', value: text };
   return /[:=]/.test(text) ? keyId(text) : { type: 'fqdn', value: text };
 }
 
 /** Whether some daemon would read the text as "anyone", or as a pattern. */
 export function isWildcard(text: string): boolean {
   return text.includes('*') || /^%any6?$/.test(text) || (isAddress(text) && rangeOf(text).first === 0n);
+}
+
+/** The same for two identities that a daemon may not tell apart. */
+export function identityKey(identity: Identity): string {
+  if (identity.type === 'keyid') return `keyid ${identity.hex}`;
+  const text = identity.type === 'dn' ? Buffer.from(identity.hex, 'hex').toString('latin1') : identity.value;
+  return `${identity.type} ${text.toLowerCase().replace(/\.+$/, '')}`;
+}
+
+/** Libreswan has no way to write these as a name or an e-mail address, and reads at most so much of any identity. */
+export function isPortable(identity: Identity): boolean {
+  if ('hex' in identity) return identity.hex.length <= 2 * MAX_ENCODED_BYTES;
+  const { type, value } = identity;
+  if (/["=]/.test(value) || Buffer.byteLength(value) > MAX_ENCODED_BYTES) return false;
+  return type === 'email' ? value.indexOf('@') > 0 : !/^[#~[]/.test(value);
 }
 
 function keyId(text: string): Identity {

@@ -1,5 +1,6 @@
 import type { Bus } from '../contract/bus.js';
 import type { Algorithm } from '../model/algorithms.js';
+import type { EngineName } from '../model/engines.js';
 import type { Log } from '../runtime/log.js';
 import type { Resolver } from '../runtime/resolver.js';
 import type { Sealer } from '../runtime/sealer.js';
@@ -9,6 +10,8 @@ import type { SharingSettings } from './sharing/settings.js';
 import type { Store } from './store/store.js';
 
 export interface ServerSettings extends IdentitySettings, SharingSettings {
+  /** Those that a service may ask for. */
+  readonly engines: readonly EngineName[];
   readonly forbiddenAlgorithms: readonly Algorithm[];
   /** How long a new connection may stay PENDING_CREATE while its tunnel is not up. */
   readonly pendingTimeoutMs: number;

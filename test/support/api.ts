@@ -49,6 +49,7 @@ export async function newDatabase() {
 }
 
 const SETTINGS = {
+  engines: ['strongswan'],
   forbiddenAlgorithms: ['sha1', '3des'],
   pendingTimeoutMs: 10_000,
   agentDownTimeMs: 75_000,

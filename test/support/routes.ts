@@ -1,5 +1,7 @@
 // The routes that Fastify has, and a valid request for each of their operations.
+
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
+import { FLAVOR_IDS } from '../../src/model/engines.js';
 import { addSubnet, CONNECTIONS, newSite } from './api.js';
 
 /** Runs `start`, and adds to what it gives the `routes` that its app registered: each with a method and a url. */
@@ -123,6 +125,8 @@ export function requestsFor(own) {
     '/v2.0/extensions': get(),
     '/v2.0/extensions/:id': get('vpnaas'),
     '/v2.0/service-providers': get(),
+    '/v2.0/flavors': get(),
+    '/v2.0/flavors/:id': get(FLAVOR_IDS.strongswan),
     ...crud('vpn/ikepolicies', 'ikepolicy', own.spareIke, [{ lifetime: { units: 'seconds', value: 600 } }]),
     ...crud('vpn/ipsecpolicies', 'ipsecpolicy', own.spareIpsec, [{ pfs: 'group14' }]),
     ...crud('vpn/endpoint-groups', 'endpoint_group', own.peerGroup, [{ type: 'subnet', endpoints: [own.subnet] }]),

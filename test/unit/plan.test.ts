@@ -3,28 +3,7 @@ import { makePlan } from '../../src/agent/engines/strongswan/plan.js';
 import { identityText } from '../../src/agent/engines/strongswan/proposals.js';
 import { Steering } from '../../src/agent/engines/strongswan/steering.js';
 import { identityOf } from '../../src/model/identity.js';
-
-const policy = { auth_algorithm: 'sha256', encryption_algorithm: 'aes-128', pfs: 'group14', lifetime_value: 3600 };
-
-function tunnel(id, changes = {}) {
-  const connection = {
-    id,
-    psk: 'secret',
-    peer_id: '203.0.113.10',
-    local_id: '198.51.100.2',
-    initiator: 'bi-directional',
-    dpd_action: 'hold',
-    dpd_interval: 30,
-    dpd_timeout: 120,
-    local_cidrs: ['10.1.0.0/24', '10.1.1.0/24'],
-    peer_cidrs: ['10.2.0.0/24'],
-    ikepolicy: { ...policy, ike_version: 'v2', phase1_negotiation_mode: 'main' },
-    ipsecpolicy: { ...policy, transform_protocol: 'esp', encapsulation_mode: 'tunnel' },
-    ...changes,
-  };
-  const ids = { localId: identityOf(connection.local_id), peerId: identityOf(connection.peer_id) };
-  return { connection, localAddress: '198.51.100.2', peerAddress: '203.0.113.10', ...ids };
-}
+import { tunnel } from '../support/tunnel.js';
 
 const plan = (tunnels, changes = {}) =>
   makePlan(tunnels, { esp: 'kernel', salt: 'salt', attached: [], loaded: new Set(), ...changes });
@@ -65,7 +44,9 @@ test.each([
   ['@1.2.3.4', 'fqdn:#312e322e332e34'],
   ['0.0.0.0/0', 'fqdn:#302e302e302e302f30'],
   ['a@b', 'email:#614062'],
-  ['C=CH, CN=a@b', 'C=CH, CN=a@b'],
+  ['C=CH, CN=a@b', 'asn1dn:#301b310b3009060355040613024348310c300a06035504030c03614062'],
+  ['/c=CH/cn=a@b', 'asn1dn:#301b310b3009060355040613024348310c300a06035504030c03614062'],
+  ['no=dn', 'keyid:#6e6f3d646e'],
   ['@#0A0b', 'keyid:#0a0b'],
   ['keyid:ab', 'keyid:#6162'],
   ['{0}:=', 'keyid:#7b307d3a3d'],
@@ -86,4 +67,12 @@ test('C5: attempts that are refused at once back off, with jitter, to at most 10
   expect(pauses.slice(0, 6)).toEqual(pauses.slice(0, 6).toSorted((a, b) => a - b));
   expect([pauses[0] <= 201, pauses.slice(7).every((pause) => pause >= 7000 && pause <= 10_001)]).toEqual([true, true]);
   expect(new Set(pauses.slice(7)).size).toBeGreaterThan(1);
+});
+
+test('only a child with a trap restarts by itself: in user space that could send its packets to another peer', () => {
+  const settings = (esp, changes) => Object.values(plan([tunnel('a', changes)], { esp }).tunnels[0].children);
+  const starting = (children) => children.map(({ start_action, dpd_action }) => [start_action, dpd_action].join());
+  expect(starting(settings('kernel'))).toEqual(['trap,restart', ',', ',']);
+  expect(starting(settings('userspace'))).toEqual([',', ',', ',']);
+  expect(starting(settings('kernel', { initiator: 'response-only' }))).toEqual([',', ',', ',']);
 });

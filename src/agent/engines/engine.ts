@@ -1,5 +1,6 @@
 /** What the agent needs from an IKE daemon. */
 import type { DesiredConnection } from '../../contract/desired.js';
+import type { EngineName, Offer } from '../../model/engines.js';
 import type { Identity } from '../../model/identity.js';
 import type { TunnelState } from '../../model/status.js';
 import type { Log } from '../../runtime/log.js';
@@ -45,7 +46,7 @@ export interface IkeDaemon {
 }
 
 export interface DaemonHome {
-  /** The daemon's own; it may not exist yet. */
+  /** The router's, in which the daemon makes one of its own. */
   readonly folder: string;
   readonly namespace: string;
   readonly log: Log;
@@ -53,8 +54,14 @@ export interface DaemonHome {
   readonly onEvent: () => void;
 }
 
-export interface Engine {
-  readonly name: string;
-  readonly esp: 'kernel' | 'userspace';
-  daemon(home: DaemonHome): IkeDaemon;
+/** Where packets are encrypted. */
+export type EspPlace = 'kernel' | 'userspace';
+
+/** What runs tunnels on this host. */
+export interface Engines {
+  readonly esp: EspPlace;
+  /** The first is for routers whose services ask for none. */
+  readonly offers: readonly Offer[];
+  /** Also for an engine that is not offered, as what it left behind must be stopped. */
+  daemon(name: EngineName, home: DaemonHome): IkeDaemon;
 }

@@ -57,7 +57,7 @@ export interface Plot {
 
 export interface Announcement {
   readonly hostName: string;
-  readonly engine: Pick<AgentConfiguration, 'engine' | 'esp'>;
+  readonly engine: Pick<AgentConfiguration, 'engine' | 'esp' | 'engines'>;
   readonly bus: Bus;
   readonly log: Log;
   /** Called whenever the host has made itself known anew. */

@@ -3,7 +3,6 @@ import { z } from 'zod';
 import { ApiError, quote } from '../../model/errors.js';
 import type { Attributes } from '../../model/input.js';
 import { network, port, router, subnet } from '../../model/network.js';
-import { filtersOf, matching } from './matching.js';
 import type { Route } from './route.js';
 import { links } from './shapes.js';
 
@@ -14,6 +13,7 @@ const EXTENSIONS = (
     ['vpn-aes-ctr', 'VPN support for AES CTR mode', 'AES-CTR in policies', '2024-01-09T09'],
     ['vpn-aes-ccm-gcm', 'VPN support for AES CCM, GCM modes', 'AES-CCM and AES-GCM in policies', '2023-10-24T11'],
     ['vpn-flavors', 'VPN Service Flavor Extension', 'The flavor_id of a VPN service', '2017-04-19T00'],
+    ['vpn-engine-flavors', 'VPN engines as flavors', 'A flavor for each IKE engine, to read only', '2026-12-25T00'],
     ['vpn-agent-scheduler', 'VPN Agent Scheduler', 'Routers are placed on VPN agents', '2016-08-15T10'],
     ['vpn-status-reason', 'VPN status reasons', 'Why a connection is not ACTIVE, and since when', '2026-12-25T00'],
     ['vpn-status-history', 'VPN status history', 'The latest transitions of a connection', '2026-12-25T00'],
@@ -44,8 +44,6 @@ const EXTENSIONS = (
   ] as const
 ).map(([alias, name, description, hour]) => ({ alias, name, description, updated: `${hour}:00:00-00:00`, links: [] }));
 
-const PROVIDERS = [{ service_type: 'VPN', name: 'strongswan', default: true }];
-
 const self = (href: string): Attributes[] => [{ rel: 'self', href }];
 
 export function versionDocument(baseUrl: string): object {
@@ -56,7 +54,6 @@ const string = z.string();
 const extensionView = z
   .object({ alias: string, name: string, description: string, updated: string, links })
   .meta({ title: 'extension' });
-const providerView = z.object({ service_type: string, name: string, default: z.boolean() });
 
 export function discoveryRoutes(): Route[] {
   const resource = 'discovery';
@@ -99,17 +96,6 @@ export function discoveryRoutes(): Route[] {
           if (!extension) throw new ApiError('HTTPNotFound', `There is no extension ${quote(id)}.`);
           return { extension };
         },
-      },
-    },
-    {
-      path: '/service-providers',
-      resource,
-      GET: {
-        action: 'list_service_providers',
-        summary: 'List the service providers',
-        query: filtersOf(providerView),
-        answer: z.object({ service_providers: z.array(providerView) }),
-        run: async ({ query }) => ({ service_providers: PROVIDERS.filter(matching(query)) }),
       },
     },
   ];

@@ -3,6 +3,7 @@ import { checkAuditLog } from '../sharing/audit.js';
 import { agentRoutes } from './agents.js';
 import { discoveryRoutes } from './discovery.js';
 import type { Endpoint } from './endpoint.js';
+import { flavorRoutes } from './flavors.js';
 import { withOpenApi } from './openapi.js';
 import { quotaRoutes } from './quotas.js';
 import { resourceRoutes } from './resources.js';
@@ -11,6 +12,12 @@ import { endpointOf } from './route.js';
 /** Everything below `/v2.0`. */
 export function allEndpoints(cloud: Cloud): Endpoint[] {
   checkAuditLog(cloud);
-  const routes = [...discoveryRoutes(), ...resourceRoutes(cloud), ...agentRoutes(cloud), ...quotaRoutes(cloud)];
+  const routes = [
+    ...discoveryRoutes(),
+    ...flavorRoutes(cloud.settings.engines),
+    ...resourceRoutes(cloud),
+    ...agentRoutes(cloud),
+    ...quotaRoutes(cloud),
+  ];
   return withOpenApi(routes).map((route) => endpointOf(cloud, route));
 }

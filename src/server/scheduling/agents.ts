@@ -10,9 +10,15 @@ export interface Agent extends Omit<Tables['agents'], 'configurations'>, Livenes
 
 export async function listAgents(cloud: Cloud, db: Db): Promise<Agent[]> {
   const rows = await db.selectFrom('agents').selectAll().orderBy('host').execute();
-  return rows.map((row) => ({
-    ...row,
-    ...cloud.provider.livenessOf(cloud, row),
-    configurations: agentConfiguration.parse(JSON.parse(row.configurations)),
-  }));
+  return rows.map((row) => agentOf(cloud, row));
+}
+
+export async function findAgent(cloud: Cloud, db: Db, host: string): Promise<Agent | undefined> {
+  const row = await db.selectFrom('agents').selectAll().where('host', '=', host).executeTakeFirst();
+  return row && agentOf(cloud, row);
+}
+
+function agentOf(cloud: Cloud, row: Tables['agents']): Agent {
+  const configurations = agentConfiguration.parse(JSON.parse(row.configurations));
+  return { ...row, ...cloud.provider.livenessOf(cloud, row), configurations };
 }

@@ -9,7 +9,8 @@ import { ROUTER_OWNERS } from '../network/router-ports.js';
 import { StoreUnavailable } from '../store/failures.js';
 import { bit } from '../store/tables.js';
 import { declareDown } from '../vpn/status.js';
-import { type Agent, listAgents } from './agents.js';
+import { type Agent, findAgent, listAgents } from './agents.js';
+import { hasTunnelUp, needsOf, unmetBy } from './needs.js';
 import { loadPlacements, loadsOf, type Slot } from './placements.js';
 
 /** An operator who takes a router off one agent gets this long to give it to another, before a routine sync does. */
@@ -54,7 +55,10 @@ export function lackedBy({ configurations }: Agent, needed: readonly string[]): 
   return needed.find((name) => !Object.hasOwn(configurations.bridge_mappings, name));
 }
 
-/** The live and enabled agent with the fewest routers, among those that can run this one and do not have it. */
+/**
+ * The live and enabled agent with the fewest routers, among those that have this one's networks and do not have the
+ * router. One that can run more of its tunnels comes first.
+ */
 export async function chooseHost(change: Change, routerId: string, preferred?: string): Promise<string | undefined> {
   const { cloud, db } = change;
   const taken = (await loadPlacements(db, routerId)).map(({ host }) => host);
@@ -62,10 +66,29 @@ export async function chooseHost(change: Change, routerId: string, preferred?: s
   const needed = [...(await physicalNetworksOf(change, routerId)), ...elections];
   const loads = await loadsOf(db);
   const rank = (host: string): number => (host === preferred ? -1 : (loads.get(host) ?? 0));
+  const needs = await needsOf(db, routerId);
   return (await listAgents(cloud, db))
     .filter(({ alive, admin_state_up, host }) => alive && admin_state_up && !taken.includes(host))
     .filter((agent) => !lackedBy(agent, needed))
-    .sort((a, b) => rank(a.host) - rank(b.host))[0]?.host;
+    .map((agent) => ({ host: agent.host, unmet: unmetBy(agent, needs) }))
+    .sort((a, b) => a.unmet - b.unmet || rank(a.host) - rank(b.host))[0]?.host;
+}
+
+/**
+ * Moves the router if another host can run more of its tunnels, unless one is up: a new connection must not cost its
+ * neighbours a packet.
+ */
+export async function seekCapableHost(change: Change, routerId: string): Promise<void> {
+  const { cloud, db } = change;
+  if (await hasTunnelUp(db, routerId)) return;
+  const needs = await needsOf(db, routerId);
+  for (const slot of await loadPlacements(db, routerId)) {
+    const here = slot.host ? await findAgent(cloud, db, slot.host) : undefined;
+    if (!here || unmetBy(here, needs) === 0) continue;
+    const host = await chooseHost(change, routerId);
+    const there = host ? await findAgent(cloud, db, host) : undefined;
+    if (there && unmetBy(there, needs) < unmetBy(here, needs)) await assign(change, slot, there.host);
+  }
 }
 
 /** Moves one slot to `host`, or with null leaves it empty. */

@@ -1,12 +1,19 @@
 /** Looks up what a connection refers to, and holds it to the rules of the model. */
 import { z } from 'zod';
 import { isAddress, isHostName } from '../../model/addresses.js';
-import { checkDpd, checkPeerReachable, checkSelectors, modeOf } from '../../model/connection-rules.js';
+import {
+  checkDpd,
+  checkPeerReachable,
+  checkSelectors,
+  fitsTransportMode,
+  modeOf,
+  TRANSPORT_RULE,
+} from '../../model/connection-rules.js';
 import { ApiError, quote } from '../../model/errors.js';
 import type { Cloud } from '../cloud.js';
 import { getRow, getVisible, type Reading } from '../collection.js';
 import { loadRouterPorts, requireAttached } from '../network/router-ports.js';
-import { ENDPOINT_GROUPS } from '../sources.js';
+import { ENDPOINT_GROUPS, IPSEC_POLICIES } from '../sources.js';
 import type { Db, Row } from '../store/tables.js';
 import { loadEndpoints } from './endpoint-groups.js';
 
@@ -41,6 +48,10 @@ export async function checkConnection(
   const ports = await loadRouterPorts(reading.db, service.router_id);
   const localCidrs = subnetIds.map((id) => requireAttached(ports, id).cidr);
   checkSelectors(mode, localCidrs, peerCidrs, connection.mtu);
+  const ipsecpolicy = await getRow(reading.db, IPSEC_POLICIES, connection.ipsecpolicy_id);
+  if (!fitsTransportMode({ peer_address: connection.peer_address, peer_cidrs: peerCidrs, ipsecpolicy })) {
+    throw new ApiError('IpsecValidationFailure', TRANSPORT_RULE);
+  }
   checkDpd(connection.dpd_interval, connection.dpd_timeout);
   if (isAddress(connection.peer_address)) checkPeerReachable(service, [connection.peer_address]);
 }

@@ -4,6 +4,7 @@ import { ApiError } from '../../model/errors.js';
 import { down } from '../../model/status.js';
 import { DEFAULT_DPD } from '../../model/vpn.js';
 import { claimVisible, defineCollection, getRow, getVisible } from '../collection.js';
+import { seekCapableHost } from '../scheduling/scheduler.js';
 import { pskOf, sealPsk } from '../sharing/psks.js';
 import { CONNECTIONS, IKE_POLICIES, IPSEC_POLICIES, SERVICES } from '../sources.js';
 import { updateRow } from '../store/rows.js';
@@ -88,6 +89,7 @@ export const connections = defineCollection({
     await checkConnection(request, service, row);
     await db.insertInto('ipsec_site_connections').values(row).execute();
     await recordTransition(db, row.id, row, row.status_changed_at);
+    await seekCapableHost(request, service.router_id);
   },
 
   async update(request, row, { psk, dpd, peer_cidrs, admin_state_up, ...input }) {
@@ -104,6 +106,7 @@ export const connections = defineCollection({
     };
     await checkConnection(request, service, { ...row, ...changes }, row);
     await updateRow(request.db, 'ipsec_site_connections', row.id, changes);
+    if (changes.admin_state_up > row.admin_state_up) await seekCapableHost(request, service.router_id);
   },
 
   async release(request, row) {

@@ -1,11 +1,12 @@
+import { engineOfFlavor } from '../../model/engines.js';
 import { ApiError } from '../../model/errors.js';
 import { defineCollection, getRow, getVisible } from '../collection.js';
 import { checkNotTransit } from '../network/networks.js';
 import { loadRouterPorts, requireAttached } from '../network/router-ports.js';
-import { place } from '../scheduling/scheduler.js';
+import { place, seekCapableHost } from '../scheduling/scheduler.js';
 import { NETWORKS, ROUTERS, SERVICES, SUBNETS } from '../sources.js';
 import { updateRow } from '../store/rows.js';
-import { bit } from '../store/tables.js';
+import { bit, type Db } from '../store/tables.js';
 
 export const services = defineCollection({
   ...SERVICES,
@@ -21,9 +22,13 @@ export const services = defineCollection({
     status: row.status,
   }),
   async create(request, input, origin) {
-    if (input.flavor_id) throw new ApiError('FlavorNotFound', `Flavor ${input.flavor_id} does not exist.`);
+    const engine = engineOfFlavor(input.flavor_id);
+    if (input.flavor_id && !(engine && request.cloud.settings.engines.includes(engine))) {
+      throw new ApiError('FlavorNotFound', `Flavor ${input.flavor_id} does not exist.`);
+    }
     const router = await getVisible(request, ROUTERS, input.router_id);
     await request.touchRouter(router.id);
+    await checkOneFlavor(request.db, router.id, input.flavor_id);
     const ports = await loadRouterPorts(request.db, router.id);
     if (!ports.gateway?.addresses.length) {
       throw new ApiError('RouterIsNotExternal', `Router ${router.id} has no gateway address on an external network.`);
@@ -32,18 +37,17 @@ export const services = defineCollection({
       const subnet = await getRow(request.db, SUBNETS, requireAttached(ports, input.subnet_id).subnet_id);
       checkNotTransit(await getRow(request.db, NETWORKS, subnet.network_id));
     }
-    const placed = request.cloud.provider.hosts === 'every router' || (await place(request, router.id));
     // The provider gives the addresses as the change settles.
-    const unsettled = {
-      external_v4_ip: null,
-      external_v6_ip: null,
-      status: placed ? 'PENDING_CREATE' : 'ERROR',
-    } as const;
+    const unsettled = { external_v4_ip: null, external_v6_ip: null, status: 'PENDING_CREATE' } as const;
     await request.db
       .insertInto('vpnservices')
       .values({ ...origin, ...input, ...unsettled, admin_state_up: bit(input.admin_state_up) })
       .execute();
-    if (placed) return;
+    if (request.cloud.provider.hosts === 'every router' || (await place(request, router.id))) {
+      if (engine) await seekCapableHost(request, router.id);
+      return;
+    }
+    await updateRow(request.db, 'vpnservices', origin.id, { status: 'ERROR' });
     request.afterCommit(() => {
       throw new ApiError(
         'RouterReschedulingFailed',
@@ -66,3 +70,19 @@ export const services = defineCollection({
     if (user) throw new ApiError('VPNServiceInUse', `VPN service ${row.id} still has connection ${user.id}.`);
   },
 });
+
+/** A router has one IKE daemon. */
+async function checkOneFlavor(db: Db, routerId: string, flavorId: string | null): Promise<void> {
+  const other = await db
+    .selectFrom('vpnservices')
+    .select('flavor_id')
+    .where('router_id', '=', routerId)
+    .limit(1)
+    .executeTakeFirst();
+  if (!other || other.flavor_id === flavorId) return;
+  const theirs = other.flavor_id ? `flavor_id ${other.flavor_id}` : 'no flavor_id';
+  throw new ApiError(
+    'RouterInUse',
+    `The VPN services of router ${routerId} have ${theirs}, and a new one must have the same.`,
+  );
+}

@@ -1,12 +1,13 @@
 /** strongSwan as an engine: one charon for each router, driven over vici. */
-import { randomBytes } from 'node:crypto';
+import { join } from 'node:path';
 import { down } from '../../../model/status.js';
 import { codeOf } from '../../../runtime/failure.js';
-import { readOrCreatePrivateFile } from '../../../runtime/private-file.js';
 import { TimeoutError, waitFor } from '../../../runtime/wait.js';
 import type { Site } from '../../hosts/host.js';
-import type { DaemonHome, Engine, IkeDaemon, Observation, Tenure, Tunnel } from '../engine.js';
-import { makePlan, type Plan, probesPeer, type Surroundings } from './plan.js';
+import type { DaemonHome, EspPlace, IkeDaemon, Observation, Tenure, Tunnel } from '../engine.js';
+import { settingsRefused } from '../failures.js';
+import { probesPeer } from '../planning.js';
+import { makePlan, type Plan, type Surroundings } from './plan.js';
 import { CharonProcess } from './process.js';
 import { yieldedPairs } from './rivals.js';
 import type { IkeSa } from './sas.js';
@@ -14,10 +15,6 @@ import { Session } from './session.js';
 import { settingsFile } from './settings.js';
 
 const START_TIMEOUT_MS = 30_000;
-
-export function strongSwan(esp: Engine['esp']): Engine {
-  return { name: 'strongswan', esp, daemon: (home) => new Charon(esp, home) };
-}
 
 /** The plan, and the connections that leave some pairs to older ones. Both depend on the SAs that are up. */
 function planAround(
@@ -37,18 +34,17 @@ function planAround(
   return { plan, shadowed: [...yielded.keys()] };
 }
 
-class Charon implements IkeDaemon {
-  readonly #esp: Engine['esp'];
+export class Charon implements IkeDaemon {
+  readonly #esp: EspPlace;
   readonly #home: DaemonHome;
   readonly #process: CharonProcess;
   #session: Session | undefined;
   #settings: string | undefined;
-  #salt: string | undefined;
 
-  constructor(esp: Engine['esp'], home: DaemonHome) {
+  constructor(esp: EspPlace, home: DaemonHome) {
     this.#esp = esp;
     this.#home = home;
-    this.#process = new CharonProcess(home.folder, home.namespace);
+    this.#process = new CharonProcess(join(home.folder, 'ike'), home.namespace);
   }
 
   async converge(site: Site, tunnels: readonly Tunnel[], tenure: Tenure): Promise<Observation> {
@@ -72,7 +68,6 @@ class Charon implements IkeDaemon {
 
   async stop(): Promise<void> {
     this.detach();
-    this.#salt = undefined;
     await this.#process.remove();
   }
 
@@ -83,9 +78,8 @@ class Charon implements IkeDaemon {
   }
 
   async #step(session: Session, site: Site, tunnels: readonly Tunnel[], tenure: Tenure): Promise<Observation> {
-    this.#salt ??= await readOrCreatePrivateFile(this.#process.file('salt'), () => randomBytes(16).toString('hex'));
     const { esp, loaded, steering } = session;
-    const surroundings = { esp, loaded, salt: this.#salt + tenure.term, attached: site.attached };
+    const surroundings = { esp, loaded, salt: (await this.#process.salt()) + tenure.term, attached: site.attached };
     const { plan, shadowed } = planAround(tunnels, surroundings, await session.listSas());
     const refusals = await session.load(plan);
     let sas = await session.listSas();
@@ -96,13 +90,7 @@ class Charon implements IkeDaemon {
 
     const refused = plan.tunnels
       .filter(({ ike, connection }) => refusals.has(ike) && states.get(connection.id)?.status !== 'ACTIVE')
-      .map(
-        ({ ike, connection }) =>
-          [
-            connection.id,
-            down('unsupported_on_host', `The IKE daemon refuses the settings (${refusals.get(ike)?.slice(0, 200)}).`),
-          ] as const,
-      );
+      .map(({ ike, connection }) => [connection.id, settingsRefused(refusals.get(ike) ?? '')] as const);
     const outdone = shadowed
       .filter((id) => states.get(id)?.status !== 'DOWN')
       .map((id) => [id, down('shadowed')] as const);
@@ -125,11 +113,7 @@ class Charon implements IkeDaemon {
 
   async #open(running: boolean): Promise<Session> {
     const { log, onEvent } = this.#home;
-    const checkAlive = running
-      ? async (): Promise<void> => {
-          if (!(await this.#process.isRunning())) throw new Error('charon ended while it was being adopted.');
-        }
-      : await this.#process.start();
+    const checkAlive = running ? () => this.#process.checkAdopted() : await this.#process.start();
     const onLost = (): void => {
       log.warn('Lost the IKE daemon');
       this.detach();

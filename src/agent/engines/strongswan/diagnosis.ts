@@ -5,29 +5,21 @@
 import { z } from 'zod';
 import { type Down, down } from '../../../model/status.js';
 import type { Message } from '../../../wire/vici/message.js';
+import { REJECTED, remember, SA_REFUSED, WRONG_IDENTITY, WRONG_KEY } from '../failures.js';
 import { type PlannedTunnel, peerOf } from './plan.js';
 import { secondsUntilRetransmission } from './settings.js';
 
-const MAX_REMEMBERED = 4096;
-
 const logEvent = z.object({ msg: z.string(), 'ikesa-name': z.string().default(''), 'ikesa-uniqueid': z.string() });
 
-const WRONG_KEY = down('authentication_failed', 'The peer uses another key; set the same psk at both ends.');
 const UNDECRYPTABLE = /decryption failed\?|could not decrypt payloads/;
 
 const SIGNS: readonly (readonly [RegExp, Down])[] = [
   [/MAC mismatched|calculated HASH does not match/, WRONG_KEY],
   [UNDECRYPTABLE, WRONG_KEY],
-  [
-    /^received AUTHENTICATION_FAILED/,
-    down(
-      'authentication_failed',
-      'The peer rejects us; check that it has the same key, and expects our local_id and its own peer_id.',
-    ),
-  ],
+  [/^received AUTHENTICATION_FAILED/, REJECTED],
   [
     /^IDir .* does not match|^constraint check failed: identity|^no shared key found|^no (matching )?peer config found/,
-    down('identity_mismatch', 'The peer presents or asks for another identity; check peer_id and local_id against it.'),
+    WRONG_IDENTITY,
   ],
   [
     /^received NO_PROPOSAL_CHOSEN|^received proposals unacceptable|^no (acceptable |matching )?proposal found|^no IKE config found/,
@@ -37,13 +29,7 @@ const SIGNS: readonly (readonly [RegExp, Down])[] = [
     /^received (TS_UNACCEPTABLE|INVALID_ID_INFORMATION)|^traffic selectors .* unacceptable|^no (matching CHILD_SA config|acceptable traffic selectors) found/,
     down('selector_mismatch'),
   ],
-  [
-    /^unable to install .*(kernel|SPD|SAD)/,
-    down(
-      'unsupported_on_host',
-      'The host of the router refused the negotiated SA; try other algorithms, or tell the operator.',
-    ),
-  ],
+  [/^unable to install .*(kernel|SPD|SAD)/, SA_REFUSED],
   [/^DPD check timed out|^giving up after \d+ retransmits/, down('peer_unreachable')],
 ];
 
@@ -108,12 +94,4 @@ export class Diagnosis {
     const failures = subjects.flatMap((subject) => this.#failures.get(subject) ?? []).filter(({ at }) => at > since);
     return failures.sort((a, b) => b.at - a.at)[0]?.state;
   }
-}
-
-/** Anyone can make the daemon log, so the entries that were touched longest ago are dropped. */
-function remember<T>(map: Map<string, T>, key: string, value: T): void {
-  map.delete(key);
-  map.set(key, value);
-  const [oldest] = map.keys();
-  if (map.size > MAX_REMEMBERED && oldest !== undefined) map.delete(oldest);
 }

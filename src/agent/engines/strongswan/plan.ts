@@ -10,17 +10,31 @@
  * have one each, and each also lists the other's children. Not so in IKEv1, where a peer takes a second IKE SA for
  * the successor of the first: there the timers of the SA that is up, or else the strictest, hold for all.
  */
-import { createHmac } from 'node:crypto';
 import type { DesiredConnection } from '../../../contract/desired.js';
-import { overlaps, rangeOf } from '../../../model/addresses.js';
-import { type Down, down } from '../../../model/status.js';
+import type { Down } from '../../../model/status.js';
 import { groupBy } from '../../../runtime/group-by.js';
 import type { Message } from '../../../wire/vici/message.js';
-import type { Engine, Tunnel } from '../engine.js';
+import type { EspPlace, Tunnel } from '../engine.js';
+import {
+  type Digest,
+  digester,
+  identitiesOf,
+  KEY_CONFLICT,
+  outvoted,
+  pairKey,
+  probesPeer,
+  shadowsAttached,
+} from '../planning.js';
 import { ahProposal, espProposal, identityText, ikeProposal } from './proposals.js';
 
 /** Up to this many pairs, IKEv2 falls back to one SA for each, for peers that take only one pair at a time. */
 const MAX_FALLBACK_PAIRS = 64;
+
+/**
+ * Brings a tunnel back even while no agent runs. In user space a trap starts nothing, and a restart without one is
+ * unsafe: strongSwan 5.9.8 may give the child's reqid to another meanwhile, and then sends both's packets to one peer.
+ */
+const SELF_STARTING = { start_action: 'trap', dpd_action: 'restart' } as const;
 
 export interface Pair {
   readonly local: string;
@@ -46,7 +60,7 @@ export interface Plan {
 }
 
 export interface Surroundings {
-  readonly esp: Engine['esp'];
+  readonly esp: EspPlace;
   /** Keeps names, which are logged, from being a way to guess keys. */
   readonly salt: string;
   readonly attached: readonly string[];
@@ -58,47 +72,32 @@ export interface Surroundings {
   readonly yielded?: ReadonlyMap<string, ReadonlySet<string>>;
 }
 
-type Digest = (...parts: unknown[]) => string;
-
 /** The part of a configuration's name that stays the same when only its timers change. */
 export function peerOf(ikeName: string): string {
   return ikeName.replace(/-[^-]*$/, '');
 }
 
-export function pairKey({ local, peer }: Omit<Pair, 'child'>): string {
-  return `${local} ${peer}`;
-}
-
-export function probesPeer({ dpd_action, dpd_interval }: DesiredConnection): boolean {
-  return dpd_action !== 'disabled' && dpd_interval > 0;
-}
-
 export function makePlan(wanted: readonly Tunnel[], surroundings: Surroundings): Plan {
   const { esp, salt, attached, loaded, parents, yielded } = surroundings;
-  const digest: Digest = (...parts) =>
-    createHmac('sha256', salt).update(JSON.stringify(parts)).digest('hex').slice(0, 12);
+  const digest = digester(salt);
   const keyName = (tunnel: Tunnel): string => `key-${digest(identitiesOf(tunnel), tunnel.connection.psk)}`;
-  const refused = new Map<string, Down>();
-  for (const { connection } of wanted) {
-    const unsupported = whyUnsupported(connection, esp);
-    if (unsupported) refused.set(connection.id, unsupported);
-  }
-  const runnable = (): Tunnel[] => wanted.filter(({ connection }) => !refused.has(connection.id));
-
-  // The daemon finds a key by identities alone. The key that it already has wins, then that of the oldest connection.
-  for (const rivals of groupBy(runnable(), identitiesOf).values()) {
-    const names = rivals.map(keyName);
-    const winner = names.find((name) => loaded.has(name)) ?? names[0];
-    for (const loser of rivals.filter((_, index) => names[index] !== winner))
-      refused.set(loser.connection.id, KEY_CONFLICT);
-  }
+  // The daemon finds a key by identities alone.
+  const losers = outvoted(wanted, identitiesOf, keyName, (tunnel) => loaded.has(keyName(tunnel)));
+  const refused = new Map(losers.map(({ connection }) => [connection.id, KEY_CONFLICT]));
+  const runnable = wanted.filter(({ connection }) => !refused.has(connection.id));
 
   const tunnels: PlannedTunnel[] = [];
   const connections = new Map<string, Message>();
-  for (const [peer, siblings] of groupBy(runnable(), (tunnel) => digest(peerSettings(tunnel), tunnel.connection.psk))) {
+  for (const [peer, siblings] of groupBy(runnable, (tunnel) => digest(peerSettings(tunnel), tunnel.connection.psk))) {
     const wishes = siblings
       .map((tunnel) =>
-        planTunnel(tunnel, `ike-${peer}-${timersOf(tunnel.connection)}`, digest, yielded?.get(tunnel.connection.id)),
+        planTunnel(
+          tunnel,
+          `ike-${peer}-${timersOf(tunnel.connection)}`,
+          digest,
+          esp,
+          yielded?.get(tunnel.connection.id),
+        ),
       )
       .filter(({ pairs }) => pairs.length > 0);
     const children: Record<string, Message> = Object.assign({}, ...wishes.map((wish) => wish.children));
@@ -124,45 +123,33 @@ export function makePlan(wanted: readonly Tunnel[], surroundings: Surroundings):
     }
   }
 
-  const bypass = esp === 'kernel' && localBypass(tunnels, attached);
-  if (bypass) connections.set('bypass', bypass);
+  if (esp === 'kernel' && shadowsAttached(tunnels, attached)) connections.set('bypass', localBypass(attached));
   return { tunnels, refused, keys, connections };
 }
 
-const KEY_CONFLICT = down(
-  'unsupported_on_host',
-  'Another connection of this router has the same local_id and peer_id but another psk; use one key, or other identities.',
-);
-
-function identitiesOf({ localId, peerId }: Tunnel): string {
-  const folded = [localId, peerId].map((id) => (id.type === 'keyid' ? id : { ...id, value: id.value.toLowerCase() }));
-  return JSON.stringify(folded);
-}
-
-function whyUnsupported({ ipsecpolicy }: DesiredConnection, esp: Engine['esp']): Down | undefined {
-  const { transform_protocol: protocol, encapsulation_mode: mode } = ipsecpolicy;
-  const lacking =
-    protocol !== 'esp' ? `transform_protocol ${protocol}` : mode !== 'tunnel' && `encapsulation_mode ${mode}`;
-  if (!lacking || (esp === 'kernel' && protocol !== 'ah-esp')) return undefined;
-  return down('unsupported_on_host', `The host of the router cannot run ${lacking}; use esp in tunnel mode.`);
-}
-
-function planTunnel(tunnel: Tunnel, ike: string, digest: Digest, yielded?: ReadonlySet<string>): PlannedTunnel {
+function planTunnel(
+  tunnel: Tunnel,
+  ike: string,
+  digest: Digest,
+  esp: EspPlace,
+  yielded?: ReadonlySet<string>,
+): PlannedTunnel {
   const { connection } = tunnel;
   const children: Record<string, Message> = {};
-  const addChild = (local: readonly string[], peer: readonly string[]): string => {
+  const addChild = (local: readonly string[], peer: readonly string[], trap: boolean): string => {
     const settings = { ...childSettings(connection), local_ts: local, remote_ts: peer };
-    const name = `${connection.id}-${digest(ike, settings)}`;
-    children[name] = settings;
+    const name = `${connection.id}-${digest(ike, settings, connection.initiator)}`;
+    const trapped = trap && esp === 'kernel' && connection.initiator === 'bi-directional';
+    children[name] = trapped ? { ...settings, ...SELF_STARTING } : settings;
     return name;
   };
   const [locals, peers] = [connection.local_cidrs.toSorted(), connection.peer_cidrs.toSorted()];
-  const wholeChild = connection.ikepolicy.ike_version === 'v2' && !yielded ? addChild(locals, peers) : undefined;
+  const wholeChild = connection.ikepolicy.ike_version === 'v2' && !yielded ? addChild(locals, peers, true) : undefined;
   const eachAlone = !wholeChild || locals.length * peers.length <= MAX_FALLBACK_PAIRS;
   const pairs = locals.flatMap((local) =>
     peers
       .filter((peer) => !yielded?.has(pairKey({ local, peer })))
-      .map((peer) => ({ local, peer, child: eachAlone ? addChild([local], [peer]) : undefined })),
+      .map((peer) => ({ local, peer, child: eachAlone ? addChild([local], [peer], !wholeChild) : undefined })),
   );
   return { ...tunnel, ike, wholeChild, pairs, children };
 }
@@ -196,8 +183,8 @@ function timerSettings(ikeName: string): Message {
   return { rekey_time: `${rekey}`, over_time: `${margin}`, rand_time: `${margin}`, ...dpd };
 }
 
-/** Nothing starts by itself: the agent initiates, as the daemon gives up for good on some refusals. */
-function childSettings({ ipsecpolicy, initiator }: DesiredConnection): Message {
+/** The agent initiates, as the daemon gives up for good on some refusals. */
+function childSettings({ ipsecpolicy }: DesiredConnection): Message {
   const { rekey, margin } = splitLifetime(ipsecpolicy.lifetime_value);
   return {
     ...(ipsecpolicy.transform_protocol === 'ah'
@@ -207,8 +194,6 @@ function childSettings({ ipsecpolicy, initiator }: DesiredConnection): Message {
     rekey_time: `${rekey}`,
     life_time: `${rekey + margin}`,
     rand_time: `${margin}`,
-    // So that a tunnel comes back even while no agent runs.
-    dpd_action: initiator === 'bi-directional' ? 'restart' : 'clear',
   };
 }
 
@@ -217,10 +202,7 @@ function splitLifetime(seconds: number): { rekey: number; margin: number } {
   return { rekey: seconds - margin, margin };
 }
 
-/** Kernel policies ignore routes: a peer CIDR that covers attached subnets would swallow the traffic between them. */
-function localBypass(tunnels: readonly Tunnel[], attached: readonly string[]): Message | undefined {
-  const peers = tunnels.flatMap(({ connection }) => connection.peer_cidrs.map(rangeOf));
-  if (!attached.some((cidr) => peers.some((peer) => overlaps(peer, rangeOf(cidr))))) return undefined;
+function localBypass(attached: readonly string[]): Message {
   const child = { mode: 'pass', start_action: 'trap', local_ts: attached, remote_ts: attached, priority: '1' };
   return { remote_addrs: ['127.0.0.1'], children: { bypass: child } };
 }

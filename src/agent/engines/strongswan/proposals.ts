@@ -40,9 +40,10 @@ export function ahProposal({ auth_algorithm: hash, pfs }: Suite): string {
   return `${nameOf(hash)}-${GROUP_NAMES[pfs]}`;
 }
 
-/** A type and hex bytes leave the daemon nothing to guess. It parses an address or a DN itself. */
+/** A type and hex bytes leave the daemon nothing to guess. It parses only an address itself. */
 export function identityText(identity: Identity): string {
   if (identity.type === 'keyid') return `keyid:#${identity.hex}`;
-  if (identity.type === 'address' || identity.type === 'dn') return identity.value;
+  if (identity.type === 'dn') return `asn1dn:#${identity.hex}`;
+  if (identity.type === 'address') return identity.value;
   return `${identity.type}:#${Buffer.from(identity.value).toString('hex')}`;
 }

@@ -2,7 +2,8 @@
  * Connections that have a pair of subnets in common but lead to different peers. The daemon would send the pair's
  * traffic to whichever came up last, so only the oldest that has the pair up is let carry it. Pure.
  */
-import { type PlannedTunnel, pairKey } from './plan.js';
+import { pairKey } from '../planning.js';
+import type { PlannedTunnel } from './plan.js';
 import { type IkeSa, missingPairs } from './sas.js';
 
 /** By connection id, the pairs that it leaves to an older one. `tunnels` are oldest first, with all their pairs. */

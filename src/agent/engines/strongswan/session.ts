@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { ViciClient, ViciRefusal } from '../../../wire/vici/client.js';
 import type { Message } from '../../../wire/vici/message.js';
-import type { Engine } from '../engine.js';
+import type { EspPlace } from '../engine.js';
 import type { Plan } from './plan.js';
 import { type IkeSa, parseSas } from './sas.js';
 import { type Action, Steering } from './steering.js';
@@ -20,7 +20,7 @@ export class Session {
   readonly #client: ViciClient;
   #keys: Loaded = new Map();
   #connections: Loaded = new Map();
-  #esp: Engine['esp'] = 'kernel';
+  #esp: EspPlace = 'kernel';
 
   private constructor(client: ViciClient) {
     this.#client = client;
@@ -44,7 +44,7 @@ export class Session {
   }
 
   /** An adopted daemon keeps the kind of ESP that it was started with. */
-  get esp(): Engine['esp'] {
+  get esp(): EspPlace {
     return this.#esp;
   }
 

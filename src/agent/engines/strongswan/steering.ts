@@ -2,8 +2,9 @@
 import { type Down, down, type TunnelState } from '../../../model/status.js';
 import { backoffMs, LONGEST_BACKOFF_MS } from '../../../runtime/backoff.js';
 import type { Observation } from '../engine.js';
+import { dpdPatience, probesPeer, whyDown } from '../planning.js';
 import { Diagnosis } from './diagnosis.js';
-import { type Pair, type Plan, type PlannedTunnel, peerOf, probesPeer } from './plan.js';
+import { type Pair, type Plan, type PlannedTunnel, peerOf } from './plan.js';
 import { type IkeSa, missingPairs, outdated } from './sas.js';
 
 /** A peer that stops answering halfway has probably forgotten the exchange. */
@@ -113,26 +114,17 @@ export class Steering {
     }
     // IKEv1 keeps the DPD timeout itself.
     if (sa.phase === 'connecting' || sa.v1 || talk?.waitingSince === undefined) return never;
-    // The probe went out after `interval` of silence. It always gets time for one retransmission to be answered.
     const patience = tunnels
       .map(({ connection }) => connection)
       .filter(probesPeer)
-      .map(({ dpd_interval, dpd_timeout }) => Math.max(dpd_timeout - dpd_interval, 1.5));
+      .map(dpdPatience);
     return talk.waitingSince + 1000 * Math.min(...patience);
   }
 
   #whyDown(tunnel: PlannedTunnel, missing: readonly Pair[], progress: Progress): Down {
     const failure = this.diagnosis.failureOf(tunnel, progress.soundAt) ?? progress.verdict;
-    const [pair] = missing;
-    const partly = missing.length < tunnel.pairs.length;
-    if (pair && partly && (failure?.reason === 'selector_mismatch' || (!failure && !pair.child))) {
-      const others = missing.length > 1 ? ` and ${missing.length - 1} more pairs` : '';
-      return down(
-        'selector_mismatch',
-        `The peer refuses ${pair.local} to ${pair.peer}${others}; add that to the peer, or remove it here.`,
-      );
-    }
-    return failure ?? down(tunnel.connection.initiator === 'response-only' ? 'waiting_for_peer' : 'negotiating');
+    const unasked = !failure && missing.length < tunnel.pairs.length && !missing[0]?.child;
+    return whyDown(tunnel, missing, unasked ? down('selector_mismatch') : failure);
   }
 }
 

@@ -3,11 +3,11 @@ import type { DesiredPort, DesiredRouter, DesiredRouting } from '../../../contra
 import { type IpCommand, ip, type Link, listStaticRoutes } from '../../../linux/ip.js';
 import { disableChecksumOffload, namespaceExists } from '../../../linux/namespaces.js';
 import { succeeds } from '../../../linux/run.js';
-import { canonicalAddress, canonicalCidr, versionOf } from '../../../model/addresses.js';
+import { canonicalCidr, hostCidr } from '../../../model/addresses.js';
 import { Batcher } from '../../../runtime/batcher.js';
 import type { Log } from '../../../runtime/log.js';
 import type { OvsdbEndpoint } from '../../../wire/ovsdb/client.js';
-import type { Engine } from '../../engines/engine.js';
+import type { EspPlace } from '../../engines/engine.js';
 import {
   addressing,
   bareAddress,
@@ -29,7 +29,7 @@ import { LocalSwitch, type SwitchPort } from './switch.js';
 const interfaceOf = (port: DesiredPort): string => linkName(port.role === 'gateway' ? 'vg' : 'vr', port.id);
 const isPlug = (link: Link): boolean => /^v[gr]/.test(link.name);
 
-export function ovnHost(local: OvsdbEndpoint, southbound: OvsdbEndpoint, esp: Engine['esp'], log: Log): Host {
+export function ovnHost(local: OvsdbEndpoint, southbound: OvsdbEndpoint, esp: EspPlace, log: Log): Host {
   const localSwitch = new LocalSwitch(local, log);
   // Routers that arrive together then reach the switch together, and OVN works their flows out once.
   const founding = new Batcher<IpCommand>(
@@ -58,10 +58,10 @@ class OvnHome implements RouterHome {
   readonly #routerId: string;
   readonly #switch: LocalSwitch;
   readonly #founding: Batcher<IpCommand>;
-  readonly #esp: Engine['esp'];
+  readonly #esp: EspPlace;
   #last: { readonly routing: string; readonly site: Site } | undefined;
 
-  constructor({ routerId, onEvent }: Plot, localSwitch: LocalSwitch, founding: Batcher<IpCommand>, esp: Engine['esp']) {
+  constructor({ routerId, onEvent }: Plot, localSwitch: LocalSwitch, founding: Batcher<IpCommand>, esp: EspPlace) {
     this.namespace = `qvpn-${routerId}`;
     this.detach = localSwitch.watch(routerId, onEvent);
     this.#routerId = routerId;
@@ -157,7 +157,7 @@ function switchPortOf(port: DesiredPort): SwitchPort {
 
 /** User-space ESP needs an address of the namespace's own in each local subnet. No host has the subnet's first. */
 function footholds({ routes }: DesiredRouting): string[] {
-  return routes.map(({ destination }) => `${canonicalAddress(destination)}/${versionOf(destination) === 4 ? 32 : 128}`);
+  return routes.map(({ destination }) => hostCidr(destination));
 }
 
 function siteOf(namespace: string, { ports, routes }: DesiredRouting): Site {

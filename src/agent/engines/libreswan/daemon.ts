@@ -1,0 +1,95 @@
+/** Libreswan as an engine: one pluto for each router, driven with whack and addconn, and watched through its log. */
+import { join } from 'node:path';
+import { CommandError } from '../../../linux/run.js';
+import { TimeoutError, waitFor } from '../../../runtime/wait.js';
+import type { Site } from '../../hosts/host.js';
+import type { DaemonHome, IkeDaemon, Observation, Tenure, Tunnel } from '../engine.js';
+import { makePlan } from './plan.js';
+import { Plumbing } from './plumbing.js';
+import { PlutoProcess } from './process.js';
+import { carryingConns } from './sas.js';
+import { Session } from './session.js';
+
+const START_TIMEOUT_MS = 30_000;
+/** The daemon keeps no connection open whose end would tell of its own. */
+const PULSE_MS = 500;
+
+export class Pluto implements IkeDaemon {
+  readonly #home: DaemonHome;
+  readonly #process: PlutoProcess;
+  #run: { readonly session: Session; readonly plumbing: Plumbing; readonly pulse: NodeJS.Timeout } | undefined;
+
+  constructor(home: DaemonHome) {
+    this.#home = home;
+    this.#process = new PlutoProcess(join(home.folder, 'pluto'), home.namespace);
+  }
+
+  async converge(site: Site, tunnels: readonly Tunnel[], tenure: Tenure): Promise<Observation> {
+    try {
+      this.#run ??= { session: await this.#open(), plumbing: new Plumbing(), pulse: this.#watch() };
+      const { session, plumbing } = this.#run;
+      const { steering } = session;
+      const salt = (await this.#process.salt()) + tenure.term;
+      let sas = await session.listSas();
+      const plan = makePlan(tunnels, { salt, loaded: session.loaded, carrying: carryingConns(sas) });
+      await plumbing.converge(site, plan.tunnels);
+      const clearing = steering.clear(plan, session.loaded, sas);
+      for (const action of clearing) await session.perform(action);
+      await session.load(plan, site);
+      if (clearing.length > 0) sas = await session.listSas();
+      const { actions, ...seen } = steering.decide(plan, session.loaded, sas, performance.now(), tenure.connected);
+      for (const action of actions) await session.perform(action);
+      return seen;
+    } catch (error) {
+      this.detach();
+      // A daemon that hangs serves nobody, and is replaced.
+      if (error instanceof TimeoutError || (error instanceof CommandError && error.timedOut))
+        await this.#process.end(0);
+      throw error;
+    }
+  }
+
+  tidy(): Promise<void> {
+    return this.#process.trimLog();
+  }
+
+  async stop(): Promise<void> {
+    this.detach();
+    await this.#process.remove();
+  }
+
+  detach(): void {
+    this.#run?.session.close();
+    clearInterval(this.#run?.pulse);
+    this.#run = undefined;
+  }
+
+  /** Adopts the daemon or starts it. */
+  async #open(): Promise<Session> {
+    const running = await this.#process.isRunning();
+    const checkAlive = running ? () => this.#process.checkAdopted() : await this.#process.start();
+    const attempt = async (): Promise<Session | undefined> => {
+      await checkAlive();
+      const socket = await this.#process.socket();
+      if (!socket) return undefined;
+      return Session.open(this.#process, socket, this.#home.onEvent).catch((error) => {
+        // The socket is there a moment before the daemon listens on it.
+        if (error instanceof CommandError && !error.timedOut) return undefined;
+        throw error;
+      });
+    };
+    const session = await waitFor('pluto to listen', attempt, { timeoutMs: START_TIMEOUT_MS, everyMs: 5 });
+    this.#home.log.info({ engine: 'libreswan' }, running ? 'Adopted the IKE daemon' : 'Started the IKE daemon');
+    return session;
+  }
+
+  #watch(): NodeJS.Timeout {
+    const pulse: NodeJS.Timeout = setInterval(async () => {
+      if ((await this.#process.isRunning().catch(() => true)) || this.#run?.pulse !== pulse) return;
+      this.#home.log.warn('Lost the IKE daemon');
+      this.detach();
+      this.#home.onEvent();
+    }, PULSE_MS);
+    return pulse;
+  }
+}

@@ -1,0 +1,74 @@
+/**
+ * Why tunnels fail, read from the daemon's log: it has no other way of telling. The log never decides whether a
+ * tunnel is up, so a line that is missed or reworded costs only the precision of a reason.
+ */
+import { type Down, down } from '../../../model/status.js';
+import { REJECTED, remember, SA_REFUSED, settingsRefused, WRONG_IDENTITY, WRONG_KEY } from '../failures.js';
+import { type Pair, type PlannedTunnel, peerOf } from './plan.js';
+
+const LINE = /^[^"]*?: (?:ERROR: )?(?:"([^"]+)"(?: #(\d+))?|packet from \[?([\da-f.:]+?)\]?:\d+): (.*)$/;
+
+const SIGNS: readonly (readonly [RegExp, Down])[] = [
+  [/computed hash does not match|received Hash Payload does not match|probable authentication failure/, WRONG_KEY],
+  [/\(mismatch of preshared secrets\?\)|payload has an unknown value|malformed payload in packet/, WRONG_KEY],
+  [/rejected by peer: AUTHENTICATION_FAILED|notif\w+ (payload type )?AUTHENTICATION_FAILED/, REJECTED],
+  [/[Pp]eer ID '.*' mismatched|no suitable connection for peer|we require .*peer to have ID/, WRONG_IDENTITY],
+  [/NO_PROPOSAL_CHOSEN|no local proposal matches|no acceptable (Oakley Transform|Proposal)/, down('proposal_mismatch')],
+  [
+    /TS_UNACCEPTABLE|INVALID_ID_INFORMATION|cannot respond to IPsec SA request|compatible Traffic Selectors/,
+    down('selector_mismatch'),
+  ],
+  [/netlink response for Add SA|setup_half_ipsec_sa\(\) hit fail/, SA_REFUSED],
+  [/liveness action|DPD: No response|DPD action|timeout exceeded after/, down('peer_unreachable')],
+];
+
+const RETRANSMISSION = /retransmission; will wait ([\d.]+) seconds/;
+const NEWS = /established|deleting|Delete SA|received DELETE|expired/i;
+
+interface Failure {
+  readonly state: Down;
+  readonly at: number;
+}
+
+export class Diagnosis {
+  /** By conn, by peer or, for a request that matched no conn, by address. */
+  readonly #failures = new Map<string, Failure>();
+  /** The SAs on which something has failed. */
+  readonly #spoilt = new Map<string, true>();
+  readonly #refusals = new Map<string, Down>();
+
+  /** True if the line may call for action or change a reason. */
+  read(line: string, now: number): boolean {
+    const [, conn, id, address, message] = LINE.exec(line) ?? [];
+    if (message === undefined) return false;
+    const fail = (state: Down, subject = conn ? peerOf(conn) : address): true => {
+      remember(this.#failures, subject ?? '', { state, at: now });
+      return true;
+    };
+    const refusal = /^failed to add connection: (.*)/.exec(message)?.[1];
+    if (conn && refusal) remember(this.#refusals, conn, settingsRefused(refusal));
+
+    // What follows a failure on one SA is its consequence, not another cause.
+    if (id && this.#spoilt.has(id)) return NEWS.test(message);
+    if (Number(RETRANSMISSION.exec(message)?.[1]) >= 1) return fail(down('peer_unreachable'));
+    const state = SIGNS.find(([sign]) => sign.test(message))?.[1];
+    if (!state) return conn !== undefined && NEWS.test(message);
+    if (id) remember(this.#spoilt, id, true);
+    return fail(state, ['proposal_mismatch', 'selector_mismatch'].includes(state.reason) ? conn : undefined);
+  }
+
+  isSpoilt(saId: string): boolean {
+    return this.#spoilt.has(saId);
+  }
+
+  refusalOf(conn: string): Down {
+    return this.#refusals.get(conn) ?? settingsRefused('its log says why');
+  }
+
+  /** The latest failure that concerns these pairs of the tunnel, if there was one after `since`. */
+  failureOf(tunnel: PlannedTunnel, pairs: readonly Pair[], since: number): Down | undefined {
+    const subjects = [...pairs.flatMap(({ conn }) => [conn, peerOf(conn)]), tunnel.peerAddress];
+    const failures = subjects.flatMap((subject) => this.#failures.get(subject) ?? []).filter(({ at }) => at > since);
+    return failures.sort((a, b) => b.at - a.at)[0]?.state;
+  }
+}

@@ -1,0 +1,54 @@
+/** The pluto process of one router. */
+import { mkdir, rm, stat, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { run } from '../../../linux/run.js';
+import { unlessMissing } from '../../../runtime/failure.js';
+import { IkeProcess } from '../process.js';
+import { section } from './plan.js';
+
+/** No tenant's text is in it. With `uniqueids`, one peer could end the tunnels of another that has the same identity. */
+const SETTINGS = section('config setup', {
+  'ikev1-policy': 'accept',
+  'dnssec-enable': 'no',
+  'audit-log': 'no',
+  uniqueids: 'no',
+  nhelpers: 1,
+  logfile: '/run/pluto.log',
+  logappend: 'yes',
+  secretsfile: '/run/pluto.secrets',
+  nssdir: '/run/nss',
+  ipsecdir: '/run/pluto',
+  dumpdir: '/run/pluto',
+});
+
+export class PlutoProcess extends IkeProcess {
+  constructor(folder: string, namespace: string) {
+    super('pluto', folder, namespace);
+  }
+
+  /** Gives a function that throws, with the daemon's last words, once it has ended. */
+  async start(): Promise<() => Promise<void>> {
+    await this.end();
+    await this.configure(SETTINGS);
+    const [runtime, nss] = [join(this.folder, 'pluto'), join(this.folder, 'nss')];
+    // The daemon takes a pid file there for another of its kind.
+    await rm(runtime, { recursive: true, force: true });
+    await mkdir(runtime, { mode: 0o700 });
+    // It does all its cryptography through NSS, which wants a database even if nothing is kept in it.
+    if (!(await unlessMissing(stat(join(nss, 'ready'))))) {
+      await rm(nss, { recursive: true, force: true });
+      await mkdir(nss, { mode: 0o700 });
+      await run('certutil', ['-N', '-d', `sql:${nss}`, '--empty-password']);
+      await writeFile(join(nss, 'ready'), '');
+    }
+    for (const file of ['secrets', 'log']) await writeFile(this.file(file), '', { flag: 'a', mode: 0o600 });
+    return this.launch(['--nofork', '--config', '/run/pluto.conf', '--rundir', '/run/pluto'], {});
+  }
+
+  /** By way of the process, as the folder's own path may be too long for a socket. Undefined until it listens. */
+  async socket(): Promise<string | undefined> {
+    const pid = await this.pid();
+    const path = `/proc/${pid}/root/run/pluto/pluto.ctl`;
+    return pid !== undefined && (await unlessMissing(stat(path))) ? path : undefined;
+  }
+}

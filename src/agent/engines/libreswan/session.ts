@@ -1,0 +1,90 @@
+import { writeFile } from 'node:fs/promises';
+import { run, succeeds } from '../../../linux/run.js';
+import { type Tail, tail } from '../../../linux/tail.js';
+import type { Site } from '../../hosts/host.js';
+import type { Plan } from './plan.js';
+import type { PlutoProcess } from './process.js';
+import { parseConnNames, parseSas, type Sa } from './sas.js';
+import { type Action, Steering } from './steering.js';
+
+const ANSWER_TIMEOUT_MS = 15_000;
+
+/** The agent's hold on one run of a daemon. Its socket speaks a binary format that only its own programs know. */
+export class Session {
+  readonly steering = new Steering();
+  readonly #process: PlutoProcess;
+  readonly #socket: string;
+  #log: Tail | undefined;
+  #loaded = new Set<string>();
+  /** The conns that the daemon would not take. */
+  readonly #refused = new Set<string>();
+  #listening: { readonly secrets: string; readonly site: Site } | undefined;
+
+  private constructor(process: PlutoProcess, socket: string) {
+    this.#process = process;
+    this.#socket = socket;
+  }
+
+  static async open(process: PlutoProcess, socket: string, onEvent: () => void): Promise<Session> {
+    const session = new Session(process, socket);
+    await session.#listConns();
+    const read = (line: string): void => void (session.steering.diagnosis.read(line, performance.now()) && onEvent());
+    session.#log = await tail(process.file('log'), read);
+    return session;
+  }
+
+  get loaded(): ReadonlySet<string> {
+    return this.#loaded;
+  }
+
+  /** Gives the daemon what is new. A conn that it refuses is missing from `loaded` afterwards. */
+  async load(plan: Plan, site: Site): Promise<void> {
+    if (this.#listening?.secrets !== plan.secrets || this.#listening.site !== site) {
+      await writeFile(this.#process.file('secrets'), plan.secrets, { mode: 0o600 });
+      // That makes it read the keys again, too.
+      await this.#whack('--listen');
+      this.#listening = { secrets: plan.secrets, site };
+    }
+    for (const name of this.#refused) if (!plan.conns.has(name)) this.#refused.delete(name);
+    const names = [...plan.conns.keys()].filter((name) => !this.#loaded.has(name) && !this.#refused.has(name));
+    if (names.length === 0) return;
+    const file = this.#process.file('conns');
+    await writeFile(file, [...plan.conns.values()].join('\n'), { mode: 0o600 });
+    const added = await succeeds('addconn', ['--config', file, '--ctlsocket', this.#socket, ...names], {
+      timeoutMs: ANSWER_TIMEOUT_MS + 100 * names.length,
+    });
+    // Its exit status is that of the last one.
+    if (added && names.length === 1) for (const name of names) this.#loaded.add(name);
+    else await this.#listConns();
+    for (const name of names) if (!this.#loaded.has(name)) this.#refused.add(name);
+  }
+
+  /** The log is read afterwards, so that a failure is known no later than its effect. */
+  async listSas(): Promise<Sa[]> {
+    const sas = parseSas(await this.#whack('--showstates'));
+    await this.#log?.catchUp();
+    return sas;
+  }
+
+  /** Does not wait for the peer. The daemon may refuse, as the SA may have gone by itself. */
+  async perform(action: Action): Promise<void> {
+    const words =
+      action.kind === 'close'
+        ? ['--deletestate', action.id]
+        : ['--name', action.conn, `--${action.kind}`, ...(action.kind === 'initiate' ? ['--asynchronous'] : [])];
+    await succeeds('whack', ['--ctlsocket', this.#socket, ...words], { timeoutMs: ANSWER_TIMEOUT_MS });
+    if (action.kind === 'delete') this.#loaded.delete(action.conn);
+  }
+
+  close(): void {
+    this.#log?.close();
+  }
+
+  async #listConns(): Promise<void> {
+    this.#loaded = parseConnNames(await this.#whack('--status'));
+  }
+
+  #whack(command: string): Promise<string> {
+    return run('whack', ['--ctlsocket', this.#socket, command], { timeoutMs: ANSWER_TIMEOUT_MS });
+  }
+}

@@ -1,0 +1,136 @@
+/** Decides, from the daemon's SAs, what each tunnel's state is and what the daemon should do next. It does no I/O. */
+import { down, type TunnelState } from '../../../model/status.js';
+import { backoffMs } from '../../../runtime/backoff.js';
+import { groupBy } from '../../../runtime/group-by.js';
+import type { Observation } from '../engine.js';
+import { whyDown } from '../planning.js';
+import { Diagnosis } from './diagnosis.js';
+import { type Plan, peerOf, selectorsOf } from './plan.js';
+import { carryingConns, type Sa } from './sas.js';
+
+/** By then the daemon's pauses between retransmissions would pass ten seconds. */
+const STEP_PATIENCE_MS = 15_000;
+
+export type Action =
+  | { readonly kind: 'initiate' | 'terminate' | 'unroute' | 'delete'; readonly conn: string }
+  | { readonly kind: 'close'; readonly id: string };
+
+export interface Decision extends Observation {
+  readonly actions: readonly Action[];
+}
+
+interface Progress {
+  attempts: number;
+  nextAttemptAt: number;
+  /** Failures from before this time say nothing about the tunnel as it is now. */
+  soundAt: number;
+}
+
+export class Steering {
+  readonly diagnosis = new Diagnosis();
+  /** By the names of a tunnel's conns, so that a tunnel whose settings change starts afresh. */
+  #progress = new Map<string, Progress>();
+  /** Since when each SA that is being negotiated has been at its present step. */
+  #steps = new Map<string, number>();
+  #retired = new Set<string>();
+  #unrouted = new Set<string>();
+
+  /**
+   * Gets rid of the conns that the plan no longer has. Deleting one would end its IKE SA, so one whose IKE SA carries
+   * a neighbour's child is only retired: it loses its own child, also when the peer makes it anew.
+   */
+  clear(plan: Plan, loaded: ReadonlySet<string>, sas: readonly Sa[]): Action[] {
+    const parents = new Set(sas.filter((sa) => sa.carrying && plan.conns.has(sa.conn)).map((sa) => sa.parent));
+    const hosts = new Set(sas.filter((sa) => parents.has(sa.id)).map((sa) => sa.conn));
+    // The daemon would go on matching the peer's requests to the old conn, so its successor would never come up.
+    const awaited = new Set(
+      plan.tunnels
+        .filter(({ connection }) => connection.initiator === 'response-only')
+        .flatMap(({ pairs }) => pairs.map(({ conn }) => selectorsOf(conn))),
+    );
+    const earlier = this.#retired;
+    this.#retired = new Set();
+    return [...loaded]
+      .filter((conn) => !plan.conns.has(conn))
+      .flatMap((conn): Action[] => {
+        if (!hosts.has(conn) || awaited.has(selectorsOf(conn))) return [{ kind: 'delete', conn }];
+        this.#retired.add(conn);
+        if (earlier.has(conn) && !sas.some((sa) => sa.conn === conn && sa.carrying)) return [];
+        return [
+          { kind: 'terminate', conn },
+          { kind: 'unroute', conn },
+        ];
+      });
+  }
+
+  decide(plan: Plan, loaded: ReadonlySet<string>, sas: readonly Sa[], now: number, mayInitiate: boolean): Decision {
+    const earlier = this.#progress;
+    this.#progress = new Map();
+    const carrying = carryingConns(sas);
+    const { live, stuck, deadline } = this.#negotiations(sas, now);
+    const actions = this.#makeWay(plan, carrying);
+    const states = new Map<string, TunnelState>(plan.refused);
+    let dueAt = deadline;
+
+    for (const tunnel of plan.tunnels) {
+      const { id, initiator } = tunnel.connection;
+      const key = tunnel.pairs.map(({ conn }) => conn).join();
+      const progress = this.#progress.get(key) ?? earlier.get(key) ?? { attempts: 0, nextAttemptAt: now, soundAt: now };
+      this.#progress.set(key, progress);
+      const missing = tunnel.pairs.filter(({ conn }) => !carrying.has(conn));
+      const refused = missing.find(({ conn }) => !loaded.has(conn));
+      if (missing.length === 0) {
+        Object.assign(progress, { attempts: 0, soundAt: now });
+        progress.nextAttemptAt = Math.min(progress.nextAttemptAt, now + backoffMs(1));
+        states.set(id, tunnel.shadowed ? down('shadowed') : { status: 'ACTIVE' });
+        continue;
+      }
+      const failure = refused
+        ? this.diagnosis.refusalOf(refused.conn)
+        : this.diagnosis.failureOf(tunnel, missing, progress.soundAt);
+      states.set(id, whyDown(tunnel, missing, failure));
+      if (refused || initiator === 'response-only' || !mayInitiate) continue;
+
+      const idle = missing.filter(
+        ({ conn }) => !live.some((sa) => (sa.child ? sa.conn === conn : peerOf(sa.conn) === peerOf(conn))),
+      );
+      if (idle.length === 0) continue;
+      if (progress.nextAttemptAt <= now) {
+        const inTheWay = stuck.filter((sa) => idle.some(({ conn }) => peerOf(conn) === peerOf(sa.conn)));
+        actions.push(
+          ...inTheWay.map(
+            (sa): Action => (sa.child ? { kind: 'close', id: sa.id } : { kind: 'terminate', conn: sa.conn }),
+          ),
+          ...idle.map(({ conn }): Action => ({ kind: 'initiate', conn })),
+        );
+        progress.attempts += 1;
+        progress.nextAttemptAt = now + backoffMs(progress.attempts);
+      }
+      dueAt = Math.min(dueAt, progress.nextAttemptAt);
+    }
+    return { states, actions, lookAgainInMs: dueAt - now };
+  }
+
+  /** A conn that has lost its child keeps a trap for its pair, which would bar a rival from taking over. */
+  #makeWay(plan: Plan, carrying: ReadonlySet<string>): Action[] {
+    const rivals = [...groupBy([...plan.conns.keys()], selectorsOf).values()].filter((conns) => conns.length > 1);
+    const earlier = this.#unrouted;
+    this.#unrouted = new Set(rivals.flat().filter((conn) => !carrying.has(conn)));
+    return [...this.#unrouted].filter((conn) => !earlier.has(conn)).map((conn) => ({ kind: 'unroute', conn }));
+  }
+
+  /** Our attempts that are under way, those that will lead nowhere, and when the next becomes one of those. */
+  #negotiations(sas: readonly Sa[], now: number): { live: Sa[]; stuck: Sa[]; deadline: number } {
+    const earlier = this.#steps;
+    this.#steps = new Map();
+    const found = { live: [] as Sa[], stuck: [] as Sa[], deadline: Number.POSITIVE_INFINITY };
+    for (const sa of sas.filter(({ phase, step }) => phase === 'connecting' && /_I\d$/.test(step))) {
+      const since = earlier.get(`${sa.id} ${sa.step}`) ?? now;
+      this.#steps.set(`${sa.id} ${sa.step}`, since);
+      const hopeless = this.diagnosis.isSpoilt(sa.id) || since + STEP_PATIENCE_MS <= now;
+      (hopeless ? found.stuck : found.live).push(sa);
+      if (!hopeless) found.deadline = Math.min(found.deadline, since + STEP_PATIENCE_MS);
+    }
+    return found;
+  }
+}

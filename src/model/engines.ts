@@ -1,0 +1,64 @@
+/** The IKE engines, and what each can do on a host. */
+import { z } from 'zod';
+import { isAead, type Suite } from './algorithms.js';
+
+export const ENGINES = ['strongswan', 'libreswan'] as const;
+export type EngineName = (typeof ENGINES)[number];
+
+/** A service asks for an engine by its flavor. */
+export const FLAVOR_IDS: Readonly<Record<EngineName, string>> = {
+  strongswan: '6c0b1d52-53a4-4f0e-9d4b-5f7a2f1e0001',
+  libreswan: '6c0b1d52-53a4-4f0e-9d4b-5f7a2f1e0002',
+};
+
+export function engineOfFlavor(flavorId: string | null | undefined): EngineName | null {
+  return ENGINES.find((name) => FLAVOR_IDS[name] === flavorId) ?? null;
+}
+
+const values = z.array(z.string());
+const ofVersion = z.object({
+  ikepolicy: values,
+  ipsecpolicy: values,
+  /** Groups that an IPsec policy can have only if its IKE policy has the same. */
+  pfs_apart: values,
+});
+
+/** For each IKE version, the values of each policy that cannot be used. */
+export const lacks = z.object({ v1: ofVersion, v2: ofVersion });
+export type Lacks = z.output<typeof lacks>;
+
+/** An engine that a host has. */
+export const offer = z.object({ name: z.enum(ENGINES), version: z.string(), lacks });
+export type Offer = z.output<typeof offer>;
+
+export interface Policies {
+  readonly ikepolicy: Suite & { readonly ike_version: 'v1' | 'v2' };
+  readonly ipsecpolicy: Suite & { readonly transform_protocol: string; readonly encapsulation_mode: string };
+}
+
+/** A router's engine on a host: the one that its services ask for, or else the host's first. */
+export function chooseOffer(offers: readonly Offer[], wanted: EngineName | null): Offer | undefined {
+  return offers.find(({ name }) => name === (wanted ?? name));
+}
+
+/** Names the first setting that the engine cannot run. A value that would have no effect is not held against it. */
+export function firstLacking({ lacks }: Offer, { ikepolicy, ipsecpolicy }: Policies): string | undefined {
+  const lacking = lacks[ikepolicy.ike_version];
+  const ah = ipsecpolicy.transform_protocol === 'ah';
+  const inIpsec = (
+    [
+      'transform_protocol',
+      'encapsulation_mode',
+      ...(ah ? [] : (['encryption_algorithm'] as const)),
+      ...(ah || !isAead(ipsecpolicy.encryption_algorithm) ? (['auth_algorithm'] as const) : []),
+      'pfs',
+    ] as const
+  ).find((field) => lacking.ipsecpolicy.includes(ipsecpolicy[field]));
+  if (inIpsec) return `${inIpsec} ${ipsecpolicy[inIpsec]} in an IPsec policy`;
+  const inIke = (['ike_version', 'encryption_algorithm', 'auth_algorithm', 'pfs'] as const).find((field) =>
+    lacking.ikepolicy.includes(ikepolicy[field]),
+  );
+  if (inIke) return `${inIke} ${ikepolicy[inIke]} in an IKE policy`;
+  const apart = ipsecpolicy.pfs !== ikepolicy.pfs && lacking.pfs_apart.includes(ipsecpolicy.pfs);
+  return apart ? `pfs ${ipsecpolicy.pfs} in an IPsec policy beside ${ikepolicy.pfs} in the IKE policy` : undefined;
+}

@@ -1,0 +1,65 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { makePlan } from '../../src/agent/engines/libreswan/plan.js';
+import { Steering } from '../../src/agent/engines/libreswan/steering.js';
+import { tunnel } from '../support/tunnel.js';
+
+const plan = (tunnels, changes = {}) =>
+  makePlan(tunnels, { salt: 'salt', loaded: new Set(), carrying: new Set(), ...changes });
+const namesOf = (...tunnels) => [...plan(tunnels).conns.keys()];
+const keywords = (section) => section.split('\n').map((line) => /^(conn |\t[\w-]+=|$)/.exec(line)?.[1]);
+
+test('whatever an identity or a key holds, the files have the same settings, or the connection is refused', () => {
+  const [usual] = plan([tunnel('a')]).conns.values();
+  const text = fc.string({
+    unit: fc.constantFrom(...'"\'`\n\r\t =@#:%,/\\{}aä', 'CN=', 'keyid:', 'leftupdown=x'),
+    minLength: 1,
+  });
+  let planned = 0;
+  const property = fc.property(text, text, text, (local_id, peer_id, psk) => {
+    const { conns, secrets, refused } = plan([tunnel('a', { local_id, peer_id, psk })]);
+    if (refused.size > 0) return void expect([conns.size, secrets]).toEqual([0, '']);
+    planned += 1;
+    for (const section of conns.values()) {
+      expect(keywords(section)).toEqual(keywords(usual));
+      expect(section.match(/^\t(left|right)id="[^"\r\n]*"$/gm)).toHaveLength(2);
+    }
+    const [, key] = /^"[^"\r\n]*"\n\t"[^"\r\n]*"\n\t: PSK 0s([\w+/=]+)\n$/.exec(secrets);
+    expect(Buffer.from(key, 'base64').toString()).toBe(psk);
+  });
+  fc.assert(property, { seed: 5, numRuns: 500 });
+  expect(planned).toBeGreaterThan(100);
+});
+
+test.each([{ psk: 'other' }, { peer_id: 'peer.example' }, { dpd_interval: 10 }, { initiator: 'response-only' }])(
+  '%j renames every conn',
+  (changes) => {
+    expect(namesOf(tunnel('a', changes)).filter((name) => namesOf(tunnel('a')).includes(name))).toEqual([]);
+  },
+);
+
+test('a subnet that is added, or a new mtu, leaves the other conns as they are', () => {
+  const grown = tunnel('a', { mtu: 1400, peer_cidrs: ['10.3.0.0/24', '10.2.0.0/24'] });
+  expect(namesOf(grown)).toEqual(expect.arrayContaining(namesOf(tunnel('a'))));
+});
+
+test('of two IKE policies for one peer, the one in use wins, else the older', () => {
+  const older = tunnel('older');
+  const ikepolicy = { ...older.connection.ikepolicy, auth_algorithm: 'sha512' };
+  const newer = tunnel('newer', { ikepolicy, peer_cidrs: ['10.3.0.0/24'] });
+  expect([...plan([older, newer]).refused.keys()]).toEqual(['newer']);
+  expect([...plan([older, newer], { loaded: new Set(namesOf(newer)) }).refused.keys()]).toEqual(['older']);
+});
+
+test('attempts that lead nowhere back off to at most 10 s, and none starts before the site is connected', () => {
+  const wanted = plan([tunnel('a', { local_cidrs: ['10.1.0.0/24'] })]);
+  const [steering, loaded] = [new Steering(), new Set(wanted.conns.keys())];
+  expect(steering.decide(wanted, loaded, [], 0, false).actions).toEqual([]);
+  const pauses = [];
+  for (let now = 0; pauses.length < 12; now += pauses.at(-1)) {
+    const { actions, lookAgainInMs } = steering.decide(wanted, loaded, [], now, true);
+    expect(actions).toMatchObject([{ kind: 'initiate' }]);
+    pauses.push(Math.ceil(lookAgainInMs));
+  }
+  expect([pauses[0] <= 201, pauses.at(-1) >= 7000, Math.max(...pauses) <= 10_001]).toEqual([true, true, true]);
+});
