@@ -10,7 +10,7 @@ const patient = {
 };
 
 /** The tests of everything that the server keeps. The project `unit` runs them on SQLite. */
-const STORE_SUITE = 'test/unit/{store,access,listing,network-api,vpn-api,status,scheduling}.test.ts';
+const STORE_SUITE = 'test/unit/{store,access,listing,network-api,vpn-api,status,scheduling,engines}.test.ts';
 
 const onMariadb = (snapshotIsolation, port) => ({
   test: {
@@ -30,6 +30,7 @@ export default defineConfig({
     sequence: { sequencer: LongestFirst },
     projects: [
       { test: { ...patient, name: 'unit', include: ['test/unit/**/*.test.ts'], isolate: false } },
+      { test: { ...patient, name: 'fuzz', include: ['test/fuzz/*.test.ts'] } },
       onMariadb('on', 3401),
       onMariadb('off', 3402),
       // These use real daemons and fixed namespace names, so each file runs in a sandbox of its own.

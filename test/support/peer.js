@@ -7,6 +7,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { kernelHasEsp } from '../../dist/linux/kernel.js';
 import { waitFor } from '../../dist/runtime/wait.js';
+import { ViciClient } from '../../dist/wire/vici/client.js';
 import { start } from './culvert.js';
 
 export const HAS_ESP = await kernelHasEsp();
@@ -37,6 +38,7 @@ export async function listChildren(socket) {
 }
 
 export class Peer {
+  kind = 'strongswan';
   #dir = mkdtempSync(join(tmpdir(), 'culvert-peer-'));
   #socket = join(this.#dir, 'charon.vici');
   #charon;
@@ -72,7 +74,7 @@ export class Peer {
 
   /**
    * Replaces the configuration. Each connection is { gateway, psk, children: [[local, remote], ...] }, with optional
-   * version, id, remoteId, ike, esp, aggressive and extra lines. Children are named `c<connection>-<child>`.
+   * version, id, remoteId, ike, esp or ah, mode, aggressive and extra lines. Children are named `c<connection>-<child>`.
    */
   async configure(...connections) {
     const parts = connections.map((each, index) => {
@@ -83,14 +85,17 @@ export class Peer {
         version = 2,
         ike = 'aes256-sha256-modp2048',
         esp = 'aes256-sha256-modp2048',
+        ah,
+        mode = 'tunnel',
       } = each;
-      const local = gateway.includes(':') ? this.address6 : this.address;
+      const local = gateway.includes(':') ? this.address6 : (this.ownAddress ?? this.address);
       const { id = local, remoteId = gateway, aggressive = false, extra = '', childExtra = '' } = each;
       const childSections = children.map(
         ([localTs, remoteTs], number) => `c${index}-${number} {
           local_ts = ${localTs}
           remote_ts = ${remoteTs}
-          esp_proposals = ${esp}
+          ${ah ? `ah_proposals = ${ah}` : `esp_proposals = ${esp}`}
+          mode = ${mode}
           ${childExtra}
         }`,
       );
@@ -133,6 +138,51 @@ export class Peer {
 
   children() {
     return listChildren(this.#socket);
+  }
+
+  /** These three do not wait for the outcome. */
+  initiate(connection = 0, child = 0) {
+    return this.#ask((vici) => vici.command('initiate', { child: `c${connection}-${child}`, timeout: '-1' }));
+  }
+
+  rekey() {
+    return this.#ask((vici) => vici.command('rekey', { child: 'c0-0' }));
+  }
+
+  hangUp() {
+    return this.#ask(async (vici) => {
+      for (const { uniqueid } of (await vici.list('list-sas', 'list-sa')).flatMap(Object.values))
+        await vici.command('terminate', { 'ike-id': uniqueid, force: 'yes', timeout: '-1' }).catch(() => undefined);
+    });
+  }
+
+  /** What each installed child SA was negotiated with, in the daemon's words. */
+  async negotiated() {
+    const ikes = await this.#ask((vici) => vici.list('list-sas', 'list-sa'));
+    const suite = (sa) =>
+      [[sa['encr-alg'], sa['encr-keysize']].join('_'), sa['integ-alg'] ?? sa['prf-alg'], sa['dh-group']].join('-');
+    return ikes.flatMap(Object.values).flatMap((ike) =>
+      Object.values(ike['child-sas'] ?? {})
+        .filter(({ state }) => state === 'INSTALLED')
+        .map((child) => ({
+          version: Number(ike.version),
+          ike: suite(ike),
+          child: suite(child),
+          protocol: child.protocol.toLowerCase(),
+          mode: child.mode.toLowerCase(),
+          spis: [child['spi-in'], child['spi-out']].sort(),
+          ids: [ike['local-id'], ike['remote-id']],
+        })),
+    );
+  }
+
+  async #ask(question) {
+    const vici = await ViciClient.connect(this.#socket, { timeoutMs: 60_000, onLost: () => undefined });
+    try {
+      return await question(vici);
+    } finally {
+      vici.close();
+    }
   }
 
   get log() {

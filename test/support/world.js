@@ -82,7 +82,7 @@ export class World {
   }
 
   /** Peer `n` guards 10.n.0.0/24, 10.n.1.0/24 and fd00:n::/64. */
-  async addPeer(n) {
+  async addPeer(n, Kind = Peer) {
     const lan = (last) => ({
       bridge: `br-${n}`,
       addresses: [`10.${n}.0.${last}/24`, `10.${n}.1.${last}/24`, `fd00:${n}::${last}/64`],
@@ -91,7 +91,7 @@ export class World {
     await this.topology.addBridges([`br-${n}`]);
     await this.topology.addRouter(`peer-${n}`, [wan, lan(1)], ['203.0.113.1', '2001:db8:2::1']);
     await this.topology.addHost(`host-${n}`, [lan(10)], [`10.${n}.0.1`, `fd00:${n}::1`]);
-    const peer = Object.assign(await new Peer(`peer-${n}`, `203.0.113.${n}`, `2001:db8:2::${n}`).start(), {
+    const peer = Object.assign(await new Kind(`peer-${n}`, `203.0.113.${n}`, `2001:db8:2::${n}`).start(), {
       cidr: `10.${n}.0.0/24`,
       host: `10.${n}.0.10`,
     });

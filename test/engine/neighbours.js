@@ -1,0 +1,129 @@
+// A change touches only its own connection.
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { ip } from '../../dist/linux/ip.js';
+import { siteConnection } from '../../dist/model/vpn.js';
+import { start } from '../support/culvert.js';
+import { PROVEN } from './interop.js';
+import { until } from './rig.js';
+
+/** A slow ping in the background. `stop` gives the sequence numbers that got no reply. */
+export async function watch(rig, peer, to = peer.host) {
+  await rig.reaches('host-a', to);
+  const { child, output, done } = start('ip', ['netns', 'exec', 'host-a', 'ping', '-n', '-i', '0.2', to]);
+  const replies = () => [...output.stdout.matchAll(/bytes from .*icmp_seq=(\d+)/g)].map(([, number]) => Number(number));
+  await until('a first reply', () => replies().length);
+  return {
+    async stop() {
+      const before = replies().length;
+      await until('more replies', () => replies().length >= before + 2);
+      child.kill('SIGINT');
+      await done;
+      const seen = new Set(replies());
+      return Array.from({ length: Math.max(...seen) }, (_, index) => index + 1).filter((number) => !seen.has(number));
+    },
+  };
+}
+
+const spisAt = async (peer) => (await peer.negotiated()).map(({ spis }) => spis.join()).sort();
+
+/** Keeps a tunnel with the shortest lifetimes under a ping. Gives a function that adds the test which judges it. */
+export function witness(rig) {
+  let peer, connection, pinging, story;
+  const history = () => rig.api.request('GET', `vpn/ipsec-site-connections/${connection.id}/status-history`);
+  beforeAll(async () => {
+    peer = await rig.newPeer();
+    const brief = { lifetime: { value: 60 } };
+    await peer.configure(rig.farSide(peer));
+    connection = await rig.active(await rig.world.connect(peer, { ike: brief, ipsec: brief }));
+    pinging = await watch(rig, peer);
+    story = await history();
+  });
+  afterAll(() => rig.remove(connection));
+  return () =>
+    test('A9, B1: through all that and two rekeys of both SAs, it has lost no packet and its status has not changed', async () => {
+      const count = (pattern) => peer.log.match(pattern)?.length ?? 0;
+      for (const rekeys of [1, 2])
+        await until(
+          'rekeys',
+          () => count(/IKE_SA \S+ rekeyed/g) >= rekeys && count(/inbound CHILD_SA \S+ established/g) >= rekeys,
+        );
+      expect(await pinging.stop()).toEqual([]);
+      expect(await history()).toEqual(story);
+    });
+}
+
+export function neighbourTests(rig, thorough) {
+  test.each(thorough ? ['v2', 'v1'] : ['v2'])(
+    'B1, B4: with IKE%s, the first of two connections to one peer is changed and deleted, and the second keeps its SA',
+    async (ike_version) => {
+      const peer = await rig.peer();
+      const [ike, other] = [{ ike_version }, `10.${peer.n}.1`];
+      const children = [peer.cidr, `${other}.0/24`].map((far) => [far, '10.1.0.0/24']);
+      const first = await rig.tunnel(peer, { ike }, { children });
+      const [ofFirst] = await spisAt(peer);
+      const second = await rig.active(await rig.connect(peer, { ike, peerCidrs: [`${other}.0/24`] }));
+      const [ofSecond] = (
+        await until(
+          'both SAs',
+          () => spisAt(peer),
+          (all) => all.length === 2,
+        )
+      ).filter((spis) => spis !== ofFirst);
+      const pinging = await watch(rig, peer, `${other}.10`);
+      const onlySecond = () =>
+        until(
+          'the SA to be closed',
+          () => spisAt(peer),
+          (all) => all.join() === ofSecond,
+        );
+
+      await rig.world.update(first, { admin_state_up: false });
+      await onlySecond();
+      await rig.world.update(first, { admin_state_up: true });
+      await rig.active(first);
+      await rig.reaches('host-a', peer.host);
+      await rig.remove(first);
+      await onlySecond();
+      expect(await pinging.stop()).toEqual([]);
+      expect(await rig.api.show(siteConnection, second.id)).toMatchObject({ status: 'ACTIVE' });
+    },
+  );
+
+  test('B1, B2: a rename renegotiates nothing, and a new key takes effect at once', async () => {
+    const peer = await rig.peer();
+    const connection = await rig.tunnel(peer);
+    const before = await until(
+      'the SA',
+      () => spisAt(peer),
+      (all) => all.length > 0,
+    );
+    await rig.world.update(connection, { name: 'renamed', mtu: 1400, initiator: 'bi-directional' });
+    // The agent takes a router's changes in order, so it has seen that one when this tunnel is up.
+    await rig.tunnel(await rig.peer());
+    expect(await spisAt(peer)).toEqual(before);
+
+    await rig.world.update(connection, { psk: 'a new key' });
+    await rig.down(connection, 'authentication_failed');
+    expect(await spisAt(peer)).toEqual([]);
+    await peer.configure(rig.farSide(peer, { psk: 'a new key' }));
+    await rig.active(connection);
+    expect(await rig.traffic(peer)).toEqual(PROVEN);
+  });
+
+  test('B6: of two connections with the same subnets one carries them, and the other takes over', async () => {
+    const [peer, standby] = [await rig.peer(), await rig.peer()];
+    const first = await rig.tunnel(peer);
+    await standby.configure(rig.farSide(standby, {}, { children: [[peer.cidr, '10.1.0.0/24']] }));
+    // The standby answers for the far host itself.
+    const borrow = (verb) => ip(standby.namespace, [['address', verb, `${peer.host}/32`, 'dev', 'lo']]);
+    await borrow('add');
+    onTestFinished(() => borrow('delete'));
+    const second = await rig.down(await rig.connect(standby, { peerCidrs: [peer.cidr] }), 'shadowed');
+    expect(await rig.traffic(peer)).toEqual(PROVEN);
+    await peer.configure();
+    await peer.hangUp();
+    await rig.active(second);
+    expect(await rig.traffic(standby, { to: peer.host })).toEqual(PROVEN);
+    expect(await rig.api.show(siteConnection, first.id)).not.toMatchObject({ status: 'ACTIVE' });
+  });
+}

@@ -1,0 +1,81 @@
+// Each mistake has a reason of its own, as far as the protocol tells them apart. docs/tunnels.md has the same tables.
+import { expect, test } from 'vitest';
+import { until } from './rig.js';
+
+const [AUTH, ID, PROPOSAL, SELECTOR] = [
+  'authentication_failed',
+  'identity_mismatch',
+  'proposal_mismatch',
+  'selector_mismatch',
+];
+
+/** What the peer has wrong, and the reason when we start and when it does, in IKEv2 and then in IKEv1. */
+const MISTAKES = [
+  ['key', { psk: 'another key' }, [AUTH, AUTH, AUTH, AUTH]],
+  ['own identity', { id: 'stranger.example' }, [AUTH, ID, ID, ID]],
+  ['idea of our identity', { remoteId: 'stranger.example' }, [AUTH, ID, AUTH, 'waiting_for_peer']],
+  ['IKE proposal', { ike: 'aes128-sha512-modp2048' }, [PROPOSAL, PROPOSAL, PROPOSAL, PROPOSAL]],
+  ['ESP proposal', { esp: 'aes128-sha512-modp2048' }, [PROPOSAL, PROPOSAL, PROPOSAL, PROPOSAL]],
+  ['subnet', { children: [['10.99.1.0/24', '10.1.0.0/24']] }, [SELECTOR, SELECTOR, SELECTOR, SELECTOR]],
+];
+
+const COLUMNS = [
+  ['v2', 'bi-directional', 0],
+  ['v2', 'response-only', 1],
+  ['v1', 'bi-directional', 2],
+  ['v1', 'response-only', 3],
+];
+
+export function reasonTests(rig, thorough, engine) {
+  const cases = COLUMNS.flatMap(([version, initiator, column]) =>
+    MISTAKES.map(([what, mistake, reasons], row) => ({
+      version,
+      initiator,
+      what,
+      mistake,
+      reason: reasons[column],
+      row,
+      column,
+    })),
+  ).filter(({ row, column }) => thorough || row % 4 === column);
+
+  test.each(cases)(
+    'A2: with $version and $initiator, a peer with the wrong $what gives $reason',
+    async ({ version, initiator, mistake, reason }) => {
+      const peer = await rig.peer();
+      const wish = { ike: { ike_version: version }, connection: { initiator } };
+      await peer.configure(rig.farSide(peer, wish, mistake));
+      const connection = await (initiator === 'response-only' ? rig.listen(peer, wish) : rig.connect(peer, wish));
+      if (initiator === 'response-only') {
+        const heard = peer.log.length;
+        await peer.initiate();
+        await until('an answer to the peer', () => /received packet/.test(peer.log.slice(heard)));
+      }
+      expect((await rig.down(connection, reason)).status_detail).toMatch(/(check|set|start|add) .*\.$/);
+    },
+  );
+
+  // Libreswan takes any group here, and does not say which; docs/engines.md has that among its limits.
+  if (engine === 'strongswan')
+    test('A2: in IKEv1, a peer that asks for another PFS group gets no tunnel', async () => {
+      const peer = await rig.peer();
+      const wish = { ike: { ike_version: 'v1' }, connection: { initiator: 'response-only' } };
+      await peer.configure(rig.farSide(peer, wish, { esp: 'aes256-sha256-modp1536' }));
+      const connection = await rig.listen(peer, wish);
+      await peer.initiate();
+      const outcome = await rig.becomes(connection, (now) => now.status_reason !== 'waiting_for_peer', 'answered');
+      expect(outcome.status_reason).toBe(PROPOSAL);
+    });
+
+  test('A2: a PFS group that differs shows at the first rekey in IKEv2', async () => {
+    const peer = await rig.peer();
+    const connection = await rig.tunnel(peer, {}, { esp: 'aes256-sha256-ecp256' });
+    const heard = peer.log.length;
+    await peer.rekey();
+    await until('the refusal', () => /received NO_PROPOSAL_CHOSEN/.test(peer.log.slice(heard)));
+    expect((await peer.negotiated()).filter(({ child }) => /ECP/.test(child))).toEqual([]);
+    // The child runs until its time is up; a new one on the same IKE SA needs the group.
+    await peer.command('--terminate', '--child', 'c0-0');
+    await rig.down(connection, PROPOSAL);
+  });
+}

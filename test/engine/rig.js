@@ -1,0 +1,245 @@
+/*
+ * One cloud, one router and a few far ends, for many tests in a row: in an emulated guest a start takes half a minute.
+ * It hides which provider and which engine run the tunnels. The topology is that of ../support/world.js.
+ */
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
+import { ping } from '../../dist/lab/topology.js';
+import { terminate } from '../../dist/linux/processes.js';
+import { run } from '../../dist/linux/run.js';
+import { siteConnection, vpnService } from '../../dist/model/vpn.js';
+import { Cloud } from '../support/cloud.js';
+import { installLibreswan } from '../support/libreswan.js';
+import { LibreswanPeer } from '../support/libreswan-peer.js';
+import { Peer } from '../support/peer.js';
+import { World } from '../support/world.js';
+import { expected, farSettings, inApiWords } from './algorithms.js';
+
+const DEADLINE_MS = Number(process.env.CULVERT_DEADLINE_MS ?? 120_000);
+const FILES = { strongswan: 'ike/charon', libreswan: 'pluto/pluto' };
+
+/** Waits until `probe` gives a value that `accept` takes. It pauses for longer than a look took, to leave the core to the daemons. */
+export async function until(what, probe, accept = Boolean) {
+  const deadline = performance.now() + DEADLINE_MS;
+  for (;;) {
+    const began = performance.now();
+    const value = await probe();
+    if (accept(value)) return value;
+    if (began > deadline) throw new Error(`Gave up waiting for ${what}; last seen: ${JSON.stringify(value)}`);
+    await sleep(Math.min(20 + 2 * (performance.now() - began), 1000));
+  }
+}
+
+export class Rig {
+  #idle = [];
+  #busy = [];
+  #connections = [];
+  #number = 1;
+
+  /** A setup is { provider, esp, engines }. The router starts with the first engine. */
+  constructor(setup) {
+    Object.assign(this, setup, { engine: setup.engines[0] });
+  }
+
+  async start() {
+    const { provider, engines, esp } = this;
+    if (engines.includes('libreswan')) await installLibreswan();
+    const config = `[culvert]\npending_timeout = 1\nforbidden_algorithms =\nengines = ${engines}\nesp = ${esp}\n[DEFAULT]\ndebug = false\n`;
+    if (provider === 'l3') {
+      this.world = await World.create(config);
+    } else {
+      const cloud = new Cloud({ provider, hosts: 1, config });
+      this.world = await cloud.start();
+      [this.host] = cloud.lab.hosts;
+      await cloud.addOverlay(this.host);
+      [cloud.subnets.b] = await cloud.addOverlay(this.host, 'host-b', ['10.1.1.']);
+      await cloud.addSite();
+    }
+    this.api = this.world.api;
+    this.offers = (await this.api.request('GET', 'agents')).agents[0].configurations.engines;
+    this.namespace = `${provider === 'l3' ? 'qrouter' : 'qvpn'}-${this.world.site.routerId}`;
+    return this;
+  }
+
+  get offer() {
+    return this.offers.find(({ name }) => name === this.engine);
+  }
+
+  /** Replaces the router's service with one of that flavor. */
+  async useEngine(engine) {
+    if (engine === this.engine) return;
+    const { api, world } = this;
+    const [{ id: flavor_id }] = (await api.request('GET', `flavors?name=${engine}`)).flavors;
+    await api.remove(vpnService, world.site.service.id);
+    world.use({ ...world.site, service: await api.create(vpnService, { router_id: world.site.routerId, flavor_id }) });
+    this.engine = engine;
+  }
+
+  /** A far end with no configuration, until `clear`. */
+  async peer(kind = 'strongswan') {
+    if (kind === 'libreswan') await installLibreswan();
+    const index = this.#idle.findIndex((peer) => peer.kind === kind);
+    const [peer] = index < 0 ? [await this.newPeer(kind)] : this.#idle.splice(index, 1);
+    this.#busy.push(peer);
+    return peer;
+  }
+
+  /** One that `clear` leaves alone. */
+  async newPeer(kind = 'strongswan') {
+    const n = ++this.#number;
+    return Object.assign(await this.world.addPeer(n, kind === 'libreswan' ? LibreswanPeer : Peer), { n });
+  }
+
+  /** Our side alone, until `clear`. */
+  async connect(peer, wish) {
+    const connection = await this.world.connect(peer, wish);
+    this.#connections.push(connection);
+    return connection;
+  }
+
+  /** The same, for a connection whose status is `waiting_for_peer` from the start: it waits until the daemon has it. */
+  async listen(peer, wish) {
+    const added = () => this.daemonLog.match(/added (vici|IKEv\d) connection.*/g) ?? [];
+    const before = added();
+    const connection = await this.connect(peer, wish);
+    await until(
+      'the daemon to have the connection',
+      () => added().length > before.length || added().some((line) => !before.includes(line)),
+    );
+    // An earlier test's connection may have left an exchange half done there.
+    await peer.hangUp();
+    return connection;
+  }
+
+  /** The far end's side of the same wish. */
+  farSide(peer, wish = {}, changes = {}) {
+    return this.world.farSide(peer, {
+      ...farSettings(wish.ike, wish.ipsec),
+      ...(wish.psk && { psk: wish.psk }),
+      ...changes,
+    });
+  }
+
+  /** Both sides, up. */
+  async tunnel(peer, wish, farChanges) {
+    await peer.configure(this.farSide(peer, wish, farChanges));
+    return this.active(await this.connect(peer, wish));
+  }
+
+  becomes({ id }, accept, what) {
+    const show = async () => {
+      const { status, status_reason, status_detail } = await this.api.show(siteConnection, id);
+      return { id, status, status_reason, status_detail };
+    };
+    return until(`the connection to be ${what}`, show, accept);
+  }
+
+  active(connection) {
+    return this.becomes(connection, ({ status }) => status === 'ACTIVE', 'ACTIVE');
+  }
+
+  down(connection, reason) {
+    return this.becomes(connection, (now) => now.status !== 'ACTIVE' && now.status_reason === reason, reason);
+  }
+
+  reaches(from, to) {
+    return until(`${from} to reach ${to}`, async () => (await ping(from, to, 1, 1)).received);
+  }
+
+  /** The SPIs that our gateway has. */
+  async spis() {
+    if (this.esp === 'userspace')
+      return (await this.world.children().catch(() => [])).flatMap((sa) => [sa['spi-in'], sa['spi-out']]);
+    const states = await run('ip', ['xfrm', 'state'], { namespace: this.namespace });
+    return [...states.matchAll(/spi 0x(\w+)/g)].map(([, spi]) => spi);
+  }
+
+  /** Waits for the same SAs on both gateways. Gives what the Internet sees of three pings. */
+  async traffic(peer, { from = 'host-a', to = peer.host } = {}) {
+    await until('the same SAs at both ends', async () => {
+      const [theirs, ours] = [await peer.negotiated(), await this.spis()];
+      return theirs.length > 0 && theirs.every(({ spis }) => spis.every((spi) => ours.includes(spi)));
+    });
+    await this.reaches(from, to);
+    const capture = await this.world.capture();
+    const { received } = await ping(from, to, 3, 20);
+    const { esp, clear } = await capture.stop();
+    return { received, protected: esp >= 6, clear };
+  }
+
+  /**
+   * What the far end says of the tunnel of `wish`, in the API's words. In IKEv2 the first child has no group of its own,
+   * so it is rekeyed first.
+   */
+  async negotiated(peer, wish = {}) {
+    const look = async () => (await peer.negotiated()).at(-1);
+    const first = await until('a child SA at the far end', look);
+    if (expected(wish.ike).version === 2) await peer.rekey();
+    const { version, ike, child, protocol, mode } =
+      first.version === 1
+        ? first
+        : await until('a rekey', look, (now) => now && !isDeepStrictEqual(now.spis, first.spis));
+    return { version, ike: inApiWords(ike), child: inApiWords(child), protocol, mode };
+  }
+
+  daemonFile(extension) {
+    const { world, host } = this;
+    const router = host
+      ? world.routerFile(host, world.site.routerId)
+      : join(world.box.dir, 'routers', world.site.routerId);
+    return join(router, `${FILES[this.engine]}.${extension}`);
+  }
+
+  daemonPid() {
+    return existsSync(this.daemonFile('pid')) ? Number(readFileSync(this.daemonFile('pid'), 'utf8')) : undefined;
+  }
+
+  get daemonLog() {
+    try {
+      return readFileSync(this.daemonFile('log'), 'utf8');
+    } catch {
+      return '';
+    }
+  }
+
+  get agentLog() {
+    return this.host ? this.host.agent.log : this.world.box.log;
+  }
+
+  killAgent() {
+    return this.host ? this.host.agent.kill() : this.world.box.stop('SIGKILL');
+  }
+
+  startAgent() {
+    return this.host ? this.host.agent.start() : this.world.box.start();
+  }
+
+  async remove(connection) {
+    this.#connections = this.#connections.filter(({ id }) => id !== connection.id);
+    await this.api.remove(siteConnection, connection.id);
+  }
+
+  /** Removes the connections, and takes the far ends back. */
+  async clear() {
+    for (const connection of this.#connections) await this.remove(connection);
+    for (const peer of this.#busy.splice(0).reverse()) {
+      await peer.configure();
+      await peer.hangUp();
+      this.#idle.unshift(peer);
+    }
+  }
+
+  story() {
+    const logs = [this.agentLog, this.daemonLog, ...this.#busy.map((peer) => peer.log)];
+    const chatter = /^.*("audit"|\[NET\]|\[ENC\]|DPD request|vendor ID|proposals \(conn).*\n/gm;
+    return logs.map((log) => log.replace(chatter, '').slice(-8000)).join('\n---\n');
+  }
+
+  async destroy() {
+    const pid = this.daemonPid();
+    await this.world.destroy();
+    if (pid) await terminate(pid, 0);
+  }
+}

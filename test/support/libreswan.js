@@ -1,0 +1,16 @@
+// Libreswan conflicts with strongSwan's packages, so tests use a copy that scripts/setup-kernel.sh has unpacked.
+import { existsSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { join } from 'node:path';
+import { requireSandbox } from '../../dist/lab/sandbox.js';
+import { run } from '../../dist/linux/run.js';
+
+export const LIBEXEC = '/usr/libexec/ipsec';
+
+/** pluto insists on its place, so the copy is laid over it, for this sandbox alone. */
+export async function installLibreswan() {
+  if (existsSync(join(LIBEXEC, 'pluto'))) return;
+  requireSandbox();
+  const copy = join(process.env.CULVERT_CACHE ?? join(homedir(), '.cache/culvert'), 'libreswan/usr/libexec');
+  await run('mount', ['-n', '-t', 'overlay', '-o', `lowerdir=${copy}:/usr/libexec`, 'overlay', '/usr/libexec']);
+}
