@@ -1,18 +1,14 @@
-/** From the configuration to the services that Culvert talks to. */
-import { readFileSync } from 'node:fs';
-import { createSecureContext } from 'node:tls';
 import type { Config } from '../config/options.js';
 import type { Bus } from '../contract/bus.js';
 import { RabbitBus } from '../contract/rabbit-bus.js';
 import { LAB_BUS, SocketBus } from '../lab/socket-bus.js';
-import { messageOf, SetupError } from '../runtime/failure.js';
+import { SetupError } from '../runtime/failure.js';
 import type { Log } from '../runtime/log.js';
 import type { OvsdbEndpoint } from '../wire/ovsdb/client.js';
 
-/** The first contents of a large database take a while. */
-const OVSDB_TIMEOUT_MS = 30_000;
+/** The first contents of a large database take a while. */ import { readPems } from './pems.js';
 
-type Pems = Partial<Record<'ca' | 'cert' | 'key', string>>;
+const OVSDB_TIMEOUT_MS = 30_000;
 
 export function openBus({ transportUrl: url, rabbit, rabbitTls }: Config, role: 'server' | 'agent', log: Log): Bus {
   const labSocket = process.env[LAB_BUS];
@@ -48,14 +44,4 @@ export function switchEndpoint({ localSwitch: remotes }: Config): OvsdbEndpoint 
   if (remotes.some((remote) => remote.kind === 'ssl'))
     throw new SetupError('[ovs] ovsdb_connection must be unix: or tcp:.');
   return { remotes };
-}
-
-function readPems(paths: Pems, owner: string): Pems {
-  try {
-    const [ca, cert, key] = [paths.ca, paths.cert, paths.key].map((path) => path && readFileSync(path, 'utf8'));
-    createSecureContext({ ca, cert, key });
-    return { ca, cert, key };
-  } catch (error) {
-    throw new SetupError(`Cannot use the TLS files of ${owner}: ${messageOf(error)}.`);
-  }
 }

@@ -15,6 +15,7 @@ import {
   finding,
   type Profile,
 } from './checks.js';
+import { frontOf } from './front.js';
 import { checkServices } from './reachability.js';
 import { isInUse } from './state-dir.js';
 
@@ -27,6 +28,8 @@ export async function doctor(flags: Flags & { readonly for?: Profile }): Promise
     for (const text of doubtsAbout(flags, process.env)) findings.push({ level: 'warn', text });
     profile = flags.for ?? (config.databaseUrl ? 'server' : config.transportUrl ? 'agent' : 'up');
     findings.push(checkProfile(config, profile), ...(await checkServices(config, profile)));
+    // It refuses TLS files and Keystone options that a server could not start with.
+    if (profile !== 'agent') frontOf(config);
   } catch (error) {
     if (!(error instanceof SetupError)) throw error;
     findings.push({ level: 'fail', text: error.message });

@@ -56,7 +56,7 @@ function mover(name: string): Command {
     .option('--dry-run', 'only say what would be moved')
     .addHelpText(
       'after',
-      "\nThe token is $OS_TOKEN, or that of the state directory's clouds.yaml. It must be an admin's.",
+      "\nThe login comes from the OS_* variables, or from the state directory's clouds.yaml. It must be an admin's.",
     );
 }
 

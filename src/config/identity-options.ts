@@ -1,6 +1,6 @@
 /** How clients reach the API, and who they are. */
 import { type Get, option } from './option.js';
-import { boolean, listOf, oneOf, optional, path, type Read, seconds, whole, word } from './values.js';
+import { boolean, delay, listOf, oneOf, optional, path, type Read, seconds, whole, word } from './values.js';
 
 const ACCOUNT = 'keystone_authtoken';
 
@@ -95,7 +95,7 @@ export function identityOptions(get: Get) {
         key: unset(ACCOUNT, 'keyfile', path, 'Its private key.'),
       },
       insecure: get(option(ACCOUNT, 'insecure', boolean, 'false', "Do not check Keystone's certificate.")),
-      timeoutMs: get(option(ACCOUNT, 'http_connect_timeout', seconds, '10', 'Seconds to wait for an answer.')),
+      timeoutMs: get(option(ACCOUNT, 'http_connect_timeout', delay, '10', 'Seconds to wait for an answer.')),
       cacheMs: get(
         option(
           ACCOUNT,

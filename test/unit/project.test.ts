@@ -44,3 +44,7 @@ test('the import check lets an import point down, and no other way', () => {
   ];
   expect(sources.map(check)).toEqual([0, 1, 1]);
 });
+
+test('every option says what it does', () => {
+  expect(listOptions().filter(({ about }) => !about)).toEqual([]);
+});
