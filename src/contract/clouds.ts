@@ -31,13 +31,19 @@ export function readCloud(file: string, name = OUR_CLOUD): CloudEntry {
     // Every value is text, so that a password such as 0123 stays as it is written.
     document = parse(readFileSync(file, 'utf8'), { schema: 'failsafe', merge: true, logLevel: 'error' });
   } catch (error) {
-    // The parser's own message quotes the line, which may hold a password.
-    const why = error instanceof YAMLError ? `line ${error.linePos?.[0].line} is not valid YAML` : messageOf(error);
-    throw new SetupError(`Cannot read ${file}: ${why}.`);
+    throw new SetupError(`Cannot read ${file}: ${faultOf(error)}.`);
   }
   const cloud = z.object({ clouds: z.object({ [name]: entry }) }).safeParse(document).data?.clouds[name];
   if (!cloud) throw new SetupError(`${file} has no cloud "${name}" with an auth section.`);
   return cloud;
+}
+
+/** The parser's own messages quote the file, which holds passwords. */
+function faultOf(error: unknown): string {
+  if (error instanceof YAMLError) return `line ${error.linePos?.[0].line} is not valid YAML`;
+  if (error instanceof ReferenceError)
+    return 'it has an alias that cannot be followed. Quote a value that starts with *';
+  return messageOf(error);
 }
 
 export function cloudsYaml(cloud: CloudEntry & { readonly auth_type: string }): string {

@@ -75,5 +75,8 @@ test('clouds.yaml is read as people write it, and a fault in it is named without
   expect(() => readCloud(fileOf('clouds:\n  culvert:\n    password: a: hunter2\n'))).toThrow(
     /line 3 is not valid YAML\.$/,
   );
+  expect(() => readCloud(fileOf('clouds:\n  culvert:\n    password: *hunter2\n'))).toThrow(
+    /: it has an alias that cannot be followed\. Quote a value that starts with \*\.$/,
+  );
   expect(() => readCloud(fileOf('clouds: {other: {auth: {}}}'))).toThrow('no cloud "culvert"');
 });
