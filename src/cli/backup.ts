@@ -1,13 +1,15 @@
 /** Backup and restore of one box. */
 import { existsSync } from 'node:fs';
-import { mkdtemp, readFile, rm } from 'node:fs/promises';
+import { mkdtemp, readdir, readFile, rm } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { type Flags, loadConfig } from '../config/load.js';
 import type { Config } from '../config/options.js';
+import { tryLock } from '../linux/lock.js';
 import { codeOf, messageOf, SetupError, unlessMissing } from '../runtime/failure.js';
 import { replaceFile } from '../runtime/replace-file.js';
 import { formatKeys, parseKeys } from '../runtime/sealer.js';
 import { type Contents, packBackup, unpackBackup } from '../server/store/backup.js';
+import { claimKeyFile } from './rotate-key.js';
 import { claimStateDir, existingDatabase, keyFileOf, statePath } from './state-dir.js';
 
 export async function backup(file: string, flags: Flags): Promise<number> {
@@ -43,6 +45,7 @@ export async function restore(file: string, flags: Flags & { replace?: boolean }
   const contents = await withScratch(config, `Nothing was changed, as ${file} is not a usable backup`, (scratch) =>
     unpackBackup(packed, scratch),
   );
+  claimKeyFile(keyFileOf(config));
   const aside = await install(config, contents);
   process.stdout.write(`Restored the state of ${contents.madeAt}, with ${contents.connections} connection(s).\n`);
   if (aside) process.stdout.write(`What was there before is in ${aside}.\n`);
@@ -87,7 +90,9 @@ function configOfOneBox(flags: Flags): Config {
 
 /** In the state directory, which holds the same secrets. `failure` opens the message if `work` fails. */
 async function withScratch<T>(config: Config, failure: string, work: (scratch: string) => Promise<T>): Promise<T> {
+  await clearScratch(config.stateDir);
   const scratch = await mkdtemp(join(config.stateDir, 'scratch-'));
+  const release = tryLock(join(scratch, 'lock'));
   try {
     return await work(scratch);
   } catch (error) {
@@ -96,6 +101,15 @@ async function withScratch<T>(config: Config, failure: string, work: (scratch: s
       : messageOf(error);
     throw new SetupError(`${failure}: ${cause.replace(/\.$/, '')}.`);
   } finally {
-    await rm(scratch, { recursive: true });
+    await rm(scratch, { recursive: true, force: true });
+    release?.();
+  }
+}
+
+/** A run that is killed leaves the database and its keys there, where they would outlast a rotation. */
+async function clearScratch(stateDir: string): Promise<void> {
+  for (const name of (await readdir(stateDir)).filter((each) => /^scratch-[A-Za-z\d]{6}$/.test(each))) {
+    const release = tryLock(join(stateDir, name, 'lock'));
+    if (release) await rm(join(stateDir, name), { recursive: true, force: true }).finally(release);
   }
 }

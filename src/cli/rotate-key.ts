@@ -15,7 +15,7 @@ export async function rotateKey(flags: Flags & { copied?: boolean; dropOld?: boo
     if (!(await store.read((db) => factOf(db, 'psk_key_id')))) {
       throw new SetupError('No server has run on this database, so it has no key to rotate.');
     }
-    if (!tryLock(`${path}.lock`)) throw new SetupError(`Another rotation of ${path} is running.`);
+    claimKeyFile(path);
     if (flags.dropOld) {
       say(`Dropped ${await dropOldKeys(store, path)} old key(s) from ${path}.`);
       if (store.shared) say('Copy the file to every other server.');
@@ -33,4 +33,9 @@ export async function rotateKey(flags: Flags & { copied?: boolean; dropOld?: boo
   } finally {
     await store.close();
   }
+}
+
+/** For as long as this process runs. */
+export function claimKeyFile(path: string): void {
+  if (!tryLock(`${path}.lock`)) throw new SetupError(`Another rotation or restore of ${path} is running.`);
 }

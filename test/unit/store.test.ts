@@ -197,6 +197,21 @@ test('a rotation that is cut off at any write leaves every PSK readable, and can
   expect(allowed).toBeGreaterThan(4);
 });
 
+test('once a key is dropped, nothing that it opens is left in the files of SQLite', async () => {
+  const { cloud, path, connect } = await newKeyedSite();
+  const { store } = cloud;
+  await connect();
+  await stageKey(store, path);
+  const killed = () => Promise.reject(new Error('cut off'));
+  const dying = { read: (work) => store.read(work), write: (work) => store.write(work), scrub: killed };
+  await expect(switchKey(dying, path)).rejects.toThrow('cut off');
+  expect(await dropOldKeys(store, path)).toBe(1);
+  if (store.shared) return;
+  const [{ file }] = (await store.read((db) => sql`select file from pragma_database_list`.execute(db))).rows;
+  const stored = [file, `${file}-wal`].map((each) => readFileSync(each, 'latin1')).join();
+  expect(stored.match(new RegExp(`${cloud.sealer.keyId}:[\\w+/]{40}`))?.[0]).toBeUndefined();
+});
+
 test('a connection that is being written during a rotation ends up under the new key', async () => {
   const { cloud, path, connect, keysInUse, psks } = await newKeyedSite();
   const other = await secondStore(cloud);

@@ -55,6 +55,8 @@ export async function dropOldKeys(store: Store, path: string): Promise<number> {
   if (needed.size > 1 || oldest < 0) {
     throw new SetupError('Not every PSK is under the key in use, so no key was dropped. Finish the rotation first.');
   }
+  // The rotation may have been cut off just before it did this.
+  await store.scrub();
   await replaceFile(path, formatKeys(keys.slice(oldest).map(([, key]) => key)));
   return oldest;
 }
