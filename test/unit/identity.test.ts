@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { sql } from 'kysely';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { builtInAuthority } from '../../src/server/identity/authority.js';
 import { identityRoutes } from '../../src/server/identity/mount.js';
 import { Passwords } from '../../src/server/identity/passwords.js';
@@ -121,6 +122,47 @@ test('two passwords are hashed at once, a hundred wait, and the rest are turned 
   const outcomes = await Promise.allSettled(Array.from({ length: 110 }, () => passwords.inTurn(work)));
   expect([most, outcomes.filter(({ reason }) => reason?.status === 503).length]).toEqual([2, 8]);
   expect(await new Passwords(5).matches('e\u0301', await passwords.hash('\u00e9'))).toBe(true);
+});
+
+test('one address that floods the logins keeps no other from its turn', async () => {
+  const { logIn, addUser } = await newIdentity();
+  await addUser('bob');
+  // While these are held, every login waits.
+  let release = () => undefined;
+  const held = new Promise((resolve) => (release = resolve));
+  const { matches } = Passwords.prototype;
+  const hashing = vi.spyOn(Passwords.prototype, 'matches').mockImplementation(async function (...args) {
+    await held;
+    return matches.apply(this, args);
+  });
+  onTestFinished(() => hashing.mockRestore());
+  const answers = [];
+  const ask = async (options) => answers.push([options.name, (await logIn(options)).status]);
+  const flood = Array.from({ length: 103 }, (_, n) => ask({ name: 'bob', from: `2001:db8::${n}` }));
+  await expect.poll(() => answers.length).toBe(1);
+  const own = ask({ name: 'ann' });
+  await expect.poll(() => answers.length).toBe(2);
+  release();
+  await Promise.all([own, ...flood]);
+  expect(answers.filter(([, status]) => status !== 201)).toEqual(Array(2).fill(['bob', 503]));
+  expect(answers.findIndex(([name]) => name === 'ann')).toBeLessThan(50);
+});
+
+test('a user with 10,000 tokens gets no more in exchange, but still for a password', async () => {
+  const { logIn, logInBy, addUser, cloud, clock } = await newIdentity();
+  await addUser('bob');
+  const { id } = await logIn();
+  await cloud.store.write((db) =>
+    sql`insert into logins (digest, user_id, roles, audit_id, chain_id, issued_at, expires_at)
+      with recursive n(i) as (select 0 union all select i + 1 from n where i < 99)
+      select a.i * 100 + b.i, user_id, roles, audit_id, chain_id, issued_at, ${clock.now + 60_000}
+      from logins, n a, n b where a.i * 100 + b.i < 9998`.execute(db),
+  );
+  const exchange = async (token) => (await logInBy('token', { id: token })).status;
+  expect([await exchange(id), await exchange(id), (await logIn()).status]).toEqual([201, 429, 201]);
+  expect(await exchange((await logIn({ name: 'bob' })).id)).toBe(201);
+  clock.now += 60_000;
+  expect(await exchange(id)).toBe(201);
 });
 
 describe('tokens end', () => {
@@ -298,6 +340,20 @@ test('the audit log has who changed what of the identity and who tried, and no p
     { action: 'create_grant', resource_id: `${user.id}/admin`, user_id: user.id, role: 'member', outcome: 'refused' },
   ]);
   expect(text).not.toContain(PASSWORD);
+});
+
+test('the audit log has changes that came without a valid token, but strangers cannot fill it', async () => {
+  const auditLogFile = join(scratchDir(), 'audit.log');
+  const { send, member, user, clock } = await newIdentity({ auditLogFile });
+  const records = () => readFileSync(auditLogFile, 'utf8').trim().split('\n').slice(3).map(JSON.parse);
+  await send('wrong', 'GET', `users/${user.id}`);
+  for (let n = 0; n < 70; n++) await send('wrong', 'DELETE', `users/${user.id}`);
+  const refused = { action: 'delete_user', resource_id: user.id, user_id: null, role: null, error: 'Unauthorized' };
+  expect(records()).toMatchObject(Array(60).fill(refused));
+  await send(member.token, 'PUT', `projects/${'p'.repeat(4000)}/users/${user.id}/roles/admin`);
+  clock.now += 60_000;
+  await send('', 'DELETE', `users/${user.id}`);
+  expect(records().slice(60)).toMatchObject([{ role: 'member', resource_project_id: 'p'.repeat(255) }, refused]);
 });
 
 test('the public URL is in links, the catalog and the challenge, whatever the request says', async () => {

@@ -56,7 +56,7 @@ export function credentialRoutes({ store, passwords, now }: Directory): Route[] 
     change('create_application_credential', 'POST', PATH, 'self', async (call) => {
       const wish = read(call, 'application_credential', creation);
       const chosen = wish.secret ?? newSecret();
-      const credential = { ...termsOf(call, wish, now()), secret_hash: await passwords.hash(chosen) };
+      const credential = { ...termsOf(call, wish, now()), secret_hash: await passwords.hash(chosen, call.address) };
       return store.write(async (db) => {
         await claim(db, 'users', call.params.user);
         // The roles are the token's, which may have ended while the secret was hashed.

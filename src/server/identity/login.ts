@@ -9,7 +9,10 @@ import type { Directory, OpenCall } from './route.js';
 import { DOMAIN } from './settings.js';
 import type { Credential, Login, User } from './tables.js';
 import type { Attempt } from './throttle.js';
-import { addLogin, findToken, type Token } from './tokens.js';
+import { addLogin, countLogins, findToken, type Token } from './tokens.js';
+
+/** An exchange costs no hash, so nothing else keeps a user from filling the database with them. */
+const MAX_TOKENS_TO_EXCHANGE = 10_000;
 
 const idOrName = { id: text.nullish(), name: text.nullish() };
 const reference = z
@@ -60,7 +63,7 @@ export async function prove(
     // Not the name: people type their passwords there.
     log.warn({ address: attempt.address }, 'A login failed');
     throw denied();
-  });
+  }, attempt.address);
 }
 
 async function byPassword(
@@ -86,6 +89,9 @@ function byToken(directory: Directory, text: string, scope: Request['scope']): P
     if (!token.login || token.login.credential_id) return unchanged(db, token, scope);
     const user = await claimUser(db, token.login.user_id);
     if (!user || !(await findToken(db, text, directory.now()))) throw denied();
+    if ((await countLogins(db, user.id, directory.now())) >= MAX_TOKENS_TO_EXCHANGE) {
+      throw new Refusal(429, `The user has ${MAX_TOKENS_TO_EXCHANGE} tokens. Use one of them, or log in by password.`);
+    }
     // Or a token could be kept alive for ever.
     const terms = termsOf(directory, user, token.expiresAt);
     return addLogin(db, { ...terms, ...(await scopeOf(db, user, scope)) }, token.login);

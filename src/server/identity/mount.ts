@@ -4,7 +4,7 @@ import { groupBy } from '../../runtime/group-by.js';
 import { parseBody } from '../api/body.js';
 import { baseUrlOf, headerOf, queryOf } from '../api/request.js';
 import type { Cloud } from '../cloud.js';
-import { audited, type Subject } from '../sharing/audit.js';
+import { type Attempt, audited, doorLog, type Subject } from '../sharing/audit.js';
 import { credentialRoutes } from './credential-routes.js';
 import { Passwords } from './passwords.js';
 import { projectRoutes } from './project-routes.js';
@@ -31,26 +31,22 @@ export function identityRoutes(cloud: Cloud): Route[] {
 
 export function mountIdentity(app: FastifyInstance, cloud: Cloud): void {
   const admitted = new WeakMap<FastifyRequest, (call: OpenCall) => Promise<Answer>>();
+  const turnedAway = doorLog(cloud);
 
   const admit = async (request: Request, routes: readonly Route[]): Promise<(call: OpenCall) => Promise<Answer>> => {
     const route = routes.find(({ method }) => method === (request.method === 'HEAD' ? 'GET' : request.method));
     if (route?.access === 'anyone') return route.answer;
     const token = await cloud.store.read((db) => findToken(db, headerOf(request, 'x-auth-token'), cloud.now()));
-    if (!token) throw needsToken();
+    const attempt = route?.action && attemptOf(request, route.action);
+    if (!token) {
+      if (attempt) turnedAway(attempt, needsToken());
+      throw needsToken();
+    }
     if (!route) throw new Refusal(405, `This path takes ${routes.map(({ method }) => method).join(', ')}.`);
-    const { user, project, role, id } = request.params;
-    const { action } = route;
-    const recorded = <T>(work: (noted: Subject) => Promise<T>): Promise<T> => {
-      if (!action) return work({});
-      const caller = { userId: token.userId, projectId: token.projectId, role: highestRole(token.roles) };
-      const subject = { id: id ?? (role ? `${user}/${role}` : (user ?? project)), owner: project };
-      return audited(
-        cloud,
-        { requestId: request.id, caller, action, resource: action.replace(/^\w+?_/, ''), ...subject },
-        work,
-      );
-    };
-    const refusal = refusalOf(route.access, token, user);
+    const caller = { userId: token.userId, projectId: token.projectId, role: highestRole(token.roles) };
+    const recorded = <T>(work: (noted: Subject) => Promise<T>): Promise<T> =>
+      attempt ? audited(cloud, { ...attempt, caller }, work) : work({});
+    const refusal = refusalOf(route.access, token, request.params.user);
     if (refusal) return recorded(() => Promise.reject(refusal));
     return (call) => recorded((noted) => route.answer({ ...call, token, noted }));
   };
@@ -77,4 +73,10 @@ export function mountIdentity(app: FastifyInstance, cloud: Cloud): void {
       },
     });
   }
+}
+
+function attemptOf(request: Request, action: string): Attempt {
+  const { user, project, role, id } = request.params;
+  const subject = { id: id ?? (role ? `${user}/${role}` : (user ?? project)), owner: project };
+  return { requestId: request.id, action, resource: action.replace(/^\w+?_/, ''), ...subject };
 }

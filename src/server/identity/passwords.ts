@@ -1,6 +1,7 @@
 /** Passwords and the secrets of application credentials, under scrypt. */
 import { randomBytes, scrypt, timingSafeEqual } from 'node:crypto';
-import { Refusal } from './refusal.js';
+import { sourceOf } from './throttle.js';
+import { Turns } from './turns.js';
 
 const BLOCK_SIZE = 8;
 const KEY_BYTES = 32;
@@ -15,18 +16,17 @@ export function newSecret(): string {
 
 export class Passwords {
   readonly #rounds: number;
-  readonly #waiting: (() => void)[] = [];
-  #running = 0;
+  readonly #turns = new Turns(AT_ONCE, MAX_WAITING);
 
   constructor(rounds: number) {
     this.#rounds = rounds;
   }
 
-  hash(password: string): Promise<string> {
+  hash(password: string, address?: string): Promise<string> {
     return this.inTurn(async () => {
       const salt = randomBytes(16).toString('base64');
       return ['scrypt', this.#rounds, salt, (await derive(password, salt, this.#rounds)).toString('base64')].join('$');
-    });
+    }, address);
   }
 
   /** To be called `inTurn`. Takes as long without a hash, so the time does not tell whether an account exists. */
@@ -36,19 +36,9 @@ export class Passwords {
     return key !== undefined && timingSafeEqual(derived, Buffer.from(key, 'base64'));
   }
 
-  async inTurn<T>(work: () => Promise<T>): Promise<T> {
-    if (this.#waiting.length >= MAX_WAITING) {
-      throw new Refusal(503, 'Too many passwords are being checked; try again shortly.', 1000);
-    }
-    if (this.#running < AT_ONCE) this.#running++;
-    else await new Promise<void>((resolve) => this.#waiting.push(resolve));
-    try {
-      return await work();
-    } finally {
-      const next = this.#waiting.shift();
-      if (next) next();
-      else this.#running--;
-    }
+  /** `address` is that of the client that the work is for. */
+  inTurn<T>(work: () => Promise<T>, address = ''): Promise<T> {
+    return this.#turns.take(sourceOf(address), work);
   }
 }
 

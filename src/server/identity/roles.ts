@@ -28,10 +28,20 @@ export function highestRole(names: readonly string[], mapping = SAME_NAMES): Rol
   return ROLES.find((role) => names.some((name) => mapping[role].includes(name.toLowerCase())));
 }
 
-/** Refuses with 403, as logging in again would bring the same token. */
-export function callerOf({ userId, projectId, roles }: Bearer, mapping?: RoleMapping): Caller {
-  if (!projectId) throw new ApiError('PolicyNotAuthorized', 'The token is not scoped to a project. Log in to one.');
+/** A valid token that gives no access. It is a 403, as logging in again would bring the same token. */
+export class NoAccess extends ApiError {
+  readonly bearer: Bearer;
+
+  constructor(bearer: Bearer, message: string) {
+    super('PolicyNotAuthorized', message);
+    this.bearer = bearer;
+  }
+}
+
+export function callerOf(bearer: Bearer, mapping?: RoleMapping): Caller {
+  const { userId, projectId, roles } = bearer;
+  if (!projectId) throw new NoAccess(bearer, 'The token is not scoped to a project. Log in to one.');
   const role = highestRole(roles, mapping);
-  if (!role) throw new ApiError('PolicyNotAuthorized', 'The token has no role that gives access to this API.');
+  if (!role) throw new NoAccess(bearer, 'The token has no role that gives access to this API.');
   return { projectId, role, userId };
 }

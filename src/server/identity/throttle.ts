@@ -59,6 +59,6 @@ function countsOf({ account, address }: Attempt) {
 }
 
 /** Whoever has one IPv6 address has its whole /64. */
-function sourceOf(address: string): string {
+export function sourceOf(address: string): string {
   return ipaddr.isValid(address) ? ipaddr.process(address).toByteArray().slice(0, 8).join('.') : 'unknown';
 }

@@ -42,6 +42,12 @@ export async function addLogin(
   return tokenOf(text, login);
 }
 
+/** The user's valid tokens. */
+export async function countLogins(db: Db, userId: string, now: number): Promise<number> {
+  const query = db.selectFrom('logins').select(db.fn.countAll().as('count')).where('user_id', '=', userId);
+  return Number((await query.where('expires_at', '>', now).executeTakeFirstOrThrow()).count);
+}
+
 /** Undefined unless the token is valid. */
 export async function findToken(db: Db, text: string, now: number): Promise<Token | undefined> {
   const digest = digestOf(text);

@@ -32,12 +32,14 @@ export function userRoutes(directory: Directory): Route[] {
   const { store, passwords } = directory;
 
   /** Hashing is slow, so it comes before the transaction. */
-  const columnsOf = async (wish: z.output<typeof changes>): Promise<Partial<User>> => {
+  const columnsOf = async ({ address }: Call, wish: z.output<typeof changes>): Promise<Partial<User>> => {
     const { password, project_id, domain_id: _domain, options: _options, ...columns } = wish;
     return {
       ...(project_id && { default_project_id: project_id }),
       ...columns,
-      ...(password !== undefined && { password_hash: password === null ? null : await passwords.hash(password) }),
+      ...(password !== undefined && {
+        password_hash: password === null ? null : await passwords.hash(password, address),
+      }),
     };
   };
   const claimed = async (db: Db, { params }: Call): Promise<User> =>
@@ -56,7 +58,13 @@ export function userRoutes(directory: Directory): Route[] {
     }),
     change('create_user', 'POST', '/v3/users', 'admin', async (call) => {
       const wish = read(call, 'user', creation);
-      const user: User = { ...BLANK, id: newId(), name: wish.name, password_hash: null, ...(await columnsOf(wish)) };
+      const user: User = {
+        ...BLANK,
+        id: newId(),
+        name: wish.name,
+        password_hash: null,
+        ...(await columnsOf(call, wish)),
+      };
       return store.write(async (db) => {
         await requireFreeName(db, 'users', user);
         await db.insertInto('users').values(user).execute();
@@ -65,7 +73,7 @@ export function userRoutes(directory: Directory): Route[] {
     }),
     view('/v3/users/:user', 'self or admin', async (call) => ok({ user: viewOf(call, await shown(call)) })),
     change('update_user', 'PATCH', '/v3/users/:user', 'admin', async (call) => {
-      const columns = await columnsOf(read(call, 'user', changes));
+      const columns = await columnsOf(call, read(call, 'user', changes));
       return ok({ user: viewOf(call, await store.write(async (db) => update(db, await claimed(db, call), columns))) });
     }),
     change('delete_user', 'DELETE', '/v3/users/:user', 'admin', (call) =>
@@ -81,7 +89,7 @@ export function userRoutes(directory: Directory): Route[] {
       const { original_password, password } = read(call, 'user', passwordChange);
       const { id, password_hash } = await shown(call);
       await prove(directory, { account: labelOf({ id }), address: call.address }, original_password, password_hash);
-      const columns = await columnsOf({ password });
+      const columns = await columnsOf(call, { password });
       return store.write(async (db) => {
         const user = await claimed(db, call);
         if (user.password_hash !== password_hash) throw new Refusal(409, 'The password has just been changed.');

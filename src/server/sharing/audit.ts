@@ -28,6 +28,8 @@ export interface Attempt extends Subject {
 
 /** An id in a path is the client's text, and may be of any length. */
 const MAX_ID_LENGTH = 255;
+/** Anyone can send a request without a valid token, and must not be able to fill the disk so. */
+const STRANGERS_A_MINUTE = 60;
 
 /** Runs `work`, and records how it ended. An error with a `status` below 500 is a refusal. */
 export async function audited<T>(
@@ -41,12 +43,22 @@ export async function audited<T>(
     record(cloud, { ...attempt, ...subject }, 'done', null);
     return result;
   } catch (error) {
-    const { name = 'Error', status = 500, type } = Object(error);
-    // Keystone's refusals have a status and no type.
-    if (status < 500) record(cloud, { ...attempt, ...subject }, 'refused', String(type ?? STATUS_CODES[status]));
-    else record(cloud, { ...attempt, ...subject }, 'failed', String(type ?? name));
+    recordError(cloud, { ...attempt, ...subject }, error);
     throw error;
   }
+}
+
+/** Gives what records the attempts that end before any work, at the check of their token. */
+export function doorLog(cloud: Recorder): (attempt: Attempt, error: unknown) => void {
+  let minute = { endsAt: 0, left: 0 };
+  return (attempt, error) => {
+    if (!attempt.caller) {
+      const now = cloud.now();
+      if (now >= minute.endsAt) minute = { endsAt: now + 60_000, left: STRANGERS_A_MINUTE };
+      if (minute.left-- <= 0) return;
+    }
+    recordError(cloud, attempt, error);
+  };
 }
 
 /** So that a server does not start with a log that it cannot write. */
@@ -57,6 +69,13 @@ export function checkAuditLog(cloud: Recorder): void {
   } catch (error) {
     throw new SetupError(`Cannot write the audit log: ${messageOf(error)}. Check [culvert] audit_log_file.`);
   }
+}
+
+function recordError(cloud: Recorder, attempt: Attempt, error: unknown): void {
+  const { name = 'Error', status = 500, type } = Object(error);
+  // Keystone's refusals have a status and no type.
+  if (status < 500) record(cloud, attempt, 'refused', String(type ?? STATUS_CODES[status]));
+  else record(cloud, attempt, 'failed', String(type ?? name));
 }
 
 function record(cloud: Recorder, attempt: Attempt, outcome: 'done' | 'refused' | 'failed', error: string | null): void {
@@ -70,7 +89,7 @@ function record(cloud: Recorder, attempt: Attempt, outcome: 'done' | 'refused' |
     action: attempt.action,
     resource: attempt.resource,
     resource_id: attempt.id?.slice(0, MAX_ID_LENGTH) || null,
-    resource_project_id: attempt.owner ?? null,
+    resource_project_id: attempt.owner?.slice(0, MAX_ID_LENGTH) ?? null,
     fields: attempt.fields ?? [],
     outcome,
     error,
