@@ -2,5 +2,5 @@
 import { engineSuite, withRig } from '../engine/suite.js';
 
 withRig({ provider: 'ovn', esp: 'userspace', engines: ['strongswan'] }, (rig) =>
-  engineSuite(rig, 'strongswan', { peers: ['strongswan'], thorough: true }),
+  engineSuite(rig, 'strongswan', { peers: ['strongswan'] }),
 );

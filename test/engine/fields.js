@@ -1,9 +1,10 @@
 // The rest of what a connection's fields promise.
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
 import { ping } from '../../dist/lab/topology.js';
 import { applyTable, deleteTable } from '../../dist/linux/nftables.js';
 import { siteConnection, vpnService } from '../../dist/model/vpn.js';
 import { transfer } from '../support/world.js';
+import { test } from './cases.js';
 import { PROVEN } from './interop.js';
 
 /** Makes the Internet drop what the rules match, until the function that it gives is called. */
@@ -14,21 +15,21 @@ export async function filterInternet(...rules) {
   return mend;
 }
 
-export function fieldTests(rig, thorough) {
+export function fieldTests(rig) {
   test('A7: with mtu 1400, TCP gets through a path that drops larger packets, fragments and ICMP', async () => {
     const peer = await rig.peer();
     await rig.tunnel(peer, { connection: { mtu: 1400 } });
     await rig.reaches('host-a', peer.host);
     await filterInternet('meta length > 1400 drop', 'ip frag-off & 0x3fff != 0 drop', 'meta l4proto icmp drop');
-    const bytes = thorough ? 10_000_000 : 1_000_000;
+    const bytes = rig.brief ? 1_000_000 : 10_000_000;
     expect(await transfer('host-a', `host-${peer.n}`, peer.host, bytes)).toBe(bytes);
     expect(await transfer(`host-${peer.n}`, 'host-a', '10.1.0.10', bytes)).toBe(bytes);
   });
 
-  test.each(thorough ? ['v2', 'v1'] : ['v2'])(
+  test.each(['v2', 'v1'])(
     'A8: with IKE%s each DPD action comes up, and all but "disabled" notice a cut',
     async (ike_version) => {
-      const actions = thorough ? ['disabled', 'hold', 'clear', 'restart', 'restart-by-peer'] : ['disabled', 'hold'];
+      const actions = rig.brief ? ['disabled', 'hold'] : ['disabled', 'hold', 'clear', 'restart', 'restart-by-peer'];
       const tunnels = [];
       for (const action of actions) {
         const peer = await rig.peer();
@@ -64,34 +65,32 @@ export function fieldTests(rig, thorough) {
     await api.remove(vpnService, service.id);
   });
 
-  test.each(thorough ? ['v2', 'v1'] : ['v2'])(
-    'A14: with IKE%s, a peer behind NAT is known by its private address',
-    async (ike_version) => {
-      const peer = await rig.peer();
-      const [ownAddress, { namespace, address }] = [`10.${peer.n}.1.1`, peer];
-      // The daemon is given an inner address of its gateway, which the gateway's own firewall translates.
-      await applyTable(namespace, 'nat', {
-        in: { hook: 'type nat hook prerouting priority -100', rules: [`ip daddr ${address} dnat ip to ${ownAddress}`] },
-        out: {
-          hook: 'type nat hook postrouting priority 100',
-          rules: [`ip saddr ${ownAddress} oifname "eth0" snat ip to ${address}`],
-        },
-      });
-      peer.ownAddress = ownAddress;
-      onTestFinished(async () => {
-        peer.ownAddress = undefined;
-        await deleteTable(namespace, 'nat');
-      });
-      await rig.tunnel(peer, { ike: { ike_version }, connection: { peer_id: ownAddress } });
-      expect(await rig.traffic(peer)).toEqual(PROVEN);
-      expect(peer.log).toMatch(/local host is behind NAT/);
-    },
-  );
-}
+  test.each(['v2', 'v1'])('A14: with IKE%s, a peer behind NAT is known by its private address', async (ike_version) => {
+    const peer = await rig.peer();
+    const [ownAddress, { namespace, address }] = [`10.${peer.n}.1.1`, peer];
+    // The daemon is given an inner address of its gateway, which the gateway's own firewall translates.
+    await applyTable(namespace, 'nat', {
+      in: { hook: 'type nat hook prerouting priority -100', rules: [`ip daddr ${address} dnat ip to ${ownAddress}`] },
+      out: {
+        hook: 'type nat hook postrouting priority 100',
+        rules: [`ip saddr ${ownAddress} oifname "eth0" snat ip to ${address}`],
+      },
+    });
+    peer.ownAddress = ownAddress;
+    onTestFinished(async () => {
+      peer.ownAddress = undefined;
+      await deleteTable(namespace, 'nat');
+    });
+    await rig.tunnel(peer, { ike: { ike_version }, connection: { peer_id: ownAddress } });
+    expect(await rig.traffic(peer)).toEqual(PROVEN);
+    expect(peer.log).toMatch(/local host is behind NAT/);
+  });
 
-/** Where policies, routes and the firewall meet, which differs most between the kernel and user space. */
-export function routingTests(rig, thorough) {
-  test.each([[6, 4], [4, 6], ...(thorough ? [[6, 6]] : [])])('A10: IPv%i in IPv%i', async (inner, outer) => {
+  test.each([
+    [6, 4],
+    [4, 6],
+    [6, 6],
+  ])('A10: IPv%i in IPv%i', async (inner, outer) => {
     const peer = await rig.peer();
     const { gateway, gateway6, subnets } = rig.world;
     const [near, far] = inner === 6 ? ['fd00:1::/64', `fd00:${peer.n}::/64`] : ['10.1.0.0/24', peer.cidr];
@@ -117,7 +116,10 @@ export function routingTests(rig, thorough) {
       expect(await rig.traffic(peer)).toEqual(PROVEN);
     });
   }
+}
 
+/** It swallows the subnets of every other connection, so it runs alone. */
+export function everythingTest(rig) {
   test('A11: with the peer CIDR 0.0.0.0/0, IKE and local traffic survive and the rest is tunnelled', async () => {
     const peer = await rig.peer();
     const { a, b } = rig.world.subnets;

@@ -1,12 +1,13 @@
 // It heals, and never leaks meanwhile.
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect } from 'vitest';
 import { ping } from '../../dist/lab/topology.js';
 import { namespaceExists } from '../../dist/linux/namespaces.js';
 import { isAlive } from '../../dist/linux/processes.js';
 import { run } from '../../dist/linux/run.js';
 import { vpnService } from '../../dist/model/vpn.js';
+import { test } from './cases.js';
 import { PROVEN } from './interop.js';
 import { watch } from './neighbours.js';
 import { until } from './rig.js';
@@ -73,7 +74,7 @@ export function sealTests(rig) {
   });
 }
 
-export function adoptionTest(rig, thorough) {
+export function adoptionTest(rig) {
   test('C3, C4: with no agent a tunnel runs on and heals, and a dead daemon leaks nothing; a new agent adopts what runs', async () => {
     const [peer, fickle] = [await rig.peer(), await rig.peer()];
     await rig.tunnel(peer);
@@ -94,7 +95,7 @@ export function adoptionTest(rig, thorough) {
     await rig.tunnel(await rig.peer());
     expect(await pinging.stop()).toEqual([]);
     expect([await spisOf(peer), rig.daemonPid()]).toEqual([before, pid]);
-    if (!thorough) return;
+    if (rig.brief) return;
 
     await rig.killAgent();
     await killDaemon(rig);
@@ -107,27 +108,24 @@ export function adoptionTest(rig, thorough) {
   });
 }
 
-export function healingTests(rig, thorough) {
-  test.each(thorough ? ['v2', 'v1'] : ['v2'])(
-    'C5: with IKE%s, a passive peer that appears late is connected to',
-    async (ike_version) => {
-      const peer = await rig.peer();
-      const wish = { ike: { ike_version } };
-      await peer.stop();
-      const connection = await rig.down(await rig.connect(peer, wish), 'peer_unreachable');
-      await peer.start();
-      await peer.configure(rig.farSide(peer, wish));
-      await rig.active(connection);
-      expect(await rig.traffic(peer)).toEqual(PROVEN);
-    },
-  );
+export function healingTests(rig) {
+  test.each(['v2', 'v1'])('C5: with IKE%s, a passive peer that appears late is connected to', async (ike_version) => {
+    const peer = await rig.peer();
+    const wish = { ike: { ike_version } };
+    await peer.stop();
+    const connection = await rig.down(await rig.connect(peer, wish), 'peer_unreachable');
+    await peer.start();
+    await peer.configure(rig.farSide(peer, wish));
+    await rig.active(connection);
+    expect(await rig.traffic(peer)).toEqual(PROVEN);
+  });
 
-  test.each(thorough ? ['v2', 'v1'] : ['v2'])(
+  test.each(['v2', 'v1'])(
     'C6: with IKE%s, both ends start at once, over and over, and SAs do not pile up',
     async (ike_version) => {
       const peer = await rig.peer();
       const connection = await rig.tunnel(peer, { ike: { ike_version } });
-      for (let flap = 0; flap < (thorough ? 20 : 3); flap++) {
+      for (let flap = 0; flap < (rig.brief ? 3 : 20); flap++) {
         await rig.world.update(connection, { admin_state_up: false });
         await rig.down(connection, 'admin_disabled');
         await Promise.all([rig.world.update(connection, { admin_state_up: true }), peer.initiate()]);

@@ -1,7 +1,8 @@
 // What depends on the two daemons agreeing. It runs against each kind of far end.
-import { expect, test } from 'vitest';
+import { expect } from 'vitest';
 import { ping } from '../../dist/lab/topology.js';
 import { expected } from './algorithms.js';
+import { test } from './cases.js';
 
 export const PROVEN = { received: 3, protected: true, clear: [] };
 
@@ -26,10 +27,10 @@ const POLICIES = [
   ],
 ];
 
-export function interopTests(rig, kind, thorough) {
+export function interopTests(rig, kind) {
   const inKernel = rig.esp === 'kernel';
 
-  test.each(POLICIES)('A1, A3: %s negotiates exactly its policies', async (name, ike, ipsec) => {
+  test.each(POLICIES)(`A1, A3: %s negotiates exactly its policies, against ${kind}`, async (name, ike, ipsec) => {
     const peer = await rig.peer(kind);
     const wish = { ike, ipsec, psk: name === 'IKEv1' ? '0xabcdef12' : 'pä"ss w#rd' };
     const heard = peer.log.length;
@@ -40,7 +41,7 @@ export function interopTests(rig, kind, thorough) {
   });
 
   if (kind === 'strongswan') {
-    test('A1: an IPsec policy with a group of its own is negotiated, or refused by name', async () => {
+    test(`A1: an IPsec policy with a group of its own is negotiated, or refused by name, against ${kind}`, async () => {
       const peer = await rig.peer();
       const wish = { ipsec: { pfs: 'group31' } };
       if (rig.offer.lacks.v2.pfs_apart.length === 0) {
@@ -52,8 +53,8 @@ export function interopTests(rig, kind, thorough) {
     });
   }
 
-  test.each(thorough ? ['v2', 'v1'] : ['v2'])(
-    'A1: AH with IKE%s is negotiated, or refused by name',
+  test.each(['v2', 'v1'])(
+    `A1: AH with IKE%s is negotiated, or refused by name, against ${kind}`,
     async (ike_version) => {
       const peer = await rig.peer(kind);
       const wish = { ike: { ike_version }, ipsec: { transform_protocol: 'ah', auth_algorithm: 'sha384' } };
@@ -69,8 +70,8 @@ export function interopTests(rig, kind, thorough) {
     },
   );
 
-  test.each(thorough ? ['v2', 'v1'] : ['v2'])(
-    'A1: transport mode with IKE%s reaches the peer itself, or is refused by name',
+  test.each(['v2', 'v1'])(
+    `A1: transport mode with IKE%s reaches the peer itself, or is refused by name, against ${kind}`,
     async (ike_version) => {
       const peer = await rig.peer(kind);
       const peerCidrs = [`${peer.address}/32`];
@@ -94,29 +95,28 @@ export function interopTests(rig, kind, thorough) {
 
   test.each([
     ['v2', 'gw.example.org', 'C=CH, O=Far End, CN=peer'],
-    ...(thorough
-      ? [
-          ['v2', 'ops@example.org', '192.0.2.77'],
-          ['v1', 'keyid:#00ff41', 'peer@example.org'],
-          ['v1', 'CN=gw, O=Near End', 'peer.example.org'],
-        ]
-      : []),
-  ])('A4, A6: with IKE%s, %s waits in silence until %s connects', async (ike_version, local_id, peer_id) => {
-    const peer = await rig.peer(kind);
-    const wish = { ike: { ike_version }, connection: { local_id, peer_id, initiator: 'response-only' } };
-    await peer.configure(rig.farSide(peer, wish, { id: peer_id, remoteId: local_id }));
-    const connection = await rig.listen(peer, wish);
-    const heard = peer.log.length;
-    expect((await ping('host-a', peer.host, 2, 0.3)).received).toBe(0);
-    expect(peer.log.slice(heard)).not.toMatch(/received packet|#\d+:/);
-    await rig.down(connection, 'waiting_for_peer');
-    await peer.initiate();
-    await rig.active(connection);
-    expect(await rig.traffic(peer, { from: `host-${peer.n}`, to: '10.1.0.10' })).toEqual(PROVEN);
-  });
+    ['v2', 'ops@example.org', '192.0.2.77'],
+    ['v1', 'keyid:#00ff41', 'peer@example.org'],
+    ['v1', 'CN=gw, O=Near End', 'peer.example.org'],
+  ])(
+    `A4, A6: with IKE%s, %s waits in silence until %s connects, against ${kind}`,
+    async (ike_version, local_id, peer_id) => {
+      const peer = await rig.peer(kind);
+      const wish = { ike: { ike_version }, connection: { local_id, peer_id, initiator: 'response-only' } };
+      await peer.configure(rig.farSide(peer, wish, { id: peer_id, remoteId: local_id }));
+      const connection = await rig.listen(peer, wish);
+      const heard = peer.log.length;
+      expect((await ping('host-a', peer.host, 2, 0.3)).received).toBe(0);
+      expect(peer.log.slice(heard)).not.toMatch(/received packet|#\d+:/);
+      await rig.down(connection, 'waiting_for_peer');
+      await peer.initiate();
+      await rig.active(connection);
+      expect(await rig.traffic(peer, { from: `host-${peer.n}`, to: '10.1.0.10' })).toEqual(PROVEN);
+    },
+  );
 
-  test.each(thorough ? ['v1', 'v2'] : ['v1'])(
-    'A5, A13: IKE%s carries every pair of two subnets and two CIDRs',
+  test.each(['v1', 'v2'])(
+    `A5, A13: IKE%s carries every pair of two subnets and two CIDRs, against ${kind}`,
     async (ike_version) => {
       const peer = await rig.peer(kind);
       const { a, b } = rig.world.subnets;

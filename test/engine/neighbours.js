@@ -1,8 +1,9 @@
 // A change touches only its own connection.
-import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished } from 'vitest';
 import { ip } from '../../dist/linux/ip.js';
 import { siteConnection } from '../../dist/model/vpn.js';
 import { start } from '../support/culvert.js';
+import { test } from './cases.js';
 import { PROVEN } from './interop.js';
 import { until } from './rig.js';
 
@@ -13,6 +14,7 @@ export async function watch(rig, peer, to = peer.host) {
   const replies = () => [...output.stdout.matchAll(/bytes from .*icmp_seq=(\d+)/g)].map(([, number]) => Number(number));
   await until('a first reply', () => replies().length);
   return {
+    abandon: () => child.kill('SIGKILL'),
     async stop() {
       const before = replies().length;
       await until('more replies', () => replies().length >= before + 2);
@@ -26,21 +28,25 @@ export async function watch(rig, peer, to = peer.host) {
 
 const spisAt = async (peer) => (await peer.negotiated()).map(({ spis }) => spis.join()).sort();
 
-/** Keeps a tunnel with the shortest lifetimes under a ping. Gives a function that adds the test which judges it. */
-export function witness(rig) {
-  let peer, connection, pinging, story;
-  const history = () => rig.api.request('GET', `vpn/ipsec-site-connections/${connection.id}/status-history`);
-  beforeAll(async () => {
-    peer = await rig.newPeer();
-    const brief = { lifetime: { value: 60 } };
-    await peer.configure(rig.farSide(peer));
-    connection = await rig.active(await rig.world.connect(peer, { ike: brief, ipsec: brief }));
-    pinging = await watch(rig, peer);
-    story = await history();
-  });
-  afterAll(() => rig.remove(connection));
-  return () =>
-    test('A9, B1: through all that and two rekeys of both SAs, it has lost no packet and its status has not changed', async () => {
+/** Runs the tests of `body` beside a tunnel with the shortest lifetimes, under a ping, and then judges that one. */
+export function besideWitness(rig, body) {
+  describe('beside a neighbour', () => {
+    let peer, connection, pinging, story;
+    const history = () => rig.api.request('GET', `vpn/ipsec-site-connections/${connection.id}/status-history`);
+    beforeAll(async () => {
+      peer = await rig.newPeer();
+      const brief = { lifetime: { value: 60 } };
+      await peer.configure(rig.farSide(peer));
+      connection = await rig.active(await rig.world.connect(peer, { ike: brief, ipsec: brief }));
+      pinging = await watch(rig, peer);
+      story = await history();
+    });
+    afterAll(async () => {
+      pinging.abandon();
+      await rig.remove(connection);
+    });
+    body();
+    test('A9, B1: through all that and two rekeys, it has lost no packet and kept its status', async () => {
       const count = (pattern) => peer.log.match(pattern)?.length ?? 0;
       for (const rekeys of [1, 2])
         await until(
@@ -50,10 +56,11 @@ export function witness(rig) {
       expect(await pinging.stop()).toEqual([]);
       expect(await history()).toEqual(story);
     });
+  });
 }
 
-export function neighbourTests(rig, thorough) {
-  test.each(thorough ? ['v2', 'v1'] : ['v2'])(
+export function neighbourTests(rig) {
+  test.each(['v2', 'v1'])(
     'B1, B4: with IKE%s, the first of two connections to one peer is changed and deleted, and the second keeps its SA',
     async (ike_version) => {
       const peer = await rig.peer();

@@ -1,5 +1,6 @@
 // Each mistake has a reason of its own, as far as the protocol tells them apart. docs/tunnels.md has the same tables.
-import { expect, test } from 'vitest';
+import { expect } from 'vitest';
+import { test } from './cases.js';
 import { until } from './rig.js';
 
 const [AUTH, ID, PROPOSAL, SELECTOR] = [
@@ -20,28 +21,20 @@ const MISTAKES = [
 ];
 
 const COLUMNS = [
-  ['v2', 'bi-directional', 0],
-  ['v2', 'response-only', 1],
-  ['v1', 'bi-directional', 2],
-  ['v1', 'response-only', 3],
+  ['v2', 'bi-directional'],
+  ['v2', 'response-only'],
+  ['v1', 'bi-directional'],
+  ['v1', 'response-only'],
 ];
 
-export function reasonTests(rig, thorough, engine) {
-  const cases = COLUMNS.flatMap(([version, initiator, column]) =>
-    MISTAKES.map(([what, mistake, reasons], row) => ({
-      version,
-      initiator,
-      what,
-      mistake,
-      reason: reasons[column],
-      row,
-      column,
-    })),
-  ).filter(({ row, column }) => thorough || row % 4 === column);
+export function reasonTests(rig, engine) {
+  const cases = COLUMNS.flatMap(([version, initiator], column) =>
+    MISTAKES.map(([what, mistake, reasons]) => [version, initiator, what, reasons[column], mistake]),
+  );
 
   test.each(cases)(
-    'A2: with $version and $initiator, a peer with the wrong $what gives $reason',
-    async ({ version, initiator, mistake, reason }) => {
+    'A2: with IKE%s and %s, a peer with the wrong %s gives %s',
+    async (version, initiator, _, reason, mistake) => {
       const peer = await rig.peer();
       const wish = { ike: { ike_version: version }, connection: { initiator } };
       await peer.configure(rig.farSide(peer, wish, mistake));

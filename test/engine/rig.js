@@ -37,8 +37,9 @@ export class Rig {
   #busy = [];
   #connections = [];
   #number = 1;
+  #agentKilled = false;
 
-  /** A setup is { provider, esp, engines }. The router starts with the first engine. */
+  /** A setup is { provider, esp, engines, brief }. The router starts with the first engine; `brief` makes tests repeat less. */
   constructor(setup) {
     Object.assign(this, setup, { engine: setup.engines[0] });
   }
@@ -209,10 +210,12 @@ export class Rig {
   }
 
   killAgent() {
+    this.#agentKilled = true;
     return this.host ? this.host.agent.kill() : this.world.box.stop('SIGKILL');
   }
 
   startAgent() {
+    this.#agentKilled = false;
     return this.host ? this.host.agent.start() : this.world.box.start();
   }
 
@@ -223,6 +226,7 @@ export class Rig {
 
   /** Removes the connections, and takes the far ends back. */
   async clear() {
+    if (this.#agentKilled) await this.startAgent();
     for (const connection of this.#connections) await this.remove(connection);
     for (const peer of this.#busy.splice(0).reverse()) {
       await peer.configure();

@@ -1,11 +1,12 @@
 // Whatever the API accepts as a key, an identity or a name reaches the daemon as that value, and as nothing else.
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { expect } from 'vitest';
 import { connectionTexts } from '../support/texts.js';
+import { test } from './cases.js';
 import { until } from './rig.js';
 
-export function textTests(rig, thorough) {
-  const count = thorough ? 40 : 6;
+export function textTests(rig) {
+  const count = rig.brief ? 6 : 40;
 
   test(`${count} seeded sets of awkward keys, identities and names each authenticate, byte for byte`, async () => {
     const peer = await rig.peer();

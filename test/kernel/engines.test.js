@@ -1,21 +1,43 @@
 // The engine suite on a kernel with ESP. Under l3 that is scenario 2, and under ovn scenario 1.
 import { engineSuite, withRig } from '../engine/suite.js';
 
-const thorough = Boolean(process.env.CULVERT_THOROUGH);
+const brief = !process.env.CULVERT_THOROUGH;
 const BOTH = ['strongswan', 'libreswan'];
-/** What CI has time for. test/e2e runs all of the suite on strongSwan with ESP in user space. */
-const orOnly = (...groups) => (thorough ? undefined : groups);
 
-withRig({ provider: 'l3', esp: 'kernel', engines: BOTH }, (rig) => {
-  engineSuite(rig, 'strongswan', { peers: BOTH, thorough, groups: orOnly('routing', 'sealing', 'adoption') });
-  engineSuite(rig, 'libreswan', { peers: BOTH, thorough });
+/** What CI has time for: where the engines, or the kernel and user space, differ. test/e2e runs all of it in user space. */
+const inCi = (...patterns) => (brief ? patterns : undefined);
+const AGAINST_BOTH = /^A1, A3: (IKEv2.*strongswan|IKEv1.*libreswan)/;
+const ONLY_IN_KERNEL = /^A1: (AH|transport mode) with IKEv2.*strongswan/;
+const SEALED = /^C[48]:/;
+
+withRig({ provider: 'l3', esp: 'kernel', engines: BOTH, brief }, (rig) => {
+  engineSuite(rig, 'strongswan', { peers: BOTH, only: inCi(AGAINST_BOTH, ONLY_IN_KERNEL, /NAT rule/, SEALED, /^C3/) });
+  engineSuite(rig, 'libreswan', {
+    peers: BOTH,
+    only: inCi(
+      AGAINST_BOTH,
+      ONLY_IN_KERNEL,
+      /^A1: an IPsec policy with a group of its own/,
+      /^A2: with IKEv2 and (bi-directional.* (key|IKE proposal)|response-only.* (own identity|subnet)) gives/,
+      /^A5.*IKEv1.*strongswan/,
+      /^A8: with IKEv2/,
+      /^A9/,
+      /^A10: IPv6 in IPv4/,
+      /^A11/,
+      /seeded/,
+      /^B1, B4: with IKEv2/,
+      /^B6/,
+      SEALED,
+      /^C[39]/,
+    ),
+  });
 });
 
-withRig({ provider: 'l3', esp: 'userspace', engines: ['strongswan'] }, (rig) => {
-  engineSuite(rig, 'strongswan', { peers: ['libreswan'], thorough, groups: [] });
+withRig({ provider: 'l3', esp: 'userspace', engines: ['strongswan'], brief }, (rig) => {
+  engineSuite(rig, 'strongswan', { peers: ['libreswan'], only: inCi(/^A1, A3: IKEv2/) ?? [/against libreswan/] });
 });
 
-withRig({ provider: 'ovn', esp: 'kernel', engines: BOTH }, (rig) => {
-  for (const engine of BOTH)
-    engineSuite(rig, engine, { peers: thorough ? ['strongswan'] : [], thorough, groups: orOnly('sealing') });
+withRig({ provider: 'ovn', esp: 'kernel', engines: BOTH, brief }, (rig) => {
+  engineSuite(rig, 'strongswan', { peers: ['strongswan'], only: inCi(/^A1, A3: IKEv2/, SEALED) });
+  engineSuite(rig, 'libreswan', { peers: ['strongswan'], only: inCi(/^A1, A3: IKEv2/, SEALED) });
 });

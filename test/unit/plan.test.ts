@@ -73,6 +73,7 @@ test('only a child with a trap restarts by itself: in user space that could send
   const settings = (esp, changes) => Object.values(plan([tunnel('a', changes)], { esp }).tunnels[0].children);
   const starting = (children) => children.map(({ start_action, dpd_action }) => [start_action, dpd_action].join());
   expect(starting(settings('kernel'))).toEqual(['trap,restart', ',', ',']);
+  expect(starting(settings('kernel', { local_cidrs: ['10.1.0.0/24'] }))).toEqual(['trap,restart']);
   expect(starting(settings('userspace'))).toEqual([',', ',', ',']);
   expect(starting(settings('kernel', { initiator: 'response-only' }))).toEqual([',', ',', ',']);
 });

@@ -140,7 +140,8 @@ function planTunnel(
     const settings = { ...childSettings(connection), local_ts: local, remote_ts: peer };
     const name = `${connection.id}-${digest(ike, settings, connection.initiator)}`;
     const trapped = trap && esp === 'kernel' && connection.initiator === 'bi-directional';
-    children[name] = trapped ? { ...settings, ...SELF_STARTING } : settings;
+    // With one pair, the child for all and the child for that pair are one.
+    children[name] ??= trapped ? { ...settings, ...SELF_STARTING } : settings;
     return name;
   };
   const [locals, peers] = [connection.local_cidrs.toSorted(), connection.peer_cidrs.toSorted()];
