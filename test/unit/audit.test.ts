@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { createRecorder } from '../../src/runtime/log.js';
 import { CONNECTIONS, newServer, newSite, scratchDir } from '../support/api.js';
+import { newIdentity } from '../support/identity.js';
 
 const recordsIn = (path) => readFileSync(path, 'utf8').split('\n').filter(Boolean).map(JSON.parse);
 
@@ -63,4 +64,16 @@ test('an audit log that cannot be written stops the start, and later is reported
   mkdirSync(auditLogFile);
   await member.create('routers');
   expect(messages).toEqual([expect.stringContaining('Cannot write the audit log')]);
+});
+
+test('a change that is turned away for its token is in the audit log', async () => {
+  const auditLogFile = join(scratchDir(), 'audit.log');
+  const { logIn, statusWith, user } = await newIdentity({ auditLogFile });
+  const unscoped = (await logIn({ scope: 'unscoped' })).id;
+  renameSync(auditLogFile, `${auditLogFile}.1`);
+  for (const method of ['GET', 'POST']) for (const token of ['wrong', unscoped]) await statusWith(token, method);
+  expect(recordsIn(auditLogFile)).toMatchObject([
+    { action: 'create_network', resource: 'network', user_id: null, outcome: 'refused', error: 'Unauthorized' },
+    { action: 'create_network', user_id: user.id, project_id: null, role: null, error: 'PolicyNotAuthorized' },
+  ]);
 });

@@ -1,5 +1,7 @@
+import { once } from 'node:events';
+import { request as httpRequest } from 'node:http';
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import * as network from '../../src/model/network.js';
 import * as vpn from '../../src/model/vpn.js';
 import { addSubnet, CONNECTIONS, NOTHING, newServer, newSite } from '../support/api.js';
@@ -171,4 +173,33 @@ test('no value in any field gives a 500, and a refusal changes nothing', async (
     },
   );
   await fc.assert(property, { seed: 2, numRuns: 800 });
+});
+
+async function listening() {
+  const { app } = await newServer();
+  onTestFinished(() => app.close());
+  return app.listen({ host: '127.0.0.1', port: 0 });
+}
+
+test.each([
+  ['/', 404],
+  ['/v2.0/nothing', 404],
+  ['/identity/v3/nothing', 404],
+  ['/v2.0/routers', 401],
+])("a stranger's body for %s is not waited for", async (path, status) => {
+  const request = httpRequest(`${await listening()}${path}`, {
+    method: 'POST',
+    headers: { 'content-type': 'application/json', 'content-length': 2 ** 20 },
+  });
+  onTestFinished(() => void request.on('error', () => undefined).destroy());
+  request.write('{');
+  expect((await once(request, 'response'))[0].statusCode).toBe(status);
+});
+
+test('headers that are too long are refused with their limit', async () => {
+  const answer = await fetch(await listening(), { headers: { 'x-auth-token': 'x'.repeat(17_000) } });
+  expect([answer.status, (await answer.json()).NeutronError?.message]).toEqual([
+    431,
+    'The URL and the headers together are over 16384 bytes.',
+  ]);
 });

@@ -10,9 +10,12 @@ import { type Authority, builtInAuthority } from '../identity/authority.js';
 import { KeystoneUnavailable } from '../identity/keystone.js';
 import { mountIdentity } from '../identity/mount.js';
 import { keystoneError, needsToken, Refusal } from '../identity/refusal.js';
+import { NoAccess } from '../identity/roles.js';
 import { IDENTITY_PATH } from '../identity/settings.js';
+import { doorLog } from '../sharing/audit.js';
 import { StoreUnavailable } from '../store/failures.js';
 import { MAX_BODY_BYTES, parseBody } from './body.js';
+import { refuseClient } from './client-errors.js';
 import { versionDocument } from './discovery.js';
 import { type Endpoint, METHODS } from './endpoint.js';
 import { allEndpoints } from './endpoints.js';
@@ -58,12 +61,14 @@ export function createApp(cloud: Cloud, isReady: () => boolean, { tls, keystone 
     genReqId: () => `req-${randomUUID()}`,
     rewriteUrl: (request) => canonicalUrl(request.url ?? '/'),
     frameworkErrors: fail,
+    clientErrorHandler: refuseClient,
   });
   app.removeAllContentTypeParsers();
   app.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, bytes, done) => done(null, bytes));
   app.addHook('onRequest', (request, reply, done) => {
     void reply.header('x-openstack-request-id', request.id);
-    done();
+    // Fastify would read the body before it says so, and a stranger could make the server hold one.
+    done(request.is404 ? nothingAt(request) : undefined);
   });
   app.addHook('onResponse', (request, { statusCode: status }, done) => {
     const ids = idsOf(request);
@@ -74,7 +79,7 @@ export function createApp(cloud: Cloud, isReady: () => boolean, { tls, keystone 
   });
   app.setErrorHandler(fail);
   app.setNotFoundHandler((request) => {
-    throw new ApiError('HTTPNotFound', `There is nothing at ${quote(request.url.split('?')[0] ?? '')}.`);
+    throw nothingAt(request);
   });
 
   app.get('/', async (request) => versionDocument(baseUrlOf(request, cloud)));
@@ -83,21 +88,36 @@ export function createApp(cloud: Cloud, isReady: () => boolean, { tls, keystone 
     await cloud.store.read((db) => db.selectFrom('facts').select('name').execute());
     return { status: 'ok' };
   });
-  for (const endpoint of allEndpoints(cloud)) mount(app, cloud, authority, withLifetimeEcho(endpoint));
+  const turnedAway = doorLog(cloud);
+  for (const endpoint of allEndpoints(cloud)) mount(app, cloud, authority, turnedAway, withLifetimeEcho(endpoint));
   if (!keystone) mountIdentity(app, cloud);
   return app;
 }
 
-function mount(app: FastifyInstance, cloud: Cloud, authority: Authority, endpoint: Endpoint): void {
+function mount(
+  app: FastifyInstance,
+  cloud: Cloud,
+  authority: Authority,
+  turnedAway: ReturnType<typeof doorLog>,
+  endpoint: Endpoint,
+): void {
   const callers = new WeakMap<FastifyRequest, Caller>();
   const offered = METHODS.filter((method) => endpoint[method]);
   app.all<{ Params: { id?: string; innerId?: string } }>(`/v2.0${endpoint.path}`, {
     // Before the body is read, so that a stranger cannot make the server hold one.
     async onRequest(request) {
       const token = headerOf(request, 'x-auth-token');
-      const caller = token && (await authority.identify(token));
-      if (!caller) throw needsToken();
-      callers.set(request, caller);
+      try {
+        const caller = token && (await authority.identify(token));
+        if (!caller) throw needsToken();
+        callers.set(request, caller);
+      } catch (error) {
+        const change = endpoint.changes?.[request.method];
+        const caller = error instanceof NoAccess ? error.bearer : undefined;
+        const id = request.params.innerId ?? request.params.id;
+        if (change) turnedAway({ ...change, requestId: request.id, caller, id }, error);
+        throw error;
+      }
     },
     async handler(request, reply) {
       const caller = callers.get(request);
@@ -129,6 +149,10 @@ function canonicalUrl(url: string): string {
         .replace(/(\.json)?\/?$/, '')
         .replace(/^\/v2\.0\/vpn\/[^/]+/, (collection) => collection.replaceAll('_', '-')) || '/',
   );
+}
+
+function nothingAt({ url }: FastifyRequest): ApiError {
+  return new ApiError('HTTPNotFound', `There is nothing at ${quote(url.split('?')[0] ?? '')}.`);
 }
 
 function idsOf(request: FastifyRequest): { readonly request: string; readonly global_request: string | undefined } {

@@ -19,7 +19,11 @@ export interface Call {
 }
 
 /** What a path below `/v2.0` answers. POST gives 201 and DELETE 204. Every one needs a token. */
-export type Endpoint = { readonly path: string } & {
+export type Endpoint = {
+  readonly path: string;
+  /** What the audit log calls each method that changes something. */
+  readonly changes?: Readonly<Record<string, { readonly action: string; readonly resource: string }>>;
+} & {
   readonly [Method in (typeof METHODS)[number]]?: (call: Call) => Promise<unknown>;
 };
 

@@ -57,7 +57,10 @@ export function endpointOf(cloud: Cloud, route: Route): Endpoint {
     };
     return [[method, handle] as const];
   });
-  return { path: route.path, ...Object.fromEntries(handlers) };
+  const changes = METHODS.flatMap((method) =>
+    method !== 'GET' && route[method] ? [[method, { action: route[method].action, resource: route.resource }]] : [],
+  );
+  return { path: route.path, changes: Object.fromEntries(changes), ...Object.fromEntries(handlers) };
 }
 
 /** Notes the fields of the body once it is read. Only declared ones: any other name is the client's own text. */
