@@ -25,6 +25,12 @@ const OIDS: Readonly<Record<string, string>> = {
   i: '55042b',
   id: '55042d',
   dnqualifier: '55042e',
+  dmdname: '550436',
+  pseudonym: '550441',
+  nd: '028206010a0714',
+  tcgid: '2b060104018931010102024b',
+  en: '6086480186f842030103',
+  employeenumber: '6086480186f842030103',
   uid: '0992268993f22c640101',
   dc: '0992268993f22c640119',
   e: '2a864886f70d010901',
@@ -32,7 +38,14 @@ const OIDS: Readonly<Record<string, string>> = {
   emailaddress: '2a864886f70d010901',
   un: '2a864886f70d010902',
   unstructuredname: '2a864886f70d010902',
+  ua: '2a864886f70d010908',
+  unstructuredaddress: '2a864886f70d010908',
 };
+
+/** Whether the text begins like such a name. */
+export function looksDistinguished(text: string): boolean {
+  return Object.hasOwn(OIDS, /^\/? *([a-z]+) *=/i.exec(text)?.[1]?.toLowerCase() ?? '');
+}
 
 /** Undefined if the text is no such name. */
 export function encodeDistinguishedName(text: string): Buffer | undefined {

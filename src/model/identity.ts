@@ -1,5 +1,5 @@
 import { canonicalAddress, isAddress, rangeOf } from './addresses.js';
-import { encodeDistinguishedName } from './distinguished-name.js';
+import { encodeDistinguishedName, looksDistinguished } from './distinguished-name.js';
 
 const MAX_ENCODED_BYTES = 400;
 
@@ -41,6 +41,15 @@ export function isPortable(identity: Identity): boolean {
   const { type, value } = identity;
   if (/["=]/.test(value) || Buffer.byteLength(value) > MAX_ENCODED_BYTES) return false;
   return type === 'email' ? value.indexOf('@') > 0 : !/^[#~[]/.test(value);
+}
+
+/** Why new text is no good as an identity, if it is not. What was stored earlier goes on meaning what it can. */
+export function whyUnusable(text: string): string | undefined {
+  const identity = identityOf(text);
+  if (identity.type !== 'dn' && looksDistinguished(text)) {
+    return 'it is not a DN of known attributes with values; if a value holds a comma, write it as /C=CH/O=A, B';
+  }
+  return isPortable(identity) ? undefined : 'not every IKE daemon can take it; make it shorter, or a keyid:';
 }
 
 function keyId(text: string): Identity {

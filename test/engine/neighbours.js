@@ -28,33 +28,47 @@ export async function watch(rig, peer, to = peer.host) {
 
 const spisAt = async (peer) => (await peer.negotiated()).map(({ spis }) => spis.join()).sort();
 
-/** Runs the tests of `body` beside a tunnel with the shortest lifetimes, under a ping, and then judges that one. */
+/** How the far end logs that an IKE SA has been replaced. IKEv1 makes a new one, so the first does not count. */
+const REPLACED = { v2: [/IKE_SA \S+ rekeyed/g, 0], v1: [/IKE_SA \S+ established/g, 1] };
+
+/** Runs the tests of `body` beside tunnels with the shortest lifetimes, under pings, and then judges those. */
 export function besideWitness(rig, body) {
-  describe('beside a neighbour', () => {
-    let peer, connection, pinging, story;
-    const history = () => rig.api.request('GET', `vpn/ipsec-site-connections/${connection.id}/status-history`);
+  describe('beside neighbours', () => {
+    const witnesses = [];
+    const history = ({ id }) => rig.api.request('GET', `vpn/ipsec-site-connections/${id}/status-history`);
     beforeAll(async () => {
-      peer = await rig.newPeer();
-      const brief = { lifetime: { value: 60 } };
-      await peer.configure(rig.farSide(peer));
-      connection = await rig.active(await rig.world.connect(peer, { ike: brief, ipsec: brief }));
-      pinging = await watch(rig, peer);
-      story = await history();
+      for (const version of rig.brief ? ['v2'] : ['v2', 'v1']) {
+        const peer = await rig.newPeer();
+        const lifetime = { value: 60 };
+        const wish = { ike: { ike_version: version, lifetime }, ipsec: { lifetime } };
+        await peer.configure(rig.farSide(peer, wish));
+        const connection = await rig.active(await rig.world.connect(peer, wish));
+        witnesses.push({
+          version,
+          peer,
+          connection,
+          pinging: await watch(rig, peer),
+          story: await history(connection),
+        });
+      }
     });
     afterAll(async () => {
-      pinging.abandon();
-      await rig.remove(connection);
+      for (const { pinging, connection } of witnesses) {
+        pinging.abandon();
+        await rig.remove(connection);
+      }
     });
     body();
-    test('A9, B1: through all that and two rekeys, it has lost no packet and kept its status', async () => {
-      const count = (pattern) => peer.log.match(pattern)?.length ?? 0;
-      for (const rekeys of [1, 2])
-        await until(
-          'rekeys',
-          () => count(/IKE_SA \S+ rekeyed/g) >= rekeys && count(/inbound CHILD_SA \S+ established/g) >= rekeys,
-        );
-      expect(await pinging.stop()).toEqual([]);
-      expect(await history()).toEqual(story);
+    test('A9, B1: through all that and two rekeys, they have lost no packet and kept their status', async () => {
+      for (const { version, peer, connection, pinging, story } of witnesses) {
+        const count = (pattern) => peer.log.match(pattern)?.length ?? 0;
+        const [replaced, uncounted] = REPLACED[version];
+        const rekeys = () =>
+          Math.min(count(replaced) - uncounted, count(/(?<!outbound) CHILD_SA \S+ established/g) - 1);
+        for (const wanted of [1, 2]) await until('rekeys', () => rekeys() >= wanted);
+        expect(await pinging.stop(), version).toEqual([]);
+        expect(await history(connection), version).toEqual(story);
+      }
     });
   });
 }

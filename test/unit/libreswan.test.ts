@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { makePlan } from '../../src/agent/engines/libreswan/plan.js';
+import { parseSas } from '../../src/agent/engines/libreswan/sas.js';
 import { Steering } from '../../src/agent/engines/libreswan/steering.js';
 import { tunnel } from '../support/tunnel.js';
 
@@ -62,4 +63,19 @@ test('attempts that lead nowhere back off to at most 10 s, and none starts befor
     pauses.push(Math.ceil(lookAgainInMs));
   }
   expect([pauses[0] <= 201, pauses.at(-1) >= 7000, Math.max(...pauses) <= 10_001]).toEqual([true, true, true]);
+});
+
+test.each([
+  ['4', '000 #1: "c":500 STATE_V2_PARENT_I1 (sent IKE_SA_INIT request); RETRANSMIT in 0s; idle;', 'waits'],
+  ['5', '#1: "c":500 IKE_SA_INIT_I (sent IKE_SA_INIT request); RETRANSMIT in 0s; idle;', 'waits'],
+  ['5', '#2: "c":500 NEW_CHILD_I1 (sent CREATE_CHILD_SA request for new IPsec SA); eroute owner; idle;', 'waits'],
+  ['4', '000 #1: "c":500 STATE_V2_ESTABLISHED_IKE_SA (established IKE SA); REKEY in 50s; newest; idle;', 'asks'],
+  ['4', '000 #2: "c":4500 STATE_QUICK_I2 (IPsec SA established); newest; eroute owner; ISAKMP SA #1; idle;', 'is up'],
+  ['5', '#2: "c":500 ESTABLISHED_CHILD_SA (established Child SA); newest; eroute owner; IKE SA #1; idle;', 'is up'],
+])('when version %s lists %s, the tunnel %s', (_, line, outcome) => {
+  const wanted = plan([tunnel('a', { local_cidrs: ['10.1.0.0/24'] })]);
+  const [conn] = wanted.conns.keys();
+  const sas = parseSas(line.replace('"c"', `"${conn}"`));
+  const { states, actions } = new Steering().decide(wanted, new Set([conn]), sas, 0, true);
+  expect(states.get('a').status === 'ACTIVE' ? 'is up' : actions.length > 0 ? 'asks' : 'waits').toBe(outcome);
 });

@@ -88,16 +88,21 @@ export function makePlan(wanted: readonly Tunnel[], { salt, loaded, carrying }: 
     POLICY_CONFLICT,
   );
 
+  const peersUp = new Set([...carrying].map(peerOf));
   const sections = new Map<string, string>();
   const wishes = runnable.map((tunnel) => {
     const { connection } = tunnel;
     const settings = childSettings(connection);
     const [peer, rest] = [peerName(tunnel), digest(settings)];
+    // Makes the peer drop what it had with this gateway before a move or a crash. It would drop live SAs too: a
+    // neighbour's, or in IKEv1 our own, whenever the IKE SA is replaced.
+    const first = connection.ikepolicy.ike_version === 'v2' && !peersUp.has(peer);
+    const greeting = { 'initial-contact': first ? 'yes' : 'no' };
     const pairs = connection.local_cidrs.flatMap((local) =>
       connection.peer_cidrs.map((cidr): Pair => {
         const conn = `${peer}-${digest(local, cidr)}-${rest}`;
         const subnets: Settings = settings.type === 'tunnel' ? { leftsubnet: local, rightsubnet: cidr } : {};
-        sections.set(conn, section(`conn ${conn}`, { ...peerSettings(tunnel), ...subnets, ...settings }));
+        sections.set(conn, section(`conn ${conn}`, { ...peerSettings(tunnel), ...subnets, ...settings, ...greeting }));
         return { local, peer: cidr, conn };
       }),
     );
@@ -155,8 +160,6 @@ function peerSettings({ connection, localAddress, peerAddress, localId, peerId }
     leftid: identityWord(localId),
     rightid: identityWord(peerId),
     authby: 'secret',
-    // Makes the peer drop what it had with this gateway before a move or a crash.
-    'initial-contact': 'yes',
     // The agent makes the routes, once, rather than a shell script for every SA.
     leftupdown: '%disabled',
     // Unused, but the daemon refuses two ways to one peer CIDR unless their next hops agree.

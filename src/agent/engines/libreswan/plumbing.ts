@@ -1,6 +1,6 @@
 /** What the kernel needs beside the daemon's policies. It all goes when the daemon's process is ended. */
 import { type IpCommand, ip, listLinks } from '../../../linux/ip.js';
-import { succeeds } from '../../../linux/run.js';
+import { run, succeeds } from '../../../linux/run.js';
 import { versionOf } from '../../../model/addresses.js';
 import type { Site } from '../../hosts/host.js';
 import type { Tunnel } from '../engine.js';
@@ -17,6 +17,8 @@ export class Plumbing {
 
   async converge(site: Site, tunnels: readonly Tunnel[]): Promise<void> {
     const fresh = site !== this.#site;
+    // An earlier agent may have left some, and one that is stale would swallow a tunnel's traffic.
+    if (!this.#site) this.#bypasses = await listBypasses(site.namespace);
     const routes = new Set(tunnels.flatMap(({ connection }) => connection.peer_cidrs));
     const bypasses = new Set(shadowsAttached(tunnels, site.attached) ? bypassesOf(site.attached) : []);
     const newRoutes = [...routes].filter((cidr) => fresh || !this.#routes.has(cidr));
@@ -64,4 +66,10 @@ function bypassesOf(attached: readonly string[]): string[] {
       .filter((to) => versionOf(to) === versionOf(from))
       .flatMap((to) => ['in', 'fwd', 'out'].map((direction) => `src ${from} dst ${to} dir ${direction}`)),
   );
+}
+
+async function listBypasses(namespace: string): Promise<Set<string>> {
+  const policies = await run('ip', ['-oneline', 'xfrm', 'policy', 'list', 'priority', '1'], { namespace });
+  const found = policies.matchAll(/^(src \S+ dst \S+) *\\\s*(dir \w+) priority 1 /gm);
+  return new Set([...found].map(([, selector, direction]) => `${selector} ${direction}`));
 }

@@ -16,15 +16,13 @@ export interface Sa {
 const LINE = /^(?:000 )?#(\d+): "([^"]+)"\S* (?:\S+ )??(?:STATE_)?([A-Z]\w+) \(([^)]*)\)(.*)$/gm;
 
 export function parseSas(text: string): Sa[] {
-  return [...text.matchAll(LINE)].map(([, id = '', conn = '', step = '', story = '', rest = '']) => ({
-    id,
-    conn,
-    step,
-    phase: /DELETE/.test(step) ? 'ending' : /\bestablished\b/i.test(story) ? 'established' : 'connecting',
-    child: /CHILD|QUICK/.test(step),
-    carrying: rest.includes('eroute owner;'),
-    parent: /\b(?:IKE|ISAKMP) SA #(\d+)/.exec(rest)?.[1],
-  }));
+  return [...text.matchAll(LINE)].map(([, id = '', conn = '', step = '', story = '', rest = '']) => {
+    const phase = /DELETE/.test(step) ? 'ending' : /\bestablished\b/i.test(story) ? 'established' : 'connecting';
+    const child = /CHILD|QUICK/.test(step);
+    // From version 5 on, "eroute owner" is also said of a child that has only been asked for.
+    const carrying = child && phase === 'established' && /\b(newest|eroute owner);/.test(rest);
+    return { id, conn, step, phase, child, carrying, parent: /\b(?:IKE|ISAKMP) SA #(\d+)/.exec(rest)?.[1] };
+  });
 }
 
 export function carryingConns(sas: readonly Sa[]): Set<string> {
@@ -32,6 +30,9 @@ export function carryingConns(sas: readonly Sa[]): Set<string> {
 }
 
 /** From `whack --status`. */
-export function parseConnNames(text: string): Set<string> {
-  return new Set([...text.matchAll(/^(?:000 )?"([^"]+)":/gm)].map(([, name = '']) => name));
+export function parseStatus(text: string): { conns: Set<string>; majorVersion: number } {
+  return {
+    conns: new Set([...text.matchAll(/^(?:000 )?"([^"]+)":/gm)].map(([, name = '']) => name)),
+    majorVersion: Number(/pluto_version=\D*(\d+)/.exec(text)?.[1]),
+  };
 }

@@ -4,7 +4,7 @@ import { type Tail, tail } from '../../../linux/tail.js';
 import type { Site } from '../../hosts/host.js';
 import type { Plan } from './plan.js';
 import type { PlutoProcess } from './process.js';
-import { parseConnNames, parseSas, type Sa } from './sas.js';
+import { parseSas, parseStatus, type Sa } from './sas.js';
 import { type Action, Steering } from './steering.js';
 
 const ANSWER_TIMEOUT_MS = 15_000;
@@ -16,7 +16,8 @@ export class Session {
   readonly #socket: string;
   #log: Tail | undefined;
   #loaded = new Set<string>();
-  /** The conns that the daemon would not take. */
+  #majorVersion = 0;
+  /** The conns that the daemon would not take. They are tried again at the next periodic check. */
   readonly #refused = new Set<string>();
   #listening: { readonly secrets: string; readonly site: Site } | undefined;
 
@@ -44,6 +45,7 @@ export class Session {
       // That makes it read the keys again, too.
       await this.#whack('--listen');
       this.#listening = { secrets: plan.secrets, site };
+      this.#refused.clear();
     }
     for (const name of this.#refused) if (!plan.conns.has(name)) this.#refused.delete(name);
     const names = [...plan.conns.keys()].filter((name) => !this.#loaded.has(name) && !this.#refused.has(name));
@@ -68,6 +70,8 @@ export class Session {
 
   /** Does not wait for the peer. The daemon may refuse, as the SA may have gone by itself. */
   async perform(action: Action): Promise<void> {
+    // There `terminate` removes the trap too, and `unroute` would end the neighbours on the conn's IKE SA.
+    if (action.kind === 'unroute' && this.#majorVersion >= 5) return;
     const words =
       action.kind === 'close'
         ? ['--deletestate', action.id]
@@ -81,7 +85,8 @@ export class Session {
   }
 
   async #listConns(): Promise<void> {
-    this.#loaded = parseConnNames(await this.#whack('--status'));
+    const { conns, majorVersion } = parseStatus(await this.#whack('--status'));
+    [this.#loaded, this.#majorVersion] = [conns, majorVersion];
   }
 
   #whack(command: string): Promise<string> {

@@ -124,7 +124,7 @@ export class Steering {
     const earlier = this.#steps;
     this.#steps = new Map();
     const found = { live: [] as Sa[], stuck: [] as Sa[], deadline: Number.POSITIVE_INFINITY };
-    for (const sa of sas.filter(({ phase, step }) => phase === 'connecting' && /_I\d$/.test(step))) {
+    for (const sa of sas.filter(({ phase, step }) => phase === 'connecting' && /_I\d?$/.test(step))) {
       const since = earlier.get(`${sa.id} ${sa.step}`) ?? now;
       this.#steps.set(`${sa.id} ${sa.step}`, since);
       const hopeless = this.diagnosis.isSpoilt(sa.id) || since + STEP_PATIENCE_MS <= now;
