@@ -1,5 +1,4 @@
-// Each mistake has a reason of its own, as far as the protocol tells them apart. docs/tunnels.md has the same table.
-// Takes about 30 s.
+// Reasons that come from names. test/engine/reasons.js has those that come from the peer.
 import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
@@ -9,86 +8,6 @@ import { run } from '../../dist/linux/run.js';
 import { systemResolver } from '../../dist/runtime/resolver.js';
 import { scratchDir } from '../support/api.js';
 import { newWorld, prove } from '../support/tunnels.js';
-
-/** What the peer has wrong, and the reason when we start and when it does, in IKEv2 and then in IKEv1. */
-const MISTAKES = [
-  [
-    'key',
-    { psk: 'another key' },
-    'authentication_failed',
-    'authentication_failed',
-    'authentication_failed',
-    'authentication_failed',
-  ],
-  [
-    'own identity',
-    { id: 'stranger.example' },
-    'authentication_failed',
-    'identity_mismatch',
-    'identity_mismatch',
-    'identity_mismatch',
-  ],
-  [
-    'idea of our identity',
-    { remoteId: 'stranger.example' },
-    'authentication_failed',
-    'identity_mismatch',
-    'authentication_failed',
-    'waiting_for_peer',
-  ],
-  [
-    'IKE proposal',
-    { ike: 'aes128-sha512-modp4096' },
-    'proposal_mismatch',
-    'proposal_mismatch',
-    'proposal_mismatch',
-    'proposal_mismatch',
-  ],
-  [
-    'ESP proposal',
-    { esp: 'aes128-sha512-modp2048' },
-    'proposal_mismatch',
-    'proposal_mismatch',
-    'proposal_mismatch',
-    'proposal_mismatch',
-  ],
-  [
-    'subnet',
-    { children: [['10.7.1.0/24', '10.1.0.0/24']] },
-    'selector_mismatch',
-    'selector_mismatch',
-    'selector_mismatch',
-    'selector_mismatch',
-  ],
-];
-
-test.each([
-  [2, 'bi-directional', 0],
-  [2, 'response-only', 1],
-  [1, 'bi-directional', 2],
-  [1, 'response-only', 3],
-])(
-  'IKEv%i, %s: each of six peers makes one mistake, and its connection gives the reason',
-  async (version, initiator, column) => {
-    const world = await newWorld();
-    const checks = [];
-    for (const [index, [what, mistake, ...reasons]] of MISTAKES.entries()) {
-      const peer = await world.addPeer(2 + index);
-      await peer.configure(world.farSide(peer, { version, ...mistake }));
-      const connection = await world.connect(peer, { ike: { ike_version: `v${version}` }, connection: { initiator } });
-      checks.push(async () => {
-        if (initiator === 'response-only') {
-          await world.down(connection, 'waiting_for_peer');
-          await expect(peer.command('--initiate', '--child', 'c0-0', '--timeout', '1'), what).rejects.toThrow();
-        }
-        expect((await world.down(connection, reasons[column])).status_detail, what).toMatch(
-          /(check|set|start|add) .*\.$/,
-        );
-      });
-    }
-    await Promise.all(checks.map((check) => check()));
-  },
-);
 
 test('a silent peer and a name that no longer resolves have reasons of their own, and both heal', async () => {
   const hosts = join(scratchDir(), 'hosts');

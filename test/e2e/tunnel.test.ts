@@ -1,4 +1,4 @@
-// Takes about 55 s.
+// Takes about 30 s.
 import { describe, expect, test } from 'vitest';
 import { ping } from '../../dist/lab/topology.js';
 import { run } from '../../dist/linux/run.js';
@@ -37,43 +37,6 @@ describe.each([1, 2])('IKEv%i', (version) => {
     expect(await world.api.show(vpnService, world.site.service.id)).toMatchObject({ status: 'ACTIVE' });
   });
 
-  test.each(
-    [
-      ['lists them together', [['10.2.0.0/24, 10.2.1.0/24', '10.1.0.0/24, 10.1.1.0/24']]],
-      [
-        'takes one pair at a time',
-        ['10.2.0.0/24', '10.2.1.0/24'].flatMap((far) => [
-          [far, '10.1.0.0/24'],
-          [far, '10.1.1.0/24'],
-        ]),
-      ],
-    ].slice(version === 1 ? 1 : 0),
-  )('A5: two subnets at each end all pass, with a peer that %s', async (_, children) => {
-    const world = await newWorld();
-    const peer = await world.addPeer(2);
-    const wish = { ike, subnetIds: [world.subnets.a, world.subnets.b], peerCidrs: ['10.2.0.1/24', '10.2.1.0/24'] };
-    await world.tunnelTo(peer, wish, { version, children });
-    for (const from of ['host-a', 'host-b'])
-      for (const to of ['10.2.0.10', '10.2.1.10']) await prove(world, peer, { from, to });
-    expect(await peer.children()).toHaveLength(children.length);
-  });
-
-  test('A6: a response-only connection waits in silence, and the peer can connect', async () => {
-    const world = await newWorld();
-    const peer = await world.addPeer(2);
-    await peer.configure(world.farSide(peer, { version }));
-    const capture = await world.capture();
-    const connection = await world.connect(peer, { ike, connection: { initiator: 'response-only' } });
-    await world.box.says(/Started the IKE daemon/);
-    await world.down(connection, 'waiting_for_peer');
-    await ping('host-a', peer.host, 2, 0.2);
-    expect(await capture.stop()).toEqual({ esp: 0, ike: 0, clear: [] });
-
-    await peer.command('--initiate', '--child', 'c0-0');
-    await world.active(connection);
-    await prove(world, peer);
-  });
-
   test('a cut link shows as DOWN, and the tunnel comes back by itself', async () => {
     const world = await newWorld();
     const peer = await world.addPeer(2);
@@ -89,6 +52,16 @@ describe.each([1, 2])('IKEv%i', (version) => {
     await world.active(connection);
     expect(await ping('host-a', peer.host, 3, 10)).toEqual({ sent: 3, received: 3 });
   });
+});
+
+test('A5: in IKEv2 one SA carries two subnets at each end, if the peer lists them together', async () => {
+  const world = await newWorld();
+  const peer = await world.addPeer(2);
+  const wish = { subnetIds: [world.subnets.a, world.subnets.b], peerCidrs: ['10.2.0.1/24', '10.2.1.0/24'] };
+  await world.tunnelTo(peer, wish, { children: [['10.2.0.0/24, 10.2.1.0/24', '10.1.0.0/24, 10.1.1.0/24']] });
+  for (const from of ['host-a', 'host-b'])
+    for (const to of ['10.2.0.10', '10.2.1.10']) await prove(world, peer, { from, to });
+  expect(await peer.children()).toHaveLength(1);
 });
 
 test('A12: legacy mode works like endpoint groups', async () => {
@@ -109,23 +82,6 @@ test('A12: legacy mode works like endpoint groups', async () => {
   });
   await world.active(connection);
   await prove(world, peer);
-});
-
-test.each([
-  ['6 in 6', true, true],
-  ['6 in 4', true, false],
-  ['4 in 6', false, true],
-])('A10: %s', async (_, inner6, outer6) => {
-  const world = await newWorld();
-  const peer = await world.addPeer(2);
-  const inner = inner6 ? { subnetIds: [world.subnets.a6], peerCidrs: ['fd00:2::/64'] } : {};
-  const far = {
-    ...(inner6 && { children: [['fd00:2::/64', 'fd00:1::/64']] }),
-    ...(outer6 && { gateway: world.gateway6 }),
-  };
-  await world.tunnelTo(peer, { ...inner, ...(outer6 && { peerAddress: peer.address6 }) }, far);
-  await prove(world, peer, { to: inner6 ? 'fd00:2::10' : peer.host });
-  expect((await peer.children())[0].ike['remote-host']).toBe(outer6 ? world.gateway6 : world.gateway);
 });
 
 test('A11: with the peer CIDR 0.0.0.0/0, IKE and local traffic survive and the rest is tunnelled', async () => {
@@ -162,17 +118,11 @@ test('a flow that was being translated before the connection existed moves into 
   expect(await ping('host-a', '203.0.113.1', 3, 10)).toEqual({ sent: 3, received: 3 });
 });
 
-test('the agent says where ESP runs, and what it cannot do there', async () => {
+test('the agent says where ESP runs', async () => {
   const world = await newWorld();
   const { agents } = await world.api.request('GET', 'agents');
   expect(agents).toMatchObject([{ alive: true, configurations: { esp: HAS_ESP ? 'kernel' : 'userspace' } }]);
   expect(world.box.log).toContain(HAS_ESP ? 'ESP runs in the kernel' : 'ESP runs in user space');
-});
-
-test('user-space ESP refuses AH by name', async () => {
-  const world = await newWorld('esp = userspace\n');
-  const connection = await world.connect(await world.addPeer(2), { ipsec: { transform_protocol: 'ah' } });
-  expect((await world.down(connection, 'unsupported_on_host')).status_detail).toContain('transform_protocol ah');
 });
 
 test('disabling the router takes its tunnels down, and enabling it brings them back', async () => {

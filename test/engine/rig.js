@@ -242,6 +242,7 @@ export class Rig {
   }
 
   async destroy() {
+    if (!this.world) return;
     const pid = this.daemonPid();
     await this.world.destroy();
     if (pid) await terminate(pid, 0);

@@ -34,8 +34,8 @@ const identity = fc.oneof(
   fc
     .uint8Array({ minLength: 1, maxLength: 40 })
     .map((bytes) => ({ text: `@#${hex(bytes)}`, swanctl: `keyid:#${hex(bytes)}` })),
-  // The far end encodes this one itself.
-  made([...` #'{}$%;&()aZ09ä`], 8)
+  // The far end encodes this one itself, and takes it only in ASCII.
+  made([...` #'{}$%;&()aZ09`], 8)
     .map((text) => `C=CH, O=a${text}z, CN=gw`)
     .map((text) => ({ text, swanctl: text })),
   fc

@@ -32,6 +32,8 @@ export interface IkeSa {
   readonly id: string;
   readonly v1: boolean;
   readonly phase: 'connecting' | 'established' | 'ending';
+  /** Set while it is negotiated to replace an IKEv1 SA. It has that one's children already, so it counts as established. */
+  readonly renewing: boolean;
   readonly initiator: boolean;
   /** Whether the peer has ever answered. */
   readonly answered: boolean;
@@ -47,13 +49,18 @@ const PHASES: Readonly<Record<string, IkeSa['phase']>> = {
   REKEYING: 'established',
 };
 
+function isRenewing(sa: z.output<typeof ikeSa>): boolean {
+  return sa.version === '1' && PHASES[sa.state] === 'connecting' && Object.keys(sa['child-sas']).length > 0;
+}
+
 export function parseSas(events: readonly Message[]): IkeSa[] {
   return events.flatMap((event) =>
     Object.entries(z.record(z.string(), ikeSa).parse(event)).map(([name, sa]) => ({
       name,
       id: sa.uniqueid,
       v1: sa.version === '1',
-      phase: PHASES[sa.state] ?? 'ending',
+      phase: isRenewing(sa) ? 'established' : (PHASES[sa.state] ?? 'ending'),
+      renewing: isRenewing(sa),
       initiator: sa.initiator === 'yes',
       answered: /[^0]/.test(sa['responder-spi']),
       makingChild: [...sa['tasks-queued'], ...sa['tasks-active']].some(

@@ -112,8 +112,8 @@ export class Steering {
       );
       return overtaken ? 0 : never;
     }
-    // IKEv1 keeps the DPD timeout itself.
-    if (sa.phase === 'connecting' || sa.v1 || talk?.waitingSince === undefined) return never;
+    // IKEv1 keeps the DPD timeout itself, except while it replaces the SA.
+    if (sa.phase === 'connecting' || (sa.v1 && !sa.renewing) || talk?.waitingSince === undefined) return never;
     const patience = tunnels
       .map(({ connection }) => connection)
       .filter(probesPeer)
