@@ -1,3 +1,4 @@
+// Takes about 15 s.
 // Reasons that come from names. test/engine/reasons.js has those that come from the peer.
 import { createSocket } from 'node:dgram';
 import { once } from 'node:events';

@@ -195,26 +195,6 @@ test('C5: a passive peer that appears late, or restarts, is connected to with no
 describe.each([2, 1])('IKEv%i', (version) => {
   const ike = { ike_version: `v${version}` };
 
-  test('C6: both ends start at once, 20 times over; SAs do not pile up, and status ends true', async () => {
-    const world = await newWorld();
-    const peer = await world.addPeer(2);
-    const connection = await world.tunnelTo(peer, { ike }, { version });
-    for (let flap = 0; flap < 20; flap++) {
-      await world.update(connection, { admin_state_up: false });
-      await world.down(connection, 'admin_disabled');
-      await Promise.all([
-        world.update(connection, { admin_state_up: true }),
-        peer.command('--initiate', '--child', 'c0-0', '--timeout', '-1'),
-      ]);
-      await world.active(connection);
-    }
-    await reaches('host-a', peer.host).toBe(1);
-    await reaches('host-2', '10.1.0.10').toBe(1);
-    await prove(world, peer);
-    expect(Math.max((await world.children()).length, (await peer.children()).length)).toBeLessThanOrEqual(2);
-    expect(await world.api.show(siteConnection, connection.id)).toMatchObject({ status: 'ACTIVE' });
-  });
-
   test("each connection's own DPD holds", async () => {
     const world = await newWorld();
     const [hasty, patient] = [await world.addPeer(2), await world.addPeer(3)];

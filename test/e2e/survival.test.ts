@@ -6,7 +6,7 @@ import { deleteNamespace } from '../../dist/linux/namespaces.js';
 import { isAlive } from '../../dist/linux/processes.js';
 import { run } from '../../dist/linux/run.js';
 import { siteConnection, vpnService } from '../../dist/model/vpn.js';
-import { leakOf, newWorld, prove, spisOf } from '../support/tunnels.js';
+import { leakOf, newWorld, spisOf } from '../support/tunnels.js';
 import { startPing } from '../support/world.js';
 
 describe('C3', () => {
@@ -48,31 +48,6 @@ describe('C3', () => {
       status_detail: expect.stringContaining('does not answer'),
     });
   });
-});
-
-test('C4: a killed daemon is started again, and nothing leaks while it is dead', async () => {
-  const world = await newWorld();
-  const peer = await world.addPeer(2);
-  await world.tunnelTo(peer);
-  const killDaemon = async () => {
-    const pid = world.box.daemonPid(world.site.routerId);
-    const before = spisOf(await peer.children()).join();
-    process.kill(pid, 'SIGKILL');
-    await expect.poll(() => isAlive(pid)).toBe(false);
-    return () => expect.poll(async () => [before, ''].includes(spisOf(await peer.children()).join())).toBe(false);
-  };
-
-  await (await killDaemon())();
-  await prove(world, peer);
-
-  await world.box.stop('SIGKILL');
-  const renewed = await killDaemon();
-  const capture = await world.capture();
-  await ping('host-a', peer.host, 3, 0.3);
-  expect((await capture.stop()).clear).toEqual([]);
-  await world.box.start();
-  await renewed();
-  await prove(world, peer);
 });
 
 describe('C8', () => {

@@ -51,7 +51,8 @@ export function fieldTests(rig) {
   test('A12: legacy mode works like endpoint groups', async () => {
     const peer = await rig.peer();
     const { api, world } = rig;
-    const service = await api.create(vpnService, { router_id: world.site.routerId, subnet_id: world.subnets.b });
+    const { router_id, flavor_id } = world.site.service;
+    const service = await api.create(vpnService, { router_id, flavor_id, subnet_id: world.subnets.b });
     await peer.configure(rig.farSide(peer, {}, { children: [[peer.cidr, '10.1.1.0/24']] }));
     const legacy = {
       vpnservice_id: service.id,
@@ -66,7 +67,8 @@ export function fieldTests(rig) {
   });
 
   test.each(['v2', 'v1'])('A14: with IKE%s, a peer behind NAT is known by its private address', async (ike_version) => {
-    const peer = await rig.peer();
+    // A new one: an earlier test's last packet could start a flow that escapes the translation.
+    const peer = await rig.newPeer();
     const [ownAddress, { namespace, address }] = [`10.${peer.n}.1.1`, peer];
     // The daemon is given an inner address of its gateway, which the gateway's own firewall translates.
     await applyTable(namespace, 'nat', {
@@ -77,10 +79,6 @@ export function fieldTests(rig) {
       },
     });
     peer.ownAddress = ownAddress;
-    onTestFinished(async () => {
-      peer.ownAddress = undefined;
-      await deleteTable(namespace, 'nat');
-    });
     await rig.tunnel(peer, { ike: { ike_version }, connection: { peer_id: ownAddress } });
     expect(await rig.traffic(peer)).toEqual(PROVEN);
     expect(peer.log).toMatch(/local host is behind NAT/);

@@ -1,4 +1,4 @@
-// Each mistake has a reason of its own, as far as the protocol tells them apart. docs/tunnels.md has the same tables.
+// Each mistake has a reason of its own, as far as the protocol tells them apart. docs/tunnels.md has the same table.
 import { expect } from 'vitest';
 import { test } from './cases.js';
 import { until } from './rig.js';

@@ -88,8 +88,10 @@ export class LibreswanPeer {
     return this.#whack('--name', `c${connection}-${child}`, '--initiate', '--asynchronous');
   }
 
-  rekey() {
-    return this.#whack('--name', 'c0-0', '--rekey-ipsec', '--asynchronous');
+  /** Version 5 has another word for it. */
+  async rekey() {
+    const ask = (word) => this.#whack('--name', 'c0-0', word, '--asynchronous');
+    return (await ask('--rekey-ipsec')) || ask('--rekey-child');
   }
 
   async hangUp() {
