@@ -20,6 +20,9 @@ const MISTAKES = [
   ['subnet', { children: [['10.99.1.0/24', '10.1.0.0/24']] }, [SELECTOR, SELECTOR, SELECTOR, SELECTOR]],
 ];
 
+/** Libreswan neither names the identity that it expects, nor looks at the one that the peer does. */
+const ON_LIBRESWAN = { 'own identity': [ID, ID, ID, ID], 'idea of our identity': [AUTH, undefined, AUTH, undefined] };
+
 const COLUMNS = [
   ['v2', 'bi-directional'],
   ['v2', 'response-only'],
@@ -29,8 +32,14 @@ const COLUMNS = [
 
 export function reasonTests(rig, engine) {
   const cases = COLUMNS.flatMap(([version, initiator], column) =>
-    MISTAKES.map(([what, mistake, reasons]) => [version, initiator, what, reasons[column], mistake]),
-  );
+    MISTAKES.map(([what, mistake, reasons]) => [
+      version,
+      initiator,
+      what,
+      ((engine === 'libreswan' && ON_LIBRESWAN[what]) || reasons)[column],
+      mistake,
+    ]),
+  ).filter(([, , , reason]) => reason);
 
   test.each(cases)(
     'A2: with IKE%s and %s, a peer with the wrong %s gives %s',

@@ -11,7 +11,9 @@ const LINE = /^[^"]*?: (?:ERROR: )?(?:"([^"]+)"(?: #(\d+))?|packet from \[?([\da
 const SIGNS: readonly (readonly [RegExp, Down])[] = [
   [/computed hash does not match|received Hash Payload does not match|probable authentication failure/, WRONG_KEY],
   [/\(mismatch of preshared secrets\?\)|payload has an unknown value|malformed payload in packet/, WRONG_KEY],
-  [/rejected by peer: AUTHENTICATION_FAILED|notif\w+ (payload type )?AUTHENTICATION_FAILED/, REJECTED],
+  // Version 5 refuses an unknown identity without a word, and a wrong key with one of the above.
+  [/^responding to .* AUTHENTICATION_FAILED/, WRONG_IDENTITY],
+  [/(rejected by peer:|payload:?|notification) AUTHENTICATION_FAILED/, REJECTED],
   [/[Pp]eer ID '.*' mismatched|no suitable connection for peer|we require .*peer to have ID/, WRONG_IDENTITY],
   [/NO_PROPOSAL_CHOSEN|no local proposal matches|no acceptable (Oakley Transform|Proposal)/, down('proposal_mismatch')],
   [
