@@ -8,13 +8,13 @@ import { PROVEN } from './interop.js';
 import { until } from './rig.js';
 
 /** A slow ping in the background. `stop` gives the sequence numbers that got no reply. */
-export async function watch(rig, peer, to = peer.host) {
+export async function watch(rig, peer, to = peer.host, atEnd = onTestFinished) {
   await rig.reaches('host-a', to);
   const { child, output, done } = start('ip', ['netns', 'exec', 'host-a', 'ping', '-n', '-i', '0.2', to]);
+  atEnd(() => void child.kill('SIGKILL'));
   const replies = () => [...output.stdout.matchAll(/bytes from .*icmp_seq=(\d+)/g)].map(([, number]) => Number(number));
   await until('a first reply', () => replies().length);
   return {
-    abandon: () => child.kill('SIGKILL'),
     async stop() {
       const before = replies().length;
       await until('more replies', () => replies().length >= before + 2);
@@ -34,7 +34,7 @@ const REPLACED = { v2: [/IKE_SA \S+ rekeyed/g, 0], v1: [/IKE_SA \S+ established/
 /** Runs the tests of `body` beside tunnels with the shortest lifetimes, under pings, and then judges those. */
 export function besideWitness(rig, body) {
   describe('beside neighbours', () => {
-    const witnesses = [];
+    const [witnesses, endings] = [[], []];
     const history = ({ id }) => rig.api.request('GET', `vpn/ipsec-site-connections/${id}/status-history`);
     beforeAll(async () => {
       for (const version of rig.brief ? ['v2'] : ['v2', 'v1']) {
@@ -47,16 +47,14 @@ export function besideWitness(rig, body) {
           version,
           peer,
           connection,
-          pinging: await watch(rig, peer),
+          pinging: await watch(rig, peer, peer.host, (end) => endings.push(end)),
           story: await history(connection),
         });
       }
     });
     afterAll(async () => {
-      for (const { pinging, connection } of witnesses) {
-        pinging.abandon();
-        await rig.remove(connection);
-      }
+      for (const end of endings) end();
+      for (const { connection } of witnesses) await rig.remove(connection);
     });
     body();
     test('A9, B1: through all that and two rekeys, they have lost no packet and kept their status', async () => {
@@ -99,6 +97,15 @@ export function neighbourTests(rig) {
         );
 
       await rig.world.update(first, { admin_state_up: false });
+      // That version cannot spare an IKEv1 neighbour; docs/engines.md has this among its limits.
+      if (rig.engine === 'libreswan' && Number.parseInt(rig.offer.version, 10) >= 5 && ike_version === 'v1') {
+        await until(
+          'a new SA',
+          () => spisAt(peer),
+          (all) => all.length === 1 && ![ofFirst, ofSecond].includes(all[0]),
+        );
+        return expect(await rig.traffic(peer, { to: `${other}.10` })).toEqual(PROVEN);
+      }
       await onlySecond();
       await rig.world.update(first, { admin_state_up: true });
       await rig.active(first);

@@ -54,7 +54,7 @@ test('of two IKE policies for one peer, the one in use wins, else the older', ()
 
 test('attempts that lead nowhere back off to at most 10 s, and none starts before the site is connected', () => {
   const wanted = plan([tunnel('a', { local_cidrs: ['10.1.0.0/24'] })]);
-  const [steering, loaded] = [new Steering(), new Set(wanted.conns.keys())];
+  const [steering, loaded] = [new Steering(4), new Set(wanted.conns.keys())];
   expect(steering.decide(wanted, loaded, [], 0, false).actions).toEqual([]);
   const pauses = [];
   for (let now = 0; pauses.length < 12; now += pauses.at(-1)) {
@@ -72,10 +72,10 @@ test.each([
   ['4', '000 #1: "c":500 STATE_V2_ESTABLISHED_IKE_SA (established IKE SA); REKEY in 50s; newest; idle;', 'asks'],
   ['4', '000 #2: "c":4500 STATE_QUICK_I2 (IPsec SA established); newest; eroute owner; ISAKMP SA #1; idle;', 'is up'],
   ['5', '#2: "c":500 ESTABLISHED_CHILD_SA (established Child SA); newest; eroute owner; IKE SA #1; idle;', 'is up'],
-])('when version %s lists %s, the tunnel %s', (_, line, outcome) => {
+])('when version %s lists %s, the tunnel %s', (version, line, outcome) => {
   const wanted = plan([tunnel('a', { local_cidrs: ['10.1.0.0/24'] })]);
   const [conn] = wanted.conns.keys();
   const sas = parseSas(line.replace('"c"', `"${conn}"`));
-  const { states, actions } = new Steering().decide(wanted, new Set([conn]), sas, 0, true);
+  const { states, actions } = new Steering(Number(version)).decide(wanted, new Set([conn]), sas, 0, true);
   expect(states.get('a').status === 'ACTIVE' ? 'is up' : actions.length > 0 ? 'asks' : 'waits').toBe(outcome);
 });

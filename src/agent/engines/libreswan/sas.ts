@@ -6,6 +6,7 @@ export interface Sa {
   /** The daemon's name for how far it has come. */
   readonly step: string;
   readonly phase: 'connecting' | 'established' | 'ending';
+  readonly v1: boolean;
   readonly child: boolean;
   /** Set for the child that traffic is sent through. */
   readonly carrying: boolean;
@@ -21,7 +22,16 @@ export function parseSas(text: string): Sa[] {
     const child = /CHILD|QUICK/.test(step);
     // From version 5 on, "eroute owner" is also said of a child that has only been asked for.
     const carrying = child && phase === 'established' && /\b(newest|eroute owner);/.test(rest);
-    return { id, conn, step, phase, child, carrying, parent: /\b(?:IKE|ISAKMP) SA #(\d+)/.exec(rest)?.[1] };
+    return {
+      id,
+      conn,
+      step,
+      phase,
+      v1: /MAIN|AGGR|QUICK/.test(step),
+      child,
+      carrying,
+      parent: /\b(?:IKE|ISAKMP) SA #(\d+)/.exec(rest)?.[1],
+    };
   });
 }
 
@@ -29,8 +39,13 @@ export function carryingConns(sas: readonly Sa[]): Set<string> {
   return new Set(sas.filter(({ carrying }) => carrying).map(({ conn }) => conn));
 }
 
+export interface Status {
+  readonly conns: Set<string>;
+  readonly majorVersion: number;
+}
+
 /** From `whack --status`. */
-export function parseStatus(text: string): { conns: Set<string>; majorVersion: number } {
+export function parseStatus(text: string): Status {
   return {
     conns: new Set([...text.matchAll(/^(?:000 )?"([^"]+)":/gm)].map(([, name = '']) => name)),
     majorVersion: Number(/pluto_version=\D*(\d+)/.exec(text)?.[1]),

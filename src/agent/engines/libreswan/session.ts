@@ -4,31 +4,31 @@ import { type Tail, tail } from '../../../linux/tail.js';
 import type { Site } from '../../hosts/host.js';
 import type { Plan } from './plan.js';
 import type { PlutoProcess } from './process.js';
-import { parseSas, parseStatus, type Sa } from './sas.js';
+import { parseSas, parseStatus, type Sa, type Status } from './sas.js';
 import { type Action, Steering } from './steering.js';
 
 const ANSWER_TIMEOUT_MS = 15_000;
 
 /** The agent's hold on one run of a daemon. Its socket speaks a binary format that only its own programs know. */
 export class Session {
-  readonly steering = new Steering();
+  readonly steering: Steering;
   readonly #process: PlutoProcess;
   readonly #socket: string;
   #log: Tail | undefined;
-  #loaded = new Set<string>();
-  #majorVersion = 0;
+  #loaded: Set<string>;
   /** The conns that the daemon would not take. They are tried again at the next periodic check. */
   readonly #refused = new Set<string>();
   #listening: { readonly secrets: string; readonly site: Site } | undefined;
 
-  private constructor(process: PlutoProcess, socket: string) {
+  private constructor(process: PlutoProcess, socket: string, { conns, majorVersion }: Status) {
     this.#process = process;
     this.#socket = socket;
+    this.#loaded = conns;
+    this.steering = new Steering(majorVersion);
   }
 
   static async open(process: PlutoProcess, socket: string, onEvent: () => void): Promise<Session> {
-    const session = new Session(process, socket);
-    await session.#listConns();
+    const session = new Session(process, socket, parseStatus(await whack(socket, '--status')));
     const read = (line: string): void => void (session.steering.diagnosis.read(line, performance.now()) && onEvent());
     session.#log = await tail(process.file('log'), read);
     return session;
@@ -43,7 +43,7 @@ export class Session {
     if (this.#listening?.secrets !== plan.secrets || this.#listening.site !== site) {
       await writeFile(this.#process.file('secrets'), plan.secrets, { mode: 0o600 });
       // That makes it read the keys again, too.
-      await this.#whack('--listen');
+      await whack(this.#socket, '--listen');
       this.#listening = { secrets: plan.secrets, site };
       this.#refused.clear();
     }
@@ -57,25 +57,28 @@ export class Session {
     });
     // Its exit status is that of the last one.
     if (added && names.length === 1) for (const name of names) this.#loaded.add(name);
-    else await this.#listConns();
+    else this.#loaded = parseStatus(await whack(this.#socket, '--status')).conns;
     for (const name of names) if (!this.#loaded.has(name)) this.#refused.add(name);
   }
 
   /** The log is read afterwards, so that a failure is known no later than its effect. */
   async listSas(): Promise<Sa[]> {
-    const sas = parseSas(await this.#whack('--showstates'));
+    const sas = parseSas(await whack(this.#socket, '--showstates'));
     await this.#log?.catchUp();
     return sas;
   }
 
   /** Does not wait for the peer. The daemon may refuse, as the SA may have gone by itself. */
   async perform(action: Action): Promise<void> {
-    // There `terminate` removes the trap too, and `unroute` would end the neighbours on the conn's IKE SA.
-    if (action.kind === 'unroute' && this.#majorVersion >= 5) return;
     const words =
       action.kind === 'close'
         ? ['--deletestate', action.id]
-        : ['--name', action.conn, `--${action.kind}`, ...(action.kind === 'initiate' ? ['--asynchronous'] : [])];
+        : [
+            '--name',
+            action.conn,
+            `--${action.kind}`,
+            ...(['initiate', 'down-child'].includes(action.kind) ? ['--asynchronous'] : []),
+          ];
     await succeeds('whack', ['--ctlsocket', this.#socket, ...words], { timeoutMs: ANSWER_TIMEOUT_MS });
     if (action.kind === 'delete') this.#loaded.delete(action.conn);
   }
@@ -83,13 +86,8 @@ export class Session {
   close(): void {
     this.#log?.close();
   }
+}
 
-  async #listConns(): Promise<void> {
-    const { conns, majorVersion } = parseStatus(await this.#whack('--status'));
-    [this.#loaded, this.#majorVersion] = [conns, majorVersion];
-  }
-
-  #whack(command: string): Promise<string> {
-    return run('whack', ['--ctlsocket', this.#socket, command], { timeoutMs: ANSWER_TIMEOUT_MS });
-  }
+function whack(socket: string, command: string): Promise<string> {
+  return run('whack', ['--ctlsocket', socket, command], { timeoutMs: ANSWER_TIMEOUT_MS });
 }

@@ -12,7 +12,7 @@ import { carryingConns, type Sa } from './sas.js';
 const STEP_PATIENCE_MS = 15_000;
 
 export type Action =
-  | { readonly kind: 'initiate' | 'terminate' | 'unroute' | 'delete'; readonly conn: string }
+  | { readonly kind: 'initiate' | 'terminate' | 'down-child' | 'unroute' | 'delete'; readonly conn: string }
   | { readonly kind: 'close'; readonly id: string };
 
 export interface Decision extends Observation {
@@ -34,14 +34,18 @@ export class Steering {
   #steps = new Map<string, number>();
   #retired = new Set<string>();
   #unrouted = new Set<string>();
+  readonly #majorVersion: number;
+
+  constructor(majorVersion: number) {
+    this.#majorVersion = majorVersion;
+  }
 
   /**
    * Gets rid of the conns that the plan no longer has. Deleting one would end its IKE SA, so one whose IKE SA carries
    * a neighbour's child is only retired: it loses its own child, also when the peer makes it anew.
    */
   clear(plan: Plan, loaded: ReadonlySet<string>, sas: readonly Sa[]): Action[] {
-    const parents = new Set(sas.filter((sa) => sa.carrying && plan.conns.has(sa.conn)).map((sa) => sa.parent));
-    const hosts = new Set(sas.filter((sa) => parents.has(sa.id)).map((sa) => sa.conn));
+    const neighbours = sas.filter((sa) => sa.carrying && plan.conns.has(sa.conn));
     // The daemon would go on matching the peer's requests to the old conn, so its successor would never come up.
     const awaited = new Set(
       plan.tunnels
@@ -53,14 +57,21 @@ export class Steering {
     return [...loaded]
       .filter((conn) => !plan.conns.has(conn))
       .flatMap((conn): Action[] => {
-        if (!hosts.has(conn) || awaited.has(selectorsOf(conn))) return [{ kind: 'delete', conn }];
+        const riders = neighbours.filter(({ parent }) => sas.some((sa) => sa.id === parent && sa.conn === conn));
+        const retirement = riders[0] && !awaited.has(selectorsOf(conn)) ? this.#retirement(riders[0]) : [];
+        // In IKEv1 the daemon would keep children that the peer drops with their IKE SA.
+        if (retirement.length === 0)
+          return [{ kind: 'delete', conn }, ...riders.map(({ id }): Action => ({ kind: 'close', id }))];
         this.#retired.add(conn);
-        if (earlier.has(conn) && !sas.some((sa) => sa.conn === conn && sa.carrying)) return [];
-        return [
-          { kind: 'terminate', conn },
-          { kind: 'unroute', conn },
-        ];
+        const done = earlier.has(conn) && !sas.some((sa) => sa.conn === conn && sa.carrying);
+        return done ? [] : retirement.map((kind) => ({ kind, conn }));
       });
+  }
+
+  /** What ends a conn's child and leaves its IKE SA of use. From version 5 on, nothing does in IKEv1. */
+  #retirement({ v1 }: Sa): ('terminate' | 'unroute' | 'down-child')[] {
+    if (this.#majorVersion < 5) return ['terminate', 'unroute'];
+    return v1 ? [] : ['down-child'];
   }
 
   decide(plan: Plan, loaded: ReadonlySet<string>, sas: readonly Sa[], now: number, mayInitiate: boolean): Decision {
@@ -113,6 +124,8 @@ export class Steering {
 
   /** A conn that has lost its child keeps a trap for its pair, which would bar a rival from taking over. */
   #makeWay(plan: Plan, carrying: ReadonlySet<string>): Action[] {
+    // There `unroute` would end the neighbours on the conn's IKE SA.
+    if (this.#majorVersion >= 5) return [];
     const rivals = [...groupBy([...plan.conns.keys()], selectorsOf).values()].filter((conns) => conns.length > 1);
     const earlier = this.#unrouted;
     this.#unrouted = new Set(rivals.flat().filter((conn) => !carrying.has(conn)));
