@@ -1,11 +1,11 @@
 /** Decides, from the daemon's SAs, what each tunnel's state is and what the daemon should do next. It does no I/O. */
 import { down, type TunnelState } from '../../../model/status.js';
 import { backoffMs } from '../../../runtime/backoff.js';
-import { groupBy } from '../../../runtime/group-by.js';
 import type { Observation } from '../engine.js';
 import { whyDown } from '../planning.js';
 import { Diagnosis } from './diagnosis.js';
 import { type Plan, peerOf, selectorsOf } from './plan.js';
+import { contest } from './rivals.js';
 import { carryingConns, type Sa } from './sas.js';
 
 /** By then the daemon's pauses between retransmissions would pass ten seconds. */
@@ -33,7 +33,8 @@ export class Steering {
   /** Since when each SA that is being negotiated has been at its present step. */
   #steps = new Map<string, number>();
   #retired = new Set<string>();
-  #unrouted = new Set<string>();
+  #unrouted: ReadonlySet<string> = new Set();
+  #resting: ReadonlySet<string> = new Set();
   readonly #majorVersion: number;
 
   constructor(majorVersion: number) {
@@ -79,9 +80,14 @@ export class Steering {
     this.#progress = new Map();
     const carrying = carryingConns(sas);
     const { live, stuck, deadline } = this.#negotiations(sas, now);
-    const actions = this.#makeWay(plan, carrying);
+    const { unrouted, resting, until } = contest(plan, sas, this.#majorVersion, now);
+    const actions = [...unrouted]
+      .filter((conn) => !this.#unrouted.has(conn))
+      .map((conn): Action => ({ kind: 'unroute', conn }));
+    const rested = this.#resting;
+    [this.#unrouted, this.#resting] = [unrouted, resting];
     const states = new Map<string, TunnelState>(plan.refused);
-    let dueAt = deadline;
+    let dueAt = Math.min(deadline, until);
 
     for (const tunnel of plan.tunnels) {
       const { id, initiator } = tunnel.connection;
@@ -103,10 +109,12 @@ export class Steering {
       if (refused || initiator === 'response-only' || !mayInitiate) continue;
 
       const idle = missing.filter(
-        ({ conn }) => !live.some((sa) => (sa.child ? sa.conn === conn : peerOf(sa.conn) === peerOf(conn))),
+        ({ conn }) =>
+          !resting.has(conn) && !live.some((sa) => (sa.child ? sa.conn === conn : peerOf(sa.conn) === peerOf(conn))),
       );
       if (idle.length === 0) continue;
-      if (progress.nextAttemptAt <= now) {
+      // A turn may be shorter than the pause.
+      if (progress.nextAttemptAt <= now || idle.some(({ conn }) => rested.has(conn))) {
         const inTheWay = stuck.filter((sa) => idle.some(({ conn }) => peerOf(conn) === peerOf(sa.conn)));
         actions.push(
           ...inTheWay.map(
@@ -120,16 +128,6 @@ export class Steering {
       dueAt = Math.min(dueAt, progress.nextAttemptAt);
     }
     return { states, actions, lookAgainInMs: dueAt - now };
-  }
-
-  /** A conn that has lost its child keeps a trap for its pair, which would bar a rival from taking over. */
-  #makeWay(plan: Plan, carrying: ReadonlySet<string>): Action[] {
-    // There `unroute` would end the neighbours on the conn's IKE SA.
-    if (this.#majorVersion >= 5) return [];
-    const rivals = [...groupBy([...plan.conns.keys()], selectorsOf).values()].filter((conns) => conns.length > 1);
-    const earlier = this.#unrouted;
-    this.#unrouted = new Set(rivals.flat().filter((conn) => !carrying.has(conn)));
-    return [...this.#unrouted].filter((conn) => !earlier.has(conn)).map((conn) => ({ kind: 'unroute', conn }));
   }
 
   /** Our attempts that are under way, those that will lead nowhere, and when the next becomes one of those. */
