@@ -127,6 +127,7 @@ configured('agent')
   .description(
     'Runs the routers that the servers give this host, over RabbitMQ (transport_url). Needs root. SIGTERM stops the process and leaves tunnels up.',
   )
+  .option('--stock-server', "work under an unmodified neutron-server, from a stock agent's configuration files")
   .addHelpText('after', '\nExample:\n  sudo culvert agent --config-file /etc/culvert/culvert.conf')
   .action((flags) => exitWith(async () => (await import('./daemons.js')).agent(flags)));
 

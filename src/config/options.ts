@@ -7,8 +7,10 @@ import { parseTransportUrl } from '../wire/oslo/transport-url.js';
 import { parseRemotes } from '../wire/ovsdb/remote.js';
 import { engineOptions } from './engine-options.js';
 import { identityOptions } from './identity-options.js';
+import { neutronOptions } from './neutron-options.js';
 import { type Get, type Option, option } from './option.js';
 import { sharingOptions } from './sharing-options.js';
+import { stockOptions } from './stock-options.js';
 import {
   bindHost,
   boolean,
@@ -216,6 +218,8 @@ export function declareOptions(get: Get) {
     ...engineOptions(get),
     ...identityOptions(get),
     ...sharingOptions(get),
+    ...neutronOptions(get),
+    ...stockOptions(get),
   } as const;
 }
 
