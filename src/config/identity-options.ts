@@ -5,7 +5,7 @@ import { boolean, delay, listOf, oneOf, optional, path, type Read, seconds, whol
 const ACCOUNT = 'keystone_authtoken';
 
 /** Without a slash at its end. */
-const url: Read<string> = (text) => {
+export const url: Read<string> = (text) => {
   if (!/^https?:\/\/[^\s@?#"]+$/i.test(text) || !URL.canParse(text)) {
     throw new Error('expected a URL, such as https://cloud.example.org:9696');
   }

@@ -12,6 +12,10 @@ export const VPN_NAMESPACE = 'network:vpn_namespace';
 /** The `project_id` of what the server makes for itself. No token has it, so only admins see such things. */
 export const NO_PROJECT = '';
 
+/** Who has the networks and routers. */
+export const NETWORK_CORES = ['builtin', 'neutron'] as const;
+export type NetworkCoreName = (typeof NETWORK_CORES)[number];
+
 /** Where a router's tunnels run: in the router's own namespace, or beside a router of OVN's. */
 export const PROVIDERS = ['l3', 'ovn'] as const;
 export type ProviderName = (typeof PROVIDERS)[number];

@@ -1,7 +1,7 @@
 /** What the first server writes down, and every later one must agree with. */
 import { randomUUID } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
-import type { ProviderName } from '../../model/network.js';
+import type { NetworkCoreName, ProviderName } from '../../model/network.js';
 import { SetupError, unlessMissing } from '../../runtime/failure.js';
 import { readOrCreatePrivateFile } from '../../runtime/private-file.js';
 import { newKey, Sealer } from '../../runtime/sealer.js';
@@ -21,6 +21,17 @@ export async function checkProvider(store: Store, provider: ProviderName): Promi
   throw new SetupError(
     `This database is for the provider ${agreed}. Give --provider ${agreed}, or use a new database.`,
   );
+}
+
+export async function checkNetworkCore(store: Store, core: NetworkCoreName): Promise<void> {
+  // A database from before this was written down has the built-in core.
+  const builtIn = await store.read(async (db) => {
+    const tracked = await db.selectFrom('neutron_routers').select('router_id').limit(1).executeTakeFirst();
+    return !tracked && (await db.selectFrom('networks').select('id').limit(1).executeTakeFirst());
+  });
+  const agreed = await agree(store, 'network_core', builtIn ? 'builtin' : core);
+  if (agreed === core) return;
+  throw new SetupError(`This database is for network_core = ${agreed}. Set that, or use a new database.`);
 }
 
 /** Reads the key file, or makes it if the database has never had one. */

@@ -6,6 +6,7 @@ import type { CreateOf } from '../../model/resource.js';
 import type { Reason, Status } from '../../model/status.js';
 import type { endpointGroup, ikePolicy, ipsecPolicy, siteConnection } from '../../model/vpn.js';
 import type { IdentityTables } from '../identity/tables.js';
+import type { NeutronTables } from '../neutron/tables.js';
 
 export type Bit = 0 | 1;
 
@@ -109,7 +110,7 @@ export interface ResourceTables {
   };
 }
 
-export interface Tables extends ResourceTables, IdentityTables {
+export interface Tables extends ResourceTables, IdentityTables, NeutronTables {
   endpoints: { endpoint_group_id: string; position: number; endpoint: string };
   ip_allocations: { subnet_id: string; ip_address: string; port_id: string; position: number };
   agents: {
@@ -150,7 +151,7 @@ export interface Tables extends ResourceTables, IdentityTables {
   /** Claimed by whoever counts a project's resources against a limit. */
   quota_claims: { project_id: string; resource: QuotaName; revision: number };
   /** What every server of this database must agree on. */
-  facts: { name: 'cloud_id' | 'provider' | 'psk_key_id'; value: string };
+  facts: { name: 'cloud_id' | 'provider' | 'network_core' | 'psk_key_id'; value: string };
 }
 
 export type Db = Kysely<Tables>;
