@@ -50,7 +50,7 @@ export function handle<Args, Result>(
 }
 
 /** Says where a value is wrong and never what it is: zod's own texts may quote it, and it may be a key. */
-function parse<T>(what: string, schema: z.ZodType<T>, value: unknown): T {
+export function parse<T>(what: string, schema: z.ZodType<T>, value: unknown): T {
   const parsed = schema.safeParse(value);
   if (parsed.success) return parsed.data;
   const faults = parsed.error.issues.slice(0, 3).map(({ code, path }) => {

@@ -11,7 +11,9 @@ import { dpdAction, ikeFields, initiator, ipsecFields, suiteFields } from '../mo
 
 const policy = { ...suiteFields, lifetime_value: z.int() };
 
-const desiredConnection = z.object({
+export const macAddress = z.string().regex(/^[\da-f]{2}(:[\da-f]{2}){5}$/);
+
+export const desiredConnection = z.object({
   id: uuid,
   admin_state_up: z.boolean(),
   peer_address: z.string(),
@@ -46,7 +48,7 @@ const desiredPort = z.object({
   network_id: uuid,
   /** Null for a private network. */
   physical_network: z.string().nullable(),
-  mac_address: z.string().regex(/^[\da-f]{2}(:[\da-f]{2}){5}$/),
+  mac_address: macAddress,
   mtu: z.int(),
   /** Each with the prefix length of its subnet. */
   addresses: z.array(cidrAsSent),
@@ -61,6 +63,8 @@ const desiredRouting = z.object({
   routes: storedRoutes,
   /** For an HA router: where its two hosts hear each other, the number of their link there, and which end this is. */
   ha: z.object({ physical_network: z.string(), index: z.int().min(0), slot: z.int().min(0).max(1) }).nullable(),
+  /** Set if Neutron's L3 agent builds the router. Nothing else in here is known then. */
+  foreign: z.boolean().optional(),
 });
 
 export const desiredRouter = z.object({

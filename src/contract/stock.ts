@@ -1,0 +1,76 @@
+/**
+ * The calls that Neutron's own VPN agents make, with no additions. Only the fields that Culvert's agent reads are
+ * declared; the objects are loose, as a stock agent needs more. The casts to an agent are in `methods.ts`.
+ */
+import { z } from 'zod';
+import { address, cidr, uuid } from '../model/fields.js';
+import { desiredConnection, macAddress } from './desired.js';
+import { method } from './methods.js';
+
+export const stockConnection = z.looseObject({
+  ...desiredConnection.shape,
+  /** If either identity is not an address, the server puts `@` before both. */
+  local_id: z.string().nullable(),
+  status: z.string(),
+});
+
+export const stockService = z.looseObject({
+  id: uuid,
+  router_id: uuid,
+  status: z.string(),
+  admin_state_up: z.boolean(),
+  external_v4_ip: address.nullable(),
+  external_v6_ip: address.nullable(),
+  ipsec_site_connections: z.array(stockConnection),
+});
+export type StockService = z.output<typeof stockService>;
+
+/**
+ * Each item is a `stockService`, to be read apart so that one fault holds up one router. Under `ovn` the answer is
+ * also empty while the server does not know the agent, and asking gives the host every router that has none.
+ */
+export const servicesOnHost = method(
+  'get_vpn_services_on_host',
+  z.object({ host: z.string() }),
+  z.array(z.looseObject({ router_id: uuid })),
+);
+
+const stockPort = z.looseObject({
+  id: uuid,
+  network_id: uuid,
+  mac_address: macAddress,
+  fixed_ips: z.array(z.looseObject({ ip_address: address, subnet_id: uuid })),
+});
+export type StockPort = z.output<typeof stockPort>;
+
+/** Fails for a router that has no gateway. */
+export const transitDetails = method(
+  'get_vpn_transit_network_details',
+  z.object({ router_id: uuid }),
+  z.looseObject({
+    gw_port: stockPort,
+    transit_port: stockPort,
+    transit_gateway_ip: address,
+    external_network: z.looseObject({ id: uuid, mtu: z.int().nullish() }),
+  }),
+);
+
+export const subnetInfo = method(
+  'get_subnet_info',
+  z.object({ subnet_id: uuid }),
+  z.looseObject({ cidr, gateway_ip: address.nullable() }).nullable(),
+);
+
+/** A status that is PENDING in the database is replaced only if the flag is set. */
+const stockStatus = { status: z.enum(['ACTIVE', 'DOWN', 'ERROR']), updated_pending_status: z.boolean() };
+
+/** It has the name of `reportStatus`, and none of that one's other arguments. */
+export const updateStatus = method(
+  'update_status',
+  z.object({
+    status: z.array(
+      z.object({ id: uuid, ...stockStatus, ipsec_site_connections: z.record(uuid, z.object(stockStatus)) }),
+    ),
+  }),
+  z.null(),
+);
