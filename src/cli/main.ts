@@ -181,6 +181,24 @@ configured('rotate-key')
   )
   .action((flags) => exitWith(async () => (await import('./rotate-key.js')).rotateKey(flags)));
 
+configured('import')
+  .summary("take over the VPNs of a stock Neutron's database")
+  .description(
+    "Copies policies, endpoint groups, services and connections from Neutron's database to that of a server beside Neutron, with their ids, keys, addresses and hosts, and says what will behave differently. It only reads Neutron's. Run again, it follows what changed there, and keeps what was changed in Culvert. Exits with 2 if something is not taken.",
+  )
+  .option('--from <url>', "Neutron's database, as mysql://USER:PASSWORD@HOST/NAME (default: $CULVERT_IMPORT_FROM)")
+  .addOption(
+    new Option('--from-config <file>', 'take that URL from a neutron.conf, or a directory of them; repeatable')
+      .argParser(collect)
+      .conflicts('from'),
+  )
+  .option('--dry-run', 'only report; write nothing')
+  .addHelpText(
+    'after',
+    '\nExample:\n  culvert import --config-file /etc/culvert/culvert.conf --from-config /etc/neutron/neutron.conf --dry-run',
+  )
+  .action((flags) => exitWith(async () => (await import('./import.js')).importStock(flags)));
+
 configured('doctor')
   .summary('check this host and the configuration')
   .description(

@@ -1,0 +1,67 @@
+/** Culvert's side of an import. */
+import { createHash } from 'node:crypto';
+import type { Sealer } from '../../runtime/sealer.js';
+import type { Db, Owned } from '../store/tables.js';
+import { loadEndpoints } from '../vpn/endpoint-groups.js';
+import { type Item, keyOf } from './items.js';
+import { type Digests, readLedger } from './ledger.js';
+
+/** `digest` changes when anyone changes the item. */
+export type PresentItem = Item & { readonly digest: string };
+
+export interface Present {
+  /** Each after those that it refers to. */
+  readonly items: ReadonlyMap<string, PresentItem>;
+  readonly ledger: Digests;
+}
+
+export const NOTHING_YET: Present = { items: new Map(), ledger: new Map() };
+
+export async function readPresent(db: Db, sealer: Sealer, hasLedger = true): Promise<Present> {
+  const items = new Map<string, PresentItem>();
+  const put = (item: Item, stored: object = item.fields): void =>
+    void items.set(keyOf(item), { ...item, digest: digestOf(stored) });
+
+  const routers = await db
+    .selectFrom('routers as r')
+    .innerJoin('neutron_routers as n', 'n.router_id', 'r.id')
+    .innerJoin('placements as p', 'p.router_id', 'r.id')
+    .select(['r.id', 'n.gateway_port_id', 'n.transit_port_id', 'r.transit_network_id', 'p.host'])
+    .where('r.id', 'in', db.selectFrom('vpnservices').select('router_id'))
+    .execute();
+  for (const { id, ...fields } of routers) put({ kind: 'routers', id, fields });
+  for (const row of await db.selectFrom('ikepolicies').selectAll().execute()) {
+    put({ kind: 'ikepolicies', id: row.id, fields: settingsOf(row) });
+  }
+  for (const row of await db.selectFrom('ipsecpolicies').selectAll().execute()) {
+    put({ kind: 'ipsecpolicies', id: row.id, fields: settingsOf(row) });
+  }
+  const groups = await db.selectFrom('endpoint_groups').selectAll().execute();
+  const endpointsOf = await loadEndpoints(
+    db,
+    groups.map(({ id }) => id),
+  );
+  for (const row of groups) {
+    const endpoints = JSON.stringify(endpointsOf(row.id));
+    put({ kind: 'endpoint_groups', id: row.id, fields: { ...settingsOf(row), endpoints } });
+  }
+  for (const { status, ...row } of await db.selectFrom('vpnservices').selectAll().execute()) {
+    put({ kind: 'vpnservices', id: row.id, fields: settingsOf(row) });
+  }
+  for (const whole of await db.selectFrom('ipsec_site_connections').selectAll().execute()) {
+    const { status, status_reason, status_detail, status_changed_at, sealed_psk, ...row } = whole;
+    const fields = { ...settingsOf(row), psk: sealer.unseal(row.id, sealed_psk) };
+    // A digest of the key itself would be a way to guess it. So a rotation of psk.key counts as a change, too.
+    put({ kind: 'ipsec_site_connections', id: row.id, fields }, { ...fields, psk: sealed_psk });
+  }
+  return { items, ledger: hasLedger ? await readLedger(db) : new Map() };
+}
+
+function settingsOf<T extends Owned>({ id, revision, created_at, ...settings }: T) {
+  return settings;
+}
+
+function digestOf(fields: object): string {
+  const entries = Object.entries(fields).sort(([a], [b]) => (a < b ? -1 : 1));
+  return createHash('sha256').update(JSON.stringify(entries)).digest('hex');
+}
