@@ -1,12 +1,16 @@
 /** From the configuration to what stands between clients and the API: TLS, and who validates tokens. */
+
 import { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import type { Config } from '../config/options.js';
+import { rootOf } from '../contract/api-client.js';
+import type { Transport } from '../contract/http.js';
 import { Session } from '../contract/login.js';
 import { isAddress } from '../model/addresses.js';
 import { SetupError } from '../runtime/failure.js';
 import type { Front } from '../server/api/app.js';
 import { Keystone } from '../server/identity/keystone.js';
+import type { NeutronAccess } from '../server/neutron/client.js';
 import { readPems } from './pems.js';
 
 /** Contacts nothing: a server starts while Keystone is away, and answers 503 until it is back. */
@@ -16,18 +20,19 @@ export function frontOf(config: Config): Front {
     throw new SetupError(`auth_strategy = ${authStrategy} is not offered. Use builtin or keystone.`);
   }
   const tls = tlsOf(config);
+  neutronAccess(config);
   if (authStrategy === 'builtin') return { tls };
   const loginUrl = keystone.loginUrl ?? keystone.auth.auth_url ?? '';
   return { tls, keystone: new Keystone(serviceSession(config), { ...keystone, loginUrl }, Date.now) };
 }
 
 /** The account of `[keystone_authtoken]`, with which to call any service of the cloud. */
-export function serviceSession({ keystone }: Config): Session {
-  const { auth, authType = 'password', tls, insecure, timeoutMs } = keystone;
+export function serviceSession(config: Config, timeoutMs = config.keystone.timeoutMs): Session {
+  const { auth, authType = 'password' } = config.keystone;
   const needs = (what: string): SetupError => new SetupError(`[keystone_authtoken] needs ${what}.`);
   if (!auth.auth_url) throw needs('auth_url');
   const user = auth.username ?? auth.user_id;
-  const transport = { ...readPems(tls, '[keystone_authtoken]'), insecure, timeoutMs };
+  const transport = serviceTransport(config, timeoutMs);
   if (authType === 'v3applicationcredential') {
     if (!auth.application_credential_secret) throw needs('application_credential_secret');
     if (!auth.application_credential_id && !(auth.application_credential_name && user)) {
@@ -40,6 +45,34 @@ export function serviceSession({ keystone }: Config): Session {
   if (!user || !auth.password) throw needs('username and password');
   if (!auth.project_name && !auth.project_id) throw needs('project_name');
   return new Session(auth.auth_url, { ...auth, application_credential_secret: undefined }, transport);
+}
+
+function serviceTransport({ keystone: { tls, insecure } }: Config, timeoutMs: number): Transport {
+  return { ...readPems(tls, '[keystone_authtoken]'), insecure, timeoutMs };
+}
+
+/** Undefined with the built-in network core. Refuses every profile but the one that works beside Neutron. */
+export function neutronAccess(config: Config): NeutronAccess | undefined {
+  if (config.networkCore !== 'neutron') return undefined;
+  const needs = (what: string, why: string): SetupError =>
+    new SetupError(`network_core = neutron needs ${what}: ${why}.`);
+  const { url, timeoutMs } = config.neutron;
+  if (!config.databaseUrl || !config.transportUrl) {
+    throw needs('`culvert server`, with [database] connection and transport_url', "its agents run on Neutron's hosts");
+  }
+  if (config.authStrategy !== 'keystone') throw needs('auth_strategy = keystone', 'both must take the same tokens');
+  if (config.provider !== 'ovn') {
+    throw needs(
+      'provider = ovn',
+      "Neutron's API does not tell when its L3 agents move a router. For those, run `culvert agent --stock-server`",
+    );
+  }
+  if (!url) throw needs('[culvert] neutron_url', "the catalog's URL leads to the proxy, and so back here");
+  return {
+    url: rootOf(url),
+    transport: serviceTransport(config, timeoutMs),
+    sender: serviceSession(config, timeoutMs),
+  };
 }
 
 function tlsOf({ apiTls: { on, cert, key = cert, ca } }: Config): Front['tls'] {

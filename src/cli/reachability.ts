@@ -1,24 +1,29 @@
 /** Whether the services that the configuration names can be reached. */
+import { z } from 'zod';
 import type { Config } from '../config/options.js';
 import { messageOf } from '../runtime/failure.js';
 import { createLog, createRecorder, type Log } from '../runtime/log.js';
 import { waitFor } from '../runtime/wait.js';
+import { Neutron } from '../server/neutron/client.js';
 import { Store } from '../server/store/store.js';
 import { OvsdbClient, type OvsdbEndpoint } from '../wire/ovsdb/client.js';
 import type { Finding, Profile } from './checks.js';
 import { openBus, ovnEndpoint, switchEndpoint } from './connections.js';
+import { neutronAccess } from './front.js';
 
 const TIMEOUT_MS = 3000;
 
 export function checkServices(config: Config, profile: Profile): Promise<Finding[]> {
   const { databaseUrl, transportUrl } = config;
   const ovn = config.provider === 'ovn';
+  const neutron = profile === 'agent' ? undefined : neutronAccess(config);
   const ovnDatabase = (which: 'northbound' | 'southbound', name: string): Promise<Finding> =>
     attempt(`OVN's ${which} database`, config[which].option, () => greetOvsdb(ovnEndpoint(config, which), name));
   const checks = [
     profile === 'server' && databaseUrl && attempt('MariaDB', '[database] connection', () => Store.greet(databaseUrl)),
     profile !== 'up' && transportUrl && attempt('RabbitMQ', 'transport_url', () => greetBroker(config)),
-    ovn && profile !== 'agent' && ovnDatabase('northbound', 'OVN_Northbound'),
+    ovn && profile !== 'agent' && !neutron && ovnDatabase('northbound', 'OVN_Northbound'),
+    neutron && attempt('Neutron', '[culvert] neutron_url', () => greetNeutron(new Neutron(neutron))),
     ovn && ovnDatabase('southbound', 'OVN_Southbound'),
     ovn &&
       profile !== 'server' &&
@@ -37,6 +42,16 @@ async function attempt(service: string, option: string, greet: () => Promise<voi
       text: `${service}: ${messageOf(error).replace(/\.$/, '')}. Start it, or correct ${option}.`,
     };
   }
+}
+
+async function greetNeutron(neutron: Neutron): Promise<void> {
+  const { extensions } = await neutron.request('GET', 'extensions');
+  const aliases = z
+    .array(z.object({ alias: z.string() }))
+    .parse(extensions)
+    .map(({ alias }) => alias);
+  if (aliases.includes('vpnaas')) throw new Error('it serves VPNaaS, so it still has its VPN plugin or is the proxy');
+  if (!aliases.includes('extraroute-atomic')) throw new Error('it lacks the extension extraroute-atomic');
 }
 
 async function greetOvsdb(endpoint: OvsdbEndpoint, database: string): Promise<void> {

@@ -6,21 +6,24 @@ import { backoffMs } from '../runtime/backoff.js';
 import { messageOf, SetupError } from '../runtime/failure.js';
 import type { Log } from '../runtime/log.js';
 import { systemResolver } from '../runtime/resolver.js';
+import type { Front } from '../server/api/app.js';
 import { applyChange } from '../server/change.js';
 import type { Cloud } from '../server/cloud.js';
+import { Neutron } from '../server/neutron/client.js';
+import { makerOf } from '../server/neutron/names.js';
+import { besideNeutron } from '../server/neutron/provider.js';
 import { l3Provider } from '../server/providers/l3.js';
 import { Northbound } from '../server/providers/ovn/northbound.js';
 import { ovnProvider } from '../server/providers/ovn/provider.js';
 import { Southbound } from '../server/providers/ovn/southbound.js';
-import type { Provider } from '../server/providers/provider.js';
 import { renameHosts } from '../server/scheduling/scheduler.js';
 import { startServer } from '../server/server.js';
-import { checkProvider, cloudIdOf, openSealer } from '../server/store/facts.js';
+import { checkNetworkCore, checkProvider, cloudIdOf, openSealer } from '../server/store/facts.js';
 import { StoreUnavailable } from '../server/store/failures.js';
 import { Store } from '../server/store/store.js';
 import { ovnEndpoint } from './connections.js';
 import { writeCloudsYaml } from './first-admin.js';
-import { frontOf } from './front.js';
+import { frontOf, neutronAccess } from './front.js';
 import { makeStateDir, statePath } from './state-dir.js';
 
 export interface RunningServer {
@@ -46,11 +49,24 @@ export async function startServerRole(
   const patiently = <T>(step: () => Promise<T>): Promise<T> => whileStoreIsAway(step, config.startupTimeoutMs, log);
   const store = await patiently(() => Store.open(config.databaseUrl ?? statePath(stateDir, 'database')));
   const sealer = await patiently(() => openSealer(store, config.pskKeyFile ?? statePath(stateDir, 'pskKey')));
-  const provider =
-    config.provider === 'ovn' ? await connectToOvn(config, await patiently(() => cloudIdOf(store)), log) : l3Provider;
+  const { provider, core } =
+    config.provider === 'ovn'
+      ? await connectToOvn(config, front, await patiently(() => cloudIdOf(store)), log)
+      : { provider: l3Provider, core: undefined };
   // Only now, so that a start that fails for want of OVN does not bind a new database to it.
   await patiently(() => checkProvider(store, config.provider));
-  const cloud: Cloud = { store, sealer, bus, provider, log, settings: config, resolve: systemResolver, now: Date.now };
+  await patiently(() => checkNetworkCore(store, config.networkCore));
+  const cloud: Cloud = {
+    store,
+    sealer,
+    bus,
+    provider,
+    core,
+    log,
+    settings: config,
+    resolve: systemResolver,
+    now: Date.now,
+  };
   if (housemate) await applyChange(cloud, (change) => renameHosts(change, housemate.host));
 
   let issued = false;
@@ -82,13 +98,34 @@ async function whileStoreIsAway<T>(step: () => Promise<T>, timeoutMs: number, lo
 }
 
 /** A server that knew no chassis would take every agent for dead, so it does not start without them. */
-async function connectToOvn(config: Config, cloudId: string, log: Log): Promise<Provider> {
-  const southbound = new Southbound(ovnEndpoint(config, 'southbound'), config.agentDownTimeMs, log);
-  const northbound = new Northbound(ovnEndpoint(config, 'northbound'), cloudId, () => southbound.chassis, log);
+async function connectToOvn(
+  config: Config,
+  front: Front,
+  cloudId: string,
+  log: Log,
+): Promise<Pick<Cloud, 'provider' | 'core'>> {
+  const access = neutronAccess(config);
+  const southbound = new Southbound(ovnEndpoint(config, 'southbound'), config.agentDownTimeMs, log, Boolean(access));
+  const parts = access
+    ? besideNeutron(
+        {
+          neutron: new Neutron(access),
+          maker: makerOf(access.sender, front.keystone, cloudId),
+          checkIntervalMs: config.neutron.checkIntervalMs,
+          log,
+        },
+        southbound,
+      )
+    : {
+        provider: ovnProvider(
+          new Northbound(ovnEndpoint(config, 'northbound'), cloudId, () => southbound.chassis, log),
+          southbound,
+        ),
+      };
   await southbound.client.ready(config.startupTimeoutMs).catch((error) => {
     throw new SetupError(`${messageOf(error)} Check ${config.southbound.option}.`);
   });
-  return ovnProvider(northbound, southbound);
+  return parts;
 }
 
 function urlOf({ bindHost, apiTls }: Config, port: number): string {

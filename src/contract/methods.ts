@@ -50,8 +50,8 @@ export const agentConfiguration = z.object({
   engine: z.string(),
   /** What the host can do. An agent that does not say is taken to run anything with its `engine`. */
   engines: z.array(offer).optional(),
-  /** Where packets are encrypted. */
-  esp: z.enum(['kernel', 'userspace']),
+  /** Where packets are encrypted. A stock agent does not say. */
+  esp: z.enum(['kernel', 'userspace']).optional(),
   bridge_mappings: z.record(z.string(), z.string()),
   chassis_name: z.string().optional(),
 });

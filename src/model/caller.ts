@@ -9,6 +9,8 @@ export interface Caller {
   readonly role: Role;
   /** Absent for a token that was issued to no user. */
   readonly userId?: string | undefined;
+  /** For asking another service as this caller. It is a function so that no log or dump can hold it. */
+  readonly token?: () => string;
 }
 
 export function owns(caller: Caller, owned: { readonly project_id: string }): boolean {

@@ -19,29 +19,27 @@ export function serveAgents(cloud: Cloud): () => void {
     if (provider === cloud.provider.name) return;
     throw new Error(`This cloud has the provider ${cloud.provider.name}; start the agent with the same.`);
   };
-  return cloud.bus.serve(
-    SERVER_TOPIC,
-    new Map([
-      handle(heartbeat, async ({ host, configurations }) => {
-        checkProvider(configurations.provider);
-        await placeUnhosted(cloud, host, (await recordAgent(cloud, host, configurations)) ? 'arrival' : 'routine');
-        return null;
-      }),
-      handle(listRouters, async ({ host, provider, starting }) => {
-        checkProvider(provider);
-        await placeUnhosted(cloud, host, starting ? 'arrival' : 'routine');
-        return (await cloud.store.read((db) => slotsOn(db, host))).map((slot) => slot.router_id);
-      }),
-      handle(fetchRouter, ({ host, provider, router_id }) => {
-        checkProvider(provider);
-        return desiredRouter(cloud, host, router_id);
-      }),
-      handle(reportStatus, async (report) => {
-        await takeReport(cloud, report);
-        return null;
-      }),
-    ]),
-  );
+  const handlers = new Map([
+    handle(heartbeat, async ({ host, configurations }) => {
+      checkProvider(configurations.provider);
+      await placeUnhosted(cloud, host, (await recordAgent(cloud, host, configurations)) ? 'arrival' : 'routine');
+      return null;
+    }),
+    handle(listRouters, async ({ host, provider, starting }) => {
+      checkProvider(provider);
+      await placeUnhosted(cloud, host, starting ? 'arrival' : 'routine');
+      return (await cloud.store.read((db) => slotsOn(db, host))).map((slot) => slot.router_id);
+    }),
+    handle(fetchRouter, ({ host, provider, router_id }) => {
+      checkProvider(provider);
+      return desiredRouter(cloud, host, router_id);
+    }),
+    handle(reportStatus, async (report) => {
+      await takeReport(cloud, report);
+      return null;
+    }),
+  ]);
+  return cloud.bus.serve(SERVER_TOPIC, cloud.core?.answerAgents(cloud, handlers) ?? handlers);
 }
 
 function desiredRouter(cloud: Cloud, host: string, id: string): Promise<DesiredRouter | null> {
@@ -50,7 +48,7 @@ function desiredRouter(cloud: Cloud, host: string, id: string): Promise<DesiredR
     if (!placement) return null;
     const { slot, revision, epoch, report_sequence, moved_at } = placement;
     const ports = await loadRouterPorts(db, id);
-    const services = await desiredServices(db, cloud.sealer, ports);
+    const services = await desiredServices(db, cloud.sealer, id);
     const routing = await cloud.provider.routing(cloud, db, {
       row: await getRow(db, ROUTERS, id),
       ports,

@@ -19,6 +19,8 @@ export interface Change {
   mark(table: ResourceTable, id: string): void;
   /** Claims the router, and declares that what its hosts should run is changing. They get a hint after the commit. */
   touchRouter(routerId: string): Promise<void>;
+  /** All that have been touched. */
+  readonly routers: ReadonlySet<string>;
   hint(hint: Hint): void;
   /** Makes what follows from the routers touched so far. It runs before the commit in any case. */
   settle(): Promise<void>;
@@ -41,10 +43,22 @@ export async function applyChange<T>(cloud: Cloud, work: (change: Change) => Pro
   return result;
 }
 
+/** For a client's request, whose answer should find the routers that it changed as it left them, in any core. */
+export async function applyRequest<T>(cloud: Cloud, work: (change: Change) => Promise<T>): Promise<T> {
+  const { result, routers } = await applyChange(cloud, async (change) => ({
+    result: await work(change),
+    routers: change.routers,
+  }));
+  // What fails here is finished later.
+  await Promise.all([...routers].map((id) => cloud.core?.catchUp(id)));
+  return result;
+}
+
 function begin(cloud: Cloud, db: Db): { change: Change; finish: () => Promise<(() => void)[]> } {
   const claimed = new Set<string>();
   const marked = new Map<string, Marked>();
   const touched = new Set<string>();
+  const routers = new Set<string>();
   const hints = new Map<string, Hint>();
   const effects: (() => void)[] = [];
 
@@ -62,7 +76,9 @@ function begin(cloud: Cloud, db: Db): { change: Change; finish: () => Promise<((
     async touchRouter(routerId) {
       await change.claim('routers', routerId);
       touched.add(routerId);
+      routers.add(routerId);
     },
+    routers,
     hint: (hint) => void hints.set(`${hint.host} ${hint.routerId}`, hint),
     async settle() {
       // A set's iterator also visits what is added on the way.

@@ -4,6 +4,7 @@ import type { EngineName } from '../model/engines.js';
 import type { Log } from '../runtime/log.js';
 import type { Resolver } from '../runtime/resolver.js';
 import type { Sealer } from '../runtime/sealer.js';
+import type { ForeignCore } from './foreign-core.js';
 import type { IdentitySettings } from './identity/settings.js';
 import type { Provider } from './providers/provider.js';
 import type { SharingSettings } from './sharing/settings.js';
@@ -29,6 +30,8 @@ export interface Cloud {
   readonly sealer: Sealer;
   readonly bus: Bus;
   readonly provider: Provider;
+  /** Absent where the network core is the built-in one. */
+  readonly core?: ForeignCore | undefined;
   readonly settings: ServerSettings;
   readonly resolve: Resolver;
   readonly now: () => number;

@@ -40,6 +40,8 @@ export interface Collection<T extends ResourceTable, Create, Update, Field exten
   beforeCreate?(cloud: Cloud, caller: Caller, input: Create): Promise<void>;
   beforeUpdate?(cloud: Cloud, caller: Caller, id: string, input: Update): Promise<void>;
   create(request: Request, input: Create, origin: Origin): Promise<void>;
+  /** Gives the fields that are known only after the commit. */
+  afterCreate?(cloud: Cloud, id: string, input: Create): Promise<object | undefined>;
   update(request: Request, row: Row<T>, input: Update): Promise<void>;
   /** Refuses if the row is in use; else removes what depends on it. The row itself is deleted afterwards. */
   release(request: Request, row: Row<T>): Promise<void>;

@@ -5,7 +5,7 @@ import { type Caller, requireOwner, requireWriter } from '../model/caller.js';
 import { ApiError } from '../model/errors.js';
 import { projectId } from '../model/fields.js';
 import { type Attributes, parseCreate, parseInput, parseUpdate } from '../model/input.js';
-import { applyChange } from './change.js';
+import { applyRequest } from './change.js';
 import type { Cloud } from './cloud.js';
 import {
   type Collection,
@@ -43,7 +43,7 @@ export async function changeRow<T extends ResourceTable, Result>(
   subject: Subject,
   work: (request: Request, row: Row<T>) => Promise<Result>,
 ): Promise<Result> {
-  return applyChange(cloud, async (change) => {
+  return applyRequest(cloud, async (change) => {
     const request = { ...change, caller };
     const row = await getVisible(request, source, id);
     subject.owner = row.project_id;
@@ -97,7 +97,7 @@ export class Operations<T extends ResourceTable, Create, Update, Field extends s
     subject.owner = origin.project_id;
     const input = parseCreate(this.#collection.resource, rest);
     await this.#collection.beforeCreate?.(this.#cloud, caller, input);
-    return applyChange(this.#cloud, async (change) => {
+    const created = await applyRequest(this.#cloud, async (change) => {
       const request = { ...change, caller };
       change.mark(this.#collection.table, origin.id);
       // First of the effects, as a later one may refuse the request and leave the row.
@@ -107,6 +107,7 @@ export class Operations<T extends ResourceTable, Create, Update, Field extends s
       await checkQuota(change, this.#collection.table, origin.project_id);
       return view;
     });
+    return { ...created, ...(await this.#collection.afterCreate?.(this.#cloud, origin.id, input)) };
   }
 
   async update(caller: Caller, id: string, attributes: Attributes, subject: Subject): Promise<View> {

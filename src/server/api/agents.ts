@@ -1,19 +1,21 @@
 /** The paths of agents and of the scheduler. All are for admins. */
+
 import { z } from 'zod';
 import { agentConfiguration } from '../../contract/methods.js';
 import { type Caller, requireAdmin } from '../../model/caller.js';
 import { ApiError, quote } from '../../model/errors.js';
+import { uuid } from '../../model/fields.js';
 import type { Attributes } from '../../model/input.js';
 import { agentUpdate, scheduleRequest } from '../../model/network.js';
-import { applyChange, type Change } from '../change.js';
+import { applyRequest, type Change } from '../change.js';
 import type { Cloud } from '../cloud.js';
-import { getRow } from '../collection.js';
+import { findRow, getRow } from '../collection.js';
 import { routers } from '../network/routers.js';
 import { Operations } from '../operations.js';
 import { type Agent, listAgents } from '../scheduling/agents.js';
 import { getAgent, removeAgent, schedule, unschedule } from '../scheduling/manual.js';
 import { loadPlacements, slotsOn } from '../scheduling/placements.js';
-import { bit } from '../store/tables.js';
+import { bit, type Db } from '../store/tables.js';
 import type { Call } from './endpoint.js';
 import { filtersOf, matching } from './matching.js';
 import { inputOf, type Route } from './route.js';
@@ -48,7 +50,12 @@ export function agentRoutes(cloud: Cloud): Route[] {
     caller.role === 'admin' ? (await cloud.store.read((db) => listAgents(cloud, db))).map(show) : [];
   const onAgent = <T>({ caller, id }: Call, work: (change: Change, agent: Agent) => Promise<T>): Promise<T> => {
     requireAdmin(caller, ACTION);
-    return applyChange(cloud, async (change) => work(change, await getAgent(cloud, change.db, id)));
+    return applyRequest(cloud, async (change) => work(change, await getAgent(cloud, change.db, id)));
+  };
+  /** A router that has rows here is not asked for, so that it can be moved while the core is away. */
+  const learnOf = async (caller: Caller, id: string): Promise<void> => {
+    if (!cloud.core || !uuid.safeParse(id).success) return;
+    if (!(await cloud.store.read((db) => findRow(db, routers, id)))) await cloud.core.admitRouter(cloud, caller, id);
   };
   return [
     {
@@ -102,10 +109,12 @@ export function agentRoutes(cloud: Cloud): Route[] {
         answer: z.object({ routers: z.array(viewOf(routers.resource)) }),
         async run({ caller, id }) {
           requireAdmin(caller, ACTION);
-          return cloud.store.read(async (db) => {
-            const ids = (await slotsOn(db, (await getAgent(cloud, db, id)).host)).map((slot) => slot.router_id);
-            return { routers: await new Operations(cloud, routers).viewsByIds({ cloud, db, caller }, ids) };
-          });
+          const idsOf = async (db: Db): Promise<string[]> =>
+            (await slotsOn(db, (await getAgent(cloud, db, id)).host)).map((slot) => slot.router_id);
+          if (cloud.core) return { routers: await cloud.core.showRouters(caller, await cloud.store.read(idsOf)) };
+          return cloud.store.read(async (db) => ({
+            routers: await new Operations(cloud, routers).viewsByIds({ cloud, db, caller }, await idsOf(db)),
+          }));
         },
       },
       POST: {
@@ -116,6 +125,8 @@ export function agentRoutes(cloud: Cloud): Route[] {
         async run(call, subject) {
           // The id of the path is the agent's.
           subject.id = undefined;
+          requireAdmin(call.caller, ACTION);
+          if (cloud.core) await learnOf(call.caller, inputOf(call, SCHEDULE).router_id);
           return onAgent(call, async (change, agent) => {
             const { router_id, from_agent_id } = inputOf(call, SCHEDULE);
             subject.id = router_id;
@@ -144,6 +155,7 @@ export function agentRoutes(cloud: Cloud): Route[] {
         answer: z.object({ agents: z.array(hostingAgentView) }),
         async run({ caller, id }) {
           requireAdmin(caller, ACTION);
+          await learnOf(caller, id);
           return cloud.store.read(async (db) => {
             const { ha } = await getRow(db, routers, id);
             const slots = await loadPlacements(db, id);

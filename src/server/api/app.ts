@@ -1,4 +1,5 @@
 /** HTTP: paths, tokens and the form of errors. */
+
 import { randomUUID } from 'node:crypto';
 import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
 import type { Transport } from '../../contract/http.js';
@@ -11,15 +12,14 @@ import { KeystoneUnavailable } from '../identity/keystone.js';
 import { mountIdentity } from '../identity/mount.js';
 import { keystoneError, needsToken, Refusal } from '../identity/refusal.js';
 import { IDENTITY_PATH } from '../identity/settings.js';
+import { mountJoint } from '../neutron/joint.js';
 import { StoreUnavailable } from '../store/failures.js';
-import { MAX_BODY_BYTES, parseBody } from './body.js';
+import { MAX_BODY_BYTES } from './body.js';
 import { versionDocument } from './discovery.js';
-import { type Endpoint, METHODS } from './endpoint.js';
+import { type Endpoint, METHODS, SUCCESS } from './endpoint.js';
 import { allEndpoints } from './endpoints.js';
 import { withLifetimeEcho } from './lifetime-echo.js';
-import { baseUrlOf, globalRequestIdOf, headerOf, queryOf } from './request.js';
-
-const SUCCESS = { GET: 200, POST: 201, PUT: 200, DELETE: 204 } as const;
+import { baseUrlOf, callOf, globalRequestIdOf, headerOf, type PathIds } from './request.js';
 
 export interface Front {
   /** With `ca`, clients need a certificate. */
@@ -83,7 +83,9 @@ export function createApp(cloud: Cloud, isReady: () => boolean, { tls, keystone 
     await cloud.store.read((db) => db.selectFrom('facts').select('name').execute());
     return { status: 'ok' };
   });
-  for (const endpoint of allEndpoints(cloud)) mount(app, cloud, authority, withLifetimeEcho(endpoint));
+  const endpoints = allEndpoints(cloud);
+  const own = cloud.core ? mountJoint(app, cloud, cloud.core, authority, endpoints) : endpoints;
+  for (const endpoint of own) mount(app, cloud, authority, withLifetimeEcho(endpoint));
   if (!keystone) mountIdentity(app, cloud);
   return app;
 }
@@ -91,7 +93,7 @@ export function createApp(cloud: Cloud, isReady: () => boolean, { tls, keystone 
 function mount(app: FastifyInstance, cloud: Cloud, authority: Authority, endpoint: Endpoint): void {
   const callers = new WeakMap<FastifyRequest, Caller>();
   const offered = METHODS.filter((method) => endpoint[method]);
-  app.all<{ Params: { id?: string; innerId?: string } }>(`/v2.0${endpoint.path}`, {
+  app.all<{ Params: PathIds }>(`/v2.0${endpoint.path}`, {
     // Before the body is read, so that a stranger cannot make the server hold one.
     async onRequest(request) {
       const token = headerOf(request, 'x-auth-token');
@@ -106,15 +108,7 @@ function mount(app: FastifyInstance, cloud: Cloud, authority: Authority, endpoin
         void reply.header('allow', offered.join(', '));
         throw new ApiError('HTTPMethodNotAllowed', `This path takes ${offered.join(', ')}, not ${request.method}.`);
       }
-      const answer = await endpoint[method]?.({
-        caller,
-        requestId: request.id,
-        id: request.params.id ?? '',
-        innerId: request.params.innerId ?? '',
-        query: queryOf(request),
-        baseUrl: baseUrlOf(request, cloud),
-        body: () => parseBody(request.body),
-      });
+      const answer = await endpoint[method]?.(callOf(request, cloud, caller));
       return reply.code(SUCCESS[method]).send(answer);
     },
   });

@@ -55,7 +55,9 @@ const extensionView = z
   .object({ alias: string, name: string, description: string, updated: string, links })
   .meta({ title: 'extension' });
 
-export function discoveryRoutes(): Route[] {
+/** With `vpnOnly`, the other extensions are another service's to list. */
+export function discoveryRoutes(vpnOnly: boolean): Route[] {
+  const extensions = EXTENSIONS.filter(({ alias }) => !vpnOnly || alias.startsWith('vpn') || alias === 'service-type');
   const resource = 'discovery';
   return [
     {
@@ -81,7 +83,7 @@ export function discoveryRoutes(): Route[] {
         action: 'list_extensions',
         summary: 'List the extensions',
         answer: z.object({ extensions: z.array(extensionView) }),
-        run: async () => ({ extensions: EXTENSIONS }),
+        run: async () => ({ extensions }),
       },
     },
     {
@@ -92,7 +94,7 @@ export function discoveryRoutes(): Route[] {
         summary: 'Show the extension that has this alias',
         answer: z.object({ extension: extensionView }),
         async run({ id }) {
-          const extension = EXTENSIONS.find((each) => each.alias === id);
+          const extension = extensions.find((each) => each.alias === id);
           if (!extension) throw new ApiError('HTTPNotFound', `There is no extension ${quote(id)}.`);
           return { extension };
         },

@@ -4,6 +4,8 @@ import { type Attributes, isAttributes } from '../../model/input.js';
 
 export const METHODS = ['GET', 'POST', 'PUT', 'DELETE'] as const;
 
+export const SUCCESS = { GET: 200, POST: 201, PUT: 200, DELETE: 204 } as const;
+
 export interface Call {
   readonly caller: Caller;
   readonly requestId: string;

@@ -13,7 +13,7 @@ import { endpointOf } from './route.js';
 export function allEndpoints(cloud: Cloud): Endpoint[] {
   checkAuditLog(cloud);
   const routes = [
-    ...discoveryRoutes(),
+    ...discoveryRoutes(cloud.core !== undefined),
     ...flavorRoutes(cloud.settings.engines),
     ...resourceRoutes(cloud),
     ...agentRoutes(cloud),

@@ -1,6 +1,27 @@
 /** What every path reads from a request. */
+
 import type { FastifyRequest } from 'fastify';
+import type { Caller } from '../../model/caller.js';
 import type { Cloud } from '../cloud.js';
+import { parseBody } from './body.js';
+import type { Call } from './endpoint.js';
+
+export interface PathIds {
+  readonly id?: string;
+  readonly innerId?: string;
+}
+
+export function callOf(request: FastifyRequest<{ Params: PathIds }>, cloud: Cloud, caller: Caller): Call {
+  return {
+    caller: { ...caller, token: () => headerOf(request, 'x-auth-token') },
+    requestId: request.id,
+    id: request.params.id ?? '',
+    innerId: request.params.innerId ?? '',
+    query: queryOf(request),
+    baseUrl: baseUrlOf(request, cloud),
+    body: () => parseBody(request.body),
+  };
+}
 
 /** Empty if there is none. */
 export function headerOf(request: FastifyRequest, name: string): string {

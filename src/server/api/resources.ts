@@ -46,11 +46,7 @@ export function resourceRoutes(cloud: Cloud): Route[] {
     ...collectionRoutes(cloud, endpointGroups),
     ...collectionRoutes(cloud, services),
     ...collectionRoutes(cloud, connections),
-    ...collectionRoutes(cloud, networks),
-    ...collectionRoutes(cloud, subnets),
-    ...collectionRoutes(cloud, ports),
-    ...collectionRoutes(cloud, routers),
-    ...routerActions(cloud),
+    ...(cloud.core ? [] : networkRoutes(cloud)),
     {
       path: `/${connections.resource.path}/:id/status-history`,
       resource: connections.resource.singular,
@@ -64,6 +60,16 @@ export function resourceRoutes(cloud: Cloud): Route[] {
           })),
       },
     },
+  ];
+}
+
+function networkRoutes(cloud: Cloud): Route[] {
+  return [
+    ...collectionRoutes(cloud, networks),
+    ...collectionRoutes(cloud, subnets),
+    ...collectionRoutes(cloud, ports),
+    ...collectionRoutes(cloud, routers),
+    ...routerActions(cloud),
   ];
 }
 

@@ -29,13 +29,15 @@ export function shownRoutesOf(router: Router): Route[] {
   return [...routesOf(router), ...vpnRoutesOf(router)];
 }
 
+export function routesInUse(destinations: readonly string[]): ApiError {
+  const named = destinations.slice(0, 10).join(', ');
+  return new ApiError('RouteInUseByVPN', `The routes to ${named} carry VPN connections, and go with them.`);
+}
+
 /** `shown` is the list as the API shows it, so it must still hold the routes of the VPN. */
 export async function setRoutes({ db }: Change, router: Router, shown: readonly Route[]): Promise<void> {
   const missing = without(vpnRoutesOf(router), shown).map((route) => route.destination);
-  if (missing.length > 0) {
-    const named = missing.slice(0, 10).join(', ');
-    throw new ApiError('RouteInUseByVPN', `The routes to ${named} carry VPN connections, and go with them.`);
-  }
+  if (missing.length > 0) throw routesInUse(missing);
   const routes = without(shown, vpnRoutesOf(router));
   if (routes.length > MAX_ROUTES) throw new ApiError('InvalidRoutes', `A router has at most ${MAX_ROUTES} routes.`);
   const ports = await loadRouterPorts(db, router.id);

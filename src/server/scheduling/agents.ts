@@ -18,6 +18,12 @@ export async function findAgent(cloud: Cloud, db: Db, host: string): Promise<Age
   return row && agentOf(cloud, row);
 }
 
+/** Whether the host's agent knows Culvert's calls, and not only the stock ones. */
+export async function isNative(cloud: Cloud, db: Db, host: string): Promise<boolean> {
+  if (!cloud.core) return true;
+  return (await db.selectFrom('native_hosts').select('host').where('host', '=', host).executeTakeFirst()) !== undefined;
+}
+
 function agentOf(cloud: Cloud, row: Tables['agents']): Agent {
   const configurations = agentConfiguration.parse(JSON.parse(row.configurations));
   return { ...row, ...cloud.provider.livenessOf(cloud, row), configurations };

@@ -7,7 +7,7 @@ import { groupBy } from '../../runtime/group-by.js';
 import { applyChange } from '../change.js';
 import type { Cloud } from '../cloud.js';
 import { raiseRevision } from '../store/rows.js';
-import type { Agent } from './agents.js';
+import { type Agent, isNative } from './agents.js';
 import { loadPlacements, loadsOf, type Placement, type Slot, slotsOn } from './placements.js';
 import { assign, chooseHost } from './scheduler.js';
 
@@ -80,7 +80,9 @@ export class Failover {
   }
 
   async #handOver(host: string, slots: readonly Placement[]): Promise<void> {
-    const { bus, log } = this.#cloud;
+    const { bus, log, store } = this.#cloud;
+    // A stock agent answers only when all its tunnels are set up, and acts on the hint just as well.
+    if (!(await store.read((db) => isNative(this.#cloud, db, host)))) return;
     const router_ids = slots.map((slot) => slot.router_id);
     for (let calls = 0; calls < CALLS; calls++) {
       try {

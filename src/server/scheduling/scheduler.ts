@@ -40,6 +40,10 @@ export async function place(change: Change, routerId: string, preferred?: string
 
 /** The physical networks that the router's host must have. Under `ovn` only the tunnels' gateway is on that host. */
 export async function physicalNetworksOf({ cloud, db }: Change, routerId: string): Promise<string[]> {
+  if (cloud.core) {
+    const row = db.selectFrom('neutron_routers').select('physical_network').where('router_id', '=', routerId);
+    return (await row.execute()).flatMap(({ physical_network }) => physical_network ?? []);
+  }
   const rows = await db
     .selectFrom('ports as p')
     .innerJoin('networks as n', 'n.id', 'p.network_id')

@@ -8,7 +8,7 @@ import { seekCapableHost } from '../scheduling/scheduler.js';
 import { pskOf, sealPsk } from '../sharing/psks.js';
 import { CONNECTIONS, IKE_POLICIES, IPSEC_POLICIES, SERVICES } from '../sources.js';
 import { updateRow } from '../store/rows.js';
-import { bit } from '../store/tables.js';
+import { bit, type Db, type Row } from '../store/tables.js';
 import { checkConnection, checkPeerName, peerCidrsOf } from './connection-checks.js';
 import { connectionsOfRouter } from './desired-services.js';
 import { recordTransition } from './history.js';
@@ -43,10 +43,20 @@ export const connections = defineCollection({
       status_changed_at: row.status_changed_at,
     }),
 
-  beforeCreate: (cloud, caller, input) =>
-    checkPeerName(cloud, input.peer_address, (db) => getVisible({ db, caller }, SERVICES, input.vpnservice_id)),
+  async beforeCreate(cloud, caller, input) {
+    const service = (db: Db): Promise<Row<'vpnservices'>> => getVisible({ db, caller }, SERVICES, input.vpnservice_id);
+    await cloud.core?.refreshRouter(cloud, (await cloud.store.read(service)).router_id);
+    await checkPeerName(cloud, input.peer_address, service);
+  },
 
-  async beforeUpdate(cloud, caller, id, { peer_address }) {
+  async beforeUpdate(cloud, caller, id, { peer_address, local_ep_group_id }) {
+    // Other changes, such as of the key, go through while the core is away.
+    if (cloud.core && local_ep_group_id) {
+      const { router_id } = await cloud.store.read(async (db) =>
+        getRow(db, SERVICES, (await getVisible({ db, caller }, CONNECTIONS, id)).vpnservice_id),
+      );
+      await cloud.core.refreshRouter(cloud, router_id);
+    }
     if (peer_address === undefined) return;
     await checkPeerName(cloud, peer_address, async (db) => {
       const row = await getVisible({ db, caller }, CONNECTIONS, id);

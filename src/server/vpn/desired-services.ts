@@ -2,26 +2,27 @@ import type { DesiredService } from '../../contract/desired.js';
 import { canonicalCidr } from '../../model/addresses.js';
 import { groupBy } from '../../runtime/group-by.js';
 import type { Sealer } from '../../runtime/sealer.js';
-import { getRow } from '../collection.js';
-import { type RouterPorts, requireAttached } from '../network/router-ports.js';
-import { IKE_POLICIES, IPSEC_POLICIES } from '../sources.js';
+import { findRow, getRow } from '../collection.js';
+import { IKE_POLICIES, IPSEC_POLICIES, SUBNETS } from '../sources.js';
 import type { Db, Row } from '../store/tables.js';
 import { peerCidrsOf } from './connection-checks.js';
 import { loadEndpoints } from './endpoint-groups.js';
 
 /** A router's services that have connections, with all that an agent needs to run them. */
-export async function desiredServices(db: Db, sealer: Sealer, ports: RouterPorts): Promise<DesiredService[]> {
+export async function desiredServices(db: Db, sealer: Sealer, routerId: string): Promise<DesiredService[]> {
   const services = await db
     .selectFrom('vpnservices')
     .selectAll()
-    .where('router_id', '=', ports.routerId)
+    .where('router_id', '=', routerId)
     .orderBy('created_at')
     .orderBy('id')
     .execute();
-  const connections = await connectionsOfRouter(db, ports.routerId);
+  const connections = await connectionsOfRouter(db, routerId);
   const { localSubnetsOf, peersOf } = await loadEnds(db, connections);
   const ikePolicy = remembering((id) => getRow(db, IKE_POLICIES, id));
   const ipsecPolicy = remembering((id) => getRow(db, IPSEC_POLICIES, id));
+  // Not by the router's ports: beside Neutron a subnet can be detached, and that must not stop the other tunnels.
+  const cidrOf = remembering(async (id) => (await findRow(db, SUBNETS, id))?.cidr);
   const byService = groupBy(connections, (row) => row.vpnservice_id);
 
   const desired: DesiredService[] = [];
@@ -30,11 +31,14 @@ export async function desiredServices(db: Db, sealer: Sealer, ports: RouterPorts
     for (const row of byService.get(service.id) ?? []) {
       const { sealed_psk, ...columns } = row;
       const subnetIds = service.subnet_id ? [service.subnet_id] : localSubnetsOf(row);
+      const local_cidrs: string[] = [];
+      for (const id of subnetIds) local_cidrs.push(...[(await cidrOf(id)) || []].flat());
+      if (local_cidrs.length === 0) continue;
       ipsec_site_connections.push({
         ...columns,
         admin_state_up: row.admin_state_up === 1,
         psk: sealer.unseal(row.id, sealed_psk),
-        local_cidrs: subnetIds.map((id) => requireAttached(ports, id).cidr),
+        local_cidrs,
         peer_cidrs: peersOf(row),
         ikepolicy: await ikePolicy(row.ikepolicy_id),
         ipsecpolicy: await ipsecPolicy(row.ipsecpolicy_id),

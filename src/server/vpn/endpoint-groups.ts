@@ -2,7 +2,7 @@ import { canonicalCidr, isCidr } from '../../model/addresses.js';
 import { ApiError, quote } from '../../model/errors.js';
 import { uuid } from '../../model/fields.js';
 import { groupBy } from '../../runtime/group-by.js';
-import { defineCollection, findVisible, getRow, type Request } from '../collection.js';
+import { defineCollection, findRow, findVisible, getRow, type Request } from '../collection.js';
 import { checkNotTransit } from '../network/networks.js';
 import { ENDPOINT_GROUPS, NETWORKS, SUBNETS } from '../sources.js';
 import { inBatches, updateRow } from '../store/rows.js';
@@ -16,6 +16,12 @@ export const endpointGroups = defineCollection({
       rows.map((row) => row.id),
     );
     return ({ id, name, description, type }) => ({ name, description, type, endpoints: endpointsOf(id) });
+  },
+  async beforeCreate(cloud, caller, { type, endpoints }) {
+    if (!cloud.core || type !== 'subnet') return;
+    const ids = endpoints.flatMap((endpoint) => uuid.safeParse(endpoint).data ?? []);
+    const seen = await cloud.core.admitSubnets(cloud, caller, ids);
+    for (const id of ids) if (!seen.has(id)) throw noSuchSubnet(id);
   },
   async create(request, { endpoints: given, ...columns }, origin) {
     const endpoints = columns.type === 'subnet' ? given.map((id) => id.toLowerCase()) : given;
@@ -62,13 +68,18 @@ async function checkEndpoints(request: Request, type: string, endpoints: readonl
     if (seen.has(meaning)) throw invalid('repeats an earlier one');
     seen.add(meaning);
     if (type !== 'subnet') continue;
-    const subnet = await findVisible(request, SUBNETS, endpoint);
-    if (!subnet) {
-      throw new ApiError('NonExistingSubnetInEndpointGroup', `In endpoints, subnet ${endpoint} does not exist.`);
-    }
+    // Another's core has its own rules of sharing, and has been asked.
+    const subnet = await (request.cloud.core
+      ? findRow(request.db, SUBNETS, endpoint)
+      : findVisible(request, SUBNETS, endpoint));
+    if (!subnet) throw noSuchSubnet(endpoint);
     // No foreign key guards an endpoint. Deleting the subnet claims its network, and so does deleting that.
     await request.claim('networks', subnet.network_id);
     await request.claim('subnets', subnet.id);
     checkNotTransit(await getRow(request.db, NETWORKS, subnet.network_id));
   }
+}
+
+function noSuchSubnet(id: string): ApiError {
+  return new ApiError('NonExistingSubnetInEndpointGroup', `In endpoints, subnet ${id} does not exist.`);
 }

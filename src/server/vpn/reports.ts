@@ -1,5 +1,5 @@
 import type { StatusReport } from '../../contract/methods.js';
-import { down } from '../../model/status.js';
+import { down, type TunnelState } from '../../model/status.js';
 import { applyChange, type Change } from '../change.js';
 import type { Cloud } from '../cloud.js';
 import { getRow } from '../collection.js';
@@ -38,11 +38,16 @@ export function takeReport(cloud: Cloud, report: StatusReport): Promise<void> {
     if (router.status !== report.router_status)
       await updateRow(db, 'routers', router_id, { status: report.router_status });
     const states = new Map(report.status.flatMap((service) => Object.entries(service.ipsec_site_connections)));
-    for (const id of await connectionsTo(db, router_id, unroutedOf(router))) {
-      if (states.get(id)?.status === 'ACTIVE') states.set(id, UNROUTED);
-    }
+    await holdUnrouted(db, router_id, states);
     await setStates(change, router_id, (row) => states.get(row.id));
   });
+}
+
+/** A tunnel that the router sends nothing is not ACTIVE. */
+export async function holdUnrouted(db: Db, routerId: string, states: Map<string, TunnelState>): Promise<void> {
+  for (const id of await connectionsTo(db, routerId, unroutedOf(await getRow(db, ROUTERS, routerId)))) {
+    if (states.get(id)?.status === 'ACTIVE') states.set(id, UNROUTED);
+  }
 }
 
 /** Has the host in `slot` report everything anew, as what it said before was not believed. */

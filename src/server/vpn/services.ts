@@ -1,11 +1,12 @@
 import { engineOfFlavor } from '../../model/engines.js';
 import { ApiError } from '../../model/errors.js';
+import { applyChange } from '../change.js';
 import { defineCollection, getRow, getVisible } from '../collection.js';
 import { checkNotTransit } from '../network/networks.js';
 import { loadRouterPorts, requireAttached } from '../network/router-ports.js';
 import { place, seekCapableHost } from '../scheduling/scheduler.js';
 import { NETWORKS, ROUTERS, SERVICES, SUBNETS } from '../sources.js';
-import { updateRow } from '../store/rows.js';
+import { deleteRow, raiseRevision, updateRow } from '../store/rows.js';
 import { bit, type Db } from '../store/tables.js';
 
 export const services = defineCollection({
@@ -21,6 +22,7 @@ export const services = defineCollection({
     external_v6_ip: row.external_v6_ip,
     status: row.status,
   }),
+  beforeCreate: async (cloud, caller, { router_id }) => cloud.core?.admitRouter(cloud, caller, router_id),
   async create(request, input, origin) {
     const engine = engineOfFlavor(input.flavor_id);
     if (input.flavor_id && !(engine && request.cloud.settings.engines.includes(engine))) {
@@ -54,6 +56,21 @@ export const services = defineCollection({
         `No VPN agent is alive, enabled and on the external network of router ${router.id}. VPN service ${origin.id} is in ERROR until one is.`,
       );
     });
+  },
+  /** A service that another's core would not give a gateway is taken back, so that a client may simply try again. */
+  async afterCreate(cloud, id, { router_id }) {
+    if (!cloud.core) return undefined;
+    const outcome = await applyChange(cloud, async (change) => {
+      await raiseRevision(change.db, 'routers', router_id);
+      const { external_v4_ip, external_v6_ip, status } = await getRow(change.db, SERVICES, id);
+      if (external_v4_ip || external_v6_ip) return { external_v4_ip, external_v6_ip, status };
+      const refusal = await cloud.core?.failureOf(change.db, router_id);
+      await change.touchRouter(router_id);
+      await deleteRow(change.db, 'vpnservices', id);
+      return refusal;
+    });
+    if (outcome instanceof ApiError) throw outcome;
+    return outcome;
   },
   async update(request, row, input) {
     await request.touchRouter(row.router_id);

@@ -1,91 +1,64 @@
 /** The `ovn` provider: routers are OVN's, and each one's tunnels run in a namespace beside it. */
-import { isDeepStrictEqual } from 'node:util';
 import type { DesiredRouting } from '../../../contract/desired.js';
 import { versionOf } from '../../../model/addresses.js';
-import { Loop } from '../../../runtime/loop.js';
-import type { Cloud } from '../../cloud.js';
 import { desiredPort } from '../../network/desired-ports.js';
-import { listAgents } from '../../scheduling/agents.js';
-import { recordAgent } from '../../scheduling/enrolment.js';
-import { placeUnhosted } from '../../scheduling/scheduler.js';
 import { enqueue } from '../../store/outbox.js';
 import type { Db } from '../../store/tables.js';
 import type { HostedRouter, Provider } from '../provider.js';
-import { loadGear, TRANSIT } from './gear.js';
+import { chassisAgents } from './agents.js';
+import { type Gear, loadGear, TRANSIT } from './gear.js';
 import type { Northbound } from './northbound.js';
 import { settleRouter } from './settle.js';
 import type { Southbound } from './southbound.js';
 import { unitsOf } from './units.js';
 
-/** What Geneve leaves of 1500 bytes. */
-const OVERLAY_MTU = 1442;
+export const OVERLAY = {
+  name: 'ovn',
+  // What Geneve leaves of 1500 bytes.
+  privateNetworks: { type: 'geneve', mtu: 1442 },
+  hosts: 'routers with a service',
+  companionsOf: async () => [],
+} satisfies Partial<Provider>;
 
 /** It closes the two databases when it is stopped. */
 export function ovnProvider(northbound: Northbound, southbound: Southbound): Provider {
-  let busSince = Date.now();
+  // The host of an agent that is back may be on another chassis than it was.
+  const agents = chassisAgents(southbound, () => northbound.compareAll());
   return {
-    name: 'ovn',
-    privateNetworks: { type: 'geneve', mtu: OVERLAY_MTU },
-    hosts: 'routers with a service',
+    ...OVERLAY,
 
     start(cloud) {
-      const run = (): Promise<void> => recordAgents(cloud, southbound, northbound);
-      const recording = new Loop({ task: 'record the agents', log: cloud.log, retryMs: 1000, run });
-      cloud.bus.onConnect(() => (busSince = Date.now()));
-      southbound.onAgents = () => recording.wake();
       southbound.onChassis = () => northbound.compareAll();
-      recording.wake();
+      const stopAgents = agents.start(cloud);
       const stopWriting = northbound.start(cloud);
       return async () => {
-        await Promise.all([recording.stop(), stopWriting()]);
+        await Promise.all([stopAgents(), stopWriting()]);
         for (const { client } of [northbound, southbound]) client.close();
       };
     },
 
-    livenessOf({ bus, settings }, { id, heartbeat_at }) {
-      const now = Date.now();
-      const pulse = southbound.pulses.of(id, now);
-      // An agent that lacks the broker while this server has it can neither be told nor tell anything.
-      const cutOffSince = Math.max(southbound.withoutBus.get(id) ?? now, bus.connected ? busSince : now);
-      return {
-        alive: (pulse?.alive ?? false) && now - cutOffSince < settings.agentDownTimeMs,
-        heardAt: Math.max(pulse?.heardAt ?? 0, heartbeat_at),
-      };
-    },
+    livenessOf: agents.livenessOf,
     mayJudge: () => northbound.leading && southbound.client.connected,
-    physicalNetworks: () => southbound.chassis.flatMap((chassis) => chassis.physicalNetworks),
+    physicalNetworks: agents.physicalNetworks,
 
     settle: settleRouter,
-    companionsOf: async () => [],
     async record({ cloud, db }, marked) {
       const units = unitsOf(marked);
       await enqueue(db, 'northbound', units, cloud.now());
       return () => units.length > 0 && northbound.wake(cloud);
     },
-    routing: (_cloud, db, router) => tunnelRouting(db, router),
+    async routing(_cloud, db, router) {
+      const gear = router.services.length > 0 ? await loadGear(db, router.row) : undefined;
+      return gear ? tunnelRouting(db, router, gear) : null;
+    },
   };
 }
 
-/** The store has a row for each agent too, for what an operator sets and so that a dead one stays listed. */
-async function recordAgents(cloud: Cloud, { agents, pulses }: Southbound, northbound: Northbound): Promise<void> {
-  const known = new Map((await cloud.store.read((db) => listAgents(cloud, db))).map((agent) => [agent.id, agent]));
-  for (const [id, { host, configurations }] of agents) {
-    if (!pulses.of(id, Date.now())?.alive) continue;
-    const row = known.get(id);
-    if (row?.host !== host || !isDeepStrictEqual(row.configurations, configurations)) {
-      await recordAgent(cloud, host, configurations, id);
-    }
-    if (!pulses.arrivals.has(id)) continue;
-    await placeUnhosted(cloud, host, 'arrival');
-    pulses.arrivals.delete(id);
-    // Its host may be on another chassis than it was.
-    northbound.compareAll();
-  }
-}
-
-async function tunnelRouting(db: Db, { row, services }: HostedRouter): Promise<DesiredRouting | null> {
-  const gear = services.length > 0 ? await loadGear(db, row) : undefined;
-  if (!gear) return null;
+export async function tunnelRouting(
+  db: Db,
+  { row, services }: Pick<HostedRouter, 'row' | 'services'>,
+  gear: Omit<Gear, 'routerEnd'>,
+): Promise<DesiredRouting> {
   const ports = [
     await desiredPort(db, row, gear.gateway, 'gateway'),
     await desiredPort(db, row, gear.tunnelEnd, 'interface'),

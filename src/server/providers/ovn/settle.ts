@@ -9,7 +9,7 @@ import { loadPlacements } from '../../scheduling/placements.js';
 import { assign } from '../../scheduling/scheduler.js';
 import { ROUTERS } from '../../sources.js';
 import { updateRow } from '../../store/rows.js';
-import type { Row } from '../../store/tables.js';
+import type { Db, Row } from '../../store/tables.js';
 import { connectionsOfRouter, loadEnds } from '../../vpn/desired-services.js';
 import { anyService, followGateway } from '../../vpn/network-guards.js';
 import { addIpv6Transit, checkGatewayKept, type Gear, loadGear, makeGear, removeGear, TRANSIT } from './gear.js';
@@ -51,19 +51,27 @@ async function bind(change: Change, port: AddressedPort, host: string): Promise<
   await updateRow(change.db, 'ports', port.id, { binding_host_id: host });
 }
 
-/** Disabled connections keep their routes, or their traffic would leave in clear. True if there are any. */
+/** True if there are any. */
 async function routePeers(change: Change, router: Row<'routers'>, gear: Gear): Promise<boolean> {
-  const connections = await connectionsOfRouter(change.db, router.id);
-  const peers = [...new Set(connections.flatMap((await loadEnds(change.db, connections)).peersOf))];
+  const peers = await peersOfRouter(change.db, router.id);
   if (peers.some((cidr) => versionOf(cidr) === 6)) await addIpv6Transit(change, router, gear);
+  await setVpnRoutes(change.db, router, peers);
+  return peers.length > 0;
+}
+
+/** Disabled connections keep their routes, or their traffic would leave in clear. */
+export async function peersOfRouter(db: Db, routerId: string): Promise<string[]> {
+  const connections = await connectionsOfRouter(db, routerId);
+  return [...new Set(connections.flatMap((await loadEnds(db, connections)).peersOf))];
+}
+
+export async function setVpnRoutes(db: Db, router: Row<'routers'>, peers: readonly string[]): Promise<void> {
   const vpn_routes = JSON.stringify(
     peers.map((cidr) => ({ destination: cidr, nexthop: TRANSIT[versionOf(cidr)].tunnels })),
   );
-  if (vpn_routes !== router.vpn_routes) {
-    const routed = new Set(vpnRoutesOf(router).map((route) => route.destination));
-    for (const cidr of unroutedOf(router)) routed.delete(cidr);
-    const unrouted = JSON.stringify(peers.filter((cidr) => !routed.has(cidr)));
-    await updateRow(change.db, 'routers', router.id, { vpn_routes, unrouted });
-  }
-  return peers.length > 0;
+  if (vpn_routes === router.vpn_routes) return;
+  const routed = new Set(vpnRoutesOf(router).map((route) => route.destination));
+  for (const cidr of unroutedOf(router)) routed.delete(cidr);
+  const unrouted = JSON.stringify(peers.filter((cidr) => !routed.has(cidr)));
+  await updateRow(db, 'routers', router.id, { vpn_routes, unrouted });
 }

@@ -32,7 +32,11 @@ export class Southbound {
   onChassis: () => void = () => undefined;
   onAgents: () => void = () => undefined;
 
-  constructor(endpoint: OvsdbEndpoint, agentDownTimeMs: number, log: Log) {
+  readonly #stockAgents: boolean;
+
+  /** With `stockAgents`, an agent that does not describe itself counts too. */
+  constructor(endpoint: OvsdbEndpoint, agentDownTimeMs: number, log: Log, stockAgents = false) {
+    this.#stockAgents = stockAgents;
     this.pulses = new Pulses(agentDownTimeMs);
     this.client = new OvsdbClient({
       ...endpoint,
@@ -40,8 +44,8 @@ export class Southbound {
       log,
       monitor: {
         SB_Global: { columns: ['nb_cfg'] },
-        Chassis: { columns: ['name', 'other_config'] },
-        Chassis_Private: { columns: ['external_ids'] },
+        Chassis: { columns: ['name', 'hostname', 'other_config'] },
+        Chassis_Private: { columns: ['name', 'external_ids'] },
       },
     });
     this.client.onChange(() => this.#read());
@@ -52,10 +56,11 @@ export class Southbound {
     const agents = new Map<string, AgentDescription>();
     const acknowledged = new Map<string, number>();
     const withoutBus = new Map<string, number>();
+    const stock = this.#stockAgents ? this.#describeChassis() : undefined;
     for (const row of this.client.rows('Chassis_Private').values()) {
       const keys = row.map('external_ids');
       const id = uuid.safeParse(keys[AGENT_ID_KEY]).data;
-      const description = parseDescription(keys[DESCRIPTION_KEY]);
+      const description = parseDescription(keys[DESCRIPTION_KEY]) ?? stock?.get(row.text('name') ?? '');
       if (!id || !description) continue;
       agents.set(id, description);
       if (keys[BUS_KEY] === 'lost') withoutBus.set(id, this.withoutBus.get(id) ?? Date.now());
@@ -80,6 +85,21 @@ export class Southbound {
     if (isDeepStrictEqual(chassis, this.chassis)) return;
     this.chassis = chassis;
     this.onChassis();
+  }
+
+  /** By name, what Neutron takes an agent on each chassis to be. */
+  #describeChassis(): Map<string, AgentDescription> {
+    const described = new Map<string, AgentDescription>();
+    for (const row of this.client.rows('Chassis').values()) {
+      const [chassis_name, host] = [row.text('name'), row.text('hostname')];
+      if (!chassis_name || !host || host.length > 200) continue;
+      const bridge_mappings = parseBridgeMappings(row.map('other_config')['ovn-bridge-mappings']);
+      described.set(chassis_name, {
+        host,
+        configurations: { provider: 'ovn', engine: 'stock', bridge_mappings, chassis_name },
+      });
+    }
+    return described;
   }
 }
 

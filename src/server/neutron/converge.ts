@@ -1,0 +1,166 @@
+/** One pass over one router: read Neutron, mend it, and write down what it has. The caller holds the router's lease. */
+import { isDeepStrictEqual } from 'node:util';
+import { Refused } from '../../contract/http.js';
+import { versionOf } from '../../model/addresses.js';
+import { down } from '../../model/status.js';
+import { applyChange, type Change } from '../change.js';
+import type { Cloud } from '../cloud.js';
+import { findRow } from '../collection.js';
+import { gatewayAddresses } from '../network/router-ports.js';
+import { unroutedOf, vpnRoutesOf } from '../network/router-routes.js';
+import { tunnelRouting } from '../providers/ovn/provider.js';
+import { ROUTERS } from '../sources.js';
+import { deleteRow, raiseRevision, updateRow } from '../store/rows.js';
+import type { Db } from '../store/tables.js';
+import { connectionsOfRouter, loadEnds } from '../vpn/desired-services.js';
+import { askAgain, UNROUTED } from '../vpn/reports.js';
+import { declareDown } from '../vpn/status.js';
+import type { Neutron } from './client.js';
+import { copyRouter, type Ground, ownPorts, readGround } from './copies.js';
+import { dismantle, ensureGateway, ensureRoutes, ensureTransit, routedPeers, type Site, survey } from './gear.js';
+import { isMarked, type Maker } from './names.js';
+import { loadPlugs } from './plugs.js';
+import { trackingOf, type Wish, wishOf } from './wish.js';
+
+const ROUTER_GONE = down('unscheduled', 'The router has been deleted; delete this connection and its VPN service.');
+
+/** Rejects if anything is left to do. */
+export async function converge(cloud: Cloud, neutron: Neutron, maker: Maker, routerId: string): Promise<void> {
+  const { wish, tracking, row, localSubnets } = await cloud.store.read(async (db) => ({
+    wish: await wishOf(db, routerId),
+    tracking: await trackingOf(db, routerId),
+    row: await findRow(db, ROUTERS, routerId),
+    localSubnets: await localSubnetsOf(db, routerId),
+  }));
+  const readAt = cloud.now();
+  const site = await survey(neutron, maker, routerId, [tracking?.gateway_port_id, row?.transit_network_id]);
+  const revision = site.router?.revision_number ?? 0;
+  if (!site.router || wish.services.length === 0) {
+    const ours = (thing: Parameters<typeof isMarked>[1]): boolean => tracking?.claimed === 1 || isMarked(maker, thing);
+    await dismantle(site, site.gateways.filter(ours), site.networks.filter(ours));
+    return applyChange(cloud, (change) => noteRemoved(change, site, revision));
+  }
+
+  // What Neutron refuses, such as one route too many, must not keep the rest from being used.
+  const refusal = await mend(site, wish).catch((error) => {
+    if (error instanceof Refused && error.status < 500) return error;
+    throw error;
+  });
+  const plugs = [site.gateways[0] ?? [], site.tunnelEnd ?? []].flat();
+  const legacy = wish.services.flatMap((service) => service.subnet_id ?? []);
+  const ground = await readGround(
+    neutron,
+    [...ownPorts(site.router, site.ports), ...plugs],
+    [...legacy, ...localSubnets],
+  );
+  await applyChange(cloud, (change) => noteEquipped(change, site, ground, readAt, !refusal));
+  if (refusal) throw refusal;
+}
+
+async function mend(site: Site, { host, peers, services }: Wish): Promise<undefined> {
+  await dismantle(site, site.gateways.slice(1), site.networks.slice(1));
+  const former = new Set(services.flatMap((each) => [each.external_v4_ip ?? [], each.external_v6_ip ?? []].flat()));
+  // As in stock VPNaaS, a router that has never had a host gets nothing.
+  if (host || site.gateways.length > 0 || former.size > 0) await ensureGateway(site, host, [...former]);
+  if (!site.router || site.gateways.length === 0) return;
+  await ensureTransit(
+    site,
+    site.router,
+    host,
+    peers.some((cidr) => versionOf(cidr) === 6),
+  );
+  await ensureRoutes(site, peers);
+}
+
+async function localSubnetsOf(db: Db, routerId: string): Promise<string[]> {
+  const connections = await connectionsOfRouter(db, routerId);
+  return connections.flatMap((await loadEnds(db, connections)).localSubnetsOf);
+}
+
+async function noteEquipped(change: Change, site: Site, ground: Ground, readAt: number, whole: boolean): Promise<void> {
+  const { db } = change;
+  const { router, routerId, tunnelEnd } = site;
+  const [gateway] = site.gateways;
+  if (!router || !(await raiseRevision(db, 'routers', routerId))) return;
+  const before = await linksOf(db, routerId);
+  const plugs = gateway && tunnelEnd ? [gateway, tunnelEnd] : [];
+  if (plugs.length > 0 || whole) await setPlugs(db, routerId, gateway?.id, tunnelEnd?.id, router.revision_number);
+  await copyRouter(change, site.maker, {
+    ...ground,
+    router,
+    readAt,
+    ports: [...ownPorts(router, site.ports), ...plugs],
+  });
+  const external = ground.networks.find(({ id }) => id === (gateway ?? router.external_gateway_info)?.network_id);
+  await setPhysicalNetwork(db, routerId, external?.['provider:physical_network']);
+  if (site.networks[0]) await updateRow(db, 'routers', routerId, { transit_network_id: site.networks[0].id });
+
+  const ofRouter = db.updateTable('vpnservices').where('router_id', '=', routerId);
+  if (plugs.length > 0) {
+    await ofRouter.set(gatewayAddresses((await loadPlugs(db, routerId))?.gateway)).execute();
+    await ofRouter.set({ status: 'PENDING_CREATE' }).where('status', '=', 'ERROR').execute();
+  } else if (whole) await ofRouter.set({ status: 'ERROR' }).execute();
+  await noteRoutes(change, routerId, routedPeers(site));
+  if (!isDeepStrictEqual(before, await linksOf(db, routerId))) await change.touchRouter(routerId);
+}
+
+export async function setPhysicalNetwork(db: Db, routerId: string, name: string | null | undefined): Promise<void> {
+  await db
+    .updateTable('neutron_routers')
+    .set({ physical_network: name ?? null })
+    .where('router_id', '=', routerId)
+    .execute();
+}
+
+/** A connection is ACTIVE only while the router sends it its traffic. */
+async function noteRoutes(change: Change, routerId: string, routed: readonly string[]): Promise<void> {
+  const { db } = change;
+  const row = await findRow(db, ROUTERS, routerId);
+  if (!row) return;
+  const unrouted = vpnRoutesOf(row).flatMap(({ destination }) => (routed.includes(destination) ? [] : destination));
+  const known = unroutedOf(row);
+  if (isDeepStrictEqual(unrouted, known)) return;
+  await updateRow(db, 'routers', routerId, { unrouted: JSON.stringify(unrouted) });
+  const held = (await connectionsOfRouter(db, routerId)).some((each) => each.status_detail === UNROUTED.detail);
+  if (held || unrouted.some((cidr) => !known.includes(cidr))) await askAgain(change, routerId, 0);
+}
+
+async function noteRemoved(change: Change, { routerId, router }: Site, revision: number): Promise<void> {
+  const { db } = change;
+  const tracking = db.updateTable('neutron_routers').where('router_id', '=', routerId);
+  if (!(await raiseRevision(db, 'routers', routerId))) return;
+  await setPlugs(db, routerId, undefined, undefined, revision);
+  const transit = (await findRow(db, ROUTERS, routerId))?.transit_network_id;
+  if (transit) await db.deleteFrom('ports').where('network_id', '=', transit).execute();
+  await updateRow(db, 'routers', routerId, { transit_network_id: null });
+  if ((await wishOf(db, routerId)).services.length === 0) await tracking.set({ claimed: 0 }).execute();
+  else if (!router) {
+    await change.touchRouter(routerId);
+    await declareDown(change, routerId, ROUTER_GONE);
+    const ofRouter = db.updateTable('vpnservices').where('router_id', '=', routerId);
+    await ofRouter.set({ status: 'ERROR', external_v4_ip: null, external_v6_ip: null }).execute();
+  }
+}
+
+async function setPlugs(
+  db: Db,
+  routerId: string,
+  gatewayId: string | undefined,
+  transitId: string | undefined,
+  seen_revision: number,
+): Promise<void> {
+  const before = await trackingOf(db, routerId);
+  for (const id of [before?.gateway_port_id, before?.transit_port_id]) {
+    if (id && id !== gatewayId && id !== transitId) await deleteRow(db, 'ports', id);
+  }
+  const values = { gateway_port_id: gatewayId ?? null, transit_port_id: transitId ?? null, seen_revision };
+  await db.updateTable('neutron_routers').set(values).where('router_id', '=', routerId).execute();
+}
+
+/** What a host is told of Neutron's side, so that it gets a hint only if that has changed. */
+async function linksOf(db: Db, routerId: string): Promise<unknown> {
+  const row = await findRow(db, ROUTERS, routerId);
+  const seen = (await trackingOf(db, routerId))?.seen_revision !== null;
+  const plugs = seen ? await loadPlugs(db, routerId) : undefined;
+  return row && plugs && tunnelRouting(db, { row, services: [] }, plugs);
+}

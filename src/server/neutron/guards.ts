@@ -1,0 +1,92 @@
+/**
+ * The refusals that Neutron makes only with its VPN plugin. Each handler throws, or lets the request go on to Neutron.
+ * A request can get around them, so they are a courtesy: what keeps a VPN whole is the repair of drift.
+ */
+import { canonicalCidr, isCidr } from '../../model/addresses.js';
+import { type Caller, owns } from '../../model/caller.js';
+import { ApiError } from '../../model/errors.js';
+import { type Attributes, isAttributes } from '../../model/input.js';
+import type { Call, Endpoint } from '../api/endpoint.js';
+import type { Cloud } from '../cloud.js';
+import { findRow } from '../collection.js';
+import { loadRouterPorts } from '../network/router-ports.js';
+import { routesInUse, unroutedOf, vpnRoutesOf } from '../network/router-routes.js';
+import { ROUTERS, SUBNETS } from '../sources.js';
+import type { Db, Row } from '../store/tables.js';
+import {
+  anyService,
+  checkRouterDeletable,
+  checkSubnetDeletable,
+  checkSubnetDetachable,
+  checkTransitKept,
+} from '../vpn/network-guards.js';
+
+type Router = Row<'routers'>;
+
+/** Neutron refuses the others, and they must learn nothing from us. */
+function mayChange(caller: Caller, row: { readonly project_id: string }): boolean {
+  return caller.role !== 'reader' && owns(caller, row);
+}
+
+export function guards({ store }: Cloud): Endpoint[] {
+  const onRouter = (check: (db: Db, router: Router, call: Call) => Promise<void>) => (call: Call) =>
+    store.read(async (db) => {
+      const router = await findRow(db, ROUTERS, call.id);
+      if (router && mayChange(call.caller, router) && (await anyService(db, router.id))) await check(db, router, call);
+    });
+  return [
+    {
+      path: '/subnets/:id',
+      DELETE: ({ caller, id }) =>
+        store.read(async (db) => {
+          const subnet = await findRow(db, SUBNETS, id);
+          if (subnet && mayChange(caller, subnet)) await checkSubnetDeletable(db, id);
+        }),
+    },
+    {
+      path: '/routers/:id',
+      DELETE: onRouter((db, router) => checkRouterDeletable(db, router.id)),
+      PUT: onRouter(async (_db, router, call) => {
+        const { routes, external_gateway_info: gateway } = attributesOf(call);
+        if (routes !== undefined) checkRoutes(router, routes, 'keeps');
+        if (gateway === null || (isAttributes(gateway) && Object.keys(gateway).length === 0)) {
+          throw new ApiError('RouterInUse', `Router ${router.id} must keep its gateway while it has a VPN service.`);
+        }
+      }),
+    },
+    {
+      path: '/routers/:id/remove_extraroutes',
+      PUT: onRouter(async (_db, router, call) => checkRoutes(router, attributesOf(call).routes, 'removes')),
+    },
+    {
+      path: '/routers/:id/remove_router_interface',
+      PUT: onRouter(async (db, router, call) => {
+        const { subnet_id, port_id } = call.body();
+        for (const port of (await loadRouterPorts(db, router.id)).interfaces) {
+          for (const address of port.addresses) {
+            if (subnet_id ? address.subnet_id !== subnet_id : port.id !== port_id) continue;
+            checkTransitKept(router, port.network_id);
+            await checkSubnetDetachable(db, router.id, address.subnet_id);
+          }
+        }
+      }),
+    },
+  ];
+}
+
+function attributesOf(call: Call): Attributes {
+  const { router } = call.body();
+  return isAttributes(router) ? router : {};
+}
+
+/** A route that Neutron does not have yet cannot be kept. */
+function checkRoutes(router: Router, sent: unknown, request: 'keeps' | 'removes'): void {
+  const named = (Array.isArray(sent) ? sent : []).filter(isAttributes).map(({ destination, nexthop }) => {
+    return `${typeof destination === 'string' && isCidr(destination) && canonicalCidr(destination)} ${nexthop}`;
+  });
+  const unrouted = unroutedOf(router);
+  const lost = vpnRoutesOf(router)
+    .filter(({ destination, nexthop }) => named.includes(`${destination} ${nexthop}`) === (request === 'removes'))
+    .flatMap(({ destination }) => (unrouted.includes(destination) ? [] : destination));
+  if (lost.length > 0) throw routesInUse(lost);
+}

@@ -1,0 +1,53 @@
+/** The agents that the southbound database shows, for whoever has the network core. */
+import { isDeepStrictEqual } from 'node:util';
+import { Loop } from '../../../runtime/loop.js';
+import type { Cloud } from '../../cloud.js';
+import { listAgents } from '../../scheduling/agents.js';
+import { recordAgent } from '../../scheduling/enrolment.js';
+import { placeUnhosted } from '../../scheduling/scheduler.js';
+import type { Provider } from '../provider.js';
+import type { Southbound } from './southbound.js';
+
+export function chassisAgents(
+  southbound: Southbound,
+  onArrival: () => void,
+): Pick<Provider, 'start' | 'livenessOf' | 'physicalNetworks'> {
+  let busSince = Date.now();
+  return {
+    start(cloud) {
+      const run = (): Promise<void> => recordAgents(cloud, southbound, onArrival);
+      const recording = new Loop({ task: 'record the agents', log: cloud.log, retryMs: 1000, run });
+      cloud.bus.onConnect(() => (busSince = Date.now()));
+      southbound.onAgents = () => recording.wake();
+      recording.wake();
+      return () => recording.stop();
+    },
+    livenessOf({ bus, settings }, { id, heartbeat_at }) {
+      const now = Date.now();
+      const pulse = southbound.pulses.of(id, now);
+      // An agent that lacks the broker while this server has it can neither be told nor tell anything.
+      const cutOffSince = Math.max(southbound.withoutBus.get(id) ?? now, bus.connected ? busSince : now);
+      return {
+        alive: (pulse?.alive ?? false) && now - cutOffSince < settings.agentDownTimeMs,
+        heardAt: Math.max(pulse?.heardAt ?? 0, heartbeat_at),
+      };
+    },
+    physicalNetworks: () => southbound.chassis.flatMap((chassis) => chassis.physicalNetworks),
+  };
+}
+
+/** The store has a row for each agent too, for what an operator sets and so that a dead one stays listed. */
+async function recordAgents(cloud: Cloud, { agents, pulses }: Southbound, onArrival: () => void): Promise<void> {
+  const known = new Map((await cloud.store.read((db) => listAgents(cloud, db))).map((agent) => [agent.id, agent]));
+  for (const [id, { host, configurations }] of agents) {
+    if (!pulses.of(id, Date.now())?.alive) continue;
+    const row = known.get(id);
+    if (row?.host !== host || !isDeepStrictEqual(row.configurations, configurations)) {
+      await recordAgent(cloud, host, configurations, id);
+    }
+    if (!pulses.arrivals.has(id)) continue;
+    await placeUnhosted(cloud, host, 'arrival');
+    pulses.arrivals.delete(id);
+    onArrival();
+  }
+}
