@@ -1,18 +1,11 @@
 import { mkdir, readdir } from 'node:fs/promises';
-import { call, handle } from '../contract/bus.js';
-import {
-  ANSWER_TIMEOUT_MS,
-  agentTopic,
-  listRouters,
-  routerChanged,
-  routerRemoved,
-  routersAdded,
-  SERVER_TOPIC,
-} from '../contract/methods.js';
+import { handle } from '../contract/bus.js';
+import { agentTopic, routerChanged, routerRemoved, routersAdded } from '../contract/methods.js';
 import { uuid } from '../model/fields.js';
 import { Loop } from '../runtime/loop.js';
 import { RETRY_SERVER_MS } from './reporter.js';
 import { RouterWorker, type Workplace } from './router-worker.js';
+import type { News } from './server-link.js';
 
 /** Keeps this host's routers as the server wants them, each through a worker of its own. */
 export class Agent {
@@ -29,9 +22,12 @@ export class Agent {
 
   /** `checkMs` is how often everything is fetched, compared and reported again, in case a hint or an event was lost. */
   constructor(workplace: Workplace, checkMs: number) {
-    const { bus, host, hostName, engines, log } = workplace;
-    const hint = async (ids: readonly string[], revisions: readonly (number | undefined)[] = []): Promise<null> => {
-      for (const [index, id] of ids.entries()) this.#workerOf(id)?.hint(revisions[index]);
+    const { bus, server, host, hostName, engines, log } = workplace;
+    const hint = async (news: News, ids: readonly string[], revisions: readonly (number | undefined)[] = []) => {
+      for (const [index, id] of ids.entries()) {
+        server.heard?.(id, news);
+        this.#workerOf(id)?.hint(revisions[index]);
+      }
       return null;
     };
     this.#workplace = workplace;
@@ -46,9 +42,9 @@ export class Agent {
     this.#stopListening = bus.serve(
       agentTopic(hostName),
       new Map([
-        handle(routerChanged, ({ router, revision }) => hint([router.id], [revision])),
-        handle(routerRemoved, ({ router_id }) => hint([router_id])),
-        handle(routersAdded, ({ router_ids, revisions }) => hint(router_ids, revisions)),
+        handle(routerChanged, ({ router, revision }) => hint('changed', [router.id], [revision])),
+        handle(routerRemoved, ({ router_id }) => hint('removed', [router_id])),
+        handle(routersAdded, ({ router_ids, revisions }) => hint('changed', router_ids, revisions)),
       ]),
     );
     bus.onConnect(() => this.#resume());
@@ -61,6 +57,7 @@ export class Agent {
         this.#registrations += 1;
         this.#resume();
       },
+      onArrival: () => this.#syncing.wake(),
     });
     this.#syncing.wake();
     this.#checking.wake();
@@ -73,10 +70,24 @@ export class Agent {
 
   /** Leaves routers and tunnels running, for the next agent to adopt. */
   async stop(): Promise<void> {
+    await this.#stopWork();
+    await this.#stopAnnouncing();
+  }
+
+  /** Stops, and takes all that it has made off the host. A stock agent cannot adopt it, and builds its own. */
+  async handBack(): Promise<void> {
+    await this.#meetLeftovers();
+    await this.#stopWork();
+    const outcomes = await Promise.allSettled([...this.#workers.values()].map((worker) => worker.evict()));
+    await this.#stopAnnouncing();
+    const failed = outcomes.find((outcome) => outcome.status === 'rejected');
+    if (failed) throw failed.reason;
+  }
+
+  async #stopWork(): Promise<void> {
     this.#stopped = true;
     this.#stopListening();
     await Promise.all([this.#syncing, this.#checking, ...this.#workers.values()].map((each) => each.stop()));
-    await this.#stopAnnouncing();
   }
 
   /** Hints and reports may have been lost. */
@@ -86,21 +97,19 @@ export class Agent {
   }
 
   /** A router that is here but not in the server's list is asked about too: only the answer to that removes it. */
-  async #sync(): Promise<void> {
-    const { bus, hostName, host, folder, log } = this.#workplace;
+  async #meetLeftovers(): Promise<void> {
+    const { folder, predecessor } = this.#workplace;
     await mkdir(folder, { recursive: true, mode: 0o700 });
-    for (const id of await readdir(folder))
+    for (const id of [...(await readdir(folder)), ...(await predecessor.routerIds())])
       if (uuid.safeParse(id).success && !this.#workers.has(id)) this.#workerOf(id)?.hint();
+  }
 
+  async #sync(): Promise<void> {
+    const { server, log } = this.#workplace;
+    await this.#meetLeftovers();
     const registrations = this.#registrations;
     const starting = registrations > this.#synced;
-    const wanted = await call(
-      bus,
-      SERVER_TOPIC,
-      listRouters,
-      { host: hostName, provider: host.provider, starting },
-      ANSWER_TIMEOUT_MS,
-    );
+    const wanted = await server.list(starting);
     this.#synced = registrations;
     if (starting) log.info({ routers: wanted.length }, 'Synced with the server');
     for (const id of new Set([...wanted, ...this.#workers.keys()])) this.#workerOf(id)?.hint();

@@ -1,16 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
-import { type Bus, call } from '../contract/bus.js';
 import type { DesiredRouter } from '../contract/desired.js';
-import {
-  ANSWER_TIMEOUT_MS,
-  reportStatus,
-  SERVER_TOPIC,
-  type ServiceReport,
-  type StatusReport,
-} from '../contract/methods.js';
+import type { ServiceReport, StatusReport } from '../contract/methods.js';
 import { isServed, type TunnelState } from '../model/status.js';
 import type { Log } from '../runtime/log.js';
 import { Loop } from '../runtime/loop.js';
+import type { ServerLink } from './server-link.js';
 
 /** Nothing tells an agent that the server's database is back, so it asks this often. */
 export const RETRY_SERVER_MS = 1000;
@@ -26,15 +20,15 @@ export interface RouterState {
 
 /** Tells the server what has changed about one router, again and again until the server has answered. */
 export class Reporter {
-  readonly #bus: Bus;
+  readonly #server: ServerLink;
   readonly #host: string;
   readonly #loop: Loop;
   #latest: RouterState | undefined;
   #acknowledged: RouterState | undefined;
   #sequence = 0;
 
-  constructor(bus: Bus, host: string, log: Log) {
-    this.#bus = bus;
+  constructor(server: ServerLink, host: string, log: Log) {
+    this.#server = server;
     this.#host = host;
     this.#loop = new Loop({ task: 'report status', log, retryMs: RETRY_SERVER_MS, run: () => this.#send() });
   }
@@ -80,7 +74,7 @@ export class Reporter {
       epoch: router.epoch,
       sequence: this.#sequence,
     };
-    await call(this.#bus, SERVER_TOPIC, reportStatus, report, ANSWER_TIMEOUT_MS);
+    await this.#server.report(report);
     this.#acknowledged = state;
   }
 }

@@ -3,12 +3,14 @@ import type { DaemonHome, Engines, IkeDaemon } from './engines/engine.js';
 
 /** A router's IKE daemon, of whichever engine it needs now. Two could not share the ports of one namespace. */
 export class RouterDaemon {
+  readonly namespace: string;
   readonly #offers: readonly Offer[];
   readonly #daemons: ReadonlyMap<EngineName, IkeDaemon>;
   /** Those that may be running. An earlier agent may have started any. */
   readonly #used = new Set<EngineName>(ENGINES);
 
   constructor(engines: Engines, home: DaemonHome) {
+    this.namespace = home.namespace;
     this.#offers = engines.offers;
     this.#daemons = new Map(ENGINES.map((name) => [name, engines.daemon(name, home)]));
   }

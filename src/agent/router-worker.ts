@@ -4,9 +4,8 @@
  */
 import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { type Bus, call } from '../contract/bus.js';
+import type { Bus } from '../contract/bus.js';
 import type { DesiredRouter } from '../contract/desired.js';
-import { ANSWER_TIMEOUT_MS, fetchRouter, SERVER_TOPIC } from '../contract/methods.js';
 import { namespaceExists, setForwarding } from '../linux/namespaces.js';
 import { applyTable, deleteTable } from '../linux/nftables.js';
 import { down } from '../model/status.js';
@@ -22,6 +21,8 @@ import { PeerNames } from './peer-names.js';
 import { RETRY_SERVER_MS, Reporter, type RouterState } from './reporter.js';
 import { RouterDaemon } from './router-daemon.js';
 import { SavedRouter } from './saved-router.js';
+import type { ServerLink } from './server-link.js';
+import type { Predecessor } from './stock/predecessor.js';
 import { connectionsOf, runTunnels, whyDisabled } from './tunnels.js';
 
 export interface Workplace {
@@ -29,6 +30,8 @@ export interface Workplace {
   /** Holds a folder for each router that has, or may have, something on this host. */
   readonly folder: string;
   readonly bus: Bus;
+  readonly server: ServerLink;
+  readonly predecessor: Predecessor;
   readonly host: Host;
   readonly engines: Engines;
   readonly resolve: Resolver;
@@ -42,13 +45,13 @@ export class RouterWorker {
   readonly #folder: string;
   readonly #log: Log;
   readonly #home: RouterHome;
-  readonly #daemon: RouterDaemon;
   readonly #names: PeerNames;
   readonly #saved: SavedRouter;
   readonly #reporter: Reporter;
   readonly #fetching: Loop;
   readonly #applying: Loop;
   readonly #onGone: () => void;
+  #daemon: RouterDaemon;
   /** Undefined until the server has answered: silence is never a reason to stop anything. */
   #fetched: DesiredRouter | null | undefined;
   /** What an earlier agent was told, for until then. */
@@ -64,7 +67,7 @@ export class RouterWorker {
 
   /** `onGone` is called once the router is no longer this host's and nothing of it remains. */
   constructor(id: string, workplace: Workplace, onGone: () => void) {
-    const { hostName, bus, host, engines, resolve, sealer } = workplace;
+    const { hostName, server, host, resolve, sealer } = workplace;
     const onEvent = (): void => this.#applying.wake();
     const folder = join(workplace.folder, id);
     const log = workplace.log.child({ router: id });
@@ -74,10 +77,10 @@ export class RouterWorker {
     this.#folder = folder;
     this.#log = log;
     this.#home = host.home({ routerId: id, folder, log, onEvent });
-    this.#daemon = new RouterDaemon(engines, { folder, namespace: this.#home.namespace, log, onEvent });
+    this.#daemon = this.#newDaemon();
     this.#names = new PeerNames(join(folder, 'peers.json'), resolve, onEvent);
     this.#saved = new SavedRouter(id, join(folder, 'desired'), sealer);
-    this.#reporter = new Reporter(bus, hostName, log);
+    this.#reporter = new Reporter(server, hostName, log);
     this.#applying = new Loop({ task: 'apply the router', log, run: () => this.#apply() });
     this.#fetching = new Loop({ task: 'fetch the router', log, retryMs: RETRY_SERVER_MS, run: () => this.#fetch() });
     this.#applying.wake();
@@ -107,15 +110,24 @@ export class RouterWorker {
     this.#home.detach();
   }
 
+  /** After `stop`: takes the router off the host, though the server has not said so. */
+  async evict(): Promise<void> {
+    await this.#remove();
+    this.#home.detach();
+  }
+
+  #newDaemon(): RouterDaemon {
+    const home = { folder: this.#folder, namespace: this.#home.namespace, log: this.#log };
+    return new RouterDaemon(this.#workplace.engines, { ...home, onEvent: () => this.#applying.wake() });
+  }
+
   async #fetch(): Promise<void> {
-    const { bus, hostName, host } = this.#workplace;
     const known = this.#fetched?.revision ?? -1;
     const hints = this.#hints.splice(0);
     if (hints.every((revision) => revision <= known)) return;
     this.#asking = true;
     try {
-      const question = { host: hostName, provider: host.provider, router_id: this.#id };
-      this.#fetched = await call(bus, SERVER_TOPIC, fetchRouter, question, ANSWER_TIMEOUT_MS);
+      this.#fetched = await this.#workplace.server.fetch(this.#id);
     } catch (error) {
       this.#hints = [Number.POSITIVE_INFINITY];
       if (!this.#serverAway) this.#applying.wake();
@@ -160,13 +172,19 @@ export class RouterWorker {
       await this.#saved.save(router).catch((error) => this.#log.warn(`Could not save the router: ${messageOf(error)}`));
     }
     const built = await this.#home.build(router, verify);
+    if (!built) return this.#standBy(router);
     const { site, problems, election } = built;
+    if (site.namespace !== this.#daemon.namespace) {
+      await this.#daemon.stop();
+      this.#daemon = this.#newDaemon();
+    }
     const haState = election?.state;
-    if (haState !== this.#haState) this.#log.info(`This host is the router's ${haState}`);
+    if (haState && haState !== this.#haState) this.#log.info(`This host is the router's ${haState}`);
     this.#haState = haState;
     const rebuilt = verify || guarded?.site !== site;
     if (rebuilt || guarded?.router !== router) await this.#protect(router, site, rebuilt);
     this.#guarded = { router, site };
+    if (rebuilt) await this.#takeOver();
 
     // Given no connections, the daemon is stopped and its files are removed.
     const running = haState === 'backup' ? { ...router, vpnservices: [] } : router;
@@ -177,9 +195,24 @@ export class RouterWorker {
     return problems;
   }
 
+  /** The router is another agent's to build, and is not here yet, or no longer. */
+  async #standBy(router: DesiredRouter): Promise<[]> {
+    this.#haState = 'backup';
+    await this.#daemon.stop();
+    this.#report(router, 'ACTIVE', new Map());
+    return [];
+  }
+
+  /** As late as can be, since a stock daemon carries the tunnels until then. */
+  async #takeOver(): Promise<void> {
+    if (!(await this.#workplace.predecessor.end(this.#id, this.#home.namespace))) return;
+    this.#log.info("Ended the stock agent's IKE daemon");
+    await this.#daemon.stop();
+  }
+
   /** A resumed router's sequence number is not known, so the server would pass its reports over. */
   #report(router: DesiredRouter, status: RouterState['status'], connections: RouterState['connections']): void {
-    const haState = router.routing.ha ? (this.#haState ?? 'backup') : undefined;
+    const haState = router.routing.ha ? (this.#haState ?? 'backup') : this.#haState;
     if (router !== this.#resumed) this.#reporter.report({ router, status, haState, connections });
   }
 
@@ -191,15 +224,16 @@ export class RouterWorker {
     try {
       await (table ? applyTable(site.namespace, GUARD_TABLE, table) : deleteTable(site.namespace, GUARD_TABLE));
     } catch (error) {
-      if (guard !== this.#guard) await setForwarding(site.namespace, false);
+      if (guard !== this.#guard && !site.borrowed) await setForwarding(site.namespace, false);
       throw error;
     }
     this.#guard = guard;
-    if (rebuilt) await setForwarding(site.namespace, true);
+    if (rebuilt && !site.borrowed) await setForwarding(site.namespace, true);
   }
 
   async #remove(): Promise<void> {
     await this.#saved.remove();
+    await this.#takeOver();
     await this.#daemon.stop();
     await this.#home.remove();
     await rm(this.#folder, { recursive: true, force: true });

@@ -34,7 +34,8 @@ export function connectionsOf(router: DesiredRouter): Member[] {
 export function whyDisabled(router: DesiredRouter, { service, connection }: Member): Down | undefined {
   if (!connection.admin_state_up) return down('admin_disabled');
   if (!service.admin_state_up) return SERVICE_DISABLED;
-  return router.routing.ports.some((port) => port.role === 'gateway') ? undefined : GATEWAY_DISABLED;
+  const { foreign, ports } = router.routing;
+  return foreign || ports.some((port) => port.role === 'gateway') ? undefined : GATEWAY_DISABLED;
 }
 
 /** Hands the daemon those of a router's connections that can run, and gives the state of all of them. */

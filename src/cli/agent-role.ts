@@ -2,9 +2,14 @@
 import { Agent } from '../agent/agent.js';
 import type { EspPlace } from '../agent/engines/engine.js';
 import { openEngines } from '../agent/engines/engines.js';
+import type { Host } from '../agent/hosts/host.js';
 import { l3Host } from '../agent/hosts/l3.js';
+import { neutronRouterHost } from '../agent/hosts/neutron-router.js';
 import { ovnHost } from '../agent/hosts/ovn/host.js';
 import { Bridges } from '../agent/router/bridges.js';
+import { culvertServer } from '../agent/server-link.js';
+import { Predecessor } from '../agent/stock/predecessor.js';
+import { StockServer } from '../agent/stock/server.js';
 import type { Config } from '../config/options.js';
 import type { Bus } from '../contract/bus.js';
 import type { Log } from '../runtime/log.js';
@@ -33,19 +38,30 @@ export async function checkHost(config: Config, log: Log): Promise<EspPlace> {
 }
 
 /** The caller has claimed the state directory. */
-export async function startAgentRole(config: Config, esp: EspPlace, bus: Bus, log: Log): Promise<Agent> {
+export async function startAgentRole(config: Config, esp: EspPlace, bus: Bus, log: Log, stock = false): Promise<Agent> {
   const keyFile = statePath(config.stateDir, 'agentKey');
   const sealer = new Sealer(await readOrCreatePrivateFile(keyFile, newKey), keyFile);
-  // Agents must not outlast agent_down_time when one heartbeat is lost, however that is set.
-  const heartbeatMs = Math.min(config.reportIntervalMs, config.agentDownTimeMs * 0.4);
-  const host =
-    config.provider === 'ovn'
-      ? ovnHost(switchEndpoint(config), ovnEndpoint(config, 'southbound'), esp, log)
-      : l3Host(new Bridges(config.bridgeMappings), { heartbeatMs, advertMs: config.advertMs });
+  const host = hostOf(config, esp, log, stock);
+  const server = stock ? stockServer(config, bus, log) : culvertServer(bus, config.host, config.provider);
+  const predecessor = new Predecessor(config.stockFolder);
   const engines = await openEngines(config.engines, esp);
   const folder = statePath(config.stateDir, 'routers');
   return new Agent(
-    { hostName: config.host, folder, bus, host, engines, resolve: systemResolver, sealer, log },
+    { hostName: config.host, folder, bus, server, predecessor, host, engines, resolve: systemResolver, sealer, log },
     config.statusCheckIntervalMs,
   );
+}
+
+function hostOf(config: Config, esp: EspPlace, log: Log, stock: boolean): Host {
+  if (config.provider === 'ovn') return ovnHost(switchEndpoint(config), ovnEndpoint(config, 'southbound'), esp, log);
+  if (stock) return neutronRouterHost(esp);
+  // Agents must not outlast agent_down_time when one heartbeat is lost, however that is set.
+  const heartbeatMs = Math.min(config.reportIntervalMs, config.agentDownTimeMs * 0.4);
+  return l3Host(new Bridges(config.bridgeMappings), { heartbeatMs, advertMs: config.advertMs });
+}
+
+function stockServer({ host, provider, agentDownTimeMs }: Config, bus: Bus, log: Log): StockServer {
+  // Under `ovn` each question may take a router that an operator is in the middle of moving, so few are asked.
+  const patience = { keepMs: provider === 'ovn' ? 600_000 : 0, emptyMs: agentDownTimeMs, hintedEmptyMs: 2000 };
+  return new StockServer(bus, { host, provider, patience }, log);
 }

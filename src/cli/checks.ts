@@ -27,9 +27,11 @@ export function agentPrograms({
   provider,
   haPhysicalNetwork,
   engines = ['strongswan'],
-}: Pick<Config, 'provider' | 'haPhysicalNetwork'> & Partial<Pick<Config, 'engines'>>): Program[] {
+  stockFolder,
+}: Pick<Config, 'provider' | 'haPhysicalNetwork'> & Partial<Pick<Config, 'engines' | 'stockFolder'>>): Program[] {
   const programs = [...AGENT_PROGRAMS, ...engines.flatMap((engine) => ENGINE_PROGRAMS[engine])];
   if (provider === 'ovn') return [...programs, 'ethtool'];
+  if (stockFolder) programs.push('setpriv');
   return haPhysicalNetwork ? [...programs, 'keepalived'] : programs;
 }
 
@@ -130,6 +132,12 @@ export async function checkBridges({ bridgeMappings }: Config): Promise<Finding[
       'warn',
     ),
   );
+}
+
+/** Culvert's own `l3` agent builds routers, and would tear down those of neutron-l3-agent. */
+export function checkServerKind({ deviceDriver, provider }: Config, stockServer = false): Finding[] {
+  const text = 'vpn_device_driver is that of neutron-l3-agent, and Culvert works beside that only with --stock-server.';
+  return deviceDriver && provider === 'l3' && !stockServer ? [{ level: 'fail', text }] : [];
 }
 
 /** The command that a configuration is for. */

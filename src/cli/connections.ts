@@ -6,11 +6,13 @@ import { SetupError } from '../runtime/failure.js';
 import type { Log } from '../runtime/log.js';
 import type { OvsdbEndpoint } from '../wire/ovsdb/client.js';
 
-/** The first contents of a large database take a while. */ import { readPems } from './pems.js';
+import { readPems } from './pems.js';
 
+/** The first contents of a large database take a while. */
 const OVSDB_TIMEOUT_MS = 30_000;
 
-export function openBus({ transportUrl: url, rabbit, rabbitTls }: Config, role: 'server' | 'agent', log: Log): Bus {
+export function openBus(config: Config, role: 'server' | 'agent', log: Log): Bus {
+  const { transportUrl: url, rabbit, rabbitTls, responseTimeoutMs } = config;
   const labSocket = process.env[LAB_BUS];
   if (labSocket) return new SocketBus(labSocket, role, log);
   if (!url)
@@ -19,6 +21,7 @@ export function openBus({ transportUrl: url, rabbit, rabbitTls }: Config, role: 
     );
   return new RabbitBus({
     ...rabbit,
+    responseTimeoutMs,
     url,
     log,
     tls: rabbitTls.on ? readPems(rabbitTls, '[oslo_messaging_rabbit]') : undefined,

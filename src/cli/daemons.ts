@@ -1,10 +1,13 @@
 /** The commands that run until they are stopped. Each loads only the roles that it has. */
-import { type Flags, loadConfig } from '../config/load.js';
+import type { Agent } from '../agent/agent.js';
+import { type Flags, loadAgentConfig, loadConfig } from '../config/load.js';
 import type { Config } from '../config/options.js';
+import type { Bus } from '../contract/bus.js';
 import { LocalBus } from '../contract/local-bus.js';
+import { messageOf } from '../runtime/failure.js';
 import { createLog, type Log } from '../runtime/log.js';
 import { waitFor, within } from '../runtime/wait.js';
-import { checkProfile, describeEsp, type Profile, refuseFailures } from './checks.js';
+import { checkProfile, checkServerKind, describeEsp, type Profile, refuseFailures } from './checks.js';
 import { openBus } from './connections.js';
 import { claimStateDir } from './state-dir.js';
 
@@ -43,13 +46,29 @@ export function server(flags: Flags): Promise<number> {
 export function agent(flags: Flags): Promise<number> {
   return runUntilStopped(flags, 'agent', async (config, log) => {
     const { checkHost, startAgentRole } = await import('./agent-role.js');
+    refuseFailures(checkServerKind(config, flags.stockServer));
     const esp = await checkHost(config, log);
     await claimStateDir(config.stateDir);
     const bus = openBus(config, 'agent', log);
-    const running = await startAgentRole(config, esp, bus, log);
-    log.info({ host: config.host, esp }, `The agent has started. ${describeEsp(esp)}`);
+    const running = await startAgentRole(config, esp, bus, log, flags.stockServer);
+    if (config.stockFolder) process.once('SIGUSR2', () => void handBack(running, bus, log));
+    log.info({ host: config.host, provider: config.provider, esp }, `The agent has started. ${describeEsp(esp)}`);
     return [() => running.stop(), () => bus.close()];
   });
+}
+
+/** Ends the process, with the host ready for a stock agent. */
+async function handBack(running: Agent, bus: Bus, log: Log): Promise<never> {
+  log.info('Handing back; tunnels are down until a stock agent starts');
+  try {
+    await running.handBack();
+    await bus.close();
+    log.info('Handed back');
+    process.exit(0);
+  } catch (error) {
+    log.error(`Could not hand back: ${messageOf(error)}. Start the agent and try again.`);
+    process.exit(1);
+  }
 }
 
 /** `start` gives the steps of stopping, in order. */
@@ -61,7 +80,7 @@ async function runUntilStopped(
   const stopped = new Promise<[]>((resolve) =>
     process.on('SIGTERM', () => resolve([])).on('SIGINT', () => resolve([])),
   );
-  const config = loadConfig(flags, process.env);
+  const config = (profile === 'agent' ? loadAgentConfig : loadConfig)(flags, process.env);
   refuseFailures([checkProfile(config, profile)]);
   const log = createLog(config.debug ? 'debug' : 'info');
   const steps = await Promise.race([start(config, log), stopped]);

@@ -1,7 +1,7 @@
 import { access, constants, readFile, stat } from 'node:fs/promises';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
-import { doubtsAbout, type Flags, loadConfig } from '../config/load.js';
+import { doubtsAbout, type Flags, hasStockFiles, loadAgentConfig, loadConfig } from '../config/load.js';
 import type { Config } from '../config/options.js';
 import { messageOf, SetupError, unlessMissing } from '../runtime/failure.js';
 import {
@@ -24,9 +24,10 @@ export async function doctor(flags: Flags & { readonly for?: Profile }): Promise
   let config = loadConfig({});
   let profile = flags.for ?? 'up';
   try {
-    config = loadConfig(flags, process.env);
-    for (const text of doubtsAbout(flags, process.env)) findings.push({ level: 'warn', text });
-    profile = flags.for ?? (config.databaseUrl ? 'server' : config.transportUrl ? 'agent' : 'up');
+    const stock = (flags.for ?? 'agent') === 'agent' && hasStockFiles(flags, process.env);
+    config = (stock ? loadAgentConfig : loadConfig)(flags, process.env);
+    for (const text of stock ? [] : doubtsAbout(flags, process.env)) findings.push({ level: 'warn', text });
+    profile = flags.for ?? (config.databaseUrl ? 'server' : stock || config.transportUrl ? 'agent' : 'up');
     findings.push(checkProfile(config, profile), ...(await checkServices(config, profile)));
     // It refuses TLS files and Keystone options that a server could not start with.
     if (profile !== 'agent') frontOf(config);

@@ -1,9 +1,11 @@
 /** Defaults, then files in order, then the environment, then flags: the last to set an option wins. */
+import { join } from 'node:path';
 import { messageOf, SetupError } from '../runtime/failure.js';
 import { readEntries } from './files.js';
 import { type Entry, keyOf } from './ini.js';
 import { type Config, declareOptions, listOptions } from './options.js';
 import { checkSpelling, findMisplaced } from './spelling.js';
+import { asStockAgent, namesStockDriver } from './stock-options.js';
 import { type Setting, substitute } from './substitution.js';
 
 export interface Flags {
@@ -14,12 +16,36 @@ export interface Flags {
   readonly listen?: string;
   readonly provider?: string;
   readonly bridgeMapping?: readonly string[];
+  readonly stockServer?: boolean;
 }
 
 export function loadConfig(flags: Flags, env: NodeJS.ProcessEnv = {}): Config {
   const fromFiles = entriesOf(flags, env);
   checkSpelling(fromFiles, listOptions());
-  const overrides = overridesOf(flags, env);
+  return resolve(fromFiles, overridesOf(flags, env));
+}
+
+/** Whether an agent would take the files for a stock agent's. */
+export function hasStockFiles(flags: Flags, env: NodeJS.ProcessEnv): boolean {
+  return flags.stockServer === true || namesStockDriver(entriesOf(flags, env));
+}
+
+/** A stock agent's files are read alike under either server, so that a change of server finds the same state. */
+export function loadAgentConfig(flags: Flags, env: NodeJS.ProcessEnv = {}): Config {
+  if (!hasStockFiles(flags, env)) return loadConfig(flags, env);
+  const fromFiles = asStockAgent(entriesOf(flags, env));
+  const [ours, overrides] = [fromFiles.filter(({ section }) => section === 'culvert'), overridesOf(flags, env)];
+  checkSpelling(ours, listOptions());
+  const config = resolve(
+    fromFiles,
+    overrides.filter(({ name }) => name !== 'state_path'),
+  );
+  // `state_path` is Neutron's folder, where names such as `lock` are taken.
+  const given = overrides.some(({ name }) => name === 'state_path');
+  return { ...config, stateDir: given ? resolve(fromFiles, overrides).stateDir : join(config.stateDir, 'culvert') };
+}
+
+function resolve(fromFiles: readonly Entry[], overrides: readonly Entry[]): Config {
   const config = read(fromFiles, overrides);
   // As in oslo.messaging, the URL's query sets the options of the driver.
   const inUrl = Object.entries(config.transportUrl?.query ?? {}).map(

@@ -1,11 +1,12 @@
-import { readdir, readFile } from 'node:fs/promises';
+import { readdir, readFile, stat } from 'node:fs/promises';
 import { codeOf, unlessMissing } from '../runtime/failure.js';
 import { TimeoutError, waitFor } from '../runtime/wait.js';
+import { namespacePath } from './run.js';
 
 async function statOf(pid: number): Promise<{ state: string; parent: number; threads: number } | undefined> {
-  const stat = await unlessMissing(readFile(`/proc/${pid}/stat`, 'utf8'));
+  const text = await unlessMissing(readFile(`/proc/${pid}/stat`, 'utf8'));
   // The name, in brackets, may hold anything.
-  const fields = stat?.slice(stat.lastIndexOf(')') + 2).split(' ');
+  const fields = text?.slice(text.lastIndexOf(')') + 2).split(' ');
   return fields?.[0] ? { state: fields[0], parent: Number(fields[1]), threads: Number(fields[17]) } : undefined;
 }
 
@@ -15,10 +16,27 @@ export async function isAlive(pid: number): Promise<boolean> {
   return stat !== undefined && (!'ZX'.includes(stat.state) || stat.threads > 1);
 }
 
+async function allPids(): Promise<number[]> {
+  return (await readdir('/proc')).map(Number).filter(Number.isInteger);
+}
+
+/** The processes of this name that run in a network namespace. */
+export async function processesIn(namespace: string, names: readonly string[]): Promise<number[]> {
+  const { dev, ino } = await stat(namespacePath(namespace));
+  const inside = await Promise.all(
+    (await allPids()).map(async (pid) => {
+      const theirs = await stat(`/proc/${pid}/ns/net`).catch(() => undefined);
+      if (theirs?.ino !== ino || theirs.dev !== dev) return [];
+      const name = await unlessMissing(readFile(`/proc/${pid}/comm`, 'utf8'));
+      return names.includes(name?.trim() ?? '') ? [pid] : [];
+    }),
+  );
+  return inside.flat();
+}
+
 export async function childrenOf(parent: number): Promise<number[]> {
-  const pids = (await readdir('/proc')).map(Number).filter(Number.isInteger);
   const children: number[] = [];
-  for (const pid of pids) if ((await statOf(pid))?.parent === parent) children.push(pid);
+  for (const pid of await allPids()) if ((await statOf(pid))?.parent === parent) children.push(pid);
   return children;
 }
 

@@ -15,6 +15,8 @@ export interface Site {
   readonly outside: readonly string[];
   /** Set if the namespace is no router, and must forward nothing but its tunnels' traffic. */
   readonly tunnelsOnly: boolean;
+  /** Set if the namespace is another agent's, which alone decides whether it forwards. */
+  readonly borrowed?: boolean;
 }
 
 export interface Election {
@@ -35,12 +37,13 @@ export interface Built {
 
 /** One router's place on this host. Calls never overlap, and repeating one is harmless. */
 export interface RouterHome {
+  /** It changes only after a `build` that gave nothing, or with the first. */
   readonly namespace: string;
   /**
    * Makes the links and addresses. A namespace that it makes forwards nothing yet. Without `verify`, it may
-   * trust that what it made last time is still there.
+   * trust that what it made last time is still there. Undefined if the router has no place here for now.
    */
-  build(router: DesiredRouter, verify: boolean): Promise<Built>;
+  build(router: DesiredRouter, verify: boolean): Promise<Built | undefined>;
   remove(): Promise<void>;
   /** Stops watching, and leaves everything running. */
   detach(): void;
@@ -62,6 +65,8 @@ export interface Announcement {
   readonly log: Log;
   /** Called whenever the host has made itself known anew. */
   readonly onRegistered: () => void;
+  /** Called when a router may have come to the host without a hint. */
+  readonly onArrival: () => void;
 }
 
 export interface Host {

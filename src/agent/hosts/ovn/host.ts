@@ -1,6 +1,6 @@
 /** The `ovn` provider: a router's tunnels run in `qvpn-<router>`, which OVN joins to the router and to the outside. */
 import type { DesiredPort, DesiredRouter, DesiredRouting } from '../../../contract/desired.js';
-import { type IpCommand, ip, type Link, listStaticRoutes } from '../../../linux/ip.js';
+import { type IpCommand, ip, type Link, listLinks, listStaticRoutes } from '../../../linux/ip.js';
 import { disableChecksumOffload, namespaceExists } from '../../../linux/namespaces.js';
 import { succeeds } from '../../../linux/run.js';
 import { canonicalCidr, hostCidr } from '../../../model/addresses.js';
@@ -82,13 +82,14 @@ class OvnHome implements RouterHome {
     } else {
       await this.#switch.setPorts(this.#routerId, ports);
     }
-    const connected = ports.every(({ name }) => this.#switch.isInstalled(this.#routerId, name));
+    const connected = ports.every(({ id }) => this.#switch.isInstalled(this.#routerId, id));
     return { site: this.#last.site, connected, problems: [] };
   }
 
   async remove(): Promise<void> {
     this.#last = undefined;
     await this.#switch.ready();
+    if (await namespaceExists(this.namespace)) await this.#adopt(await listLinks(this.namespace));
     await this.#switch.setPorts(this.#routerId, []);
     await removeNamespace(this.namespace, isPlug);
   }
@@ -101,11 +102,16 @@ class OvnHome implements RouterHome {
     const links = (await this.#found(plugs)) ? undefined : await prepareNamespace(namespace);
     const linkOf = (name: string): Link | undefined => links?.find((link) => link.name === name);
     if (links) {
+      await this.#adopt(links);
       // Open vSwitch would hold on to a device that is gone, so a new one gets a new port.
       await plugIn(routing.ports.filter((port) => linkOf(interfaceOf(port))));
       // A namespace that was deleted keeps its links for as long as a daemon runs in it.
       for (const { inner, outer } of plugs) if (!linkOf(inner)) await succeeds('ip', ['link', 'delete', outer]);
-      await ip(undefined, outerEnds(namespace, plugs, linkOf));
+      const ours = plugs.filter(({ outer }, index) => {
+        const name = this.#switch.nameOf(this.#routerId, routing.ports[index]?.id ?? '');
+        return (name ?? outer) === outer;
+      });
+      await ip(undefined, outerEnds(namespace, ours, linkOf));
     }
     await plugIn(routing.ports);
     if (!links)
@@ -127,6 +133,12 @@ class OvnHome implements RouterHome {
         namespace,
         plugs.map(({ inner }) => inner),
       );
+  }
+
+  /** A stock agent's links have the names of ours, and are internal ports of the switch or veths. They stay as they are. */
+  #adopt(links: readonly Link[]): Promise<void> {
+    const names = links.filter(isPlug).flatMap(({ name }) => [name, `tap${name.slice(2)}`]);
+    return this.#switch.adopt(this.#routerId, names);
   }
 
   /** The quick way to a new namespace with its links. False if it was there, or if anything went wrong. */

@@ -73,19 +73,39 @@ export class LocalSwitch {
   }
 
   /** Whether ovn-controller has bound the port here, and has put in its flows. */
-  isInstalled(routerId: string, name: string): boolean {
-    return this.#owned.get(routerId)?.get(`Interface ${name}`)?.map('external_ids')['ovn-installed'] === 'true';
+  isInstalled(routerId: string, portId: string): boolean {
+    return this.#interfaceOf(routerId, portId)?.map('external_ids')['ovn-installed'] === 'true';
+  }
+
+  /** What the port is called here. One that was adopted keeps the name that it had. */
+  nameOf(routerId: string, portId: string): string | undefined {
+    return this.#interfaceOf(routerId, portId)?.text('name');
+  }
+
+  /** Makes the ports of these names the router's, where they are there and are nobody's. */
+  async adopt(routerId: string, names: readonly string[]): Promise<void> {
+    const operations = ['Port', 'Interface'].flatMap((table) =>
+      [...this.client.rows(table).values()]
+        .filter((row) => names.includes(row.text('name') ?? '') && !row.map('external_ids')[ROUTER_KEY])
+        .map(
+          (row): Operation => ({
+            op: 'mutate',
+            table,
+            where: [['_uuid', '==', uuid(row.uuid)]],
+            mutations: [['external_ids', 'insert', map({ [ROUTER_KEY]: routerId })]],
+          }),
+        ),
+    );
+    await this.#changes.run(operations);
   }
 
   /** Leaves the router with exactly these ports. */
   async setPorts(routerId: string, wanted: readonly SwitchPort[]): Promise<void> {
     const owned = this.#owned.get(routerId) ?? new Map<string, Row>();
-    const sound = wanted.filter(
-      ({ name, id }) => owned.get(`Interface ${name}`)?.map('external_ids')['iface-id'] === id,
-    );
+    const sound = wanted.filter(({ id }) => this.#interfaceOf(routerId, id));
     const operations: Operation[] = [];
     for (const [key, row] of owned) {
-      if (!key.startsWith('Port ') || sound.some(({ name }) => name === row.text('name'))) continue;
+      if (!key.startsWith('Port ') || sound.some(({ id }) => this.nameOf(routerId, id) === row.text('name'))) continue;
       const self = uuid(row.uuid);
       operations.push({
         op: 'mutate',
@@ -116,6 +136,11 @@ export class LocalSwitch {
       );
     }
     await this.#changes.run(operations);
+  }
+
+  #interfaceOf(routerId: string, portId: string): Row | undefined {
+    const rows = [...(this.#owned.get(routerId)?.values() ?? [])];
+    return rows.find((row) => row.map('external_ids')['iface-id'] === portId);
   }
 
   get #settings(): Readonly<Record<string, string>> {

@@ -1,0 +1,137 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { StockServer } from '../../src/agent/stock/server.js';
+import { checkServerKind } from '../../src/cli/checks.js';
+import { loadAgentConfig } from '../../src/config/load.js';
+import { LocalBus } from '../../src/contract/local-bus.js';
+import { down } from '../../src/model/status.js';
+import { createLog } from '../../src/runtime/log.js';
+import { scratchDir } from '../support/api.js';
+import { serveAsStock, stockService } from '../support/stock-server.js';
+
+const HOUR = 3_600_000;
+
+describe('under a stock server', () => {
+  async function linked(patience = {}) {
+    const [log, a, b] = [createLog('silent'), stockService(), stockService()];
+    const bus = new LocalBus(log);
+    const server = serveAsStock(bus, () => [a, b]);
+    const waits = { keepMs: HOUR, emptyMs: HOUR, hintedEmptyMs: 5, ...patience };
+    const link = new StockServer(bus, { host: 'h', provider: 'l3', patience: waits }, log);
+    await link.list(true);
+    return { link, server, a, b };
+  }
+
+  test('routers share one question, which has only the stock argument', async () => {
+    const { link, server, a, b } = await linked();
+    for (const { router_id } of [a, b]) link.heard(router_id, 'changed');
+    const routers = await Promise.all([a, b].map(({ router_id }) => link.fetch(router_id)));
+    expect(routers.map((router) => router.vpnservices[0].id)).toEqual([a.id, b.id]);
+    expect(server.questions).toEqual([{ host: 'h' }, { host: 'h' }]);
+  });
+
+  test('a router is gone once an answer has others and not it', async () => {
+    const { link, server, a, b } = await linked();
+    server.answer = () => [b];
+    await link.list(true);
+    expect(await link.fetch(a.router_id)).toBeNull();
+  });
+
+  test('neither a failure nor an empty answer says that a router is gone', async () => {
+    const { link, server, a } = await linked();
+    server.answer = () => Promise.reject(new Error('DBError'));
+    link.heard(a.router_id, 'changed');
+    await expect(link.fetch(a.router_id)).rejects.toThrow('DBError');
+
+    const answers = [[], [a]];
+    server.answer = () => answers.shift() ?? [];
+    expect(await link.fetch(a.router_id)).toMatchObject({ id: a.router_id });
+    for (const _ of [1, 2]) {
+      await link.list(true);
+      await expect(link.fetch(a.router_id)).rejects.toThrow(/lists nothing/);
+    }
+  });
+
+  test.each([true, false])('empty answers that last do say so (hint: %s)', async (hinted) => {
+    const { link, server, a } = await linked(hinted ? {} : { emptyMs: 20 });
+    server.answer = () => [];
+    if (hinted) link.heard(a.router_id, 'changed');
+    else await link.list(true);
+    await expect.poll(() => link.fetch(a.router_id)).toBeNull();
+    expect(await link.fetch(a.router_id)).toBeNull();
+    expect(server.questions.length).toBeGreaterThan(2);
+  });
+
+  test('a router that was taken away is not asked about, as that would schedule it here again', async () => {
+    const { link, server, a, b } = await linked();
+    link.heard(a.router_id, 'removed');
+    expect([await link.fetch(a.router_id), await link.list(false)]).toEqual([null, [b.router_id]]);
+    expect(server.questions).toHaveLength(1);
+    link.heard(a.router_id, 'changed');
+    expect(await link.fetch(a.router_id)).not.toBeNull();
+  });
+
+  test('a service that cannot be read holds up only its router, and is not quoted', async () => {
+    const { link, server, a, b } = await linked();
+    server.answer = () => [stockService(a.router_id, { peer_cidrs: ['a secret'] }), b];
+    await link.list(true);
+    await expect(link.fetch(a.router_id)).rejects.toThrow(/custom at 0\.ipsec_site_connections\.0\.peer_cidrs\.0\.$/);
+    expect(await link.fetch(b.router_id)).not.toBeNull();
+  });
+
+  test('a report has the stock form, flags what is pending, and is never sent by a backup', async () => {
+    const { link, server, a } = await linked();
+    server.answer = () => [{ ...a, status: 'ACTIVE' }];
+    await link.list(true);
+    await link.fetch(a.router_id);
+    const [{ id }] = a.ipsec_site_connections;
+    const status = [{ id: a.id, status: 'ACTIVE', ipsec_site_connections: { [id]: down('peer_unreachable') } }];
+    for (const ha_state of ['backup', 'primary']) await link.report({ router_id: a.router_id, status, ha_state });
+    const ipsec_site_connections = { [id]: { status: 'DOWN', updated_pending_status: true } };
+    expect(server.reports).toEqual([
+      { status: [{ id: a.id, status: 'ACTIVE', updated_pending_status: false, ipsec_site_connections }] },
+    ]);
+  });
+});
+
+describe("a stock agent's files", () => {
+  const driver = (name) => `[vpnagent]\nvpn_device_driver = neutron_vpnaas.services.vpn.device_drivers.${name}\n`;
+  function load(text, flags = { stockServer: true }) {
+    const file = join(scratchDir(), 'agent.ini');
+    writeFileSync(file, text);
+    return loadAgentConfig({ configFile: [file], ...flags });
+  }
+
+  test.each([
+    [driver('ovn_ipsec.OvnStrongSwanDriver'), 'ovn', 'strongswan'],
+    [driver('ovn_ipsec.OvnLibreSwanDriver'), 'ovn', 'libreswan'],
+    [driver('strongswan_ipsec.StrongSwanDriver'), 'l3', 'strongswan'],
+    [driver('libreswan_ipsec.LibreSwanDriver'), 'l3', 'libreswan'],
+    ['[ovn]\novn_sb_connection = tcp:192.0.2.1:6642\n', 'ovn', 'strongswan'],
+    ['', 'l3', 'libreswan'],
+    [`${driver('ipsec.OpenSwanDriver')}[culvert]\nengines = strongswan\n`, 'l3', 'strongswan'],
+  ])('%j mean %s with %s', (text, provider, engine) => {
+    expect(load(text)).toMatchObject({ provider, engines: [engine] });
+  });
+
+  test("may hold what only Neutron's server reads, but no unknown driver or option of ours", () => {
+    expect(load('[database]\nconnection = sqlite:///neutrondb\n[DEFAULT]\nbind_host =\n').databaseUrl).toBeUndefined();
+    expect(() => load(driver('vendor.BoxDriver'))).toThrow(/agent.ini:2: invalid vpn_device_driver/);
+    expect(() => load('[culvert]\nengine = strongswan\n')).toThrow(/Did you mean engines/);
+  });
+
+  test("keep our state apart from Neutron's, in the same place under either server", () => {
+    const text = `[DEFAULT]\nstate_path = /srv/n\n${driver('ovn_ipsec.OvnStrongSwanDriver')}`;
+    const folders = { stateDir: '/srv/n/culvert', stockFolder: '/srv/n/ipsec' };
+    expect([load(text), load(text, {})]).toMatchObject([folders, folders]);
+    expect(load(text, { stateDir: '/own' })).toMatchObject({ ...folders, stateDir: '/own' });
+    expect(load('').stateDir).toBe('/var/lib/neutron/culvert');
+    expect(load('', {})).toMatchObject({ stateDir: '/var/lib/culvert', stockFolder: undefined });
+  });
+
+  test("are refused without --stock-server if they are the L3 agent's", () => {
+    const config = load(driver('strongswan_ipsec.StrongSwanDriver'), {});
+    expect([checkServerKind(config), checkServerKind(config, true)]).toMatchObject([[{ level: 'fail' }], []]);
+  });
+});
