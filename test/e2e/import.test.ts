@@ -79,7 +79,7 @@ function said(report, section, id) {
 test('a dry run writes nothing, an import keeps every value, and a second one changes nothing', async () => {
   const [site, legacy] = [await neutron.site(), await neutron.site({ legacy: true })];
   const psk = ' MARKER pä"ss 密钥 w#rd\\ ';
-  const one = await neutron.connect(site, { psk, cidrs: ['10.200.0.0/24', '10.201.0.1/24'], local_id: 'gw.example' });
+  const one = await neutron.connect(site, { psk, cidrs: ['10.200.0.0/24', '10.201.0.1/24'], local_id: '192.0.2.1' });
   const two = await neutron.connect(legacy, { name: null, description: null, local_id: null, status: 'DOWN' });
   const neutronConf = write(
     'neutron.conf',
@@ -132,6 +132,7 @@ test('odd rows are taken, and each is reported for what is odd about it', async 
     [{ cidrs: ['10.200.0.1/24'] }, 'id', /host bits/],
     [{ peer_id: '%any' }, 'id', /is a pattern/],
     [{ local_id: 'two\nlines' }, 'id', /the API refuses/],
+    [{ peer_id: 'peer.example', local_id: 'gw.example' }, 'id', /^$/],
     [{ dpd_timeout: 10 }, 'id', /DPD timeout/],
     [{ ipsec: transport }, 'id', /transport mode.*will not come up/],
     [{ ipsec: transport, cidrs: ['198.51.100.7/32'] }, 'id', /sees the gateway's address/],
@@ -142,6 +143,7 @@ test('odd rows are taken, and each is reported for what is odd about it', async 
   ];
   const made = [];
   for (const [changes] of cases) made.push(await neutron.connect(await neutron.site(), changes));
+  const mixed = await neutron.connect(await neutron.site(), { peer_id: 'peer.example', local_id: '192.0.2.1' });
   const crowded = await neutron.site({ flavor_id: randomUUID() });
   const sibling = await neutron.own('vpnservices', { ...crowded.service, id: randomUUID() });
   const first = await neutron.connect(crowded);
@@ -155,10 +157,12 @@ test('odd rows are taken, and each is reported for what is odd about it', async 
   const differs = (id) => said(report, 'Will behave differently', id);
   for (const [index, [, field, pattern]] of cases.entries()) expect(differs(made[index][field])).toMatch(pattern);
   expect(differs(rival.id)).toMatch(/different keys.*\n.*shadowed.*\n.*several services/);
+  expect(differs(mixed.id)).toMatch(/gains the @/);
+  expect(await rowOf(CONNECTIONS, mixed.id)).toMatchObject({ peer_id: 'peer.example', local_id: '@192.0.2.1' });
   expect(differs(sibling.id)).toMatch(/flavor/);
   expect(differs(broken.service.id)).toMatch(/new address/);
   expect(report).toMatch(/left behind: ikepolicies\.later\.\n.*quotas.*"acme"/);
-  expect(await idsIn(CONNECTIONS)).toEqual([...made, first, rival].map(({ id }) => id).sort());
+  expect(await idsIn(CONNECTIONS)).toEqual([...made, mixed, first, rival].map(({ id }) => id).sort());
   expect(await rowOf('ipsecpolicies', made.at(-1).ipsecpolicy_id)).toMatchObject({ transform_protocol: 'esp' });
   expect(await rowOf(CONNECTIONS, made[2].id)).toMatchObject({ status: 'DOWN', status_reason: 'admin_disabled' });
   expect(await rowOf('vpnservices', sibling.id)).toMatchObject({ flavor_id: null });

@@ -71,10 +71,7 @@ function ofTunnel(tunnel: Tunnel): string[] {
       'AH and transport mode need IPsec in the kernel of the host; elsewhere it is unsupported_on_host.',
     ],
     [unusable !== undefined, `It is not expected to come up. ${unusable}`],
-    [
-      wildcard,
-      'An identity is a pattern, such as %any or *, and may match no peer now. The API takes only exact ones; set that.',
-    ],
+    [wildcard, 'An identity is a pattern, such as %any or *. It is kept, but the API takes only exact ones; set that.'],
     [
       !wildcard && !siteConnection.update.safeParse({ peer_id, local_id }).success,
       'An identity is one that the API refuses, and not every engine can use it. An update must leave it out or replace it.',

@@ -4,6 +4,7 @@ import { checkSelectors, modeOf } from '../../model/connection-rules.js';
 import { ApiError } from '../../model/errors.js';
 import { parseInput } from '../../model/input.js';
 import { groupBy } from '../../runtime/group-by.js';
+import { identitiesAsSent } from './identities.js';
 import { type Finding, type Kind, keyOf, nameOf, needsOf, type Ref, type StockItem } from './items.js';
 import { type Convert, routersOf, type StockRouter, Unusable } from './routers.js';
 import { SHAPES, withCidrs, withEndpoints, withPeerCidrs } from './shapes.js';
@@ -108,7 +109,7 @@ export function translate(snapshot: Snapshot): Stock {
     throw new Unusable(`Its endpoint group ${id} holds no endpoint of type ${type}.`);
   };
   const peerCidrsOf = listsOf(snapshot('peer_cidrs'), 'ipsec_site_connection_id', 'cidr');
-  takeAll('ipsec_site_connections', (row) => {
+  takeAll('ipsec_site_connections', (row, convert) => {
     const { id, status, ...columns } = parseInput(SHAPES.ipsec_site_connections, row);
     const { peer_cidrs } = parseInput(withPeerCidrs, { peer_cidrs: peerCidrsOf(id) });
     const service = required(services.get(columns.vpnservice_id), { kind: 'vpnservices', id: columns.vpnservice_id });
@@ -120,7 +121,7 @@ export function translate(snapshot: Snapshot): Stock {
     const peerCidrs = mode.kind === 'legacy' ? mode.peerCidrs : membersOf(mode.peerGroupId, 'cidr');
     // A small mtu does no harm, as segments are never clamped below 536.
     checkSelectors(mode, localCidrs, peerCidrs, Number.POSITIVE_INFINITY);
-    const fields = { ...columns, peer_cidrs: JSON.stringify(peer_cidrs) };
+    const fields = { ...columns, ...identitiesAsSent(columns, convert), peer_cidrs: JSON.stringify(peer_cidrs) };
     const connection = { kind: 'ipsec_site_connections', id, status, fields } as const;
     tunnels.push({ connection, service, ike, ipsec, localCidrs, peerCidrs });
     return connection;

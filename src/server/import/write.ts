@@ -50,7 +50,13 @@ export async function writePlan(writing: Writing, { add, update, remove }: Plan)
     const key = keyOf({ kind: 'vpnservices', id: item.fields.vpnservice_id });
     return routerOf(stock.items.get(key) ?? present.items.get(key));
   };
-  for (const id of new Set([...written, ...remove, ...throughGroups].flatMap(routerOf))) await markDue(db, id);
+  for (const id of new Set([...written, ...remove, ...throughGroups].flatMap(routerOf))) await readAnew(db, id);
+}
+
+/** A server settles a router that it has not read from Neutron, and then tells its host. */
+async function readAnew(db: Db, routerId: string): Promise<void> {
+  await db.updateTable('neutron_routers').set({ seen_revision: null }).where('router_id', '=', routerId).execute();
+  await markDue(db, routerId);
 }
 
 /** `routers` are as they will be afterwards. */
