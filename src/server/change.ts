@@ -49,8 +49,8 @@ export async function applyRequest<T>(cloud: Cloud, work: (change: Change) => Pr
     result: await work(change),
     routers: change.routers,
   }));
-  // What fails here is finished later.
-  await Promise.all([...routers].map((id) => cloud.core?.catchUp(id)));
+  // What fails here is finished later, as are the many routers of an agent that is removed.
+  for (const id of routers.size === 1 ? routers : []) await cloud.core?.catchUp(id);
   return result;
 }
 

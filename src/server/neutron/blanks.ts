@@ -43,7 +43,7 @@ export async function ensureRouter(db: Db, id: string, projectId: string, now: n
 /** Later than any time that a clock will show. */
 export const NEVER = Number.MAX_SAFE_INTEGER;
 
-export async function ensureTracked(db: Db, router_id: string): Promise<void> {
+async function ensureTracked(db: Db, router_id: string): Promise<void> {
   const known = db.selectFrom('neutron_routers').select('router_id').where('router_id', '=', router_id);
   if (await known.executeTakeFirst()) return;
   await db

@@ -1,14 +1,16 @@
 /** One pass over one router: read Neutron, mend it, and write down what it has. The caller holds the router's lease. */
+
 import { isDeepStrictEqual } from 'node:util';
 import { Refused } from '../../contract/http.js';
 import { versionOf } from '../../model/addresses.js';
 import { down } from '../../model/status.js';
 import { applyChange, type Change } from '../change.js';
 import type { Cloud } from '../cloud.js';
-import { findRow } from '../collection.js';
+import { findRow, getRow } from '../collection.js';
 import { gatewayAddresses } from '../network/router-ports.js';
 import { unroutedOf, vpnRoutesOf } from '../network/router-routes.js';
 import { tunnelRouting } from '../providers/ovn/provider.js';
+import { peersOfRouter, setVpnRoutes } from '../providers/ovn/settle.js';
 import { ROUTERS } from '../sources.js';
 import { deleteRow, raiseRevision, updateRow } from '../store/rows.js';
 import type { Db } from '../store/tables.js';
@@ -115,8 +117,9 @@ export async function setPhysicalNetwork(db: Db, routerId: string, name: string 
 /** A connection is ACTIVE only while the router sends it its traffic. */
 async function noteRoutes(change: Change, routerId: string, routed: readonly string[]): Promise<void> {
   const { db } = change;
-  const row = await findRow(db, ROUTERS, routerId);
-  if (!row) return;
+  // An import leaves them unset.
+  await setVpnRoutes(db, await getRow(db, ROUTERS, routerId), await peersOfRouter(db, routerId));
+  const row = await getRow(db, ROUTERS, routerId);
   const unrouted = vpnRoutesOf(row).flatMap(({ destination }) => (routed.includes(destination) ? [] : destination));
   const known = unroutedOf(row);
   if (isDeepStrictEqual(unrouted, known)) return;
@@ -136,6 +139,7 @@ async function noteRemoved(change: Change, { routerId, router }: Site, revision:
   if ((await wishOf(db, routerId)).services.length === 0) await tracking.set({ claimed: 0 }).execute();
   else if (!router) {
     await change.touchRouter(routerId);
+    await tracking.set({ stock_report: null }).execute();
     await declareDown(change, routerId, ROUTER_GONE);
     const ofRouter = db.updateTable('vpnservices').where('router_id', '=', routerId);
     await ofRouter.set({ status: 'ERROR', external_v4_ip: null, external_v6_ip: null }).execute();

@@ -1,7 +1,6 @@
 /** Decides when a router is converged, and by which server: any that finds it due and gets its lease. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Refused } from '../../contract/http.js';
-import { ApiError } from '../../model/errors.js';
 import { backoffMs } from '../../runtime/backoff.js';
 import { messageOf } from '../../runtime/failure.js';
 import { Loop } from '../../runtime/loop.js';
@@ -116,28 +115,4 @@ export class Converger {
       await unchanged.set({ due_at: idle ? NEVER : Math.round(now() + delayMs) }).execute();
     });
   }
-}
-
-/** Neutron's own message would tell a tenant of the service project, so only its type is passed on. */
-export function refusalOf(type: string | null | undefined): ApiError {
-  switch (type) {
-    case 'OverQuota':
-      return new ApiError(
-        type,
-        "A VPN needs a subnet of the project's quota, and two ports and a network of the operator's; one of them is used up.",
-      );
-    case 'IpAddressGenerationFailure':
-      return new ApiError(type, 'The external network has no address left for the gateway of the VPN.');
-    case 'BadRequest':
-      return new ApiError(
-        type,
-        'Neutron refuses the link to the VPN; the router must have no subnet in 169.254.0.0/28.',
-      );
-    default:
-      return neutronAway();
-  }
-}
-
-export function neutronAway(): ApiError {
-  return new ApiError('ServiceUnavailable', 'Neutron is not available; try again shortly.');
 }

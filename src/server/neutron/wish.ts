@@ -49,9 +49,12 @@ export async function settleRouter(change: Change, routerId: string): Promise<bo
     await assign(change, slot, null);
     wish = { ...wish, host: '' };
   }
-  await setVpnRoutes(db, router, wish.peers);
+  const tracking = await trackingOf(db, routerId);
+  // The routes of an adopted router are taken to be there until it has been read.
+  const unread = tracking?.seen_revision === null && tracking.gateway_port_id !== null;
+  if (!unread) await setVpnRoutes(db, router, wish.peers);
   const digest = digestOf(wish);
-  if (digest !== (await trackingOf(db, routerId))?.wish) {
+  if (digest !== tracking?.wish) {
     const values = { wish: digest, claimed: wish.services.length > 0 ? (1 as const) : undefined };
     await db.updateTable('neutron_routers').set(values).where('router_id', '=', routerId).execute();
     await markDue(db, routerId);

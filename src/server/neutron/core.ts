@@ -1,0 +1,101 @@
+/** What a client's request needs of Neutron, and what the client is told when Neutron will not. */
+import { Refused, Unreachable } from '../../contract/http.js';
+import type { Caller } from '../../model/caller.js';
+import { ApiError } from '../../model/errors.js';
+import { messageOf } from '../../runtime/failure.js';
+import type { Log } from '../../runtime/log.js';
+import { applyChange } from '../change.js';
+import type { Cloud } from '../cloud.js';
+import type { ForeignCore } from '../foreign-core.js';
+import { KeystoneUnavailable } from '../identity/keystone.js';
+import { needsToken } from '../identity/refusal.js';
+import type { Neutron, Seen } from './client.js';
+import { setPhysicalNetwork } from './converge.js';
+import { copyGround, copyRouter, ownPorts, readGround } from './copies.js';
+import type { Maker } from './names.js';
+import { withStockCalls } from './stock-calls.js';
+import { trackingOf } from './wish.js';
+
+export interface Neighbour {
+  readonly neutron: Neutron;
+  /** Asks Keystone, the first time. */
+  readonly maker: () => Promise<Maker>;
+  readonly checkIntervalMs: number;
+  readonly log: Log;
+}
+
+export function neutronCore({ neutron, maker, log }: Neighbour, catchUp: ForeignCore['catchUp']): ForeignCore {
+  const asking = async <T>(work: () => Promise<T>): Promise<T> => {
+    try {
+      return await work();
+    } catch (error) {
+      if (![Refused, Unreachable, KeystoneUnavailable].some((kind) => error instanceof kind)) throw error;
+      log.warn(messageOf(error));
+      throw neutronAway();
+    }
+  };
+  const as = <T>(caller: Caller, read: (theirs: Neutron) => Promise<T>): Promise<T> =>
+    read(neutron.as(caller.token?.() ?? '')).catch((error) => {
+      const status = error instanceof Refused && error.status;
+      if (status === 403) throw new ApiError('PolicyNotAuthorized', "Neutron's policy does not let this token see it.");
+      throw status === 401 ? needsToken() : error;
+    });
+  const copy = async (cloud: Cloud, id: string, read: () => Promise<Seen<'router'> | undefined>): Promise<void> => {
+    const readAt = cloud.now();
+    const router = await read();
+    if (!router) throw new ApiError('RouterNotFound', `Router ${id} does not exist.`);
+    const ports = ownPorts(router, await neutron.list('port', { device_id: router.id }));
+    const [ground, by] = [await readGround(neutron, ports), await maker()];
+    await applyChange(cloud, async (change) => {
+      await copyRouter(change, by, { ...ground, router, ports, readAt });
+      if ((await trackingOf(change.db, router.id))?.gateway_port_id) return;
+      const external = ground.networks.find((each) => each.id === router.external_gateway_info?.network_id);
+      await setPhysicalNetwork(change.db, router.id, external?.['provider:physical_network']);
+    });
+  };
+
+  return {
+    admitRouter: (cloud, caller, id) =>
+      asking(() => copy(cloud, id, () => as(caller, (theirs) => theirs.find('router', id)))),
+    refreshRouter: (cloud, id) => asking(() => copy(cloud, id, () => neutron.find('router', id))),
+    admitSubnets: (cloud, caller, ids) =>
+      asking(async () => {
+        const subnets = await as(caller, (theirs) => theirs.listByIds('subnet', ids));
+        const networks = await neutron.listByIds(
+          'network',
+          subnets.map((subnet) => subnet.network_id),
+        );
+        const by = await maker();
+        return applyChange(cloud, (change) => copyGround(change, by, { subnets, networks }));
+      }),
+    catchUp,
+    failureOf: async (db, routerId) => refusalOf((await trackingOf(db, routerId))?.failure),
+    showRouters: (caller, ids) => asking(() => as(caller, (theirs) => theirs.listByIds('router', ids))),
+    relay: (request) => asking(() => neutron.relay(request)),
+    answerAgents: withStockCalls,
+  };
+}
+
+/** Neutron's own message would tell a tenant of the service project, so only its type is passed on. */
+function refusalOf(type: string | null | undefined): ApiError {
+  switch (type) {
+    case 'OverQuota':
+      return new ApiError(
+        type,
+        "A VPN needs a subnet of the project's quota, and two ports and a network of the operator's; one of them is used up.",
+      );
+    case 'IpAddressGenerationFailure':
+      return new ApiError(type, 'The external network has no address left for the gateway of the VPN.');
+    case 'BadRequest':
+      return new ApiError(
+        type,
+        'Neutron refuses the link to the VPN; the router must have no subnet in 169.254.0.0/28.',
+      );
+    default:
+      return neutronAway();
+  }
+}
+
+function neutronAway(): ApiError {
+  return new ApiError('ServiceUnavailable', 'Neutron is not available; try again shortly.');
+}
