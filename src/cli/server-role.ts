@@ -112,6 +112,7 @@ async function connectToOvn(
           neutron: new Neutron(access),
           maker: makerOf(access.sender, front.keystone, cloudId),
           checkIntervalMs: config.neutron.checkIntervalMs,
+          patienceMs: 1.5 * config.neutron.timeoutMs,
           log,
         },
         southbound,

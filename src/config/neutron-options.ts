@@ -26,7 +26,13 @@ export function neutronOptions(get: Get) {
         ),
       ),
       timeoutMs: get(
-        option('culvert', 'neutron_timeout', delay, '30', 'Seconds that Neutron has to answer a request.'),
+        option(
+          'culvert',
+          'neutron_timeout',
+          delay,
+          '30',
+          'Seconds that Neutron has to answer a request. A client waits half as long again for all that its change needs.',
+        ),
       ),
       checkIntervalMs: get(
         option(

@@ -53,7 +53,7 @@ async function newSite() {
   const store = await Store.open(await newDatabase());
   let skewMs = 0;
   const cloud = {
-    ...besideNeutron({ neutron, maker: async () => MAKER, checkIntervalMs: 1e9, log }, southbound),
+    ...besideNeutron({ neutron, maker: async () => MAKER, checkIntervalMs: 1e9, patienceMs: 1e9, log }, southbound),
     ...{ store, log, sealer: new Sealer(newKey(), 'psk.key'), bus: new LocalBus(log), now: () => Date.now() + skewMs },
     settings: { engines: ['strongswan'], forbiddenAlgorithms: [], pendingTimeoutMs: 0, agentDownTimeMs: 75_000 },
   };

@@ -17,8 +17,8 @@ let beside: Beside;
 let server: Awaited<ReturnType<Beside['startServer']>>;
 
 beforeAll(async () => {
-  stock = await Stock.up(OPTIONS, { fresh: !process.env.NB_REUSE });
-  beside = await new Beside(stock).prepare();
+  stock = await Stock.up(OPTIONS);
+  beside = await new Beside(stock).prepare('[culvert]\nneutron_check_interval = 30\n');
   server = await beside.startServer();
   await beside.startProxy();
 });
@@ -56,7 +56,10 @@ test('the recorded exchanges with stock VPNaaS hold, but for the project of what
   expect(status, stdout + stderr).toBe(0);
 });
 
-test("Tempest's 34 tests of VPNaaS pass", async () => {
+test("Tempest's 34 tests of VPNaaS pass", { timeout: 1_200_000 }, async () => {
+  await server.stop();
+  server = await beside.startServer(1, '--config-file', resolve('test/upstream/tempest-lab.conf'));
+  await expect.poll(() => beside.admin.request('GET', 'vpn/vpnservices').catch(String)).toEqual({ vpnservices: [] });
   // In place of those that the replay started.
   await Promise.all([1, 2].map((n) => beside.startAgent(n)));
   const { id } = await stock.admin.create(network, { name: 'tempest', 'router:external': true });

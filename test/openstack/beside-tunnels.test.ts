@@ -7,7 +7,7 @@ import { network, port, router } from '../../dist/model/network.js';
 import { siteConnection, vpnService } from '../../dist/model/vpn.js';
 import { startFaultyNeutron } from '../support/faulty-neutron.js';
 import { Beside, OPTIONS } from './support/beside.js';
-import { Stock } from './support/stock.js';
+import { PATIENT, Stock } from './support/stock.js';
 
 let stock: Stock;
 let beside: Beside;
@@ -25,7 +25,10 @@ async function passOn({ method, url, token, body }) {
   if (pageSize && /^\/v2\.0\/(port|network|subnet|router)s$/.test(target.pathname) && method === 'GET') {
     target.searchParams.set('limit', pageSize);
   }
-  const { status, text } = await exchange({ method, url: target.href, headers: { 'x-auth-token': token }, body });
+  const { status, text } = await exchange(
+    { method, url: target.href, headers: { 'x-auth-token': token }, body },
+    PATIENT,
+  );
   return { status, body: text ? JSON.parse(text) : undefined };
 }
 
@@ -38,9 +41,9 @@ const gearOf = async (id) =>
 const boundTo = async () => (await portsOf(site.routerId)).map((each) => each['binding:host_id']);
 
 beforeAll(async () => {
-  stock = await Stock.up(OPTIONS, { fresh: !process.env.NB_REUSE });
+  stock = await Stock.up(OPTIONS);
   front = await startFaultyNeutron(passOn);
-  beside = await new Beside(stock).prepare(`[culvert]\nneutron_url = ${front.url}\nneutron_timeout = 20\n`);
+  beside = await new Beside(stock).prepare(`[culvert]\nneutron_url = ${front.url}\n`);
   // The first one leads.
   for (const n of [1, 2]) servers.push(await beside.startServer(n));
   await beside.startProxy(2);

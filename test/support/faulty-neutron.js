@@ -26,7 +26,9 @@ export async function startFaultyNeutron(answer, { hangUp = false } = {}) {
     const sent = await text(incoming);
     const request = { method, url, token: headers['x-auth-token'], body: sent ? JSON.parse(sent) : undefined };
     const carryOut = async () => answer(request);
-    const reply = await (FAULTS[front.choose(request)] ?? carryOut)(carryOut, front);
+    const reply = await (FAULTS[front.choose(request)] ?? carryOut)(carryOut, front).catch((error) =>
+      refusal(502, String(error)),
+    );
     if (reply) {
       outgoing.writeHead(reply.status, { 'content-type': 'application/json', ...reply.headers });
       outgoing.end(reply.body && JSON.stringify(reply.body));

@@ -18,8 +18,6 @@ const AT_ONCE = 4;
 const LONGEST_RETRY_MS = 30_000;
 /** The checks in between see only a part of what can drift. */
 const FULL_COMPARISON_MS = 600_000;
-/** Less than the minute after which clients and proxies commonly give up. */
-const PATIENCE_MS = 45_000;
 
 export class Converger {
   readonly #cloud: Cloud;
@@ -46,8 +44,8 @@ export class Converger {
     await Promise.all(this.#running.values());
   }
 
-  async catchUp(routerId: string): Promise<void> {
-    const deadline = performance.now() + PATIENCE_MS;
+  async catchUp(routerId: string, patienceMs: number): Promise<void> {
+    const deadline = performance.now() + patienceMs;
     let wanted: number | undefined;
     while (performance.now() < deadline && !this.#stopped) {
       const row = await this.#cloud.store.read((db) => trackingOf(db, routerId));

@@ -21,6 +21,8 @@ export interface Neighbour {
   /** Asks Keystone, the first time. */
   readonly maker: () => Promise<Maker>;
   readonly checkIntervalMs: number;
+  /** How long a request waits for Neutron to have its change. */
+  readonly patienceMs: number;
   readonly log: Log;
 }
 

@@ -64,5 +64,8 @@ export function besideNeutron(neighbour: Neighbour, southbound: Southbound): { p
       return plugs && router.services.length > 0 ? tunnelRouting(db, router, plugs) : null;
     },
   };
-  return { provider, core: neutronCore(neighbour, async (routerId) => converger?.catchUp(routerId)) };
+  return {
+    provider,
+    core: neutronCore(neighbour, async (routerId) => converger?.catchUp(routerId, neighbour.patienceMs)),
+  };
 }

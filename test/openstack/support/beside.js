@@ -4,9 +4,12 @@
  *   clients ── HAProxy :9698, with packaging/haproxy.cfg ─┬─ culvert server :9701, :9702 ── Neutron
  *                                                         └─ Neutron :9696
  */
+
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { Client } from '../../../dist/contract/api-client.js';
 import { exchange } from '../../../dist/contract/http.js';
+import { withToken } from '../../../dist/contract/login.js';
 import { waitFor } from '../../../dist/runtime/wait.js';
 import { PATIENT } from './stock.js';
 
@@ -17,7 +20,10 @@ export const FRONT = 'http://192.0.2.1:9698';
 export class Beside {
   constructor(stock) {
     this.stock = stock;
-    [this.admin, this.member, this.other] = ['admin', 'member', 'other'].map((user) => stock.client(user, FRONT));
+    const patient = (user) => withToken(stock.env[`TOKEN_${user.toUpperCase()}`], { timeoutMs: PATIENT.timeoutMs });
+    [this.admin, this.member, this.other] = ['admin', 'member', 'other'].map(
+      (user) => new Client(FRONT, patient(user)),
+    );
   }
 
   /** Writes the configuration, for an empty database. `more` goes to the servers. */
@@ -28,7 +34,7 @@ export class Beside {
     await stock.run('ctl', 'mariadb', socket, '-e', 'drop database if exists culvert; create database culvert');
     const common = `[DEFAULT]
 transport_url = ${TRANSPORT_URL}
-agent_down_time = 20
+agent_down_time = 30
 [culvert]
 provider = ovn
 [ovn]
@@ -50,7 +56,8 @@ project_name = service
 [culvert]
 network_core = neutron
 neutron_url = ${NEUTRON_URL}
-neutron_check_interval = 5
+neutron_check_interval = 10
+neutron_timeout = 75
 psk_key_file = ${join(stock.dir, 'ctl', 'psk.key')}
 `;
     const files = [this.common, stock.write('culvert-server.conf', server), stock.write('culvert-more.conf', more)];
@@ -59,9 +66,9 @@ psk_key_file = ${join(stock.dir, 'ctl', 'psk.key')}
   }
 
   /** `n` is 1 or 2. */
-  async startServer(n = 1) {
+  async startServer(n = 1, ...more) {
     const flags = [...this.serverFlags, '--listen', `127.0.0.1:970${n}`, '--state-dir', this.#stateOf('ctl', n)];
-    const server = await this.stock.spawnCulvert('ctl', `culvert-server${n}`, 'server', ...flags);
+    const server = await this.stock.spawnCulvert('ctl', `culvert-server${n}`, 'server', ...flags, ...more);
     await server.says(/The server is ready/);
     return server;
   }
