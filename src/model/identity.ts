@@ -49,7 +49,7 @@ export function whyUnusable(text: string): string | undefined {
   if (identity.type !== 'dn' && looksDistinguished(text)) {
     return 'it is not a DN of known attributes with values; if a value holds a comma, write it as /C=CH/O=A, B';
   }
-  return isPortable(identity) ? undefined : 'not every IKE daemon can take it; make it shorter, or a keyid:';
+  return isPortable(identity) ? undefined : 'not every IKE daemon can take it; make it shorter, or a key id';
 }
 
 function keyId(text: string): Identity {

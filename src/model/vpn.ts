@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { CIPHERS, GROUPS, HASHES } from './algorithms.js';
 import { cidrAsSent, distinctList, flag, integer, labels, list, NO_LABELS, text, uuid } from './fields.js';
-import { identityOf, isPortable, isWildcard } from './identity.js';
+import { isWildcard } from './identity.js';
 import { defineResource } from './resource.js';
 import { STATUSES } from './status.js';
 
@@ -93,8 +93,7 @@ export const vpnService = defineResource({
 
 const identity = text
   .refine((value) => !/\p{Cc}/u.test(value), 'it holds a control character')
-  .refine((value) => !isWildcard(value), 'it would match more than one peer; give the exact identity')
-  .refine((value) => isPortable(identityOf(value)), 'not every IKE daemon can take it; make it shorter, or a keyid:');
+  .refine((value) => !isWildcard(value), 'it would match more than one peer; give the exact identity');
 
 export const siteConnection = defineResource({
   title: 'IPsec site connection',

@@ -122,11 +122,22 @@ test('transport mode is refused unless the peer itself is the only peer CIDR', a
   await refuses(moved, 400, 'IpsecValidationFailure', 'transport');
 });
 
-test.each(['a"b', '@a=b', '@~00', '@#zz', '@[a]', '@@nobody', '😀'.repeat(101)])(
-  'the identity %s is refused, as Libreswan would read it as something else',
+test.each(['a"b', '@a=b', '@~00', '@#zz', '@[a]', '@@nobody', 'C=CH, O=Acme, Inc.', '😀'.repeat(101)])(
+  'the identity %s is refused, as a daemon would read it as something else',
   async (peer_id) => {
     const { member, usual, refuses } = await newSite();
     const request = () => member.send('POST', CONNECTIONS, { ipsec_site_connection: { ...usual, peer_id } });
     await refuses(request, 400, 'HTTPBadRequest', 'peer_id');
   },
 );
+
+test('a connection that was stored before those rules can still be sent back unchanged, and disabled', async () => {
+  const { member, cloud, connect, usual } = await newSite();
+  const { id } = await connect();
+  await cloud.store.write(async (db) => {
+    await db.updateTable('ipsec_site_connections').set({ peer_id: 'a"b' }).execute();
+    await db.updateTable('ipsecpolicies').set({ encapsulation_mode: 'transport' }).execute();
+  });
+  const ipsec_site_connection = { peer_id: 'a"b', peer_address: usual.peer_address, admin_state_up: false };
+  expect(await member.send('PUT', `${CONNECTIONS}/${id}`, { ipsec_site_connection })).toMatchObject({ status: 200 });
+});

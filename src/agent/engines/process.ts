@@ -12,6 +12,12 @@ const MAX_LOG_BYTES = 1024 * 1024;
 /** Has the routes to peer CIDRs. The number is strongSwan's. */
 export const ROUTING_TABLE = 220;
 
+/** Removes the SAs, policies and routes that a daemon has left. Each command fails where there is nothing to remove. */
+export async function flushKernel(namespace: string): Promise<void> {
+  const input = `xfrm state flush\nxfrm policy flush\nroute flush table ${ROUTING_TABLE}\nrule delete table ${ROUTING_TABLE}\n`;
+  await Promise.all(['-4', '-6'].map((family) => succeeds('ip', [family, '-force', '-batch', '-'], { namespace, input })));
+}
+
 export class IkeProcess extends Detached {
   #salt: string | undefined;
 
@@ -25,12 +31,7 @@ export class IkeProcess extends Detached {
   async end(graceMs = 3000): Promise<void> {
     await this.terminate(graceMs);
     if (!(await unlessMissing(stat(this.file('pid'))))) return;
-    if (await namespaceExists(this.namespace)) {
-      // Each of these fails where there is nothing to remove.
-      const input = `xfrm state flush\nxfrm policy flush\nroute flush table ${ROUTING_TABLE}\nrule delete table ${ROUTING_TABLE}\n`;
-      for (const family of ['-4', '-6'])
-        await succeeds('ip', [family, '-force', '-batch', '-'], { namespace: this.namespace, input });
-    }
+    if (await namespaceExists(this.namespace)) await flushKernel(this.namespace);
     await rm(this.file('pid'), { force: true });
   }
 

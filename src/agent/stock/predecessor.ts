@@ -3,10 +3,9 @@ import { readdir, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { namespaceExists } from '../../linux/namespaces.js';
 import { processesIn, signal, terminate } from '../../linux/processes.js';
-import { succeeds } from '../../linux/run.js';
 import { uuid } from '../../model/fields.js';
 import { unlessMissing } from '../../runtime/failure.js';
-import { ROUTING_TABLE } from '../engines/process.js';
+import { flushKernel } from '../engines/process.js';
 
 const GRACE_MS = 3000;
 
@@ -35,11 +34,7 @@ export class Predecessor {
       for (const pid of await processesIn(namespace, ['starter'])) signal(pid, 'SIGKILL');
       for (const pid of await processesIn(namespace, ['charon', 'pluto'])) await terminate(pid, GRACE_MS);
       // A daemon that went with its container has not cleaned up.
-      const tidy = ['xfrm state flush', 'xfrm policy flush', `rule delete table ${ROUTING_TABLE}`, ''].join('\n');
-      const input = `route flush table ${ROUTING_TABLE}\n${tidy}`;
-      await Promise.all(
-        ['-4', '-6'].map((family) => succeeds('ip', [family, '-force', '-batch', '-'], { namespace, input })),
-      );
+      await flushKernel(namespace);
     }
     await rm(folder, { recursive: true, force: true });
     return true;

@@ -38,13 +38,14 @@ export async function needsOf(db: Db, routerId: string): Promise<Needs> {
   return { engine, policies };
 }
 
+/** Also counts one that may carry some of its pairs. */
 export async function hasTunnelUp(db: Db, routerId: string): Promise<boolean> {
   const row = await db
     .selectFrom('ipsec_site_connections as c')
     .innerJoin('vpnservices as s', 's.id', 'c.vpnservice_id')
     .select('c.id')
     .where('s.router_id', '=', routerId)
-    .where('c.status', '=', 'ACTIVE')
+    .where((eb) => eb('c.status', '=', 'ACTIVE').or('c.status_reason', 'in', ['selector_mismatch', 'shadowed']))
     .limit(1)
     .executeTakeFirst();
   return row !== undefined;

@@ -10,6 +10,7 @@ import {
   TRANSPORT_RULE,
 } from '../../model/connection-rules.js';
 import { ApiError, quote } from '../../model/errors.js';
+import { whyUnusable } from '../../model/identity.js';
 import type { Cloud } from '../cloud.js';
 import { getRow, getVisible, type Reading } from '../collection.js';
 import { loadRouterPorts, requireAttached } from '../network/router-ports.js';
@@ -48,8 +49,15 @@ export async function checkConnection(
   const ports = await loadRouterPorts(reading.db, service.router_id);
   const localCidrs = subnetIds.map((id) => requireAttached(ports, id).cidr);
   checkSelectors(mode, localCidrs, peerCidrs, connection.mtu);
+  // What was stored or imported without these two rules can still be renamed or disabled.
+  const changed = (...fields: (keyof Connection)[]): boolean => fields.some((field) => connection[field] !== before?.[field]);
+  for (const field of ['local_id', 'peer_id'] as const) {
+    const why = changed(field) && whyUnusable(connection[field]);
+    if (why) throw new ApiError('HTTPBadRequest', `Invalid ${field}: ${why}.`);
+  }
   const ipsecpolicy = await getRow(reading.db, IPSEC_POLICIES, connection.ipsecpolicy_id);
-  if (!fitsTransportMode({ peer_address: connection.peer_address, peer_cidrs: peerCidrs, ipsecpolicy })) {
+  const fits = fitsTransportMode({ peer_address: connection.peer_address, peer_cidrs: peerCidrs, ipsecpolicy });
+  if (!fits && changed('peer_address', 'peer_cidrs', 'peer_ep_group_id')) {
     throw new ApiError('IpsecValidationFailure', TRANSPORT_RULE);
   }
   checkDpd(connection.dpd_interval, connection.dpd_timeout);

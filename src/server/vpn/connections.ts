@@ -99,7 +99,7 @@ export const connections = defineCollection({
     await checkConnection(request, service, row);
     await db.insertInto('ipsec_site_connections').values(row).execute();
     await recordTransition(db, row.id, row, row.status_changed_at);
-    await seekCapableHost(request, service.router_id);
+    if (!disabled) await seekCapableHost(request, service.router_id);
   },
 
   async update(request, row, { psk, dpd, peer_cidrs, admin_state_up, ...input }) {
