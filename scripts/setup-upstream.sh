@@ -1,12 +1,11 @@
-# Sourced after setup.sh, by the checks against stock OpenStack. upstream.sh is kept beside the checkout, not in it.
+# Sourced after setup.sh, by the checks that use programs of the stock cloud.
 
-UPSTREAM=${CULVERT_UPSTREAM:-../shared/upstream}/upstream.sh
-UPSTREAM_STATE=${UPSTREAM_STATE:-/var/tmp/peer}
+UPSTREAM=scripts/stock-cloud
+export UPSTREAM_STATE=${UPSTREAM_STATE:-${CULVERT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/culvert}/stock-cloud}
 
 # need_upstream [PACKAGE...]: Culvert, built, with these Debian packages; and the stock cloud, installed.
 need_upstream() {
   ((EUID == 0)) || die "this needs root."
-  [[ -f $UPSTREAM ]] || die "there is no $UPSTREAM. Set CULVERT_UPSTREAM to the folder that has it."
   need_node
   need_dependencies "${RUNTIME_PACKAGES[@]}" "$@"
   need_build

@@ -15,7 +15,9 @@ export const ROUTING_TABLE = 220;
 /** Removes the SAs, policies and routes that a daemon has left. Each command fails where there is nothing to remove. */
 export async function flushKernel(namespace: string): Promise<void> {
   const input = `xfrm state flush\nxfrm policy flush\nroute flush table ${ROUTING_TABLE}\nrule delete table ${ROUTING_TABLE}\n`;
-  await Promise.all(['-4', '-6'].map((family) => succeeds('ip', [family, '-force', '-batch', '-'], { namespace, input })));
+  await Promise.all(
+    ['-4', '-6'].map((family) => succeeds('ip', [family, '-force', '-batch', '-'], { namespace, input })),
+  );
 }
 
 export class IkeProcess extends Detached {

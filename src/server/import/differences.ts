@@ -3,7 +3,7 @@ import { canonicalCidr, isAddress, isHostName, rangeOf } from '../../model/addre
 import type { Algorithm } from '../../model/algorithms.js';
 import { checkDpd, checkPolicies, fitsTransportMode, MIN_MTU } from '../../model/connection-rules.js';
 import { ApiError } from '../../model/errors.js';
-import { identityKey, identityOf, isWildcard , whyUnusable } from '../../model/identity.js';
+import { identityKey, identityOf, isWildcard, whyUnusable } from '../../model/identity.js';
 import { siteConnection } from '../../model/vpn.js';
 import { groupBy } from '../../runtime/group-by.js';
 import type { Finding, StockItem } from './items.js';
@@ -73,7 +73,8 @@ function ofTunnel(tunnel: Tunnel): string[] {
     [unusable !== undefined, `It is not expected to come up. ${unusable}`],
     [wildcard, 'An identity is a pattern, such as %any or *. It is kept, but the API takes only exact ones; set that.'],
     [
-      !wildcard && (!siteConnection.update.safeParse({ peer_id, local_id }).success || [peer_id, local_id].some(whyUnusable)),
+      !wildcard &&
+        (!siteConnection.update.safeParse({ peer_id, local_id }).success || [peer_id, local_id].some(whyUnusable)),
       'An identity is one that the API refuses, and not every engine can use it.',
     ],
     [isHostName(peer_address), 'Its peer_address is a name, which the agent looks up again while the tunnel is down.'],

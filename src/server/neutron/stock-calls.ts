@@ -4,6 +4,7 @@ import type { DesiredConnection } from '../../contract/desired.js';
 import { listRouters } from '../../contract/methods.js';
 import { type StockPort, servicesOnHost, subnetInfo, transitDetails, updateStatus } from '../../contract/stock.js';
 import { isAddress, versionOf } from '../../model/addresses.js';
+import { identityOf } from '../../model/identity.js';
 import { isAttributes } from '../../model/input.js';
 import type { Cloud } from '../cloud.js';
 import { findRow, getRow } from '../collection.js';
@@ -110,12 +111,13 @@ function stockConnection(
   connection: DesiredConnection,
 ): object {
   const { peer_id, local_id, peer_address, ikepolicy, ipsecpolicy } = connection;
-  const prefix = isAddress(peer_id) && (!local_id || isAddress(local_id)) ? '' : '@';
+  // Its daemon would look a bare name up, and use the address.
+  const marked = (id: string): string => (id && !id.startsWith('@') && identityOf(id).type === 'fqdn' ? `@${id}` : id);
   const overIpv6 = isAddress(peer_address) ? versionOf(peer_address) === 6 : !external_v4_ip;
   return {
     ...connection,
-    peer_id: prefix + peer_id,
-    local_id: local_id && prefix + local_id,
+    peer_id: marked(peer_id),
+    local_id: marked(local_id),
     local_ip_vers: 4,
     external_ip: overIpv6 ? external_v6_ip : external_v4_ip,
     ikepolicy: { ...ikepolicy, lifetime_units: 'seconds' },

@@ -50,7 +50,8 @@ export async function checkConnection(
   const localCidrs = subnetIds.map((id) => requireAttached(ports, id).cidr);
   checkSelectors(mode, localCidrs, peerCidrs, connection.mtu);
   // What was stored or imported without these two rules can still be renamed or disabled.
-  const changed = (...fields: (keyof Connection)[]): boolean => fields.some((field) => connection[field] !== before?.[field]);
+  const changed = (...fields: (keyof Connection)[]): boolean =>
+    fields.some((field) => connection[field] !== before?.[field]);
   for (const field of ['local_id', 'peer_id'] as const) {
     const why = changed(field) && whyUnusable(connection[field]);
     if (why) throw new ApiError('HTTPBadRequest', `Invalid ${field}: ${why}.`);

@@ -50,12 +50,17 @@ export const connections = defineCollection({
   },
 
   async beforeUpdate(cloud, caller, id, { peer_address, local_ep_group_id }) {
-    // Other changes, such as of the key, go through while the core is away.
-    if (cloud.core && local_ep_group_id) {
-      const { router_id } = await cloud.store.read(async (db) =>
-        getRow(db, SERVICES, (await getVisible({ db, caller }, CONNECTIONS, id)).vpnservice_id),
-      );
-      await cloud.core.refreshRouter(cloud, router_id);
+    if (cloud.core) {
+      const { router_id, seen_revision } = await cloud.store.read(async (db) => {
+        const service = await getRow(db, SERVICES, (await getVisible({ db, caller }, CONNECTIONS, id)).vpnservice_id);
+        const tracking = db
+          .selectFrom('neutron_routers')
+          .select('seen_revision')
+          .where('router_id', '=', service.router_id);
+        return { ...service, ...(await tracking.executeTakeFirst()) };
+      });
+      // Once the router has been read, other changes, such as of the key, go through while the core is away.
+      if (local_ep_group_id || seen_revision === null) await cloud.core.refreshRouter(cloud, router_id);
     }
     if (peer_address === undefined) return;
     await checkPeerName(cloud, peer_address, async (db) => {
