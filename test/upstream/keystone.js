@@ -1,4 +1,4 @@
-// A server of a cluster behind a real Keystone. scripts/test-keystone runs this, with the environment of upstream.sh.
+// A server of a cluster behind a real Keystone. scripts/test-keystone runs this, with the environment of scripts/stock-cloud.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
