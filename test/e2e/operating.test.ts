@@ -178,6 +178,8 @@ test('a backup makes an empty directory a box, and a damaged one is refused and 
   const image = gunzipSync(good).toString('latin1');
   const repacked = (text) => gzipSync(Buffer.from(text, 'latin1'));
   const [key] = keysIn(box.dir);
+  // Renaming the last keeps the table's index in order.
+  const newest = readdirSync('src/server/store/migrations').sort().at(-1).replace('.ts', '');
   const damaged = [
     [Buffer.alloc(0), /damaged/],
     [good.subarray(0, -1), /damaged/],
@@ -187,7 +189,7 @@ test('a backup makes an empty directory a box, and a damaged one is refused and 
     [repacked('some other archive, long enough to have a header'), /not a database/],
     [repacked(image.slice(0, -4096)), /malformed|corrupt/],
     [repacked(image.replace(key, newKey().trim())), /keys do not open/],
-    [repacked(image.replaceAll('003-sharing', '999-unknown')), /newer Culvert/],
+    [repacked(image.replaceAll(newest, `9${newest.slice(1)}`)), /newer Culvert/],
   ];
   const before = filesIn(box.dir);
   for (const [bytes, cause] of damaged) {

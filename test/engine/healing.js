@@ -74,21 +74,30 @@ export function sealTests(rig) {
   });
 }
 
-export function adoptionTest(rig) {
-  test('C3, C4: with no agent a tunnel runs on and heals, and a dead daemon leaks nothing; a new agent adopts what runs', async () => {
-    const [peer, fickle] = [await rig.peer(), await rig.peer()];
+export function adoptionTests(rig) {
+  if (rig.esp === 'kernel') {
+    test('with no agent at work, a trap or the daemon itself makes a closed tunnel again', async () => {
+      const peer = await rig.peer();
+      await rig.tunnel(peer);
+      const before = await spisOf(peer);
+      const { agentPid } = rig;
+      process.kill(agentPid, 'SIGSTOP');
+      try {
+        await peer.hangUp();
+        await until('the SAs to go', async () => !(await rig.spis()).includes(before[0]));
+        expect(await rig.reaches('host-a', peer.host)).toBe(1);
+      } finally {
+        process.kill(agentPid, 'SIGCONT');
+      }
+    });
+  }
+
+  test('C3, C4: with no agent a tunnel runs on, and a dead daemon leaks nothing; a new agent adopts what runs', async () => {
+    const peer = await rig.peer();
     await rig.tunnel(peer);
-    await rig.tunnel(fickle);
     const [before, pid] = [await spisOf(peer), rig.daemonPid()];
     const pinging = await watch(rig, peer);
     await rig.killAgent();
-    // In the kernel a trap, or the daemon itself, makes the tunnel again.
-    if (rig.esp === 'kernel') {
-      const closed = await spisOf(fickle);
-      await fickle.hangUp();
-      await until('the SAs to go', async () => !(await rig.spis()).includes(closed[0]));
-      await rig.reaches('host-a', fickle.host);
-    }
     const heard = rig.agentLog.length;
     await rig.startAgent();
     await until('the adoption', () => /Adopted the IKE daemon/.test(rig.agentLog.slice(heard)));

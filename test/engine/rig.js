@@ -209,6 +209,10 @@ export class Rig {
     return this.host ? this.host.agent.log : this.world.box.log;
   }
 
+  get agentPid() {
+    return (this.host?.agent ?? this.world.box).pid;
+  }
+
   killAgent() {
     this.#agentKilled = true;
     return this.host ? this.host.agent.kill() : this.world.box.stop('SIGKILL');

@@ -2,7 +2,7 @@
 import { afterAll, afterEach, beforeAll, describe } from 'vitest';
 import { describeOnly } from './cases.js';
 import { everythingTest, fieldTests } from './fields.js';
-import { adoptionTest, healingTests, sealTests } from './healing.js';
+import { adoptionTests, healingTests, sealTests } from './healing.js';
 import { interopTests } from './interop.js';
 import { besideWitness, neighbourTests } from './neighbours.js';
 import { reasonTests } from './reasons.js';
@@ -34,6 +34,6 @@ export function engineSuite(rig, engine, { peers, only }) {
       for (const kind of peers) interopTests(rig, kind);
       for (const group of [fieldTests, textTests, reasonTests, neighbourTests]) group(rig, engine);
     });
-    for (const group of [everythingTest, sealTests, adoptionTest, healingTests]) group(rig);
+    for (const group of [everythingTest, sealTests, adoptionTests, healingTests]) group(rig);
   });
 }

@@ -11,7 +11,10 @@ const ONLY_IN_KERNEL = /^A1: (AH|transport mode) with IKEv2.*strongswan/;
 const SEALED = /^C[48]:/;
 
 withRig({ provider: 'l3', esp: 'kernel', engines: BOTH, brief }, (rig) => {
-  engineSuite(rig, 'strongswan', { peers: BOTH, only: inCi(AGAINST_BOTH, ONLY_IN_KERNEL, /NAT rule/, SEALED, /^C3/) });
+  engineSuite(rig, 'strongswan', {
+    peers: BOTH,
+    only: inCi(AGAINST_BOTH, ONLY_IN_KERNEL, /NAT rule/, SEALED, /a trap/),
+  });
   engineSuite(rig, 'libreswan', {
     peers: BOTH,
     only: inCi(
@@ -33,11 +36,13 @@ withRig({ provider: 'l3', esp: 'kernel', engines: BOTH, brief }, (rig) => {
   });
 });
 
-withRig({ provider: 'l3', esp: 'userspace', engines: ['strongswan'], brief }, (rig) => {
-  engineSuite(rig, 'strongswan', { peers: ['libreswan'], only: inCi(/^A1, A3: IKEv2/) ?? [/against libreswan/] });
-});
-
 withRig({ provider: 'ovn', esp: 'kernel', engines: BOTH, brief }, (rig) => {
   engineSuite(rig, 'strongswan', { peers: ['strongswan'], only: inCi(/^A1, A3: IKEv2/, SEALED) });
-  engineSuite(rig, 'libreswan', { peers: ['strongswan'], only: inCi(/^A1, A3: IKEv2/, SEALED) });
+  if (!brief) engineSuite(rig, 'libreswan', { peers: ['strongswan'] });
 });
+
+if (!brief) {
+  withRig({ provider: 'l3', esp: 'userspace', engines: ['strongswan'] }, (rig) =>
+    engineSuite(rig, 'strongswan', { peers: ['libreswan'], only: [/against libreswan/] }),
+  );
+}
