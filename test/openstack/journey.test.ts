@@ -1,18 +1,24 @@
-// docs/migration.md up to the import, under a ping through each of two tunnels. Each test goes on from the last.
+// docs/migration.md, there and back, under a ping through each of two tunnels. Each test goes on from the last.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { network, port, router } from '../../dist/model/network.js';
 import { endpointGroup, ikePolicy, ipsecPolicy, siteConnection, vpnService } from '../../dist/model/vpn.js';
+import { waitFor } from '../../dist/runtime/wait.js';
 import { PATIENT, PSK, Stock } from './support/stock.js';
-import { pingAcross, spisOf, startAgent } from './support/swap.js';
+import { handBack, pingAcross, spisOf, startAgent } from './support/swap.js';
 
 const HOSTS = [1, 2];
 const ODD_KEY = 'pä"ss 密钥 w#rd';
+/** Neutron keeps its own port here, so the two are joined on another. */
+const JOINED = 'http://192.0.2.1:9797';
+const VPN_TABLES = `ikepolicies, ipsecpolicies, vpnservices, ipsec_site_connections, ipsecpeercidrs, vpn_endpoint_groups,
+  vpn_endpoints, vpn_ext_gws, routervpnagentbindings`;
 
 let stock: Stock;
 let withPlugin: string;
 let serverFlags: string[];
+let server: Awaited<ReturnType<Stock['spawn']>>;
 let original: Awaited<ReturnType<typeof inventory>>;
 const agents = new Map();
 const tunnels = [];
@@ -71,6 +77,13 @@ async function inventory(url = stock.env.NEUTRON_URL) {
 
 async function allActive(url) {
   for (const { connection } of tunnels) await stock.becomes(stock.client('member', url), connection, 'ACTIVE');
+}
+
+async function restartNeutron(config, meanwhile) {
+  await stock.stop('neutron');
+  await meanwhile();
+  stock.write('neutron.conf', config);
+  await stock.start('neutron');
 }
 
 beforeAll(async () => {
@@ -144,4 +157,91 @@ test('step 2: the data is imported with an account that can only read', async ()
     expect(stdout).toMatch(/^connection +2( +0){5}$/m);
     for (const key of [PSK, ODD_KEY]) expect(stdout).not.toContain(key);
   });
+});
+
+test('step 2: the server is swapped, with the last change that Neutron took', async () => {
+  const [{ site }, mixed] = tunnels;
+  const late = await site.api.create(ikePolicy, { name: 'late' });
+  original = await inventory();
+  let checksums = '';
+  await measureUntouched('Server swapped', async () => {
+    const without = withPlugin.replace(',ovn-vpnaas', '').replace(/^service_provider = .*\n/m, '');
+    await restartNeutron(without, async () => {
+      checksums = await sql(`checksum table ${VPN_TABLES}`);
+      expect(await importing()).toMatchObject({ status: 0, stdout: expect.stringContaining('Made 1 change(s)') });
+    });
+    for (const n of HOSTS) {
+      await agents.get(n).stop();
+      const flags = ['--config-file', etc(`agent${n}.conf`)];
+      agents.set(n, await stock.spawnCulvert(`host${n}`, `culvert${n}`, 'agent', ...flags));
+    }
+    server = await stock.spawnCulvert('ctl', 'culvert-server', 'server', ...serverFlags);
+    const proxy = readFileSync(new URL('../../packaging/haproxy.cfg', import.meta.url), 'utf8')
+      .replace('bind :9696', `bind :${new URL(JOINED).port}`)
+      .replace('127.0.0.1:9695', '127.0.0.1:9696');
+    await stock.spawn('ctl', 'haproxy', 'haproxy', '-db', '-f', stock.write('haproxy.cfg', proxy));
+    const api = stock.client('member', JOINED);
+    await waitFor('the joined API', () => api.show(ikePolicy, late.id).catch(() => false), PATIENT);
+    for (const agent of agents.values()) await agent.says(/Synced with the server/);
+    // A report that the server has taken shows that the agent has fetched its router, and applied it.
+    await expect.poll(() => sql('select count(*) from culvert.placements where report_sequence > 0')).toBe('2\n');
+    await allActive(JOINED);
+  });
+  const connections = original.ipsec_site_connections.map((each) =>
+    each.id === mixed.connection.id ? { ...each, local_id: `@${each.local_id}` } : each,
+  );
+  expect.soft(await inventory(JOINED)).toMatchObject({ ...original, ipsec_site_connections: connections });
+  expect(await importing()).toMatchObject({ status: 0, stdout: expect.not.stringContaining('Kept') });
+  expect(await sql(`checksum table ${VPN_TABLES}`)).toBe(checksums);
+});
+
+test("Culvert's server is in charge: it stops and starts an imported tunnel", async () => {
+  const [, { connection, peer, stream }] = tunnels;
+  const api = stock.client('member', JOINED);
+  await api.update(siteConnection, connection.id, { admin_state_up: false });
+  await expect.poll(() => peer.children()).toEqual([]);
+  await api.update(siteConnection, connection.id, { admin_state_up: true });
+  await stream.flows(3, PATIENT.timeoutMs);
+  await allActive(JOINED);
+});
+
+test('the way back from step 2: a dry run lists what Neutron lacks, and its server takes over again', async () => {
+  const api = stock.client('member', JOINED);
+  const [{ connection }] = tunnels;
+  const made = await api.create(ipsecPolicy, {});
+  await api.update(siteConnection, connection.id, { name: 'renamed' });
+  const { stdout } = await importing('--dry-run');
+  expect(stdout).toContain(`Made in Culvert.\n    IPsec policy ${made.id}\n`);
+  expect(stdout).toContain(`Changed in Culvert.\n    connection ${connection.id} (name)\n`);
+
+  await measureUntouched('Server swapped back', async () => {
+    await server.stop();
+    await restartNeutron(withPlugin, async () => undefined);
+    // Each of Neutron's processes learns of an agent when that next answers a ping, which a listing sends.
+    const alive = async () => {
+      await stock.run('ctl', 'ovn-nbctl', '--wait=sb', 'sync');
+      const listed = await stock.admin.request('GET', 'agents?agent_type=VPN Agent');
+      return listed.agents.filter((agent) => agent.alive);
+    };
+    await expect.poll(alive).toHaveLength(2);
+    for (const n of HOSTS) {
+      await agents.get(n).stop();
+      agents.set(n, await startAgent(stock, n));
+      await alive();
+      await agents.get(n).says(/The connection is ACTIVE/);
+    }
+  });
+  await allActive();
+  await expect.poll(() => inventory()).toEqual(original);
+});
+
+test('the way back from step 1: the stock agents take over again', async () => {
+  await measure('Agents swapped back', async () => {
+    for (const n of HOSTS) {
+      await handBack(agents.get(n));
+      await stock.start(`agent${n}`);
+    }
+  });
+  await allActive();
+  expect(await inventory()).toEqual(original);
 });
