@@ -56,10 +56,11 @@ export async function checkConnection(
     const why = changed(field) && whyUnusable(connection[field]);
     if (why) throw new ApiError('HTTPBadRequest', `Invalid ${field}: ${why}.`);
   }
-  const ipsecpolicy = await getRow(reading.db, IPSEC_POLICIES, connection.ipsecpolicy_id);
-  const fits = fitsTransportMode({ peer_address: connection.peer_address, peer_cidrs: peerCidrs, ipsecpolicy });
-  if (!fits && changed('peer_address', 'peer_cidrs', 'peer_ep_group_id')) {
-    throw new ApiError('IpsecValidationFailure', TRANSPORT_RULE);
+  if (changed('peer_address', 'peer_cidrs', 'peer_ep_group_id')) {
+    const ipsecpolicy = await getRow(reading.db, IPSEC_POLICIES, connection.ipsecpolicy_id);
+    if (!fitsTransportMode({ peer_address: connection.peer_address, peer_cidrs: peerCidrs, ipsecpolicy })) {
+      throw new ApiError('IpsecValidationFailure', TRANSPORT_RULE);
+    }
   }
   checkDpd(connection.dpd_interval, connection.dpd_timeout);
   if (isAddress(connection.peer_address)) checkPeerReachable(service, [connection.peer_address]);

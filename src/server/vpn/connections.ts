@@ -4,6 +4,7 @@ import { ApiError } from '../../model/errors.js';
 import { down } from '../../model/status.js';
 import { DEFAULT_DPD } from '../../model/vpn.js';
 import { claimVisible, defineCollection, getRow, getVisible } from '../collection.js';
+import { trackingOf } from '../neutron/wish.js';
 import { seekCapableHost } from '../scheduling/scheduler.js';
 import { pskOf, sealPsk } from '../sharing/psks.js';
 import { CONNECTIONS, IKE_POLICIES, IPSEC_POLICIES, SERVICES } from '../sources.js';
@@ -53,11 +54,10 @@ export const connections = defineCollection({
     if (cloud.core) {
       const { router_id, seen_revision } = await cloud.store.read(async (db) => {
         const service = await getRow(db, SERVICES, (await getVisible({ db, caller }, CONNECTIONS, id)).vpnservice_id);
-        const tracking = db
-          .selectFrom('neutron_routers')
-          .select('seen_revision')
-          .where('router_id', '=', service.router_id);
-        return { ...service, ...(await tracking.executeTakeFirst()) };
+        return {
+          router_id: service.router_id,
+          seen_revision: (await trackingOf(db, service.router_id))?.seen_revision,
+        };
       });
       // Once the router has been read, other changes, such as of the key, go through while the core is away.
       if (local_ep_group_id || seen_revision === null) await cloud.core.refreshRouter(cloud, router_id);

@@ -3,6 +3,7 @@ import { type IpCommand, ip, listLinks } from '../../../linux/ip.js';
 import { run, succeeds } from '../../../linux/run.js';
 import { versionOf } from '../../../model/addresses.js';
 import type { Site } from '../../hosts/host.js';
+import { bareAddress } from '../../router/links.js';
 import type { Tunnel } from '../engine.js';
 import { shadowsAttached } from '../planning.js';
 import { ROUTING_TABLE } from '../process.js';
@@ -30,9 +31,7 @@ export class Plumbing {
     // A packet meets a policy only after it has found some route, and a family may have no default route.
     if (newRoutes.length > 0) {
       const links = await listLinks(namespace);
-      const uplink = links.find(({ addresses }) =>
-        addresses.some((each) => site.outside.includes(each.split('/')[0] ?? '')),
-      );
+      const uplink = links.find(({ addresses }) => addresses.some((each) => site.outside.includes(bareAddress(each))));
       if (uplink)
         commands.push(
           ...newRoutes.map((cidr) => ['route', 'replace', cidr, 'dev', uplink.name, 'table', ROUTING_TABLE]),
