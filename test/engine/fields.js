@@ -16,16 +16,6 @@ export async function filterInternet(...rules) {
 }
 
 export function fieldTests(rig) {
-  test('A7: with mtu 1400, TCP gets through a path that drops larger packets, fragments and ICMP', async () => {
-    const peer = await rig.peer();
-    await rig.tunnel(peer, { connection: { mtu: 1400 } });
-    await rig.reaches('host-a', peer.host);
-    await filterInternet('meta length > 1400 drop', 'ip frag-off & 0x3fff != 0 drop', 'meta l4proto icmp drop');
-    const bytes = rig.brief ? 1_000_000 : 10_000_000;
-    expect(await transfer('host-a', `host-${peer.n}`, peer.host, bytes)).toBe(bytes);
-    expect(await transfer(`host-${peer.n}`, 'host-a', '10.1.0.10', bytes)).toBe(bytes);
-  });
-
   test.each(['v2', 'v1'])(
     'A8: with IKE%s each DPD action comes up, and all but "disabled" notice a cut',
     async (ike_version) => {
@@ -114,6 +104,19 @@ export function fieldTests(rig) {
       expect(await rig.traffic(peer)).toEqual(PROVEN);
     });
   }
+}
+
+/** TCP fills the router's queues until they drop packets, a neighbour's too, so it runs alone. */
+export function bulkTest(rig) {
+  test('A7: with mtu 1400, TCP gets through a path that drops larger packets, fragments and ICMP', async () => {
+    const peer = await rig.peer();
+    await rig.tunnel(peer, { connection: { mtu: 1400 } });
+    await rig.reaches('host-a', peer.host);
+    await filterInternet('meta length > 1400 drop', 'ip frag-off & 0x3fff != 0 drop', 'meta l4proto icmp drop');
+    const bytes = rig.brief ? 1_000_000 : 10_000_000;
+    expect(await transfer('host-a', `host-${peer.n}`, peer.host, bytes)).toBe(bytes);
+    expect(await transfer(`host-${peer.n}`, 'host-a', '10.1.0.10', bytes)).toBe(bytes);
+  });
 }
 
 /** It swallows the subnets of every other connection, so it runs alone. */

@@ -1,7 +1,7 @@
 // The one suite that every engine must pass, under either provider and against either kind of far end.
 import { afterAll, afterEach, beforeAll, describe } from 'vitest';
 import { describeOnly } from './cases.js';
-import { everythingTest, fieldTests } from './fields.js';
+import { bulkTest, everythingTest, fieldTests } from './fields.js';
 import { adoptionTests, healingTests, sealTests } from './healing.js';
 import { interopTests } from './interop.js';
 import { besideWitness, neighbourTests } from './neighbours.js';
@@ -34,6 +34,6 @@ export function engineSuite(rig, engine, { peers, only }) {
       for (const kind of peers) interopTests(rig, kind);
       for (const group of [fieldTests, textTests, reasonTests, neighbourTests]) group(rig, engine);
     });
-    for (const group of [everythingTest, sealTests, adoptionTests, healingTests]) group(rig);
+    for (const group of [bulkTest, everythingTest, sealTests, adoptionTests, healingTests]) group(rig);
   });
 }
