@@ -1,6 +1,13 @@
 import { mkdir, readdir } from 'node:fs/promises';
 import { handle } from '../contract/bus.js';
-import { agentTopic, routerChanged, routerRemoved, routersAdded } from '../contract/methods.js';
+import {
+  agentTopic,
+  inspectConnection,
+  resetConnection,
+  routerChanged,
+  routerRemoved,
+  routersAdded,
+} from '../contract/methods.js';
 import { uuid } from '../model/fields.js';
 import { Loop } from '../runtime/loop.js';
 import { RETRY_SERVER_MS } from './reporter.js';
@@ -45,6 +52,17 @@ export class Agent {
         handle(routerChanged, ({ router, revision }) => hint('changed', [router.id], [revision])),
         handle(routerRemoved, ({ router_id }) => hint('removed', [router_id])),
         handle(routersAdded, ({ router_ids, revisions }) => hint('changed', router_ids, revisions)),
+        handle(inspectConnection, async ({ router_id, connection_id }) => {
+          const worker = this.#workers.get(router_id);
+          const fresh = (await worker?.look()) ?? true;
+          return { fresh, inspection: worker?.inspector.inspect(connection_id) ?? null };
+        }),
+        handle(resetConnection, async ({ router_id, connection_id }) => {
+          const worker = this.#workers.get(router_id);
+          if (!worker?.inspector.wantReset(connection_id)) return false;
+          await worker.look();
+          return true;
+        }),
       ]),
     );
     bus.onConnect(() => this.#resume());
@@ -66,6 +84,11 @@ export class Agent {
   /** Whether the host has registered, and has had the list of its routers since. */
   get ready(): boolean {
     return this.#synced > 0;
+  }
+
+  /** By router id. */
+  get workers(): ReadonlyMap<string, RouterWorker> {
+    return this.#workers;
   }
 
   /** Leaves routers and tunnels running, for the next agent to adopt. */

@@ -6,6 +6,7 @@ import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Bus } from '../contract/bus.js';
 import type { DesiredRouter } from '../contract/desired.js';
+import { LOOK_PATIENCE_MS } from '../contract/methods.js';
 import { namespaceExists, setForwarding } from '../linux/namespaces.js';
 import { applyTable, deleteTable } from '../linux/nftables.js';
 import { down } from '../model/status.js';
@@ -14,9 +15,11 @@ import type { Log } from '../runtime/log.js';
 import { Loop } from '../runtime/loop.js';
 import type { Resolver } from '../runtime/resolver.js';
 import type { Sealer } from '../runtime/sealer.js';
+import { within } from '../runtime/wait.js';
 import type { Engines } from './engines/engine.js';
 import { GUARD_TABLE, guardTable } from './guard.js';
 import type { Host, RouterHome, Site } from './hosts/host.js';
+import { Inspector } from './inspector.js';
 import { PeerNames } from './peer-names.js';
 import { RETRY_SERVER_MS, Reporter, type RouterState } from './reporter.js';
 import { RouterDaemon } from './router-daemon.js';
@@ -40,6 +43,7 @@ export interface Workplace {
 }
 
 export class RouterWorker {
+  readonly inspector: Inspector;
   readonly #id: string;
   readonly #workplace: Workplace;
   readonly #folder: string;
@@ -77,6 +81,7 @@ export class RouterWorker {
     this.#folder = folder;
     this.#log = log;
     this.#home = host.home({ routerId: id, folder, log, onEvent });
+    this.inspector = new Inspector(folder, log);
     this.#daemon = this.#newDaemon();
     this.#names = new PeerNames(join(folder, 'peers.json'), resolve, onEvent);
     this.#saved = new SavedRouter(id, join(folder, 'desired'), sealer);
@@ -95,8 +100,18 @@ export class RouterWorker {
   /** Trusts nothing: compares the host with the last desired state, and repeats every status to the server. */
   check(): void {
     this.#verify = true;
+    this.inspector.wantEverything();
     this.#applying.wake();
     this.repeat();
+  }
+
+  /** Brings the inspector up to date, and does what it has been asked. False if that takes too long to wait for. */
+  look(): Promise<boolean> {
+    this.inspector.wantEverything();
+    return within('a look at the daemon', LOOK_PATIENCE_MS, this.#applying.runAgain()).then(
+      () => true,
+      () => false,
+    );
   }
 
   repeat(): void {
@@ -118,7 +133,8 @@ export class RouterWorker {
 
   #newDaemon(): RouterDaemon {
     const home = { folder: this.#folder, namespace: this.#home.namespace, log: this.#log };
-    return new RouterDaemon(this.#workplace.engines, { ...home, onEvent: () => this.#applying.wake() });
+    const { count } = this.inspector.ledger;
+    return new RouterDaemon(this.#workplace.engines, { ...home, count, onEvent: () => this.#applying.wake() });
   }
 
   async #fetch(): Promise<void> {
@@ -156,6 +172,7 @@ export class RouterWorker {
         (member) => [member.connection.id, whyDisabled(router, member) ?? down('daemon_failed')] as const,
       );
       this.#report(router, this.#guarded ? 'ACTIVE' : 'ERROR', new Map(failed));
+      this.inspector.note(router, { states: new Map(failed), sightings: new Map() });
       throw error;
     });
     if (problems.length > 0) throw new Error(problems.join('; '));
@@ -188,7 +205,9 @@ export class RouterWorker {
 
     // Given no connections, the daemon is stopped and its files are removed.
     const running = haState === 'backup' ? { ...router, vpnservices: [] } : router;
-    const { states, lookAgainInMs } = await runTunnels(running, built, this.#daemon, this.#names);
+    const { states, lookAgainInMs } = await this.inspector.watch(running, (errands) =>
+      runTunnels(running, built, this.#daemon, this.#names, errands),
+    );
     this.#report(router, problems.length > 0 ? 'ERROR' : 'ACTIVE', states);
     if (Number.isFinite(lookAgainInMs)) this.#applying.wakeWithin(lookAgainInMs);
     if (verify) await this.#daemon.tidy();
@@ -200,6 +219,7 @@ export class RouterWorker {
     this.#haState = 'backup';
     await this.#daemon.stop();
     this.#report(router, 'ACTIVE', new Map());
+    this.inspector.note(router, { states: new Map(), sightings: new Map() });
     return [];
   }
 

@@ -4,7 +4,7 @@ import { fitsTransportMode, gatewayFor, TRANSPORT_RULE } from '../model/connecti
 import { type EngineName, engineOfFlavor, firstLacking, type Offer } from '../model/engines.js';
 import { identityOf } from '../model/identity.js';
 import { type Down, down, SERVICE_DISABLED, type TunnelState } from '../model/status.js';
-import type { Observation, Tunnel } from './engines/engine.js';
+import type { Errands, Outlook, Sighting, Tunnel } from './engines/engine.js';
 import type { Built, Site } from './hosts/host.js';
 import type { PeerName, PeerNames } from './peer-names.js';
 import type { RouterDaemon } from './router-daemon.js';
@@ -44,13 +44,15 @@ export async function runTunnels(
   { site, connected, election, problems }: Built,
   daemon: RouterDaemon,
   names: PeerNames,
-): Promise<Observation> {
+  errands: Errands,
+): Promise<Outlook> {
   const members = connectionsOf(router);
   const engine = engineOfFlavor(router.vpnservices[0]?.flavor_id);
   const offer = daemon.offerFor(engine);
-  const whyNot = (member: Member): Down | undefined =>
-    whyDisabled(router, member) ?? whyUnsupported(member.connection, engine, offer);
-  const enabled = members.filter((member) => !whyNot(member));
+  const obstacles = new Map(
+    members.map((member) => [member, whyDisabled(router, member) ?? whyUnsupported(member.connection, engine, offer)]),
+  );
+  const enabled = members.filter((member) => !obstacles.get(member));
   const named = enabled.filter(({ connection }) => !isAddress(connection.peer_address)).map(peerNameOf);
   const answers = await names.recall(named);
 
@@ -59,27 +61,28 @@ export async function runTunnels(
   for (const member of members) {
     const { id, peer_address } = member.connection;
     const address = isAddress(peer_address) ? canonicalAddress(peer_address) : answers.get(id)?.address;
-    const outcome = whyNot(member) ?? (address ? tunnelOf(member, address, site) : down('negotiating'));
+    const outcome = obstacles.get(member) ?? (address ? tunnelOf(member, address, site) : down('negotiating'));
     if ('status' in outcome) states.set(id, outcome);
     else tunnels.push(outcome);
   }
 
+  let sightings: ReadonlyMap<string, Sighting> = new Map();
   let lookAgainInMs = Number.POSITIVE_INFINITY;
   if (tunnels.length === 0 || !offer) {
     await daemon.stop();
   } else {
     const term = `${router.placed_at} ${election?.term ?? ''}`;
-    const seen = await (await daemon.use(offer.name)).converge(site, tunnels, { connected, term });
+    const seen = await (await daemon.use(offer.name)).converge(site, tunnels, { connected, term }, errands);
     const cutOff = problems.length > 0 ? down('daemon_failed') : NOT_CONNECTED;
     for (const [id, state] of seen.states) states.set(id, connected ? state : cutOff);
-    lookAgainInMs = seen.lookAgainInMs;
+    ({ sightings, lookAgainInMs } = seen);
   }
 
   for (const peer of named.filter(({ connectionId }) => states.get(connectionId)?.status !== 'ACTIVE')) {
     if (answers.get(peer.connectionId)?.failed) states.set(peer.connectionId, down('peer_unresolvable'));
     lookAgainInMs = Math.min(lookAgainInMs, names.refresh(peer));
   }
-  return { states, lookAgainInMs };
+  return { states, sightings, lookAgainInMs };
 }
 
 function whyUnsupported(connection: DesiredConnection, wanted: EngineName | null, offer?: Offer): Down | undefined {

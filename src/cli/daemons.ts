@@ -1,11 +1,13 @@
 /** The commands that run until they are stopped. Each loads only the roles that it has. */
 import type { Agent } from '../agent/agent.js';
+import { agentGauges } from '../agent/metrics.js';
 import { type Flags, loadAgentConfig, loadConfig } from '../config/load.js';
 import type { Config } from '../config/options.js';
 import type { Bus } from '../contract/bus.js';
 import { LocalBus } from '../contract/local-bus.js';
 import { messageOf } from '../runtime/failure.js';
 import { createLog, type Log } from '../runtime/log.js';
+import type { Gauges } from '../runtime/metrics.js';
 import { waitFor, within } from '../runtime/wait.js';
 import { checkProfile, checkServerKind, describeEsp, type Profile, refuseFailures } from './checks.js';
 import { openBus } from './connections.js';
@@ -25,21 +27,23 @@ export function up(flags: Flags): Promise<number> {
     let ready = false;
     const server = await startServerRole(config, bus, log, { host: config.host, isReady: () => ready });
     const agent = await startAgentRole(config, esp, bus, log);
+    const stopMetrics = await startMetrics(config, [server.gauges, agentGauges(agent)], bus, log);
     // Under `ovn` that takes as long as ovn-controller does, and the log says what is missing.
     void waitFor('the agent', () => agent.ready, { timeoutMs: Number.POSITIVE_INFINITY }).then(() => {
       ready = true;
       log.info({ url: server.url, host: config.host, esp }, `Culvert is ready at ${server.url}. ${describeEsp(esp)}`);
     });
-    return [() => agent.stop(), () => server.stop()];
+    return [stopMetrics, () => agent.stop(), () => server.stop()];
   });
 }
 
 export function server(flags: Flags): Promise<number> {
   return runUntilStopped(flags, 'server', async (config, log) => {
     const bus = openBus(config, 'server', log);
-    const { url, stop } = await (await import('./server-role.js')).startServerRole(config, bus, log);
+    const { url, gauges, stop } = await (await import('./server-role.js')).startServerRole(config, bus, log);
+    const stopMetrics = await startMetrics(config, [gauges], bus, log);
     log.info({ url }, `The server is ready at ${url}`);
-    return [stop, () => bus.close()];
+    return [stopMetrics, stop, () => bus.close()];
   });
 }
 
@@ -51,10 +55,15 @@ export function agent(flags: Flags): Promise<number> {
     await claimStateDir(config.stateDir);
     const bus = openBus(config, 'agent', log);
     const running = await startAgentRole(config, esp, bus, log, flags.stockServer);
+    const stopMetrics = await startMetrics(config, [agentGauges(running)], bus, log);
     if (config.stockFolder) process.once('SIGUSR2', () => void handBack(running, bus, log));
     log.info({ host: config.host, provider: config.provider, esp }, `The agent has started. ${describeEsp(esp)}`);
-    return [() => running.stop(), () => bus.close()];
+    return [stopMetrics, () => running.stop(), () => bus.close()];
   });
+}
+
+async function startMetrics({ metrics }: Config, roles: Gauges[], bus: Bus, log: Log): Promise<() => Promise<void>> {
+  return metrics.listen ? (await import('./metrics.js')).serveMetrics(metrics, roles, bus, log) : async () => undefined;
 }
 
 /** Ends the process, with the host ready for a stock agent. */

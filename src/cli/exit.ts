@@ -3,7 +3,10 @@ import { codeOf, messageOf, SetupError } from '../runtime/failure.js';
 /** Runs a command, and ends the process with the status that it gives, or with 1 and the cause. */
 export async function exitWith(command: () => Promise<number>): Promise<never> {
   try {
-    process.exit(await command());
+    const status = await command();
+    // What a pipe has not taken yet would be lost.
+    if (process.stdout.writableLength > 0) await new Promise((written) => process.stdout.write('', written));
+    process.exit(status);
   } catch (error) {
     process.stderr.write(`culvert: ${explain(error)}\n`);
     process.exit(1);

@@ -33,7 +33,7 @@ export async function importStock(flags: ImportFlags): Promise<number> {
     dryRun,
     prepare: () => makeStateDir(config.stateDir),
   });
-  await new Promise((written) => process.stdout.write(formatReport(outcome, dryRun), written));
+  process.stdout.write(formatReport(outcome, dryRun));
   return outcome.plan.refused.length > 0 ? SOME_NOT_TAKEN : 0;
 }
 

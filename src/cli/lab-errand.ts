@@ -2,11 +2,12 @@ import { z } from 'zod';
 import { PROVIDERS } from '../model/network.js';
 
 const provider = z.enum(PROVIDERS);
+const doorway = z.object({ socketPath: z.string(), port: z.int() });
 
 /** What the outer half of a lab asks of the inner. */
 export const errand = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('lab'), provider, cluster: z.boolean(), command: z.array(z.string()) }),
-  z.object({ kind: z.literal('demo'), provider, keep: z.boolean() }),
+  z.object({ kind: z.literal('demo'), provider, keep: doorway.nullable() }),
 ]);
 
 export type Errand = z.output<typeof errand>;

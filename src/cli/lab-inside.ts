@@ -5,6 +5,7 @@ import { constants } from 'node:os';
 import { loadConfig } from '../config/load.js';
 import { Session } from '../contract/login.js';
 import { DEMO_BRIDGES, runDemo } from '../lab/demo.js';
+import { answerDoorway, type Doorway } from '../lab/doorway.js';
 import { Lab } from '../lab/lab.js';
 import { ENDING_SIGNALS, exitStatus, requireSandbox } from '../lab/sandbox.js';
 import { QUOTA_NAMES, UNLIMITED } from '../model/quotas.js';
@@ -16,6 +17,7 @@ import { Store } from '../server/store/store.js';
 import { checkDataPlane, describeEsp, refuseFailures } from './checks.js';
 import { exitWith } from './exit.js';
 import { errand } from './lab-errand.js';
+import { print } from './output.js';
 import { statePath } from './state-dir.js';
 
 const LAB_DIR = '/run/culvert';
@@ -58,21 +60,19 @@ await exitWith(async () => {
     return runCommand(wish.command, env);
   }
 
-  const print = (line: string): void => void process.stdout.write(`${line}\n`);
   print(`Culvert runs in throw-away namespaces. ${describeEsp(esp)}\n`);
-  const interlude = async (): Promise<void> => {
+  const interlude = async (doorway: Doorway): Promise<void> => {
+    await answerDoorway(doorway, String(env.NEUTRON_URL));
     print(
       `\nThe tunnel is up, and the API is at $NEUTRON_URL, with $TOKEN_ADMIN. Try: ip netns exec host-west ping 10.2.0.10`,
     );
+    print(`Open the console in your browser: http://127.0.0.1:${doorway.port}/console#token=${env.TOKEN_ADMIN}`);
     print(process.stdin.isTTY ? 'Leave this shell to clean up.' : 'Press Ctrl-C to clean up.');
     // With no terminal there is nobody to leave a shell; the lab keeps the process alive until a signal comes.
     await (process.stdin.isTTY ? runCommand([], env) : new Promise(() => undefined));
   };
-  await runDemo({
-    lab,
-    print,
-    interlude: wish.keep ? interlude : undefined,
-  });
+  const { keep } = wish;
+  await runDemo({ lab, print, interlude: keep ? () => interlude(keep) : undefined });
   return 0;
 });
 

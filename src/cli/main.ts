@@ -1,9 +1,11 @@
 import { readFileSync } from 'node:fs';
-import { Command, InvalidArgumentError, Option } from 'commander';
+import { Command, Option } from 'commander';
 import { z } from 'zod';
 import { ROLES } from '../model/caller.js';
 import { PROVIDERS } from '../model/network.js';
+import { collect, seconds } from './arguments.js';
 import { exitWith } from './exit.js';
+import { addTenantCommands } from './tenant-commands.js';
 
 const manifest = z
   .object({ version: z.string() })
@@ -16,13 +18,7 @@ const program = new Command('culvert')
   .showHelpAfterError('Add --help to see the usage.')
   .addHelpText('after', '\nTo see a tunnel come up, with nothing to set up or clean up: culvert demo');
 
-const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 const provider = (): Option => new Option('--provider <name>', 'where tunnels run (default: l3)').choices(PROVIDERS);
-
-function seconds(text: string): number {
-  if (!/^\d+(\.\d+)?$/.test(text)) throw new InvalidArgumentError('Expected a number of seconds.');
-  return Number(text);
-}
 
 /** A command that reads the configuration. */
 function configured(name: string): Command {
@@ -48,6 +44,11 @@ function configured(name: string): Command {
     .addOption(provider());
 }
 
+/** A command that runs until it is stopped. */
+function daemon(name: string): Command {
+  return configured(name).option('--metrics-listen <addr:port>', 'where Prometheus scrapes it (default: nowhere)');
+}
+
 /** A command that moves routers. */
 function mover(name: string): Command {
   return configured(name)
@@ -68,11 +69,9 @@ program
     "Builds two sites in throw-away namespaces, connects them through the API, pings across, cuts the link and mends it. The host's own network is not touched.",
   )
   .addOption(provider())
-  .option('--keep', 'open a shell beside the running tunnel before cleaning up')
+  .option('--keep', "print the web console's URL and open a shell beside the running tunnel, before cleaning up")
   .action((flags) =>
-    exitWith(async () =>
-      (await import('./lab.js')).launch({ kind: 'demo', provider: flags.provider ?? 'l3', keep: Boolean(flags.keep) }),
-    ),
+    exitWith(async () => (await import('./lab.js')).demo(flags.provider ?? 'l3', Boolean(flags.keep))),
   );
 
 program
@@ -106,7 +105,7 @@ Example:
     ),
   );
 
-configured('up')
+daemon('up')
   .summary('run the server and an agent on this machine')
   .description(
     'Runs the server and an agent in one process, on SQLite. Needs root. SIGTERM stops the process and leaves tunnels up.',
@@ -114,7 +113,7 @@ configured('up')
   .addHelpText('after', '\nExample:\n  sudo culvert up --bridge-mapping public:br-ex --bridge-mapping office:br-lan')
   .action((flags) => exitWith(async () => (await import('./daemons.js')).up(flags)));
 
-configured('server')
+daemon('server')
   .summary('run one server of a cluster')
   .description(
     'Serves the API on MariaDB ([database] connection) and RabbitMQ (transport_url). Needs no root. Run several, each with the same psk.key.',
@@ -122,7 +121,7 @@ configured('server')
   .addHelpText('after', '\nExample:\n  culvert server --config-file /etc/culvert/culvert.conf --listen 0.0.0.0:9696')
   .action((flags) => exitWith(async () => (await import('./daemons.js')).server(flags)));
 
-configured('agent')
+daemon('agent')
   .summary("run this host's tunnels for a cluster")
   .description(
     'Runs the routers that the servers give this host, over RabbitMQ (transport_url). Needs root. SIGTERM stops the process and leaves tunnels up.',
@@ -130,6 +129,8 @@ configured('agent')
   .option('--stock-server', "work under an unmodified neutron-server, from a stock agent's configuration files")
   .addHelpText('after', '\nExample:\n  sudo culvert agent --config-file /etc/culvert/culvert.conf')
   .action((flags) => exitWith(async () => (await import('./daemons.js')).agent(flags)));
+
+addTenantCommands(program);
 
 mover('drain')
   .summary('move every router off a host')

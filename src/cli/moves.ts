@@ -1,27 +1,21 @@
 /** `drain` and `rebalance`: planned moves, one router at a time, through the API. */
-import { existsSync } from 'node:fs';
 import { z } from 'zod';
-import { type Flags, loadConfig } from '../config/load.js';
-import { type Client, rootOf, type View } from '../contract/api-client.js';
-import { type CloudEntry, cloudOfEnvironment, connect, readCloud } from '../contract/clouds.js';
-import { Refused, Unreachable } from '../contract/http.js';
+import type { Client, View } from '../contract/api-client.js';
+import { Refused } from '../contract/http.js';
 import { type Move, planDrain, planRebalance, type Station } from '../model/moves.js';
 import { siteConnection, vpnService } from '../model/vpn.js';
 import { SetupError } from '../runtime/failure.js';
 import { TimeoutError, waitFor } from '../runtime/wait.js';
-import { IDENTITY_PATH } from '../server/identity/settings.js';
-import { statePath } from './state-dir.js';
+import { print } from './output.js';
+import { type SessionFlags, withApi } from './session.js';
 
-export interface MoveFlags extends Flags {
-  readonly url?: string;
+export interface MoveFlags extends SessionFlags {
   readonly dryRun?: boolean;
   readonly timeout: number;
 }
 
 const agents = z.array(z.object({ id: z.string(), host: z.string(), alive: z.boolean(), admin_state_up: z.boolean() }));
 const routers = z.array(z.object({ id: z.string() }));
-
-const print = (line: string): void => void process.stdout.write(`${line}\n`);
 
 export function drain(host: string, flags: MoveFlags): Promise<number> {
   return withApi(flags, async (api) => {
@@ -122,27 +116,4 @@ async function survey(api: Client): Promise<Station[]> {
 
 async function routersOn(api: Client, agentId: string): Promise<string[]> {
   return routers.parse((await api.request('GET', `agents/${agentId}/vpn-routers`)).routers).map(({ id }) => id);
-}
-
-async function withApi(flags: MoveFlags, work: (api: Client) => Promise<number>): Promise<number> {
-  const url = flags.url ?? (process.env.OS_ENDPOINT || undefined);
-  try {
-    return await work(await connect(cloudOf(flags, url), url));
-  } catch (error) {
-    throw error instanceof Refused || error instanceof Unreachable ? new SetupError(error.message) : error;
-  }
-}
-
-/** The environment's credentials come first. The state directory's clouds.yaml gives what they leave out. */
-function cloudOf(flags: MoveFlags, url: string | undefined): CloudEntry {
-  const file = statePath(loadConfig(flags, process.env).stateDir, 'clouds');
-  const given = cloudOfEnvironment(process.env);
-  if (given && ((given.auth.token && url) || given.auth.endpoint || given.auth.auth_url)) return given;
-  if (!existsSync(file)) {
-    throw new SetupError(`Cannot read ${file}. Run this on a server with sudo, or give --url and set OS_TOKEN.`);
-  }
-  const saved = readCloud(file);
-  // The server that was asked for logs us in too: the file's may be the one that is down.
-  const auth_url = url ? `${rootOf(url)}${IDENTITY_PATH}` : saved.auth.auth_url;
-  return { ...saved, auth: { ...(given ?? saved).auth, auth_url, endpoint: saved.auth.endpoint } };
 }

@@ -5,10 +5,12 @@ import type { Bus } from '../contract/bus.js';
 import { backoffMs } from '../runtime/backoff.js';
 import { messageOf, SetupError } from '../runtime/failure.js';
 import type { Log } from '../runtime/log.js';
+import type { Gauges } from '../runtime/metrics.js';
 import { systemResolver } from '../runtime/resolver.js';
 import type { Front } from '../server/api/app.js';
 import { applyChange } from '../server/change.js';
 import type { Cloud } from '../server/cloud.js';
+import { serverGauges } from '../server/metrics.js';
 import { Neutron } from '../server/neutron/client.js';
 import { makerOf } from '../server/neutron/names.js';
 import { besideNeutron } from '../server/neutron/provider.js';
@@ -28,6 +30,7 @@ import { makeStateDir, statePath } from './state-dir.js';
 
 export interface RunningServer {
   readonly url: string;
+  readonly gauges: Gauges;
   stop(): Promise<void>;
 }
 
@@ -76,6 +79,7 @@ export async function startServerRole(
   issued = true;
   return {
     url,
+    gauges: serverGauges(cloud),
     async stop() {
       await server.stop();
       await store.close();

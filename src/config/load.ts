@@ -14,6 +14,7 @@ export interface Flags {
   readonly stateDir?: string;
   readonly host?: string;
   readonly listen?: string;
+  readonly metricsListen?: string;
   readonly provider?: string;
   readonly bridgeMapping?: readonly string[];
   readonly stockServer?: boolean;
@@ -102,6 +103,7 @@ function overridesOf(flags: Flags, env: NodeJS.ProcessEnv): Entry[] {
     ['--provider', 'culvert', 'provider', flags.provider],
     ['--listen', 'DEFAULT', 'bind_host', listen[1] ?? listen[2]],
     ['--listen', 'DEFAULT', 'bind_port', listen[3]],
+    ['--metrics-listen', 'metrics', 'listen', flags.metricsListen],
     ['--bridge-mapping', 'linux_bridge', 'bridge_mappings', flags.bridgeMapping?.join(',')],
   ] as const;
   return overrides.flatMap(([place, section, name, value]) =>

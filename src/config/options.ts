@@ -7,6 +7,7 @@ import { parseTransportUrl } from '../wire/oslo/transport-url.js';
 import { parseRemotes } from '../wire/ovsdb/remote.js';
 import { engineOptions } from './engine-options.js';
 import { identityOptions } from './identity-options.js';
+import { metricsOptions } from './metrics-options.js';
 import { neutronOptions } from './neutron-options.js';
 import { type Get, type Option, option } from './option.js';
 import { sharingOptions } from './sharing-options.js';
@@ -218,6 +219,7 @@ export function declareOptions(get: Get) {
     ...engineOptions(get),
     ...identityOptions(get),
     ...sharingOptions(get),
+    ...metricsOptions(get),
     ...neutronOptions(get),
     ...stockOptions(get),
   } as const;

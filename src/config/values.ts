@@ -63,6 +63,12 @@ export const word: Read<string> = (text) => (/^[^\s:,]{1,200}$/.test(text) ? tex
 export const bindHost: Read<string> = (text) =>
   isAddress(text) || isHostName(text) ? text : expected('an IP address or a host name');
 
+export const listenAddress: Read<{ readonly host: string; readonly port: number }> = (text) => {
+  const [, inBrackets, bare, port] = /^(?:\[(.+)\]|([^:]+)):(\d+)$/.exec(text) ?? [];
+  if (!port) return expected('ADDR:PORT, such as 127.0.0.1:9780 or [::1]:9780');
+  return { host: bindHost(inBrackets ?? bare ?? ''), port: whole(1, 65_535)(port) };
+};
+
 export const bridgeMappings: Read<ReadonlyMap<string, string>> = (text) => {
   const pairs = listOf((item): [string, string] => {
     const [, physnet, bridge] = /^([^:\s]+)\s*:\s*(\w[\w.+-]{0,14})$/.exec(item) ?? [];

@@ -1,5 +1,7 @@
 /** Where a cloud is and who we are there, from clouds.yaml or OS_* variables, as OpenStack's clients read them. */
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { join } from 'node:path';
 import { parse, stringify, YAMLError } from 'yaml';
 import { z } from 'zod';
 import { quote } from '../model/errors.js';
@@ -25,17 +27,33 @@ export interface CloudEntry extends Omit<z.output<typeof entry>, 'auth'> {
   readonly auth: Auth;
 }
 
-export function readCloud(file: string, name = OUR_CLOUD): CloudEntry {
-  let document: unknown;
+/** What `secureFile` says of the cloud is laid over the rest. */
+export function readCloud(file: string, name = OUR_CLOUD, secureFile?: string): CloudEntry {
+  const [open, secure] = [file, secureFile].map((each) => Object(each && Object(readYaml(each)).clouds?.[name]));
+  const cloud = entry.safeParse({ ...open, ...secure, auth: open.auth && { ...open.auth, ...secure.auth } }).data;
+  if (!cloud) throw new SetupError(`${file} has no cloud "${name}" with an auth section.`);
+  return cloud;
+}
+
+function readYaml(file: string): unknown {
   try {
     // Every value is text, so that a password such as 0123 stays as it is written.
-    document = parse(readFileSync(file, 'utf8'), { schema: 'failsafe', merge: true, logLevel: 'error' });
+    return parse(readFileSync(file, 'utf8'), { schema: 'failsafe', merge: true, logLevel: 'error' });
   } catch (error) {
     throw new SetupError(`Cannot read ${file}: ${faultOf(error)}.`);
   }
-  const cloud = z.object({ clouds: z.object({ [name]: entry }) }).safeParse(document).data?.clouds[name];
-  if (!cloud) throw new SetupError(`${file} has no cloud "${name}" with an auth section.`);
-  return cloud;
+}
+
+/** Looks where OpenStack's clients do. */
+function namedCloud(name: string, env: NodeJS.ProcessEnv): CloudEntry {
+  const folders = ['.', join(env.XDG_CONFIG_HOME || join(homedir(), '.config'), 'openstack'), '/etc/openstack'];
+  const find = (stem: string): string | undefined =>
+    folders.flatMap((folder) => ['yaml', 'yml'].map((ending) => join(folder, `${stem}.${ending}`))).find(existsSync);
+  const file = env.OS_CLIENT_CONFIG_FILE || find('clouds');
+  if (!file) throw new SetupError(`There is no clouds.yaml in ${folders.join(', ')}. Set OS_CLIENT_CONFIG_FILE.`);
+  const cloud = readCloud(file, name, env.OS_CLIENT_SECURE_FILE || find('secure'));
+  // A dashboard's clouds.yaml comes without the password.
+  return { ...cloud, auth: { ...cloud.auth, password: cloud.auth.password ?? (env.OS_PASSWORD || undefined) } };
 }
 
 /** The parser's own messages quote the file, which holds passwords. */
@@ -51,10 +69,10 @@ export function cloudsYaml(cloud: CloudEntry & { readonly auth_type: string }): 
   return stringify({ clouds: { [OUR_CLOUD]: { ...cloud, identity_api_version: '3' } } }, { version: '1.1' });
 }
 
-/** Undefined unless the variables hold a secret, or name a cloud and its file. */
+/** Undefined unless the variables hold a secret, or name a cloud. */
 export function cloudOfEnvironment(env: NodeJS.ProcessEnv): CloudEntry | undefined {
   const value = (key: string): string | undefined => env[`OS_${key.toUpperCase()}`] || undefined;
-  if (env.OS_CLOUD && env.OS_CLIENT_CONFIG_FILE) return readCloud(env.OS_CLIENT_CONFIG_FILE, env.OS_CLOUD);
+  if (env.OS_CLOUD) return namedCloud(env.OS_CLOUD, env);
   const auth: Auth = Object.fromEntries(AUTH_KEYS.map((key) => [key, value(key)]));
   if (!auth.token && !auth.password && !auth.application_credential_secret) return undefined;
   return {

@@ -1,5 +1,6 @@
 /** The messages between server and agent. Topics and the names of the stock methods are Neutron's. */
 import { z } from 'zod';
+import { inspection } from '../model/diagnostics.js';
 import { offer } from '../model/engines.js';
 import { uuid } from '../model/fields.js';
 import { PROVIDERS } from '../model/network.js';
@@ -43,6 +44,21 @@ export const routersAdded = method(
   z.object({ router_ids: z.array(uuid), revisions: z.array(z.int()).optional() }),
   z.null(),
 );
+
+/** How long an agent waits for its daemon before it answers with what it knows. */
+export const LOOK_PATIENCE_MS = 2000;
+
+const ofConnection = z.object({ router_id: uuid, connection_id: uuid });
+
+/** Server to agent. The inspection is null for a connection that the agent does not run. */
+export const inspectConnection = method(
+  'inspect_connection',
+  ofConnection,
+  z.object({ fresh: z.boolean(), inspection: inspection.nullable() }),
+);
+
+/** Server to agent: close the connection's SAs and start again. False for one that the agent does not run. */
+export const resetConnection = method('reset_connection', ofConnection, z.boolean());
 
 export const agentConfiguration = z.object({
   provider,

@@ -81,6 +81,10 @@ export function checkDpd(interval: number, timeout: number): void {
   }
 }
 
+export function probesPeer(connection: { readonly dpd_action: string; readonly dpd_interval: number }): boolean {
+  return connection.dpd_action !== 'disabled' && connection.dpd_interval > 0;
+}
+
 export interface Gateway {
   readonly external_v4_ip: string | null;
   readonly external_v6_ip: string | null;

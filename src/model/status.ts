@@ -47,4 +47,9 @@ export function isServed(reason: Reason | null): boolean {
   return reason === null || !['admin_disabled', 'daemon_failed', 'unscheduled', 'agent_unreachable'].includes(reason);
 }
 
+/** Whether something has gone wrong, rather than being under way or meant. */
+export function isFailure(reason: string | null): boolean {
+  return reason !== null && !['negotiating', 'waiting_for_peer', 'admin_disabled', 'shadowed'].includes(reason);
+}
+
 export const SERVICE_DISABLED = down('admin_disabled', 'The VPN service is disabled; set its admin_state_up to true.');

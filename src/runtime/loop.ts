@@ -1,6 +1,16 @@
+import { channel } from 'node:diagnostics_channel';
 import { backoffMs } from './backoff.js';
 import { messageOf } from './failure.js';
 import type { Log } from './log.js';
+
+export interface LoopRun {
+  readonly task: string;
+  readonly seconds: number;
+  readonly failed: boolean;
+}
+
+/** Gets a `LoopRun` after each run of any loop. */
+export const loopRuns = channel('culvert:loop');
 
 export interface LoopOptions {
   /** Completes "Could not ..." in the log. */
@@ -21,6 +31,7 @@ export class Loop {
   readonly #options: LoopOptions;
   #running: Promise<void> | undefined;
   #timer: { readonly handle: NodeJS.Timeout; readonly dueAt: number } | undefined;
+  readonly #waiting: (() => void)[] = [];
   #wanted = false;
   #stopped = false;
   #failures = 0;
@@ -33,6 +44,13 @@ export class Loop {
     if (this.#stopped) return;
     this.#wanted = true;
     this.#running ??= this.#drain();
+  }
+
+  /** Resolves when a run that starts from now on has ended, well or not, or when the loop has stopped. */
+  runAgain(): Promise<void> {
+    if (this.#stopped) return Promise.resolve();
+    this.wake();
+    return new Promise((resolve) => this.#waiting.push(resolve));
   }
 
   /** Runs after `delayMs` at the latest. Any earlier run cancels this, so a task asks anew each time. */
@@ -49,6 +67,7 @@ export class Loop {
     this.#stopped = true;
     this.#cancelTimer();
     await this.#running;
+    for (const resolve of this.#waiting.splice(0)) resolve();
   }
 
   async #drain(): Promise<void> {
@@ -57,13 +76,16 @@ export class Loop {
     while (this.#wanted && !this.#stopped) {
       this.#wanted = false;
       this.#cancelTimer();
+      const waiting = this.#waiting.splice(0);
       await this.#runOnce();
+      for (const resolve of waiting) resolve();
     }
     this.#running = undefined;
   }
 
   async #runOnce(): Promise<void> {
     const { task, log, everyMs, retryMs, run } = this.#options;
+    const startedAt = performance.now();
     try {
       await run();
       this.#failures = 0;
@@ -74,6 +96,8 @@ export class Loop {
       log[level]({ failures: this.#failures }, `Could not ${task}: ${messageOf(error)}`);
       this.wakeWithin(backoffMs(this.#failures, retryMs));
     }
+    const seconds = (performance.now() - startedAt) / 1000;
+    loopRuns.publish({ task, seconds, failed: this.#failures > 0 } satisfies LoopRun);
     if (everyMs !== undefined) this.wakeWithin(everyMs);
   }
 

@@ -5,6 +5,6 @@ import { engineSuite, withRig } from '../engine/suite.js';
 withRig({ provider: 'ovn', esp: 'userspace', engines: ['strongswan'] }, (rig) =>
   engineSuite(rig, 'strongswan', {
     peers: ['strongswan'],
-    only: [/^A(?!2: with)/, /^A2: with IKEv2 and bi.*proposal/, /^[BC](?!6: with)/],
+    only: [/^A(?!2: with)/, /^A2: with IKEv2 and bi.*proposal/, /^[BC](?!6: with)/, /^Diagnostics: with IKEv2/],
   }),
 );

@@ -6,7 +6,7 @@ import { expect, test } from 'vitest';
 import { allRequestsFor, enrol, furnish, IDENTITY, newFurnishedSite, pathOf } from '../support/routes.js';
 
 const TOKENS = '/identity/v3/auth/tokens';
-const PUBLIC = ['GET /', 'GET /healthz', 'GET /identity', 'GET /identity/v3', `POST ${TOKENS}`];
+const PUBLIC = ['GET /', 'GET /healthz', 'GET /console', 'GET /identity', 'GET /identity/v3', `POST ${TOKENS}`];
 /** What is a secret of the victim's or the cloud's, and not an id. */
 const TEXTS = ['confidential', '10.77.', 'host-1'];
 

@@ -1,6 +1,7 @@
 // The one suite that every engine must pass, under either provider and against either kind of far end.
 import { afterAll, afterEach, beforeAll, describe } from 'vitest';
 import { describeOnly } from './cases.js';
+import { diagnosticsTests, downloadTests } from './diagnostics.js';
 import { bulkTest, everythingTest, fieldTests } from './fields.js';
 import { adoptionTests, healingTests, sealTests } from './healing.js';
 import { interopTests } from './interop.js';
@@ -31,8 +32,8 @@ export function engineSuite(rig, engine, { peers, only }) {
   describeOnly(engine, only, () => {
     beforeAll(() => rig.useEngine(engine));
     besideWitness(rig, () => {
-      for (const kind of peers) interopTests(rig, kind);
-      for (const group of [fieldTests, textTests, reasonTests, neighbourTests]) group(rig, engine);
+      for (const kind of peers) for (const group of [interopTests, downloadTests]) group(rig, kind);
+      for (const group of [fieldTests, textTests, reasonTests, neighbourTests, diagnosticsTests]) group(rig, engine);
     });
     for (const group of [bulkTest, everythingTest, sealTests, adoptionTests, healingTests]) group(rig);
   });

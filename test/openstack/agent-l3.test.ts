@@ -133,7 +133,7 @@ test('scenario 2, DVR: the daemon runs in the snat namespace, and nothing is put
 });
 
 test('the way back: the extension carries the tunnel again', async () => {
-  const { host, namespace, stream } = plain;
+  const { host, namespace, stream, peer } = plain;
   await reportGap('Culvert to extension', stream, async () => {
     await stock.stop(`router${host}`);
     await handBack(agents[host - 1]);
@@ -141,5 +141,8 @@ test('the way back: the extension carries the tunnel again', async () => {
     await stock.start(`agent${host}`);
     // The extension starts a Python program for each command, and goes through the routers one at a time.
     await expect.poll(() => namesIn(host, namespace), { timeout: 480_000 }).toEqual(['charon', 'starter']);
+    await spisOf(peer);
+    // The ping has been translated meanwhile, and the extension would leave it so.
+    await stock.run(`host${host}`, 'ip', 'netns', 'exec', namespace, 'conntrack', '-D', '--orig-dst', peer.host);
   });
 });

@@ -6,7 +6,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { run, succeeds } from '../../dist/linux/run.js';
 import { waitFor } from '../../dist/runtime/wait.js';
-import { LIBEXEC } from './libreswan.js';
+import { COPY, LIBEXEC } from './libreswan.js';
 
 function respell(proposal) {
   const words = proposal
@@ -43,6 +43,8 @@ export class LibreswanPeer {
     const flags = Object.entries(paths).flatMap(([flag, name]) => [`--${flag}`, join(dir, name)]);
     this.#pluto = spawn('ip', ['netns', 'exec', this.namespace, `${LIBEXEC}/pluto`, '--nofork', ...flags], {
       stdio: 'ignore',
+      // Its hooks call `ipsec`, which must not be strongSwan's.
+      env: { ...process.env, PATH: `${COPY}/usr/sbin:${process.env.PATH}` },
     });
     this.#conns = [];
     await waitFor('the peer to listen', () => /loading secrets/.test(this.log), { timeoutMs: 60_000, everyMs: 50 });
@@ -82,6 +84,16 @@ export class LibreswanPeer {
     writeFileSync(join(this.#dir, 'conns'), sections.join('\n'));
     await this.#whack('--listen');
     await run('addconn', ['--config', join(this.#dir, 'conns'), '--ctlsocket', this.#socket, ...this.#conns]);
+  }
+
+  /** Adds files as the API gives them, as the daemon's own start would. */
+  async load([conf, secrets]) {
+    writeFileSync(join(this.#dir, 'secrets'), secrets.content);
+    writeFileSync(join(this.#dir, 'conns'), conf.content);
+    this.#conns.push(...[...conf.content.matchAll(/^conn (\S+)/gm)].map(([, name]) => name));
+    const args = ['--config', join(this.#dir, 'conns'), '--ctlsocket', this.#socket, '--autoall'];
+    await this.#whack('--listen');
+    await run('addconn', args, { namespace: this.namespace });
   }
 
   initiate(connection = 0, child = 0) {

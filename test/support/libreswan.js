@@ -6,11 +6,19 @@ import { requireSandbox } from '../../dist/lab/sandbox.js';
 import { run } from '../../dist/linux/run.js';
 
 export const LIBEXEC = '/usr/libexec/ipsec';
+export const COPY = join(process.env.CULVERT_CACHE ?? join(homedir(), '.cache/culvert'), 'libreswan');
 
 /** pluto insists on its place, so the copy is laid over it, for this sandbox alone. */
 export async function installLibreswan() {
   if (existsSync(join(LIBEXEC, 'pluto'))) return;
   requireSandbox();
-  const copy = join(process.env.CULVERT_CACHE ?? join(homedir(), '.cache/culvert'), 'libreswan/usr/libexec');
-  await run('mount', ['-n', '-t', 'overlay', '-o', `lowerdir=${copy}:/usr/libexec`, 'overlay', '/usr/libexec']);
+  await run('mount', [
+    '-n',
+    '-t',
+    'overlay',
+    '-o',
+    `lowerdir=${COPY}/usr/libexec:/usr/libexec`,
+    'overlay',
+    '/usr/libexec',
+  ]);
 }

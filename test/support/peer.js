@@ -127,8 +127,13 @@ export class Peer {
         }
       }`;
     });
+    await this.load([{ content: parts.join('\n') }]);
+  }
+
+  /** Replaces the configuration with files as the API gives them. */
+  async load([{ content }]) {
     const file = join(this.#dir, 'swanctl.conf');
-    writeFileSync(file, parts.join('\n'));
+    writeFileSync(file, content);
     await swanctl(this.#socket, ['--load-all', '--file', file], { SWANCTL_DIR: this.#dir });
   }
 
@@ -145,8 +150,8 @@ export class Peer {
     return this.#ask((vici) => vici.command('initiate', { child: `c${connection}-${child}`, timeout: '-1' }));
   }
 
-  rekey() {
-    return this.#ask((vici) => vici.command('rekey', { child: 'c0-0' }));
+  rekey(child = 'c0-0') {
+    return this.#ask((vici) => vici.command('rekey', { child }));
   }
 
   hangUp() {

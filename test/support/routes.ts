@@ -83,6 +83,11 @@ export async function newFurnishedSite() {
   const { admin, member } = site;
   const external = await admin.get(`networks/${site.external.id}`);
   const [{ id: agent }] = await admin.get('agents');
+  const answers = { inspect_connection: { fresh: true, inspection: null }, reset_connection: true };
+  site.cloud.bus.serve(
+    'ipsec_agent.host-1',
+    new Map(Object.entries(answers).map(([name, it]) => [name, async () => it])),
+  );
   const own = {
     agent,
     ...(await furnish(member, external, 'confidential', '10.77')),
@@ -136,6 +141,9 @@ export function requestsFor(own) {
     ]),
     ...crud(CONNECTIONS, 'ipsec_site_connection', own.connection, [connectionOf(own)], [ends]),
     [`/v2.0/${CONNECTIONS}/:id/status-history`]: get(own.connection),
+    [`/v2.0/${CONNECTIONS}/:id/diagnostics`]: get(own.connection),
+    [`/v2.0/${CONNECTIONS}/:id/peer-config`]: get(own.connection),
+    [`/v2.0/${CONNECTIONS}/:id/reset`]: { ids: [own.connection], PUT: [undefined] },
     ...crud('networks', 'network', network_id, [{ mtu: 1400 }]),
     ...crud('subnets', 'subnet', own.spareSubnet, [{ network_id, cidr: `${own.prefix}.2.0/24`, ip_version: 4 }]),
     ...crud('ports', 'port', own.port, [{ network_id, fixed_ips }], [{ fixed_ips }]),
@@ -178,6 +186,7 @@ export function otherRequestsFor({ user, password, token, project, credential })
   return {
     '/': get(),
     '/healthz': get(),
+    '/console': get(),
     '/identity': get(),
     [v3]: get(),
     [`${v3}/auth/tokens`]: { ...get(), POST: logins, DELETE },

@@ -128,6 +128,15 @@ export class World {
     return this.api.update(siteConnection, id, attributes);
   }
 
+  async diagnose({ id }) {
+    return (await this.api.request('GET', `${siteConnection.path}/${id}/diagnostics`)).diagnostics;
+  }
+
+  async peerFiles({ id }, format) {
+    return (await this.api.request('GET', `${siteConnection.path}/${id}/peer-config?format=${format}`)).peer_config
+      .files;
+  }
+
   /** The child SAs on our gateway, as swanctl shows them. */
   children() {
     return listChildren(this.box.daemonFile(this.site.routerId, 'vici'));

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
 import { makePlan } from '../../src/agent/engines/strongswan/plan.js';
-import { identityText } from '../../src/agent/engines/strongswan/proposals.js';
 import { Steering } from '../../src/agent/engines/strongswan/steering.js';
 import { identityOf } from '../../src/model/identity.js';
+import { identityText } from '../../src/model/spelling/strongswan.js';
 import { tunnel } from '../support/tunnel.js';
 
 const plan = (tunnels, changes = {}) =>

@@ -1,10 +1,12 @@
 /** What the agent needs from an IKE daemon. */
 import type { DesiredConnection } from '../../contract/desired.js';
+import type { ChildSaView, IkeSaView } from '../../model/diagnostics.js';
 import type { EngineName, Offer } from '../../model/engines.js';
 import type { Identity } from '../../model/identity.js';
 import type { TunnelState } from '../../model/status.js';
 import type { Log } from '../../runtime/log.js';
 import type { Site } from '../hosts/host.js';
+import type { CountSa } from '../traffic.js';
 
 /** An enabled connection, with its addresses and identities worked out. */
 export interface Tunnel {
@@ -22,6 +24,34 @@ export interface Observation {
   readonly lookAgainInMs: number;
 }
 
+export interface SubnetPair {
+  readonly local: string;
+  readonly peer: string;
+}
+
+/** What a daemon has for one tunnel, and nothing of its neighbours'. */
+export interface Sighting {
+  readonly engine: EngineName;
+  readonly connection: DesiredConnection;
+  readonly ikeSas: IkeSaView[];
+  readonly childSas: ChildSaView[];
+  readonly carried: readonly SubnetPair[];
+  /** Whether it has just been told to start the tunnel. */
+  readonly attempted: boolean;
+}
+
+export interface Outlook extends Observation {
+  readonly sightings: ReadonlyMap<string, Sighting>;
+}
+
+/** What people have asked of one step. */
+export interface Errands {
+  /** To count every SA, and to find out all about them, also where that takes more commands. */
+  readonly thorough: boolean;
+  /** The connections whose SAs are to be closed, and which are to be started without a pause. */
+  readonly resets: ReadonlySet<string>;
+}
+
 /** This host's hold on the gateway's address. */
 export interface Tenure {
   /** Until then no tunnel is started, as a first packet that is lost costs a second. */
@@ -36,7 +66,7 @@ export interface IkeDaemon {
    * Takes one step towards running exactly `tunnels`, and says how they are. It adopts a daemon that is
    * running, starts one that is not, leaves unchanged tunnels alone, and does not wait for any peer.
    */
-  converge(site: Site, tunnels: readonly Tunnel[], tenure: Tenure): Promise<Observation>;
+  converge(site: Site, tunnels: readonly Tunnel[], tenure: Tenure, errands: Errands): Promise<Outlook>;
   /** Housekeeping, for a slow timer. */
   tidy(): Promise<void>;
   /** Ends the daemon and removes all that it made. Stopping nothing succeeds. */
@@ -52,6 +82,7 @@ export interface DaemonHome {
   readonly log: Log;
   /** Says that `converge` may now find something new. */
   readonly onEvent: () => void;
+  readonly count: CountSa;
 }
 
 /** Where packets are encrypted. */

@@ -2,15 +2,11 @@
 import { createHmac } from 'node:crypto';
 import type { DesiredConnection } from '../../contract/desired.js';
 import { overlaps, rangeOf } from '../../model/addresses.js';
+import type { PairView } from '../../model/diagnostics.js';
 import { identityKey } from '../../model/identity.js';
 import { type Down, down } from '../../model/status.js';
 import { groupBy } from '../../runtime/group-by.js';
-import type { Tunnel } from './engine.js';
-
-export interface SubnetPair {
-  readonly local: string;
-  readonly peer: string;
-}
+import type { SubnetPair, Tunnel } from './engine.js';
 
 export type Digest = (...parts: unknown[]) => string;
 
@@ -23,12 +19,15 @@ export function pairKey({ local, peer }: SubnetPair): string {
   return `${local} ${peer}`;
 }
 
-export function identitiesOf({ localId, peerId }: Tunnel): string {
-  return JSON.stringify([localId, peerId].map(identityKey));
+export function pairViews({ local_cidrs, peer_cidrs }: DesiredConnection, carried: readonly SubnetPair[]): PairView[] {
+  const up = new Set(carried.map(pairKey));
+  return local_cidrs.flatMap((local) =>
+    peer_cidrs.map((peer): PairView => ({ local, peer, state: up.has(pairKey({ local, peer })) ? 'up' : 'down' })),
+  );
 }
 
-export function probesPeer({ dpd_action, dpd_interval }: DesiredConnection): boolean {
-  return dpd_action !== 'disabled' && dpd_interval > 0;
+export function identitiesOf({ localId, peerId }: Tunnel): string {
+  return JSON.stringify([localId, peerId].map(identityKey));
 }
 
 /** The seconds that a probe may go unanswered. It went out after `interval` of silence, and always gets one retransmission. */

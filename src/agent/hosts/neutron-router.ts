@@ -7,7 +7,7 @@ import { stat } from 'node:fs/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { DesiredRouter } from '../../contract/desired.js';
 import { type Link, listLinks } from '../../linux/ip.js';
-import { LinkMonitor } from '../../linux/link-monitor.js';
+import { type IpMonitor, monitorLinks } from '../../linux/ip-monitor.js';
 import { namespaceExists } from '../../linux/namespaces.js';
 import { applyTable, deleteTable, type Table } from '../../linux/nftables.js';
 import { namespacePath } from '../../linux/run.js';
@@ -73,7 +73,7 @@ class NeutronRouter implements RouterHome {
   readonly #plot: Plot;
   readonly #watchers: Map<string, () => void>;
   readonly #esp: EspPlace;
-  readonly #monitors = new Map<number, LinkMonitor>();
+  readonly #monitors = new Map<number, IpMonitor>();
   #namespace: string;
   #settling: NodeJS.Timeout | undefined;
   /** Undefined once something may have changed. */
@@ -177,7 +177,7 @@ class NeutronRouter implements RouterHome {
       this.#monitors.delete(inode);
     }
     for (const { namespace, inode } of sightings.filter((each) => !this.#monitors.has(each.inode))) {
-      this.#monitors.set(inode, new LinkMonitor(namespace, this.#onChange));
+      this.#monitors.set(inode, monitorLinks(namespace, this.#onChange));
       this.#onNamespace();
     }
   }

@@ -6,6 +6,7 @@ import type { Transport } from '../../contract/http.js';
 import type { Caller } from '../../model/caller.js';
 import { ApiError, quote } from '../../model/errors.js';
 import { messageOf } from '../../runtime/failure.js';
+import { type AnsweredRequest, answeredRequests } from '../../runtime/metrics.js';
 import type { Cloud } from '../cloud.js';
 import { type Authority, builtInAuthority } from '../identity/authority.js';
 import { KeystoneUnavailable } from '../identity/keystone.js';
@@ -18,6 +19,7 @@ import { doorLog } from '../sharing/audit.js';
 import { StoreUnavailable } from '../store/failures.js';
 import { MAX_BODY_BYTES } from './body.js';
 import { refuseClient } from './client-errors.js';
+import { mountConsole } from './console.js';
 import { versionDocument } from './discovery.js';
 import { type Endpoint, METHODS, SUCCESS } from './endpoint.js';
 import { allEndpoints } from './endpoints.js';
@@ -70,7 +72,13 @@ export function createApp(cloud: Cloud, isReady: () => boolean, { tls, keystone 
     // Fastify would read the body before it says so, and a stranger could make the server hold one.
     done(request.is404 ? nothingAt(request) : undefined);
   });
-  app.addHook('onResponse', (request, { statusCode: status }, done) => {
+  app.addHook('onResponse', (request, { statusCode: status, elapsedTime }, done) => {
+    if (answeredRequests.hasSubscribers) {
+      // A stranger chooses the method, and must not be able to make a series for each.
+      const method = [...METHODS, 'PATCH', 'HEAD'].includes(request.method) ? request.method : 'other';
+      const route = request.routeOptions.url ?? 'unknown';
+      answeredRequests.publish({ method, route, status, seconds: elapsedTime / 1000 } satisfies AnsweredRequest);
+    }
     const ids = idsOf(request);
     // Whoever follows an operation across services looks for its id.
     const level = ids.global_request && status !== 401 ? 'info' : 'debug';
@@ -88,6 +96,7 @@ export function createApp(cloud: Cloud, isReady: () => boolean, { tls, keystone 
     await cloud.store.read((db) => db.selectFrom('facts').select('name').execute());
     return { status: 'ok' };
   });
+  mountConsole(app, keystone?.loginUrl(''));
   const turnedAway = doorLog(cloud);
   const endpoints = allEndpoints(cloud);
   const own = cloud.core ? mountJoint(app, cloud, cloud.core, authority, endpoints) : endpoints;

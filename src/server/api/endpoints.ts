@@ -1,6 +1,7 @@
 import type { Cloud } from '../cloud.js';
 import { checkAuditLog } from '../sharing/audit.js';
 import { agentRoutes } from './agents.js';
+import { connectionActions } from './connection-actions.js';
 import { discoveryRoutes } from './discovery.js';
 import type { Endpoint } from './endpoint.js';
 import { flavorRoutes } from './flavors.js';
@@ -16,6 +17,7 @@ export function allEndpoints(cloud: Cloud): Endpoint[] {
     ...discoveryRoutes(cloud.core !== undefined),
     ...flavorRoutes(cloud.settings.engines),
     ...resourceRoutes(cloud),
+    ...connectionActions(cloud),
     ...agentRoutes(cloud),
     ...quotaRoutes(cloud),
   ];

@@ -3,9 +3,8 @@ import { z } from 'zod';
 import { uuid } from '../../model/fields.js';
 import type { Attributes } from '../../model/input.js';
 import { interfaceRequest, routesRequest } from '../../model/network.js';
-import { STATUSES } from '../../model/status.js';
 import type { Cloud } from '../cloud.js';
-import { type Collection, getVisible, type Request } from '../collection.js';
+import type { Collection, Request } from '../collection.js';
 import { networks } from '../network/networks.js';
 import { ports } from '../network/ports.js';
 import { addInterface, removeInterface } from '../network/router-interfaces.js';
@@ -16,18 +15,10 @@ import { changeRow, Operations, type Page } from '../operations.js';
 import type { ResourceTable, Row } from '../store/tables.js';
 import { connections } from '../vpn/connections.js';
 import { endpointGroups } from '../vpn/endpoint-groups.js';
-import { historyOf } from '../vpn/history.js';
 import { ikePolicies, ipsecPolicies } from '../vpn/policies.js';
 import { services } from '../vpn/services.js';
 import { attributesOf, type Body, inputOf, type Route } from './route.js';
 import { creationOf, FIELDS, links, listQueryOf, viewOf } from './shapes.js';
-
-const transition = z.object({
-  changed_at: z.string(),
-  status: z.enum(STATUSES),
-  status_reason: z.string().nullable(),
-  status_detail: z.string().nullable(),
-});
 
 const routerInterface = z.object({
   id: uuid,
@@ -47,19 +38,6 @@ export function resourceRoutes(cloud: Cloud): Route[] {
     ...collectionRoutes(cloud, services),
     ...collectionRoutes(cloud, connections),
     ...(cloud.core ? [] : networkRoutes(cloud)),
-    {
-      path: `/${connections.resource.path}/:id/status-history`,
-      resource: connections.resource.singular,
-      GET: {
-        action: 'get_ipsec_site_connection_status_history',
-        summary: "List a connection's latest transitions, newest first",
-        answer: z.object({ status_history: z.array(transition) }),
-        run: ({ caller, id }) =>
-          cloud.store.read(async (db) => ({
-            status_history: await historyOf(db, (await getVisible({ db, caller }, connections, id)).id),
-          })),
-      },
-    },
   ];
 }
 

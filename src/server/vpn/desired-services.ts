@@ -8,8 +8,13 @@ import type { Db, Row } from '../store/tables.js';
 import { peerCidrsOf } from './connection-checks.js';
 import { loadEndpoints } from './endpoint-groups.js';
 
-/** A router's services that have connections, with all that an agent needs to run them. */
-export async function desiredServices(db: Db, sealer: Sealer, routerId: string): Promise<DesiredService[]> {
+/** A router's services that have connections, with all that an agent needs to run them; or with just the connection `only`. */
+export async function desiredServices(
+  db: Db,
+  sealer: Sealer,
+  routerId: string,
+  only?: string,
+): Promise<DesiredService[]> {
   const services = await db
     .selectFrom('vpnservices')
     .selectAll()
@@ -17,7 +22,7 @@ export async function desiredServices(db: Db, sealer: Sealer, routerId: string):
     .orderBy('created_at')
     .orderBy('id')
     .execute();
-  const connections = await connectionsOfRouter(db, routerId);
+  const connections = (await connectionsOfRouter(db, routerId)).filter(({ id }) => !only || id === only);
   const { localSubnetsOf, peersOf } = await loadEnds(db, connections);
   const ikePolicy = remembering((id) => getRow(db, IKE_POLICIES, id));
   const ipsecPolicy = remembering((id) => getRow(db, IPSEC_POLICIES, id));

@@ -3,12 +3,14 @@ import { join } from 'node:path';
 import { CommandError } from '../../../linux/run.js';
 import { TimeoutError, waitFor } from '../../../runtime/wait.js';
 import type { Site } from '../../hosts/host.js';
-import type { DaemonHome, IkeDaemon, Observation, Tenure, Tunnel } from '../engine.js';
+import type { DaemonHome, Errands, IkeDaemon, Outlook, Tenure, Tunnel } from '../engine.js';
+import { Meter } from './meter.js';
 import { makePlan } from './plan.js';
 import { Plumbing } from './plumbing.js';
 import { PlutoProcess } from './process.js';
 import { carryingConns } from './sas.js';
 import { Session } from './session.js';
+import { sightingOf } from './sightings.js';
 
 const START_TIMEOUT_MS = 30_000;
 /** The daemon keeps no connection open whose end would tell of its own. */
@@ -17,14 +19,16 @@ const PULSE_MS = 500;
 export class Pluto implements IkeDaemon {
   readonly #home: DaemonHome;
   readonly #process: PlutoProcess;
+  readonly #meter: Meter;
   #run: { readonly session: Session; readonly plumbing: Plumbing; readonly pulse: NodeJS.Timeout } | undefined;
 
   constructor(home: DaemonHome) {
     this.#home = home;
     this.#process = new PlutoProcess(join(home.folder, 'pluto'), home.namespace);
+    this.#meter = new Meter(home.namespace, home.count);
   }
 
-  async converge(site: Site, tunnels: readonly Tunnel[], tenure: Tenure): Promise<Observation> {
+  async converge(site: Site, tunnels: readonly Tunnel[], tenure: Tenure, errands: Errands): Promise<Outlook> {
     try {
       this.#run ??= { session: await this.#open(), plumbing: new Plumbing(), pulse: this.#watch() };
       const { session, plumbing } = this.#run;
@@ -33,13 +37,21 @@ export class Pluto implements IkeDaemon {
       let sas = await session.listSas();
       const plan = makePlan(tunnels, { salt, loaded: session.loaded, carrying: carryingConns(sas) });
       await plumbing.converge(site, plan.tunnels);
-      const clearing = steering.clear(plan, session.loaded, sas);
+      this.#meter.learn(plan, sas);
+      const resetting = plan.tunnels.filter(({ connection }) => errands.resets.has(connection.id));
+      const clearing = [...steering.clear(plan, session.loaded, sas), ...steering.reset(resetting, sas)];
       for (const action of clearing) await session.perform(action);
       await session.load(plan, site);
       if (clearing.length > 0) sas = await session.listSas();
       const { actions, ...seen } = steering.decide(plan, session.loaded, sas, performance.now(), tenure.connected);
       for (const action of actions) await session.perform(action);
-      return seen;
+      const [suites] = errands.thorough ? await Promise.all([session.listSuites(), this.#meter.read()]) : [];
+      const started = new Set(actions.map((action) => action.kind === 'initiate' && action.conn));
+      const sightings = plan.tunnels.map((tunnel) => {
+        const attempted = tunnel.pairs.some(({ conn }) => started.has(conn));
+        return [tunnel.connection.id, sightingOf(tunnel, sas, attempted, suites)] as const;
+      });
+      return { ...seen, sightings: new Map(sightings) };
     } catch (error) {
       this.detach();
       // A daemon that hangs serves nobody, and is replaced.
@@ -54,6 +66,7 @@ export class Pluto implements IkeDaemon {
   }
 
   async stop(): Promise<void> {
+    if (this.#run) await this.#meter.read().catch(() => undefined);
     this.detach();
     await this.#process.remove();
   }
@@ -61,6 +74,7 @@ export class Pluto implements IkeDaemon {
   detach(): void {
     this.#run?.session.close();
     clearInterval(this.#run?.pulse);
+    this.#meter.stop();
     this.#run = undefined;
   }
 

@@ -3,7 +3,7 @@ import { pathOf } from '../../../linux/programs.js';
 import { run } from '../../../linux/run.js';
 import { CIPHERS, GROUPS, HASHES } from '../../../model/algorithms.js';
 import type { Lacks, Offer } from '../../../model/engines.js';
-import { cipherFamily, groupName, hashName } from './spelling.js';
+import { cipherFamily, groupName, hashName } from '../../../model/spelling/libreswan.js';
 
 /** `kernelLacks` are the values of an IPsec policy that the kernel cannot run. */
 export async function libreswanOffer(kernelLacks: readonly string[]): Promise<Offer> {

@@ -4,23 +4,21 @@
  * A conn is named `<peer>-<pair>-<rest>`, each a keyed digest of those settings. So what is loaded is out of date
  * precisely when its name is not in the plan, and an agent that adopts a daemon needs no memory of the past.
  */
-import type { DesiredConnection } from '../../../contract/desired.js';
-import { type Down, down } from '../../../model/status.js';
-import type { Tunnel } from '../engine.js';
-import {
-  digester,
-  dpdPatience,
-  identitiesOf,
-  KEY_CONFLICT,
-  outvoted,
-  pairKey,
-  probesPeer,
-  type SubnetPair,
-} from '../planning.js';
-import { canSpell, childProposal, identityWord, ikeProposal, secretEntry } from './spelling.js';
 
-/** The daemon takes no longer one. */
-const MAX_LIFETIME_SECONDS = 86_400;
+import type { DesiredConnection } from '../../../contract/desired.js';
+import { probesPeer } from '../../../model/connection-rules.js';
+import {
+  canSpell,
+  childProposal,
+  identityWord,
+  ikeProposal,
+  MAX_LIFETIME_SECONDS,
+  secretEntry,
+} from '../../../model/spelling/libreswan.js';
+import { type Down, down } from '../../../model/status.js';
+import type { SubnetPair, Tunnel } from '../engine.js';
+import { digester, dpdPatience, identitiesOf, KEY_CONFLICT, outvoted, pairKey } from '../planning.js';
+
 const LEAST_PATIENCE_SECONDS = 60;
 
 export interface Pair extends SubnetPair {

@@ -1,4 +1,5 @@
 /** The daemon's SAs, as `whack --showstates` lists them. Pure. */
+import { groupBy } from '../../../runtime/group-by.js';
 
 export interface Sa {
   readonly id: string;
@@ -12,12 +13,21 @@ export interface Sa {
   readonly carrying: boolean;
   /** The IKE SA of a child that is established. */
   readonly parent: string | undefined;
+  /** The peer's. */
+  readonly port: number;
+  readonly rekeyIn: number | null;
+  /** A child's SAs in the kernel, with SPIs of eight hex digits. */
+  readonly spis: readonly { readonly spi: string; readonly to: string }[];
 }
 
-const LINE = /^(?:000 )?#(\d+): "([^"]+)"\S* (?:\S+ )??(?:STATE_)?([A-Z]\w+) \(([^)]*)\)(.*)$/gm;
+const LINE = /^(?:000 )?#(\d+): "([^"]+)"(\S*) (?:\S+ )??(?:STATE_)?([A-Z]\w+) \(([^)]*)\)(.*)$/gm;
+const SPIS = /^(?:000 )?#(\d+): "[^"]+".*?( (?:esp|ah)[.:][\da-f]+@.*)$/gm;
+const SPI = / (?:esp|ah)[.:]([\da-f]+)@\[?([\da-f.:]+)/g;
 
 export function parseSas(text: string): Sa[] {
-  return [...text.matchAll(LINE)].map(([, id = '', conn = '', step = '', story = '', rest = '']) => {
+  const spis = groupBy([...text.matchAll(SPIS)], ([, id = '']) => id);
+  return [...text.matchAll(LINE)].map(([, id = '', conn = '', place = '', step = '', story = '', rest = '']) => {
+    const rekeyIn = /\b(?:REKEY|REPLACE) in (\d+)s/.exec(rest)?.[1];
     const phase = /DELETE/.test(step) ? 'ending' : /\bestablished\b/i.test(story) ? 'established' : 'connecting';
     const child = /CHILD|QUICK/.test(step);
     // From version 5 on, "eroute owner" is also said of a child that has only been asked for.
@@ -31,6 +41,12 @@ export function parseSas(text: string): Sa[] {
       child,
       carrying,
       parent: /\b(?:IKE|ISAKMP) SA #(\d+)/.exec(rest)?.[1],
+      port: Number(/:(\d+)/.exec(place)?.[1] ?? 500),
+      rekeyIn: rekeyIn ? Number(rekeyIn) : null,
+      spis: [...(spis.get(id)?.[0]?.[2] ?? '').matchAll(SPI)].map(([, spi = '', to = '']) => ({
+        spi: spi.padStart(8, '0'),
+        to,
+      })),
     };
   });
 }
@@ -49,5 +65,26 @@ export function parseStatus(text: string): Status {
   return {
     conns: new Set([...text.matchAll(/^(?:000 )?"([^"]+)":/gm)].map(([, name = '']) => name)),
     majorVersion: Number(/pluto_version=\D*(\d+)/.exec(text)?.[1]),
+  };
+}
+
+/** The algorithms of each conn's newest SAs. */
+export interface Suites {
+  readonly ike: ReadonlyMap<string, string>;
+  readonly child: ReadonlyMap<string, Readonly<Record<'protocol' | 'algorithms' | 'group', string>>>;
+}
+
+/** From `whack --status`. */
+export function parseSuites(text: string): Suites {
+  const ike = text.matchAll(/"([^"]+)": +IKE\w* algorithm newest: (\S+)/g);
+  const child = text.matchAll(/"([^"]+)": +(ESP|AH) algorithm newest: (\S+); pfsgroup=(\S+)/g);
+  return {
+    ike: new Map([...ike].map(([, conn = '', algorithms = '']) => [conn, algorithms])),
+    child: new Map(
+      [...child].map(([, conn = '', protocol = '', algorithms = '', group = '']) => [
+        conn,
+        { protocol, algorithms, group },
+      ]),
+    ),
   };
 }

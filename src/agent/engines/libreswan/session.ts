@@ -4,7 +4,7 @@ import { type Tail, tail } from '../../../linux/tail.js';
 import type { Site } from '../../hosts/host.js';
 import type { Plan } from './plan.js';
 import type { PlutoProcess } from './process.js';
-import { parseSas, parseStatus, type Sa, type Status } from './sas.js';
+import { parseSas, parseStatus, parseSuites, type Sa, type Status, type Suites } from './sas.js';
 import { type Action, Steering } from './steering.js';
 
 const ANSWER_TIMEOUT_MS = 15_000;
@@ -66,6 +66,10 @@ export class Session {
     const sas = parseSas(await whack(this.#socket, '--showstates'));
     await this.#log?.catchUp();
     return sas;
+  }
+
+  async listSuites(): Promise<Suites> {
+    return parseSuites(await whack(this.#socket, '--status'));
   }
 
   /** Does not wait for the peer. The daemon may refuse, as the SA may have gone by itself. */

@@ -4,7 +4,7 @@ import { backoffMs } from '../../../runtime/backoff.js';
 import type { Observation } from '../engine.js';
 import { whyDown } from '../planning.js';
 import { Diagnosis } from './diagnosis.js';
-import { type Plan, peerOf, selectorsOf } from './plan.js';
+import { type Plan, type PlannedTunnel, peerOf, selectorsOf } from './plan.js';
 import { contest } from './rivals.js';
 import { carryingConns, type Sa } from './sas.js';
 
@@ -69,6 +69,18 @@ export class Steering {
       });
   }
 
+  /** Closes the tunnels' SAs, and forgets their failures. An IKE SA that a neighbour uses is spared. */
+  reset(tunnels: readonly PlannedTunnel[], sas: readonly Sa[]): Action[] {
+    for (const tunnel of tunnels) this.#progress.delete(keyOf(tunnel));
+    const own = new Set(tunnels.flatMap(({ pairs }) => pairs.map(({ conn }) => conn)));
+    const shared = new Set(sas.filter((sa) => sa.carrying && !own.has(sa.conn)).map(({ conn }) => peerOf(conn)));
+    return [...own].flatMap((conn): Action[] =>
+      shared.has(peerOf(conn))
+        ? sas.filter((sa) => sa.child && sa.conn === conn).map(({ id }) => ({ kind: 'close', id }))
+        : [{ kind: 'terminate', conn }],
+    );
+  }
+
   /** What ends a conn's child and leaves its IKE SA of use. From version 5 on, nothing does in IKEv1. */
   #retirement({ v1 }: Sa): ('terminate' | 'unroute' | 'down-child')[] {
     if (this.#majorVersion < 5) return ['terminate', 'unroute'];
@@ -91,7 +103,7 @@ export class Steering {
 
     for (const tunnel of plan.tunnels) {
       const { id, initiator } = tunnel.connection;
-      const key = tunnel.pairs.map(({ conn }) => conn).join();
+      const key = keyOf(tunnel);
       const progress = this.#progress.get(key) ?? earlier.get(key) ?? { attempts: 0, nextAttemptAt: now, soundAt: now };
       this.#progress.set(key, progress);
       const missing = tunnel.pairs.filter(({ conn }) => !carrying.has(conn));
@@ -144,4 +156,8 @@ export class Steering {
     }
     return found;
   }
+}
+
+function keyOf({ pairs }: PlannedTunnel): string {
+  return pairs.map(({ conn }) => conn).join();
 }

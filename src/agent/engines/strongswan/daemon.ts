@@ -1,20 +1,24 @@
 /** strongSwan as an engine: one charon for each router, driven over vici. */
+
 import { join } from 'node:path';
+import { probesPeer } from '../../../model/connection-rules.js';
 import { down } from '../../../model/status.js';
 import { codeOf } from '../../../runtime/failure.js';
-import { TimeoutError, waitFor } from '../../../runtime/wait.js';
+import { TimeoutError, waitFor, within } from '../../../runtime/wait.js';
 import type { Site } from '../../hosts/host.js';
-import type { DaemonHome, EspPlace, IkeDaemon, Observation, Tenure, Tunnel } from '../engine.js';
+import type { DaemonHome, Errands, EspPlace, IkeDaemon, Outlook, Tenure, Tunnel } from '../engine.js';
 import { settingsRefused } from '../failures.js';
-import { probesPeer } from '../planning.js';
-import { makePlan, type Plan, type Surroundings } from './plan.js';
+import { connectionOf, makePlan, type Plan, type Surroundings } from './plan.js';
 import { CharonProcess } from './process.js';
 import { yieldedPairs } from './rivals.js';
 import type { IkeSa } from './sas.js';
 import { Session } from './session.js';
 import { settingsFile } from './settings.js';
+import { sightingOf } from './sightings.js';
+import { AFTER_CLOSING_MS } from './steering.js';
 
 const START_TIMEOUT_MS = 30_000;
+const LAST_COUNT_MS = 1000;
 
 /** The plan, and the connections that leave some pairs to older ones. Both depend on the SAs that are up. */
 function planAround(
@@ -47,9 +51,9 @@ export class Charon implements IkeDaemon {
     this.#process = new CharonProcess(join(home.folder, 'ike'), home.namespace);
   }
 
-  async converge(site: Site, tunnels: readonly Tunnel[], tenure: Tenure): Promise<Observation> {
+  async converge(site: Site, tunnels: readonly Tunnel[], tenure: Tenure, errands: Errands): Promise<Outlook> {
     try {
-      return await this.#step(await this.#connect(tunnels), site, tunnels, tenure);
+      return await this.#step(await this.#connect(tunnels), site, tunnels, tenure, errands);
     } catch (error) {
       this.detach();
       // A daemon that hangs serves nobody, and is replaced.
@@ -67,6 +71,7 @@ export class Charon implements IkeDaemon {
   }
 
   async stop(): Promise<void> {
+    if (this.#session) await within('the last counts', LAST_COUNT_MS, this.#session.listSas()).catch(() => undefined);
     this.detach();
     await this.#process.remove();
   }
@@ -77,7 +82,13 @@ export class Charon implements IkeDaemon {
     this.#settings = undefined;
   }
 
-  async #step(session: Session, site: Site, tunnels: readonly Tunnel[], tenure: Tenure): Promise<Observation> {
+  async #step(
+    session: Session,
+    site: Site,
+    tunnels: readonly Tunnel[],
+    tenure: Tenure,
+    errands: Errands,
+  ): Promise<Outlook> {
     const { esp, loaded, steering } = session;
     const surroundings = { esp, loaded, salt: (await this.#process.salt()) + tenure.term, attached: site.attached };
     const { plan, shadowed } = planAround(tunnels, surroundings, await session.listSas());
@@ -85,8 +96,16 @@ export class Charon implements IkeDaemon {
     let sas = await session.listSas();
     // A listing is not a snapshot: children that move to a rekeyed IKE SA meanwhile can be missed once.
     if (steering.seemsLost(plan, sas)) sas = await session.listSas();
-    const { states, actions, lookAgainInMs } = steering.decide(plan, sas, performance.now(), tenure.connected);
-    for (const action of actions) await session.perform(action);
+    const resetting = plan.tunnels.filter(({ connection }) => errands.resets.has(connection.id));
+    const closures = steering.reset(resetting, sas);
+    // What is being closed is still listed, so nothing is started until the next step.
+    const mayInitiate = tenure.connected && closures.length === 0;
+    const { states, actions, lookAgainInMs } = steering.decide(plan, sas, performance.now(), mayInitiate);
+    for (const action of [...closures, ...actions]) await session.perform(action);
+    const attempted = new Set(actions.map((action) => action.kind === 'initiate' && connectionOf(action.child)));
+    const sightings = plan.tunnels.map(
+      (tunnel) => [tunnel.connection.id, sightingOf(tunnel, sas, attempted.has(tunnel.connection.id))] as const,
+    );
 
     const refused = plan.tunnels
       .filter(({ ike, connection }) => refusals.has(ike) && states.get(connection.id)?.status !== 'ACTIVE')
@@ -94,7 +113,11 @@ export class Charon implements IkeDaemon {
     const outdone = shadowed
       .filter((id) => states.get(id)?.status !== 'DOWN')
       .map((id) => [id, down('shadowed')] as const);
-    return { states: new Map([...states, ...refused, ...outdone]), lookAgainInMs };
+    return {
+      states: new Map([...states, ...refused, ...outdone]),
+      sightings: new Map(sightings),
+      lookAgainInMs: closures.length > 0 ? AFTER_CLOSING_MS : lookAgainInMs,
+    };
   }
 
   /** Adopts the daemon or starts it, with the settings that `tunnels` need. */
@@ -121,7 +144,7 @@ export class Charon implements IkeDaemon {
     };
     const attempt = async (): Promise<Session | undefined> => {
       try {
-        return await Session.open(this.#process.file('vici'), onEvent, onLost);
+        return await Session.open(this.#process.file('vici'), this.#home, onLost);
       } catch (error) {
         await checkAlive();
         if (codeOf(error) === 'ENOENT' || codeOf(error) === 'ECONNREFUSED') return undefined;

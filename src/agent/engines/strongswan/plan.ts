@@ -10,25 +10,21 @@
  * have one each, and each also lists the other's children. Not so in IKEv1, where a peer takes a second IKE SA for
  * the successor of the first: there the timers of the SA that is up, or else the strictest, hold for all.
  */
+
 import type { DesiredConnection } from '../../../contract/desired.js';
+import { probesPeer } from '../../../model/connection-rules.js';
+import {
+  ahProposal,
+  espProposal,
+  identityText,
+  ikeProposal,
+  MAX_SINGLE_PAIRS,
+} from '../../../model/spelling/strongswan.js';
 import type { Down } from '../../../model/status.js';
 import { groupBy } from '../../../runtime/group-by.js';
 import type { Message } from '../../../wire/vici/message.js';
 import type { EspPlace, Tunnel } from '../engine.js';
-import {
-  type Digest,
-  digester,
-  identitiesOf,
-  KEY_CONFLICT,
-  outvoted,
-  pairKey,
-  probesPeer,
-  shadowsAttached,
-} from '../planning.js';
-import { ahProposal, espProposal, identityText, ikeProposal } from './proposals.js';
-
-/** Up to this many pairs, IKEv2 falls back to one SA for each, for peers that take only one pair at a time. */
-const MAX_FALLBACK_PAIRS = 64;
+import { type Digest, digester, identitiesOf, KEY_CONFLICT, outvoted, pairKey, shadowsAttached } from '../planning.js';
 
 /**
  * Brings a tunnel back even while no agent runs. In user space a trap starts nothing, and a restart without one is
@@ -75,6 +71,10 @@ export interface Surroundings {
 /** The part of a configuration's name that stays the same when only its timers change. */
 export function peerOf(ikeName: string): string {
   return ikeName.replace(/-[^-]*$/, '');
+}
+
+export function connectionOf(childName: string): string {
+  return childName.slice(0, childName.lastIndexOf('-'));
 }
 
 export function makePlan(wanted: readonly Tunnel[], surroundings: Surroundings): Plan {
@@ -146,7 +146,7 @@ function planTunnel(
   };
   const [locals, peers] = [connection.local_cidrs.toSorted(), connection.peer_cidrs.toSorted()];
   const wholeChild = connection.ikepolicy.ike_version === 'v2' && !yielded ? addChild(locals, peers, true) : undefined;
-  const eachAlone = !wholeChild || locals.length * peers.length <= MAX_FALLBACK_PAIRS;
+  const eachAlone = !wholeChild || locals.length * peers.length <= MAX_SINGLE_PAIRS;
   const pairs = locals.flatMap((local) =>
     peers
       .filter((peer) => !yielded?.has(pairKey({ local, peer })))

@@ -6,7 +6,7 @@ import { type Pair, type Plan, type PlannedTunnel, peerOf } from './plan.js';
 
 const words = z.array(z.string()).default([]);
 
-const childSa = z.object({
+const childSa = z.looseObject({
   name: z.string(),
   uniqueid: z.string(),
   state: z.string(),
@@ -14,7 +14,7 @@ const childSa = z.object({
   'remote-ts': words,
 });
 
-const ikeSa = z.object({
+const ikeSa = z.looseObject({
   uniqueid: z.string(),
   state: z.string(),
   version: z.string(),
@@ -40,6 +40,8 @@ export interface IkeSa {
   readonly makingChild: boolean;
   /** Those that are not being deleted. */
   readonly children: readonly ChildSa[];
+  /** All that the daemon says of it. */
+  readonly facts: Readonly<Record<string, unknown>>;
 }
 
 const PHASES: Readonly<Record<string, IkeSa['phase']>> = {
@@ -67,8 +69,13 @@ export function parseSas(events: readonly Message[]): IkeSa[] {
         (task) => task === 'CHILD_CREATE' || task === 'QUICK_MODE',
       ),
       children: Object.values(sa['child-sas']).filter((child) => !/^(DELET|DESTROY)/.test(child.state)),
+      facts: sa,
     })),
   );
+}
+
+export function isCarrying({ state }: ChildSa): boolean {
+  return ['INSTALLED', 'REKEYING', 'UPDATING'].includes(state);
 }
 
 /** The pairs of subnets that no SA carries. A peer may narrow a subnet; the pair then counts as carried. */
@@ -76,10 +83,7 @@ export function missingPairs(tunnel: PlannedTunnel, sas: readonly IkeSa[]): Pair
   const carriers = sas
     .filter((sa) => sa.phase === 'established')
     .flatMap((sa) => sa.children)
-    .filter(
-      (child) =>
-        Object.hasOwn(tunnel.children, child.name) && ['INSTALLED', 'REKEYING', 'UPDATING'].includes(child.state),
-    )
+    .filter((child) => Object.hasOwn(tunnel.children, child.name) && isCarrying(child))
     .map((child) => ({
       local: child['local-ts'].flatMap(selectorRange),
       peer: child['remote-ts'].flatMap(selectorRange),

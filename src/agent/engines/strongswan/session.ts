@@ -1,13 +1,18 @@
 import { z } from 'zod';
 import { ViciClient, ViciRefusal } from '../../../wire/vici/client.js';
 import type { Message } from '../../../wire/vici/message.js';
-import type { EspPlace } from '../engine.js';
+import type { CountSa } from '../../traffic.js';
+import type { DaemonHome, EspPlace } from '../engine.js';
 import type { Plan } from './plan.js';
 import { type IkeSa, parseSas } from './sas.js';
+import { countChildren } from './sightings.js';
 import { type Action, Steering } from './steering.js';
 
 const ANSWER_TIMEOUT_MS = 15_000;
 const SA_EVENTS = ['ike-updown', 'child-updown', 'ike-rekey', 'child-rekey'];
+
+/** The daemon lets a replaced SA take in packets for five more seconds, and then forgets it without an event. */
+const AFTER_REKEY_MS = 3000;
 
 const names = z.array(z.string());
 
@@ -18,19 +23,28 @@ type Loaded = Map<string, string | undefined>;
 export class Session {
   readonly steering = new Steering();
   readonly #client: ViciClient;
+  readonly #count: CountSa;
+  #lastLook: NodeJS.Timeout | undefined;
   #keys: Loaded = new Map();
   #connections: Loaded = new Map();
   #esp: EspPlace = 'kernel';
 
-  private constructor(client: ViciClient) {
+  private constructor(client: ViciClient, count: CountSa) {
     this.#client = client;
+    this.#count = count;
   }
 
-  static async open(socketPath: string, onEvent: () => void, onLost: () => void): Promise<Session> {
+  static async open(socketPath: string, { onEvent, count }: DaemonHome, onLost: () => void): Promise<Session> {
     const client = await ViciClient.connect(socketPath, { timeoutMs: ANSWER_TIMEOUT_MS, onLost });
-    const session = new Session(client);
+    const session = new Session(client, count);
     try {
-      for (const event of SA_EVENTS) await client.subscribe(event, onEvent);
+      for (const event of SA_EVENTS) {
+        await client.subscribe(event, (message) => {
+          countChildren(message, count);
+          if (event === 'child-rekey') session.#lookAfterRekey(onEvent);
+          onEvent();
+        });
+      }
       await client.subscribe('log', (line) => session.steering.diagnosis.read(line, performance.now()) && onEvent());
       const unknown = (list: unknown): Loaded => new Map(names.parse(list).map((name) => [name, undefined]));
       session.#keys = unknown((await client.command('get-shared')).keys);
@@ -70,7 +84,9 @@ export class Session {
   }
 
   async listSas(): Promise<IkeSa[]> {
-    return parseSas(await this.#client.list('list-sas', 'list-sa'));
+    const listing = await this.#client.list('list-sas', 'list-sa');
+    for (const message of listing) countChildren(message, this.#count);
+    return parseSas(listing);
   }
 
   /** Does not wait for the outcome, which the next look at the SAs shows. */
@@ -90,7 +106,13 @@ export class Session {
   }
 
   close(): void {
+    clearTimeout(this.#lastLook);
     this.#client.close();
+  }
+
+  #lookAfterRekey(onEvent: () => void): void {
+    clearTimeout(this.#lastLook);
+    this.#lastLook = setTimeout(onEvent, AFTER_REKEY_MS);
   }
 }
 

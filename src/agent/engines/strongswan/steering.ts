@@ -1,8 +1,9 @@
 /** Decides, from the daemon's SAs, what each tunnel's state is and what the daemon should do next. It does no I/O. */
+import { probesPeer } from '../../../model/connection-rules.js';
 import { type Down, down, type TunnelState } from '../../../model/status.js';
 import { backoffMs, LONGEST_BACKOFF_MS } from '../../../runtime/backoff.js';
 import type { Observation } from '../engine.js';
-import { dpdPatience, probesPeer, whyDown } from '../planning.js';
+import { dpdPatience, whyDown } from '../planning.js';
 import { Diagnosis } from './diagnosis.js';
 import { type Pair, type Plan, type PlannedTunnel, peerOf } from './plan.js';
 import { type IkeSa, missingPairs, outdated } from './sas.js';
@@ -10,7 +11,7 @@ import { type IkeSa, missingPairs, outdated } from './sas.js';
 /** A peer that stops answering halfway has probably forgotten the exchange. */
 const HALF_OPEN_PATIENCE_MS = 15_000;
 /** Closing an SA is done in the background, and not every closure raises an event. */
-const AFTER_CLOSING_MS = 5;
+export const AFTER_CLOSING_MS = 5;
 
 export type Action =
   | { readonly kind: 'close-ike' | 'close-child'; readonly id: string }
@@ -38,6 +39,17 @@ export class Steering {
   /** Whether a tunnel that was up seems not to be. */
   seemsLost(plan: Plan, sas: readonly IkeSa[]): boolean {
     return plan.tunnels.some((tunnel) => this.#progress.get(keyOf(tunnel))?.up && missingPairs(tunnel, sas).length > 0);
+  }
+
+  /** Closes the tunnels' SAs, and forgets their failures. An IKE SA that a neighbour uses is spared. */
+  reset(tunnels: readonly PlannedTunnel[], sas: readonly IkeSa[]): Action[] {
+    for (const tunnel of tunnels) this.#progress.delete(keyOf(tunnel));
+    const names = new Set(tunnels.flatMap((tunnel) => [tunnel.ike, ...Object.keys(tunnel.children)]));
+    return sas.flatMap((sa): Action[] => {
+      const own = sa.children.filter((child) => names.has(child.name));
+      if (own.length < sa.children.length) return own.map(({ uniqueid }) => ({ kind: 'close-child', id: uniqueid }));
+      return own.length > 0 || names.has(sa.name) ? [{ kind: 'close-ike', id: sa.id }] : [];
+    });
   }
 
   decide(plan: Plan, listed: readonly IkeSa[], now: number, mayInitiate: boolean): Decision {

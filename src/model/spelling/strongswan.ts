@@ -1,6 +1,9 @@
 /** Policies and identities in strongSwan's spelling. Each policy gives exactly one proposal. */
-import { type Cipher, type Group, type Hash, isAead, type Suite } from '../../../model/algorithms.js';
-import type { Identity } from '../../../model/identity.js';
+import { type Cipher, type Group, type Hash, isAead, type Suite } from '../algorithms.js';
+import type { Identity } from '../identity.js';
+
+/** Up to this many pairs of subnets, IKEv2 also has one SA for each, for peers that take only one pair at a time. */
+export const MAX_SINGLE_PAIRS = 64;
 
 const GROUP_NAMES: Record<Group, string> = {
   group2: 'modp1024',

@@ -1,7 +1,10 @@
 /** Policies, identities and keys in Libreswan's spelling. Each policy gives exactly one proposal. */
-import { type Cipher, type Group, type Hash, isAead, type Suite } from '../../../model/algorithms.js';
-import type { Policies } from '../../../model/engines.js';
-import { type Identity, isPortable } from '../../../model/identity.js';
+import { type Cipher, type Group, type Hash, isAead, type Suite } from '../algorithms.js';
+import type { Policies } from '../engines.js';
+import { type Identity, isPortable } from '../identity.js';
+
+/** The daemon takes no longer one. */
+export const MAX_LIFETIME_SECONDS = 86_400;
 
 const ICV_LETTERS: Readonly<Record<string, string>> = { 8: 'a', 12: 'b', 16: 'c' };
 

@@ -1,0 +1,79 @@
+# Prometheus alert rules for Culvert. They expect its processes in the job "culvert". See docs/monitoring.md.
+groups:
+  - name: culvert
+    rules:
+      - alert: CulvertProcessDown
+        expr: up{job="culvert"} == 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot be scraped. Its tunnels stay up, but nothing heals them."
+
+      - alert: CulvertDatabaseDown
+        expr: culvert_database_up == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot read its database, and answers 503."
+
+      - alert: CulvertBrokerDown
+        expr: culvert_bus_connected == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach RabbitMQ, so changes and status wait."
+
+      - alert: CulvertAgentDead
+        expr: max by (host) (culvert_agent_alive) == 0 and max by (host) (culvert_agent_routers) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "The agent on {{ $labels.host }} is dead, and still has routers."
+
+      # The other reasons are for tenants and their peers to mend.
+      - alert: CulvertConnectionsNotServed
+        expr: max by (state) (culvert_connections{state=~"daemon_failed|unscheduled|agent_unreachable"}) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $value }} connections are down for {{ $labels.state }}."
+
+      - alert: CulvertHostCutOff
+        expr: >
+          sum by (instance) (culvert_host_tunnels{state="peer_unreachable"}) >= 5
+          and sum by (instance) (culvert_host_tunnels{state="active"}) == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "No peer answers {{ $labels.instance }}. Check its uplink."
+
+      - alert: CulvertLoopFailing
+        expr: rate(culvert_loop_failures_total[5m]) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} keeps failing to {{ $labels.task }}. Its log says why."
+
+      - alert: CulvertChangesStuck
+        expr: max(culvert_outbox_age_seconds) > 60
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "Committed changes have not reached OVN, Neutron or the agents for over a minute."
+
+      - alert: CulvertRequestsFailing
+        expr: >
+          sum by (instance) (rate(culvert_request_seconds_count{status=~"5.."}[5m]))
+          / sum by (instance) (rate(culvert_request_seconds_count[5m])) > 0.05
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Over 5% of the requests to {{ $labels.instance }} fail."
+
+      # Needs /metrics/tenants. Route it by its label "project".
+      - alert: CulvertConnectionDown
+        expr: max by (connection, project) (culvert_connection_up) == 0
+        for: 10m
+        labels: { severity: info }
+        annotations:
+          summary: "The connection is down. Run: culvert explain {{ $labels.connection }}"

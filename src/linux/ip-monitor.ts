@@ -1,0 +1,43 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import { createInterface } from 'node:readline';
+import { pathOf } from './programs.js';
+import { commandLine } from './run.js';
+
+/** Passes on what a monitoring `ip` prints in a namespace. It ends with this process, however that ends. */
+export class IpMonitor {
+  readonly #child: ChildProcess;
+  #running = true;
+
+  /** `onLine` is called once more, with an empty line, if the monitor ends by itself. */
+  constructor(namespace: string, args: readonly string[], onLine: (line: string) => void) {
+    const command = commandLine('setpriv', ['--pdeathsig=KILL', pathOf('ip'), '-oneline', ...args], namespace);
+    const child = spawn(...command, { stdio: ['ignore', 'pipe', 'ignore'] });
+    const tell = (line: string): void => void (this.#running && onLine(line));
+    // The pause keeps one that cannot start from being started again without end.
+    const ended = (): void => {
+      setTimeout(() => {
+        tell('');
+        this.#running = false;
+      }, 1000).unref();
+    };
+    child.on('error', ended).on('exit', ended);
+    createInterface({ input: child.stdout }).on('line', tell);
+    this.#child = child;
+  }
+
+  get running(): boolean {
+    return this.#running;
+  }
+
+  stop(): void {
+    this.#running = false;
+    this.#child.kill('SIGKILL');
+  }
+}
+
+/** Says when a namespace's links or addresses change, and gives any address that was removed. */
+export function monitorLinks(namespace: string, onChange: (lostAddresses: readonly string[]) => void): IpMonitor {
+  return new IpMonitor(namespace, ['monitor', 'link', 'address'], (line) =>
+    onChange(/^Deleted .* inet6? ([\da-f.:]+)/.exec(line)?.slice(1) ?? []),
+  );
+}

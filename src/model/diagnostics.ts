@@ -1,0 +1,125 @@
+/** What can be learnt of one connection. Durations are in seconds, and times are ISO 8601. */
+import { z } from 'zod';
+import { STATUSES } from './status.js';
+
+const count = z.number().min(0);
+const word = z.string().max(200);
+const time = z.string().max(40);
+
+export const traffic = z.object({ packets_in: count, packets_out: count, bytes_in: count, bytes_out: count });
+export type Traffic = z.output<typeof traffic>;
+
+export const NO_TRAFFIC: Traffic = { packets_in: 0, packets_out: 0, bytes_in: 0, bytes_out: 0 };
+
+/** In the daemon's own words. Null where the SA has none, as a first IKEv2 child has no group. */
+const negotiated = {
+  encryption: word.nullable(),
+  hash: word.nullable(),
+  group: word.nullable(),
+  rekey_in: count.nullable(),
+};
+
+const ikeSa = z.object({
+  id: word,
+  version: z.enum(['v1', 'v2']),
+  local_address: word,
+  peer_address: word,
+  ...negotiated,
+  nat_detected: z.boolean(),
+  /** Empty also where the daemon does not say which end it is. */
+  behind_nat: z.array(z.enum(['gateway', 'peer'])),
+});
+export type IkeSaView = z.output<typeof ikeSa>;
+
+const childSa = z.object({
+  spi_in: word,
+  spi_out: word,
+  local_cidrs: z.array(word),
+  peer_cidrs: z.array(word),
+  ...negotiated,
+});
+export type ChildSaView = z.output<typeof childSa>;
+
+const pair = z.object({ local: word, peer: word, state: z.enum(['up', 'down']) });
+export type PairView = z.output<typeof pair>;
+
+const event = z.object({
+  at: time,
+  kind: z.enum([
+    'found',
+    'attempt',
+    'reset',
+    'status',
+    'ike_up',
+    'ike_replaced',
+    'ike_down',
+    'child_up',
+    'child_replaced',
+    'child_down',
+  ]),
+  message: z.string().max(2048),
+  /** How often it has happened in a row; `at` is the last time. */
+  count,
+});
+export type TunnelEvent = z.output<typeof event>;
+
+const sample = traffic.extend({ at: time });
+export type Sample = z.output<typeof sample>;
+
+/** What the agent knows. */
+export const inspection = traffic.extend({
+  observed_at: time,
+  counted_since: time,
+  engine: word.nullable(),
+  ike_sas: z.array(ikeSa),
+  child_sas: z.array(childSa),
+  pairs: z.array(pair),
+  events: z.array(event),
+  traffic_history: z.array(sample),
+});
+export type Inspection = z.output<typeof inspection>;
+
+/** Whether the agent could be asked, each with what the tenant is told. */
+export const ACCESS_DETAILS = {
+  live: 'The agent has just looked at the IKE daemon.',
+  stale: 'The agent answers, but the IKE daemon is slow; this is what it saw at observed_at.',
+  not_received: 'The agent has not got the connection yet; tell the operator if this lasts.',
+  electing: 'The two hosts of the router are choosing which of them runs the tunnel.',
+  unscheduled: 'No host is available to run the router; tell the operator.',
+  agent_unreachable: 'The agent of the router does not answer, though its tunnels may be running; tell the operator.',
+  stock_agent: 'The host of the router runs a stock agent, which tells nothing but the status.',
+} as const;
+export type Access = keyof typeof ACCESS_DETAILS;
+
+const step = z.object({
+  name: word,
+  title: word,
+  outcome: z.enum(['ok', 'waiting', 'warning', 'failed', 'unchecked']),
+  reason: word.nullable(),
+  /** What is wrong and what to do about it. */
+  advice: z.string().nullable(),
+});
+export type Step = z.output<typeof step>;
+
+const unknowable = count.nullable();
+
+/** The API's answer. Without the agent's word, counters and times are null and lists are empty. */
+export const diagnostics = inspection
+  .extend({
+    connection_id: z.string(),
+    status: z.enum(STATUSES),
+    status_reason: z.string().nullable(),
+    status_detail: z.string().nullable(),
+    source: z.enum(Object.keys(ACCESS_DETAILS) as [Access]),
+    source_detail: z.string(),
+    observed_at: time.nullable(),
+    counted_since: time.nullable(),
+    packets_in: unknowable,
+    packets_out: unknowable,
+    bytes_in: unknowable,
+    bytes_out: unknowable,
+    last_failure: z.object({ at: time, reason: z.string(), detail: z.string().nullable() }).nullable(),
+    steps: z.array(step),
+  })
+  .meta({ title: 'diagnostics' });
+export type Diagnostics = z.output<typeof diagnostics>;

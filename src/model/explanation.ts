@@ -1,0 +1,105 @@
+/** The way from the API to the peer, step by step, and the first step at which a connection is stuck. */
+import { ACCESS_DETAILS, type Access, type Inspection, type Step } from './diagnostics.js';
+import { isReason, REASON_DETAILS, type Reason } from './status.js';
+
+const TITLES = {
+  enabled: 'The connection, its service and its router are enabled',
+  host: 'The router has a host',
+  agent: "The host's agent answers",
+  received: 'The agent has the connection',
+  supported: 'The host can run its settings',
+  daemon: 'The IKE daemon runs',
+  address: "The peer's address is known",
+  precedence: 'No older connection holds its subnets',
+  peer: 'The peer answers',
+  algorithms: 'Both ends share algorithms',
+  authentication: "Both ends accept each other's identity and key",
+  subnets: 'The peer accepts every pair of subnets',
+  traffic: 'Traffic flows both ways',
+} as const;
+type Name = keyof typeof TITLES;
+
+const NAMES = Object.keys(TITLES) as Name[];
+
+const STEP_OF: Readonly<Record<Reason, Name>> = {
+  admin_disabled: 'enabled',
+  unscheduled: 'host',
+  agent_unreachable: 'agent',
+  unsupported_on_host: 'supported',
+  daemon_failed: 'daemon',
+  peer_unresolvable: 'address',
+  shadowed: 'precedence',
+  negotiating: 'peer',
+  waiting_for_peer: 'peer',
+  peer_unreachable: 'peer',
+  proposal_mismatch: 'algorithms',
+  identity_mismatch: 'authentication',
+  authentication_failed: 'authentication',
+  selector_mismatch: 'subnets',
+};
+
+/** What the agent's silence says, which may be newer than the status. */
+const BARRED: Readonly<Partial<Record<Access, readonly [Name, Reason]>>> = {
+  unscheduled: ['host', 'unscheduled'],
+  electing: ['host', 'negotiating'],
+  agent_unreachable: ['agent', 'agent_unreachable'],
+  not_received: ['received', 'negotiating'],
+};
+
+export interface Evidence {
+  readonly status_reason: string | null;
+  readonly status_detail: string | null;
+  readonly access: Access;
+  readonly seen: Inspection | undefined;
+}
+
+type Finding = Pick<Step, 'outcome' | 'reason' | 'advice'> & { readonly name: Name };
+
+export function explain(evidence: Evidence): Step[] {
+  const finding = firstObstacle(evidence) ?? judgeTraffic(evidence.seen);
+  const at = NAMES.indexOf(finding.name);
+  // A stock agent does not say how far a tunnel that is down has come.
+  const blind = evidence.access === 'stock_agent' && evidence.status_reason !== null;
+  const known = blind ? Math.min(at, NAMES.indexOf('received')) : at;
+  return NAMES.map((name, index) => ({
+    name,
+    title: TITLES[name],
+    outcome: index < known ? 'ok' : 'unchecked',
+    reason: null,
+    advice: null,
+    ...(index === at && finding),
+  }));
+}
+
+function firstObstacle({ status_reason, status_detail, access, seen }: Evidence): Finding | undefined {
+  const finding = (name: Name, reason: Reason, advice: string): Finding => {
+    const outcome = reason === 'negotiating' || reason === 'waiting_for_peer' ? 'waiting' : 'failed';
+    return { name, outcome, reason, advice };
+  };
+  const reason = isReason(status_reason) ? status_reason : undefined;
+  const barred = BARRED[access];
+  if (barred && reason !== 'admin_disabled') return finding(...barred, ACCESS_DETAILS[access]);
+  if (!reason) return undefined;
+  // The server holds such a tunnel back while the router does not send it the traffic.
+  const held = reason === 'negotiating' && seen?.pairs.every(({ state }) => state === 'up');
+  return finding(held ? 'traffic' : STEP_OF[reason], reason, status_detail ?? REASON_DETAILS[reason]);
+}
+
+function judgeTraffic(seen: Inspection | undefined): Finding {
+  const finding = (outcome: Step['outcome'], advice: string | null): Finding => ({
+    name: 'traffic',
+    outcome,
+    reason: null,
+    advice,
+  });
+  if (!seen) return finding('unchecked', null);
+  const [received, sent] = [seen.packets_in > 0, seen.packets_out > 0];
+  if (received && sent) return finding('ok', null);
+  if (!received && !sent) return finding('unchecked', 'The tunnel has carried no packet yet.');
+  return finding(
+    'warning',
+    sent
+      ? 'Packets go to the peer and none has come back; check that ESP reaches it, and the routes and firewalls behind it.'
+      : 'Packets come from the peer and none has gone back; check the routes and firewalls of the local subnets.',
+  );
+}

@@ -1,0 +1,14 @@
+/** Tenants' text for a terminal, where a control character could move the cursor or turn the line around. */
+
+export function printable(text: string): string {
+  return text.replace(/[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu, (each) => `\\u${hex(each)}`);
+}
+
+/** A JSON string that is printable. */
+export function quoted(text: string): string {
+  return printable(JSON.stringify(text));
+}
+
+function hex(character: string): string {
+  return character.charCodeAt(0).toString(16).padStart(4, '0');
+}

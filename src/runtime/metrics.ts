@@ -1,0 +1,30 @@
+/** What a role tells Prometheus. The library is loaded only where metrics are switched on. */
+import { channel } from 'node:diagnostics_channel';
+
+export interface AnsweredRequest {
+  readonly method: string;
+  /** The pattern, which holds no id. */
+  readonly route: string;
+  readonly status: number;
+  readonly seconds: number;
+}
+
+/** Gets an `AnsweredRequest` for each request to the API. */
+export const answeredRequests = channel('culvert:request');
+
+export interface Family {
+  readonly name: string;
+  readonly help: string;
+  readonly type: 'gauge' | 'counter';
+  readonly series: readonly (readonly [labels: Readonly<Record<string, string>>, value: number])[];
+}
+
+export interface Gauges {
+  /** Names no tenant, router or connection. */
+  totals(): Promise<Family[]>;
+  tenants(): Promise<Family[]>;
+}
+
+export function gauge(name: string, help: string, series: Family['series'] | number): Family {
+  return { name: `culvert_${name}`, help, type: 'gauge', series: typeof series === 'number' ? [[{}, series]] : series };
+}

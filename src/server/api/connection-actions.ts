@@ -1,0 +1,76 @@
+/** The paths below one connection. */
+import { z } from 'zod';
+import { diagnostics } from '../../model/diagnostics.js';
+import { parseInput } from '../../model/input.js';
+import { peerConfig } from '../../model/peer-config/formats.js';
+import { PEER_FORMATS } from '../../model/peer-config/names.js';
+import { STATUSES } from '../../model/status.js';
+import { siteConnection } from '../../model/vpn.js';
+import type { Cloud } from '../cloud.js';
+import { getVisible } from '../collection.js';
+import { CONNECTIONS } from '../sources.js';
+import { diagnose, reset } from '../vpn/diagnostics.js';
+import { historyOf } from '../vpn/history.js';
+import { peerConfigOf } from '../vpn/peer-config.js';
+import type { Route } from './route.js';
+
+const transition = z.object({
+  changed_at: z.string(),
+  status: z.enum(STATUSES),
+  status_reason: z.string().nullable(),
+  status_detail: z.string().nullable(),
+});
+
+const FORMAT = { format: z.enum(PEER_FORMATS).default('sheet') };
+
+export function connectionActions(cloud: Cloud): Route[] {
+  const below = (name: string, operations: Omit<Route, 'path' | 'resource'>): Route => ({
+    path: `/${siteConnection.path}/:id/${name}`,
+    resource: siteConnection.singular,
+    ...operations,
+  });
+  return [
+    below('status-history', {
+      GET: {
+        action: 'get_ipsec_site_connection_status_history',
+        summary: "List a connection's latest transitions, newest first",
+        answer: z.object({ status_history: z.array(transition) }),
+        run: ({ caller, id }) =>
+          cloud.store.read(async (db) => ({
+            status_history: await historyOf(db, (await getVisible({ db, caller }, CONNECTIONS, id)).id),
+          })),
+      },
+    }),
+    below('diagnostics', {
+      GET: {
+        action: 'get_ipsec_site_connection_diagnostics',
+        summary: "Show a connection's SAs, counters and events, as its agent sees them now",
+        answer: z.object({ diagnostics }),
+        run: async ({ caller, id }) => ({ diagnostics: await diagnose(cloud, caller, id) }),
+      },
+    }),
+    below('reset', {
+      PUT: {
+        action: 'reset_ipsec_site_connection',
+        summary: "Close a connection's SAs and negotiate them again",
+        answer: z.object({ reset: z.object({ connection_id: z.string() }) }),
+        async run({ caller, id }, subject) {
+          await reset(cloud, caller, id, subject);
+          return { reset: { connection_id: id } };
+        },
+      },
+    }),
+    below('peer-config', {
+      GET: {
+        action: 'get_ipsec_site_connection_peer_config',
+        summary: "Show the settings for a connection's far end",
+        query: FORMAT,
+        answer: z.object({ peer_config: peerConfig }),
+        async run({ caller, id, query }) {
+          const { format } = parseInput(z.object(FORMAT), Object.fromEntries(query));
+          return { peer_config: await peerConfigOf(cloud, caller, id, format) };
+        },
+      },
+    }),
+  ];
+}

@@ -1,0 +1,86 @@
+/** The cloud as the database has it, so every server gives the same figures. */
+import { REASON_DETAILS } from '../model/status.js';
+import { type Family, type Gauges, gauge } from '../runtime/metrics.js';
+import type { Cloud } from './cloud.js';
+import { listAgents } from './scheduling/agents.js';
+import { loadsOf } from './scheduling/placements.js';
+import { StoreUnavailable } from './store/failures.js';
+import type { Db } from './store/tables.js';
+
+export function serverGauges(cloud: Cloud): Gauges {
+  return {
+    async totals() {
+      const stored = await cloud.store
+        .read((db) => storedTotals(cloud, db))
+        .catch((error) => (error instanceof StoreUnavailable ? undefined : Promise.reject(error)));
+      return [gauge('database_up', 'Whether the server can read its database.', stored ? 1 : 0), ...(stored ?? [])];
+    },
+    async tenants() {
+      const rows = await cloud.store.read((db) =>
+        db
+          .selectFrom('ipsec_site_connections as c')
+          .innerJoin('vpnservices as s', 's.id', 'c.vpnservice_id')
+          .select(['c.id', 'c.project_id', 's.router_id', 'c.status', 'c.status_reason'])
+          .execute(),
+      );
+      const labelsOf = (row: (typeof rows)[number]): Record<string, string> => ({
+        connection: row.id,
+        project: row.project_id,
+        router: row.router_id,
+      });
+      const enabled = rows.filter((row) => row.status_reason !== 'admin_disabled');
+      return [
+        gauge(
+          'connection_up',
+          'Whether a connection that is enabled is ACTIVE.',
+          enabled.map((row) => [labelsOf(row), Number(row.status === 'ACTIVE')]),
+        ),
+        gauge(
+          'connection_down_reason',
+          'Why a connection is not ACTIVE; always 1.',
+          rows.flatMap((row) => (row.status_reason ? [[{ ...labelsOf(row), reason: row.status_reason }, 1]] : [])),
+        ),
+      ];
+    },
+  };
+}
+
+async function storedTotals(cloud: Cloud, db: Db): Promise<Family[]> {
+  const counted = await db
+    .selectFrom('ipsec_site_connections')
+    .select((select) => ['status_reason', select.fn.countAll<number>().as('connections')])
+    .groupBy('status_reason')
+    .execute();
+  const byState = new Map(counted.map((row) => [row.status_reason ?? 'active', Number(row.connections)]));
+  const [agents, loads] = [await listAgents(cloud, db), await loadsOf(db)];
+  const oldest = await db.selectFrom('outbox').select('created_at').orderBy('created_at').limit(1).executeTakeFirst();
+  const perAgent = (valueFor: (agent: (typeof agents)[number]) => number | boolean): Family['series'] =>
+    agents.map((agent) => [{ host: agent.host }, Number(valueFor(agent))]);
+  return [
+    gauge(
+      'connections',
+      'Connections that are active, or else by their reason.',
+      ['active', ...Object.keys(REASON_DETAILS)].map((state) => [{ state }, byState.get(state) ?? 0]),
+    ),
+    gauge(
+      'agent_alive',
+      'Whether an agent has been heard within agent_down_time.',
+      perAgent(({ alive }) => alive),
+    ),
+    gauge(
+      'agent_enabled',
+      'Whether an agent may be given routers.',
+      perAgent(({ admin_state_up }) => admin_state_up),
+    ),
+    gauge(
+      'agent_routers',
+      'The routers that an agent has been given.',
+      perAgent(({ host }) => loads.get(host) ?? 0),
+    ),
+    gauge(
+      'outbox_age_seconds',
+      'How long the oldest committed change has waited to be passed on.',
+      oldest ? Math.max(cloud.now() - oldest.created_at, 0) / 1000 : 0,
+    ),
+  ];
+}

@@ -1,0 +1,96 @@
+/** Questions and requests that go to a connection's agent, and are answered while the client waits. */
+import { call, type Method } from '../../contract/bus.js';
+import { agentTopic, inspectConnection, LOOK_PATIENCE_MS, resetConnection } from '../../contract/methods.js';
+import { type Caller, requireWriter } from '../../model/caller.js';
+import { ACCESS_DETAILS, type Access, type Diagnostics } from '../../model/diagnostics.js';
+import { ApiError } from '../../model/errors.js';
+import { explain } from '../../model/explanation.js';
+import { isFailure } from '../../model/status.js';
+import { messageOf } from '../../runtime/failure.js';
+import type { Cloud } from '../cloud.js';
+import { getRow, getVisible } from '../collection.js';
+import { isNative } from '../scheduling/agents.js';
+import { loadPlacements } from '../scheduling/placements.js';
+import type { Subject } from '../sharing/audit.js';
+import { CONNECTIONS, SERVICES } from '../sources.js';
+import type { Db } from '../store/tables.js';
+import { historyOf } from './history.js';
+
+const TIMEOUT_MS = LOOK_PATIENCE_MS + 1000;
+
+const UNSEEN = {
+  observed_at: null,
+  counted_since: null,
+  engine: null,
+  packets_in: null,
+  packets_out: null,
+  bytes_in: null,
+  bytes_out: null,
+  ike_sas: [],
+  child_sas: [],
+  pairs: [],
+  events: [],
+  traffic_history: [],
+} satisfies Partial<Diagnostics>;
+
+export async function diagnose(cloud: Cloud, caller: Caller, id: string): Promise<Diagnostics> {
+  const answer = await askAgent(cloud, caller, id, inspectConnection);
+  const seen = (typeof answer === 'object' && answer.inspection) || undefined;
+  const access = typeof answer === 'string' ? answer : !answer.fresh && seen ? 'stale' : seen ? 'live' : 'not_received';
+  // Read after the agent's look, so that the status is no older than that.
+  const [row, history] = await cloud.store.read(async (db) => {
+    const row = await getVisible({ db, caller }, CONNECTIONS, id);
+    return [row, await historyOf(db, row.id)] as const;
+  });
+  const { status, status_reason, status_detail } = row;
+  const failure = history.find((each) => isFailure(each.status_reason));
+  return {
+    connection_id: row.id,
+    status,
+    status_reason,
+    status_detail,
+    source: access,
+    source_detail: ACCESS_DETAILS[access],
+    ...(seen ?? UNSEEN),
+    last_failure: failure
+      ? { at: failure.changed_at, reason: String(failure.status_reason), detail: failure.status_detail }
+      : null,
+    steps: explain({ status_reason, status_detail, access, seen }),
+  };
+}
+
+export async function reset(cloud: Cloud, caller: Caller, id: string, subject: Subject): Promise<void> {
+  subject.owner = (await cloud.store.read((db) => getVisible({ db, caller }, CONNECTIONS, id))).project_id;
+  requireWriter(caller);
+  const answer = await askAgent(cloud, caller, id, resetConnection);
+  if (answer === true) return;
+  const why = ACCESS_DETAILS[answer === false ? 'not_received' : answer];
+  throw new ApiError(answer === 'agent_unreachable' ? 'ServiceUnavailable' : 'ConnectionNotResettable', why);
+}
+
+/** Gives the answer, or why there is none. */
+async function askAgent<Result>(
+  cloud: Cloud,
+  caller: Caller,
+  id: string,
+  method: Method<{ router_id: string; connection_id: string }, Result>,
+): Promise<Result | Access> {
+  const { args, where } = await cloud.store.read(async (db) => {
+    const row = await getVisible({ db, caller }, CONNECTIONS, id);
+    const { router_id } = await getRow(db, SERVICES, row.vpnservice_id);
+    return { args: { router_id, connection_id: row.id }, where: await whereToAsk(cloud, db, router_id) };
+  });
+  if (typeof where === 'string') return where;
+  return call(cloud.bus, agentTopic(where.host), method, args, TIMEOUT_MS).catch((error) => {
+    cloud.log.debug({ connection: id, host: where.host }, `No answer to ${method.name}: ${messageOf(error)}`);
+    return 'agent_unreachable';
+  });
+}
+
+async function whereToAsk(cloud: Cloud, db: Db, routerId: string): Promise<{ readonly host: string } | Access> {
+  const slots = (await loadPlacements(db, routerId)).filter(({ host }) => host !== null);
+  const { host } = slots.find(({ lost, standby }) => !lost && !standby) ?? {};
+  if (host) return (await isNative(cloud, db, host)) ? { host } : 'stock_agent';
+  if (slots.length === 0) return 'unscheduled';
+  return slots.some(({ lost }) => lost) ? 'agent_unreachable' : 'electing';
+}

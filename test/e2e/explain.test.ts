@@ -1,0 +1,143 @@
+// Takes about 40 s.
+// Each reason is provoked, and `culvert explain` names it and the step at which it stands.
+import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, afterEach, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { ping } from '../../dist/lab/topology.js';
+import { run } from '../../dist/linux/run.js';
+import { REASON_DETAILS } from '../../dist/model/status.js';
+import { Rig, until } from '../engine/rig.js';
+import { scratchDir } from '../support/api.js';
+import { commandsOf } from '../support/tenant.js';
+
+const rig = new Rig({ provider: 'ovn', esp: 'userspace', engines: ['strongswan'] });
+beforeAll(() => rig.start());
+afterEach(() => rig.clear());
+afterAll(() => rig.destroy());
+
+const explain = ({ id }, ...flags) => commandsOf(rig.world).run('explain', id, ...flags);
+
+const withFarSide = (mistake, wish) => async (peer) => {
+  await peer.configure(rig.farSide(peer, wish, mistake));
+  return rig.connect(peer, wish);
+};
+
+/** By reason: the step that is named, and what provokes it. */
+const FAULTS = {
+  // First, while the router has no ports on the switch.
+  negotiating: [
+    'The peer answers',
+    async (peer) => {
+      const { pid } = rig.host.chassis.controller;
+      process.kill(pid, 'SIGSTOP');
+      onTestFinished(() => void process.kill(pid, 'SIGCONT'));
+      return withFarSide({})(peer);
+    },
+  ],
+  admin_disabled: ['are enabled', (peer) => rig.connect(peer, { connection: { admin_state_up: false } })],
+  waiting_for_peer: ['The peer answers', (peer) => rig.connect(peer, { connection: { initiator: 'response-only' } })],
+  peer_unreachable: ['The peer answers', (peer) => rig.connect(peer, { peerAddress: '203.0.113.99' })],
+  peer_unresolvable: [
+    'address is known',
+    async (peer) => {
+      const hosts = join(scratchDir(), 'hosts');
+      writeFileSync(hosts, '203.0.113.99 gw.example\n');
+      // Only the server, which shares the sandbox's mounts, knows the name.
+      await run('mount', ['-n', '--bind', hosts, '/etc/hosts']);
+      const connection = await rig.connect(peer, { connection: { peer_address: 'gw.example' } });
+      await run('umount', ['-n', '/etc/hosts']);
+      return connection;
+    },
+  ],
+  authentication_failed: ['identity and key', withFarSide({ psk: 'another key' })],
+  identity_mismatch: ['identity and key', withFarSide({ id: 'stranger.example' }, { ike: { ike_version: 'v1' } })],
+  proposal_mismatch: ['share algorithms', withFarSide({ ike: 'aes128-sha512-modp2048' })],
+  selector_mismatch: ['every pair', withFarSide({ children: [['10.99.0.0/24', '10.1.0.0/24']] })],
+  shadowed: [
+    'older connection',
+    async (peer) => {
+      await rig.tunnel(peer);
+      return rig.connect(await rig.peer(), { peerCidrs: [peer.cidr] });
+    },
+  ],
+  unsupported_on_host: ['can run', (peer) => rig.connect(peer, { ipsec: { transform_protocol: 'ah' } })],
+  daemon_failed: [
+    'daemon runs',
+    async (peer) => {
+      const folder = join(rig.daemonFile('conf'), '..');
+      await until('the last daemon to go', () => rig.daemonPid() === undefined);
+      const connection = await rig.tunnel(peer);
+      // It cannot be started again while its settings cannot be written.
+      rmSync(rig.daemonFile('conf'));
+      mkdirSync(rig.daemonFile('conf'));
+      onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+      process.kill(rig.daemonPid(), 'SIGKILL');
+      return connection;
+    },
+  ],
+  unscheduled: [
+    'has a host',
+    async (peer) => {
+      const connection = await rig.tunnel(peer);
+      const path = `agents/${(await rig.world.agentOn(rig.host)).id}`;
+      const router_id = rig.world.site.routerId;
+      await rig.api.request('PUT', path, { agent: { admin_state_up: false } });
+      await rig.api.request('DELETE', `${path}/vpn-routers/${router_id}`);
+      onTestFinished(async () => {
+        await rig.api.request('PUT', path, { agent: { admin_state_up: true } });
+        if ((await rig.world.hostsOf()).length === 0)
+          await rig.api.request('POST', `${path}/vpn-routers`, { router_id });
+      });
+      return connection;
+    },
+  ],
+  agent_unreachable: [
+    'agent answers',
+    async (peer) => {
+      const connection = await rig.tunnel(peer);
+      await rig.killAgent();
+      return connection;
+    },
+  ],
+};
+
+test('every reason has a fault here', () => {
+  expect(Object.keys(FAULTS).sort()).toEqual(Object.keys(REASON_DETAILS).sort());
+});
+
+test.each(Object.entries(FAULTS))('explain names %s', async (reason, [step, provoke]) => {
+  const connection = await provoke(await rig.peer());
+  const isNamed = ({ steps }) => steps.some((each) => each.reason === reason && each.title.includes(step));
+  await until(reason, () => rig.world.diagnose(connection), isNamed);
+  // A failure that is tried again and again has moments in which it is being negotiated.
+  const { status, stdout } = await until(
+    'explain',
+    () => explain(connection),
+    (it) => it.stdout.includes(`\n${reason}: `),
+  );
+  expect(status).toBe(2);
+  expect(stdout).toMatch(
+    new RegExp(`\\n\\n(ok .*\\n)*(BROKEN|WAITING) .*${step}.*\\n(- .*\\n)*\\n${reason}: \\w.*\\.\\n`),
+  );
+});
+
+test('explain passes a tunnel that is up, and warns when its traffic goes only one way', async () => {
+  const peer = await rig.peer();
+  const connection = await rig.tunnel(peer);
+  const says = (text) =>
+    until(
+      text,
+      () => explain(connection),
+      ({ stdout }) => stdout.includes(text),
+    );
+  expect((await says('carried no packet yet')).status).toBe(0);
+  await until('a packet', async () => {
+    await ping('host-a', peer.host.replace(/10$/, '99'), 1, 0.1);
+    return (await rig.world.diagnose(connection)).packets_out;
+  });
+  expect((await rig.world.diagnose(connection)).steps.at(-1)).toMatchObject({ outcome: 'warning' });
+  await rig.reaches('host-a', peer.host);
+  const { status, stdout } = await explain(connection);
+  expect([status, stdout.match(/^ok /gm).length]).toEqual([0, 13]);
+  expect(stdout).toMatch(/IKEv2 +198\.51\.100\.\d+ to 203\.0\.113\.\d+, .*AES_CBC_256.*rekey in \d+ min/);
+});

@@ -1,0 +1,16 @@
+// The command line, as a user of a lab runs it.
+import { join } from 'node:path';
+import { culvert, startCulvert } from './culvert.js';
+
+export function commandsOf({ lab }, env = {}) {
+  const options = {
+    env: { ...process.env, OS_CLOUD: 'culvert', OS_CLIENT_CONFIG_FILE: join(lab.stateDir, 'clouds.yaml'), ...env },
+  };
+  return { run: (...args) => culvert(args, options), start: (...args) => startCulvert(args, options) };
+}
+
+/** A token of the lab's built-in identity. */
+export async function tokenFor({ lab }, project, role) {
+  const flags = ['--config-file', lab.configFile, '--state-dir', lab.stateDir, '--project', project, '--role', role];
+  return (await culvert(['token', ...flags])).stdout.trim();
+}

@@ -1,0 +1,62 @@
+import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import type { ConfigFile } from '../../src/model/peer-config/far-end.js';
+import type { PeerConfig } from '../../src/model/peer-config/formats.js';
+import { PEER_FORMATS, type PeerFormat } from '../../src/model/peer-config/names.js';
+import { CONNECTIONS, get } from '../api.js';
+import { useAction } from '../hooks.js';
+import { Problem } from '../parts.js';
+
+const TITLES: Readonly<Record<PeerFormat, string>> = {
+  sheet: 'Any device',
+  strongswan: 'strongSwan',
+  libreswan: 'Libreswan',
+  vyos: 'VyOS',
+};
+
+/** The files hold the key, so they are fetched and shown only on request. */
+export function PeerDownload({ id }: { readonly id: string }): VNode {
+  const [format, setFormat] = useState<PeerFormat>('sheet');
+  const [shown, setShown] = useState<PeerConfig>();
+  const action = useAction();
+  const load = (): Promise<PeerConfig> => get(`${CONNECTIONS}/${id}/peer-config?format=${format}`, 'peer_config');
+  const choose = (chosen: string): void => {
+    setFormat(chosen as PeerFormat);
+    setShown(undefined);
+  };
+  return (
+    <>
+      <div class="actions">
+        <label>
+          Kind of peer{' '}
+          <select value={format} onChange={({ currentTarget }) => choose(currentTarget.value)}>
+            {PEER_FORMATS.map((each) => (
+              <option key={each} value={each}>
+                {TITLES[each]}
+              </option>
+            ))}
+          </select>
+        </label>
+        <button type="button" onClick={() => action.run(async () => (await load()).files.forEach(save))}>
+          Download
+        </button>
+        <button type="button" onClick={() => (shown ? setShown(undefined) : action.run(() => load().then(setShown)))}>
+          {shown ? 'Hide' : 'Show'}
+        </button>
+      </div>
+      <Problem error={action.error} />
+      {shown?.files.map(({ name, content }) => (
+        <figure key={name}>
+          <figcaption>{name}</figcaption>
+          <pre>{content}</pre>
+        </figure>
+      ))}
+    </>
+  );
+}
+
+function save({ name, content }: ConfigFile): void {
+  const href = URL.createObjectURL(new Blob([content], { type: 'application/octet-stream' }));
+  Object.assign(document.createElement('a'), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}

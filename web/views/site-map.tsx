@@ -1,0 +1,67 @@
+/** Routers on the left, their peers on the right, and a line for each connection. */
+import type { VNode } from 'preact';
+import type { Connection } from '../api.js';
+import { nameOf, toneOf } from '../parts.js';
+
+export interface Link {
+  readonly connection: Connection;
+  readonly site: { readonly id: string; readonly name: string; readonly address: string };
+}
+
+const [WIDTH, ROW, BOX, BOX_HEIGHT] = [960, 60, 220, 48];
+
+export function SiteMap({ links }: { readonly links: readonly Link[] }): VNode {
+  const sites = [...new Map(links.map(({ site }) => [site.id, site])).values()];
+  // Each connection has a row, so that no two lines meet.
+  const rows = sites.flatMap(({ id }) => links.filter(({ site }) => site.id === id));
+  const middleOf = (siteId: string): number => {
+    const own = rows.flatMap(({ site }, index) => (site.id === siteId ? index : []));
+    return ROW * (((own[0] ?? 0) + (own.at(-1) ?? 0)) / 2 + 0.5);
+  };
+  return (
+    <svg class="map" viewBox={`0 0 ${WIDTH} ${ROW * rows.length}`}>
+      <title>Sites and their tunnels</title>
+      {rows.map(({ connection, site }, index) => {
+        const [from, y, end] = [middleOf(site.id), ROW * (index + 0.5), WIDTH - BOX];
+        const state = connection.status_reason ?? 'up';
+        const known = sites.find(({ address }) => address === connection.peer_address);
+        return (
+          <g key={connection.id}>
+            <a href={`#/connections/${connection.id}`} aria-label={`${nameOf(connection)}: ${state}`}>
+              <path
+                class={toneOf(connection)}
+                d={`M${BOX} ${from} C${BOX + 70} ${from} ${BOX + 50} ${y} ${BOX + 120} ${y} H${end}`}
+              />
+              <text x={(BOX + 120 + end) / 2} y={y - 9} text-anchor="middle">
+                {shortened(nameOf(connection), 26)} <tspan class="faint">· {state}</tspan>
+              </text>
+            </a>
+            <Box x={end} y={y} title={known?.name ?? 'Peer'} address={connection.peer_address} />
+          </g>
+        );
+      })}
+      {sites.map(({ id, name, address }) => (
+        <Box key={id} x={0} y={middleOf(id)} title={name} address={address} />
+      ))}
+    </svg>
+  );
+}
+
+function Box({ x, y, title, address }: { x: number; y: number; title: string; address: string }): VNode {
+  return (
+    <g>
+      <rect x={x + 1} y={y - BOX_HEIGHT / 2} width={BOX - 2} height={BOX_HEIGHT} rx={8} />
+      <text class="strong" x={x + 14} y={y - 4}>
+        {shortened(title, 22)}
+      </text>
+      <text class="faint" x={x + 14} y={y + 14}>
+        {shortened(address, 26)}
+      </text>
+    </g>
+  );
+}
+
+function shortened(text: string, most: number): string {
+  const characters = [...text];
+  return characters.length > most ? `${characters.slice(0, most - 1).join('')}…` : text;
+}
