@@ -175,6 +175,7 @@ test('the list and the picture follow the status, and names with HTML stay text'
   await heading('Connections');
   expect([(await cloud.api.list(siteConnection)).length, (await cloud.api.list(ikePolicy)).length]).toEqual([2, 2]);
   await press('link', 'Agents');
+  await heading('Agents');
   await sees('Zürich office');
   await staysText();
   await shoot('agents');

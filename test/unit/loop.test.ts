@@ -60,3 +60,17 @@ test.each([
   const settled = await Promise.allSettled(['a', 'bad', 'b'].map((item) => batcher.run([item])));
   expect([settled.map(({ status }) => status), batches]).toEqual([outcomes, expected]);
 });
+
+test('whoever asks for another run waits for one that starts afterwards, or for the end of the loop', async () => {
+  const run = vi.fn(() => new Promise((resolve) => setTimeout(resolve, 100)));
+  const loop = new Loop({ task: 'work', log, run });
+  const [first, last] = [vi.fn(), vi.fn()];
+  loop.wake();
+  await vi.advanceTimersByTimeAsync(50);
+  void loop.runAgain().then(first);
+  await vi.advanceTimersByTimeAsync(100);
+  expect(first).not.toHaveBeenCalled();
+  void Promise.all([loop.runAgain().then(last), loop.stop()]);
+  await vi.advanceTimersByTimeAsync(60);
+  expect([first, last, run].map(({ mock }) => mock.calls.length)).toEqual([1, 1, 2]);
+});

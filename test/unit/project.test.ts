@@ -21,8 +21,8 @@ test('the docs list every error type under its status', () => {
   expect(Object.fromEntries(listed)).toEqual(ERROR_STATUS);
 });
 
-test('the docs explain every reason', () => {
-  const explained = (reason) => rowsOf('tunnels').some((row) => row.startsWith(`| \`${reason}\` |`));
+test.each(['tunnels', 'troubleshooting'])('docs/%s.md explains every reason', (page) => {
+  const explained = (reason) => rowsOf(page).some((row) => row.startsWith(`| \`${reason}\` |`));
   expect(Object.keys(REASON_DETAILS).filter((reason) => !explained(reason))).toEqual([]);
 });
 

@@ -19,31 +19,33 @@ export function SiteMap({ links }: { readonly links: readonly Link[] }): VNode {
     return ROW * (((own[0] ?? 0) + (own.at(-1) ?? 0)) / 2 + 0.5);
   };
   return (
-    <svg class="map" viewBox={`0 0 ${WIDTH} ${ROW * rows.length}`}>
-      <title>Sites and their tunnels</title>
-      {rows.map(({ connection, site }, index) => {
-        const [from, y, end] = [middleOf(site.id), ROW * (index + 0.5), WIDTH - BOX];
-        const state = connection.status_reason ?? 'up';
-        const known = sites.find(({ address }) => address === connection.peer_address);
-        return (
-          <g key={connection.id}>
-            <a href={`#/connections/${connection.id}`} aria-label={`${nameOf(connection)}: ${state}`}>
-              <path
-                class={toneOf(connection)}
-                d={`M${BOX} ${from} C${BOX + 70} ${from} ${BOX + 50} ${y} ${BOX + 120} ${y} H${end}`}
-              />
-              <text x={(BOX + 120 + end) / 2} y={y - 9} text-anchor="middle">
-                {shortened(nameOf(connection), 26)} <tspan class="faint">· {state}</tspan>
-              </text>
-            </a>
-            <Box x={end} y={y} title={known?.name ?? 'Peer'} address={connection.peer_address} />
-          </g>
-        );
-      })}
-      {sites.map(({ id, name, address }) => (
-        <Box key={id} x={0} y={middleOf(id)} title={name} address={address} />
-      ))}
-    </svg>
+    <div class="scroll">
+      <svg class="map" viewBox={`0 0 ${WIDTH} ${ROW * rows.length}`}>
+        <title>Sites and their tunnels</title>
+        {rows.map(({ connection, site }, index) => {
+          const [from, y, end] = [middleOf(site.id), ROW * (index + 0.5), WIDTH - BOX];
+          const state = connection.status_reason ?? 'up';
+          const known = sites.find(({ address }) => address === connection.peer_address);
+          return (
+            <g key={connection.id}>
+              <a href={`#/connections/${connection.id}`} aria-label={`${nameOf(connection)}: ${state}`}>
+                <path
+                  class={toneOf(connection)}
+                  d={`M${BOX} ${from} C${BOX + 70} ${from} ${BOX + 50} ${y} ${BOX + 120} ${y} H${end}`}
+                />
+                <text x={(BOX + 120 + end) / 2} y={y - 9} text-anchor="middle">
+                  {shortened(nameOf(connection), 26)} <tspan class="faint">· {state}</tspan>
+                </text>
+              </a>
+              <Box x={end} y={y} title={known?.name ?? 'Peer'} address={connection.peer_address} />
+            </g>
+          );
+        })}
+        {sites.map(({ id, name, address }) => (
+          <Box key={id} x={0} y={middleOf(id)} title={name} address={address} />
+        ))}
+      </svg>
+    </div>
   );
 }
 

@@ -17,7 +17,7 @@ export interface Present {
 
 export const NOTHING_YET: Present = { items: new Map(), ledger: new Map() };
 
-export async function readPresent(db: Db, sealer: Sealer, hasLedger = true): Promise<Present> {
+export async function readPresent(db: Db, sealer: Sealer): Promise<Present> {
   const items = new Map<string, PresentItem>();
   const put = (item: Item, stored: object = item.fields): void =>
     void items.set(keyOf(item), { ...item, digest: digestOf(stored) });
@@ -54,7 +54,7 @@ export async function readPresent(db: Db, sealer: Sealer, hasLedger = true): Pro
     // A digest of the key itself would be a way to guess it. So a rotation of psk.key counts as a change, too.
     put({ kind: 'ipsec_site_connections', id: row.id, fields }, { ...fields, psk: sealed_psk });
   }
-  return { items, ledger: hasLedger ? await readLedger(db) : new Map() };
+  return { items, ledger: await readLedger(db) };
 }
 
 function settingsOf<T extends Owned>({ id, revision, created_at, ...settings }: T) {

@@ -12,7 +12,7 @@ import { Store } from '../store/store.js';
 import type { Db, Tables } from '../store/tables.js';
 import { differencesOf } from './differences.js';
 import { keyOf } from './items.js';
-import { LEDGER, makeLedger, writeLedger } from './ledger.js';
+import { writeLedger } from './ledger.js';
 import { merge, type Plan } from './merge.js';
 import { NOTHING_YET, type Present, readPresent } from './present.js';
 import type { Outcome } from './report.js';
@@ -62,7 +62,6 @@ async function carryOut({ to, keyFile, prepare }: Errand, stock: Stock): Promise
     await checkProvider(store, 'ovn');
     await checkNetworkCore(store, 'neutron');
     const sealer = await openSealer(store, keyFile);
-    await makeLedger(store);
     return await store.write(async (db) => {
       await claimAll(db);
       const present = await readPresent(db, sealer);
@@ -98,7 +97,7 @@ async function peek({ to, keyFile }: Errand): Promise<Present> {
       }
       const key = await unlessMissing(readFile(keyFile, 'utf8'));
       const sealer = key === undefined ? undefined : new Sealer(key, keyFile);
-      if (sealer?.holds(keyId)) return readPresent(db, sealer, tables.has(LEDGER));
+      if (sealer?.holds(keyId)) return readPresent(db, sealer);
       throw new SetupError(`${keyFile} is missing, or is not this database's key. Copy it from a server.`);
     });
   } catch (error) {

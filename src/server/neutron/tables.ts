@@ -27,4 +27,6 @@ export interface NeutronTables {
   leases: { name: string; holder: string; expires_at: number };
   /** The hosts whose agent last used Culvert's calls. Any other may know only the stock ones. */
   native_hosts: { host: string };
+  /** What `culvert import` last wrote. Servers never read it. */
+  imported: { item: string; digest: string };
 }

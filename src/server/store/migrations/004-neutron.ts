@@ -35,4 +35,5 @@ export async function up(db: Kysely<unknown>, tableOptions: string): Promise<voi
     .addColumn('expires_at', 'bigint', required)
     .execute();
   await table('native_hosts', 'host').execute();
+  await table('imported', 'item').addColumn('digest', 'varchar(64)', required).execute();
 }

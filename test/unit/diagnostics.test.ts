@@ -1,0 +1,130 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { Journal } from '../../src/agent/journal.js';
+import { TrafficLedger } from '../../src/agent/traffic.js';
+import { explain } from '../../src/model/explanation.js';
+import { down, REASON_DETAILS } from '../../src/model/status.js';
+import { scratchDir } from '../support/api.js';
+
+async function newLedger(path = join(scratchDir(), 'traffic.json')) {
+  const clock = { now: 1_000_000 };
+  const ledger = new TrafficLedger(path, () => clock.now);
+  await ledger.open(['a']);
+  return { ledger, clock, path, packets: () => ledger.statementOf('a').packets_in };
+}
+
+describe('counters', () => {
+  test('are the sum over all SAs, however listings miss one, repeat it or come late', async () => {
+    const path = join(scratchDir(), 'traffic.json');
+    const listing = fc.record({ carried: fc.nat(9), rekeyed: fc.boolean(), missed: fc.boolean(), ms: fc.nat(60_000) });
+    const property = fc.asyncProperty(fc.array(listing, { maxLength: 40, size: 'max' }), async (listings) => {
+      const { ledger, clock, packets } = await newLedger(path);
+      let [sa, ofSa, total, missedBefore] = [0, 0, 0, false];
+      for (const { carried, rekeyed, missed, ms } of listings) {
+        [ofSa, total] = [ofSa + carried, total + carried];
+        clock.now += ms;
+        const before = packets();
+        missedBefore = missed && !rekeyed && !missedBefore;
+        if (!missedBefore) for (const packets_in of [ofSa, ofSa - carried]) ledger.count('a', `${sa}`, { packets_in });
+        ledger.settle();
+        expect(packets()).toBe(missedBefore ? before : total);
+        if (rekeyed) [sa, ofSa] = [sa + 1, 0];
+      }
+    });
+    await fc.assert(property, { seed: 8, numRuns: 50 });
+  });
+
+  test('go on under the next agent, and start again if their file is spoilt', async () => {
+    const { ledger, path } = await newLedger();
+    ledger.count('a', 'old', { packets_in: 5 });
+    ledger.count('a', 'new', { packets_in: 2 });
+    await ledger.save();
+    const next = await newLedger(path);
+    next.ledger.count('a', 'new', { packets_in: 3 });
+    expect(next.packets()).toBe(8);
+    writeFileSync(path, '{"a":');
+    expect((await newLedger(path)).packets()).toBe(0);
+  });
+
+  test('have an hour of history, in which a quiet stretch is two samples', async () => {
+    const { ledger, clock } = await newLedger();
+    const pass = (samples, packetsAt) => {
+      for (let sample = 0; sample < samples; sample++, clock.now += 30_000) {
+        ledger.count('a', 'sa', { packets_in: packetsAt(sample) });
+        ledger.settle();
+      }
+      return ledger.statementOf('a').traffic_history.length;
+    };
+    expect([pass(50, () => 0), pass(500, (sample) => sample)]).toEqual([2, 122]);
+  });
+});
+
+describe('events', () => {
+  const UP = { status: 'ACTIVE' };
+  const sighting = (ike, spi, attempted = false) => ({
+    ikeSas: ike ? [{ id: ike }] : [],
+    childSas: spi ? [{ spi_in: spi, local_cidrs: ['10.1.0.0/24'], peer_cidrs: ['10.2.0.0/24'] }] : [],
+    attempted,
+  });
+  const storyOf = (...looks) => {
+    const journal = new Journal();
+    for (const look of looks) journal.note(...look);
+    return journal.events.toReversed().map(({ kind, count }) => (count > 1 ? `${kind} x${count}` : kind));
+  };
+
+  test('tell what changed between two looks, and fold what repeats', () => {
+    const trying = [down('negotiating'), sighting(null, null, true)];
+    const story = storyOf(
+      trying,
+      trying,
+      [UP, sighting('1', 'aa')],
+      [UP, sighting('1', 'aa')],
+      [UP, sighting('1', 'bb')],
+      [down('daemon_failed'), undefined],
+    );
+    expect(story.join(', ')).toBe(
+      'status, attempt x2, ike_up, child_up, status, child_replaced, ike_down, child_down, status',
+    );
+  });
+
+  test('do not claim that adopted SAs are new, and are at most 50', () => {
+    expect(storyOf([UP, sighting('1', 'aa')])).toEqual(['found', 'status']);
+    expect(storyOf(...Array.from({ length: 99 }, (_, n) => [UP, sighting(`${n}`, `${n}`)]))).toHaveLength(50);
+  });
+});
+
+describe('an explanation', () => {
+  const steps = (evidence) => explain({ status_reason: null, status_detail: null, access: 'live', ...evidence });
+  const outcomes = (evidence) =>
+    steps(evidence)
+      .map(({ outcome }) => outcome)
+      .join(' ');
+  const seen = (packets_in, packets_out) => ({ packets_in, packets_out, pairs: [{ state: 'up' }] });
+
+  test.each(Object.keys(REASON_DETAILS))(
+    'of %s has one obstacle, and vouches for nothing after it',
+    (status_reason) => {
+      expect(outcomes({ status_reason })).toMatch(/^(ok )*(failed|waiting)( unchecked)+$/);
+      expect(steps({ status_reason }).flatMap(({ reason }) => reason ?? [])).toEqual([status_reason]);
+    },
+  );
+
+  test("believes the agent's silence over a status that is still ACTIVE", () => {
+    expect(steps({ access: 'agent_unreachable' }).find(({ reason }) => reason)).toMatchObject({ name: 'agent' });
+  });
+
+  test('does not vouch for steps that a stock agent has not reported', () => {
+    expect(outcomes({ access: 'stock_agent', status_reason: 'negotiating' })).toMatch(/^(ok ){3}(unchecked )+waiting/);
+  });
+
+  test.each([
+    [0, 0, 'unchecked'],
+    [0, 3, 'warning'],
+    [3, 0, 'warning'],
+    [3, 3, 'ok'],
+  ])('of a tunnel with %i packets in and %i out ends in %s', (received, sent, outcome) => {
+    expect(outcomes({ seen: seen(received, sent) })).toBe(`${'ok '.repeat(12)}${outcome}`);
+  });
+});

@@ -1,0 +1,82 @@
+// What the files hold. That real daemons take them is in the engine suite.
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { identityOf } from '../../src/model/identity.js';
+import { WRITERS } from '../../src/model/peer-config/formats.js';
+import { PEER_FORMATS } from '../../src/model/peer-config/names.js';
+import { CONNECTIONS, newSite } from '../support/api.js';
+import { connectionTexts } from '../support/texts.js';
+import { tunnel } from '../support/tunnel.js';
+
+const { ikepolicy, ipsecpolicy } = tunnel('a').connection;
+const USUAL = {
+  label: 'culvert-1',
+  ownAddress: '203.0.113.10',
+  remoteAddress: '198.51.100.2',
+  ownId: identityOf('far.example'),
+  remoteId: identityOf('198.51.100.2'),
+  ownCidrs: ['10.2.0.0/24'],
+  remoteCidrs: ['10.1.0.0/24', '10.1.1.0/24'],
+  psk: 'secret',
+  mustInitiate: false,
+  dpd: { interval: 30, timeout: 120 },
+  mtu: 1500,
+  ikepolicy,
+  ipsecpolicy,
+};
+const textOf = (format, changes) =>
+  WRITERS[format]({ ...USUAL, ...changes })
+    .map(({ content }) => content)
+    .join('');
+
+/** Each format with the places of the tenant's text blanked, if nothing in them could end such a place. */
+const SKELETONS = {
+  sheet: (text) => text.replace(/^( {2}(Identity|Pre-shared key)) +\P{Cc}+$/gmu, '$1'),
+  strongswan: (text) => text.replace(/"[\w.@+/:#=-]+"/g, '""'),
+  libreswan: (text) => text.replace(/"[^"\p{Cc}]+"|0s[\w+/=]+/gu, '""'),
+  vyos: (text) => text.replace(/'[\w.@+/:#=-]+'/g, "''"),
+};
+
+test.each(PEER_FORMATS)('no key or identity adds a setting to the files for %s', (format) => {
+  const skeletonOf = (changes) => SKELETONS[format](textOf(format, changes));
+  const property = fc.property(connectionTexts, ({ psk, local, far }) => {
+    expect(skeletonOf({ psk, ownId: identityOf(far.text), remoteId: identityOf(local.text) })).toBe(skeletonOf({}));
+  });
+  fc.assert(property, { seed: 8, numRuns: 200 });
+});
+
+test('VyOS gets the far end of each pair, and algorithms in its spelling', () => {
+  const suite = { encryption_algorithm: 'aes-256-gcm-16', auth_algorithm: 'sha384', pfs: 'group20' };
+  const lines = textOf('vyos', { ikepolicy: { ...ikepolicy, ...suite } }).split('\n');
+  const wanted = [
+    "ike-group culvert-1 proposal 1 encryption 'aes256gcm128'",
+    "ike-group culvert-1 proposal 1 prf 'prfsha384'",
+    "ike-group culvert-1 proposal 1 dh-group '20'",
+    "esp-group culvert-1 pfs 'dh-group14'",
+    "site-to-site peer culvert-1 remote-address '198.51.100.2'",
+    "site-to-site peer culvert-1 tunnel 2 local prefix '10.2.0.0/24'",
+    "site-to-site peer culvert-1 tunnel 2 remote prefix '10.1.1.0/24'",
+  ];
+  expect(lines).toEqual(expect.arrayContaining(wanted.map((line) => `set vpn ipsec ${line}`)));
+  expect(() => textOf('vyos', { ipsecpolicy: { ...ipsecpolicy, transform_protocol: 'ah' } })).toThrow('VyOS has no AH');
+});
+
+test('the key is in the files of a member, and in none of a reader', async () => {
+  const { member, reader, connect } = await newSite();
+  const psk = 'Correct-Horse';
+  const { id } = await connect({ psk });
+  for (const format of PEER_FORMATS) {
+    const holdsKey = async (user) => {
+      const { includes_key, files } = await user.get(`${CONNECTIONS}/${id}/peer-config?format=${format}`);
+      return [includes_key, [psk, btoa(psk)].some((form) => JSON.stringify(files).includes(form))];
+    };
+    expect([await holdsKey(member), await holdsKey(reader)], format).toEqual([
+      [true, true],
+      [false, false],
+    ]);
+  }
+  expect(await member.send('GET', `${CONNECTIONS}/${id}/peer-config?format=cisco`)).toMatchObject({
+    status: 400,
+    message: expect.stringContaining('strongswan'),
+  });
+});
