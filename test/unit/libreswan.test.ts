@@ -79,3 +79,11 @@ test.each([
   const { states, actions } = new Steering(Number(version)).decide(wanted, new Set([conn]), sas, 0, true);
   expect(states.get('a').status === 'ACTIVE' ? 'is up' : actions.length > 0 ? 'asks' : 'waits').toBe(outcome);
 });
+
+test('a peer that has just made an IKE SA is given time to ask for its children, and then we ask', () => {
+  const wanted = plan([tunnel('a')]);
+  const [steering, loaded] = [new Steering(4), new Set(wanted.conns.keys())];
+  const ike = `000 #1: "${[...loaded][0]}":500 STATE_V2_ESTABLISHED_IKE_SA (established IKE SA); newest; idle;`;
+  const asked = (text, now) => steering.decide(wanted, loaded, parseSas(text), now, true).actions.length;
+  expect([asked('', 0), asked(ike, 5000), asked(ike, 6000), asked(ike, 7000)]).toEqual([2, 0, 0, 2]);
+});

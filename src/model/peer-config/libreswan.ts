@@ -35,7 +35,8 @@ function conn(far: FarEnd, name: string, subnets: readonly [string, string] | un
   const [ikeLife, childLife] = [ike, ipsec].map((each) => Math.min(each.lifetime_value, MAX_LIFETIME_SECONDS));
   const margin = Math.ceil(Math.min(ike.lifetime_value, ipsec.lifetime_value, MAX_LIFETIME_SECONDS) / 10);
   const settings = [
-    'auto=start',
+    // Version 4 can lose a minute when both ends ask for one child at once, so it leaves that to the gateway.
+    far.mustInitiate ? 'auto=start' : 'auto=ondemand',
     'authby=secret',
     `ikev2=${v1 ? 'no' : 'yes'}`,
     isAggressive(far) && 'aggressive=yes',

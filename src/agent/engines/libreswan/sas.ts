@@ -1,5 +1,6 @@
 /** The daemon's SAs, as `whack --showstates` lists them. Pure. */
 import { groupBy } from '../../../runtime/group-by.js';
+import { type PlannedTunnel, peerOf } from './plan.js';
 
 export interface Sa {
   readonly id: string;
@@ -53,6 +54,12 @@ export function parseSas(text: string): Sa[] {
 
 export function carryingConns(sas: readonly Sa[]): Set<string> {
   return new Set(sas.filter(({ carrying }) => carrying).map(({ conn }) => conn));
+}
+
+/** The established IKE SAs with the tunnel's peer. */
+export function parentsOf({ pairs }: PlannedTunnel, sas: readonly Sa[]): Sa[] {
+  const peers = new Set(pairs.map(({ conn }) => peerOf(conn)));
+  return sas.filter((sa) => !sa.child && sa.phase === 'established' && peers.has(peerOf(sa.conn)));
 }
 
 export interface Status {

@@ -1,14 +1,13 @@
 /** The daemon's SAs as a tenant is shown them. Pure. */
 import type { ChildSaView, IkeSaView } from '../../../model/diagnostics.js';
 import type { Sighting } from '../engine.js';
-import { type PlannedTunnel, peerOf } from './plan.js';
-import type { Sa, Suites } from './sas.js';
+import type { PlannedTunnel } from './plan.js';
+import { parentsOf, type Sa, type Suites } from './sas.js';
 
 /** Without `suites`, which cost a command of their own, the algorithms are left out. */
 export function sightingOf(tunnel: PlannedTunnel, sas: readonly Sa[], attempted: boolean, suites?: Suites): Sighting {
   const carriers = new Map(sas.filter(({ carrying }) => carrying).map((sa) => [sa.conn, sa]));
-  const peers = new Set(tunnel.pairs.map(({ conn }) => peerOf(conn)));
-  const parents = sas.filter((sa) => !sa.child && sa.phase === 'established' && peers.has(peerOf(sa.conn)));
+  const parents = parentsOf(tunnel, sas);
   const ikeView = ({ id, v1, conn, port, rekeyIn }: Sa): IkeSaView => {
     const [encryption = null, hash = null, group = null] = suites?.ike.get(conn)?.split('-') ?? [];
     return {

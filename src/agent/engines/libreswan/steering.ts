@@ -1,12 +1,12 @@
 /** Decides, from the daemon's SAs, what each tunnel's state is and what the daemon should do next. It does no I/O. */
 import { down, type TunnelState } from '../../../model/status.js';
-import { backoffMs } from '../../../runtime/backoff.js';
+import { Attempts } from '../attempts.js';
 import type { Observation } from '../engine.js';
 import { whyDown } from '../planning.js';
 import { Diagnosis } from './diagnosis.js';
 import { type Plan, type PlannedTunnel, peerOf, selectorsOf } from './plan.js';
 import { contest } from './rivals.js';
-import { carryingConns, type Sa } from './sas.js';
+import { carryingConns, parentsOf, type Sa } from './sas.js';
 
 /** By then the daemon's pauses between retransmissions would pass ten seconds. */
 const STEP_PATIENCE_MS = 15_000;
@@ -19,17 +19,10 @@ export interface Decision extends Observation {
   readonly actions: readonly Action[];
 }
 
-interface Progress {
-  attempts: number;
-  nextAttemptAt: number;
-  /** Failures from before this time say nothing about the tunnel as it is now. */
-  soundAt: number;
-}
-
 export class Steering {
   readonly diagnosis = new Diagnosis();
   /** By the names of a tunnel's conns, so that a tunnel whose settings change starts afresh. */
-  #progress = new Map<string, Progress>();
+  #progress = new Map<string, Attempts>();
   /** Since when each SA that is being negotiated has been at its present step. */
   #steps = new Map<string, number>();
   #retired = new Set<string>();
@@ -104,13 +97,17 @@ export class Steering {
     for (const tunnel of plan.tunnels) {
       const { id, initiator } = tunnel.connection;
       const key = keyOf(tunnel);
-      const progress = this.#progress.get(key) ?? earlier.get(key) ?? { attempts: 0, nextAttemptAt: now, soundAt: now };
+      const progress = this.#progress.get(key) ?? earlier.get(key) ?? new Attempts(now);
       this.#progress.set(key, progress);
+      // The daemon does not say who started an IKE SA. On one of ours it asks for the waiting children by itself.
+      progress.see(
+        parentsOf(tunnel, sas).map(({ id }) => id),
+        now,
+      );
       const missing = tunnel.pairs.filter(({ conn }) => !carrying.has(conn));
       const refused = missing.find(({ conn }) => !loaded.has(conn));
       if (missing.length === 0) {
-        Object.assign(progress, { attempts: 0, soundAt: now });
-        progress.nextAttemptAt = Math.min(progress.nextAttemptAt, now + backoffMs(1));
+        progress.succeeded(now);
         states.set(id, tunnel.shadowed ? down('shadowed') : { status: 'ACTIVE' });
         continue;
       }
@@ -126,7 +123,7 @@ export class Steering {
       );
       if (idle.length === 0) continue;
       // A turn may be shorter than the pause.
-      if (progress.nextAttemptAt <= now || idle.some(({ conn }) => rested.has(conn))) {
+      if (progress.dueAt <= now || idle.some(({ conn }) => rested.has(conn))) {
         const inTheWay = stuck.filter((sa) => idle.some(({ conn }) => peerOf(conn) === peerOf(sa.conn)));
         actions.push(
           ...inTheWay.map(
@@ -134,10 +131,9 @@ export class Steering {
           ),
           ...idle.map(({ conn }): Action => ({ kind: 'initiate', conn })),
         );
-        progress.attempts += 1;
-        progress.nextAttemptAt = now + backoffMs(progress.attempts);
+        progress.made(now);
       }
-      dueAt = Math.min(dueAt, progress.nextAttemptAt);
+      dueAt = Math.min(dueAt, progress.dueAt);
     }
     return { states, actions, lookAgainInMs: dueAt - now };
   }

@@ -1,6 +1,7 @@
 /** strongSwan as an engine: one charon for each router, driven over vici. */
 
 import { join } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import { probesPeer } from '../../../model/connection-rules.js';
 import { down } from '../../../model/status.js';
 import { codeOf } from '../../../runtime/failure.js';
@@ -91,9 +92,11 @@ export class Charon implements IkeDaemon {
   ): Promise<Outlook> {
     const { esp, loaded, steering } = session;
     const surroundings = { esp, loaded, salt: (await this.#process.salt()) + tenure.term, attached: site.attached };
-    const { plan, shadowed } = planAround(tunnels, surroundings, await session.listSas());
-    const refusals = await session.load(plan);
     let sas = await session.listSas();
+    const { plan, shadowed } = planAround(tunnels, surroundings, sas);
+    const refusals = await session.load(plan);
+    // Loading and unloading can start and end SAs.
+    if (!isDeepStrictEqual(session.loaded, loaded)) sas = await session.listSas();
     // A listing is not a snapshot: children that move to a rekeyed IKE SA meanwhile can be missed once.
     if (steering.seemsLost(plan, sas)) sas = await session.listSas();
     const resetting = plan.tunnels.filter(({ connection }) => errands.resets.has(connection.id));

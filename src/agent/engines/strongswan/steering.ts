@@ -1,7 +1,8 @@
 /** Decides, from the daemon's SAs, what each tunnel's state is and what the daemon should do next. It does no I/O. */
 import { probesPeer } from '../../../model/connection-rules.js';
 import { type Down, down, type TunnelState } from '../../../model/status.js';
-import { backoffMs, LONGEST_BACKOFF_MS } from '../../../runtime/backoff.js';
+import { LONGEST_BACKOFF_MS } from '../../../runtime/backoff.js';
+import { Attempts } from '../attempts.js';
 import type { Observation } from '../engine.js';
 import { dpdPatience, whyDown } from '../planning.js';
 import { Diagnosis } from './diagnosis.js';
@@ -21,14 +22,10 @@ export interface Decision extends Observation {
   readonly actions: readonly Action[];
 }
 
-interface Progress {
-  up: boolean;
-  attempts: number;
-  nextAttemptAt: number;
-  /** Failures from before this time say nothing about the tunnel as it is now. */
-  soundAt: number;
+class Progress extends Attempts {
+  up = false;
   /** Why we ended its SA, until the daemon has a reason of its own. */
-  verdict?: Down | undefined;
+  verdict: Down | undefined;
 }
 
 export class Steering {
@@ -53,7 +50,6 @@ export class Steering {
   }
 
   decide(plan: Plan, listed: readonly IkeSa[], now: number, mayInitiate: boolean): Decision {
-    const fresh = (): Progress => ({ up: false, attempts: 0, nextAttemptAt: now, soundAt: now });
     const earlier = this.#progress;
     this.#progress = new Map();
     let dueAt = Number.POSITIVE_INFINITY;
@@ -74,12 +70,18 @@ export class Steering {
 
     const states = new Map<string, TunnelState>(plan.refused);
     for (const tunnel of plan.tunnels) {
-      const progress = earlier.get(keyOf(tunnel)) ?? fresh();
+      const progress = earlier.get(keyOf(tunnel)) ?? new Progress(now);
       this.#progress.set(keyOf(tunnel), progress);
+      const theirs = sas.filter(
+        (sa) => !sa.initiator && sa.phase === 'established' && peerOf(sa.name) === peerOf(tunnel.ike),
+      );
+      progress.see(
+        theirs.map(({ id }) => id),
+        now,
+      );
       const missing = missingPairs(tunnel, sas);
       if (missing.length === 0) {
-        Object.assign(progress, { up: true, attempts: 0, soundAt: now, verdict: undefined });
-        progress.nextAttemptAt = Math.min(progress.nextAttemptAt, now + backoffMs(1));
+        Object.assign(progress, { up: true, verdict: undefined }).succeeded(now);
         states.set(tunnel.connection.id, { status: 'ACTIVE' });
         continue;
       }
@@ -96,14 +98,13 @@ export class Steering {
         );
         continue;
       }
-      if (progress.nextAttemptAt <= now) {
+      if (progress.dueAt <= now) {
         actions.push(
           ...childrenToStart(tunnel, missing).map((child): Action => ({ kind: 'initiate', ike: tunnel.ike, child })),
         );
-        progress.attempts += 1;
-        progress.nextAttemptAt = now + backoffMs(progress.attempts);
+        progress.made(now);
       }
-      dueAt = Math.min(dueAt, progress.nextAttemptAt);
+      dueAt = Math.min(dueAt, progress.dueAt);
     }
     return { states, actions, lookAgainInMs: dueAt - now };
   }
