@@ -10,6 +10,7 @@ import {
 } from '../contract/methods.js';
 import { uuid } from '../model/fields.js';
 import { Loop } from '../runtime/loop.js';
+import { Patrol } from './patrol.js';
 import { RETRY_SERVER_MS } from './reporter.js';
 import { RouterWorker, type Workplace } from './router-worker.js';
 import type { News } from './server-link.js';
@@ -18,6 +19,7 @@ import type { News } from './server-link.js';
 export class Agent {
   readonly #workplace: Workplace;
   readonly #workers = new Map<string, RouterWorker>();
+  readonly #patrol: Patrol;
   readonly #syncing: Loop;
   readonly #checking: Loop;
   readonly #stopListening: () => void;
@@ -25,6 +27,7 @@ export class Agent {
   /** How often the host has registered, and how many of those a sync has followed. */
   #registrations = 0;
   #synced = 0;
+  #adopted = false;
   #stopped = false;
 
   /** `checkMs` is how often everything is fetched, compared and reported again, in case a hint or an event was lost. */
@@ -38,6 +41,7 @@ export class Agent {
       return null;
     };
     this.#workplace = workplace;
+    this.#patrol = new Patrol(host, log);
     this.#syncing = new Loop({
       task: 'list the routers',
       log,
@@ -45,7 +49,7 @@ export class Agent {
       retryMs: RETRY_SERVER_MS,
       run: () => this.#sync(),
     });
-    this.#checking = new Loop({ task: 'check the routers', log, everyMs: checkMs, run: async () => this.#check() });
+    this.#checking = new Loop({ task: 'check the routers', log, everyMs: checkMs, run: () => this.#check() });
     this.#stopListening = bus.serve(
       agentTopic(hostName),
       new Map([
@@ -138,8 +142,14 @@ export class Agent {
     for (const id of new Set([...wanted, ...this.#workers.keys()])) this.#workerOf(id)?.hint();
   }
 
-  #check(): void {
-    for (const worker of this.#workers.values()) worker.check();
+  /** The first round is for the routers that were taken on trust; the others have only just been built. */
+  async #check(): Promise<void> {
+    if (this.#adopted) return this.#patrol.walk([...this.#workers.values()]);
+    await this.#meetLeftovers();
+    const workers = [...this.#workers.values()];
+    await Promise.all(workers.map((worker) => worker.look()));
+    this.#adopted = true;
+    return this.#patrol.walk(workers.filter((worker) => worker.presumed));
   }
 
   #workerOf(id: string): RouterWorker | undefined {

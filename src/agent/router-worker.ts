@@ -8,7 +8,7 @@ import type { Bus } from '../contract/bus.js';
 import type { DesiredRouter } from '../contract/desired.js';
 import { LOOK_PATIENCE_MS } from '../contract/methods.js';
 import { namespaceExists, setForwarding } from '../linux/namespaces.js';
-import { applyTable, deleteTable } from '../linux/nftables.js';
+import { applyTable, deleteTable, type Table } from '../linux/nftables.js';
 import { down } from '../model/status.js';
 import { messageOf } from '../runtime/failure.js';
 import type { Log } from '../runtime/log.js';
@@ -23,7 +23,7 @@ import { Inspector } from './inspector.js';
 import { PeerNames } from './peer-names.js';
 import { RETRY_SERVER_MS, Reporter, type RouterState } from './reporter.js';
 import { RouterDaemon } from './router-daemon.js';
-import { SavedRouter } from './saved-router.js';
+import { SavedRouter, substanceOf } from './saved-router.js';
 import type { ServerLink } from './server-link.js';
 import type { Predecessor } from './stock/predecessor.js';
 import { connectionsOf, runTunnels, whyDisabled } from './tunnels.js';
@@ -64,7 +64,10 @@ export class RouterWorker {
   #serverAway = false;
   /** The revision of each hint that no fetch has answered; Infinity for one that gave none. */
   #hints: number[] = [];
+  #revision = -1;
   #verify = true;
+  #tidy = true;
+  #presumed = false;
   #haState: RouterState['haState'];
   #guard: string | undefined;
   #guarded: { readonly router: DesiredRouter; readonly site: Site } | undefined;
@@ -97,12 +100,29 @@ export class RouterWorker {
     this.#fetching.wake();
   }
 
-  /** Trusts nothing: compares the host with the last desired state, and repeats every status to the server. */
-  check(): void {
-    this.#verify = true;
-    this.inspector.wantEverything();
-    this.#applying.wake();
+  get namespace(): string {
+    return this.#home.namespace;
+  }
+
+  /** Whether all that was built for the router shows in its namespace, and is ours alone to change. */
+  get surveyable(): boolean {
+    return this.#guarded !== undefined && !this.#guarded.router.routing.ha && !this.#guarded.site.borrowed;
+  }
+
+  /** Set if what an earlier agent built was taken on trust, so that its tunnels could be adopted at once. */
+  get presumed(): boolean {
+    return this.#presumed;
+  }
+
+  /**
+   * Looks at the daemon, and repeats every status to the server. With `rebuild`, it first sets everything in the
+   * namespace again. True if that went well, and soon.
+   */
+  async check(rebuild: boolean): Promise<boolean> {
+    this.#verify ||= rebuild;
+    this.#tidy = true;
     this.repeat();
+    return (await this.look()) && !this.#verify;
   }
 
   /** Brings the inspector up to date, and does what it has been asked. False if that takes too long to wait for. */
@@ -138,12 +158,14 @@ export class RouterWorker {
   }
 
   async #fetch(): Promise<void> {
-    const known = this.#fetched?.revision ?? -1;
     const hints = this.#hints.splice(0);
-    if (hints.every((revision) => revision <= known)) return;
+    if (hints.every((revision) => revision <= this.#revision)) return;
     this.#asking = true;
     try {
-      this.#fetched = await this.#workplace.server.fetch(this.#id);
+      const router = await this.#workplace.server.fetch(this.#id);
+      this.#revision = router?.revision ?? -1;
+      if (router && this.#fetched && substanceOf(router) === substanceOf(this.#fetched)) return;
+      this.#fetched = router;
     } catch (error) {
       this.#hints = [Number.POSITIVE_INFINITY];
       if (!this.#serverAway) this.#applying.wake();
@@ -157,9 +179,19 @@ export class RouterWorker {
 
   /** What runs is looked after. What a reboot has ended is started only where it cannot clash with a successor. */
   async #resume(): Promise<DesiredRouter | undefined> {
-    const safe = (this.#serverAway && this.#workplace.host.fenced) || (await namespaceExists(this.#home.namespace));
-    if (safe) this.#resumed ??= await this.#saved.load();
-    return this.#resumed;
+    if (this.#resumed) return this.#resumed;
+    const standing = await namespaceExists(this.#home.namespace);
+    if (standing || (this.#serverAway && this.#workplace.host.fenced)) this.#resumed = await this.#saved.load();
+    const router = this.#resumed;
+    if (!standing || !router) return router;
+    const site = await this.#home.presume?.(router.routing);
+    if (!site) return router;
+    await this.#takeOver();
+    this.#guard = JSON.stringify(guardOf(router, site));
+    this.#guarded = { router, site };
+    this.#verify = false;
+    this.#presumed = true;
+    return router;
   }
 
   async #apply(): Promise<void> {
@@ -210,7 +242,8 @@ export class RouterWorker {
     );
     this.#report(router, problems.length > 0 ? 'ERROR' : 'ACTIVE', states);
     if (Number.isFinite(lookAgainInMs)) this.#applying.wakeWithin(lookAgainInMs);
-    if (verify) await this.#daemon.tidy();
+    if (this.#tidy) await this.#daemon.tidy();
+    this.#tidy = false;
     return problems;
   }
 
@@ -238,7 +271,7 @@ export class RouterWorker {
 
   /** The router forwards only while the guard for its present connections is in place. */
   async #protect(router: DesiredRouter, site: Site, rebuilt: boolean): Promise<void> {
-    const table = router.vpnservices.length > 0 ? guardTable(site, router.vpnservices) : null;
+    const table = guardOf(router, site);
     const guard = JSON.stringify(table);
     if (guard === this.#guard && !rebuilt) return;
     try {
@@ -260,4 +293,8 @@ export class RouterWorker {
     this.#verify = true;
     if (this.#fetched === null && this.#hints.length === 0 && !this.#asking) this.#onGone();
   }
+}
+
+function guardOf({ vpnservices }: DesiredRouter, site: Site): Table | null {
+  return vpnservices.length > 0 ? guardTable(site, vpnservices) : null;
 }

@@ -2,6 +2,11 @@ import { readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { type DesiredRouter, desiredRouter } from '../contract/desired.js';
 import type { Sealer } from '../runtime/sealer.js';
 
+/** The router as text, without what changes with every report. */
+export function substanceOf(router: DesiredRouter): string {
+  return JSON.stringify({ ...router, revision: 0, report_sequence: 0 });
+}
+
 /** A router's last desired state, sealed, so that an agent that starts while the server is away can look after it. */
 export class SavedRouter {
   readonly #id: string;
@@ -18,7 +23,8 @@ export class SavedRouter {
   /** Undefined if there is none, or none that this version can read. */
   async load(): Promise<DesiredRouter | undefined> {
     try {
-      return desiredRouter.parse(JSON.parse(this.#sealer.unseal(this.#id, await readFile(this.#path, 'utf8'))));
+      this.#saved = this.#sealer.unseal(this.#id, await readFile(this.#path, 'utf8'));
+      return desiredRouter.parse(JSON.parse(this.#saved));
     } catch {
       return undefined;
     }
@@ -26,10 +32,7 @@ export class SavedRouter {
 
   /** A router without a daemon needs no looking after, and is not kept. */
   async save(router: DesiredRouter): Promise<void> {
-    const text =
-      router.vpnservices.length > 0 || router.routing.ha
-        ? JSON.stringify({ ...router, revision: 0, report_sequence: 0 })
-        : '';
+    const text = router.vpnservices.length > 0 || router.routing.ha ? substanceOf(router) : '';
     if (text === this.#saved) return;
     // An outdated one must not be left for the next agent if the disk is full.
     await rm(this.#path, { force: true });

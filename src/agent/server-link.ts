@@ -1,4 +1,5 @@
 /** Where an agent's routers come from, and where its reports go. */
+import pLimit from 'p-limit';
 import { type Bus, call } from '../contract/bus.js';
 import type { DesiredRouter } from '../contract/desired.js';
 import {
@@ -10,6 +11,7 @@ import {
   type StatusReport,
 } from '../contract/methods.js';
 import type { ProviderName } from '../model/network.js';
+import { TimeoutError } from '../runtime/wait.js';
 
 export type News = 'changed' | 'removed';
 
@@ -23,10 +25,32 @@ export interface ServerLink {
   heard?(routerId: string, news: News): void;
 }
 
+/** Of each kind. When a whole region starts, calls then wait in the agents, where they cannot time out, and not in the broker. */
+const CALLS_AT_ONCE = 4;
+
 export function culvertServer(bus: Bus, host: string, provider: ProviderName): ServerLink {
+  const [fetches, reports] = [callQueue(), callQueue()];
   return {
     list: (starting) => call(bus, SERVER_TOPIC, listRouters, { host, provider, starting }, ANSWER_TIMEOUT_MS),
-    fetch: (router_id) => call(bus, SERVER_TOPIC, fetchRouter, { host, provider, router_id }, ANSWER_TIMEOUT_MS),
-    report: async (report) => void (await call(bus, SERVER_TOPIC, reportStatus, report, ANSWER_TIMEOUT_MS)),
+    fetch: (router_id) =>
+      fetches(() => call(bus, SERVER_TOPIC, fetchRouter, { host, provider, router_id }, ANSWER_TIMEOUT_MS)),
+    report: async (report) =>
+      void (await reports(() => call(bus, SERVER_TOPIC, reportStatus, report, ANSWER_TIMEOUT_MS))),
+  };
+}
+
+/** If a call gets no answer, those that queue behind it fail too, rather than each wait its turn to learn the same. */
+function callQueue(): <T>(send: () => Promise<T>) => Promise<T> {
+  const limit = pLimit(CALLS_AT_ONCE);
+  let silence: TimeoutError | undefined;
+  return (send) => {
+    const earlier = silence;
+    return limit(async () => {
+      if (silence !== earlier) throw silence;
+      return send().catch((error) => {
+        if (error instanceof TimeoutError) silence = error;
+        throw error;
+      });
+    });
   };
 }

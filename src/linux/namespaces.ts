@@ -1,6 +1,6 @@
 import { statfs } from 'node:fs/promises';
+import pLimit from 'p-limit';
 import { unlessMissing } from '../runtime/failure.js';
-import { Serial } from '../runtime/serial.js';
 import { ip } from './ip.js';
 import { pathOf } from './programs.js';
 import { type Namespace, namespacePath, run } from './run.js';
@@ -8,14 +8,14 @@ import { type Namespace, namespacePath, run } from './run.js';
 const NSFS_MAGIC = 0x6e736673;
 
 /** The first `ip netns add` on a machine mounts /run/netns, which old versions of it do not lock. */
-const additions = new Serial();
+const additions = pLimit(1);
 
 /** True if it had to be made. */
 export async function ensureNamespace(name: string): Promise<boolean> {
   if (await namespaceExists(name)) return false;
   // An `ip netns add` that was killed leaves a plain file in the way.
   await deleteNamespace(name);
-  await additions.run(() => ip(undefined, [['netns', 'add', name]]));
+  await additions(() => ip(undefined, [['netns', 'add', name]]));
   return true;
 }
 

@@ -1,6 +1,6 @@
 import { watch } from 'node:fs';
 import { open, stat } from 'node:fs/promises';
-import { Serial } from '../runtime/serial.js';
+import pLimit from 'p-limit';
 
 const CHUNK_BYTES = 256 * 1024;
 
@@ -15,7 +15,7 @@ export async function tail(path: string, onLine: (line: string) => void): Promis
   let position = (await stat(path)).size;
   let partial = '';
   let waiting = false;
-  const reads = new Serial();
+  const reads = pLimit(1);
   const read = async (): Promise<void> => {
     waiting = false;
     const file = await open(path);
@@ -37,8 +37,8 @@ export async function tail(path: string, onLine: (line: string) => void): Promis
   };
   // A read that fails here fails again for whoever catches up next.
   const watcher = watch(path, () => {
-    if (!waiting) reads.run(read).catch(() => undefined);
+    if (!waiting) reads(read).catch(() => undefined);
     waiting = true;
   }).on('error', () => undefined);
-  return { catchUp: () => reads.run(read), close: () => watcher.close() };
+  return { catchUp: () => reads(read), close: () => watcher.close() };
 }

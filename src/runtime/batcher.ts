@@ -1,6 +1,6 @@
-interface Request<T> {
+interface Request<T, Result> {
   readonly items: readonly T[];
-  readonly resolve: () => void;
+  readonly resolve: (result: Result) => void;
   readonly reject: (error: unknown) => void;
 }
 
@@ -8,19 +8,20 @@ interface Request<T> {
  * Joins the requests that arrive while a batch is being done into the next one, so a lone request waits for nothing.
  * If a batch fails, `retry` says whether its requests are tried one by one or all fail.
  */
-export class Batcher<T> {
-  readonly #work: (items: T[]) => Promise<unknown>;
+export class Batcher<T, Result = unknown> {
+  readonly #work: (items: T[]) => Promise<Result>;
   readonly #retry: (error: unknown) => boolean;
-  #waiting: Request<T>[] = [];
+  #waiting: Request<T, Result>[] = [];
   #busy = false;
 
-  constructor(work: (items: T[]) => Promise<unknown>, retry: (error: unknown) => boolean) {
+  constructor(work: (items: T[]) => Promise<Result>, retry: (error: unknown) => boolean) {
     this.#work = work;
     this.#retry = retry;
   }
 
-  run(items: readonly T[]): Promise<void> {
-    if (items.length === 0) return Promise.resolve();
+  /** Gives the result of the whole batch, which is begun after this call. */
+  run(items: readonly T[]): Promise<Result | undefined> {
+    if (items.length === 0) return Promise.resolve(undefined);
     return new Promise((resolve, reject) => {
       this.#waiting.push({ items, resolve, reject });
       if (!this.#busy) void this.#drain();
@@ -36,10 +37,10 @@ export class Batcher<T> {
     this.#busy = false;
   }
 
-  async #attempt(requests: readonly Request<T>[]): Promise<void> {
+  async #attempt(requests: readonly Request<T, Result>[]): Promise<void> {
     try {
-      await this.#work(requests.flatMap(({ items }) => items));
-      for (const { resolve } of requests) resolve();
+      const result = await this.#work(requests.flatMap(({ items }) => items));
+      for (const { resolve } of requests) resolve(result);
     } catch (error) {
       const alone = requests.length > 1 && this.#retry(error);
       for (const request of requests) {

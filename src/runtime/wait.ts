@@ -26,16 +26,20 @@ export async function waitFor<T>(
 }
 
 /** Stops waiting for `work` after `timeoutMs`. The work itself is not cancelled. */
-export async function within<T>(what: string, timeoutMs: number, work: Promise<T>): Promise<T> {
-  let timer: NodeJS.Timeout | undefined;
-  const deadline = new Promise<never>((_, reject) => {
-    timer = setTimeout(() => reject(timedOut(what, timeoutMs)), timeoutMs);
+export function within<T>(what: string, timeoutMs: number, work: Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => reject(timedOut(what, timeoutMs)), timeoutMs);
+    work.then(
+      (result) => {
+        clearTimeout(timer);
+        resolve(result);
+      },
+      (error) => {
+        clearTimeout(timer);
+        reject(error);
+      },
+    );
   });
-  try {
-    return await Promise.race([work, deadline]);
-  } finally {
-    clearTimeout(timer);
-  }
 }
 
 function timedOut(what: string, timeoutMs: number): TimeoutError {

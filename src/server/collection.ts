@@ -36,6 +36,8 @@ export interface Collection<T extends ResourceTable, Create, Update, Field exten
   readonly filters?: ReadonlyMap<string, (values: string[]) => Condition>;
   /** Loads what the rows refer to, and returns what shows each of them. */
   presenter(reading: Reading, rows: Row<T>[]): Promise<(row: Row<T>) => Record<NoInfer<Field>, unknown>>;
+  /** Set if the presenter loads nothing and there is no `alsoVisible`, so that reading needs no transaction. */
+  readonly selfContained?: true;
   /** Checks that wait on the network, and so run before the transaction. */
   beforeCreate?(cloud: Cloud, caller: Caller, input: Create): Promise<void>;
   beforeUpdate?(cloud: Cloud, caller: Caller, id: string, input: Update): Promise<void>;
@@ -61,6 +63,16 @@ export function visibleTo<T extends ResourceTable>(caller: Caller, source: Sourc
   if (caller.role === 'admin') return [];
   const own = oneOf('project_id', [caller.projectId]);
   return [source.alsoVisible ? sql`(${own} or ${source.alsoVisible(caller.projectId)})` : own];
+}
+
+/** `visibleTo` for a row that has been read already, of a source that no other project sees. */
+export function ownOrNotFound<T extends ResourceTable>(
+  caller: Caller,
+  source: Source<T>,
+  id: string,
+  row: Row<T> | undefined,
+): Row<T> {
+  return row && (caller.role === 'admin' || row.project_id === caller.projectId) ? row : notFound(source, id);
 }
 
 export async function findVisible<T extends ResourceTable>(

@@ -1,8 +1,11 @@
 /** Reads the filters, sort keys and page of a list request. */
 import { ApiError, quote } from '../model/errors.js';
-import { MAX_INTEGER, readBoolean } from '../model/fields.js';
+import { readBoolean } from '../model/fields.js';
 import type { QueryKey, Resource } from '../model/resource.js';
 import { type Condition, oneOf, type SortKey } from './store/rows.js';
+
+/** The most rows that a list holds in memory. */
+export const MAX_PAGE = 2000;
 
 export interface ListQuery {
   readonly where: Condition[];
@@ -80,5 +83,5 @@ function parseOrder(resource: Resource, parameters: URLSearchParams): SortKey[] 
 /** Zero means no limit. */
 function parseLimit(text: string): number | undefined {
   if (!/^\d+$/.test(text)) throw new ApiError('BadRequest', 'The limit must be an integer, 0 or greater.');
-  return Math.min(Number(text), MAX_INTEGER) || undefined;
+  return Math.min(Number(text), MAX_PAGE) || undefined;
 }

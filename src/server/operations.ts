@@ -5,6 +5,7 @@ import { type Caller, requireOwner, requireWriter } from '../model/caller.js';
 import { ApiError } from '../model/errors.js';
 import { projectId } from '../model/fields.js';
 import { type Attributes, parseCreate, parseInput, parseUpdate } from '../model/input.js';
+import { Batcher } from '../runtime/batcher.js';
 import { applyRequest } from './change.js';
 import type { Cloud } from './cloud.js';
 import {
@@ -13,15 +14,16 @@ import {
   getRow,
   getVisible,
   newOrigin,
+  ownOrNotFound,
   type Reading,
   type Request,
   type Source,
   visibleTo,
 } from './collection.js';
-import { parseListQuery } from './list-query.js';
+import { type ListQuery, MAX_PAGE, parseListQuery } from './list-query.js';
 import type { Subject } from './sharing/audit.js';
 import { checkQuota } from './sharing/quotas.js';
-import { after, deleteRow, inBatches, oneOf, selectRows } from './store/rows.js';
+import { after, deleteRow, rowsById, selectRows } from './store/rows.js';
 import type { ResourceTable, Row } from './store/tables.js';
 
 export type View = Attributes & { readonly id: string };
@@ -30,6 +32,8 @@ export interface Page {
   readonly items: View[];
   /** Present if the list is paged: whether there may be rows before and after these. */
   readonly paging?: { readonly previous: boolean; readonly next: boolean };
+  /** Present if a list without a limit goes on. Each part is read when it is asked for. */
+  readonly rest?: AsyncIterable<View[]>;
 }
 
 const ownership = z.object({ project_id: projectId, tenant_id: projectId }).partial();
@@ -57,37 +61,37 @@ export async function changeRow<T extends ResourceTable, Result>(
 export class Operations<T extends ResourceTable, Create, Update, Field extends string> {
   readonly #cloud: Cloud;
   readonly #collection: Collection<T, Create, Update, Field>;
+  /** Requests that arrive together share a statement. */
+  readonly #lookUps: Batcher<string, Row<T>[]>;
 
   constructor(cloud: Cloud, collection: Collection<T, Create, Update, Field>) {
     this.#cloud = cloud;
     this.#collection = collection;
+    this.#lookUps = new Batcher(
+      (ids) => cloud.store.glance((db) => rowsById(db, collection.table, ids)),
+      () => false,
+    );
   }
 
   async list(caller: Caller, parameters: URLSearchParams): Promise<Page> {
     const collection = this.#collection;
-    const { where, order, limit, marker, reverse } = parseListQuery(
-      collection.resource,
-      collection.filters,
-      parameters,
-    );
-    return this.#read(caller, async (reading) => {
-      const conditions = [...visibleTo(caller, collection), ...where];
-      if (marker !== undefined) {
-        const markerRow = await findVisible(reading, collection, marker);
-        if (!markerRow) return { items: [] };
-        conditions.push(after(order, markerRow));
-      }
-      const rows = await selectRows(reading.db, collection.table, { where: conditions, order, limit });
-      if (reverse) rows.reverse();
-      const items = rows.map(await this.#presenter(reading, rows));
-      if (limit === undefined) return { items };
-      const full = rows.length === limit;
-      return { items, paging: { previous: !reverse || full, next: reverse || full } };
-    });
+    const query = parseListQuery(collection.resource, collection.filters, parameters);
+    const { limit, marker, reverse } = query;
+    const from = marker && (await this.#read(caller, (reading) => findVisible(reading, collection, marker)));
+    if (marker && !from) return { items: [] };
+    const { items, last } = await this.#part(caller, query, from || undefined);
+    if (reverse) items.reverse();
+    if (limit === undefined && !(reverse && last)) return { items, rest: last && this.#parts(caller, query, last) };
+    return { items, paging: { previous: !reverse || last !== undefined, next: reverse || last !== undefined } };
   }
 
-  show(caller: Caller, id: string): Promise<View> {
-    return this.#read(caller, async (reading) => this.#view(reading, await getVisible(reading, this.#collection, id)));
+  async show(caller: Caller, id: string): Promise<View> {
+    const collection = this.#collection;
+    if (!collection.selfContained) {
+      return this.#read(caller, async (reading) => this.#view(reading, await getVisible(reading, collection, id)));
+    }
+    const row = (await this.#lookUps.run([id]))?.find((each) => each.id === id);
+    return this.#read(caller, (reading) => this.#view(reading, ownOrNotFound(caller, collection, id, row)));
   }
 
   async create(caller: Caller, attributes: Attributes, subject: Subject): Promise<View> {
@@ -137,13 +141,31 @@ export class Operations<T extends ResourceTable, Create, Update, Field extends s
   }
 
   async viewsByIds(reading: Reading, ids: readonly string[]): Promise<View[]> {
-    const { table } = this.#collection;
-    const rows = await inBatches(ids, (batch) => selectRows(reading.db, table, { where: [oneOf('id', batch)] }));
+    const rows = await rowsById(reading.db, this.#collection.table, ids);
     return rows.map(await this.#presenter(reading, rows));
   }
 
+  /** The rows that come after `from`. There is a `last` if more may follow. */
+  #part(caller: Caller, query: ListQuery, from: Row<T> | undefined): Promise<{ items: View[]; last?: Row<T> }> {
+    const { order, limit = MAX_PAGE } = query;
+    const where = [...visibleTo(caller, this.#collection), ...query.where, ...(from ? [after(order, from)] : [])];
+    return this.#read(caller, async (reading) => {
+      const rows = await selectRows(reading.db, this.#collection.table, { where, order, limit });
+      return { items: rows.map(await this.#presenter(reading, rows)), last: rows[limit - 1] };
+    });
+  }
+
+  async *#parts(caller: Caller, query: ListQuery, first: Row<T>): AsyncGenerator<View[]> {
+    for (let from: Row<T> | undefined = first; from; ) {
+      const { items, last }: { items: View[]; last?: Row<T> } = await this.#part(caller, query, from);
+      yield items;
+      from = last;
+    }
+  }
+
   #read<Result>(caller: Caller, work: (reading: Reading) => Promise<Result>): Promise<Result> {
-    return this.#cloud.store.read((db) => work({ cloud: this.#cloud, db, caller }));
+    const cloud = this.#cloud;
+    return cloud.store[this.#collection.selfContained ? 'glance' : 'read']((db) => work({ cloud, db, caller }));
   }
 
   async #view(reading: Reading, row: Row<T>): Promise<View> {

@@ -88,3 +88,18 @@ test('agents are for admins, and die when their heartbeats stop', async () => {
   expect(await member.get('agents')).toEqual([]);
   await refuses(() => member.send('GET', `agents/${agent.id}`), 404, 'AgentNotFound');
 });
+
+test('requests that share a statement each get only what their own token gives', async () => {
+  const { member, other, reader, connect } = await newSite();
+  const path = `${CONNECTIONS}/${(await connect()).id}`;
+  const answers = await Promise.all([
+    ...[member, other, reader].map((user) => user.send('GET', path)),
+    member.send('GET', path, undefined, { 'x-auth-token': 'wrong' }),
+  ]);
+  expect(answers.map(({ status, json }) => [status, json.ipsec_site_connection?.psk])).toEqual([
+    [200, 'secret'],
+    [404, undefined],
+    [200, null],
+    [401, undefined],
+  ]);
+});

@@ -1,7 +1,10 @@
+import { randomUUID } from 'node:crypto';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import * as network from '../../src/model/network.js';
 import * as vpn from '../../src/model/vpn.js';
+import { MAX_PAGE } from '../../src/server/list-query.js';
+import { inBatches } from '../../src/server/store/rows.js';
 import { CONNECTIONS, NOTHING, newServer, newSite } from '../support/api.js';
 
 const POLICIES = 'vpn/ikepolicies';
@@ -96,4 +99,20 @@ test('following the links, either way, visits each row once and in order, throug
     expect((await walk(`${path}&limit=${limit}&page_reverse=True`, 'previous')).reverse().flat()).toEqual(all);
   });
   await fc.assert(property, { seed: 1, numRuns: 30 });
+});
+
+test('a list that is longer than a page comes whole without a limit, and in pages with too high a one', async () => {
+  const { cloud, member } = await newServer();
+  const { id } = await member.create('vpn/ikepolicies');
+  const copies = Array.from({ length: 2 * MAX_PAGE }, () => randomUUID());
+  await cloud.store.write(async (db) => {
+    const row = await db.selectFrom('ikepolicies').selectAll().executeTakeFirst();
+    const copy = (each) => ({ ...row, id: each, project_id: each === copies[0] ? 'other' : row.project_id });
+    await inBatches(copies, (batch) => db.insertInto('ikepolicies').values(batch.map(copy)).execute());
+  });
+  const whole = await member.send('GET', 'vpn/ikepolicies?fields=id&sort_key=name&sort_dir=desc');
+  expect(whole.headers['content-type']).toMatch(/^application\/json/);
+  expect(whole.json).toEqual({ ikepolicies: [id, ...copies.slice(1)].sort().map((each) => ({ id: each })) });
+  const { json } = await member.send('GET', 'vpn/ikepolicies?limit=100000');
+  expect([json.ikepolicies.length, json.ikepolicies_links[0].rel]).toEqual([MAX_PAGE, 'next']);
 });

@@ -1,7 +1,8 @@
 /** What the agent needs from a provider: a namespace in which a router's tunnels can run. */
 import type { Bus } from '../../contract/bus.js';
-import type { DesiredRouter } from '../../contract/desired.js';
+import type { DesiredRouter, DesiredRouting } from '../../contract/desired.js';
 import type { AgentConfiguration, StatusReport } from '../../contract/methods.js';
+import type { Namespace } from '../../linux/run.js';
 import type { ProviderName } from '../../model/network.js';
 import type { Log } from '../../runtime/log.js';
 
@@ -44,6 +45,8 @@ export interface RouterHome {
    * trust that what it made last time is still there. Undefined if the router has no place here for now.
    */
   build(router: DesiredRouter, verify: boolean): Promise<Built | undefined>;
+  /** Lets `build` trust that an earlier agent has made this. Gives nothing where it cannot be taken on trust. */
+  presume?(routing: DesiredRouting): Promise<Site | undefined>;
   remove(): Promise<void>;
   /** Stops watching, and leaves everything running. */
   detach(): void;
@@ -76,4 +79,6 @@ export interface Host {
   /** Shows the servers that the host is alive, until the returned function is called. */
   announce(announcement: Announcement): () => Promise<void>;
   home(plot: Plot): RouterHome;
+  /** Where the other ends of its routers' veths are. */
+  outerEnds(): Promise<Namespace[]>;
 }

@@ -23,6 +23,7 @@ export function l3Host(bridges: Bridges, timers: L3Timers): Host {
     fenced: false,
     announce: (announcement) => beat(announcement, bridges, timers.heartbeatMs),
     home: (plot) => new L3Home(plot, bridges, timers.advertMs),
+    outerEnds: () => bridges.namespaces(),
   };
 }
 
@@ -94,6 +95,12 @@ class L3Home implements RouterHome {
     const connected = !problems.some((problem) => problem.startsWith('qg-'));
     const election = routing.ha ? await this.#keepalived.converge(routing, routing.ha, links, connected) : undefined;
     return { site, connected, election, problems };
+  }
+
+  async presume(routing: DesiredRouting): Promise<Site | undefined> {
+    if (routing.ha) return undefined;
+    this.#last = { routing: JSON.stringify(routing), site: siteOf(this.namespace, plannedLinks(routing)) };
+    return this.#last.site;
   }
 
   async remove(): Promise<void> {

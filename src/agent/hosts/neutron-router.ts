@@ -59,6 +59,7 @@ export function neutronRouterHost(esp: EspPlace): Host {
       };
     },
     home: (plot) => new NeutronRouter(plot, watchers, esp),
+    outerEnds: async () => [],
   };
 }
 

@@ -1,8 +1,8 @@
+import pLimit from 'p-limit';
 import type { DesiredPort } from '../../contract/desired.js';
 import { ip, listLinks } from '../../linux/ip.js';
 import { deleteNamespace, ensureNamespace, namespaceExists, setSysctls } from '../../linux/namespaces.js';
-import type { Namespace } from '../../linux/run.js';
-import { Serial } from '../../runtime/serial.js';
+import { type Namespace, succeeds } from '../../linux/run.js';
 import { linkName } from './links.js';
 
 /**
@@ -21,7 +21,7 @@ export type Attachment = Pick<DesiredPort, 'physical_network' | 'network_id'>;
 /** The bridges that routers plug into: the host's own for flat networks, and ours for private ones. */
 export class Bridges {
   readonly mappings: ReadonlyMap<string, string>;
-  readonly #changes = new Serial();
+  readonly #changes = pLimit(1);
 
   constructor(mappings: ReadonlyMap<string, string>) {
     this.mappings = mappings;
@@ -34,10 +34,10 @@ export class Bridges {
       if (!name) throw new Error(`this host has no --bridge-mapping for ${JSON.stringify(port.physical_network)}`);
       return plug({ namespace: undefined, name });
     }
-    return this.#changes.run(async () => {
+    return this.#changes(async () => {
       const name = linkName('brq', port.network_id);
       await ensureNamespace(PRIVATE);
-      if (!(await listLinks(PRIVATE)).some((link) => link.name === name)) {
+      if (!(await succeeds('ip', ['-json', 'link', 'show', 'dev', name], { namespace: PRIVATE }))) {
         await setSysctls(PRIVATE, { 'ipv6/conf/default/disable_ipv6': 1 });
         // Without a querier, snooping would lose the multicast that IPv6 finds its neighbours by.
         await ip(PRIVATE, [['link', 'add', name, 'up', 'type', 'bridge', 'mcast_snooping', 0]]);
@@ -46,9 +46,14 @@ export class Bridges {
     });
   }
 
+  /** Those that have bridges. */
+  async namespaces(): Promise<Namespace[]> {
+    return (await namespaceExists(PRIVATE)) ? [undefined, PRIVATE] : [undefined];
+  }
+
   /** Removes the private bridges that have no port, and their namespace with the last. */
   prune(): Promise<void> {
-    return this.#changes.run(async () => {
+    return this.#changes(async () => {
       if (!(await namespaceExists(PRIVATE))) return;
       const links = await listLinks(PRIVATE);
       const used = new Set(links.flatMap((link) => link.master ?? []));

@@ -65,7 +65,8 @@ export async function buildRouter(
     }
   }
   if (ha) return problems;
-  const routes = routeCommands(routeTable(routing, interfaceOf), await listStaticRoutes(namespace));
+  const present = links.length > 0 ? await listStaticRoutes(namespace) : [];
+  const routes = routeCommands(routeTable(routing, interfaceOf), present);
   // A link announces its addresses as it comes up, which is before the bridge listens. Setting the MAC repeats that.
   const announcements = fresh.map(({ inner, mac }) => ['link', 'set', inner, 'address', mac]);
   await ip(namespace, [...routes, ...announcements]).catch((error) => problems.push(`routes: ${messageOf(error)}`));

@@ -21,7 +21,7 @@ export interface Patience {
 
 export class Listing {
   readonly #patience: Patience;
-  readonly #asking: Batcher<null>;
+  readonly #asking: Batcher<null, void>;
   #routers = new Map<string, readonly unknown[]>();
   #askedAt = Number.NEGATIVE_INFINITY;
   /** When the first of an unbroken run of empty answers came. */

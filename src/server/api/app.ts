@@ -1,6 +1,7 @@
 /** HTTP: paths, tokens and the form of errors. */
 
 import { randomUUID } from 'node:crypto';
+import { Readable } from 'node:stream';
 import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
 import type { Transport } from '../../contract/http.js';
 import type { Caller } from '../../model/caller.js';
@@ -138,6 +139,7 @@ function mount(
         throw new ApiError('HTTPMethodNotAllowed', `This path takes ${offered.join(', ')}, not ${request.method}.`);
       }
       const answer = await endpoint[method]?.(callOf(request, cloud, caller));
+      if (answer instanceof Readable) void reply.type('application/json; charset=utf-8');
       return reply.code(SUCCESS[method]).send(answer);
     },
   });

@@ -1,4 +1,5 @@
 /** The paths of the stored resources. */
+import { Readable } from 'node:stream';
 import { z } from 'zod';
 import { uuid } from '../../model/fields.js';
 import type { Attributes } from '../../model/input.js';
@@ -73,6 +74,7 @@ function collectionRoutes<T extends ResourceTable, Create, Update, Field extends
         answer: z.object({ [plural]: z.array(view), [`${plural}_links`]: links.optional() }),
         async run({ caller, query, baseUrl }) {
           const page = await operations.list(caller, query);
+          if (page.rest) return Readable.from(listText(plural, page, selector(query)), { objectMode: false });
           const paging = page.paging && { [`${plural}_links`]: pageLinks(page, `${baseUrl}/v2.0/${path}`, query) };
           return { [plural]: page.items.map(selector(query)), ...paging };
         },
@@ -156,6 +158,14 @@ function selector(query: URLSearchParams): (view: Attributes) => Attributes {
   const fields = new Set(query.getAll('fields').filter(Boolean));
   if (fields.size === 0) return (view) => view;
   return (view) => Object.fromEntries(Object.entries(view).filter(([field]) => fields.has(field)));
+}
+
+/** A list of any length, as JSON that is made as fast as the client takes it. */
+async function* listText(plural: string, page: Page, select: (view: Attributes) => Attributes): AsyncGenerator<string> {
+  const joined = (items: readonly Attributes[]): string => JSON.stringify(items.map(select)).slice(1, -1);
+  yield `{"${plural}":[${joined(page.items)}`;
+  for await (const items of page.rest ?? []) if (items.length > 0) yield `,${joined(items)}`;
+  yield ']}';
 }
 
 function pageLinks({ items, paging }: Page, url: string, query: URLSearchParams): object[] {

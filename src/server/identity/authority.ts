@@ -1,8 +1,9 @@
 import type { Caller } from '../../model/caller.js';
+import { Batcher } from '../../runtime/batcher.js';
 import type { Cloud } from '../cloud.js';
 import { callerOf } from './roles.js';
 import { IDENTITY_PATH } from './settings.js';
-import { findToken } from './tokens.js';
+import { findTokens } from './tokens.js';
 
 /** Who says what a token is worth: the built-in identity, or Keystone. */
 export interface Authority {
@@ -13,9 +14,14 @@ export interface Authority {
 }
 
 export function builtInAuthority({ store, now }: Cloud): Authority {
+  // Requests that arrive together share a statement. Nothing is cached, so a revocation holds at once on every server.
+  const lookUps = new Batcher(
+    (texts: string[]) => store.glance((db) => findTokens(db, texts, now())),
+    () => false,
+  );
   return {
     async identify(text) {
-      const token = await store.read((db) => findToken(db, text, now()));
+      const token = (await lookUps.run([text]))?.get(text);
       return token && callerOf(token);
     },
     loginUrl: (baseUrl) => `${baseUrl}${IDENTITY_PATH}`,

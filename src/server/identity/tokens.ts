@@ -1,6 +1,7 @@
 /** The built-in identity's tokens: random text, of which the database keeps only a digest. */
 import { createHash, randomBytes } from 'node:crypto';
 import type { Caller } from '../../model/caller.js';
+import { inBatches } from '../store/rows.js';
 import type { Store } from '../store/store.js';
 import type { Db } from '../store/tables.js';
 import { newSecret } from './passwords.js';
@@ -50,15 +51,36 @@ export async function countLogins(db: Db, userId: string, now: number): Promise<
 
 /** Undefined unless the token is valid. */
 export async function findToken(db: Db, text: string, now: number): Promise<Token | undefined> {
-  const digest = digestOf(text);
-  if (text.startsWith(LOGIN_PREFIX)) {
-    const login = await db.selectFrom('logins').selectAll().where('digest', '=', digest).executeTakeFirst();
-    return login && login.expires_at > now ? tokenOf(text, login) : undefined;
-  }
-  const row = await db.selectFrom('tokens').selectAll().where('digest', '=', digest).executeTakeFirst();
-  if (!row || (row.expires_at !== null && row.expires_at <= now)) return undefined;
-  const roles = withImplied([row.role]);
-  return { text, userId: undefined, projectId: row.project_id, roles, expiresAt: row.expires_at };
+  return (await findTokens(db, [text], now)).get(text);
+}
+
+/** Those that are valid, by their text. */
+export async function findTokens(db: Db, texts: readonly string[], now: number): Promise<Map<string, Token>> {
+  const byDigest = new Map([...new Set(texts)].map((text) => [digestOf(text), text]));
+  const textOf = (digest: string): string => byDigest.get(digest) ?? '';
+  const digests = (ofLogins: boolean): string[] =>
+    [...byDigest.keys()].filter((digest) => textOf(digest).startsWith(LOGIN_PREFIX) === ofLogins);
+  const logins = await inBatches(digests(true), (batch) =>
+    db.selectFrom('logins').selectAll().where('digest', 'in', batch).execute(),
+  );
+  const plain = await inBatches(digests(false), (batch) =>
+    db.selectFrom('tokens').selectAll().where('digest', 'in', batch).execute(),
+  );
+  const tokens = [
+    ...logins.map((login) => tokenOf(textOf(login.digest), login)),
+    ...plain.map(
+      ({ digest, project_id: projectId, role, expires_at: expiresAt }): Token => ({
+        text: textOf(digest),
+        userId: undefined,
+        projectId,
+        roles: withImplied([role]),
+        expiresAt,
+      }),
+    ),
+  ];
+  return new Map(
+    tokens.filter(({ expiresAt }) => expiresAt === null || expiresAt > now).map((each) => [each.text, each]),
+  );
 }
 
 /** With a login go the tokens that it was exchanged for. The caller has claimed the user. */

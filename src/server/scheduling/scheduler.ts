@@ -10,7 +10,7 @@ import { StoreUnavailable } from '../store/failures.js';
 import { bit } from '../store/tables.js';
 import { declareDown } from '../vpn/status.js';
 import { type Agent, findAgent, listAgents } from './agents.js';
-import { hasTunnelUp, needsOf, unmetBy } from './needs.js';
+import { hasTunnelUp, type Needs, needsOf, unmetBy } from './needs.js';
 import { loadPlacements, loadsOf, type Slot } from './placements.js';
 
 /** An operator who takes a router off one agent gets this long to give it to another, before a routine sync does. */
@@ -80,15 +80,16 @@ export async function chooseHost(change: Change, routerId: string, preferred?: s
 
 /**
  * Moves the router if another host can run more of its tunnels, unless one is up: a new connection must not cost its
- * neighbours a packet.
+ * neighbours a packet. If only `added` is new, a host that can run that is good enough.
  */
-export async function seekCapableHost(change: Change, routerId: string): Promise<void> {
+export async function seekCapableHost(change: Change, routerId: string, added?: Needs): Promise<void> {
   const { cloud, db } = change;
-  if (await hasTunnelUp(db, routerId)) return;
-  const needs = await needsOf(db, routerId);
   for (const slot of await loadPlacements(db, routerId)) {
     const here = slot.host ? await findAgent(cloud, db, slot.host) : undefined;
-    if (!here || unmetBy(here, needs) === 0) continue;
+    if (!here || (added && unmetBy(here, added) === 0)) continue;
+    if (await hasTunnelUp(db, routerId)) return;
+    const needs = await needsOf(db, routerId);
+    if (unmetBy(here, needs) === 0) continue;
     const host = await chooseHost(change, routerId);
     const there = host ? await findAgent(cloud, db, host) : undefined;
     if (there && unmetBy(there, needs) < unmetBy(here, needs)) await assign(change, slot, there.host);

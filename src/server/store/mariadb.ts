@@ -24,12 +24,13 @@ export const TABLE_OPTIONS = 'engine = InnoDB default character set utf8mb4 coll
 
 /**
  * A read sees one moment. A write sees what others have committed, so once it has claimed a row it reads the
- * latest of all that depends on it; that holds with `innodb_snapshot_isolation` on or off.
+ * latest of all that depends on it; that holds with `innodb_snapshot_isolation` on or off. Without
+ * `autocommit`, a transaction begins with its first statement, which saves a round trip.
  */
 const PURPOSES = {
-  read: { isolation: 'repeatable read', timeoutMs: 4000 },
-  write: { isolation: 'read committed', timeoutMs: 4000 },
-  migrate: { isolation: 'read committed', timeoutMs: 3_600_000 },
+  read: { isolation: 'repeatable read', autocommit: 1, timeoutMs: 4000 },
+  write: { isolation: 'read committed', autocommit: 0, timeoutMs: 4000 },
+  migrate: { isolation: 'read committed', autocommit: 1, timeoutMs: 3_600_000 },
 } as const;
 
 const POOL_SIZE = 10;
@@ -85,7 +86,7 @@ class MariadbDriver implements Driver {
     const session = new Session(connection, this.#purpose.timeoutMs, (outage) => this.#giveUp(outage));
     if (this.#prepared.has(connection.connection)) return session;
     try {
-      await session.send(SESSION);
+      await session.send(`${SESSION}, session autocommit = ${this.#purpose.autocommit}`);
       await session.send(`set session transaction isolation level ${this.#purpose.isolation}`);
     } catch (error) {
       session.discard();
@@ -96,7 +97,7 @@ class MariadbDriver implements Driver {
   }
 
   async beginTransaction(session: Session): Promise<void> {
-    await session.send('begin');
+    if (this.#purpose.autocommit) await session.send('begin');
   }
 
   async commitTransaction(session: Session): Promise<void> {

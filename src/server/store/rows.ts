@@ -26,6 +26,10 @@ export async function selectRows<T extends ResourceTable>(db: Db, table: T, sele
   return (await sql<Row<T>>`${sql.join(clauses, sql` `)}`.execute(db)).rows;
 }
 
+export function rowsById<T extends ResourceTable>(db: Db, table: T, ids: readonly string[]): Promise<Row<T>[]> {
+  return inBatches(ids, (batch) => selectRows(db, table, { where: [oneOf('id', batch)] }));
+}
+
 /** Rows that come after `marker` in `order`. The last key must be unique. */
 export function after(order: readonly SortKey[], marker: object): Condition {
   const values = new Map<string, unknown>(Object.entries(marker));

@@ -70,6 +70,11 @@ export class Store {
     return this.#reader.transaction().setAccessMode('read only').execute(work);
   }
 
+  /** For reads that need not be from one moment, such as a single statement. It saves two round trips. */
+  glance<T>(work: (db: Db) => Promise<T>): Promise<T> {
+    return work(this.#reader);
+  }
+
   /** All or nothing, and on disk when it resolves. `work` is run again after a conflict, so it has no other effects. */
   async write<T>(work: (db: Db) => Promise<T>): Promise<T> {
     let deadline = performance.now() + CONFLICT_PATIENCE_MS;

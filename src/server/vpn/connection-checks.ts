@@ -24,7 +24,7 @@ type Service = Row<'vpnservices'>;
 const strings = z.array(z.string());
 
 /** As they were sent. Empty for a connection that has endpoint groups. */
-export function peerCidrsOf(row: Connection): string[] {
+export function peerCidrsOf(row: Pick<Connection, 'peer_cidrs'>): string[] {
   return strings.parse(JSON.parse(row.peer_cidrs));
 }
 

@@ -1,5 +1,6 @@
 import { checkAllowed } from '../../model/algorithms.js';
 import { checkPolicies } from '../../model/connection-rules.js';
+import { engineOfFlavor } from '../../model/engines.js';
 import { ApiError } from '../../model/errors.js';
 import { down } from '../../model/status.js';
 import { DEFAULT_DPD } from '../../model/vpn.js';
@@ -17,6 +18,7 @@ import { followConnections, whyDisabled } from './status.js';
 
 export const connections = defineCollection({
   ...CONNECTIONS,
+  selfContained: true,
   presenter:
     async ({ cloud, caller }) =>
     (row) => ({
@@ -103,8 +105,9 @@ export const connections = defineCollection({
     } as const;
     await checkConnection(request, service, row);
     await db.insertInto('ipsec_site_connections').values(row).execute();
-    await recordTransition(db, row.id, row, row.status_changed_at);
-    if (!disabled) await seekCapableHost(request, service.router_id);
+    await recordTransition(db, row.id, row, row.status_changed_at, { first: true });
+    const own = { engine: engineOfFlavor(service.flavor_id), policies: [{ ikepolicy: ike, ipsecpolicy: ipsec }] };
+    if (!disabled) await seekCapableHost(request, service.router_id, own);
   },
 
   async update(request, row, { psk, dpd, peer_cidrs, admin_state_up, ...input }) {

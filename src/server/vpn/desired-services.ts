@@ -57,11 +57,14 @@ export async function desiredServices(
 
 type Connection = Row<'ipsec_site_connections'>;
 
+const ENDS = ['c.id', 'c.local_ep_group_id', 'c.peer_ep_group_id', 'c.peer_cidrs'] as const;
+type Ends = Pick<Connection, 'id' | 'local_ep_group_id' | 'peer_ep_group_id' | 'peer_cidrs'>;
+
 /** Gives the subnet ids of each connection's local group, and its peer CIDRs without host bits. */
 export async function loadEnds(
   db: Db,
-  connections: readonly Connection[],
-): Promise<Record<'localSubnetsOf' | 'peersOf', (row: Connection) => string[]>> {
+  connections: readonly Ends[],
+): Promise<Record<'localSubnetsOf' | 'peersOf', (row: Ends) => string[]>> {
   const groupIds = connections.flatMap((row) => [row.local_ep_group_id ?? [], row.peer_ep_group_id ?? []].flat());
   const endpointsOf = await loadEndpoints(db, groupIds);
   return {
@@ -74,14 +77,21 @@ export async function loadEnds(
 
 /** Oldest first. */
 export function connectionsOfRouter(db: Db, routerId: string): Promise<Connection[]> {
+  return ofRouter(db, routerId).selectAll('c').execute();
+}
+
+/** The same, with only what `loadEnds` needs. */
+export function endsOfRouter(db: Db, routerId: string): Promise<Ends[]> {
+  return ofRouter(db, routerId).select(ENDS).execute();
+}
+
+function ofRouter(db: Db, routerId: string) {
   return db
     .selectFrom('ipsec_site_connections as c')
     .innerJoin('vpnservices as s', 's.id', 'c.vpnservice_id')
-    .selectAll('c')
     .where('s.router_id', '=', routerId)
     .orderBy('c.created_at')
-    .orderBy('c.id')
-    .execute();
+    .orderBy('c.id');
 }
 
 function remembering<T>(load: (id: string) => Promise<T>): (id: string) => Promise<T> {

@@ -10,15 +10,15 @@ export async function recordTransition(
   connection_id: string,
   { status, status_reason, status_detail }: Omit<Transition, 'changed_at'>,
   changed_at: string,
+  { first = false } = {},
 ): Promise<void> {
-  const last = await db
+  const latest = db
     .selectFrom('status_history')
     .select('position')
     .where('connection_id', '=', connection_id)
     .orderBy('position', 'desc')
-    .limit(1)
-    .executeTakeFirst();
-  const position = (last?.position ?? 0) + 1;
+    .limit(1);
+  const position = first ? 1 : ((await latest.executeTakeFirst())?.position ?? 0) + 1;
   await db
     .insertInto('status_history')
     .values({ connection_id, position, changed_at, status, status_reason, status_detail })

@@ -8,6 +8,7 @@ import type { Row } from '../store/tables.js';
 
 export const ikePolicies = defineCollection({
   ...IKE_POLICIES,
+  selfContained: true,
   presenter: async () => (row) => ({
     ...showPolicy(row),
     ike_version: row.ike_version,
@@ -26,6 +27,7 @@ export const ikePolicies = defineCollection({
 
 export const ipsecPolicies = defineCollection({
   ...IPSEC_POLICIES,
+  selfContained: true,
   presenter: async () => (row) => ({
     ...showPolicy(row),
     transform_protocol: row.transform_protocol,

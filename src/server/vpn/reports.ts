@@ -8,7 +8,7 @@ import { loadPlacements, newEpoch } from '../scheduling/placements.js';
 import { ROUTERS } from '../sources.js';
 import { raiseRevision, updateRow } from '../store/rows.js';
 import { bit, type Db } from '../store/tables.js';
-import { connectionsOfRouter, loadEnds } from './desired-services.js';
+import { endsOfRouter, loadEnds } from './desired-services.js';
 import { setStates } from './status.js';
 
 export const UNROUTED = down(
@@ -58,7 +58,7 @@ export async function askAgain(change: Change, routerId: string, slot: number): 
 
 async function connectionsTo(db: Db, routerId: string, cidrs: readonly string[]): Promise<string[]> {
   if (cidrs.length === 0) return [];
-  const connections = await connectionsOfRouter(db, routerId);
+  const connections = await endsOfRouter(db, routerId);
   const { peersOf } = await loadEnds(db, connections);
   const wanted = new Set(cidrs);
   return connections.filter((row) => peersOf(row).some((cidr) => wanted.has(cidr))).map((row) => row.id);

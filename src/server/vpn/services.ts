@@ -11,6 +11,7 @@ import { bit, type Db } from '../store/tables.js';
 
 export const services = defineCollection({
   ...SERVICES,
+  selfContained: true,
   presenter: async () => (row) => ({
     name: row.name,
     description: row.description,

@@ -1,11 +1,11 @@
+import pLimit, { type LimitFunction } from 'p-limit';
 import type { Log } from '../../runtime/log.js';
-import { Serial } from '../../runtime/serial.js';
 import { Dispatcher, type Methods } from './dispatcher.js';
 import type { Link, Receiver } from './link.js';
 import { declareTopic, type Topology } from './topology.js';
 
 interface Subscriptions {
-  readonly changes: Serial;
+  readonly changes: LimitFunction;
   readonly cancels: Map<string, () => Promise<unknown>>;
 }
 
@@ -48,9 +48,9 @@ export class Topics {
 
   /** Makes the link consume the served topics and no others. */
   converge(link: Link): Promise<void> {
-    const subscriptions = this.#subscriptions.get(link) ?? { changes: new Serial(), cancels: new Map() };
+    const subscriptions = this.#subscriptions.get(link) ?? { changes: pLimit(1), cancels: new Map() };
     this.#subscriptions.set(link, subscriptions);
-    return subscriptions.changes.run(async () => {
+    return subscriptions.changes(async () => {
       // Topics come and go while the broker is asked, so each step looks afresh.
       while (await this.#step(link, subscriptions));
     });

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { open } from 'node:fs/promises';
 import { connect, type Socket } from 'node:net';
 import { basename, dirname } from 'node:path';
-import { Serial } from '../../runtime/serial.js';
+import pLimit from 'p-limit';
 import { within } from '../../runtime/wait.js';
 import { Framer } from './framing.js';
 import { decodeMessage, encodeMessage, type Message, Reader, sized, ViciFormatError } from './message.js';
@@ -33,7 +33,7 @@ export interface ViciOptions {
 export class ViciClient {
   readonly #socket: Socket;
   readonly #options: ViciOptions;
-  readonly #requests = new Serial();
+  readonly #requests = pLimit(1);
   readonly #listeners = new Map<string, (event: Message) => void>();
   readonly #framer = new Framer();
   #waiting: { resolve(answer: Message): void; reject(error: Error): void } | undefined;
@@ -60,12 +60,12 @@ export class ViciClient {
   }
 
   command(name: string, message: Message = {}): Promise<Message> {
-    return this.#requests.run(() => this.#command(name, message));
+    return this.#requests(() => this.#command(name, message));
   }
 
   /** For a command that answers with a series of events. */
   list(name: string, event: string, message: Message = {}): Promise<Message[]> {
-    return this.#requests.run(async () => {
+    return this.#requests(async () => {
       const items: Message[] = [];
       await this.#listen(event, (item) => items.push(item));
       await this.#command(name, message);
@@ -74,7 +74,7 @@ export class ViciClient {
   }
 
   subscribe(event: string, listener: (event: Message) => void): Promise<void> {
-    return this.#requests.run(() => this.#listen(event, listener));
+    return this.#requests(() => this.#listen(event, listener));
   }
 
   close(): void {

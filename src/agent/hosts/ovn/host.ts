@@ -49,6 +49,7 @@ export function ovnHost(local: OvsdbEndpoint, southbound: OvsdbEndpoint, esp: Es
       };
     },
     home: (plot) => new OvnHome(plot, localSwitch, founding, esp),
+    outerEnds: async () => [undefined],
   };
 }
 
@@ -84,6 +85,12 @@ class OvnHome implements RouterHome {
     }
     const connected = ports.every(({ id }) => this.#switch.isInstalled(this.#routerId, id));
     return { site: this.#last.site, connected, problems: [] };
+  }
+
+  async presume(routing: DesiredRouting): Promise<Site> {
+    await this.#switch.ready();
+    this.#last = { routing: JSON.stringify(routing), site: siteOf(this.namespace, routing) };
+    return this.#last.site;
   }
 
   async remove(): Promise<void> {

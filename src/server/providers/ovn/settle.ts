@@ -10,7 +10,7 @@ import { assign } from '../../scheduling/scheduler.js';
 import { ROUTERS } from '../../sources.js';
 import { updateRow } from '../../store/rows.js';
 import type { Db, Row } from '../../store/tables.js';
-import { connectionsOfRouter, loadEnds } from '../../vpn/desired-services.js';
+import { endsOfRouter, loadEnds } from '../../vpn/desired-services.js';
 import { anyService, followGateway } from '../../vpn/network-guards.js';
 import { addIpv6Transit, checkGatewayKept, type Gear, loadGear, makeGear, removeGear, TRANSIT } from './gear.js';
 
@@ -61,7 +61,7 @@ async function routePeers(change: Change, router: Row<'routers'>, gear: Gear): P
 
 /** Disabled connections keep their routes, or their traffic would leave in clear. */
 export async function peersOfRouter(db: Db, routerId: string): Promise<string[]> {
-  const connections = await connectionsOfRouter(db, routerId);
+  const connections = await endsOfRouter(db, routerId);
   return [...new Set(connections.flatMap((await loadEnds(db, connections)).peersOf))];
 }
 

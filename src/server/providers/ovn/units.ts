@@ -4,7 +4,7 @@ import type { Marked } from '../../change.js';
 import type { Cloud } from '../../cloud.js';
 import { allPorts, loadPortsOfRouters, ROUTER_OWNERS, withAddresses } from '../../network/router-ports.js';
 import { listAgents } from '../../scheduling/agents.js';
-import { inBatches, oneOf, selectRows } from '../../store/rows.js';
+import { rowsById } from '../../store/rows.js';
 import type { Db, Row } from '../../store/tables.js';
 import { networkRows, portRows, routerRows } from './logical-rows.js';
 import type { WantedRow } from './mirror.js';
@@ -41,15 +41,13 @@ export async function loadUnits(
 ): Promise<Wanted> {
   const idsOf = (kind: Kind): string[] =>
     units.flatMap((unit) => (unit.startsWith(`${kind}/`) ? unit.slice(kind.length + 1) : []));
-  const load = <T extends Kind>(table: T, ids: readonly string[]): Promise<Row<T>[]> =>
-    inBatches(ids, (batch) => selectRows(db, table, { where: [oneOf('id', batch)] }));
 
-  const ports = await withAddresses(db, await load('ports', idsOf('ports')));
-  const routers = await load('routers', idsOf('routers'));
+  const ports = await withAddresses(db, await rowsById(db, 'ports', idsOf('ports')));
+  const routers = await rowsById(db, 'routers', idsOf('routers'));
   const portsOf = await loadPortsOfRouters(db, idsOf('routers'));
   const linksOf = (id: string): string[] => allPorts(portsOf(id)).map((port) => port.network_id);
   const networkIds = [...idsOf('networks'), ...ports.map((port) => port.network_id)];
-  const found = await load('networks', [...networkIds, ...idsOf('routers').flatMap(linksOf)]);
+  const found = await rowsById(db, 'networks', [...networkIds, ...idsOf('routers').flatMap(linksOf)]);
   const networks = new Map(found.map((network) => [network.id, network]));
   const agents = ports.some((port) => port.binding_host_id) ? await listAgents(cloud, db) : [];
 

@@ -1,0 +1,51 @@
+/** The round that finds what no hint or event has told of. It takes one router at a time, so that real changes overtake it. */
+import { survey } from '../linux/survey.js';
+import { messageOf } from '../runtime/failure.js';
+import type { Log } from '../runtime/log.js';
+import type { Host } from './hosts/host.js';
+import type { RouterWorker } from './router-worker.js';
+
+/** A survey leaves out some rarely touched settings, so each router is built again after about this many rounds anyway. */
+const TRUSTED_ROUNDS = 60;
+
+export class Patrol {
+  readonly #host: Host;
+  readonly #log: Log;
+  /** What a namespace looked like both before and after its router was built again. */
+  readonly #sound = new WeakMap<RouterWorker, { readonly digest: string | undefined; readonly until: number }>();
+  #round = 0;
+
+  constructor(host: Host, log: Log) {
+    this.#host = host;
+    this.#log = log;
+  }
+
+  async walk(workers: readonly RouterWorker[]): Promise<void> {
+    this.#round += 1;
+    const before = await this.#survey(workers);
+    const rebuilt: RouterWorker[] = [];
+    for (const worker of workers) {
+      const sound = this.#sound.get(worker);
+      const unchanged =
+        sound !== undefined && sound.digest === before.get(worker.namespace) && this.#round < sound.until;
+      if (!unchanged) this.#sound.delete(worker);
+      if ((await worker.check(!unchanged)) && !unchanged) rebuilt.push(worker);
+    }
+    const after = await this.#survey(rebuilt);
+    for (const worker of rebuilt) {
+      const digest = after.get(worker.namespace);
+      const until = this.#round + TRUSTED_ROUNDS * (0.5 + Math.random());
+      if (digest && digest === before.get(worker.namespace)) this.#sound.set(worker, { digest, until });
+    }
+  }
+
+  async #survey(workers: readonly RouterWorker[]): Promise<Map<string, string>> {
+    const namespaces = workers.flatMap((worker) => (worker.surveyable ? worker.namespace : []));
+    try {
+      return namespaces.length > 0 ? await survey(namespaces, await this.#host.outerEnds()) : new Map();
+    } catch (error) {
+      this.#log.warn(`Could not survey the namespaces: ${messageOf(error)}`);
+      return new Map();
+    }
+  }
+}
