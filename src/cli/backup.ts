@@ -1,4 +1,5 @@
 /** Backup and restore of one box. */
+
 import { existsSync } from 'node:fs';
 import { mkdtemp, readdir, readFile, rm } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
@@ -9,6 +10,7 @@ import { codeOf, messageOf, SetupError, unlessMissing } from '../runtime/failure
 import { replaceFile } from '../runtime/replace-file.js';
 import { formatKeys, parseKeys } from '../runtime/sealer.js';
 import { type Contents, packBackup, unpackBackup } from '../server/store/backup.js';
+import { print } from './output.js';
 import { claimKeyFile } from './rotate-key.js';
 import { claimStateDir, existingDatabase, keyFileOf, statePath } from './state-dir.js';
 
@@ -27,7 +29,7 @@ export async function backup(file: string, flags: Flags): Promise<number> {
     await replaceFile(file, packed);
     return contents;
   });
-  process.stdout.write(`Wrote ${file}, with ${connections} connection(s). It opens their PSKs, so keep it secret.\n`);
+  print(`Wrote ${file}, with ${connections} connection(s). It opens their PSKs, so keep it secret.`);
   return 0;
 }
 
@@ -47,8 +49,8 @@ export async function restore(file: string, flags: Flags & { replace?: boolean }
   );
   claimKeyFile(keyFileOf(config));
   const aside = await install(config, contents);
-  process.stdout.write(`Restored the state of ${contents.madeAt}, with ${contents.connections} connection(s).\n`);
-  if (aside) process.stdout.write(`What was there before is in ${aside}.\n`);
+  print(`Restored the state of ${contents.madeAt}, with ${contents.connections} connection(s).`);
+  if (aside) print(`What was there before is in ${aside}.`);
   return 0;
 }
 

@@ -16,6 +16,7 @@ import {
   type Profile,
 } from './checks.js';
 import { frontOf } from './front.js';
+import { print } from './output.js';
 import { checkServices } from './reachability.js';
 import { isInUse } from './state-dir.js';
 
@@ -46,7 +47,7 @@ export async function doctor(flags: Flags & { readonly for?: Profile }): Promise
     if (config.bridgeMappings.size > 0) findings.push(await checkBridgeFilter());
   }
   if (programs.level === 'ok') findings.push(...(await checkState(config, profile)));
-  process.stdout.write(findings.map(({ level, text }) => `${level.padEnd(4)}  ${text}\n`).join(''));
+  for (const { level, text } of findings) print(`${level.padEnd(4)}  ${text}`);
   return findings.some(({ level }) => level === 'fail') ? 1 : 0;
 }
 

@@ -4,31 +4,31 @@ import { SetupError } from '../runtime/failure.js';
 import { dropOldKeys, stageKey, switchKey } from '../server/sharing/rotation.js';
 import { factOf } from '../server/store/facts.js';
 import { Store } from '../server/store/store.js';
+import { print } from './output.js';
 import { existingDatabase, keyFileOf } from './state-dir.js';
 
 export async function rotateKey(flags: Flags & { copied?: boolean; dropOld?: boolean }): Promise<number> {
   const config = loadConfig(flags, process.env);
   const path = keyFileOf(config);
   const store = await Store.open(config.databaseUrl ?? existingDatabase(config.stateDir));
-  const say = (text: string): void => void process.stdout.write(`${text}\n`);
   try {
     if (!(await store.read((db) => factOf(db, 'psk_key_id')))) {
       throw new SetupError('No server has run on this database, so it has no key to rotate.');
     }
     claimKeyFile(path);
     if (flags.dropOld) {
-      say(`Dropped ${await dropOldKeys(store, path)} old key(s) from ${path}.`);
-      if (store.shared) say('Copy the file to every other server.');
+      print(`Dropped ${await dropOldKeys(store, path)} old key(s) from ${path}.`);
+      if (store.shared) print('Copy the file to every other server.');
       return 0;
     }
-    if (!flags.copied) say(`${path} has the new key ${await stageKey(store, path)}.`);
+    if (!flags.copied) print(`${path} has the new key ${await stageKey(store, path)}.`);
     if (store.shared && !flags.copied) {
-      say('It is not in use yet. Copy the file to every other server, then run this again with --copied.');
+      print('It is not in use yet. Copy the file to every other server, then run this again with --copied.');
       return 0;
     }
     const { keyId, resealed } = await switchKey(store, path);
-    say(`Every PSK is under the key ${keyId}; ${resealed} had to be encrypted again.`);
-    say('The old keys stay in the file, for older copies of the database. To remove them: --drop-old.');
+    print(`Every PSK is under the key ${keyId}; ${resealed} had to be encrypted again.`);
+    print('The old keys stay in the file, for older copies of the database. To remove them: --drop-old.');
     return 0;
   } finally {
     await store.close();

@@ -5,6 +5,7 @@ import { projectId } from '../model/fields.js';
 import { SetupError } from '../runtime/failure.js';
 import { issueToken } from '../server/identity/tokens.js';
 import { Store } from '../server/store/store.js';
+import { print } from './output.js';
 import { makeStateDir, statePath } from './state-dir.js';
 
 export async function token(flags: Flags & { readonly project: string; readonly role: Role }): Promise<number> {
@@ -19,6 +20,6 @@ export async function token(flags: Flags & { readonly project: string; readonly 
   if (isNew) process.stderr.write(`culvert: made a new database; the token is for a server on ${stateDir} only.\n`);
   const issued = await issueToken(store, { projectId: flags.project, role: flags.role }, Date.now() + tokenLifetimeMs);
   await store.close();
-  process.stdout.write(`${issued}\n`);
+  print(issued);
   return 0;
 }

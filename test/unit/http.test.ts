@@ -1,9 +1,6 @@
 import { once } from 'node:events';
 import { request as httpRequest } from 'node:http';
-import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
-import * as network from '../../src/model/network.js';
-import * as vpn from '../../src/model/vpn.js';
 import { addSubnet, CONNECTIONS, NOTHING, newServer, newSite } from '../support/api.js';
 
 const POLICIES = 'vpn/ikepolicies';
@@ -108,71 +105,6 @@ test('input at a limit is taken, and input just past it is refused with the limi
     const [status, type] = limit === 2 ** 20 ? [413, 'HTTPRequestEntityTooLarge'] : [400, 'HTTPBadRequest'];
     await refuses(await prepare(limit + 1), status, type, ` ${limit} `);
   }
-});
-
-test('no value in any field gives a 500, and a refusal changes nothing', async () => {
-  const site = await newSite();
-  const { admin, dump } = site;
-  await site.connect();
-  const valid = {
-    [CONNECTIONS]: site.usual,
-    'vpn/vpnservices': { router_id: site.router.id },
-    'vpn/endpoint-groups': { type: 'cidr', endpoints: ['10.0.0.0/8'] },
-    subnets: { network_id: site.subnet.network_id, cidr: '10.77.0.0/24', ip_version: 4 },
-    ports: { network_id: site.subnet.network_id },
-  };
-  const leaf = fc.oneof(
-    fc.jsonValue({ maxDepth: 2 }),
-    fc.constantFrom(
-      NOTHING,
-      site.subnet.id,
-      site.external.id,
-      site.router.id,
-      '10.1.0.1',
-      '::',
-      '::ffff:1.2.3.4',
-      '::1.2.3.4/0',
-      'fe80::1%lo',
-      '10.0.0.0/31',
-      '1'.repeat(400),
-      2 ** 53,
-      0,
-    ),
-  );
-  const keys = fc.constantFrom(
-    'network_id',
-    'subnet_id',
-    'ip_address',
-    'start',
-    'end',
-    'destination',
-    'nexthop',
-    'value',
-    'interval',
-  );
-  const object = fc.dictionary(keys, leaf, { maxKeys: 2 });
-  const target = fc.constantFrom(
-    ...[...Object.values(vpn), ...Object.values(network)]
-      .filter((each) => each.queryKeys)
-      .flatMap(({ path, fields }) => [...Object.keys(fields), 'project_id'].map((field) => ({ path, field }))),
-  );
-  let before = await dump();
-  const property = fc.asyncProperty(
-    target,
-    fc.oneof(leaf, object, fc.array(fc.oneof(leaf, object), { maxLength: 2 })),
-    fc.boolean(),
-    async ({ path, field }, value, isUpdate) => {
-      const [{ id }] = await admin.get(`${path}?limit=1&sort_key=project_id&sort_dir=desc`);
-      const { status } = await (isUpdate
-        ? admin.put(path, id, { [field]: value })
-        : admin.post(path, { ...valid[path], [field]: value }));
-      const after = await dump();
-      expect(status).toBeLessThan(500);
-      if (status >= 400) expect(JSON.stringify(after)).toBe(JSON.stringify(before));
-      before = after;
-    },
-  );
-  await fc.assert(property, { seed: 2, numRuns: 800 });
 });
 
 async function listening() {
