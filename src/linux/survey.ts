@@ -7,6 +7,7 @@ import { type Namespace, namespacePath, run } from './run.js';
 const AT_ONCE = 25;
 const END = 'end of namespace\n';
 
+// dash reads a byte at a time, and a sysctl ends after its first: `read` fails, but has the digit.
 const LOOK = `"$0" -json -force -batch - <<END
 address show
 route show table all
@@ -15,7 +16,7 @@ xfrm policy list priority 1
 END
 cd /proc/sys/net
 for file in ipv4/ip_forward ipv6/conf/all/forwarding ipv4/conf/all/rp_filter ipv4/conf/all/arp_*; do
-  read -r value <"$file" && echo "$value"
+  read -r value <"$file"; echo "$value"
 done
 exec "$1" --stateless list ruleset`;
 
