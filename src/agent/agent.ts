@@ -147,9 +147,9 @@ export class Agent {
     if (this.#adopted) return this.#patrol.walk([...this.#workers.values()]);
     await this.#meetLeftovers();
     const workers = [...this.#workers.values()];
-    await Promise.all(workers.map((worker) => worker.look()));
+    const presumed = await Promise.all(workers.map((worker) => worker.presumed()));
     this.#adopted = true;
-    return this.#patrol.walk(workers.filter((worker) => worker.presumed));
+    return this.#patrol.walk(workers.filter((_, index) => presumed[index]));
   }
 
   #workerOf(id: string): RouterWorker | undefined {

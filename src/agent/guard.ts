@@ -37,7 +37,10 @@ export function guardTable(site: Site, services: readonly DesiredService[]): Tab
     connections.flatMap((each) => transport(service, each)),
   );
   const forTransports = (chain: keyof Transport): string[] => transports.flatMap((each) => each[chain]);
-  const inside = [...site.inside, 'lo'].map((name) => `"${name}"`).join(', ');
+  const inside = [...site.inside, 'lo']
+    .sort()
+    .map((name) => `"${name}"`)
+    .join(', ');
   return {
     prerouting: { hook: 'type filter hook prerouting priority -300', rules: ['jump classify'] },
     originated: { hook: 'type route hook output priority -300', rules: ['jump classify'] },

@@ -24,12 +24,16 @@ export class Patrol {
     this.#round += 1;
     const before = await this.#survey(workers);
     const rebuilt: RouterWorker[] = [];
-    for (const worker of workers) {
+    // What is known to have changed may be leaking, and what was never seen sound comes next.
+    const turns = workers.map((worker) => {
       const sound = this.#sound.get(worker);
-      const unchanged =
-        sound !== undefined && sound.digest === before.get(worker.namespace) && this.#round < sound.until;
-      if (!unchanged) this.#sound.delete(worker);
-      if ((await worker.check(!unchanged)) && !unchanged) rebuilt.push(worker);
+      if (sound && sound.digest !== before.get(worker.namespace)) return { worker, place: 0, rebuild: true };
+      const rebuild = !sound || this.#round >= sound.until;
+      return { worker, place: rebuild ? 1 : 2, rebuild };
+    });
+    for (const { worker, rebuild } of turns.sort((a, b) => a.place - b.place)) {
+      if (rebuild) this.#sound.delete(worker);
+      if ((await worker.check(rebuild)) && rebuild) rebuilt.push(worker);
     }
     const after = await this.#survey(rebuilt);
     for (const worker of rebuilt) {

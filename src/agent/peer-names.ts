@@ -1,7 +1,8 @@
-import { readFile, rename, writeFile } from 'node:fs/promises';
+import { readFile } from 'node:fs/promises';
 import { z } from 'zod';
 import { canonicalAddress, isAddress, isRemoteUnicast } from '../model/addresses.js';
 import { LONGEST_BACKOFF_MS } from '../runtime/backoff.js';
+import { swapFile } from '../runtime/replace-file.js';
 import type { Resolver } from '../runtime/resolver.js';
 
 const saved = z.record(z.string(), z.object({ name: z.string(), address: z.string().refine(isAddress) }));
@@ -85,8 +86,7 @@ export class PeerNames {
     const answered = [...entries].flatMap(([id, { name, address }]) => (address ? [[id, { name, address }]] : []));
     const text = JSON.stringify(Object.fromEntries(answered));
     if (text === this.#written) return;
-    await writeFile(`${this.#path}.new`, text, { mode: 0o600 });
-    await rename(`${this.#path}.new`, this.#path);
+    await swapFile(this.#path, text);
     this.#written = text;
   }
 }

@@ -25,6 +25,7 @@ export class Reporter {
   readonly #loop: Loop;
   #latest: RouterState | undefined;
   #acknowledged: RouterState | undefined;
+  #whole = false;
   #sequence = 0;
 
   constructor(server: ServerLink, host: string, log: Log) {
@@ -49,7 +50,7 @@ export class Reporter {
 
   /** Sends everything, changed or not. */
   repeat(): void {
-    this.#acknowledged = undefined;
+    this.#whole = true;
     this.#loop.wake();
   }
 
@@ -58,6 +59,8 @@ export class Reporter {
   }
 
   async #send(): Promise<void> {
+    if (this.#whole) this.#acknowledged = undefined;
+    this.#whole = false;
     const state = this.#latest;
     const status = state && changes(this.#acknowledged, state);
     if (!state || !status) return;

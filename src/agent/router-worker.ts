@@ -7,8 +7,7 @@ import { join } from 'node:path';
 import type { Bus } from '../contract/bus.js';
 import type { DesiredRouter } from '../contract/desired.js';
 import { LOOK_PATIENCE_MS } from '../contract/methods.js';
-import { namespaceExists, setForwarding } from '../linux/namespaces.js';
-import { applyTable, deleteTable, type Table } from '../linux/nftables.js';
+import { namespaceExists } from '../linux/namespaces.js';
 import { down } from '../model/status.js';
 import { messageOf } from '../runtime/failure.js';
 import type { Log } from '../runtime/log.js';
@@ -17,16 +16,16 @@ import type { Resolver } from '../runtime/resolver.js';
 import type { Sealer } from '../runtime/sealer.js';
 import { within } from '../runtime/wait.js';
 import type { Engines } from './engines/engine.js';
-import { GUARD_TABLE, guardTable } from './guard.js';
 import type { Host, RouterHome, Site } from './hosts/host.js';
 import { Inspector } from './inspector.js';
 import { PeerNames } from './peer-names.js';
 import { RETRY_SERVER_MS, Reporter, type RouterState } from './reporter.js';
 import { RouterDaemon } from './router-daemon.js';
+import { RouterGuard } from './router-guard.js';
 import { SavedRouter, substanceOf } from './saved-router.js';
 import type { ServerLink } from './server-link.js';
 import type { Predecessor } from './stock/predecessor.js';
-import { connectionsOf, runTunnels, whyDisabled } from './tunnels.js';
+import { connectionsOf, runTunnels, whyStopped } from './tunnels.js';
 
 export interface Workplace {
   readonly hostName: string;
@@ -51,6 +50,7 @@ export class RouterWorker {
   readonly #home: RouterHome;
   readonly #names: PeerNames;
   readonly #saved: SavedRouter;
+  readonly #guard: RouterGuard;
   readonly #reporter: Reporter;
   readonly #fetching: Loop;
   readonly #applying: Loop;
@@ -69,7 +69,6 @@ export class RouterWorker {
   #tidy = true;
   #presumed = false;
   #haState: RouterState['haState'];
-  #guard: string | undefined;
   #guarded: { readonly router: DesiredRouter; readonly site: Site } | undefined;
 
   /** `onGone` is called once the router is no longer this host's and nothing of it remains. */
@@ -88,6 +87,7 @@ export class RouterWorker {
     this.#daemon = this.#newDaemon();
     this.#names = new PeerNames(join(folder, 'peers.json'), resolve, onEvent);
     this.#saved = new SavedRouter(id, join(folder, 'desired'), sealer);
+    this.#guard = new RouterGuard(join(folder, 'guarded'));
     this.#reporter = new Reporter(server, hostName, log);
     this.#applying = new Loop({ task: 'apply the router', log, run: () => this.#apply() });
     this.#fetching = new Loop({ task: 'fetch the router', log, retryMs: RETRY_SERVER_MS, run: () => this.#fetch() });
@@ -109,8 +109,9 @@ export class RouterWorker {
     return this.#guarded !== undefined && !this.#guarded.router.routing.ha && !this.#guarded.site.borrowed;
   }
 
-  /** Set if what an earlier agent built was taken on trust, so that its tunnels could be adopted at once. */
-  get presumed(): boolean {
+  /** After the first run: whether what an earlier agent built was taken on trust, to adopt its tunnels at once. */
+  async presumed(): Promise<boolean> {
+    await this.#applying.runAgain();
     return this.#presumed;
   }
 
@@ -185,12 +186,12 @@ export class RouterWorker {
     const router = this.#resumed;
     if (!standing || !router) return router;
     const site = await this.#home.presume?.(router.routing);
-    if (!site) return router;
+    if (!site || !(await this.#guard.adopt(router, site))) return router;
     await this.#takeOver();
-    this.#guard = JSON.stringify(guardOf(router, site));
     this.#guarded = { router, site };
     this.#verify = false;
     this.#presumed = true;
+    this.#log.debug('Took the router on trust');
     return router;
   }
 
@@ -201,7 +202,7 @@ export class RouterWorker {
     const problems = await this.#converge(router).catch((error) => {
       this.#verify = true;
       const failed = connectionsOf(router).map(
-        (member) => [member.connection.id, whyDisabled(router, member) ?? down('daemon_failed')] as const,
+        (member) => [member.connection.id, whyStopped(router, member) ?? down('daemon_failed')] as const,
       );
       this.#report(router, this.#guarded ? 'ACTIVE' : 'ERROR', new Map(failed));
       this.inspector.note(router, { states: new Map(failed), sightings: new Map() });
@@ -217,7 +218,9 @@ export class RouterWorker {
     this.#guarded = undefined;
     // The folder comes first and goes last: it is how a restarted agent learns what it has to clean up.
     if (verify) await mkdir(this.#folder, { recursive: true, mode: 0o700 });
-    if (guarded?.router !== router) {
+    const changed = guarded?.router !== router;
+    if (verify || changed) await this.#guard.doubt();
+    if (changed) {
       await this.#saved.save(router).catch((error) => this.#log.warn(`Could not save the router: ${messageOf(error)}`));
     }
     const built = await this.#home.build(router, verify);
@@ -231,7 +234,10 @@ export class RouterWorker {
     if (haState && haState !== this.#haState) this.#log.info(`This host is the router's ${haState}`);
     this.#haState = haState;
     const rebuilt = verify || guarded?.site !== site;
-    if (rebuilt || guarded?.router !== router) await this.#protect(router, site, rebuilt);
+    if (rebuilt || changed) {
+      await this.#guard.set(router, site, rebuilt);
+      if (problems.length === 0) await this.#guard.vouch(router, site);
+    }
     this.#guarded = { router, site };
     if (rebuilt) await this.#takeOver();
 
@@ -269,21 +275,6 @@ export class RouterWorker {
     if (router !== this.#resumed) this.#reporter.report({ router, status, haState, connections });
   }
 
-  /** The router forwards only while the guard for its present connections is in place. */
-  async #protect(router: DesiredRouter, site: Site, rebuilt: boolean): Promise<void> {
-    const table = guardOf(router, site);
-    const guard = JSON.stringify(table);
-    if (guard === this.#guard && !rebuilt) return;
-    try {
-      await (table ? applyTable(site.namespace, GUARD_TABLE, table) : deleteTable(site.namespace, GUARD_TABLE));
-    } catch (error) {
-      if (guard !== this.#guard && !site.borrowed) await setForwarding(site.namespace, false);
-      throw error;
-    }
-    this.#guard = guard;
-    if (rebuilt && !site.borrowed) await setForwarding(site.namespace, true);
-  }
-
   async #remove(): Promise<void> {
     await this.#saved.remove();
     await this.#takeOver();
@@ -293,8 +284,4 @@ export class RouterWorker {
     this.#verify = true;
     if (this.#fetched === null && this.#hints.length === 0 && !this.#asking) this.#onGone();
   }
-}
-
-function guardOf({ vpnservices }: DesiredRouter, site: Site): Table | null {
-  return vpnservices.length > 0 ? guardTable(site, vpnservices) : null;
 }

@@ -1,5 +1,6 @@
-import { readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { readFile, rm } from 'node:fs/promises';
 import { type DesiredRouter, desiredRouter } from '../contract/desired.js';
+import { swapFile } from '../runtime/replace-file.js';
 import type { Sealer } from '../runtime/sealer.js';
 
 /** The router as text, without what changes with every report. */
@@ -37,10 +38,7 @@ export class SavedRouter {
     // An outdated one must not be left for the next agent if the disk is full.
     await rm(this.#path, { force: true });
     this.#saved = undefined;
-    if (text) {
-      await writeFile(`${this.#path}.new`, this.#sealer.seal(this.#id, text), { mode: 0o600 });
-      await rename(`${this.#path}.new`, this.#path);
-    }
+    if (text) await swapFile(this.#path, this.#sealer.seal(this.#id, text));
     this.#saved = text;
   }
 

@@ -2,9 +2,11 @@
  * What each connection of a router has carried on this host. Daemons count for each SA and forget with it, so the
  * highest count seen of every SA is kept here, and on disk for the next agent.
  */
-import { readFile, rename, writeFile } from 'node:fs/promises';
+
+import { readFile } from 'node:fs/promises';
 import { z } from 'zod';
 import { NO_TRAFFIC, type Sample, type Traffic, traffic } from '../model/diagnostics.js';
+import { swapFile } from '../runtime/replace-file.js';
 
 /** A listing can miss an SA, and an event can come late, so an SA counts as ended only after both of these. */
 const ENDED = { misses: 3, afterMs: 30_000 } as const;
@@ -76,8 +78,10 @@ export class TrafficLedger {
       id,
       { since, ended, sas: Object.fromEntries([...sas].map(([sa, { counts }]) => [sa, counts])) },
     ]);
-    await writeFile(`${this.#path}.new`, JSON.stringify(Object.fromEntries(accounts)), { mode: 0o600 });
-    await rename(`${this.#path}.new`, this.#path);
+    await swapFile(this.#path, JSON.stringify(Object.fromEntries(accounts))).catch((error) => {
+      this.#changed = true;
+      throw error;
+    });
   }
 
   statementOf(connectionId: string): Traffic & { counted_since: string; traffic_history: Sample[] } {

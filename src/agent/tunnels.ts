@@ -3,7 +3,7 @@ import { canonicalAddress, hostCidr, isAddress } from '../model/addresses.js';
 import { fitsTransportMode, gatewayFor, TRANSPORT_RULE } from '../model/connection-rules.js';
 import { type EngineName, engineOfFlavor, firstLacking, type Offer } from '../model/engines.js';
 import { identityOf } from '../model/identity.js';
-import { type Down, down, SERVICE_DISABLED, type TunnelState } from '../model/status.js';
+import { type Down, down, type TunnelState, whyDisabled } from '../model/status.js';
 import type { Errands, Outlook, Sighting, Tunnel } from './engines/engine.js';
 import type { Built, Site } from './hosts/host.js';
 import type { PeerName, PeerNames } from './peer-names.js';
@@ -31,11 +31,10 @@ export function connectionsOf(router: DesiredRouter): Member[] {
 }
 
 /** Why the connection is not meant to run, if it is not. */
-export function whyDisabled(router: DesiredRouter, { service, connection }: Member): Down | undefined {
-  if (!connection.admin_state_up) return down('admin_disabled');
-  if (!service.admin_state_up) return SERVICE_DISABLED;
+export function whyStopped(router: DesiredRouter, { service, connection }: Member): Down | undefined {
   const { foreign, ports } = router.routing;
-  return foreign || ports.some((port) => port.role === 'gateway') ? undefined : GATEWAY_DISABLED;
+  const hasGateway = foreign || ports.some((port) => port.role === 'gateway');
+  return whyDisabled(connection.admin_state_up, service.admin_state_up) ?? (hasGateway ? undefined : GATEWAY_DISABLED);
 }
 
 /** Hands the daemon those of a router's connections that can run, and gives the state of all of them. */
@@ -50,7 +49,7 @@ export async function runTunnels(
   const engine = engineOfFlavor(router.vpnservices[0]?.flavor_id);
   const offer = daemon.offerFor(engine);
   const obstacles = new Map(
-    members.map((member) => [member, whyDisabled(router, member) ?? whyUnsupported(member.connection, engine, offer)]),
+    members.map((member) => [member, whyStopped(router, member) ?? whyUnsupported(member.connection, engine, offer)]),
   );
   const enabled = members.filter((member) => !obstacles.get(member));
   const named = enabled.filter(({ connection }) => !isAddress(connection.peer_address)).map(peerNameOf);

@@ -33,7 +33,7 @@ export function commandLine(program: Program, args: readonly string[], namespace
   return [pathOf('nsenter'), [`--net=${namespacePath(namespace)}`, pathOf(program), ...args]];
 }
 
-/** Runs a program, never through a shell, and gives its output. */
+/** Runs a program with exactly these arguments, and gives its output. */
 export function run(program: Program, args: readonly string[], options: RunOptions = {}): Promise<string> {
   const { namespace, input, env, timeoutMs = 60_000 } = options;
   return new Promise((resolve, reject) => {

@@ -1,5 +1,6 @@
 /** Tells whether anything in a namespace has changed, for a tenth of what it costs to set everything again. */
 import { createHash } from 'node:crypto';
+import { z } from 'zod';
 import { pathOf } from './programs.js';
 import { type Namespace, namespacePath, run } from './run.js';
 
@@ -14,6 +15,7 @@ route show table all
 rule show
 xfrm policy list priority 1
 END
+"$0" -6 rule show
 cd /proc/sys/net
 for file in ipv4/ip_forward ipv6/conf/all/forwarding ipv4/conf/all/rp_filter ipv4/conf/all/arp_*; do
   read -r value <"$file"; echo "$value"
@@ -49,10 +51,12 @@ export async function survey(
   return digests;
 }
 
+const link = z.looseObject({ ifindex: z.number(), ifname: z.string(), master: z.string().optional() });
+
 /** By index, each with its bridge. */
 async function linksOf(namespace: Namespace): Promise<Map<number, unknown>> {
   const output = await run('ip', ['-json', 'link', 'show'], { namespace });
-  const links: { ifindex: number; ifname: string; master?: string }[] = JSON.parse(output);
-  const byName = new Map(links.map((link) => [link.ifname, link]));
-  return new Map(links.map((link) => [link.ifindex, [link, byName.get(link.master ?? '')]]));
+  const links = z.array(link).parse(JSON.parse(output));
+  const byName = new Map(links.map((each) => [each.ifname, each]));
+  return new Map(links.map((each) => [each.ifindex, [each, byName.get(each.master ?? '')]]));
 }

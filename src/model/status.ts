@@ -52,4 +52,8 @@ export function isFailure(reason: string | null): boolean {
   return reason !== null && !['negotiating', 'waiting_for_peer', 'admin_disabled', 'shadowed'].includes(reason);
 }
 
-export const SERVICE_DISABLED = down('admin_disabled', 'The VPN service is disabled; set its admin_state_up to true.');
+const SERVICE_DISABLED = down('admin_disabled', 'The VPN service is disabled; set its admin_state_up to true.');
+
+export function whyDisabled(connectionEnabled: boolean, serviceEnabled: boolean): Down | undefined {
+  return connectionEnabled ? (serviceEnabled ? undefined : SERVICE_DISABLED) : down('admin_disabled');
+}

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { open, realpath, rename, rm, stat } from 'node:fs/promises';
+import { open, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { unlessMissing } from './failure.js';
 
@@ -23,4 +23,10 @@ export async function replaceFile(path: string, content: string | Uint8Array): P
   }
   const folder = await open(dirname(target), 'r');
   await folder.sync().finally(() => folder.close());
+}
+
+/** The same without waiting for the disk, for a file that one process writes and that may be lost with the power. */
+export async function swapFile(path: string, content: string): Promise<void> {
+  await writeFile(`${path}.new`, content, { mode: 0o600 });
+  await rename(`${path}.new`, path);
 }

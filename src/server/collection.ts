@@ -1,7 +1,7 @@
 /** What a resource must supply to be served, and how a caller's ids are turned into rows. */
 import { randomUUID } from 'node:crypto';
 import { sql } from 'kysely';
-import type { Caller } from '../model/caller.js';
+import { type Caller, owns } from '../model/caller.js';
 import { ApiError, quote } from '../model/errors.js';
 import type { Resource } from '../model/resource.js';
 import type { Change } from './change.js';
@@ -72,7 +72,7 @@ export function ownOrNotFound<T extends ResourceTable>(
   id: string,
   row: Row<T> | undefined,
 ): Row<T> {
-  return row && (caller.role === 'admin' || row.project_id === caller.projectId) ? row : notFound(source, id);
+  return row && owns(caller, row) ? row : notFound(source, id);
 }
 
 export async function findVisible<T extends ResourceTable>(

@@ -15,6 +15,8 @@ export interface ForeignCore {
   admitSubnets(cloud: Cloud, caller: Caller, ids: readonly string[]): Promise<Set<string>>;
   /** Brings the rows of a router that has a service up to date. */
   refreshRouter(cloud: Cloud, id: string): Promise<void>;
+  /** The same, but only if the core's router has never been read. */
+  knowRouter(cloud: Cloud, id: string): Promise<void>;
   /** Waits, for a while, until the router's last change has been tried in the core. */
   catchUp(routerId: string): Promise<void>;
   /** What to tell a client whose change the core has not taken. */

@@ -42,6 +42,7 @@ test('a router that carries traffic is left alone, and one that someone has chan
     [namespace, 'nft flush table inet culvert_vpn'],
     [namespace, 'ip route delete default'],
     [namespace, 'ip rule add from 10.1.0.0/24 lookup 7'],
+    [namespace, 'ip -6 rule add from fd00:1::/64 lookup 7'],
     [namespace, `ip link set ${inner} mtu 1300`],
     [namespace, 'ip address flush to 10.1.0.0/24'],
     [namespace, 'echo 0 >/proc/sys/net/ipv4/ip_forward'],

@@ -1,5 +1,7 @@
 // The data plane outlives the control plane, and fails closed.
-// Takes about 40 s.
+// Takes about 50 s.
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { ping } from '../../dist/lab/topology.js';
 import { deleteNamespace } from '../../dist/linux/namespaces.js';
@@ -35,6 +37,33 @@ describe('C3', () => {
     // The new agent also owns what it adopted.
     await world.api.remove(siteConnection, connection.id);
     await expect.poll(() => peer.children()).toEqual([]);
+  });
+
+  test('a new agent takes a router on trust only if the last one had finished its guard', async () => {
+    const world = await newWorld();
+    const { box, namespace } = world;
+    await world.tunnelTo(await world.addPeer(2));
+    const receipt = join(box.dir, 'routers', world.site.routerId, 'guarded');
+    const restart = async (meanwhile) => {
+      await box.stop();
+      await meanwhile?.();
+      const from = box.log.length;
+      await box.start();
+      await box.says(/Adopted the IKE daemon/);
+      return box.log.slice(from);
+    };
+    await box.stop();
+    const older = readFileSync(receipt);
+    await box.start();
+    await world.tunnelTo(await world.addPeer(3));
+    expect(await restart()).toContain('on trust');
+
+    const log = await restart(async () => {
+      writeFileSync(receipt, older);
+      await run('nft', ['flush', 'table', 'inet', 'culvert_vpn'], { namespace });
+    });
+    expect(log).not.toContain('on trust');
+    expect(await run('nft', ['list', 'ruleset'], { namespace })).toContain('10.3.0.0/24 } counter');
   });
 
   test('a tunnel that fell while the agent was away shows as DOWN when it is back', async () => {

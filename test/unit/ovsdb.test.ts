@@ -2,11 +2,11 @@ import { once } from 'node:events';
 import { createServer } from 'node:net';
 import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { backoffMs } from '../../src/runtime/backoff.js';
 import { createLog } from '../../src/runtime/log.js';
 import { OvsdbClient } from '../../src/wire/ovsdb/client.js';
 import { OvsdbFormatError } from '../../src/wire/ovsdb/errors.js';
 import { Framer } from '../../src/wire/ovsdb/framing.js';
-import { pauseMs } from '../../src/wire/ovsdb/pause.js';
 import { formatRemote, parseRemotes } from '../../src/wire/ovsdb/remote.js';
 import { Replica } from '../../src/wire/ovsdb/replica.js';
 import { parseSchema } from '../../src/wire/ovsdb/schema.js';
@@ -54,9 +54,9 @@ test.each(['HTTP/1.1 400', '[]', '{]}', '{}}', `{"a":"${'x'.repeat(20)}`])('%s c
 test('the pause starts near 100 ms, doubles, varies, and stays under its limit', () => {
   const random = vi.spyOn(Math, 'random').mockReturnValue(1);
   onTestFinished(() => random.mockRestore());
-  expect([0, 1, 2, 3, 5000].map((rounds) => pauseMs(rounds, 500))).toEqual([100, 200, 400, 500, 500]);
+  expect([0, 1, 2, 3, 5000].map((rounds) => backoffMs(rounds, 500))).toEqual([100, 200, 400, 500, 500]);
   random.mockReturnValue(0);
-  expect(pauseMs(5000, 500)).toBe(350);
+  expect(backoffMs(5000, 500)).toBe(350);
 });
 
 const wireSchema = {

@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { referenceFiles } from '../../scripts/reference.js';
@@ -47,4 +47,10 @@ test('the import check lets an import point down, and no other way', () => {
 
 test('every option says what it does', () => {
   expect(listOptions().filter(({ about }) => !about)).toEqual([]);
+});
+
+test('the map of the scenarios names only files that exist', () => {
+  const files = [...readFileSync('docs/scenarios.md', 'utf8').matchAll(/`([\w/.-]+\.[tj]s)`/g)].map(([, file]) => file);
+  expect(files.length).toBeGreaterThan(0);
+  expect(files.filter((file) => !existsSync(join(file.includes('.test.') ? 'test' : 'src', file)))).toEqual([]);
 });

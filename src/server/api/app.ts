@@ -139,7 +139,11 @@ function mount(
         throw new ApiError('HTTPMethodNotAllowed', `This path takes ${offered.join(', ')}, not ${request.method}.`);
       }
       const answer = await endpoint[method]?.(callOf(request, cloud, caller));
-      if (answer instanceof Readable) void reply.type('application/json; charset=utf-8');
+      if (answer instanceof Readable) {
+        void reply.type('application/json; charset=utf-8');
+        // The status has been sent by then, so the client sees only a broken connection.
+        answer.on('error', (err) => cloud.log.error({ err, ...idsOf(request) }, 'A list broke off'));
+      }
       return reply.code(SUCCESS[method]).send(answer);
     },
   });

@@ -1,7 +1,8 @@
 /** Carries out a plan, in the transaction that made it. */
+
 import { sql } from 'kysely';
 import { z } from 'zod';
-import { down, type Status } from '../../model/status.js';
+import { down, type Status, whyDisabled } from '../../model/status.js';
 import type { Sealer } from '../../runtime/sealer.js';
 import { adoptRouter } from '../neutron/adoption.js';
 import { markDue } from '../neutron/blanks.js';
@@ -9,7 +10,6 @@ import { factOf } from '../store/facts.js';
 import { deleteRow, inBatches, updateRow } from '../store/rows.js';
 import type { Db } from '../store/tables.js';
 import { recordTransition } from '../vpn/history.js';
-import { whyDisabled } from '../vpn/status.js';
 import { type Item, KINDS, keyOf, needsOf, type StockItem } from './items.js';
 import type { Plan } from './merge.js';
 import type { Present } from './present.js';

@@ -55,11 +55,16 @@ export function neutronCore({ neutron, maker, log }: Neighbour, catchUp: Foreign
       await setPhysicalNetwork(change.db, router.id, external?.['provider:physical_network']);
     });
   };
+  const refreshRouter = (cloud: Cloud, id: string): Promise<void> =>
+    asking(() => copy(cloud, id, () => neutron.find('router', id)));
 
   return {
     admitRouter: (cloud, caller, id) =>
       asking(() => copy(cloud, id, () => as(caller, (theirs) => theirs.find('router', id)))),
-    refreshRouter: (cloud, id) => asking(() => copy(cloud, id, () => neutron.find('router', id))),
+    refreshRouter,
+    async knowRouter(cloud, id) {
+      if ((await cloud.store.read((db) => trackingOf(db, id)))?.seen_revision === null) await refreshRouter(cloud, id);
+    },
     admitSubnets: (cloud, caller, ids) =>
       asking(async () => {
         const subnets = await as(caller, (theirs) => theirs.listByIds('subnet', ids));

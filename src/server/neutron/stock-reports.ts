@@ -2,9 +2,10 @@
  * What stock agents say of their tunnels. They name no host, give no reason, and say each change once. So their last
  * word is kept with the router, and stands again once the server stops overruling it, as when the agent is back.
  */
+
 import { z } from 'zod';
 import { jsonOf } from '../../contract/login.js';
-import { down } from '../../model/status.js';
+import { down, whyDisabled } from '../../model/status.js';
 import { applyChange, type Change } from '../change.js';
 import type { Cloud } from '../cloud.js';
 import { isNative } from '../scheduling/agents.js';
@@ -12,7 +13,7 @@ import { loadPlacements } from '../scheduling/placements.js';
 import { raiseRevision } from '../store/rows.js';
 import { connectionsOfRouter } from '../vpn/desired-services.js';
 import { holdUnrouted } from '../vpn/reports.js';
-import { setStates, whyDisabled } from '../vpn/status.js';
+import { setStates } from '../vpn/status.js';
 
 const NO_REASON = down(
   'negotiating',

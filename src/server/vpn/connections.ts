@@ -2,10 +2,9 @@ import { checkAllowed } from '../../model/algorithms.js';
 import { checkPolicies } from '../../model/connection-rules.js';
 import { engineOfFlavor } from '../../model/engines.js';
 import { ApiError } from '../../model/errors.js';
-import { down } from '../../model/status.js';
+import { down, whyDisabled } from '../../model/status.js';
 import { DEFAULT_DPD } from '../../model/vpn.js';
 import { claimVisible, defineCollection, getRow, getVisible } from '../collection.js';
-import { trackingOf } from '../neutron/wish.js';
 import { seekCapableHost } from '../scheduling/scheduler.js';
 import { pskOf, sealPsk } from '../sharing/psks.js';
 import { CONNECTIONS, IKE_POLICIES, IPSEC_POLICIES, SERVICES } from '../sources.js';
@@ -13,8 +12,8 @@ import { updateRow } from '../store/rows.js';
 import { bit, type Db, type Row } from '../store/tables.js';
 import { checkConnection, checkPeerName, peerCidrsOf } from './connection-checks.js';
 import { connectionsOfRouter } from './desired-services.js';
-import { recordTransition } from './history.js';
-import { followConnections, whyDisabled } from './status.js';
+import { beginHistory } from './history.js';
+import { followConnections } from './status.js';
 
 export const connections = defineCollection({
   ...CONNECTIONS,
@@ -54,15 +53,11 @@ export const connections = defineCollection({
 
   async beforeUpdate(cloud, caller, id, { peer_address, local_ep_group_id }) {
     if (cloud.core) {
-      const { router_id, seen_revision } = await cloud.store.read(async (db) => {
-        const service = await getRow(db, SERVICES, (await getVisible({ db, caller }, CONNECTIONS, id)).vpnservice_id);
-        return {
-          router_id: service.router_id,
-          seen_revision: (await trackingOf(db, service.router_id))?.seen_revision,
-        };
-      });
-      // Once the router has been read, other changes, such as of the key, go through while the core is away.
-      if (local_ep_group_id || seen_revision === null) await cloud.core.refreshRouter(cloud, router_id);
+      const { router_id } = await cloud.store.read(async (db) =>
+        getRow(db, SERVICES, (await getVisible({ db, caller }, CONNECTIONS, id)).vpnservice_id),
+      );
+      // Other changes, such as of the key, go through while the core is away.
+      await (local_ep_group_id ? cloud.core.refreshRouter(cloud, router_id) : cloud.core.knowRouter(cloud, router_id));
     }
     if (peer_address === undefined) return;
     await checkPeerName(cloud, peer_address, async (db) => {
@@ -105,7 +100,7 @@ export const connections = defineCollection({
     } as const;
     await checkConnection(request, service, row);
     await db.insertInto('ipsec_site_connections').values(row).execute();
-    await recordTransition(db, row.id, row, row.status_changed_at, { first: true });
+    await beginHistory(db, row.id, row, row.status_changed_at);
     const own = { engine: engineOfFlavor(service.flavor_id), policies: [{ ikepolicy: ike, ipsecpolicy: ipsec }] };
     if (!disabled) await seekCapableHost(request, service.router_id, own);
   },

@@ -5,24 +5,22 @@ const HISTORY_LENGTH = 50;
 
 type Transition = Omit<Tables['status_history'], 'connection_id' | 'position'>;
 
-export async function recordTransition(
-  db: Db,
-  connection_id: string,
-  { status, status_reason, status_detail }: Omit<Transition, 'changed_at'>,
-  changed_at: string,
-  { first = false } = {},
-): Promise<void> {
-  const latest = db
+type State = Omit<Transition, 'changed_at'>;
+
+export function beginHistory(db: Db, connection_id: string, state: State, changed_at: string): Promise<void> {
+  return insert(db, { connection_id, position: 1, changed_at }, state);
+}
+
+export async function recordTransition(db: Db, connection_id: string, state: State, changed_at: string): Promise<void> {
+  const latest = await db
     .selectFrom('status_history')
     .select('position')
     .where('connection_id', '=', connection_id)
     .orderBy('position', 'desc')
-    .limit(1);
-  const position = first ? 1 : ((await latest.executeTakeFirst())?.position ?? 0) + 1;
-  await db
-    .insertInto('status_history')
-    .values({ connection_id, position, changed_at, status, status_reason, status_detail })
-    .execute();
+    .limit(1)
+    .executeTakeFirst();
+  const position = (latest?.position ?? 0) + 1;
+  await insert(db, { connection_id, position, changed_at }, state);
   if (position <= HISTORY_LENGTH) return;
   await db
     .deleteFrom('status_history')
@@ -38,5 +36,16 @@ export function historyOf(db: Db, connectionId: string): Promise<Transition[]> {
     .select(['changed_at', 'status', 'status_reason', 'status_detail'])
     .where('connection_id', '=', connectionId)
     .orderBy('position', 'desc')
+    .execute();
+}
+
+async function insert(
+  db: Db,
+  place: Omit<Tables['status_history'], keyof State>,
+  { status, status_reason, status_detail }: State,
+): Promise<void> {
+  await db
+    .insertInto('status_history')
+    .values({ ...place, status, status_reason, status_detail })
     .execute();
 }

@@ -1,5 +1,5 @@
 /** How the status of connections and services changes. Whoever changes it has claimed the router. */
-import { type Down, down, isServed, SERVICE_DISABLED, type Status, type TunnelState } from '../../model/status.js';
+import { type Down, down, isServed, type Status, type TunnelState, whyDisabled } from '../../model/status.js';
 import type { Change } from '../change.js';
 import type { Placement } from '../scheduling/placements.js';
 import { updateRow } from '../store/rows.js';
@@ -33,10 +33,6 @@ export async function declareDown(change: Change, routerId: string, state: Down)
     // A host that cannot be reached has not heard of it, and may be running the tunnel.
     return off && (row.status_reason === 'admin_disabled' || state.reason !== 'agent_unreachable') ? off : state;
   });
-}
-
-export function whyDisabled(connectionEnabled: boolean, serviceEnabled: boolean): Down | undefined {
-  return connectionEnabled ? (serviceEnabled ? undefined : SERVICE_DISABLED) : down('admin_disabled');
 }
 
 /** A service is ACTIVE while its gateway serves at least one of its connections, whatever the peer does. */

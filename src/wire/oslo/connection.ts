@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { backoffMs } from '../../runtime/backoff.js';
 import { messageOf } from '../../runtime/failure.js';
 import type { Log } from '../../runtime/log.js';
 import { within } from '../../runtime/wait.js';
@@ -19,7 +20,6 @@ export interface ConnectionOptions {
 
 const LOGIN_TIMEOUT_MS = 5000;
 export const DECLARE_TIMEOUT_MS = 30_000;
-const FIRST_PAUSE_MS = 100;
 const LONGEST_PAUSE_MS = 2000;
 /** A link that ends sooner counts as a failure, or a fault that follows each login would be retried flat out. */
 const STEADY_MS = 5000;
@@ -65,8 +65,7 @@ export class Connection {
       for (const broker of this.#options.url.hosts) {
         if (!signal.aborted && (await this.#use(broker)) >= STEADY_MS) rounds = 0;
       }
-      const pauseMs = Math.min(FIRST_PAUSE_MS * 2 ** rounds, LONGEST_PAUSE_MS) * (0.7 + 0.3 * Math.random());
-      await sleep(pauseMs, undefined, { signal }).catch(() => undefined);
+      await sleep(backoffMs(rounds, LONGEST_PAUSE_MS), undefined, { signal }).catch(() => undefined);
     }
   }
 

@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createSecureContext, type SecureContext } from 'node:tls';
+import { backoffMs } from '../../runtime/backoff.js';
 import { messageOf } from '../../runtime/failure.js';
 import type { Log } from '../../runtime/log.js';
 import { ClusterView } from './cluster.js';
 import { dial } from './dial.js';
 import { OvsdbUnavailable } from './errors.js';
 import type { Monitor } from './monitor.js';
-import { pauseMs } from './pause.js';
 import { formatRemote, type Remote } from './remote.js';
 import { type Change, Replica } from './replica.js';
 import { Session } from './session.js';
@@ -152,7 +152,7 @@ export class OvsdbClient {
         if (!this.#closed && (await this.#use(remote))) rounds = 0;
       }
       // Every round ends in a pause, so that servers which accept and then hang up cannot make this spin.
-      await sleep(pauseMs(rounds, maxBackoffMs), undefined, { signal }).catch(() => undefined);
+      await sleep(backoffMs(rounds, maxBackoffMs), undefined, { signal }).catch(() => undefined);
     }
   }
 
