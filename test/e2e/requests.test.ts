@@ -37,7 +37,8 @@ async function fuzzRequests(arbitraryFor) {
     expect(statuses.filter((status) => Math.floor(status / 100) === wanted).length).toBeGreaterThan(RUNS.numRuns / 20);
   }
   for (const request of requests.filter(({ method }) => method === 'GET')) {
-    expect((await admin.send('GET', `http://localhost${pathOf(request)}`)).status).toBeLessThan(500);
+    const answer = await app.inject({ url: pathOf(request), headers: { 'x-auth-token': admin.token } });
+    expect(answer.statusCode, answer.body).toBeLessThan(500);
   }
   for (const id of await site.routersOn('host-1')) await site.fetch('host-1', id);
 }
