@@ -4,7 +4,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 RUNTIME_PACKAGES=(
   iproute2 nftables util-linux mount iputils-ping tcpdump
-  strongswan-charon libcharon-extra-plugins libstrongswan-standard-plugins libstrongswan-extra-plugins
+  strongswan-charon strongswan-swanctl libcharon-extra-plugins libstrongswan-standard-plugins libstrongswan-extra-plugins
 )
 
 OVN_PACKAGES=(ovn-central ovn-host openvswitch-switch ethtool)

@@ -2,7 +2,11 @@
 import type { Requester } from '../src/contract/new-connection.js';
 
 const ROOT = location.pathname.replace(/\/console\/?$/, '');
-const KEYSTONE = decodeURIComponent(document.querySelector<HTMLMetaElement>('meta[name=keystone]')?.content ?? '');
+const meta = (name: string): string =>
+  decodeURIComponent(document.querySelector<HTMLMetaElement>(`meta[name=${name}]`)?.content ?? '');
+const KEYSTONE = meta('keystone');
+/** For each role of the API, the names that give it. */
+const ROLES: Readonly<Record<'admin' | 'member', readonly string[]>> = JSON.parse(meta('roles'));
 const TOKENS = `${(KEYSTONE || `${ROOT}/identity`).replace(/(\/v3)?\/*$/, '')}/v3/auth/tokens`;
 const SAVED = `culvert ${ROOT}`;
 const TIMEOUT_MS = 60_000;
@@ -128,7 +132,7 @@ async function remember(response: Response, own: boolean): Promise<Login> {
     roles = [],
   }: { user: Named; project?: Named; roles?: Named[] } = (await response.json()).token;
   if (!project) throw new Error('That login is for no project. Give one.');
-  const has = (role: string): boolean => roles.some(({ name }) => name.toLowerCase() === role);
+  const has = (role: keyof typeof ROLES): boolean => roles.some(({ name }) => ROLES[role].includes(name.toLowerCase()));
   const login = {
     token: response.headers.get('x-subject-token') ?? '',
     user: user.name,

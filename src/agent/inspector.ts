@@ -16,7 +16,7 @@ export class Inspector {
   readonly #log: Log;
   readonly #resets = new Set<string>();
   #known = new Map<string, { readonly connection: DesiredConnection; readonly journal: Journal }>();
-  #thorough = false;
+  #onlookers = 0;
   #observedAt = '';
 
   constructor(folder: string, log: Log) {
@@ -28,8 +28,12 @@ export class Inspector {
     return new Map([...this.#known].map(([id, { journal }]) => [id, journal.state]));
   }
 
-  wantEverything(): void {
-    this.#thorough = true;
+  /** Every look is thorough until `run` has ended. */
+  async wantEverything(run: () => Promise<void>): Promise<void> {
+    this.#onlookers += 1;
+    await run().finally(() => {
+      this.#onlookers -= 1;
+    });
   }
 
   /** False for a connection that is not here. */
@@ -42,8 +46,7 @@ export class Inspector {
 
   /** Runs one `look` at the daemon with what has been asked for, and records what it saw. */
   async watch(router: DesiredRouter, look: (errands: Errands) => Promise<Outlook>): Promise<Outlook> {
-    const errands = { thorough: this.#thorough, resets: new Set(this.#resets) };
-    this.#thorough = false;
+    const errands = { thorough: this.#onlookers > 0, resets: new Set(this.#resets) };
     await this.ledger.open(connectionsOf(router).map(({ connection }) => connection.id));
     const outlook = await look(errands);
     for (const id of errands.resets) this.#resets.delete(id);

@@ -128,8 +128,8 @@ export class RouterWorker {
 
   /** Brings the inspector up to date, and does what it has been asked. False if that takes too long to wait for. */
   look(): Promise<boolean> {
-    this.inspector.wantEverything();
-    return within('a look at the daemon', LOOK_PATIENCE_MS, this.#applying.runAgain()).then(
+    const looked = this.inspector.wantEverything(() => this.#applying.runAgain());
+    return within('a look at the daemon', LOOK_PATIENCE_MS, looked).then(
       () => true,
       () => false,
     );

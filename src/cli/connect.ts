@@ -46,7 +46,10 @@ export interface ConnectFlags extends PeerConfigFlags {
   readonly wait?: number;
 }
 
-export function connectSite(name: string, flags: ConnectFlags): Promise<number> {
+export async function connectSite(name: string, flags: ConnectFlags): Promise<number> {
+  if (flags.json && flags.wait !== undefined && !flags.pskFile && !flags.outputDir) {
+    throw new SetupError('With --json the new key would come only after --wait. Give --output-dir or --psk-file too.');
+  }
   return withApi(flags, async (api) => {
     const request: Requester = (...args) => api.request(...args);
     const plan = await planOf(api, request, name, flags);
@@ -70,7 +73,7 @@ export function connectSite(name: string, flags: ConnectFlags): Promise<number> 
       if (left.length > 0) remark(`Could not delete these again: ${left.join(', ')}`);
       else if (error instanceof Unreachable)
         remark('All was undone, but for anything that the unanswered request made.');
-      else remark('All was undone.');
+      else remark(`All was undone${flags.outputDir ? `, so any settings in ${flags.outputDir} are void` : ''}.`);
       throw error;
     }
   });
@@ -115,6 +118,8 @@ async function planOf(api: Client, request: Requester, name: string, flags: Conn
   const version = versionOf(peerCidrs[0] ?? '');
   const subnets = flags.subnet?.map(named) ?? attached.filter(({ cidr }) => versionOf(cidr) === version);
   if (subnets.length === 0) throw new SetupError(`Router ${id} has no IPv${version} subnet.`);
+  // An admin sees the routers of every project.
+  remark(`Connecting ${subnets.map(({ cidr }) => cidr).join(', ')} of router ${id}, in project ${project_id}.`);
   return {
     name,
     router: { id, project_id: String(project_id) },

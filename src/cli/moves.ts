@@ -1,8 +1,10 @@
 /** `drain` and `rebalance`: planned moves, one router at a time, through the API. */
+
 import { z } from 'zod';
 import type { Client, View } from '../contract/api-client.js';
 import { Refused } from '../contract/http.js';
 import { type Move, planDrain, planRebalance, type Station } from '../model/moves.js';
+import type { Reason } from '../model/status.js';
 import { siteConnection, vpnService } from '../model/vpn.js';
 import { SetupError } from '../runtime/failure.js';
 import { TimeoutError, waitFor } from '../runtime/wait.js';
@@ -13,6 +15,11 @@ export interface MoveFlags extends SessionFlags {
   readonly dryRun?: boolean;
   readonly timeout: number;
 }
+
+/** Beside Neutron, the list has its agents too. */
+const VPN_AGENTS = 'agents?agent_type=VPN%20Agent';
+/** While the new host has not yet brought a tunnel as far as the peer. */
+const UNSETTLED: ReadonlySet<unknown> = new Set<Reason>(['agent_unreachable', 'negotiating', 'daemon_failed']);
 
 const agents = z.array(z.object({ id: z.string(), host: z.string(), alive: z.boolean(), admin_state_up: z.boolean() }));
 const routers = z.array(z.object({ id: z.string() }));
@@ -25,7 +32,8 @@ export function drain(host: string, flags: MoveFlags): Promise<number> {
       throw new SetupError(`No agent is on ${host}. There are: ${stations.map((each) => each.host).join(', ')}.`);
     }
     const { moves, stranded } = planDrain(stations, drained);
-    if (stranded.length > 0) {
+    // From a dead host, whatever can be rescued is.
+    if (stranded.length > 0 && (drained.alive || moves.length === 0)) {
       throw new SetupError(
         `No other agent is alive, enabled and free to take router ${stranded[0]}. Nothing was changed.`,
       );
@@ -65,6 +73,11 @@ async function carryOut(api: Client, moves: readonly Move[], { timeout }: MoveFl
   for (const [index, { routerId, from, to }] of moves.entries()) {
     const title = `[${index + 1}/${moves.length}] router ${routerId}, ${from.host} to ${to.host}`;
     const before = new Set((await connectionsOf(api, routerId, 'ACTIVE')).map(({ id }) => id));
+    const orphans = new Set(
+      (await connectionsOf(api, routerId, 'DOWN')).flatMap((each) =>
+        each.status_reason === 'agent_unreachable' ? each.id : [],
+      ),
+    );
     const startedAt = performance.now();
     try {
       await api.request('POST', `agents/${to.id}/vpn-routers`, { router_id: routerId, from_agent_id: from.id });
@@ -77,7 +90,7 @@ async function carryOut(api: Client, moves: readonly Move[], { timeout }: MoveFl
     }
     const stillDown = async (): Promise<string[]> =>
       (await connectionsOf(api, routerId, 'DOWN')).flatMap(({ id, status_reason }) =>
-        before.has(id) ? `${id} (${status_reason})` : [],
+        before.has(id) || (orphans.has(id) && UNSETTLED.has(status_reason)) ? `${id} (${status_reason})` : [],
       );
     try {
       await waitFor('the tunnels', async () => (await stillDown()).length === 0, {
@@ -90,7 +103,8 @@ async function carryOut(api: Client, moves: readonly Move[], { timeout }: MoveFl
       print('Stopped here. Run this again to go on with the rest.');
       return 1;
     }
-    print(`${title}: done in ${Math.round(performance.now() - startedAt)} ms, with ${before.size} ACTIVE`);
+    const ms = Math.round(performance.now() - startedAt);
+    print(`${title}: done in ${ms} ms, with ${(await connectionsOf(api, routerId, 'ACTIVE')).length} ACTIVE`);
   }
   return status;
 }
@@ -107,8 +121,8 @@ async function connectionsOf(api: Client, routerId: string, status: string): Pro
 
 async function survey(api: Client): Promise<Station[]> {
   const stations: Station[] = [];
-  for (const { id, host, alive, admin_state_up } of agents.parse((await api.request('GET', 'agents')).agents)) {
-    stations.push({ id, host, available: alive && admin_state_up, routerIds: await routersOn(api, id) });
+  for (const { id, host, alive, admin_state_up } of agents.parse((await api.request('GET', VPN_AGENTS)).agents)) {
+    stations.push({ id, host, alive, available: alive && admin_state_up, routerIds: await routersOn(api, id) });
   }
   if (stations.length === 0) throw new SetupError("The API lists no agents. Is the token an admin's?");
   return stations;

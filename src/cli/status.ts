@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import type { Client } from '../contract/api-client.js';
+import { printable } from '../model/printable.js';
 import { age } from '../model/units.js';
 import { siteConnection } from '../model/vpn.js';
 import { print, printJson, remark, table } from './output.js';
@@ -61,7 +62,7 @@ async function watch(api: Client, first: Row[], { json }: StatusFlags): Promise<
     if (now instanceof Error) {
       if (text !== shown) remark(`${text} Trying again.`);
     } else if (redraws) print(CLEAR_SCREEN + tableOf(now));
-    else if (text !== shown) print(json ? text : `${new Date().toISOString()}\n${tableOf(now)}\n`);
+    else if (text !== shown) print(json ? printable(text) : `${new Date().toISOString()}\n${tableOf(now)}\n`);
     shown = text;
     await sleep(WATCH_EVERY_MS);
     now = await listRows(api).catch((error) => (isApiFailure(error) ? error : Promise.reject(error)));

@@ -4,7 +4,7 @@ import { delimiter, join } from 'node:path';
 import { SetupError } from '../runtime/failure.js';
 
 export const STRONGSWAN_PACKAGES =
-  'strongswan-charon libcharon-extra-plugins libstrongswan-standard-plugins libstrongswan-extra-plugins';
+  'strongswan-charon strongswan-swanctl libcharon-extra-plugins libstrongswan-standard-plugins libstrongswan-extra-plugins';
 
 /** Each program's Debian packages. */
 const PACKAGES = {

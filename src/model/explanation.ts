@@ -46,6 +46,9 @@ const BARRED: Readonly<Partial<Record<Access, readonly [Name, Reason]>>> = {
   not_received: ['received', 'negotiating'],
 };
 
+/** Traffic is judged by about this much of its past. */
+const RECENT_MS = 120_000;
+
 export interface Evidence {
   readonly status_reason: string | null;
   readonly status_detail: string | null;
@@ -93,9 +96,13 @@ function judgeTraffic(seen: Inspection | undefined): Finding {
     advice,
   });
   if (!seen) return finding('unchecked', null);
-  const [received, sent] = [seen.packets_in > 0, seen.packets_out > 0];
+  const since = Date.parse(seen.observed_at) - RECENT_MS;
+  const earlier = seen.traffic_history.findLast(({ at }) => Date.parse(at) <= since);
+  const received = seen.packets_in > (earlier?.packets_in ?? 0);
+  const sent = seen.packets_out > (earlier?.packets_out ?? 0);
   if (received && sent) return finding('ok', null);
-  if (!received && !sent) return finding('unchecked', 'The tunnel has carried no packet yet.');
+  if (!received && !sent)
+    return finding('unchecked', `The tunnel has carried no packet ${earlier ? 'lately' : 'yet'}.`);
   return finding(
     'warning',
     sent

@@ -3,6 +3,7 @@
 export interface Station {
   readonly id: string;
   readonly host: string;
+  readonly alive: boolean;
   /** Alive and enabled. */
   readonly available: boolean;
   readonly routerIds: readonly string[];

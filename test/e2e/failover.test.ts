@@ -132,6 +132,13 @@ describe('scenario 4: an agent dies', () => {
     });
     await api.request('POST', `agents/${two}/vpn-routers`, { router_id: routerId });
     await isOn(second);
+
+    await lab.boot(first);
+    await expect.poll(async () => (await cloud.agentOn(first)).alive).toBe(true);
+    await lab.crash(second);
+    await cloud.down(connection, 'agent_unreachable');
+    expect((await culvert(['drain', second.name, '--state-dir', lab.stateDir])).stdout).toMatch(/done.* with 1 ACTIVE/);
+    await isOn(first);
   });
 });
 

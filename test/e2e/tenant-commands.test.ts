@@ -32,6 +32,7 @@ const NOWHERE = ['--peer', '203.0.113.99', '--peer-cidr', '10.9.0.0/24'];
 test.each([
   ['the API refuses its last step', ['--peer', '127.0.0.1', '--peer-cidr', '10.9.0.0/24'], /400: Invalid peer_address/],
   ['the tunnel is not up in time', [...NOWHERE, '--wait', '0.2'], /did not come up/],
+  ['the peer could not learn the key in time', [...NOWHERE, '--wait', '9', '--json'], /Give --output-dir/],
   ['an algorithm is not allowed', [...NOWHERE, '--hash', 'sha1'], /does not allow sha1/],
 ])('connect leaves nothing when %s', async (_, flags, cause) => {
   const { status, stderr } = await run('connect', 'doomed', ...flags);
@@ -53,7 +54,7 @@ test('connect makes everything, and its files bring the tunnel up while status w
   const folder = scratchDir();
   const wish = ['--peer', peer.address, '--peer-cidr', peer.cidr, '--format', 'strongswan', '--output-dir', folder];
   const { status, stdout, stderr } = await run('connect', 'branch \x1b[2J', ...wish, '--json');
-  expect([status, stderr]).toEqual([0, expect.stringContaining('Set the peer up')]);
+  expect([status, stderr]).toEqual([0, expect.stringMatching(/Connecting 10\.1\.0\.0.24.*Set the peer up/s)]);
   const made = JSON.parse(stdout);
   const [file] = readdirSync(folder).map((name) => join(folder, name));
   expect(statSync(file).mode & 0o777).toBe(0o600);

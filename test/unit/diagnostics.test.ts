@@ -6,7 +6,7 @@ import { Journal } from '../../src/agent/journal.js';
 import { TrafficLedger } from '../../src/agent/traffic.js';
 import { explain } from '../../src/model/explanation.js';
 import { down, REASON_DETAILS } from '../../src/model/status.js';
-import { scratchDir } from '../support/api.js';
+import { CONNECTIONS, newSite, scratchDir } from '../support/api.js';
 
 async function newLedger(path = join(scratchDir(), 'traffic.json')) {
   const clock = { now: 1_000_000 };
@@ -101,7 +101,13 @@ describe('an explanation', () => {
     steps(evidence)
       .map(({ outcome }) => outcome)
       .join(' ');
-  const seen = (packets_in, packets_out) => ({ packets_in, packets_out, pairs: [{ state: 'up' }] });
+  const seen = (packets_in, packets_out, traffic_history = []) => ({
+    packets_in,
+    packets_out,
+    traffic_history,
+    observed_at: '2030-01-01T12:10:00Z',
+    pairs: [{ state: 'up' }],
+  });
 
   test.each(Object.keys(REASON_DETAILS))(
     'of %s has one obstacle, and vouches for nothing after it',
@@ -126,5 +132,28 @@ describe('an explanation', () => {
     [3, 3, 'ok'],
   ])('of a tunnel with %i packets in and %i out ends in %s', (received, sent, outcome) => {
     expect(outcomes({ seen: seen(received, sent) })).toBe(`${'ok '.repeat(12)}${outcome}`);
+  });
+
+  test.each([
+    [5, 900, 'warning'],
+    [5, 5, 'unchecked'],
+    [6, 6, 'ok'],
+  ])('of one that had 5 each way some minutes ago, and has %i and %i now, ends in %s', (received, sent, outcome) => {
+    const sample = (minute, packets) => ({
+      at: `2030-01-01T12:0${minute}:00Z`,
+      packets_in: packets,
+      packets_out: packets,
+    });
+    const history = [sample(0, 0), sample(7, 5), sample(9, received)];
+    expect(outcomes({ seen: seen(received, sent, history) })).toBe(`${'ok '.repeat(12)}${outcome}`);
+  });
+});
+
+test('a disabled connection cannot be reset, and the answer says why', async () => {
+  const { member, connect } = await newSite();
+  const { id, status_detail } = await connect({ admin_state_up: false });
+  expect(await member.send('PUT', `${CONNECTIONS}/${id}/reset`)).toMatchObject({
+    status: 409,
+    json: { NeutronError: { type: 'ConnectionNotResettable', message: status_detail } },
   });
 });

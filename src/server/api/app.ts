@@ -97,7 +97,7 @@ export function createApp(cloud: Cloud, isReady: () => boolean, { tls, keystone 
     await cloud.store.read((db) => db.selectFrom('facts').select('name').execute());
     return { status: 'ok' };
   });
-  mountConsole(app, keystone?.loginUrl(''));
+  mountConsole(app, keystone?.loginUrl(''), authority.roles);
   const turnedAway = doorLog(cloud);
   const endpoints = allEndpoints(cloud);
   const own = cloud.core ? mountJoint(app, cloud, cloud.core, authority, endpoints) : endpoints;

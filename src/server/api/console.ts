@@ -1,7 +1,9 @@
 /** The web console: one page, with its script and style in it, so that it works under any path and loads nothing. */
+
 import { createHash } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import type { FastifyInstance } from 'fastify';
+import type { RoleMapping } from '../identity/roles.js';
 
 const BUILT = new URL('../../../dist/console/', import.meta.url);
 
@@ -11,10 +13,10 @@ interface Page {
 }
 
 /** `keystoneUrl` is where the browser logs in, unless that is the built-in identity. */
-export function mountConsole(app: FastifyInstance, keystoneUrl: string | undefined): void {
+export function mountConsole(app: FastifyInstance, keystoneUrl: string | undefined, roles: RoleMapping): void {
   let page: Page | undefined;
   app.get('/console', async (_request, reply) => {
-    page ??= await assemble(keystoneUrl);
+    page ??= await assemble(keystoneUrl, roles);
     return reply
       .type('text/html; charset=utf-8')
       .headers({
@@ -27,7 +29,7 @@ export function mountConsole(app: FastifyInstance, keystoneUrl: string | undefin
   });
 }
 
-async function assemble(keystoneUrl: string | undefined): Promise<Page> {
+async function assemble(keystoneUrl: string | undefined, roles: RoleMapping): Promise<Page> {
   const read = (name: string): Promise<string> => readFile(new URL(name, BUILT), 'utf8');
   const [script, style] = await Promise.all([read('main.js'), read('style.css')]);
   const digest = (text: string): string => `'sha256-${createHash('sha256').update(text).digest('base64')}'`;
@@ -48,6 +50,7 @@ async function assemble(keystoneUrl: string | undefined): Promise<Page> {
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta name="keystone" content="${encodeURIComponent(keystone?.href ?? '')}">
+<meta name="roles" content="${encodeURIComponent(JSON.stringify(roles))}">
 <link rel="icon" href="data:,">
 <title>Culvert</title>
 <style>${style}</style>

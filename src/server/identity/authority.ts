@@ -1,7 +1,7 @@
 import type { Caller } from '../../model/caller.js';
 import { Batcher } from '../../runtime/batcher.js';
 import type { Cloud } from '../cloud.js';
-import { callerOf } from './roles.js';
+import { callerOf, type RoleMapping, SAME_NAMES } from './roles.js';
 import { IDENTITY_PATH } from './settings.js';
 import { findTokens } from './tokens.js';
 
@@ -11,6 +11,7 @@ export interface Authority {
   identify(token: string): Promise<Caller | undefined>;
   /** Where a client gets a token, given the server's root. */
   loginUrl(baseUrl: string): string;
+  readonly roles: RoleMapping;
 }
 
 export function builtInAuthority({ store, now }: Cloud): Authority {
@@ -25,5 +26,6 @@ export function builtInAuthority({ store, now }: Cloud): Authority {
       return token && callerOf(token);
     },
     loginUrl: (baseUrl) => `${baseUrl}${IDENTITY_PATH}`,
+    roles: SAME_NAMES,
   };
 }

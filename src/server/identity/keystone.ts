@@ -51,6 +51,10 @@ export class Keystone implements Authority {
     this.#cache = new RecentMap(settings.cacheSize);
   }
 
+  get roles(): RoleMapping {
+    return this.#settings.roles;
+  }
+
   loginUrl(): string {
     return this.#settings.loginUrl;
   }

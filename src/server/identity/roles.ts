@@ -22,7 +22,7 @@ export interface Bearer {
 /** For each role of the API, the names that give it, in lower case. */
 export type RoleMapping = Readonly<Record<Role, readonly string[]>>;
 
-const SAME_NAMES: RoleMapping = { admin: ['admin'], member: ['member'], reader: ['reader'] };
+export const SAME_NAMES: RoleMapping = { admin: ['admin'], member: ['member'], reader: ['reader'] };
 
 export function highestRole(names: readonly string[], mapping = SAME_NAMES): Role | undefined {
   return ROLES.find((role) => names.some((name) => mapping[role].includes(name.toLowerCase())));

@@ -5,7 +5,7 @@ import { type Caller, requireWriter } from '../../model/caller.js';
 import { ACCESS_DETAILS, type Access, type Diagnostics } from '../../model/diagnostics.js';
 import { ApiError } from '../../model/errors.js';
 import { explain } from '../../model/explanation.js';
-import { isFailure } from '../../model/status.js';
+import { isFailure, REASON_DETAILS } from '../../model/status.js';
 import { messageOf } from '../../runtime/failure.js';
 import type { Cloud } from '../cloud.js';
 import { getRow, getVisible } from '../collection.js';
@@ -60,8 +60,12 @@ export async function diagnose(cloud: Cloud, caller: Caller, id: string): Promis
 }
 
 export async function reset(cloud: Cloud, caller: Caller, id: string, subject: Subject): Promise<void> {
-  subject.owner = (await cloud.store.read((db) => getVisible({ db, caller }, CONNECTIONS, id))).project_id;
+  const row = await cloud.store.read((db) => getVisible({ db, caller }, CONNECTIONS, id));
+  subject.owner = row.project_id;
   requireWriter(caller);
+  if (row.status_reason === 'admin_disabled' || row.status_reason === 'unsupported_on_host') {
+    throw new ApiError('ConnectionNotResettable', row.status_detail ?? REASON_DETAILS[row.status_reason]);
+  }
   const answer = await askAgent(cloud, caller, id, resetConnection);
   if (answer === true) return;
   const why = ACCESS_DETAILS[answer === false ? 'not_received' : answer];
