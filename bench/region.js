@@ -112,11 +112,16 @@ try {
     await agent.register(phaseOf(number));
     return agent.sync();
   };
+  const total = (numbers) => numbers.reduce((sum, each) => sum + each, 0);
+  const progress = setInterval(
+    () => console.error(`  ${total(agents.map(({ reported }) => reported))} reported`),
+    30_000,
+  ).unref();
   const cost = await costOf(async () => {
     agents = launch();
     counts = await Promise.all(agents.map(restart));
   });
-  const total = (numbers) => numbers.reduce((sum, each) => sum + each, 0);
+  clearInterval(progress);
   console.log(`All agents restart, and fetch and report ${total(counts)} routers: ${cost}`);
   const deaths = total(lab.servers.map(({ service }) => service.log.split('An agent is dead').length - 1));
   console.log(

@@ -15,6 +15,7 @@ const log = createLog('silent');
 export class SimulatedAgent {
   heartbeatTimes = [];
   retries = 0;
+  reported = 0;
   #timer;
 
   constructor(url, host, configurations) {
@@ -50,6 +51,7 @@ export class SimulatedAgent {
       }));
       const report = { host: this.host, router_id, router_status: 'ACTIVE', epoch: router.epoch, status };
       await this.#insist(() => server.report({ ...report, sequence: ++router.report_sequence }));
+      this.reported += 1;
     };
     await Promise.all(ids.map(follow));
     return ids.length;

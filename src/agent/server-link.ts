@@ -27,6 +27,8 @@ export interface ServerLink {
 
 /** Of each kind. When a whole region starts, calls then wait in the agents, where they cannot time out, and not in the broker. */
 const CALLS_AT_ONCE = 4;
+/** A slower answer means that the servers are behind, and get one call at a time. */
+const PROMPT_MS = 500;
 
 export function culvertServer(bus: Bus, host: string, provider: ProviderName): ServerLink {
   const [fetches, reports] = [callQueue(), callQueue()];
@@ -47,10 +49,15 @@ function callQueue(): <T>(send: () => Promise<T>) => Promise<T> {
     const earlier = silence;
     return limit(async () => {
       if (silence !== earlier) throw silence;
-      return send().catch((error) => {
+      const sentAt = performance.now();
+      try {
+        return await send();
+      } catch (error) {
         if (error instanceof TimeoutError) silence = error;
         throw error;
-      });
+      } finally {
+        limit.concurrency = performance.now() - sentAt < PROMPT_MS ? CALLS_AT_ONCE : 1;
+      }
     });
   };
 }

@@ -382,7 +382,7 @@ describe('on the wire', () => {
     const answer = bus.call(topic, 'm', { psk: SECRET });
     const sent = await next();
     const { _msg_id, _reply_q } = unseal(sent);
-    expect(sent.properties).toEqual({ ...PROPERTIES, expiration: '60000' });
+    expect(sent.properties).toEqual({ ...PROPERTIES, expiration: '30000' });
     expect(withoutContext(unseal(sent))).toEqual({
       ...request,
       _msg_id: expect.stringMatching(HEX),

@@ -42,12 +42,14 @@ export class Calls {
   async call(link: Link, topic: string, method: string, args: unknown, timeoutMs: number): Promise<unknown> {
     const id = newId();
     const body = encodeRequest(method, args, { id, queue: this.#queue });
+    // A server that is behind takes the oldest calls. Were those about to time out, all its work would be wasted.
+    const expiresMs = Math.ceil(timeoutMs / 2);
     const answer = new Promise((resolve, reject) => {
       this.#waiting.set(id, { resolve, reject });
       // Mandatory, as with oslo's `at_least_once`: after a broker's restart the server's queue may not be back
       // yet, and the caller should learn that now rather than at its deadline.
       link
-        .publish({ exchange: this.#topology.exchange, routingKey: topic, body, mandatory: true, expiresMs: timeoutMs })
+        .publish({ exchange: this.#topology.exchange, routingKey: topic, body, mandatory: true, expiresMs })
         .then((routed) => routed || reject(new Error(`Nothing answers ${method} on ${topic}.`)), reject);
     });
     try {
