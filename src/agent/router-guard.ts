@@ -36,8 +36,9 @@ export class RouterGuard {
   }
 
   /** Once all of the router is built and guarded. Without a receipt, the next agent only takes longer. */
-  vouch(router: DesiredRouter, site: Site): Promise<void> {
-    return writeFile(this.#receipt, digestOf(router, site)).catch(() => undefined);
+  async vouch(router: DesiredRouter, site: Site): Promise<void> {
+    if (router.vpnservices.length === 0) return;
+    await writeFile(this.#receipt, digestOf(router, site), { mode: 0o600 }).catch(() => undefined);
   }
 
   /** True if an earlier agent has vouched for the very links and rules that this one would make. */

@@ -1,5 +1,5 @@
 // Two servers on one MariaDB and one RabbitMQ.
-// Takes about 80 s.
+// Takes about 130 s.
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
