@@ -11,10 +11,17 @@ interface Request<T, Result> {
 export class Batcher<T, Result = unknown> {
   readonly #work: (items: T[]) => Promise<Result>;
   readonly #retry: (error: unknown) => boolean;
+  readonly #most: number;
   #waiting: Request<T, Result>[] = [];
   #busy = false;
 
-  constructor(work: (items: T[]) => Promise<Result>, retry: (error: unknown) => boolean) {
+  /** A batch has at most `most` requests. */
+  constructor(
+    work: (items: T[]) => Promise<Result>,
+    retry: (error: unknown) => boolean,
+    most = Number.POSITIVE_INFINITY,
+  ) {
+    this.#most = most;
     this.#work = work;
     this.#retry = retry;
   }
@@ -32,7 +39,7 @@ export class Batcher<T, Result = unknown> {
     this.#busy = true;
     while (this.#waiting.length > 0) {
       await new Promise(setImmediate);
-      await this.#attempt(this.#waiting.splice(0));
+      await this.#attempt(this.#waiting.splice(0, this.#most));
     }
     this.#busy = false;
   }

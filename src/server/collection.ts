@@ -29,8 +29,25 @@ export type Request = Change & Reading;
 /** The columns of a new row that do not come from its attributes. */
 export type Origin = Omit<Owned, 'name' | 'description'>;
 
+export interface Creation<Create> {
+  readonly input: Create;
+  readonly origin: Origin;
+}
+
+/** Makes rows one by one, or all that have the same group in one transaction; see `creations.ts`. */
+export type Creator<Create> =
+  | { create(request: Request, input: Create, origin: Origin): Promise<void> }
+  | {
+      groupOf(input: Create): string;
+      /** It may be run again for a part of them, so it refuses nothing after the commit. */
+      createAll(request: Request, creations: readonly Creation<Create>[]): Promise<void>;
+    };
+
 /** Look-up, access control, the transaction and the common fields are done for it; see `operations.ts`. */
-export interface Collection<T extends ResourceTable, Create, Update, Field extends string> extends Source<T> {
+export type Collection<T extends ResourceTable, Create, Update, Field extends string> = Creator<NoInfer<Create>> &
+  Served<T, Create, Update, Field>;
+
+interface Served<T extends ResourceTable, Create, Update, Field extends string> extends Source<T> {
   readonly resource: Resource<Create, Update, Field>;
   /** Filters besides the resource's own keys. */
   readonly filters?: ReadonlyMap<string, (values: string[]) => Condition>;
@@ -41,7 +58,6 @@ export interface Collection<T extends ResourceTable, Create, Update, Field exten
   /** Checks that wait on the network, and so run before the transaction. */
   beforeCreate?(cloud: Cloud, caller: Caller, input: Create): Promise<void>;
   beforeUpdate?(cloud: Cloud, caller: Caller, id: string, input: Update): Promise<void>;
-  create(request: Request, input: Create, origin: Origin): Promise<void>;
   /** Gives the fields that are known only after the commit. */
   afterCreate?(cloud: Cloud, id: string, input: Create): Promise<object | undefined>;
   update(request: Request, row: Row<T>, input: Update): Promise<void>;

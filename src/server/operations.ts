@@ -20,9 +20,9 @@ import {
   type Source,
   visibleTo,
 } from './collection.js';
+import { Creations } from './creations.js';
 import { type ListQuery, MAX_PAGE, parseListQuery } from './list-query.js';
 import type { Subject } from './sharing/audit.js';
-import { checkQuota } from './sharing/quotas.js';
 import { after, deleteRow, rowsById, selectRows } from './store/rows.js';
 import type { ResourceTable, Row } from './store/tables.js';
 
@@ -63,6 +63,7 @@ export class Operations<T extends ResourceTable, Create, Update, Field extends s
   readonly #collection: Collection<T, Create, Update, Field>;
   /** Requests that arrive together share a statement. */
   readonly #lookUps: Batcher<string, Row<T>[]>;
+  readonly #creations: Creations<Create, View>;
 
   constructor(cloud: Cloud, collection: Collection<T, Create, Update, Field>) {
     this.#cloud = cloud;
@@ -71,6 +72,7 @@ export class Operations<T extends ResourceTable, Create, Update, Field extends s
       (ids) => cloud.store.glance((db) => rowsById(db, collection.table, ids)),
       () => false,
     );
+    this.#creations = new Creations(cloud, collection, (request, ids) => this.viewsByIds(request, ids));
   }
 
   async list(caller: Caller, parameters: URLSearchParams): Promise<Page> {
@@ -101,16 +103,7 @@ export class Operations<T extends ResourceTable, Create, Update, Field extends s
     subject.owner = origin.project_id;
     const input = parseCreate(this.#collection.resource, rest);
     await this.#collection.beforeCreate?.(this.#cloud, caller, input);
-    const created = await applyRequest(this.#cloud, async (change) => {
-      const request = { ...change, caller };
-      change.mark(this.#collection.table, origin.id);
-      // First of the effects, as a later one may refuse the request and leave the row.
-      change.afterCommit(() => Object.assign(subject, { id: origin.id }));
-      await this.#collection.create(request, input, origin);
-      const view = await this.viewById(request, origin.id);
-      await checkQuota(change, this.#collection.table, origin.project_id);
-      return view;
-    });
+    const created = await this.#creations.make(caller, { input, origin, subject });
     return { ...created, ...(await this.#collection.afterCreate?.(this.#cloud, origin.id, input)) };
   }
 

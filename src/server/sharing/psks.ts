@@ -6,10 +6,10 @@ import type { Cloud } from '../cloud.js';
 import { factOf } from '../store/facts.js';
 import type { Row } from '../store/tables.js';
 
-/** Seals with the key that the database names. Claim the connection's router first: a rotation relies on that. */
-export async function sealPsk({ cloud, db }: Change, connectionId: string, psk: string): Promise<string> {
+/** Gives what seals with the key that the database names. Claim the router first: a rotation relies on that. */
+export async function pskSealer({ cloud, db }: Change): Promise<(connectionId: string, psk: string) => string> {
   const keyId = await factOf(db, 'psk_key_id');
-  return unlessKeyIsMissing(cloud, () => cloud.sealer.seal(connectionId, psk, keyId));
+  return (connectionId, psk) => unlessKeyIsMissing(cloud, () => cloud.sealer.seal(connectionId, psk, keyId));
 }
 
 export function pskOf(cloud: Cloud, { id, sealed_psk }: Row<'ipsec_site_connections'>): string {

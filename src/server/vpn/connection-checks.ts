@@ -11,6 +11,7 @@ import {
 } from '../../model/connection-rules.js';
 import { ApiError, quote } from '../../model/errors.js';
 import { whyUnusable } from '../../model/identity.js';
+import { remembering } from '../../runtime/remembering.js';
 import type { Cloud } from '../cloud.js';
 import { getRow, getVisible, type Reading } from '../collection.js';
 import { loadRouterPorts, requireAttached } from '../network/router-ports.js';
@@ -28,42 +29,50 @@ export function peerCidrsOf(row: Pick<Connection, 'peer_cidrs'>): string[] {
   return strings.parse(JSON.parse(row.peer_cidrs));
 }
 
-export async function checkConnection(
+/** Gives the check for connections of `service`, which are new or replace `before`. It looks each thing up once. */
+export function connectionChecker(
   reading: Reading,
   service: Service,
-  connection: Connection,
   before?: Connection,
-): Promise<void> {
-  const endpointsOf = async (id: string, type: 'subnet' | 'cidr'): Promise<string[]> => {
+): (connection: Connection) => Promise<void> {
+  const { db } = reading;
+  const groupOf = remembering((id) => {
     // An admin may have given the connection a group that its owner cannot see.
     const kept = id === before?.local_ep_group_id || id === before?.peer_ep_group_id;
-    const group = await (kept ? getRow(reading.db, ENDPOINT_GROUPS, id) : getVisible(reading, ENDPOINT_GROUPS, id));
-    if (group.type !== type) {
-      throw new ApiError('WrongEndpointGroupType', `Endpoint group ${id} is of type ${group.type}; ${type} is needed.`);
-    }
-    return (await loadEndpoints(reading.db, [id]))(id);
+    return kept ? getRow(db, ENDPOINT_GROUPS, id) : getVisible(reading, ENDPOINT_GROUPS, id);
+  });
+  const membersOf = remembering(async (id) => (await loadEndpoints(db, [id]))(id));
+  const portsOf = remembering((id) => loadRouterPorts(db, id));
+  const policyOf = remembering((id) => getRow(db, IPSEC_POLICIES, id));
+  const endpointsOf = async (id: string, type: 'subnet' | 'cidr'): Promise<string[]> => {
+    const group = await groupOf(id);
+    if (group.type === type) return membersOf(id);
+    throw new ApiError('WrongEndpointGroupType', `Endpoint group ${id} is of type ${group.type}; ${type} is needed.`);
   };
-  const mode = modeOf(service.subnet_id, { ...connection, peer_cidrs: peerCidrsOf(connection) });
-  const subnetIds = mode.kind === 'legacy' ? [mode.subnetId] : await endpointsOf(mode.localGroupId, 'subnet');
-  const peerCidrs = mode.kind === 'legacy' ? mode.peerCidrs : await endpointsOf(mode.peerGroupId, 'cidr');
-  const ports = await loadRouterPorts(reading.db, service.router_id);
-  const localCidrs = subnetIds.map((id) => requireAttached(ports, id).cidr);
-  checkSelectors(mode, localCidrs, peerCidrs, connection.mtu);
-  // What was stored or imported without these two rules can still be renamed or disabled.
-  const changed = (...fields: (keyof Connection)[]): boolean =>
-    fields.some((field) => connection[field] !== before?.[field]);
-  for (const field of ['local_id', 'peer_id'] as const) {
-    const why = changed(field) && whyUnusable(connection[field]);
-    if (why) throw new ApiError('HTTPBadRequest', `Invalid ${field}: ${why}.`);
-  }
-  if (changed('peer_address', 'peer_cidrs', 'peer_ep_group_id')) {
-    const ipsecpolicy = await getRow(reading.db, IPSEC_POLICIES, connection.ipsecpolicy_id);
-    if (!fitsTransportMode({ peer_address: connection.peer_address, peer_cidrs: peerCidrs, ipsecpolicy })) {
-      throw new ApiError('IpsecValidationFailure', TRANSPORT_RULE);
+
+  return async (connection) => {
+    const mode = modeOf(service.subnet_id, { ...connection, peer_cidrs: peerCidrsOf(connection) });
+    const subnetIds = mode.kind === 'legacy' ? [mode.subnetId] : await endpointsOf(mode.localGroupId, 'subnet');
+    const peerCidrs = mode.kind === 'legacy' ? mode.peerCidrs : await endpointsOf(mode.peerGroupId, 'cidr');
+    const ports = await portsOf(service.router_id);
+    const localCidrs = subnetIds.map((id) => requireAttached(ports, id).cidr);
+    checkSelectors(mode, localCidrs, peerCidrs, connection.mtu);
+    // What was stored or imported without these two rules can still be renamed or disabled.
+    const changed = (...fields: (keyof Connection)[]): boolean =>
+      fields.some((field) => connection[field] !== before?.[field]);
+    for (const field of ['local_id', 'peer_id'] as const) {
+      const why = changed(field) && whyUnusable(connection[field]);
+      if (why) throw new ApiError('HTTPBadRequest', `Invalid ${field}: ${why}.`);
     }
-  }
-  checkDpd(connection.dpd_interval, connection.dpd_timeout);
-  if (isAddress(connection.peer_address)) checkPeerReachable(service, [connection.peer_address]);
+    if (changed('peer_address', 'peer_cidrs', 'peer_ep_group_id')) {
+      const ipsecpolicy = await policyOf(connection.ipsecpolicy_id);
+      if (!fitsTransportMode({ peer_address: connection.peer_address, peer_cidrs: peerCidrs, ipsecpolicy })) {
+        throw new ApiError('IpsecValidationFailure', TRANSPORT_RULE);
+      }
+    }
+    checkDpd(connection.dpd_interval, connection.dpd_timeout);
+    if (isAddress(connection.peer_address)) checkPeerReachable(service, [connection.peer_address]);
+  };
 }
 
 /** If `peerAddress` is a name, checks that it resolves. `findService` gives undefined to skip the check. */

@@ -1,18 +1,20 @@
 import { checkAllowed } from '../../model/algorithms.js';
 import { checkPolicies } from '../../model/connection-rules.js';
-import { engineOfFlavor } from '../../model/engines.js';
+import { engineOfFlavor, type Policies } from '../../model/engines.js';
 import { ApiError } from '../../model/errors.js';
+import type { CreateOf } from '../../model/resource.js';
 import { down, whyDisabled } from '../../model/status.js';
-import { DEFAULT_DPD } from '../../model/vpn.js';
-import { claimVisible, defineCollection, getRow, getVisible } from '../collection.js';
+import { DEFAULT_DPD, type siteConnection } from '../../model/vpn.js';
+import { remembering } from '../../runtime/remembering.js';
+import { claimVisible, defineCollection, getRow, getVisible, type Origin } from '../collection.js';
 import { seekCapableHost } from '../scheduling/scheduler.js';
-import { pskOf, sealPsk } from '../sharing/psks.js';
+import { pskOf, pskSealer } from '../sharing/psks.js';
 import { CONNECTIONS, IKE_POLICIES, IPSEC_POLICIES, SERVICES } from '../sources.js';
 import { updateRow } from '../store/rows.js';
 import { bit, type Db, type Row } from '../store/tables.js';
-import { checkConnection, checkPeerName, peerCidrsOf } from './connection-checks.js';
+import { checkPeerName, connectionChecker, peerCidrsOf } from './connection-checks.js';
 import { connectionsOfRouter } from './desired-services.js';
-import { beginHistory } from './history.js';
+import { beginHistories } from './history.js';
 import { followConnections } from './status.js';
 
 export const connections = defineCollection({
@@ -67,42 +69,35 @@ export const connections = defineCollection({
     });
   },
 
-  async create(request, { psk, dpd, ...input }, origin) {
+  groupOf: (input) => input.vpnservice_id,
+  async createAll(request, creations) {
     const { cloud, db } = request;
-    await request.touchRouter((await getVisible(request, SERVICES, input.vpnservice_id)).router_id);
-    const service = await getRow(db, SERVICES, input.vpnservice_id);
-    const ike = await claimVisible(request, IKE_POLICIES, input.ikepolicy_id);
-    const ipsec = await claimVisible(request, IPSEC_POLICIES, input.ipsecpolicy_id);
-    for (const policy of [ike, ipsec]) checkAllowed(policy, cloud.settings.forbiddenAlgorithms);
-    checkPolicies(ike, ipsec);
-    if (service.status === 'ERROR') {
-      throw new ApiError('VPNGatewayNotReady', `VPN service ${service.id} has no gateway until an agent is alive.`);
-    }
+    const serviceId = creations[0]?.input.vpnservice_id ?? '';
+    await request.touchRouter((await getVisible(request, SERVICES, serviceId)).router_id);
+    const service = await getRow(db, SERVICES, serviceId);
+    const ikeOf = remembering((id) => claimVisible(request, IKE_POLICIES, id));
+    const ipsecOf = remembering((id) => claimVisible(request, IPSEC_POLICIES, id));
+    const seal = await pskSealer(request);
+    const check = connectionChecker(request, service);
 
-    const disabled = whyDisabled(input.admin_state_up, service.admin_state_up === 1);
-    const { reason, detail } =
-      disabled ?? down(input.initiator === 'response-only' ? 'waiting_for_peer' : 'negotiating');
-    const row = {
-      ...origin,
-      ...input,
-      peer_cidrs: JSON.stringify(input.peer_cidrs),
-      sealed_psk: await sealPsk(request, origin.id, psk),
-      route_mode: 'static',
-      auth_mode: 'psk',
-      dpd_action: dpd.action ?? DEFAULT_DPD.action,
-      dpd_interval: dpd.interval ?? DEFAULT_DPD.interval,
-      dpd_timeout: dpd.timeout ?? DEFAULT_DPD.timeout,
-      admin_state_up: bit(input.admin_state_up),
-      status: disabled ? 'DOWN' : 'PENDING_CREATE',
-      status_reason: reason,
-      status_detail: detail,
-      status_changed_at: new Date(origin.created_at).toISOString(),
-    } as const;
-    await checkConnection(request, service, row);
-    await db.insertInto('ipsec_site_connections').values(row).execute();
-    await beginHistory(db, row.id, row, row.status_changed_at);
-    const own = { engine: engineOfFlavor(service.flavor_id), policies: [{ ikepolicy: ike, ipsecpolicy: ipsec }] };
-    if (!disabled) await seekCapableHost(request, service.router_id, own);
+    const rows: Row<'ipsec_site_connections'>[] = [];
+    const enabled: Policies[] = [];
+    for (const { input, origin } of creations) {
+      const [ikepolicy, ipsecpolicy] = [await ikeOf(input.ikepolicy_id), await ipsecOf(input.ipsecpolicy_id)];
+      for (const policy of [ikepolicy, ipsecpolicy]) checkAllowed(policy, cloud.settings.forbiddenAlgorithms);
+      checkPolicies(ikepolicy, ipsecpolicy);
+      if (service.status === 'ERROR') {
+        throw new ApiError('VPNGatewayNotReady', `VPN service ${service.id} has no gateway until an agent is alive.`);
+      }
+      const row = newRow(input, origin, service, seal(origin.id, input.psk));
+      await check(row);
+      rows.push(row);
+      if (row.status_reason !== 'admin_disabled') enabled.push({ ikepolicy, ipsecpolicy });
+    }
+    await db.insertInto('ipsec_site_connections').values(rows).execute();
+    await beginHistories(db, rows);
+    const added = { engine: engineOfFlavor(service.flavor_id), policies: enabled };
+    if (enabled.length > 0) await seekCapableHost(request, service.router_id, added);
   },
 
   async update(request, row, { psk, dpd, peer_cidrs, admin_state_up, ...input }) {
@@ -111,13 +106,13 @@ export const connections = defineCollection({
     const changes = {
       ...input,
       peer_cidrs: peer_cidrs ? JSON.stringify(peer_cidrs) : row.peer_cidrs,
-      sealed_psk: psk === undefined ? row.sealed_psk : await sealPsk(request, row.id, psk),
+      sealed_psk: psk === undefined ? row.sealed_psk : (await pskSealer(request))(row.id, psk),
       dpd_action: dpd?.action ?? row.dpd_action,
       dpd_interval: dpd?.interval ?? row.dpd_interval,
       dpd_timeout: dpd?.timeout ?? row.dpd_timeout,
       admin_state_up: bit(admin_state_up) ?? row.admin_state_up,
     };
-    await checkConnection(request, service, { ...row, ...changes }, row);
+    await connectionChecker(request, service, row)({ ...row, ...changes });
     await updateRow(request.db, 'ipsec_site_connections', row.id, changes);
     if (changes.admin_state_up > row.admin_state_up) await seekCapableHost(request, service.router_id);
   },
@@ -132,3 +127,29 @@ export const connections = defineCollection({
     await followConnections(db, service.id, siblings);
   },
 });
+
+function newRow(
+  { psk: _, dpd, ...input }: CreateOf<typeof siteConnection>,
+  origin: Origin,
+  service: Row<'vpnservices'>,
+  sealed_psk: string,
+): Row<'ipsec_site_connections'> {
+  const disabled = whyDisabled(input.admin_state_up, service.admin_state_up === 1);
+  const { reason, detail } = disabled ?? down(input.initiator === 'response-only' ? 'waiting_for_peer' : 'negotiating');
+  return {
+    ...origin,
+    ...input,
+    peer_cidrs: JSON.stringify(input.peer_cidrs),
+    sealed_psk,
+    route_mode: 'static',
+    auth_mode: 'psk',
+    dpd_action: dpd.action ?? DEFAULT_DPD.action,
+    dpd_interval: dpd.interval ?? DEFAULT_DPD.interval,
+    dpd_timeout: dpd.timeout ?? DEFAULT_DPD.timeout,
+    admin_state_up: bit(input.admin_state_up),
+    status: disabled ? 'DOWN' : 'PENDING_CREATE',
+    status_reason: reason,
+    status_detail: detail,
+    status_changed_at: new Date(origin.created_at).toISOString(),
+  };
+}

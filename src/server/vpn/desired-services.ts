@@ -1,6 +1,7 @@
 import type { DesiredService } from '../../contract/desired.js';
 import { canonicalCidr } from '../../model/addresses.js';
 import { groupBy } from '../../runtime/group-by.js';
+import { remembering } from '../../runtime/remembering.js';
 import type { Sealer } from '../../runtime/sealer.js';
 import { findRow, getRow } from '../collection.js';
 import { IKE_POLICIES, IPSEC_POLICIES, SUBNETS } from '../sources.js';
@@ -92,13 +93,4 @@ function ofRouter(db: Db, routerId: string) {
     .where('s.router_id', '=', routerId)
     .orderBy('c.created_at')
     .orderBy('c.id');
-}
-
-function remembering<T>(load: (id: string) => Promise<T>): (id: string) => Promise<T> {
-  const known = new Map<string, T>();
-  return async (id) => {
-    const value = known.get(id) ?? (await load(id));
-    known.set(id, value);
-    return value;
-  };
 }

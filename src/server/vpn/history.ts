@@ -1,14 +1,19 @@
 /** The latest transitions of each connection. */
-import type { Db, Tables } from '../store/tables.js';
+import type { Db, Row, Tables } from '../store/tables.js';
 
 const HISTORY_LENGTH = 50;
 
-type Transition = Omit<Tables['status_history'], 'connection_id' | 'position'>;
+type Entry = Tables['status_history'];
+
+type Transition = Omit<Entry, 'connection_id' | 'position'>;
 
 type State = Omit<Transition, 'changed_at'>;
 
-export function beginHistory(db: Db, connection_id: string, state: State, changed_at: string): Promise<void> {
-  return insert(db, { connection_id, position: 1, changed_at }, state);
+export function beginHistories(db: Db, connections: readonly Row<'ipsec_site_connections'>[]): Promise<void> {
+  return insert(
+    db,
+    connections.map((row) => entryOf({ connection_id: row.id, position: 1, changed_at: row.status_changed_at }, row)),
+  );
 }
 
 export async function recordTransition(db: Db, connection_id: string, state: State, changed_at: string): Promise<void> {
@@ -20,7 +25,7 @@ export async function recordTransition(db: Db, connection_id: string, state: Sta
     .limit(1)
     .executeTakeFirst();
   const position = (latest?.position ?? 0) + 1;
-  await insert(db, { connection_id, position, changed_at }, state);
+  await insert(db, [entryOf({ connection_id, position, changed_at }, state)]);
   if (position <= HISTORY_LENGTH) return;
   await db
     .deleteFrom('status_history')
@@ -39,13 +44,10 @@ export function historyOf(db: Db, connectionId: string): Promise<Transition[]> {
     .execute();
 }
 
-async function insert(
-  db: Db,
-  place: Omit<Tables['status_history'], keyof State>,
-  { status, status_reason, status_detail }: State,
-): Promise<void> {
-  await db
-    .insertInto('status_history')
-    .values({ ...place, status, status_reason, status_detail })
-    .execute();
+function entryOf(place: Omit<Entry, keyof State>, { status, status_reason, status_detail }: State): Entry {
+  return { ...place, status, status_reason, status_detail };
+}
+
+async function insert(db: Db, entries: readonly Entry[]): Promise<void> {
+  await db.insertInto('status_history').values(entries).execute();
 }

@@ -14,9 +14,13 @@ export const ikePolicies = defineCollection({
     ike_version: row.ike_version,
     phase1_negotiation_mode: row.phase1_negotiation_mode,
   }),
-  async create(request, input, origin) {
-    const values = { ...origin, ...columnsOf(request, input, DEFAULT_LIFETIME_SECONDS) };
-    await request.db.insertInto('ikepolicies').values(values).execute();
+  groupOf: () => '',
+  async createAll(request, creations) {
+    const rows = creations.map(({ input, origin }) => ({
+      ...origin,
+      ...columnsOf(request, input, DEFAULT_LIFETIME_SECONDS),
+    }));
+    await request.db.insertInto('ikepolicies').values(rows).execute();
   },
   async update(request, row, input) {
     await checkUnused(request, 'ikepolicy_id', row.id);
@@ -33,9 +37,13 @@ export const ipsecPolicies = defineCollection({
     transform_protocol: row.transform_protocol,
     encapsulation_mode: row.encapsulation_mode,
   }),
-  async create(request, input, origin) {
-    const values = { ...origin, ...columnsOf(request, input, DEFAULT_LIFETIME_SECONDS) };
-    await request.db.insertInto('ipsecpolicies').values(values).execute();
+  groupOf: () => '',
+  async createAll(request, creations) {
+    const rows = creations.map(({ input, origin }) => ({
+      ...origin,
+      ...columnsOf(request, input, DEFAULT_LIFETIME_SECONDS),
+    }));
+    await request.db.insertInto('ipsecpolicies').values(rows).execute();
   },
   async update(request, row, input) {
     await checkUnused(request, 'ipsecpolicy_id', row.id);
