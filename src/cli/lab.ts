@@ -1,10 +1,10 @@
 /** The outer half of `lab` and `demo`: it checks the host, and starts the inner half in a sandbox. */
-import { fileURLToPath } from 'node:url';
 import { openDoorway } from '../lab/doorway.js';
 import { OVN_PROGRAMS } from '../lab/ovn.js';
 import { runInSandbox } from '../lab/sandbox.js';
 import type { Program } from '../linux/programs.js';
 import type { ProviderName } from '../model/network.js';
+import { packageFile } from '../runtime/package-file.js';
 import { agentPrograms, checkPrograms, refuseFailures } from './checks.js';
 import type { Errand } from './lab-errand.js';
 
@@ -21,9 +21,5 @@ export async function launch(errand: Errand): Promise<number> {
   if (errand.kind === 'demo') programs.add('ping').add('tcpdump');
   else if (errand.cluster) programs.add('mariadbd');
   refuseFailures([checkPrograms([...programs])]);
-  return runInSandbox([
-    process.execPath,
-    fileURLToPath(new URL('lab-inside.js', import.meta.url)),
-    JSON.stringify(errand),
-  ]);
+  return runInSandbox([process.execPath, packageFile('dist/program/lab-inside.js'), JSON.stringify(errand)]);
 }

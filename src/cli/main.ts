@@ -3,13 +3,12 @@ import { Command, Option } from 'commander';
 import { z } from 'zod';
 import { ROLES } from '../model/caller.js';
 import { PROVIDERS } from '../model/network.js';
+import { packageFile } from '../runtime/package-file.js';
 import { collect, seconds } from './arguments.js';
 import { exitWith } from './exit.js';
 import { addTenantCommands } from './tenant-commands.js';
 
-const manifest = z
-  .object({ version: z.string() })
-  .parse(JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')));
+const manifest = z.object({ version: z.string() }).parse(JSON.parse(readFileSync(packageFile('package.json'), 'utf8')));
 
 const program = new Command('culvert')
   .description("Site-to-site IPsec VPN as a service, with OpenStack's VPNaaS API.")

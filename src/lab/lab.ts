@@ -4,13 +4,13 @@
  */
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { z } from 'zod';
 import { Client } from '../contract/api-client.js';
 import { type CloudEntry, connect, readCloud } from '../contract/clouds.js';
 import { ip } from '../linux/ip.js';
 import { findProgram } from '../linux/programs.js';
 import type { ProviderName } from '../model/network.js';
+import { packageFile } from '../runtime/package-file.js';
 import { waitFor } from '../runtime/wait.js';
 import { Machine } from './machine.js';
 import { LabMariadb } from './mariadb.js';
@@ -20,7 +20,7 @@ import { Service } from './service.js';
 import { LAB_BUS } from './socket-bus.js';
 import { Topology } from './topology.js';
 
-const BIN = fileURLToPath(new URL('../../bin/culvert.js', import.meta.url));
+const BIN = packageFile('bin/culvert.js');
 const FIRST_PORT = 9696;
 
 /** From the range for carrier-grade NAT, which examples and tenants seldom use. */

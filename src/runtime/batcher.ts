@@ -39,20 +39,22 @@ export class Batcher<T, Result = unknown> {
     this.#busy = true;
     while (this.#waiting.length > 0) {
       await new Promise(setImmediate);
-      await this.#attempt(this.#waiting.splice(0, this.#most));
+      await this.#attempt(this.#waiting.splice(0));
     }
     this.#busy = false;
   }
 
-  async #attempt(requests: readonly Request<T, Result>[]): Promise<void> {
-    try {
-      const result = await this.#work(requests.flatMap(({ items }) => items));
-      for (const { resolve } of requests) resolve(result);
-    } catch (error) {
-      const alone = requests.length > 1 && this.#retry(error);
-      for (const request of requests) {
-        if (alone) await this.#attempt([request]);
-        else request.reject(error);
+  async #attempt(requests: Request<T, Result>[]): Promise<void> {
+    while (requests.length > 0) {
+      const batch = requests.splice(0, this.#most);
+      try {
+        const result = await this.#work(batch.flatMap(({ items }) => items));
+        for (const { resolve } of batch) resolve(result);
+      } catch (error) {
+        // Those that did not fit would only meet the same outage, one timeout after another.
+        if (!this.#retry(error)) for (const { reject } of [...batch, ...requests.splice(0)]) reject(error);
+        else if (batch.length === 1) batch[0]?.reject(error);
+        else for (const request of batch) await this.#attempt([request]);
       }
     }
   }

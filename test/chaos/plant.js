@@ -7,6 +7,11 @@ const [file, piece, replacement] = BUGS[new URL(import.meta.url).searchParams.ge
 
 if (isMainThread) register(import.meta.url);
 
+/** The bundle has no separate modules to change. */
+export function resolve(specifier, context, next) {
+  return next(specifier.replace('/dist/program/main.js', '/dist/cli/main.js'), context);
+}
+
 export async function load(url, context, next) {
   const loaded = await next(url, context);
   if (!url.endsWith(`/dist/${file}`)) return loaded;

@@ -47,17 +47,17 @@ test('the earliest of the timer and a requested wake-up wins', async () => {
 });
 
 test.each([
-  [true, ['fulfilled', 'rejected', 'fulfilled'], ['a,bad,b', 'a', 'bad', 'b']],
-  [false, ['rejected', 'rejected', 'rejected'], ['a,bad,b']],
-])('a batcher joins requests, and with retry %s a bad one gives %j', async (retry, outcomes, expected) => {
+  [true, ['a,b', 'c,bad', 'c', 'bad', 'd'], ['fulfilled', 'fulfilled', 'fulfilled', 'rejected', 'fulfilled']],
+  [false, ['a,b', 'c,bad'], ['fulfilled', 'fulfilled', 'rejected', 'rejected', 'rejected']],
+])('a batcher joins requests, and with retry %s a bad one gives the batches %j', async (retry, expected, outcomes) => {
   vi.useRealTimers();
   const batches = [];
   const work = async (items) => {
     batches.push(items.join());
     if (items.includes('bad')) throw new Error('refused');
   };
-  const batcher = new Batcher(work, () => retry);
-  const settled = await Promise.allSettled(['a', 'bad', 'b'].map((item) => batcher.run([item])));
+  const batcher = new Batcher(work, () => retry, 2);
+  const settled = await Promise.allSettled(['a', 'b', 'c', 'bad', 'd'].map((item) => batcher.run([item])));
   expect([settled.map(({ status }) => status), batches]).toEqual([outcomes, expected]);
 });
 

@@ -3,9 +3,8 @@
 import { createHash } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import type { FastifyInstance } from 'fastify';
+import { packageFile } from '../../runtime/package-file.js';
 import type { RoleMapping } from '../identity/roles.js';
-
-const BUILT = new URL('../../../dist/console/', import.meta.url);
 
 interface Page {
   readonly html: string;
@@ -30,7 +29,7 @@ export function mountConsole(app: FastifyInstance, keystoneUrl: string | undefin
 }
 
 async function assemble(keystoneUrl: string | undefined, roles: RoleMapping): Promise<Page> {
-  const read = (name: string): Promise<string> => readFile(new URL(name, BUILT), 'utf8');
+  const read = (name: string): Promise<string> => readFile(packageFile(`dist/console/${name}`), 'utf8');
   const [script, style] = await Promise.all([read('main.js'), read('style.css')]);
   const digest = (text: string): string => `'sha256-${createHash('sha256').update(text).digest('base64')}'`;
   const keystone = keystoneUrl && URL.canParse(keystoneUrl) ? new URL(keystoneUrl) : undefined;
