@@ -36,8 +36,8 @@ export function memoryOf(...pids) {
   return kib.reduce((sum, each) => sum + each, 0) / 1024;
 }
 
-/** The processor seconds of a process, with those of the programs that it has run to their end. */
-export function cpuOf(pid) {
+/** The processor seconds of a process, and unless `alone` those of the programs that it has run to their end. */
+export function cpuOf(pid, { alone = false } = {}) {
   const fields = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ').at(-1).split(' ');
-  return fields.slice(11, 15).reduce((sum, ticks) => sum + Number(ticks), 0) / 100;
+  return fields.slice(11, alone ? 13 : 15).reduce((sum, ticks) => sum + Number(ticks), 0) / 100;
 }

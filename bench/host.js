@@ -112,10 +112,12 @@ try {
   await quiet();
   console.log(`From a restart to all adopted: ${seconds(adoptedMs)}; to rest: ${seconds(performance.now() - restart)}`);
 
-  const before = cpuOf(host.agent.pid);
+  const spent = () => [true, false].map((alone) => cpuOf(host.agent.pid, { alone }));
+  const before = spent();
   await sleep(IDLE_SECONDS * 1000);
-  const share = rounded((100 * (cpuOf(host.agent.pid) - before)) / IDLE_SECONDS);
-  console.log(`Idle, with the programs that it runs: ${share}% of a core, ${Math.round(memoryOf(host.agent.pid))} MiB`);
+  const [own, all] = spent().map((now, index) => rounded((100 * (now - before[index])) / IDLE_SECONDS));
+  const mib = Math.round(memoryOf(host.agent.pid));
+  console.log(`Idle: ${own}% of a core, ${all}% with the programs that it runs; ${mib} MiB`);
   const daemons = sites.map(({ routerId }) => cloud.daemonPid(host, routerId));
   console.log(`Its IKE daemons: ${Math.round(memoryOf(...daemons))} MiB`);
 } finally {
