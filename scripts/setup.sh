@@ -61,7 +61,7 @@ need_dependencies() {
 }
 
 need_build() {
-  [[ -f dist/program/main.js && -f dist/console/main.js && -z $(find src web tsconfig.json -newer dist/cli/main.js -print -quit) ]] && return
+  [[ -f dist/program/main.js && -f dist/console/main.js && -z $(find src web tsconfig.json package-lock.json scripts/build-*.js -newer dist/cli/main.js -print -quit) ]] && return
   say "building"
   npm run --silent build >&2
 }

@@ -49,9 +49,13 @@ export async function applyRequest<T>(cloud: Cloud, work: (change: Change) => Pr
     result: await work(change),
     routers: change.routers,
   }));
-  // What fails here is finished later, as are the many routers of an agent that is removed.
-  for (const id of routers.size === 1 ? routers : []) await cloud.core?.catchUp(id);
+  await catchUp(cloud, routers);
   return result;
+}
+
+/** What fails here is finished later, as are the many routers of an agent that is removed. */
+export async function catchUp({ core }: Cloud, routers: ReadonlySet<string>): Promise<void> {
+  for (const id of routers.size === 1 ? routers : []) await core?.catchUp(id);
 }
 
 function begin(cloud: Cloud, db: Db): { change: Change; finish: () => Promise<(() => void)[]> } {

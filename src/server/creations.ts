@@ -5,7 +5,7 @@
 import type { Caller } from '../model/caller.js';
 import { ApiError } from '../model/errors.js';
 import { Batcher } from '../runtime/batcher.js';
-import { applyRequest } from './change.js';
+import { applyChange, catchUp } from './change.js';
 import type { Cloud } from './cloud.js';
 import type { Creation, Creator, Request } from './collection.js';
 import type { Subject } from './sharing/audit.js';
@@ -19,13 +19,18 @@ interface Posted<Create> extends Creation<Create> {
   readonly subject: Subject;
 }
 
+interface Made<View> {
+  readonly views: readonly View[];
+  readonly routers: ReadonlySet<string>;
+}
+
 type Present<View> = (request: Request, ids: readonly string[]) => Promise<View[]>;
 
 export class Creations<Create, View extends { readonly id: string }> {
   readonly #cloud: Cloud;
   readonly #collection: Creator<Create> & { readonly table: ResourceTable };
   readonly #present: Present<View>;
-  readonly #queues = new Map<string, { readonly batcher: Batcher<Posted<Create>, View[]>; waiting: number }>();
+  readonly #queues = new Map<string, { readonly batcher: Batcher<Posted<Create>, Made<View>>; waiting: number }>();
 
   constructor(cloud: Cloud, collection: Creator<Create> & { readonly table: ResourceTable }, present: Present<View>) {
     this.#cloud = cloud;
@@ -37,20 +42,22 @@ export class Creations<Create, View extends { readonly id: string }> {
   async make(caller: Caller, posted: Posted<Create>): Promise<View> {
     const { id, project_id: owner } = posted.origin;
     const collection = this.#collection;
-    const transact = (all: readonly Posted<Create>[]): Promise<View[]> => this.#transact(caller, owner, all);
+    const transact = (all: readonly Posted<Create>[]): Promise<Made<View>> => this.#transact(caller, owner, all);
     // Callers of one project and role have the same rights, so any of them can stand for the rest.
     const key = 'groupOf' in collection && [caller.projectId, caller.role, owner, collection.groupOf(posted.input)];
-    const views = await (key ? this.#join(JSON.stringify(key), posted, transact) : transact([posted]));
-    const view = views?.find((each) => each.id === id);
-    if (!view) throw new Error(`The new row ${id} is not in ${collection.table}.`);
+    const made = await (key ? this.#join(JSON.stringify(key), posted, transact) : transact([posted]));
+    const view = made?.views.find((each) => each.id === id);
+    if (!made || !view) throw new Error(`The new row ${id} is not in ${collection.table}.`);
+    // Outside the queue, which must not wait for Neutron.
+    await catchUp(this.#cloud, made.routers);
     return view;
   }
 
   async #join(
     key: string,
     posted: Posted<Create>,
-    transact: (all: readonly Posted<Create>[]) => Promise<View[]>,
-  ): Promise<View[] | undefined> {
+    transact: (all: readonly Posted<Create>[]) => Promise<Made<View>>,
+  ): Promise<Made<View> | undefined> {
     const queue = this.#queues.get(key) ?? {
       batcher: new Batcher(transact, (error) => error instanceof ApiError, MOST_TOGETHER),
       waiting: 0,
@@ -64,9 +71,9 @@ export class Creations<Create, View extends { readonly id: string }> {
     }
   }
 
-  #transact(caller: Caller, owner: string, all: readonly Posted<Create>[]): Promise<View[]> {
+  #transact(caller: Caller, owner: string, all: readonly Posted<Create>[]): Promise<Made<View>> {
     const collection = this.#collection;
-    return applyRequest(this.#cloud, async (change) => {
+    return applyChange(this.#cloud, async (change) => {
       const request = { ...change, caller };
       for (const { origin, subject } of all) {
         change.mark(collection.table, origin.id);
@@ -81,7 +88,7 @@ export class Creations<Create, View extends { readonly id: string }> {
         all.map(({ origin }) => origin.id),
       );
       await checkQuota(change, collection.table, owner);
-      return views;
+      return { views, routers: change.routers };
     });
   }
 }

@@ -73,10 +73,23 @@ test('a commit whose answer is lost is not run again', async () => {
   const write = cloud.store.write.bind(cloud.store);
   const made = [];
   vi.spyOn(cloud.store, 'write').mockImplementation(async (work) => {
-    made.push(...(await write(work)).result.result);
+    made.push(...(await write(work)).result.views);
     throw new StoreUnavailable('The connection to the database was lost.');
   });
   const answers = await atOnce(4, () => other.post('vpn/ikepolicies', {}));
   expect([answers.map(({ status }) => status), made.length]).toEqual([[503, 503, 503, 503], 4]);
   expect(await other.get('vpn/ikepolicies')).toHaveLength(4);
+});
+
+test('a request that waits for a slow core holds up no other', async () => {
+  const { cloud, member, usual } = await newSite();
+  const waiting = [];
+  cloud.core = { refreshRouter: async () => undefined, catchUp: () => new Promise((resolve) => waiting.push(resolve)) };
+  const first = member.post(CONNECTIONS, usual);
+  await expect.poll(() => waiting).toHaveLength(1);
+  const second = member.post(CONNECTIONS, usual);
+  expect(await member.post(CONNECTIONS, { ...usual, ikepolicy_id: NOTHING })).toMatchObject({ status: 404 });
+  await expect.poll(() => waiting).toHaveLength(2);
+  for (const resolve of waiting) resolve();
+  expect(await Promise.all([first, second])).toMatchObject([{ status: 201 }, { status: 201 }]);
 });

@@ -77,6 +77,9 @@ export const connections = defineCollection({
     const service = await getRow(db, SERVICES, serviceId);
     const ikeOf = remembering((id) => claimVisible(request, IKE_POLICIES, id));
     const ipsecOf = remembering((id) => claimVisible(request, IPSEC_POLICIES, id));
+    // In one order for all, or two transactions could each wait for a policy that the other has.
+    for (const id of creations.map(({ input }) => input.ikepolicy_id).sort()) await ikeOf(id);
+    for (const id of creations.map(({ input }) => input.ipsecpolicy_id).sort()) await ipsecOf(id);
     const seal = await pskSealer(request);
     const check = connectionChecker(request, service);
 
