@@ -3,9 +3,11 @@ import { waitFor } from '../dist/runtime/wait.js';
 import { start } from '../test/support/culvert.js';
 import { Peer } from '../test/support/peer.js';
 import { PSK, World } from '../test/support/world.js';
-import { percentile, rounded, rounds } from './figures.js';
+import { percentile, rounded } from './figures.js';
 
-const SECONDS = 3;
+/** The machine's own speed drifts by more than the difference, so rounds are short, many, and compared in pairs. */
+const SECONDS = 1;
+const ROUNDS = 50;
 const DIRECT = { address: '198.51.100.250', cidr: '10.9.0.0/24' };
 
 async function megabitsFrom(source, address) {
@@ -52,15 +54,21 @@ try {
   await world.active(await world.connect(peer));
   await waitFor('both tunnels', async () => (await peer.negotiated()).length === 2, { timeoutMs: 60_000 });
 
-  const pairs = await rounds(9, async () => [
-    await megabitsFrom('host-a', peer.host),
-    await megabitsFrom('host-direct', peer.host),
-  ]);
+  const pairs = [];
+  for (let round = 0; round < ROUNDS; round++) {
+    const pair = [];
+    for (const side of round % 2 ? [1, 0] : [0, 1])
+      pair[side] = await megabitsFrom(['host-a', 'host-direct'][side], peer.host);
+    pairs.push(pair);
+  }
   for (const [index, name] of ['Through Culvert', 'Through strongSwan alone'].entries()) {
     const rates = pairs.map((pair) => pair[index]);
     const [least, median, most] = [0, 0.5, 1].map((share) => rounded(percentile(rates, share)));
     console.log(`${name}: median ${median} Mbit/s, from ${least} to ${most}`);
   }
+  const shares = pairs.map(([ours, direct]) => (100 * ours) / direct);
+  const [low, median, high] = [0.25, 0.5, 0.75].map((share) => rounded(percentile(shares, share)));
+  console.log(`Culvert's share of the other in a round: median ${median}%, quartiles ${low}% and ${high}%`);
 } finally {
   await world.destroy();
 }
