@@ -8,8 +8,11 @@ need_clients() {
   local home=${XDG_CACHE_HOME:-$HOME/.cache}/culvert/opentofu
   local mirror=$home/providers/registry.opentofu.org/terraform-provider-openstack
   [[ -x $home/bin/tofu && -d $mirror/openstack ]] && return
-  command -v micromamba >/dev/null ||
-    die "the tests need OpenTofu from conda-forge, and there is no micromamba to install it. See https://mamba.readthedocs.io"
+  if ! command -v micromamba >/dev/null; then
+    [[ -z ${CI:-} ]] || die "CI skips no test, and there is no micromamba to install OpenTofu from conda-forge."
+    say "the test of OpenTofu will be skipped: there is no micromamba to install it. See https://mamba.readthedocs.io"
+    return
+  fi
   say "installing OpenTofu and its OpenStack provider from conda-forge into $home"
   rm -rf "$home"
   micromamba create --quiet --yes --prefix "$home" --override-channels --channel conda-forge \

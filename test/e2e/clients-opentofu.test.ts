@@ -1,5 +1,5 @@
 // Takes about 90 s.
-import { cpSync } from 'node:fs';
+import { cpSync, existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { createNet, flat } from '../../dist/lab/tenancy.js';
@@ -8,7 +8,13 @@ import { endpointGroup, ikePolicy, ipsecPolicy, siteConnection } from '../../dis
 import { newClientLab, OPENTOFU_HOME } from '../support/clients.js';
 
 // The provider sleeps for seconds after each network, subnet, router and interface.
-test('OpenTofu applies, plans no change, changes a key and a CIDR, and destroys', { timeout: 600_000 }, async () => {
+test('OpenTofu applies, plans no change, changes a key and a CIDR, and destroys', { timeout: 600_000 }, async ({
+  skip,
+}) => {
+  skip(
+    !process.env.CI && !existsSync(OPENTOFU_HOME),
+    'OpenTofu is missing; scripts/test installs it if there is micromamba',
+  );
   const { dir, api, asAdmin, run, expectTunnel, expectNoRouters } = await newClientLab();
   await createNet(api, { name: 'public', 'router:external': true, ...flat('public') }, ['198.51.100.0/24']);
   const work = join(dir, 'opentofu');
