@@ -27,25 +27,25 @@ export async function runWorkloads(cloud) {
   };
   const shown = await steady((n) => ['GET', `${siteConnection.path}/${sites[n % SITES].id}`]);
   const policies = await steady((n) => ['POST', ikePolicy.path, { ikepolicy: { name: `policy ${n}` } }]);
-  // All clients work on one router at a time, which is the hardest case for locks.
-  const connections = await load(
-    cloud,
-    (n) => {
-      const address = `198.18.${n >> 7}.${1 + (n & 127)}`;
-      const { attributes } = sites[Math.floor(n / (PER_SITE - 1))];
-      return [
-        'POST',
-        siteConnection.path,
-        { [siteConnection.singular]: { ...attributes, peer_address: address, peer_id: address } },
-      ];
-    },
-    { count: SITES * (PER_SITE - 1) },
-  );
+  const post = (siteOf, count) =>
+    load(
+      cloud,
+      (n) => {
+        const address = `198.18.${n >> 7}.${1 + (n & 127)}`;
+        const attributes = { ...sites[siteOf(n)].attributes, peer_address: address, peer_id: address };
+        return ['POST', siteConnection.path, { [siteConnection.singular]: attributes }];
+      },
+      { count },
+    );
+  // All clients work on one router at a time: they wait for the same lock, but can share transactions.
+  const connections = await post((n) => Math.floor(n / (PER_SITE - 1)), SITES * (PER_SITE - 1));
   const send = connect(cloud.url, cloud.token);
   const listed = JSON.parse(await send('GET', siteConnection.path))[siteConnection.plural].length;
   if (listed !== SITES * PER_SITE) throw new Error(`The list has ${listed} connections.`);
   const lists = await rounds(30, () => timed(() => send('GET', siteConnection.path)));
   await send.close();
+  const serverMemory = await cloud.serverMemory();
+  const spread = await post((n) => n % SITES, 500);
 
   return {
     'POST of a first connection to ACTIVE': { times: sites.map(({ activeMs }) => activeMs) },
@@ -54,8 +54,9 @@ export async function runWorkloads(cloud) {
     'POST of a policy, 16 clients': policies,
     'POST of a connection, 16 clients': connections,
     'List of 1,000 connections': { times: lists },
-    'Server memory, after all that': { mib: await cloud.serverMemory() },
+    'Server memory, after all that': { mib: serverMemory },
     'Memory of an agent, without IKE daemons': { mib: agentMemory },
+    'POST of a connection, 16 clients on 10 routers': spread,
   };
 }
 
