@@ -6,6 +6,7 @@ import { request as httpRequest } from 'node:http';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
 import { damagedBytes, damagedJson } from '../fuzz/mutations.js';
+import { capsAbove } from '../support/caps.js';
 import { Box, culvert } from '../support/culvert.js';
 import { allRequestsFor, newFurnishedSite, pathOf } from '../support/routes.js';
 
@@ -100,7 +101,7 @@ test('queries and paths', () =>
 test('input past a limit is refused by the real server, under a cap on memory and processor time', async () => {
   const box = await new Box().start();
   onTestFinished(() => box.destroy());
-  execFileSync('prlimit', [`--pid=${box.pid}`, `--data=${512 * 2 ** 20}`, '--cpu=40', '--core=0']);
+  execFileSync('prlimit', [`--pid=${box.pid}`, ...capsAbove(box.pid, 40)]);
   const token = (
     await culvert(['token', '--state-dir', box.dir, '--project', 'demo', '--role', 'member'])
   ).stdout.trim();

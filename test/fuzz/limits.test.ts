@@ -2,9 +2,10 @@ import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
 import { scratchDir } from '../support/api.js';
+import { capsAbove } from '../support/caps.js';
 
 // The kernel's cap covers buffers, which V8's does not. Seconds of processor time do not depend on the machine's load.
-const CAPPED = [`--data=${512 * 1024 * 1024}`, '--cpu=20', '--core=0', process.execPath, '--max-old-space-size=128'];
+const CAPPED = [...capsAbove(process.pid, 20), process.execPath, '--max-old-space-size=128'];
 
 test.each([
   ['vici length', /^ViciFormatError: .*too large/],
