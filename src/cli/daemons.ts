@@ -1,4 +1,5 @@
 /** The commands that run until they are stopped. Each loads only the roles that it has. */
+import { setFlagsFromString } from 'node:v8';
 import type { Agent } from '../agent/agent.js';
 import { agentGauges } from '../agent/metrics.js';
 import { type Flags, loadAgentConfig, loadConfig } from '../config/load.js';
@@ -86,6 +87,8 @@ async function runUntilStopped(
   profile: Profile,
   start: (config: Config, log: Log) => Promise<(() => Promise<void>)[]>,
 ): Promise<number> {
+  // On a machine with much memory, V8 would let the heap grow to four times what is in use before it collects.
+  setFlagsFromString('--heap-growing-percent=50');
   const stopped = new Promise<[]>((resolve) =>
     process.on('SIGTERM', () => resolve([])).on('SIGINT', () => resolve([])),
   );
