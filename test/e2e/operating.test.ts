@@ -180,10 +180,12 @@ test('a backup makes an empty directory a box, and a damaged one is refused and 
   const [key] = keysIn(box.dir);
   // Renaming the last keeps the table's index in order.
   const newest = readdirSync('src/server/store/migrations').sort().at(-1).replace('.ts', '');
+  // Among compressed bytes, a flipped bit can leave the contents as they were.
+  const verbatim = gzipSync(gunzipSync(good), { level: 0 });
   const damaged = [
     [Buffer.alloc(0), /damaged/],
     [good.subarray(0, -1), /damaged/],
-    [good.map((byte, index) => (index === good.length >> 1 ? byte ^ 1 : byte)), /damaged/],
+    [verbatim.map((byte, index) => (index === verbatim.length >> 1 ? byte ^ 1 : byte)), /damaged/],
     [readFileSync(join(box.dir, 'culvert.db')), /damaged/],
     [gzipSync(readFileSync(join(box.dir, 'culvert.db'))), /no such table/],
     [repacked('some other archive, long enough to have a header'), /not a database/],
@@ -195,7 +197,7 @@ test('a backup makes an empty directory a box, and a damaged one is refused and 
   for (const [bytes, cause] of damaged) {
     writeFileSync(`${file}.bad`, bytes);
     const said = await run(box.dir, 'restore', `${file}.bad`, '--replace');
-    expect(said).toMatch(/^1 culvert: Nothing was changed[^\n]*\n$/);
+    expect(said, String(cause)).toMatch(/^1 culvert: Nothing was changed[^\n]*\n$/);
     expect(said).toMatch(cause);
     expect(filesIn(box.dir)).toEqual(before);
   }
