@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { makePlan } from '../../src/agent/engines/libreswan/plan.js';
 import { parseSas } from '../../src/agent/engines/libreswan/sas.js';
 import { Steering } from '../../src/agent/engines/libreswan/steering.js';
@@ -86,4 +86,50 @@ test('a peer that has just made an IKE SA is given time to ask for its children,
   const ike = `000 #1: "${[...loaded][0]}":500 STATE_V2_ESTABLISHED_IKE_SA (established IKE SA); newest; idle;`;
   const asked = (text, now) => steering.decide(wanted, loaded, parseSas(text), now, true).actions.length;
   expect([asked('', 0), asked(ike, 5000), asked(ike, 6000), asked(ike, 7000)]).toEqual([2, 0, 0, 2]);
+});
+
+describe('in IKEv1', () => {
+  const ikepolicy = { ...tunnel('a').connection.ikepolicy, ike_version: 'v1' };
+  const wanted = plan([tunnel('a', { ikepolicy }), tunnel('b', { ikepolicy, peer_cidrs: ['10.3.0.0/24'] })]);
+  const conns = [...wanted.conns.keys()];
+  const greeting = `000 #1: "${conns[0]}":500 STATE_MAIN_I2 (sent Main Mode I2); idle;`;
+  const ike = `000 #1: "${conns[0]}":500 STATE_MAIN_I4 (IKE SA established); newest; idle;`;
+  const asking = (n) => `000 #${n + 2}: "${conns[n]}":500 STATE_QUICK_I1 (sent Quick Mode request); idle;`;
+  const up = (n) => `000 #${n + 2}: "${conns[n]}":500 STATE_QUICK_I2 (IPsec SA established); newest; ISAKMP SA #1;`;
+  /** Gives the numbers of the conns that are initiated at each of these moments. */
+  const initiated = (...looks) => {
+    const steering = new Steering(4);
+    return looks.map(([now, ...lines]) =>
+      steering
+        .decide(wanted, new Set(conns), parseSas(lines.join('\n')), now, true)
+        .actions.map(({ conn }) => conns.indexOf(conn)),
+    );
+  };
+
+  test('a peer is asked for one child at a time, and for the next as soon as that is up', () => {
+    expect(
+      initiated(
+        [0],
+        [3000, greeting],
+        [3010, ike, asking(0)],
+        [3020, ike, up(0)],
+        [3030, ike, up(0), asking(1)],
+        [3040, ike, up(0), up(1)],
+        [3050, ike, up(0), up(1), up(2)],
+      ),
+    ).toEqual([[0], [], [], [1], [], [2], [3]]);
+  });
+
+  test('a request without an answer holds the others up only for a while', () => {
+    expect(initiated([0, ike], [10, ike, asking(0)], [2000, ike, asking(0)], [2010, ike, asking(0)])).toEqual([
+      [0],
+      [],
+      [],
+      [1],
+    ]);
+  });
+
+  test('after the IKE SA has failed, the others do not each try one of their own', () => {
+    expect(initiated([0], [1, greeting], [2])).toEqual([[0], [], []]);
+  });
 });

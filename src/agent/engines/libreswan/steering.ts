@@ -5,6 +5,7 @@ import type { Observation } from '../engine.js';
 import { whyDown } from '../planning.js';
 import { Diagnosis } from './diagnosis.js';
 import { type Plan, type PlannedTunnel, peerOf, selectorsOf } from './plan.js';
+import { QuickModes, type Request } from './quick-modes.js';
 import { contest } from './rivals.js';
 import { carryingConns, parentsOf, type Sa } from './sas.js';
 
@@ -25,6 +26,7 @@ export class Steering {
   #progress = new Map<string, Attempts>();
   /** Since when each SA that is being negotiated has been at its present step. */
   #steps = new Map<string, number>();
+  readonly #quickModes = new QuickModes();
   #retired = new Set<string>();
   #unrouted: ReadonlySet<string> = new Set();
   #resting: ReadonlySet<string> = new Set();
@@ -93,9 +95,11 @@ export class Steering {
     [this.#unrouted, this.#resting] = [unrouted, resting];
     const states = new Map<string, TunnelState>(plan.refused);
     let dueAt = Math.min(deadline, until);
+    const lacking = new Set<string>();
+    const dueInV1: string[] = [];
 
     for (const tunnel of plan.tunnels) {
-      const { id, initiator } = tunnel.connection;
+      const { id, initiator, ikepolicy } = tunnel.connection;
       const key = keyOf(tunnel);
       const progress = this.#progress.get(key) ?? earlier.get(key) ?? new Attempts(now);
       this.#progress.set(key, progress);
@@ -117,10 +121,11 @@ export class Steering {
       states.set(id, whyDown(tunnel, missing, failure));
       if (refused || initiator === 'response-only' || !mayInitiate) continue;
 
-      const idle = missing.filter(
-        ({ conn }) =>
-          !resting.has(conn) && !live.some((sa) => (sa.child ? sa.conn === conn : peerOf(sa.conn) === peerOf(conn))),
+      const unasked = missing.filter(
+        ({ conn }) => !resting.has(conn) && !live.some((sa) => sa.child && sa.conn === conn),
       );
+      for (const { conn } of unasked) lacking.add(conn);
+      const idle = unasked.filter(({ conn }) => !live.some((sa) => !sa.child && peerOf(sa.conn) === peerOf(conn)));
       if (idle.length === 0) continue;
       // A turn may be shorter than the pause.
       if (progress.dueAt <= now || idle.some(({ conn }) => rested.has(conn))) {
@@ -129,29 +134,41 @@ export class Steering {
           ...inTheWay.map(
             (sa): Action => (sa.child ? { kind: 'close', id: sa.id } : { kind: 'terminate', conn: sa.conn }),
           ),
-          ...idle.map(({ conn }): Action => ({ kind: 'initiate', conn })),
         );
+        const conns = idle.map(({ conn }) => conn);
+        if (ikepolicy.ike_version === 'v1') dueInV1.push(...conns);
+        else actions.push(...conns.map(initiate));
         progress.made(now);
       }
       dueAt = Math.min(dueAt, progress.dueAt);
     }
-    return { states, actions, lookAgainInMs: dueAt - now };
+    const turn = this.#quickModes.next(dueInV1, { lacking, sas, live }, now);
+    return {
+      states,
+      actions: [...actions, ...turn.conns.map(initiate)],
+      lookAgainInMs: Math.min(dueAt, turn.dueAt) - now,
+    };
   }
 
   /** Our attempts that are under way, those that will lead nowhere, and when the next becomes one of those. */
-  #negotiations(sas: readonly Sa[], now: number): { live: Sa[]; stuck: Sa[]; deadline: number } {
+  #negotiations(sas: readonly Sa[], now: number): { live: Request[]; stuck: Sa[]; deadline: number } {
     const earlier = this.#steps;
     this.#steps = new Map();
-    const found = { live: [] as Sa[], stuck: [] as Sa[], deadline: Number.POSITIVE_INFINITY };
+    const found = { live: [] as Request[], stuck: [] as Sa[], deadline: Number.POSITIVE_INFINITY };
     for (const sa of sas.filter(({ phase, step }) => phase === 'connecting' && /_I\d?$/.test(step))) {
       const since = earlier.get(`${sa.id} ${sa.step}`) ?? now;
       this.#steps.set(`${sa.id} ${sa.step}`, since);
       const hopeless = this.diagnosis.isSpoilt(sa.id) || since + STEP_PATIENCE_MS <= now;
-      (hopeless ? found.stuck : found.live).push(sa);
+      const request = { ...sa, since };
+      (hopeless ? found.stuck : found.live).push(request);
       if (!hopeless) found.deadline = Math.min(found.deadline, since + STEP_PATIENCE_MS);
     }
     return found;
   }
+}
+
+function initiate(conn: string): Action {
+  return { kind: 'initiate', conn };
 }
 
 function keyOf({ pairs }: PlannedTunnel): string {
