@@ -1,7 +1,7 @@
 import { checkAllowed, type Suite } from '../../model/algorithms.js';
 import { ApiError } from '../../model/errors.js';
 import { DEFAULT_LIFETIME_SECONDS } from '../../model/vpn.js';
-import { defineCollection, type Request } from '../collection.js';
+import { type Creation, defineCollection, type Origin, type Request } from '../collection.js';
 import { IKE_POLICIES, IPSEC_POLICIES } from '../sources.js';
 import { updateRow } from '../store/rows.js';
 import type { Row } from '../store/tables.js';
@@ -16,11 +16,7 @@ export const ikePolicies = defineCollection({
   }),
   groupOf: () => '',
   async createAll(request, creations) {
-    const rows = creations.map(({ input, origin }) => ({
-      ...origin,
-      ...columnsOf(request, input, DEFAULT_LIFETIME_SECONDS),
-    }));
-    await request.db.insertInto('ikepolicies').values(rows).execute();
+    await request.db.insertInto('ikepolicies').values(newRows(request, creations)).execute();
   },
   async update(request, row, input) {
     await checkUnused(request, 'ikepolicy_id', row.id);
@@ -39,11 +35,7 @@ export const ipsecPolicies = defineCollection({
   }),
   groupOf: () => '',
   async createAll(request, creations) {
-    const rows = creations.map(({ input, origin }) => ({
-      ...origin,
-      ...columnsOf(request, input, DEFAULT_LIFETIME_SECONDS),
-    }));
-    await request.db.insertInto('ipsecpolicies').values(rows).execute();
+    await request.db.insertInto('ipsecpolicies').values(newRows(request, creations)).execute();
   },
   async update(request, row, input) {
     await checkUnused(request, 'ipsecpolicy_id', row.id);
@@ -60,11 +52,21 @@ function showPolicy(
   return { name, description, auth_algorithm, encryption_algorithm, pfs, lifetime };
 }
 
-function columnsOf<Input extends Partial<Suite> & { lifetime?: { value?: number } }>(
+type PolicyInput = Partial<Suite> & { lifetime?: { value?: number } };
+type Columns<Input> = Omit<Input, 'lifetime'> & { lifetime_value: number };
+
+function newRows<Input extends PolicyInput>(
+  request: Request,
+  creations: readonly Creation<Input>[],
+): (Origin & Columns<Input>)[] {
+  return creations.map(({ input, origin }) => ({ ...origin, ...columnsOf(request, input, DEFAULT_LIFETIME_SECONDS) }));
+}
+
+function columnsOf<Input extends PolicyInput>(
   { cloud }: Request,
   input: Input,
   lifetimeIfUnset: number,
-): Omit<Input, 'lifetime'> & { lifetime_value: number } {
+): Columns<Input> {
   checkAllowed(input, cloud.settings.forbiddenAlgorithms);
   const { lifetime, ...columns } = input;
   return { ...columns, lifetime_value: lifetime?.value ?? lifetimeIfUnset };

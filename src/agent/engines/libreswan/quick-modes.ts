@@ -1,6 +1,6 @@
 /**
  * In IKEv1 a peer is asked for one child at a time. strongSwan remembers only three exchanges, and cannot read the last
- * message of one that it has forgotten: it then lacks an SA that our daemon takes for established. Pure.
+ * message of one that it has forgotten: it then lacks an SA that our daemon takes for established.
  */
 import { groupBy } from '../../../runtime/group-by.js';
 import { peerOf } from './plan.js';
