@@ -3,7 +3,7 @@ import { waitFor } from '../dist/runtime/wait.js';
 import { start } from '../test/support/culvert.js';
 import { Peer } from '../test/support/peer.js';
 import { PSK, World } from '../test/support/world.js';
-import { percentile, rounded } from './figures.js';
+import { percentile, rounded, rounds } from './figures.js';
 
 /** The machine's own speed drifts by more than the difference, so rounds are short, many, and compared in pairs. */
 const SECONDS = 1;
@@ -54,13 +54,12 @@ try {
   await world.active(await world.connect(peer));
   await waitFor('both tunnels', async () => (await peer.negotiated()).length === 2, { timeoutMs: 60_000 });
 
-  const pairs = [];
-  for (let round = 0; round < ROUNDS; round++) {
+  const pairs = await rounds(ROUNDS, async (round) => {
     const pair = [];
     for (const side of round % 2 ? [1, 0] : [0, 1])
       pair[side] = await megabitsFrom(['host-a', 'host-direct'][side], peer.host);
-    pairs.push(pair);
-  }
+    return pair;
+  });
   for (const [index, name] of ['Through Culvert', 'Through strongSwan alone'].entries()) {
     const rates = pairs.map((pair) => pair[index]);
     const [least, median, most] = [0, 0.5, 1].map((share) => rounded(percentile(rates, share)));
