@@ -1,21 +1,12 @@
 /** A host of the lab: a network namespace with links to the lab's bridges, and a /run/netns of its own. */
-import {
-  existsSync,
-  type FSWatcher,
-  lstatSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  rmSync,
-  symlinkSync,
-  watch,
-} from 'node:fs';
+import { type FSWatcher, lstatSync, mkdirSync, readdirSync, rmSync, symlinkSync, watch } from 'node:fs';
 import { join } from 'node:path';
 import { ip } from '../linux/ip.js';
 import { deleteNamespace, ensureNamespace, setSysctls } from '../linux/namespaces.js';
 import { terminate } from '../linux/processes.js';
 import { pathOf } from '../linux/programs.js';
 import { commandLine, namespacePath, run } from '../linux/run.js';
+import { namesIn, pidIn } from './files.js';
 
 /** The host's mounts under the folder show in the lab too, but the lab's own /run/netns is not covered. */
 const ENTER = '"$1" -n --make-rprivate /run/netns && "$1" -n --rbind "$2" /run/netns && shift 2 && exec "$@"';
@@ -108,10 +99,10 @@ export class Machine {
   /** The processes that the agent has left to run by themselves. */
   daemonPids(): number[] {
     const routers = join(this.dir, 'state', 'routers');
-    const files = (existsSync(routers) ? readdirSync(routers) : []).flatMap((id) =>
+    const files = namesIn(routers).flatMap((id) =>
       ['ike/charon.pid', 'vrrp/keepalived.child', 'vrrp/keepalived.pid'].map((file) => join(routers, id, file)),
     );
-    return files.flatMap((file) => (existsSync(file) && Number(readFileSync(file, 'utf8'))) || []);
+    return files.flatMap((file) => pidIn(file) ?? []);
   }
 
   /** What is left of a host after a power cut is its files. */

@@ -11,6 +11,7 @@ import { connect } from 'amqplib';
 import { pino } from 'pino';
 import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
 import { z } from 'zod';
+import { textOf } from '../../dist/lab/files.js';
 import { call, handle } from '../../src/contract/bus.js';
 import { LocalBus } from '../../src/contract/local-bus.js';
 import { RabbitBus } from '../../src/contract/rabbit-bus.js';
@@ -661,7 +662,7 @@ test('brokers that are stopped or killed leave no process', async () => {
   const erlang = async () => {
     const names = [];
     for (const pid of readdirSync('/proc').filter((name) => /^\d+$/.test(name))) {
-      if (await isAlive(Number(pid))) names.push(readFileSync(`/proc/${pid}/comm`, 'utf8').trim());
+      if (await isAlive(Number(pid))) names.push(textOf(`/proc/${pid}/comm`).trim());
     }
     return names.filter((name) => /^(beam|epmd|erl_|inet_gethost)/.test(name));
   };

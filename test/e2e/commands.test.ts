@@ -1,8 +1,9 @@
 // Takes about 65 s.
-import { chmodSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
+import { chmodSync, readdirSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { Client } from '../../dist/contract/api-client.js';
+import { textOf } from '../../dist/lab/files.js';
 import { createNet, flat } from '../../dist/lab/tenancy.js';
 import { descendantsOf, isAlive } from '../../dist/linux/processes.js';
 import { pathOf } from '../../dist/linux/programs.js';
@@ -188,9 +189,7 @@ describe('demo', () => {
     await says(/Press Ctrl-C/);
     expect(await surroundings()).toEqual(before);
     const pids = await descendantsOf(child.pid);
-    expect(
-      pids.filter((pid) => readFileSync(`/proc/${pid}/cmdline`, 'utf8').startsWith(pathOf('charon'))),
-    ).toHaveLength(2);
+    expect(pids.filter((pid) => textOf(`/proc/${pid}/cmdline`).startsWith(pathOf('charon')))).toHaveLength(2);
 
     interrupt(child.pid);
     expect(await done).toMatchObject(outcome);

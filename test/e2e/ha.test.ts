@@ -2,6 +2,7 @@
 // Takes about 50 s.
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import { textOf } from '../../dist/lab/files.js';
 import { deleteEverything } from '../../dist/lab/tenancy.js';
 import { isAlive } from '../../dist/linux/processes.js';
 import { run } from '../../dist/linux/run.js';
@@ -68,9 +69,7 @@ test('scenario 2: both hosts are told, only the primary runs the daemon, and the
   const files = readdirSync(cloud.routerFile(backup, routerId), { recursive: true, withFileTypes: true }).filter(
     (entry) => entry.isFile(),
   );
-  expect(files.filter(({ parentPath, name }) => readFileSync(`${parentPath}/${name}`, 'utf8').includes(PSK))).toEqual(
-    [],
-  );
+  expect(files.filter(({ parentPath, name }) => textOf(`${parentPath}/${name}`).includes(PSK))).toEqual([]);
 
   // With the servers away, its agent is restarted; then the primary dies.
   for (const { service } of lab.servers) await service.kill();

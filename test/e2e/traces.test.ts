@@ -1,8 +1,9 @@
 // What Culvert leaves behind, and where a key must never be.
 // Takes about 10 s.
-import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { textOf } from '../../dist/lab/files.js';
 import { createNet, createSite, deleteEverything } from '../../dist/lab/tenancy.js';
 import { isAlive } from '../../dist/linux/processes.js';
 import { run } from '../../dist/linux/run.js';
@@ -110,7 +111,8 @@ test('C11: a key is in no log, command line, environment, error or file', async 
     errors.push(await response.text());
   }
 
-  const files = filesIn(box.dir).filter((path) => statSync(path).isFile());
+  const statOf = (path) => statSync(path, { throwIfNoEntry: false });
+  const files = filesIn(box.dir).filter((path) => statOf(path)?.isFile());
   expect(files).toEqual(
     expect.arrayContaining([join(box.dir, 'culvert.db'), box.daemonFile(world.site.routerId, 'log')]),
   );
@@ -122,10 +124,11 @@ test('C11: a key is in no log, command line, environment, error or file', async 
     log: box.log,
     errors: errors.join(),
     reader: JSON.stringify(await (await box.client('admin', 'reader')).show(siteConnection, connection.id)),
-    ...Object.fromEntries([...files, ...processFiles].map((path) => [path, readFileSync(path, 'latin1')])),
+    ...Object.fromEntries([...files, ...processFiles].map((path) => [path, textOf(path, 'latin1')])),
   };
+  expect(processFiles.filter((path) => !places[path])).toEqual([]);
   expect(Object.keys(places).filter((place) => spellings.some((spelling) => places[place].includes(spelling)))).toEqual(
     [],
   );
-  expect([box.dir, ...files].filter((path) => statSync(path).mode & 0o077)).toEqual([]);
+  expect([box.dir, ...files].filter((path) => statOf(path)?.mode & 0o077)).toEqual([]);
 });

@@ -2,10 +2,11 @@
  * One cloud, one router and a few far ends, for many tests in a row: in an emulated guest a start takes half a minute.
  * It hides which provider and which engine run the tunnels. The topology is that of ../support/world.js.
  */
-import { existsSync, readFileSync } from 'node:fs';
+
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
+import { pidIn, textOf } from '../../dist/lab/files.js';
 import { ping } from '../../dist/lab/topology.js';
 import { terminate } from '../../dist/linux/processes.js';
 import { run } from '../../dist/linux/run.js';
@@ -194,15 +195,11 @@ export class Rig {
   }
 
   daemonPid() {
-    return existsSync(this.daemonFile('pid')) ? Number(readFileSync(this.daemonFile('pid'), 'utf8')) : undefined;
+    return pidIn(this.daemonFile('pid'));
   }
 
   get daemonLog() {
-    try {
-      return readFileSync(this.daemonFile('log'), 'utf8');
-    } catch {
-      return '';
-    }
+    return textOf(this.daemonFile('log'));
   }
 
   get agentLog() {

@@ -1,6 +1,7 @@
 // Holds OVN and the hosts against the API, with none of the product's own reasoning.
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { namesIn, textOf } from '../../dist/lab/files.js';
 import { childrenOf } from '../../dist/linux/processes.js';
 import { run } from '../../dist/linux/run.js';
 
@@ -13,13 +14,7 @@ function differences(what, wanted, found) {
 /** The charons that run in a namespace that the lab's agents could have made, whether or not a pid file knows them. */
 async function allCharons({ peers }) {
   const pids = readdirSync('/proc').filter((name) => /^\d+$/.test(name));
-  const isCharon = (pid) => {
-    try {
-      return readFileSync(`/proc/${pid}/cmdline`, 'utf8').endsWith('/charon\0');
-    } catch {
-      return false;
-    }
-  };
+  const isCharon = (pid) => textOf(`/proc/${pid}/cmdline`).endsWith('/charon\0');
   const theirs = peers.length > 0 ? await childrenOf(process.pid) : [];
   return pids.filter((pid) => isCharon(pid) && !theirs.includes(Number(pid)));
 }
@@ -97,7 +92,7 @@ export async function audit(cloud) {
         running.map((id) => `qvpn-${id}`),
         host.machine.namespaces(),
       ),
-      ...differences(`${host.name}'s state`, running, existsSync(folders) ? readdirSync(folders) : []),
+      ...differences(`${host.name}'s state`, running, namesIn(folders)),
       ...differences(`${host.name}'s switch`, taps, agentsOwn(await host.chassis.vsctl('list-ports', 'br-int'))),
       ...differences(
         `${host.name}'s links`,

@@ -1,8 +1,9 @@
 // The world of world.js around a whole lab, whose servers and agents are processes of their own.
-import { existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { connect } from 'amqplib';
+import { pidIn } from '../../dist/lab/files.js';
 import { Lab } from '../../dist/lab/lab.js';
 import { createNet, createSite } from '../../dist/lab/tenancy.js';
 import { deleteNamespace } from '../../dist/linux/namespaces.js';
@@ -92,11 +93,7 @@ export class Cloud extends World {
   }
 
   daemonPid(host, routerId = this.site.routerId) {
-    try {
-      return Number(readFileSync(this.routerFile(host, routerId, 'ike/charon.pid'), 'utf8')) || undefined;
-    } catch {
-      return undefined;
-    }
+    return pidIn(this.routerFile(host, routerId, 'ike/charon.pid'));
   }
 
   /** The child SAs of the router's daemons, on whichever hosts have one. */

@@ -1,12 +1,13 @@
 // The built program, run as a user runs it.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Client } from '../../dist/contract/api-client.js';
 import { connect, readCloud } from '../../dist/contract/clouds.js';
+import { pidIn, textOf } from '../../dist/lab/files.js';
 import { requireSandbox } from '../../dist/lab/sandbox.js';
 import { deleteNamespace } from '../../dist/linux/namespaces.js';
 import { terminate } from '../../dist/linux/processes.js';
@@ -104,16 +105,12 @@ export class Box {
   }
 
   daemonPid(routerId) {
-    try {
-      return Number(readFileSync(this.daemonFile(routerId, 'pid'), 'utf8')) || undefined;
-    } catch {
-      return undefined;
-    }
+    return pidIn(this.daemonFile(routerId, 'pid'));
   }
 
   /** The ends of the box's and its daemons' logs, for a test that failed. */
   story() {
-    const read = (id) => (this.daemonPid(id) ? readFileSync(this.daemonFile(id, 'log'), 'utf8') : '');
+    const read = (id) => textOf(this.daemonFile(id, 'log'));
     return [this.log, ...this.routerIds().map(read)].map((text) => text.slice(-4000)).join('\n');
   }
 

@@ -1,9 +1,10 @@
 // The other far end: a Libreswan that is configured by hand. It takes what peer.js takes, in strongSwan's spelling.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { textOf } from '../../dist/lab/files.js';
 import { run, succeeds } from '../../dist/linux/run.js';
 import { waitFor } from '../../dist/runtime/wait.js';
 import { COPY, LIBEXEC } from './libreswan.js';
@@ -133,7 +134,7 @@ export class LibreswanPeer {
   }
 
   get log() {
-    return existsSync(join(this.#dir, 'log')) ? readFileSync(join(this.#dir, 'log'), 'utf8') : '';
+    return textOf(join(this.#dir, 'log'));
   }
 
   async stop(signal = 'SIGTERM') {

@@ -4,10 +4,11 @@
  *   machine 10.n.0.x ── router ── public, 203.0.113.100-199 ── far end 203.0.113.2xx ── 10.1xx.0.10
  */
 import { randomUUID } from 'node:crypto';
-import { existsSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Client } from '../../../dist/contract/api-client.js';
+import { textOf } from '../../../dist/lab/files.js';
 import { createNet, createRouter, flat, prepareConnection } from '../../../dist/lab/tenancy.js';
 import { ip } from '../../../dist/linux/ip.js';
 import {
@@ -106,8 +107,7 @@ export class Stock {
   crash = (...services) => script('crash', ...services);
 
   log(name) {
-    const path = join(this.dir, 'log', `${name}.log`);
-    return existsSync(path) ? readFileSync(path, 'utf8') : '';
+    return textOf(join(this.dir, 'log', `${name}.log`));
   }
 
   /** Writes a file into etc/, and gives its path. */
