@@ -33,7 +33,8 @@ export function ovnEndpoint(config: Config, which: 'northbound' | 'southbound'):
   const endpoint = {
     remotes,
     probeMs: config.ovsdbProbeMs,
-    maxBackoffMs: config.ovsdbBackoffMs,
+    // After an outage, an agent that is still waiting for its next attempt would be taken for dead.
+    maxBackoffMs: Math.min(config.ovsdbBackoffMs, config.agentDownTimeMs / 4),
     timeoutMs: OVSDB_TIMEOUT_MS,
   };
   if (!remotes.some((remote) => remote.kind === 'ssl')) return endpoint;

@@ -151,7 +151,7 @@ export function declareOptions(get: Get) {
       'ovsdb_retry_max_interval',
       delay,
       '180',
-      'The most seconds between two attempts to reach a database.',
+      'The most seconds between two attempts to reach a database. A quarter of `agent_down_time` applies if that is less.',
     ),
     localSwitch: set(
       'ovs',

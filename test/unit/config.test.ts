@@ -1,6 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { ovnEndpoint } from '../../src/cli/connections.js';
 import { doubtsAbout, loadConfig } from '../../src/config/load.js';
 import { listOptions } from '../../src/config/options.js';
 import { checkSpelling } from '../../src/config/spelling.js';
@@ -203,4 +204,12 @@ test('no error shows a password, whichever option or line it lands in', () => {
   });
   expect(messages.length).toBeGreaterThan(20);
   expect(messages.filter((message) => message.includes('hunter2'))).toEqual([]);
+});
+
+test.each([
+  ['', 18_750],
+  ['[DEFAULT]\nagent_down_time = 8\n', 2000],
+  ['[ovn]\novsdb_retry_max_interval = 3\n', 3000],
+])('with %j, an agent is back on the southbound database long before it counts as dead', (text, maxBackoffMs) => {
+  expect(ovnEndpoint(load(text), 'southbound')).toMatchObject({ maxBackoffMs });
 });
