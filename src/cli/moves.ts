@@ -3,8 +3,7 @@
 import { z } from 'zod';
 import type { Client, View } from '../contract/api-client.js';
 import { Refused } from '../contract/http.js';
-import { type Move, planDrain, planRebalance, type Station } from '../model/moves.js';
-import type { Reason } from '../model/status.js';
+import { isUnsettled, type Move, planDrain, planRebalance, type Station } from '../model/moves.js';
 import { siteConnection, vpnService } from '../model/vpn.js';
 import { SetupError } from '../runtime/failure.js';
 import { TimeoutError, waitFor } from '../runtime/wait.js';
@@ -18,8 +17,6 @@ export interface MoveFlags extends SessionFlags {
 
 /** Beside Neutron, the list has its agents too. */
 const VPN_AGENTS = 'agents?agent_type=VPN%20Agent';
-/** While the new host has not yet brought a tunnel as far as the peer. */
-const UNSETTLED: ReadonlySet<unknown> = new Set<Reason>(['agent_unreachable', 'negotiating', 'daemon_failed']);
 
 const agents = z.array(z.object({ id: z.string(), host: z.string(), alive: z.boolean(), admin_state_up: z.boolean() }));
 const routers = z.array(z.object({ id: z.string() }));
@@ -90,7 +87,9 @@ async function carryOut(api: Client, moves: readonly Move[], { timeout }: MoveFl
     }
     const stillDown = async (): Promise<string[]> =>
       (await connectionsOf(api, routerId, 'DOWN')).flatMap(({ id, status_reason }) =>
-        before.has(id) || (orphans.has(id) && UNSETTLED.has(status_reason)) ? `${id} (${status_reason})` : [],
+        before.has(id) || (orphans.has(id) && isUnsettled(status_reason, performance.now() - startedAt))
+          ? `${id} (${status_reason})`
+          : [],
       );
     try {
       await waitFor('the tunnels', async () => (await stillDown()).length === 0, {
