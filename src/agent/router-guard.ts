@@ -38,13 +38,14 @@ export class RouterGuard {
   /** Once all of the router is built and guarded. Without a receipt, the next agent only takes longer. */
   async vouch(router: DesiredRouter, site: Site): Promise<void> {
     if (router.vpnservices.length === 0) return;
-    await writeFile(this.#receipt, digestOf(router, site), { mode: 0o600 }).catch(() => undefined);
+    await writeFile(this.#receipt, digestOf(router, tableOf(router, site)), { mode: 0o600 }).catch(() => undefined);
   }
 
   /** True if an earlier agent has vouched for the very links and rules that this one would make. */
   async adopt(router: DesiredRouter, site: Site): Promise<boolean> {
-    if ((await readFile(this.#receipt, 'utf8').catch(() => '')) !== digestOf(router, site)) return false;
-    this.#applied = JSON.stringify(tableOf(router, site));
+    const table = tableOf(router, site);
+    if ((await readFile(this.#receipt, 'utf8').catch(() => '')) !== digestOf(router, table)) return false;
+    this.#applied = JSON.stringify(table);
     return true;
   }
 }
@@ -53,8 +54,8 @@ function tableOf({ vpnservices }: DesiredRouter, site: Site): Table | null {
   return vpnservices.length > 0 ? guardTable(site, vpnservices) : null;
 }
 
-function digestOf(router: DesiredRouter, site: Site): string {
+function digestOf(router: DesiredRouter, table: Table | null): string {
   return createHash('sha256')
-    .update(JSON.stringify([router.routing, tableOf(router, site)]))
+    .update(JSON.stringify([router.routing, table]))
     .digest('base64');
 }

@@ -1,4 +1,4 @@
-import { isIP } from 'node:net';
+import { isIP, isIPv4 } from 'node:net';
 import ipaddr from 'ipaddr.js';
 
 export type IpVersion = 4 | 6;
@@ -38,8 +38,14 @@ export function rangeOf(text: string): Cidr {
   const version = versionOf(address);
   const prefix = length === undefined ? BITS[version] : Number(length);
   const hostBits = (1n << BigInt(BITS[version] - prefix)) - 1n;
-  const value = BigInt(`0x${Buffer.from(ipaddr.parse(address).toByteArray()).toString('hex')}`);
+  const value = numberOf(address);
   return { version, prefix, first: value & ~hostBits, last: value | hostBits };
+}
+
+/** The library tries every historic spelling of IPv4, which takes many times as long. */
+function numberOf(address: string): bigint {
+  if (isIPv4(address)) return BigInt(address.split('.').reduce((sum, byte) => sum * 256 + Number(byte), 0));
+  return ipaddr.IPv6.parse(address).parts.reduce((sum, part) => (sum << 16n) | BigInt(part), 0n);
 }
 
 export function between(start: string, end: string): Range {

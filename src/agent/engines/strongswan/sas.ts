@@ -25,6 +25,8 @@ const ikeSa = z.looseObject({
   'child-sas': z.record(z.string(), childSa).default({}),
 });
 
+const ikeSasByName = z.record(z.string(), ikeSa);
+
 export type ChildSa = z.output<typeof childSa>;
 
 export interface IkeSa {
@@ -57,7 +59,7 @@ function isRenewing(sa: z.output<typeof ikeSa>): boolean {
 
 export function parseSas(events: readonly Message[]): IkeSa[] {
   return events.flatMap((event) =>
-    Object.entries(z.record(z.string(), ikeSa).parse(event)).map(([name, sa]) => ({
+    Object.entries(ikeSasByName.parse(event)).map(([name, sa]) => ({
       name,
       id: sa.uniqueid,
       v1: sa.version === '1',
