@@ -45,7 +45,7 @@ export async function runDemo({ lab, print, interlude }: Stage): Promise<void> {
     // OVN may spend the first packets between two chassis on finding its neighbours.
     const answered = async (): Promise<boolean> => (await ping(`host-${WEST.name}`, `${EAST.lan}.10`, 1)).received > 0;
     await waitFor('a first reply', answered, { timeoutMs: 15_000 });
-    const { received } = await ping(`host-${WEST.name}`, `${EAST.lan}.10`, PINGS);
+    const { received } = await ping(`host-${WEST.name}`, `${EAST.lan}.10`, PINGS, 10);
     if (received !== PINGS) throw new Error(`Only ${received} of ${PINGS} pings came back.`);
     return `${received} of ${PINGS} replies from ${EAST.lan}.10 to ${WEST.lan}.10`;
   };

@@ -110,7 +110,7 @@ export class Machine {
     await Promise.all(this.daemonPids().map((pid) => terminate(pid, 0)));
     for (const name of this.namespaces()) {
       await run('umount', ['-n', '--lazy', '--quiet', join(this.#namespaces, name)]).catch(() => undefined);
-      rmSync(join(this.#namespaces, name));
+      rmSync(join(this.#namespaces, name), { force: true });
     }
     this.#show();
   }

@@ -43,7 +43,8 @@ let violations = [];
 try {
   await cloud.start(2);
   const tenants = await new Tenants(cloud, new Random(seed + 1)).build(SITES);
-  checker = await new Checker(cloud, tenants, plant ? 5000 : PATIENCE_MS).start();
+  // Most planted bugs show as a wait that runs out. A lost write does not, and must not be taken for slow healing.
+  checker = await new Checker(cloud, tenants, plant && plant !== 'lost-write' ? 5000 : PATIENCE_MS).start();
   console.log(`Seed ${seed}: ${faults} faults${plant ? `, with the bug "${plant}" planted` : ''}`);
 
   // A round is a few faults that overlap, under change; then all is mended, and the cloud must become quiet and right.

@@ -4,6 +4,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Client } from '../../dist/contract/api-client.js';
 import { ping } from '../../dist/lab/topology.js';
+import { until } from '../engine/rig.js';
 import { Cloud } from '../support/cloud.js';
 import { start } from '../support/culvert.js';
 import { tokenFor } from '../support/tenant.js';
@@ -22,10 +23,12 @@ let broken: { id: string };
 
 const pathOf = ({ id }, action) => `vpn/ipsec-site-connections/${id}/${action}`;
 const as = async (project, role) => new Client(cloud.lab.servers[0].url, await tokenFor(cloud, project, role));
-const live = async (which = connection) => {
-  await expect.poll(async () => (await cloud.diagnose(which)).source).toBe('live');
-  return cloud.diagnose(which);
-};
+const live = (which = connection) =>
+  until(
+    'live diagnostics',
+    () => cloud.diagnose(which),
+    ({ source }) => source === 'live',
+  );
 const scrape = (url, token) => fetch(url, { headers: token ? { authorization: `Bearer ${token}` } : {} });
 const textOf = async (url, token) => (await scrape(url, token)).text();
 

@@ -131,11 +131,15 @@ test('explain passes a tunnel that is up, and warns when its traffic goes only o
       ({ stdout }) => stdout.includes(text),
     );
   expect((await says('carried no packet yet')).status).toBe(0);
-  await until('a packet', async () => {
-    await ping('host-a', peer.host.replace(/10$/, '99'), 1, 0.1);
-    return (await rig.world.diagnose(connection)).packets_out;
-  });
-  expect((await rig.world.diagnose(connection)).steps.at(-1)).toMatchObject({ outcome: 'warning' });
+  // A machine that is not there would make the peer answer "host unreachable" through the tunnel.
+  const silent = peer.host.replace(/10$/, '99');
+  await run('ip', ['route', 'add', 'blackhole', silent], { namespace: peer.namespace });
+  const { steps } = await until(
+    'a packet',
+    () => ping('host-a', silent, 1, 0.1).then(() => rig.world.diagnose(connection)),
+    ({ packets_out }) => packets_out > 0,
+  );
+  expect(steps.at(-1)).toMatchObject({ outcome: 'warning' });
   await rig.reaches('host-a', peer.host);
   const { status, stdout } = await explain(connection);
   expect([status, stdout.match(/^ok /gm).length]).toEqual([0, 13]);

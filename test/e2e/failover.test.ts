@@ -212,7 +212,10 @@ test('no router moves while northd or the southbound database is away, or every 
   expect(await cloud.api.show(siteConnection, connection.id)).toMatchObject({ status: 'ACTIVE' });
   expect(lab.servers[0].service.log).not.toContain('An agent is dead');
 
-  for (const { agent } of lab.hosts) await agent.kill();
+  // Killed together, the spare might answer one ping more, and be given the router.
+  await lab.hosts[1].agent.kill();
+  await expect.poll(async () => (await cloud.agentOn(lab.hosts[1])).alive).toBe(false);
+  await lab.hosts[0].agent.kill();
   await cloud.down(connection, 'agent_unreachable');
   await lab.servers[0].service.says(/Most agents look dead/);
   await lab.hosts[0].agent.start();

@@ -78,6 +78,7 @@ describe.each([1, 2])('IKEv%i', (version) => {
 
     // And the other way round: the older one goes and comes, beside the newer.
     await world.active(await world.connect(peer, { ike, peerCidrs: ['10.2.1.0/24'], connection }));
+    await expect.poll(() => towards(peer, '10.2.1.0/24')).not.toEqual([]);
     const [newerSpis, newerTraffic] = [
       spisOf(await towards(peer, '10.2.1.0/24')),
       await startPing('host-a', '10.2.1.10'),

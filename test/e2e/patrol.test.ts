@@ -35,7 +35,7 @@ test('a router that carries traffic is left alone, and one that someone has chan
     timeoutMs: 60_000,
   });
   await trusted();
-  expect((await ping('host-a', peer.host, 3)).received).toBe(3);
+  expect((await ping('host-a', peer.host, 3, 10)).received).toBe(3);
   expect(await rebuilds()).toBe(false);
 
   for (const [where, command] of [

@@ -5,7 +5,7 @@ import { run } from '../../dist/linux/run.js';
 import { router } from '../../dist/model/network.js';
 import { ikePolicy, ipsecPolicy, siteConnection, vpnService } from '../../dist/model/vpn.js';
 import { HAS_ESP } from '../support/peer.js';
-import { newWorld, prove } from '../support/tunnels.js';
+import { newWorld, prove, reaches } from '../support/tunnels.js';
 import { PSK } from '../support/world.js';
 
 describe.each([1, 2])('IKEv%i', (version) => {
@@ -50,6 +50,7 @@ describe.each([1, 2])('IKEv%i', (version) => {
     expect(status_changed_at > connection.status_changed_at).toBe(true);
     await world.setLink(true);
     await world.active(connection);
+    await reaches('host-a', peer.host).toBe(1);
     expect(await ping('host-a', peer.host, 3, 10)).toEqual({ sent: 3, received: 3 });
   });
 });

@@ -15,7 +15,7 @@ import { Cloud } from '../support/cloud.js';
 import { installLibreswan } from '../support/libreswan.js';
 import { LibreswanPeer } from '../support/libreswan-peer.js';
 import { Peer } from '../support/peer.js';
-import { World } from '../support/world.js';
+import { lastMessageTo, World } from '../support/world.js';
 import { expected, farSettings, inApiWords } from './algorithms.js';
 
 const DEADLINE_MS = Number(process.env.CULVERT_DEADLINE_MS ?? 120_000);
@@ -127,7 +127,9 @@ export class Rig {
   /** Both sides, up. */
   async tunnel(peer, wish, farChanges) {
     await peer.configure(this.farSide(peer, wish, farChanges));
-    return this.active(await this.connect(peer, wish));
+    const connection = await this.active(await this.connect(peer, wish));
+    await lastMessageTo(peer, wish);
+    return connection;
   }
 
   becomes({ id }, accept, what) {

@@ -20,13 +20,16 @@ export function start(file, args, options = {}) {
   const output = { stdout: '', stderr: '' };
   child.stdout.on('data', (chunk) => (output.stdout += chunk));
   child.stderr.on('data', (chunk) => (output.stderr += chunk));
+  // It may have exited before the last of its output is read.
+  let closed = false;
+  child.on('close', () => (closed = true));
   const done = once(child, 'close').then(([status, signal]) => ({ ...output, status, signal }));
   const says = (pattern) =>
     waitFor(
       `${file} to say ${pattern}`,
       () => {
         const found = pattern.exec(output.stdout + output.stderr);
-        if (!found && child.exitCode !== null) throw new Error(`It ended: ${output.stdout}${output.stderr}`);
+        if (!found && closed) throw new Error(`It ended: ${output.stdout}${output.stderr}`);
         return found ?? false;
       },
       { timeoutMs: 120_000 },

@@ -72,6 +72,9 @@ export function schemaFile(schema) {
   return file;
 }
 
+/** With the default of a second, a leader that waits for a busy disk or processor is voted out. */
+const ELECTIONS = '--election-timer=4000';
+
 /** Raft members that have all joined. */
 export async function startCluster(size) {
   const dir = scratchDir();
@@ -79,7 +82,7 @@ export async function startCluster(size) {
   const members = [];
   for (let index = 0; index < size; index++) {
     const member = new Server(dir, index);
-    if (index === 0) await run('ovsdb-tool', 'create-cluster', member.file, NORTHBOUND_SCHEMA, raft(0));
+    if (index === 0) await run('ovsdb-tool', ELECTIONS, 'create-cluster', member.file, NORTHBOUND_SCHEMA, raft(0));
     else await run('ovsdb-tool', 'join-cluster', member.file, NORTHBOUND, raft(index), raft(0));
     members.push(await member.start());
     await clientOf([member]).ready(PATIENCE_MS);

@@ -17,6 +17,12 @@ import { listChildren, Peer } from './peer.js';
 export const PSK = 'correct horse battery staple';
 export const BRIDGES = { wan: 'br-wan', a: 'br-a', b: 'br-b' };
 
+/** In IKEv1 the initiator has its SA one message before the responder. */
+export async function lastMessageTo(peer, wish) {
+  if (wish?.ike?.ike_version !== 'v1') return;
+  await waitFor("the peer's SA", async () => (await peer.negotiated()).length > 0, { timeoutMs: 120_000, everyMs: 50 });
+}
+
 export class World {
   topology = new Topology();
   peers = [];
@@ -113,7 +119,9 @@ export class World {
   /** Both sides, up. */
   async tunnelTo(peer, wish = {}, farChanges = {}) {
     await peer.configure(this.farSide(peer, farChanges));
-    return this.active(await this.connect(peer, wish));
+    const connection = await this.active(await this.connect(peer, wish));
+    await lastMessageTo(peer, wish);
+    return connection;
   }
 
   active({ id }) {
