@@ -3,7 +3,8 @@
 import { z } from 'zod';
 import type { Client, View } from '../contract/api-client.js';
 import { Refused } from '../contract/http.js';
-import { isUnsettled, type Move, planDrain, planRebalance, type Station } from '../model/moves.js';
+import { Arrival } from '../model/arrival.js';
+import { type Move, planDrain, planRebalance, type Station } from '../model/moves.js';
 import { siteConnection, vpnService } from '../model/vpn.js';
 import { SetupError } from '../runtime/failure.js';
 import { TimeoutError, waitFor } from '../runtime/wait.js';
@@ -69,12 +70,8 @@ async function carryOut(api: Client, moves: readonly Move[], { timeout }: MoveFl
   let status = 0;
   for (const [index, { routerId, from, to }] of moves.entries()) {
     const title = `[${index + 1}/${moves.length}] router ${routerId}, ${from.host} to ${to.host}`;
-    const before = new Set((await connectionsOf(api, routerId, 'ACTIVE')).map(({ id }) => id));
-    const orphans = new Set(
-      (await connectionsOf(api, routerId, 'DOWN')).flatMap((each) =>
-        each.status_reason === 'agent_unreachable' ? each.id : [],
-      ),
-    );
+    const down = (): Promise<View[]> => connectionsOf(api, routerId, 'DOWN');
+    const arrival = new Arrival(await connectionsOf(api, routerId, 'ACTIVE'), await down());
     const startedAt = performance.now();
     try {
       await api.request('POST', `agents/${to.id}/vpn-routers`, { router_id: routerId, from_agent_id: from.id });
@@ -85,22 +82,17 @@ async function carryOut(api: Client, moves: readonly Move[], { timeout }: MoveFl
       if (!gone) status = 1;
       continue;
     }
-    const stillDown = async (): Promise<string[]> =>
-      (await connectionsOf(api, routerId, 'DOWN')).flatMap(({ id, status_reason }) =>
-        before.has(id) || (orphans.has(id) && isUnsettled(status_reason, performance.now() - startedAt))
-          ? `${id} (${status_reason})`
-          : [],
-      );
+    const arrived = async (): Promise<boolean> => arrival.isComplete(await down(), performance.now());
     try {
-      await waitFor('the tunnels', async () => (await stillDown()).length === 0, {
-        timeoutMs: timeout * 1000,
-        everyMs: 25,
-      });
+      await waitFor('the tunnels', arrived, { timeoutMs: timeout * 1000, everyMs: 25 });
     } catch (error) {
       if (!(error instanceof TimeoutError)) throw error;
-      print(`${title}: moved, but still DOWN after ${timeout} s: ${(await stillDown()).join(', ')}`);
-      print('Stopped here. Run this again to go on with the rest.');
-      return 1;
+      const missing = arrival.missing(await down()).map(({ id, status_reason }) => `${id} (${status_reason})`);
+      if (missing.length > 0) {
+        print(`${title}: moved, but still DOWN after ${timeout} s: ${missing.join(', ')}`);
+        print('Stopped here. Run this again to go on with the rest.');
+        return 1;
+      }
     }
     const ms = Math.round(performance.now() - startedAt);
     print(`${title}: done in ${ms} ms, with ${(await connectionsOf(api, routerId, 'ACTIVE')).length} ACTIVE`);

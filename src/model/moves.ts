@@ -1,5 +1,4 @@
 /** Which routers should go where, when an operator empties a host or evens out the load. */
-import type { Reason } from './status.js';
 
 export interface Station {
   readonly id: string;
@@ -57,14 +56,4 @@ function loadsOf(stations: readonly Station[]): Load[] {
 
 function lightestFirst(loads: readonly Load[]): Load[] {
   return loads.toSorted((a, b) => a.routerIds.size - b.routerIds.size);
-}
-
-/** While the new host has not yet brought a tunnel as far as the peer. */
-const UNSETTLED: ReadonlySet<unknown> = new Set<Reason>(['agent_unreachable', 'negotiating', 'daemon_failed']);
-/** One lost packet makes a peer count as unreachable, and a port that has just moved may lose its first few. */
-const FIRST_PACKETS_MS = 5000;
-
-/** Whether a connection that is down for `reason` may still come up as a result of its router's move. */
-export function isUnsettled(reason: unknown, sinceMoveMs: number): boolean {
-  return UNSETTLED.has(reason) || (reason === 'peer_unreachable' && sinceMoveMs < FIRST_PACKETS_MS);
 }

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { agentIdOf } from '../../src/contract/chassis.js';
-import { isUnsettled, planDrain, planRebalance } from '../../src/model/moves.js';
+import { planDrain, planRebalance } from '../../src/model/moves.js';
 import { Pulses } from '../../src/server/providers/ovn/pulses.js';
 
 test("an agent's id is the one that Neutron gives its chassis", () => {
@@ -94,13 +94,4 @@ test('planned moves even the load out, use only available hosts, and never put a
     }),
     { seed: 1 },
   );
-});
-
-test.each([
-  ['negotiating', 20_000, true],
-  ['peer_unreachable', 1100, true],
-  ['peer_unreachable', 20_000, false],
-  ['authentication_failed', 100, false],
-])('a rescued tunnel that is down as %s after %i ms is waited for: %s', (reason, ms, awaited) => {
-  expect(isUnsettled(reason, ms)).toBe(awaited);
 });
