@@ -50,8 +50,9 @@ test("they hold no key, and nothing of a neighbour's failure", async () => {
   const [ofGood, ofBroken] = [await live(), await live(broken)];
   expect(ofBroken.last_failure).toMatchObject({ reason: 'authentication_failed' });
   expect(ofBroken.events.map(({ kind }) => kind)).toEqual(expect.arrayContaining(['attempt', 'status']));
-  expect(JSON.stringify(ofGood)).not.toMatch(new RegExp(`authentication_failed|203.0.113.3|10.3.0|${broken.id}`));
-  expect(JSON.stringify(ofBroken)).not.toMatch(new RegExp(`203.0.113.2|10.2.0|${connection.id}`));
+  for (const text of ['authentication_failed', '203.0.113.3', '10.3.0.', broken.id])
+    expect(JSON.stringify(ofGood)).not.toContain(text);
+  for (const text of ['203.0.113.2', '10.2.0.', connection.id]) expect(JSON.stringify(ofBroken)).not.toContain(text);
   expect(JSON.stringify([ofGood, ofBroken])).not.toMatch(new RegExp(`${PSK}|wrong key|${host.name}`));
 });
 

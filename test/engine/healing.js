@@ -161,6 +161,8 @@ export function healingTests(rig) {
     if (rig.provider === 'ovn')
       return void (await until('the namespace to go', async () => !(await namespaceExists(rig.namespace))));
     const input = 'xfrm state\nxfrm policy\nrule\nroute show table all\n';
-    expect(await run('ip', ['-batch', '-'], { namespace: rig.namespace, input })).not.toMatch(/ spi |priority \d|220/);
+    expect(await run('ip', ['-batch', '-'], { namespace: rig.namespace, input })).not.toMatch(
+      / spi |priority \d|(table|lookup) 220\b/,
+    );
   });
 }
