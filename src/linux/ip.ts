@@ -59,6 +59,15 @@ export async function listLinks(namespace: Namespace): Promise<Link[]> {
     }));
 }
 
+/** One that is gone by then is no failure: Open vSwitch deletes the device of a removed port in its own time. */
+export async function deleteLinks(namespace: Namespace, links: readonly Link[]): Promise<void> {
+  const names = links.map(({ name }) => name);
+  const commands = names.map((name) => ['link', 'delete', name]);
+  await ip(namespace, commands).catch(async (error) => {
+    if ((await listLinks(namespace)).some(({ name }) => names.includes(name))) throw error;
+  });
+}
+
 /** The main table's routes of protocol `static`, of both families. */
 export async function listStaticRoutes(namespace: Namespace): Promise<KernelRoute[]> {
   const family = async (flag: string, everything: string, hostPrefix: number): Promise<KernelRoute[]> => {

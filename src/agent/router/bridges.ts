@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 import type { DesiredPort } from '../../contract/desired.js';
-import { ip, listLinks } from '../../linux/ip.js';
+import { deleteLinks, ip, listLinks } from '../../linux/ip.js';
 import { deleteNamespace, ensureNamespace, namespaceExists, setSysctls } from '../../linux/namespaces.js';
 import { type Namespace, succeeds } from '../../linux/run.js';
 import { linkName } from './links.js';
@@ -59,10 +59,7 @@ export class Bridges {
       const used = new Set(links.flatMap((link) => link.master ?? []));
       if (used.size === 0) return deleteNamespace(PRIVATE);
       const unused = links.filter((link) => link.name.startsWith('brq') && !used.has(link.name));
-      return ip(
-        PRIVATE,
-        unused.map((link) => ['link', 'delete', link.name]),
-      );
+      return deleteLinks(PRIVATE, unused);
     });
   }
 }

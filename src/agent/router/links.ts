@@ -1,6 +1,6 @@
 /** A namespace and the veth pairs that plug it in, whatever is on their other side. */
 import type { DesiredPort } from '../../contract/desired.js';
-import { type IpCommand, ip, type Link, listLinks } from '../../linux/ip.js';
+import { deleteLinks, type IpCommand, type Link, listLinks } from '../../linux/ip.js';
 import {
   deleteNamespace,
   ensureNamespace,
@@ -67,12 +67,8 @@ export function tuneNamespace(namespace: string, links: readonly Pick<Link, 'nam
 
 export async function removeNamespace(namespace: string, isPlug: (link: Link) => boolean): Promise<void> {
   // The kernel would delete them with the namespace, but only some time later.
-  if (await namespaceExists(namespace)) await ip(namespace, deletions((await listLinks(namespace)).filter(isPlug)));
+  if (await namespaceExists(namespace)) await deleteLinks(namespace, (await listLinks(namespace)).filter(isPlug));
   await deleteNamespace(namespace);
-}
-
-export function deletions(links: readonly Link[]): IpCommand[] {
-  return links.map((link) => ['link', 'delete', link.name]);
 }
 
 /** For the outer end's namespace. */

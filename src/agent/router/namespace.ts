@@ -1,6 +1,6 @@
 /** Makes a namespace into the router that the built-in network core describes. */
 import type { DesiredHa, DesiredPort, DesiredRouting } from '../../contract/desired.js';
-import { ip, type Link, listStaticRoutes } from '../../linux/ip.js';
+import { deleteLinks, ip, type Link, listStaticRoutes } from '../../linux/ip.js';
 import { applyTable, type Table } from '../../linux/nftables.js';
 import { versionOf } from '../../model/addresses.js';
 import { haLink } from '../../model/ha-link.js';
@@ -10,7 +10,6 @@ import {
   addressesOf,
   bareAddress,
   creation,
-  deletions,
   linkName,
   type Plug,
   plugOf,
@@ -50,7 +49,8 @@ export async function buildRouter(
     ? [electionPlug(routerId, ha, links), ...routing.ports.map((port) => haPlug(port, ha))]
     : routing.ports.map((port): BridgedPlug => ({ ...port, ...plugOf(port, interfaceOf(port)) }));
   const unwanted = links.filter((link) => isPlug(link) && !plugs.some(({ inner }) => inner === link.name));
-  await ip(namespace, [['link', 'set', 'lo', 'up'], ...deletions(unwanted)]);
+  await ip(namespace, [['link', 'set', 'lo', 'up']]);
+  await deleteLinks(namespace, unwanted);
   if (unwanted.length > 0) await bridges.prune();
 
   const problems: string[] = [];

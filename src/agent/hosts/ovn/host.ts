@@ -1,6 +1,6 @@
 /** The `ovn` provider: a router's tunnels run in `qvpn-<router>`, which OVN joins to the router and to the outside. */
 import type { DesiredPort, DesiredRouter, DesiredRouting } from '../../../contract/desired.js';
-import { type IpCommand, ip, type Link, listLinks, listStaticRoutes } from '../../../linux/ip.js';
+import { deleteLinks, type IpCommand, ip, type Link, listLinks, listStaticRoutes } from '../../../linux/ip.js';
 import { disableChecksumOffload, namespaceExists } from '../../../linux/namespaces.js';
 import { succeeds } from '../../../linux/run.js';
 import { canonicalCidr, hostCidr } from '../../../model/addresses.js';
@@ -12,7 +12,6 @@ import {
   addressing,
   bareAddress,
   creation,
-  deletions,
   linkName,
   type Plug,
   plugOf,
@@ -128,9 +127,9 @@ class OvnHome implements RouterHome {
       );
 
     const unwanted = (links ?? []).filter((link) => isPlug(link) && !plugs.some(({ inner }) => inner === link.name));
+    await deleteLinks(namespace, unwanted);
     await ip(namespace, [
       ['link', 'set', 'lo', 'up'],
-      ...deletions(unwanted),
       ...addressing('lo', this.#esp === 'userspace' ? footholds(routing) : [], linkOf('lo')),
       ...plugs.flatMap((plug) => settings(plug, linkOf(plug.inner))),
       ...routeCommands(routeTable(routing, interfaceOf), links ? await listStaticRoutes(namespace) : []),
