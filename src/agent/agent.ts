@@ -1,4 +1,3 @@
-import { mkdir, readdir } from 'node:fs/promises';
 import { handle } from '../contract/bus.js';
 import {
   agentTopic,
@@ -12,6 +11,7 @@ import { uuid } from '../model/fields.js';
 import { Loop } from '../runtime/loop.js';
 import { Patrol } from './patrol.js';
 import { RETRY_SERVER_MS } from './reporter.js';
+import { listRouterFolders } from './router-files.js';
 import { RouterWorker, type Workplace } from './router-worker.js';
 import type { News } from './server-link.js';
 
@@ -126,8 +126,7 @@ export class Agent {
   /** A router that is here but not in the server's list is asked about too: only the answer to that removes it. */
   async #meetLeftovers(): Promise<void> {
     const { folder, predecessor } = this.#workplace;
-    await mkdir(folder, { recursive: true, mode: 0o700 });
-    for (const id of [...(await readdir(folder)), ...(await predecessor.routerIds())])
+    for (const id of [...(await listRouterFolders(folder)), ...(await predecessor.routerIds())])
       if (uuid.safeParse(id).success && !this.#workers.has(id)) this.#workerOf(id)?.hint();
   }
 

@@ -6,12 +6,10 @@ import type { DesiredConnection, DesiredService } from '../contract/desired.js';
 import type { Table } from '../linux/nftables.js';
 import { contains, type IpVersion, rangeOf, versionOf } from '../model/addresses.js';
 import { fitsTransportMode, gatewayFor } from '../model/connection-rules.js';
+import { BYPASS_MARK } from './firewall/prefixes.js';
 import type { Site } from './hosts/host.js';
 
 export const GUARD_TABLE = 'culvert_vpn';
-
-/** A packet with this bit in its mark is routed by the main table, past the daemon's routes. */
-export const BYPASS_MARK = '0x4000';
 
 /** Where strongSwan's user-space ESP takes and gives plain text. */
 const TUN_DEVICE = '"ipsec0"';

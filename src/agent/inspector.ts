@@ -45,7 +45,7 @@ export class Inspector {
   }
 
   /** Runs one `look` at the daemon with what has been asked for, and records what it saw. */
-  async watch(router: DesiredRouter, look: (errands: Errands) => Promise<Outlook>): Promise<Outlook> {
+  async watch(router: DesiredRouter, look: (errands: Omit<Errands, 'verify'>) => Promise<Outlook>): Promise<Outlook> {
     const errands = { thorough: this.#onlookers > 0, resets: new Set(this.#resets) };
     await this.ledger.open(connectionsOf(router).map(({ connection }) => connection.id));
     const outlook = await look(errands);

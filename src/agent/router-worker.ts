@@ -2,7 +2,6 @@
  * One router on this host. Fetching, applying and reporting are separate loops, so that tunnels go on
  * healing while the server is slow or away.
  */
-import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Bus } from '../contract/bus.js';
 import type { DesiredRouter } from '../contract/desired.js';
@@ -21,6 +20,7 @@ import { Inspector } from './inspector.js';
 import { PeerNames } from './peer-names.js';
 import { RETRY_SERVER_MS, Reporter, type RouterState } from './reporter.js';
 import { RouterDaemon } from './router-daemon.js';
+import { RouterFiles } from './router-files.js';
 import { RouterGuard } from './router-guard.js';
 import { SavedRouter, substanceOf } from './saved-router.js';
 import type { ServerLink } from './server-link.js';
@@ -46,6 +46,7 @@ export class RouterWorker {
   readonly #id: string;
   readonly #workplace: Workplace;
   readonly #folder: string;
+  readonly #files: RouterFiles;
   readonly #log: Log;
   readonly #home: RouterHome;
   readonly #names: PeerNames;
@@ -82,7 +83,8 @@ export class RouterWorker {
     this.#onGone = onGone;
     this.#folder = folder;
     this.#log = log;
-    this.#home = host.home({ routerId: id, folder, log, onEvent });
+    this.#files = new RouterFiles(workplace.folder, id, log);
+    this.#home = host.home({ routerId: id, folder, files: this.#files, log, onEvent });
     this.inspector = new Inspector(folder, log);
     this.#daemon = this.#newDaemon();
     this.#names = new PeerNames(join(folder, 'peers.json'), resolve, onEvent);
@@ -153,7 +155,7 @@ export class RouterWorker {
   }
 
   #newDaemon(): RouterDaemon {
-    const home = { folder: this.#folder, namespace: this.#home.namespace, log: this.#log };
+    const home = { folder: this.#folder, files: this.#files, namespace: this.#home.namespace, log: this.#log };
     const { count } = this.inspector.ledger;
     return new RouterDaemon(this.#workplace.engines, { ...home, count, onEvent: () => this.#applying.wake() });
   }
@@ -217,7 +219,7 @@ export class RouterWorker {
     this.#verify = false;
     this.#guarded = undefined;
     // The folder comes first and goes last: it is how a restarted agent learns what it has to clean up.
-    if (verify) await mkdir(this.#folder, { recursive: true, mode: 0o700 });
+    if (verify) await this.#files.create();
     const changed = guarded?.router !== router;
     if (verify || changed) await this.#guard.doubt();
     if (changed) {
@@ -244,7 +246,7 @@ export class RouterWorker {
     // Given no connections, the daemon is stopped and its files are removed.
     const running = haState === 'backup' ? { ...router, vpnservices: [] } : router;
     const { states, lookAgainInMs } = await this.inspector.watch(running, (errands) =>
-      runTunnels(running, built, this.#daemon, this.#names, errands),
+      runTunnels(running, built, this.#daemon, this.#names, { ...errands, verify }),
     );
     this.#report(router, problems.length > 0 ? 'ERROR' : 'ACTIVE', states);
     if (Number.isFinite(lookAgainInMs)) this.#applying.wakeWithin(lookAgainInMs);
@@ -280,7 +282,7 @@ export class RouterWorker {
     await this.#takeOver();
     await this.#daemon.stop();
     await this.#home.remove();
-    await rm(this.#folder, { recursive: true, force: true });
+    await this.#files.removeAll();
     this.#verify = true;
     if (this.#fetched === null && this.#hints.length === 0 && !this.#asking) this.#onGone();
   }

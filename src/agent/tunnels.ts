@@ -40,7 +40,7 @@ export function whyStopped(router: DesiredRouter, { service, connection }: Membe
 /** Hands the daemon those of a router's connections that can run, and gives the state of all of them. */
 export async function runTunnels(
   router: DesiredRouter,
-  { site, connected, election, problems }: Built,
+  { site, connected, election, obstacle, problems }: Built,
   daemon: RouterDaemon,
   names: PeerNames,
   errands: Errands,
@@ -49,7 +49,10 @@ export async function runTunnels(
   const engine = engineOfFlavor(router.vpnservices[0]?.flavor_id);
   const offer = daemon.offerFor(engine);
   const obstacles = new Map(
-    members.map((member) => [member, whyStopped(router, member) ?? whyUnsupported(member.connection, engine, offer)]),
+    members.map((member) => [
+      member,
+      whyStopped(router, member) ?? obstacle ?? whyUnsupported(member.connection, engine, offer),
+    ]),
   );
   const enabled = members.filter((member) => !obstacles.get(member));
   const named = enabled.filter(({ connection }) => !isAddress(connection.peer_address)).map(peerNameOf);

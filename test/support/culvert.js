@@ -7,7 +7,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Client } from '../../dist/contract/api-client.js';
 import { connect, readCloud } from '../../dist/contract/clouds.js';
-import { pidIn, textOf } from '../../dist/lab/files.js';
+import { namesIn, pidIn, textOf } from '../../dist/lab/files.js';
 import { requireSandbox } from '../../dist/lab/sandbox.js';
 import { deleteNamespace } from '../../dist/linux/namespaces.js';
 import { terminate } from '../../dist/linux/processes.js';
@@ -100,7 +100,7 @@ export class Box {
   }
 
   routerIds() {
-    return readdirSync(join(this.dir, 'routers'));
+    return namesIn(join(this.dir, 'routers'));
   }
 
   daemonFile(routerId, extension) {

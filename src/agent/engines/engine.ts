@@ -6,6 +6,7 @@ import type { Identity } from '../../model/identity.js';
 import type { TunnelState } from '../../model/status.js';
 import type { Log } from '../../runtime/log.js';
 import type { Site } from '../hosts/host.js';
+import type { RouterFiles } from '../router-files.js';
 import type { CountSa } from '../traffic.js';
 
 /** An enabled connection, with its addresses and identities worked out. */
@@ -50,6 +51,8 @@ export interface Errands {
   readonly thorough: boolean;
   /** The connections whose SAs are to be closed, and which are to be started without a pause. */
   readonly resets: ReadonlySet<string>;
+  /** To trust nothing that an earlier step has set in the kernel. */
+  readonly verify: boolean;
 }
 
 /** This host's hold on the gateway's address. */
@@ -78,6 +81,7 @@ export interface IkeDaemon {
 export interface DaemonHome {
   /** The router's, in which the daemon makes one of its own. */
   readonly folder: string;
+  readonly files: RouterFiles;
   readonly namespace: string;
   readonly log: Log;
   /** Says that `converge` may now find something new. */

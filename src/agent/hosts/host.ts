@@ -4,7 +4,9 @@ import type { DesiredRouter, DesiredRouting } from '../../contract/desired.js';
 import type { AgentConfiguration, StatusReport } from '../../contract/methods.js';
 import type { Namespace } from '../../linux/run.js';
 import type { ProviderName } from '../../model/network.js';
+import type { Down } from '../../model/status.js';
 import type { Log } from '../../runtime/log.js';
+import type { RouterFiles } from '../router-files.js';
 
 export interface Site {
   readonly namespace: string;
@@ -32,14 +34,18 @@ export interface Built {
   /** False while the network is not yet passing the site's packets. */
   readonly connected: boolean;
   readonly election?: Election;
+  /** Why no tunnel can run here for now. It is the state of all that are enabled. */
+  readonly obstacle?: Down | undefined;
   /** What could not be made. The rest of the site works, and `build` is called again. */
   readonly problems: readonly string[];
 }
 
-/** One router's place on this host. Calls never overlap, and repeating one is harmless. */
+/** One router's place on this host. Repeating a call is harmless. Only `locate` may overlap another. */
 export interface RouterHome {
   /** It changes only after a `build` that gave nothing, or with the first. */
   readonly namespace: string;
+  /** The site as it is once built, for the firewall. It changes nothing, and waits for no disk or daemon. */
+  locate(router: DesiredRouter): Promise<Site | undefined>;
   /**
    * Makes the links and addresses. A namespace that it makes forwards nothing yet. Without `verify`, it may
    * trust that what it made last time is still there. Undefined if the router has no place here for now.
@@ -56,6 +62,7 @@ export interface Plot {
   readonly routerId: string;
   /** The router's own. */
   readonly folder: string;
+  readonly files: RouterFiles;
   readonly log: Log;
   /** Says that `build` may now find something new. */
   readonly onEvent: () => void;

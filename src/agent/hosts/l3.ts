@@ -79,6 +79,10 @@ class L3Home implements RouterHome {
     });
   }
 
+  async locate({ routing }: DesiredRouter): Promise<Site> {
+    return siteOf(this.namespace, plannedLinks(routing));
+  }
+
   async build({ routing }: DesiredRouter, verify: boolean): Promise<Built> {
     const text = JSON.stringify(routing);
     let site = !verify && this.#last?.routing === text ? this.#last.site : undefined;

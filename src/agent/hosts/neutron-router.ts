@@ -97,13 +97,14 @@ class NeutronRouter implements RouterHome {
     return this.#namespace;
   }
 
-  async build({ vpnservices }: DesiredRouter, verify: boolean): Promise<Built | undefined> {
-    this.#addresses = vpnservices.flatMap((each) => [each.external_v4_ip ?? [], each.external_v6_ip ?? []].flat());
-    if (verify || !this.#sightings) this.#sightings = this.#look();
-    const uplinkOf = ({ links }: Sighting): Link | undefined =>
-      links.find((link) => isOutside(link) && link.addresses.some((each) => this.#isExternal(bareAddress(each))));
-    const sightings = await this.#sightings;
-    const seen = sightings.find(uplinkOf) ?? sightings.find(({ links }) => links.some(isOutside));
+  async locate(router: DesiredRouter): Promise<Site | undefined> {
+    const seen = await this.#find(router);
+    return seen && siteOf(seen);
+  }
+
+  async build(router: DesiredRouter, verify: boolean): Promise<Built | undefined> {
+    if (verify) this.#sightings = undefined;
+    const seen = await this.#find(router);
     if (this.#last && this.#last.inode !== seen?.inode) {
       // The daemon must leave the old namespace before one starts in the new.
       await this.#clear();
@@ -118,7 +119,7 @@ class NeutronRouter implements RouterHome {
     if (this.#esp === 'userspace' && (verify || !this.#last)) await applyTable(seen.namespace, SCOPE_TABLE, SCOPE_MARK);
     this.#last = { inode: seen.inode, site };
 
-    const uplink = uplinkOf(seen);
+    const uplink = this.#uplinkOf(seen);
     const elected = seen.links.some(({ name }) => name.startsWith('ha-'));
     // Another host may have had the address meanwhile, so a turn as backup ends the SAs that its peers have dropped.
     const state = uplink && !this.#interrupted ? 'primary' : 'backup';
@@ -137,6 +138,21 @@ class NeutronRouter implements RouterHome {
     if (this.#watchers.get(routerId) === this.#onNamespace) this.#watchers.delete(routerId);
     clearTimeout(this.#settling);
     this.#watch([]);
+  }
+
+  /** The namespace that has the router's external address, or else its external link. */
+  async #find({ vpnservices }: DesiredRouter): Promise<Sighting | undefined> {
+    this.#addresses = vpnservices.flatMap((each) => [each.external_v4_ip ?? [], each.external_v6_ip ?? []].flat());
+    this.#sightings ??= this.#look();
+    const sightings = await this.#sightings.catch((error) => {
+      this.#sightings = undefined;
+      throw error;
+    });
+    return sightings.find((each) => this.#uplinkOf(each)) ?? sightings.find(({ links }) => links.some(isOutside));
+  }
+
+  #uplinkOf({ links }: Sighting): Link | undefined {
+    return links.find((link) => isOutside(link) && link.addresses.some((each) => this.#isExternal(bareAddress(each))));
   }
 
   #isExternal(address: string): boolean {

@@ -1,5 +1,5 @@
 /** The daemon-wide configuration. No tenant's text is in it. */
-import { BYPASS_MARK } from '../../guard.js';
+import { BYPASS_MARK } from '../../firewall/prefixes.js';
 import type { EspPlace } from '../engine.js';
 
 /** The seconds before each retransmission: 1, 1.4, 2, 2.7 and so on, up to 10. */

@@ -70,6 +70,10 @@ class OvnHome implements RouterHome {
     this.#esp = esp;
   }
 
+  async locate({ routing }: DesiredRouter): Promise<Site> {
+    return siteOf(this.namespace, routing);
+  }
+
   async build({ routing }: DesiredRouter, verify: boolean): Promise<Built> {
     const text = JSON.stringify(routing);
     const ports = routing.ports.map(switchPortOf);
