@@ -8,11 +8,14 @@ import { type Namespace, namespacePath, run } from './run.js';
 const AT_ONCE = 25;
 const END = 'end of namespace\n';
 
+// `ip` exits after it has listed policies, so that comes last.
 // dash reads a byte at a time, and a sysctl ends after its first: `read` fails, but has the digit.
 const LOOK = `"$0" -json -force -batch - <<END
 address show
 route show table all
 rule show
+xfrm state count
+xfrm policy count
 xfrm policy list priority 1
 END
 "$0" -6 rule show
@@ -26,7 +29,7 @@ const LOOK_AT_EACH = `enter=$0 shell=$1 look=$2 ip=$3 nft=$4; shift 4
 for path; do "$enter" "--net=$path" "$shell" -c "$look" "$ip" "$nft" || echo failed; printf '${END}'; done`;
 
 /**
- * Gives a digest of each namespace's links, addresses, routes, forwarding and firewall, and of the other ends of its
+ * Gives a digest of each namespace's links, addresses, routes, IPsec state, forwarding and firewall, and of the other ends of its
  * veths, which are looked for in `outside`. One that cannot be read has none.
  */
 export async function survey(

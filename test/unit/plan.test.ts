@@ -6,7 +6,7 @@ import { identityText } from '../../src/model/spelling/strongswan.js';
 import { tunnel } from '../support/tunnel.js';
 
 const plan = (tunnels, changes = {}) =>
-  makePlan(tunnels, { esp: 'kernel', salt: 'salt', attached: [], loaded: new Set(), ...changes });
+  makePlan(tunnels, { esp: 'kernel', salt: 'salt', loaded: new Set(), ...changes });
 const childrenOf = (changes, surroundings) =>
   Object.keys(plan([tunnel('a', changes)], surroundings).tunnels[0].children);
 

@@ -1,7 +1,6 @@
 /** What every engine works out in the same way. Pure. */
 import { createHmac } from 'node:crypto';
 import type { DesiredConnection } from '../../contract/desired.js';
-import { overlaps, rangeOf } from '../../model/addresses.js';
 import type { PairView } from '../../model/diagnostics.js';
 import { identityKey } from '../../model/identity.js';
 import { type Down, down } from '../../model/status.js';
@@ -54,12 +53,6 @@ export function outvoted(
     const winner = rivals.find(isInUse) ?? rivals[0];
     return rivals.filter((tunnel) => winner && wishOf(tunnel) !== wishOf(winner));
   });
-}
-
-/** Kernel policies ignore routes: a peer CIDR that covers attached subnets would swallow the traffic between them. */
-export function shadowsAttached(tunnels: readonly Tunnel[], attached: readonly string[]): boolean {
-  const peers = tunnels.flatMap(({ connection }) => connection.peer_cidrs.map(rangeOf));
-  return attached.some((cidr) => peers.some((peer) => overlaps(peer, rangeOf(cidr))));
 }
 
 /** The state of a tunnel that lacks some of its pairs, given its latest failure. */

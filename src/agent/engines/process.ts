@@ -6,11 +6,9 @@ import { namespaceExists } from '../../linux/namespaces.js';
 import { succeeds } from '../../linux/run.js';
 import { unlessMissing } from '../../runtime/failure.js';
 import { readOrCreatePrivateFile } from '../../runtime/private-file.js';
+import { ROUTING_TABLE } from './routes.js';
 
 const MAX_LOG_BYTES = 1024 * 1024;
-
-/** Has the routes to peer CIDRs. The number is strongSwan's. */
-export const ROUTING_TABLE = 220;
 
 /** Removes the SAs, policies and routes that a daemon has left. Each command fails where there is nothing to remove. */
 export async function flushKernel(namespace: string): Promise<void> {
@@ -29,10 +27,10 @@ export class IkeProcess extends Detached {
     return this.#salt;
   }
 
-  /** On SIGTERM the daemon tells its peers and cleans up. After a harder end, that is done for it. */
+  /** On SIGTERM the daemon tells its peers. What it and the agent have set in the kernel is removed. */
   async end(graceMs = 3000): Promise<void> {
     await this.terminate(graceMs);
-    if (!(await unlessMissing(stat(this.file('pid'))))) return;
+    if (!(await unlessMissing(stat(this.folder)))) return;
     if (await namespaceExists(this.namespace)) await flushKernel(this.namespace);
     await rm(this.file('pid'), { force: true });
   }

@@ -4,11 +4,11 @@ import { CommandError } from '../../../linux/run.js';
 import { TimeoutError, waitFor } from '../../../runtime/wait.js';
 import type { Site } from '../../hosts/host.js';
 import type { DaemonHome, Errands, IkeDaemon, Outlook, Tenure, Tunnel } from '../engine.js';
+import { KernelState, KernelStateLost } from '../kernel-state.js';
 import { Meter } from './meter.js';
 import { makePlan } from './plan.js';
-import { Plumbing } from './plumbing.js';
 import { PlutoProcess } from './process.js';
-import { carryingConns } from './sas.js';
+import { carryingConns, installedSas } from './sas.js';
 import { Session } from './session.js';
 import { sightingOf } from './sightings.js';
 
@@ -16,11 +16,18 @@ const START_TIMEOUT_MS = 30_000;
 /** The daemon keeps no connection open whose end would tell of its own. */
 const PULSE_MS = 500;
 
+/** What the agent holds for one run of the daemon. */
+interface Run {
+  readonly session: Session;
+  readonly kernel: KernelState;
+  readonly pulse: NodeJS.Timeout;
+}
+
 export class Pluto implements IkeDaemon {
   readonly #home: DaemonHome;
   readonly #process: PlutoProcess;
   readonly #meter: Meter;
-  #run: { readonly session: Session; readonly plumbing: Plumbing; readonly pulse: NodeJS.Timeout } | undefined;
+  #run: Run | undefined;
 
   constructor(home: DaemonHome) {
     this.#home = home;
@@ -30,15 +37,20 @@ export class Pluto implements IkeDaemon {
 
   async converge(site: Site, tunnels: readonly Tunnel[], tenure: Tenure, errands: Errands): Promise<Outlook> {
     try {
-      this.#run ??= { session: await this.#open(), plumbing: new Plumbing(), pulse: this.#watch() };
-      const { session, plumbing } = this.#run;
+      this.#run ??= await this.#open();
+      const { session, kernel } = this.#run;
       const { steering } = session;
       const salt = (await this.#process.salt()) + tenure.term;
       let sas = await session.listSas();
       const plan = makePlan(tunnels, { salt, loaded: session.loaded, carrying: carryingConns(sas) });
-      await plumbing.converge(site, plan.tunnels);
+      const lost = await kernel.converge(site, plan.tunnels, errands, {
+        installed: installedSas(plan, sas),
+        listAgain: async () => installedSas(plan, await session.listSas()),
+      });
       this.#meter.learn(plan, sas);
-      const resetting = plan.tunnels.filter(({ connection }) => errands.resets.has(connection.id));
+      const resetting = plan.tunnels.filter(
+        ({ connection }) => errands.resets.has(connection.id) || lost.has(connection.id),
+      );
       const clearing = [...steering.clear(plan, session.loaded, sas), ...steering.reset(resetting, sas)];
       for (const action of clearing) await session.perform(action);
       await session.load(plan, site);
@@ -57,11 +69,13 @@ export class Pluto implements IkeDaemon {
       // A daemon that hangs serves nobody, and is replaced.
       if (error instanceof TimeoutError || (error instanceof CommandError && error.timedOut))
         await this.#process.end(0);
+      if (error instanceof KernelStateLost) await this.#process.end();
       throw error;
     }
   }
 
   tidy(): Promise<void> {
+    this.#run?.kernel.noteCheck();
     return this.#process.trimLog();
   }
 
@@ -79,7 +93,7 @@ export class Pluto implements IkeDaemon {
   }
 
   /** Adopts the daemon or starts it. */
-  async #open(): Promise<Session> {
+  async #open(): Promise<Run> {
     const running = await this.#process.isRunning();
     const checkAlive = running ? () => this.#process.checkAdopted() : await this.#process.start();
     const attempt = async (): Promise<Session | undefined> => {
@@ -93,8 +107,10 @@ export class Pluto implements IkeDaemon {
       });
     };
     const session = await waitFor('pluto to listen', attempt, { timeoutMs: START_TIMEOUT_MS, everyMs: 5 });
-    this.#home.log.info({ engine: 'libreswan' }, running ? 'Adopted the IKE daemon' : 'Started the IKE daemon');
-    return session;
+    const { log } = this.#home;
+    log.info({ engine: 'libreswan' }, running ? 'Adopted the IKE daemon' : 'Started the IKE daemon');
+    const kernel = new KernelState({ engine: 'libreswan', esp: 'kernel', adopted: running, log });
+    return { session, kernel, pulse: this.#watch() };
   }
 
   #watch(): NodeJS.Timeout {

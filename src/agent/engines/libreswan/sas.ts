@@ -1,6 +1,8 @@
 /** The daemon's SAs, as `whack --showstates` lists them. Pure. */
+import { rangeOf } from '../../../model/addresses.js';
 import { groupBy } from '../../../runtime/group-by.js';
-import { type PlannedTunnel, peerOf } from './plan.js';
+import type { InstalledSa } from '../kernel-faults.js';
+import { type Plan, type PlannedTunnel, peerOf } from './plan.js';
 
 export interface Sa {
   readonly id: string;
@@ -54,6 +56,17 @@ export function parseSas(text: string): Sa[] {
 
 export function carryingConns(sas: readonly Sa[]): Set<string> {
   return new Set(sas.filter(({ carrying }) => carrying).map(({ conn }) => conn));
+}
+
+/** The children that carry the plan's tunnels. */
+export function installedSas(plan: Plan, sas: readonly Sa[]): InstalledSa[] {
+  const owners = new Map(plan.tunnels.flatMap((tunnel) => tunnel.pairs.map((pair) => [pair.conn, { tunnel, pair }])));
+  return sas.flatMap(({ conn, carrying, spis }) => {
+    const owner = owners.get(conn);
+    if (!owner || !carrying || spis.length === 0) return [];
+    const { tunnel, pair } = owner;
+    return { tunnel, spis: spis.map(({ spi }) => spi), local: [rangeOf(pair.local)], peer: [rangeOf(pair.peer)] };
+  });
 }
 
 /** The established IKE SAs with the tunnel's peer. */

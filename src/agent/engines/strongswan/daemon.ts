@@ -9,10 +9,11 @@ import { TimeoutError, waitFor, within } from '../../../runtime/wait.js';
 import type { Site } from '../../hosts/host.js';
 import type { DaemonHome, Errands, EspPlace, IkeDaemon, Outlook, Tenure, Tunnel } from '../engine.js';
 import { settingsRefused } from '../failures.js';
+import { KernelState, KernelStateLost } from '../kernel-state.js';
 import { connectionOf, makePlan, type Plan, type Surroundings } from './plan.js';
 import { CharonProcess } from './process.js';
 import { yieldedPairs } from './rivals.js';
-import type { IkeSa } from './sas.js';
+import { type IkeSa, installedSas } from './sas.js';
 import { Session } from './session.js';
 import { settingsFile } from './settings.js';
 import { sightingOf } from './sightings.js';
@@ -39,11 +40,17 @@ function planAround(
   return { plan, shadowed: [...yielded.keys()] };
 }
 
+/** What the agent holds for one run of the daemon. */
+interface Run {
+  readonly session: Session;
+  readonly kernel: KernelState;
+}
+
 export class Charon implements IkeDaemon {
   readonly #esp: EspPlace;
   readonly #home: DaemonHome;
   readonly #process: CharonProcess;
-  #session: Session | undefined;
+  #run: Run | undefined;
   #settings: string | undefined;
 
   constructor(esp: EspPlace, home: DaemonHome) {
@@ -59,47 +66,55 @@ export class Charon implements IkeDaemon {
       this.detach();
       // A daemon that hangs serves nobody, and is replaced.
       if (error instanceof TimeoutError) await this.#process.end(0);
+      if (error instanceof KernelStateLost) await this.#process.end();
       throw error;
     }
   }
 
   async tidy(): Promise<void> {
+    this.#run?.kernel.noteCheck();
     await this.#process.trimLog();
-    if (this.#session && !(await this.#process.isRunning())) {
+    if (this.#run && !(await this.#process.isRunning())) {
       this.detach();
       this.#home.onEvent();
     }
   }
 
   async stop(): Promise<void> {
-    if (this.#session) await within('the last counts', LAST_COUNT_MS, this.#session.listSas()).catch(() => undefined);
+    if (this.#run) await within('the last counts', LAST_COUNT_MS, this.#run.session.listSas()).catch(() => undefined);
     this.detach();
     await this.#process.remove();
   }
 
   detach(): void {
-    this.#session?.close();
-    this.#session = undefined;
+    this.#run?.session.close();
+    this.#run = undefined;
     this.#settings = undefined;
   }
 
   async #step(
-    session: Session,
+    { session, kernel }: Run,
     site: Site,
     tunnels: readonly Tunnel[],
     tenure: Tenure,
     errands: Errands,
   ): Promise<Outlook> {
     const { esp, loaded, steering } = session;
-    const surroundings = { esp, loaded, salt: (await this.#process.salt()) + tenure.term, attached: site.attached };
+    const surroundings = { esp, loaded, salt: (await this.#process.salt()) + tenure.term };
     let sas = await session.listSas();
     const { plan, shadowed } = planAround(tunnels, surroundings, sas);
+    const lost = await kernel.converge(site, plan.tunnels, errands, {
+      installed: installedSas(plan, sas),
+      listAgain: async () => installedSas(plan, await session.listSas()),
+    });
     const refusals = await session.load(plan);
     // Loading and unloading can start and end SAs.
     if (!isDeepStrictEqual(session.loaded, loaded)) sas = await session.listSas();
     // A listing is not a snapshot: children that move to a rekeyed IKE SA meanwhile can be missed once.
     if (steering.seemsLost(plan, sas)) sas = await session.listSas();
-    const resetting = plan.tunnels.filter(({ connection }) => errands.resets.has(connection.id));
+    const resetting = plan.tunnels.filter(
+      ({ connection }) => errands.resets.has(connection.id) || lost.has(connection.id),
+    );
     const closures = steering.reset(resetting, sas);
     // What is being closed is still listed, so nothing is started until the next step.
     const mayInitiate = tenure.connected && closures.length === 0;
@@ -124,20 +139,20 @@ export class Charon implements IkeDaemon {
   }
 
   /** Adopts the daemon or starts it, with the settings that `tunnels` need. */
-  async #connect(tunnels: readonly Tunnel[]): Promise<Session> {
+  async #connect(tunnels: readonly Tunnel[]): Promise<Run> {
     const timeouts = tunnels.map(({ connection }) => (probesPeer(connection) ? connection.dpd_timeout : 0));
     const settings = settingsFile(this.#esp, Math.max(...timeouts));
-    if (this.#session && settings === this.#settings) return this.#session;
+    if (this.#run && settings === this.#settings) return this.#run;
     const changed = await this.#process.configure(settings);
-    const running = this.#session !== undefined || (await this.#process.isRunning());
-    const session = this.#session ?? (await this.#open(running));
-    this.#session = session;
-    if (changed && running) await session.reloadSettings();
+    const running = this.#run !== undefined || (await this.#process.isRunning());
+    const run = this.#run ?? (await this.#open(running));
+    this.#run = run;
+    if (changed && running) await run.session.reloadSettings();
     this.#settings = settings;
-    return session;
+    return run;
   }
 
-  async #open(running: boolean): Promise<Session> {
+  async #open(running: boolean): Promise<Run> {
     const { log, onEvent } = this.#home;
     const checkAlive = running ? () => this.#process.checkAdopted() : await this.#process.start();
     const onLost = (): void => {
@@ -156,6 +171,6 @@ export class Charon implements IkeDaemon {
     };
     const session = await waitFor('charon to listen', attempt, { timeoutMs: START_TIMEOUT_MS, everyMs: 3 });
     log.info({ esp: session.esp }, running ? 'Adopted the IKE daemon' : 'Started the IKE daemon');
-    return session;
+    return { session, kernel: new KernelState({ engine: 'strongswan', esp: session.esp, adopted: running, log }) };
   }
 }

@@ -24,7 +24,7 @@ import type { Down } from '../../../model/status.js';
 import { groupBy } from '../../../runtime/group-by.js';
 import type { Message } from '../../../wire/vici/message.js';
 import type { EspPlace, Tunnel } from '../engine.js';
-import { type Digest, digester, identitiesOf, KEY_CONFLICT, outvoted, pairKey, shadowsAttached } from '../planning.js';
+import { type Digest, digester, identitiesOf, KEY_CONFLICT, outvoted, pairKey } from '../planning.js';
 
 /**
  * Brings a tunnel back even while no agent runs. In user space a trap starts nothing, and a restart without one is
@@ -59,7 +59,6 @@ export interface Surroundings {
   readonly esp: EspPlace;
   /** Keeps names, which are logged, from being a way to guess keys. */
   readonly salt: string;
-  readonly attached: readonly string[];
   /** The names of the keys and configurations that the daemon has. */
   readonly loaded: ReadonlySet<string>;
   /** For each child that is up, the configuration of its IKE SA. */
@@ -78,7 +77,7 @@ export function connectionOf(childName: string): string {
 }
 
 export function makePlan(wanted: readonly Tunnel[], surroundings: Surroundings): Plan {
-  const { esp, salt, attached, loaded, parents, yielded } = surroundings;
+  const { esp, salt, loaded, parents, yielded } = surroundings;
   const digest = digester(salt);
   const keyName = (tunnel: Tunnel): string => `key-${digest(identitiesOf(tunnel), tunnel.connection.psk)}`;
   // The daemon finds a key by identities alone.
@@ -123,7 +122,6 @@ export function makePlan(wanted: readonly Tunnel[], surroundings: Surroundings):
     }
   }
 
-  if (esp === 'kernel' && shadowsAttached(tunnels, attached)) connections.set('bypass', localBypass(attached));
   return { tunnels, refused, keys, connections };
 }
 
@@ -201,9 +199,4 @@ function childSettings({ ipsecpolicy }: DesiredConnection): Message {
 function splitLifetime(seconds: number): { rekey: number; margin: number } {
   const margin = Math.ceil(seconds / 10);
   return { rekey: seconds - margin, margin };
-}
-
-function localBypass(attached: readonly string[]): Message {
-  const child = { mode: 'pass', start_action: 'trap', local_ts: attached, remote_ts: attached, priority: '1' };
-  return { remote_addrs: ['127.0.0.1'], children: { bypass: child } };
 }

@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import { between, isAddress, isCidr, overlaps, type Range, rangeOf } from '../../../model/addresses.js';
 import type { Message } from '../../../wire/vici/message.js';
+import type { InstalledSa } from '../kernel-faults.js';
 import { type Pair, type Plan, type PlannedTunnel, peerOf } from './plan.js';
 
 const words = z.array(z.string()).default([]);
@@ -10,6 +11,7 @@ const childSa = z.looseObject({
   name: z.string(),
   uniqueid: z.string(),
   state: z.string(),
+  'spi-in': z.string().optional(),
   'local-ts': words,
   'remote-ts': words,
 });
@@ -96,6 +98,19 @@ export function missingPairs(tunnel: PlannedTunnel, sas: readonly IkeSa[]): Pair
       (each) => each.local.some((range) => overlaps(range, local)) && each.peer.some((range) => overlaps(range, peer)),
     );
   });
+}
+
+/** The children that carry the plan's tunnels. */
+export function installedSas(plan: Plan, sas: readonly IkeSa[]): InstalledSa[] {
+  const owners = new Map(plan.tunnels.flatMap((tunnel) => Object.keys(tunnel.children).map((name) => [name, tunnel])));
+  return sas
+    .flatMap((sa) => (sa.phase === 'established' ? sa.children.filter(isCarrying) : []))
+    .flatMap((child) => {
+      const [tunnel, spi] = [owners.get(child.name), child['spi-in']];
+      if (!tunnel || !spi) return [];
+      const [local, peer] = [child['local-ts'].flatMap(selectorRange), child['remote-ts'].flatMap(selectorRange)];
+      return { tunnel, spis: [spi], local, peer };
+    });
 }
 
 /** The SAs that were made for settings that no longer hold. */
