@@ -9,9 +9,9 @@ import { listAgents } from '../scheduling/agents.js';
 import { NETWORKS } from '../sources.js';
 import { deleteRow, inBatches, updateRow } from '../store/rows.js';
 import { bit, type Row } from '../store/tables.js';
-import { checkSubnetDeletable } from '../vpn/network-guards.js';
 import { subnetsOf } from './ipam.js';
 import { ROUTER_OWNERS } from './router-ports.js';
+import { checkNotInEndpointGroup } from './subnet-groups.js';
 
 const PHYSICAL_MTU = 1500;
 
@@ -97,7 +97,7 @@ export const networks = defineCollection({
     const port = await db.selectFrom('ports').select('id').where('network_id', '=', row.id).limit(1).executeTakeFirst();
     if (port) throw new ApiError('NetworkInUse', `Network ${row.id} still has port ${port.id}.`);
     for (const subnet of await subnetsOf(db, row.id)) {
-      await checkSubnetDeletable(db, subnet.id);
+      await checkNotInEndpointGroup(db, subnet.id);
       await deleteRow(db, 'subnets', subnet.id);
     }
   },

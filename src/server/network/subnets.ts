@@ -7,9 +7,9 @@ import { claimVisible, defineCollection, getRow, type Request } from '../collect
 import { NETWORKS, SUBNETS } from '../sources.js';
 import { updateRow } from '../store/rows.js';
 import { bit, type Row } from '../store/tables.js';
-import { checkSubnetDeletable } from '../vpn/network-guards.js';
 import { subnetsOf } from './ipam.js';
 import { checkCarriesIpv6, checkNotTransit, touchRoutersOn } from './networks.js';
+import { checkNotInEndpointGroup } from './subnet-groups.js';
 
 export const subnets = defineCollection({
   ...SUBNETS,
@@ -78,7 +78,7 @@ export const subnets = defineCollection({
 
   async release({ db, claim }, row) {
     await claim('networks', row.network_id);
-    await checkSubnetDeletable(db, row.id);
+    await checkNotInEndpointGroup(db, row.id);
     const user = await db
       .selectFrom('ip_allocations')
       .select('port_id')
