@@ -10,10 +10,12 @@ import type { Db } from './store/tables.js';
 export function serverGauges(cloud: Cloud): Gauges {
   return {
     async totals() {
-      const stored = await cloud.store
-        .read((db) => storedTotals(cloud, db))
-        .catch((error) => (error instanceof StoreUnavailable ? undefined : Promise.reject(error)));
-      return [gauge('database_up', 'Whether the server can read its database.', stored ? 1 : 0), ...(stored ?? [])];
+      const stored = await cloud.store.read((db) => storedTotals(cloud, db)).catch(unlessUnavailable);
+      const up = stored && (await cloud.store.checkHealth().then(() => true, unlessUnavailable));
+      return [
+        gauge('database_up', 'Whether the server can read and write its database.', up ? 1 : 0),
+        ...(stored ?? []),
+      ];
     },
     async tenants() {
       const rows = await cloud.store.read((db) =>
@@ -43,6 +45,10 @@ export function serverGauges(cloud: Cloud): Gauges {
       ];
     },
   };
+}
+
+function unlessUnavailable(error: unknown): undefined {
+  if (!(error instanceof StoreUnavailable)) throw error;
 }
 
 async function storedTotals(cloud: Cloud, db: Db): Promise<Family[]> {

@@ -17,7 +17,7 @@ import { NoAccess } from '../identity/roles.js';
 import { IDENTITY_PATH } from '../identity/settings.js';
 import { mountJoint } from '../neutron/joint.js';
 import { doorLog } from '../sharing/audit.js';
-import { StoreUnavailable } from '../store/failures.js';
+import { STORAGE_FAULTS, StorageFault, StoreUnavailable } from '../store/failures.js';
 import { MAX_BODY_BYTES } from './body.js';
 import { refuseClient } from './client-errors.js';
 import { mountConsole } from './console.js';
@@ -94,7 +94,7 @@ export function createApp(cloud: Cloud, isReady: () => boolean, { tls, keystone 
   app.get('/', async (request) => versionDocument(baseUrlOf(request, cloud)));
   app.get('/healthz', async (_request, reply) => {
     if (!isReady()) return reply.code(503).send({ status: 'starting' });
-    await cloud.store.read((db) => db.selectFrom('facts').select('name').execute());
+    await cloud.store.checkHealth();
     return { status: 'ok' };
   });
   mountConsole(app, keystone?.loginUrl(''), authority.roles);
@@ -170,6 +170,9 @@ function idsOf(request: FastifyRequest): { readonly request: string; readonly gl
 
 function asRefusal(error: unknown, { id: requestId, routeOptions }: FastifyRequest): ApiError {
   if (error instanceof ApiError) return error;
+  if (error instanceof StorageFault) {
+    return new ApiError('ServiceUnavailable', `${STORAGE_FAULTS[error.kind]}; tell the operator.`);
+  }
   if (error instanceof StoreUnavailable) {
     return new ApiError('ServiceUnavailable', 'The database is not available; try again shortly.');
   }

@@ -1,4 +1,5 @@
-import { SetupError } from '../../runtime/failure.js';
+import type { DatabaseUrl } from '../../model/database-url.js';
+import { messageOf, SetupError } from '../../runtime/failure.js';
 
 /** Another transaction got in the way. The store runs the whole transaction again. */
 export class Conflict extends Error {
@@ -14,5 +15,34 @@ export class StoreUnavailable extends SetupError {
   constructor(message: string, lasting = false) {
     super(message);
     this.lasting = lasting;
+  }
+}
+
+export function cannotOpen(url: DatabaseUrl, error: unknown): StoreUnavailable {
+  const where = url.socketPath ?? `${url.host}:${url.port}`;
+  return new StoreUnavailable(
+    `Cannot open the database ${url.database} at ${where}. ${messageOf(error)}. Check [database] connection.`,
+    !(error instanceof StoreUnavailable) || error.lasting,
+  );
+}
+
+/** What a client is told of each fault. The database's own words may hold paths or SQL, and are for the log. */
+export const STORAGE_FAULTS = {
+  full: "The database's disk is full",
+  'read-only': 'The database is read-only',
+  corrupt: 'The database is corrupt',
+  'io-error': "The database's disk fails to read or write",
+} as const;
+
+export type StorageFaultKind = keyof typeof STORAGE_FAULTS;
+
+/** The database answers, but its storage does not work. An operator has to act. */
+export class StorageFault extends StoreUnavailable {
+  readonly kind: StorageFaultKind;
+
+  constructor(kind: StorageFaultKind, detail: string) {
+    // A MariaDB is also read-only for a moment during a switchover.
+    super(`${STORAGE_FAULTS[kind]}: ${detail}`, kind !== 'read-only');
+    this.kind = kind;
   }
 }

@@ -8,16 +8,19 @@ import {
   type DatabaseConnection,
   type Dialect,
   type Driver,
+  Kysely,
   MysqlAdapter,
   MysqlIntrospector,
   MysqlQueryCompiler,
   type QueryResult,
+  sql,
 } from 'kysely';
 import { createPool, type Pool, type PoolConnection, type ResultSetHeader, type RowDataPacket } from 'mysql2/promise';
 import type { DatabaseUrl } from '../../model/database-url.js';
 import { codeOf, messageOf } from '../../runtime/failure.js';
 import { TimeoutError, within } from '../../runtime/wait.js';
-import { Conflict, StoreUnavailable } from './failures.js';
+import { Conflict, StorageFault, type StorageFaultKind, StoreUnavailable } from './failures.js';
+import type { Tables } from './tables.js';
 
 /** Text compares byte for byte, trailing spaces included, as it does in SQLite. */
 export const TABLE_OPTIONS = 'engine = InnoDB default character set utf8mb4 collate utf8mb4_nopad_bin';
@@ -44,8 +47,42 @@ const SESSION = `set names utf8mb4 collate utf8mb4_nopad_bin, session sql_mode =
 
 /** Deadlock (which is also how Galera refuses a commit), lock wait, changed row, duplicate key, foreign keys. */
 const CONFLICTS = new Set([1213, 1205, 1020, 1062, 1451, 1452]);
-/** Too many connections, Galera not ready, shutdown, read-only (twice), killed (twice). */
-const OUTAGES = new Set([1040, 1047, 1053, 1290, 1836, 1317, 1927]);
+/** Too many connections, Galera not ready, shutdown, killed (twice). */
+const OUTAGES = new Set([1040, 1047, 1053, 1317, 1927]);
+const FAULTS: readonly (readonly [StorageFaultKind, readonly number[]])[] = [
+  // Disk full, table full.
+  ['full', [1021, 1114]],
+  // The option read_only, a read-only table, read-only mode (twice).
+  ['read-only', [1290, 1036, 1836, 1874]],
+  // A bad definition, a bad index (twice), a crashed table (twice), a corrupt one, one that the engine has lost.
+  ['corrupt', [1033, 1034, 1712, 1194, 1195, 1877, 1932]],
+  // Reading or writing a file (three), the engine's own error (twice), an error in the commit.
+  ['io-error', [3, 1024, 1026, 1030, 1296, 1180]],
+];
+
+function faultOf(errno: number, message: string): StorageFault | undefined {
+  const [kind] = FAULTS.find(([, numbers]) => numbers.includes(errno)) ?? [];
+  if (kind !== 'io-error') return kind && new StorageFault(kind, message);
+  // These pass on another error, which only their text names.
+  if (/no space left/i.test(message)) return new StorageFault('full', message);
+  return new StorageFault(/corrupt|crashed|decrypt/i.test(message) ? 'corrupt' : kind, message);
+}
+
+/** Changes nothing. It has MariaDB read every table, on a connection whose statements may take long. */
+export async function checkStorage(url: DatabaseUrl): Promise<void> {
+  const db = new Kysely<Tables>({ dialect: mariadbDialect(url, 'migrate') });
+  try {
+    for (const { name } of await db.introspection.getTables()) {
+      // It matches no row, but is refused where nothing may be written.
+      if (name === 'facts') await sql`delete from facts where name is null`.execute(db);
+      const { rows } = await sql<{ Msg_type: string; Msg_text: string }>`check table ${sql.table(name)}`.execute(db);
+      const bad = rows.find((row) => row.Msg_type.toLowerCase() === 'error');
+      if (bad) throw new StorageFault('corrupt', `table ${name}: ${bad.Msg_text}`);
+    }
+  } finally {
+    await db.destroy();
+  }
+}
 
 export function mariadbDialect(url: DatabaseUrl, purpose: keyof typeof PURPOSES): Dialect {
   return {
@@ -172,10 +209,14 @@ class Session implements DatabaseConnection {
       const errno = error instanceof Error && 'sqlState' in error && 'errno' in error ? Number(error.errno) : 0;
       // The library's error holds the statement with its values, so only the message goes on.
       if (CONFLICTS.has(errno)) throw new Conflict(messageOf(error));
-      if (errno > 0 && !OUTAGES.has(errno)) throw new Error(`The database refused a statement: ${messageOf(error)}`);
+      const fault = faultOf(errno, messageOf(error));
+      if (errno > 0 && !fault && !OUTAGES.has(errno)) {
+        throw new Error(`The database refused a statement: ${messageOf(error)}`);
+      }
+      // After a switchover, a new connection may reach a server that works.
       this.discard();
       if (error instanceof TimeoutError) this.#onSilence(unavailable(error));
-      throw unavailable(error);
+      throw fault ?? unavailable(error);
     }
   }
 

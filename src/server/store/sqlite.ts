@@ -1,4 +1,6 @@
-import { closeSync, openSync } from 'node:fs';
+import { closeSync, existsSync, openSync, statSync } from 'node:fs';
+import { access, constants, statfs } from 'node:fs/promises';
+import { dirname } from 'node:path';
 import Database from 'better-sqlite3';
 import {
   CompiledQuery,
@@ -6,17 +8,58 @@ import {
   type Dialect,
   SqliteAdapter,
   SqliteDialect,
+  type SqliteDialectConfig,
   SqliteDriver,
 } from 'kysely';
 
+import { codeOf, messageOf } from '../../runtime/failure.js';
+import { StorageFault, type StorageFaultKind, StoreUnavailable } from './failures.js';
+import type { Storage } from './health.js';
+
 const CACHED_STATEMENTS = 500;
+/** With less, some writes still fit and others do not. */
+const LEAST_FREE_BYTES = 1024 * 1024;
+
+/** By SQLite's primary result code, or by that of a system call. */
+const FAULTS: Readonly<Record<string, StorageFaultKind>> = {
+  SQLITE_FULL: 'full',
+  ENOSPC: 'full',
+  SQLITE_READONLY: 'read-only',
+  EROFS: 'read-only',
+  SQLITE_CORRUPT: 'corrupt',
+  SQLITE_NOTADB: 'corrupt',
+  SQLITE_IOERR: 'io-error',
+  SQLITE_CANTOPEN: 'io-error',
+  EIO: 'io-error',
+};
+
+/** The store's own error for one of SQLite's that is no bug; any other as it is. */
+export function explainSqliteError(error: unknown): unknown {
+  const code = codeOf(error) ?? '';
+  const primary = code.split('_', 2).join('_');
+  const kind = FAULTS[primary];
+  if (kind) return new StorageFault(kind, `${messageOf(error)} (${code})`);
+  return primary === 'SQLITE_BUSY' ? new StoreUnavailable(`The database is too busy: ${messageOf(error)}`) : error;
+}
 
 /** Takes the write lock at the start, so that a transaction waits for another process instead of failing halfway. */
 class ImmediateDriver extends SqliteDriver {
+  readonly #database: Database.Database;
+
+  constructor(config: SqliteDialectConfig, database: Database.Database) {
+    super(config);
+    this.#database = database;
+  }
+
   override async beginTransaction(connection: DatabaseConnection, settings?: { accessMode?: string }): Promise<void> {
     await connection.executeQuery(
       CompiledQuery.raw(settings?.accessMode === 'read only' ? 'begin' : 'begin immediate'),
     );
+  }
+
+  /** After a full disk or an I/O error SQLite has rolled back by itself, and a second rollback would hide that error. */
+  override async rollbackTransaction(connection: DatabaseConnection): Promise<void> {
+    if (this.#database.inTransaction) await super.rollbackTransaction(connection);
   }
 }
 
@@ -27,7 +70,7 @@ class TransactionalAdapter extends SqliteAdapter {
   }
 }
 
-export function sqliteDialect(path: string): Dialect {
+export function openSqlite(path: string): { readonly dialect: Dialect; readonly storage: Storage } {
   // SQLite gives its log files the mode of the database.
   closeSync(openSync(path, 'a', 0o600));
   const database = new Database(path, { timeout: 10_000 });
@@ -45,10 +88,52 @@ export function sqliteDialect(path: string): Dialect {
   };
   const config = { database: { prepare, close: () => database.close() } };
   const stock = new SqliteDialect(config);
-  return {
-    createDriver: () => new ImmediateDriver(config),
+  const dialect: Dialect = {
+    createDriver: () => new ImmediateDriver(config, database),
     createAdapter: () => new TransactionalAdapter(),
     createQueryCompiler: () => stock.createQueryCompiler(),
     createIntrospector: (db) => stock.createIntrospector(db),
   };
+  const checkAnew = async (): Promise<void> => {
+    // A page that has been repaired may still be in the cache as it was.
+    database.pragma('shrink_memory');
+    checkIntegrity(database);
+  };
+  return { dialect, storage: { checkDisk: () => checkDisk(path), checkIntegrity: checkAnew } };
+}
+
+/** For `doctor`, which must change nothing. */
+export async function checkStorage(path: string): Promise<void> {
+  await checkDisk(path);
+  peekSqlite(path, checkIntegrity);
+}
+
+async function checkDisk(path: string): Promise<void> {
+  const folder = dirname(path);
+  await access(folder, constants.W_OK).catch((error) => Promise.reject(explainSqliteError(error)));
+  const { blocks, bfree, bavail, bsize } = await statfs(folder);
+  const free = (process.getuid?.() === 0 ? bfree : bavail) * bsize;
+  // A file system without a limit has no blocks at all.
+  if (blocks > 0 && free < LEAST_FREE_BYTES) throw new StorageFault('full', `${folder} has ${free} bytes free`);
+}
+
+function checkIntegrity(database: Database.Database): void {
+  const verdict = String(database.pragma('integrity_check(1)', { simple: true }));
+  if (verdict !== 'ok') throw new StorageFault('corrupt', verdict.replace(/\s+/g, ' '));
+}
+
+/** Reads a database and leaves its files as they are. Undefined if it is missing or has no bytes. */
+export function peekSqlite<T>(path: string, read: (database: Database.Database) => T): T | undefined {
+  // SQLite deletes the log of an empty database, and the log may be all that is left.
+  if (!statSync(path, { throwIfNoEntry: false })?.size) return undefined;
+  let database: Database.Database | undefined;
+  try {
+    // Closing a writer plays a log into the database, while a reader leaves an empty log behind.
+    database = new Database(path, { readonly: existsSync(`${path}-wal`), fileMustExist: true, timeout: 10_000 });
+    return read(database);
+  } catch (error) {
+    throw explainSqliteError(error);
+  } finally {
+    database?.close();
+  }
 }

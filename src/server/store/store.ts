@@ -2,12 +2,22 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Kysely, sql } from 'kysely';
 import type { DatabaseUrl } from '../../model/database-url.js';
 import { codeOf, messageOf, SetupError } from '../../runtime/failure.js';
-import { Conflict, StoreUnavailable } from './failures.js';
+import { Conflict, cannotOpen, StorageFault, StoreUnavailable } from './failures.js';
+import { Health, type Storage } from './health.js';
 import { migrate } from './migrate.js';
 import type { Db, Tables } from './tables.js';
 
 /** How long a transaction is tried again before the database counts as too busy. */
 const CONFLICT_PATIENCE_MS = 15_000;
+
+interface Parts {
+  readonly reader: Db;
+  readonly writer: Db;
+  readonly shared: boolean;
+  readonly storage: Storage;
+  /** Turns the driver's errors into those of `failures.ts`, unless the driver does that. */
+  readonly explain?: (error: unknown) => unknown;
+}
 
 /** The database. Work given to it must not wait on the network: it holds a transaction open. */
 export class Store {
@@ -15,8 +25,12 @@ export class Store {
   readonly shared: boolean;
   readonly #reader: Db;
   readonly #writer: Db;
+  readonly #health: Health;
+  readonly #explain: (error: unknown) => unknown;
 
-  private constructor(reader: Db, writer: Db, shared: boolean) {
+  private constructor({ reader, writer, shared, storage, explain = (error) => error }: Parts) {
+    this.#health = new Health(storage, (work) => this.#write(work));
+    this.#explain = explain;
     this.#reader = reader;
     this.#writer = writer;
     this.shared = shared;
@@ -34,19 +48,20 @@ export class Store {
   }
 
   static async #openSqlite(path: string): Promise<Store> {
-    const { sqliteDialect } = await import('./sqlite.js');
+    const { openSqlite, explainSqliteError: explain } = await import('./sqlite.js');
     try {
-      const db = new Kysely<Tables>({ dialect: sqliteDialect(path) });
+      const { dialect, storage } = openSqlite(path);
+      const db = new Kysely<Tables>({ dialect });
       await migrate(db, '');
-      return new Store(db, db, false);
+      return new Store({ reader: db, writer: db, shared: false, storage, explain });
     } catch (error) {
-      if (!codeOf(error)?.startsWith('SQLITE_')) throw error;
-      throw new SetupError(`Cannot open ${path}: ${messageOf(error)}. Check the disk, or restore a backup.`);
+      if (!codeOf(error)?.startsWith('SQLITE_') && !(explain(error) instanceof StorageFault)) throw error;
+      throw new SetupError(`Cannot open ${path}. ${messageOf(explain(error))}. Check the disk, or restore a backup.`);
     }
   }
 
   static async #openMariadb(url: DatabaseUrl): Promise<Store> {
-    const { mariadbDialect, TABLE_OPTIONS } = await import('./mariadb.js');
+    const { checkStorage, mariadbDialect, TABLE_OPTIONS } = await import('./mariadb.js');
     const connect = (purpose: Parameters<typeof mariadbDialect>[1]): Db =>
       new Kysely<Tables>({ dialect: mariadbDialect(url, purpose) });
     const schema = connect('migrate');
@@ -54,29 +69,44 @@ export class Store {
       await migrate(schema, TABLE_OPTIONS);
     } catch (error) {
       if (error instanceof SetupError && !(error instanceof StoreUnavailable)) throw error;
-      const where = url.socketPath ?? `${url.host}:${url.port}`;
-      throw new StoreUnavailable(
-        `Cannot open the database ${url.database} at ${where}. ${messageOf(error)}. Check [database] connection.`,
-        !(error instanceof StoreUnavailable) || error.lasting,
-      );
+      throw cannotOpen(url, error);
     } finally {
       await schema.destroy();
     }
-    return new Store(connect('read'), connect('write'), true);
+    const storage = { checkIntegrity: () => checkStorage(url) };
+    return new Store({ reader: connect('read'), writer: connect('write'), shared: true, storage });
   }
 
   /** Everything that `work` reads is from one moment. */
   read<T>(work: (db: Db) => Promise<T>): Promise<T> {
-    return this.#reader.transaction().setAccessMode('read only').execute(work);
+    return this.#watched(this.#reader.transaction().setAccessMode('read only').execute(work));
   }
 
   /** For reads that need not be from one moment, such as a single statement. It saves two round trips. */
   glance<T>(work: (db: Db) => Promise<T>): Promise<T> {
-    return work(this.#reader);
+    return this.#watched(work(this.#reader));
   }
 
   /** All or nothing, and on disk when it resolves. `work` is run again after a conflict, so it has no other effects. */
-  async write<T>(work: (db: Db) => Promise<T>): Promise<T> {
+  write<T>(work: (db: Db) => Promise<T>): Promise<T> {
+    return this.#watched(this.#write(work));
+  }
+
+  /** Rejects with the cause unless the database can be read and written. */
+  async checkHealth(): Promise<void> {
+    await this.read((db) => db.selectFrom('facts').select('name').execute());
+    await this.#health.check().catch((error) => Promise.reject(this.#explain(error)));
+  }
+
+  #watched<T>(work: Promise<T>): Promise<T> {
+    return work.catch((raw) => {
+      const error = this.#explain(raw);
+      this.#health.note(error);
+      throw error;
+    });
+  }
+
+  async #write<T>(work: (db: Db) => Promise<T>): Promise<T> {
     let deadline = performance.now() + CONFLICT_PATIENCE_MS;
     for (let attempt = 1; ; attempt++) {
       const queuedAt = performance.now();

@@ -151,7 +151,7 @@ export interface Tables extends ResourceTables, IdentityTables, NeutronTables {
   /** Claimed by whoever counts a project's resources against a limit. */
   quota_claims: { project_id: string; resource: QuotaName; revision: number };
   /** What every server of this database must agree on. */
-  facts: { name: 'cloud_id' | 'provider' | 'network_core' | 'psk_key_id'; value: string };
+  facts: { name: 'cloud_id' | 'provider' | 'network_core' | 'psk_key_id' | 'checked_at'; value: string };
 }
 
 export type Db = Kysely<Tables>;

@@ -1,0 +1,64 @@
+/**
+ * Whether the database can do its work. One that is full or read-only still answers reads, and a damaged page shows
+ * only to the statement that needs it. So the check writes, and a fault that any transaction has met counts until
+ * a test shows that it has passed. That needs no traffic, which a load balancer would have stopped sending.
+ */
+import { sql } from 'kysely';
+import { StorageFault } from './failures.js';
+import type { Db } from './tables.js';
+
+/** Tests of a database's storage. Each rejects with a `StorageFault`, and changes nothing. */
+export interface Storage {
+  /** Absent where the disk is another machine's. */
+  checkDisk?(): Promise<void>;
+  /** Reads the whole database. */
+  checkIntegrity(): Promise<void>;
+}
+
+/** Anyone may ask for the health, and must not be able to keep the disk busy with that. */
+const VERDICT_LASTS_MS = 1000;
+/** Where the free space cannot be seen, a small write may fit although the disk is still full. */
+const FULL_LASTS_MS = 10_000;
+
+export class Health {
+  readonly #storage: Storage;
+  readonly #write: (work: (db: Db) => Promise<unknown>) => Promise<unknown>;
+  #corrupt = false;
+  #full: { readonly fault: StorageFault; readonly until: number } | undefined;
+  #verdict: { readonly outcome: Promise<void>; until: number } | undefined;
+
+  constructor(storage: Storage, write: (work: (db: Db) => Promise<unknown>) => Promise<unknown>) {
+    this.#storage = storage;
+    this.#write = write;
+  }
+
+  /** For every error of a transaction but the check's own. */
+  note(error: unknown): void {
+    if (!(error instanceof StorageFault)) return;
+    this.#corrupt ||= error.kind === 'corrupt';
+    if (error.kind === 'full' && !this.#storage.checkDisk) {
+      this.#full = { fault: error, until: performance.now() + FULL_LASTS_MS };
+    }
+    this.#verdict = { outcome: Promise.reject(error), until: performance.now() + VERDICT_LASTS_MS };
+    this.#verdict.outcome.catch(() => undefined);
+  }
+
+  /** Rejects with the cause. */
+  check(): Promise<void> {
+    if (this.#verdict && performance.now() < this.#verdict.until) return this.#verdict.outcome;
+    const outcome = this.#test().finally(() => (verdict.until = performance.now() + VERDICT_LASTS_MS));
+    const verdict = { outcome, until: Number.POSITIVE_INFINITY };
+    this.#verdict = verdict;
+    return outcome;
+  }
+
+  async #test(): Promise<void> {
+    if (this.#full && performance.now() < this.#full.until) throw this.#full.fault;
+    await this.#storage.checkDisk?.();
+    if (this.#corrupt) await this.#storage.checkIntegrity();
+    this.#corrupt = false;
+    await this.#write((db) =>
+      sql`replace into facts (name, value) values ('checked_at', ${`${Date.now()}`})`.execute(db),
+    );
+  }
+}
