@@ -14,7 +14,7 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.instance }} cannot read its database, and answers 503."
+          summary: "{{ $labels.instance }} cannot read or write its database, and answers 503."
 
       - alert: CulvertBrokerDown
         expr: culvert_bus_connected == 0
@@ -22,6 +22,13 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.instance }} cannot reach RabbitMQ, so changes and status wait."
+
+      - alert: CulvertOtherCloudOnBus
+        expr: rate(culvert_other_cloud_answers_total[5m]) > 0
+        for: 6m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} reaches a server of another cloud. Check each server's database."
 
       - alert: CulvertAgentDead
         expr: max by (host) (culvert_agent_alive) == 0 and max by (host) (culvert_agent_routers) > 0

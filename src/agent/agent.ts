@@ -9,6 +9,7 @@ import {
 } from '../contract/methods.js';
 import { uuid } from '../model/fields.js';
 import { Loop } from '../runtime/loop.js';
+import type { Membership } from './membership.js';
 import { Patrol } from './patrol.js';
 import { RETRY_SERVER_MS } from './reporter.js';
 import { listRouterFolders } from './router-files.js';
@@ -30,8 +31,11 @@ export class Agent {
   #adopted = false;
   #stopped = false;
 
-  /** `checkMs` is how often everything is fetched, compared and reported again, in case a hint or an event was lost. */
-  constructor(workplace: Workplace, checkMs: number) {
+  /**
+   * `checkMs` is how often everything is fetched, compared and reported again, in case a hint or an event was lost.
+   * There is no `membership` under a stock server, or where the server is in the same process.
+   */
+  constructor(workplace: Workplace, checkMs: number, membership?: Pick<Membership, 'cloudId'>) {
     const { bus, server, host, hostName, engines, log } = workplace;
     const hint = async (news: News, ids: readonly string[], revisions: readonly (number | undefined)[] = []) => {
       for (const [index, id] of ids.entries()) {
@@ -39,6 +43,21 @@ export class Agent {
         this.#workerOf(id)?.hint(revisions[index]);
       }
       return null;
+    };
+    const workerFor = (routerId: string, callersCloud: string | undefined): RouterWorker | undefined => {
+      const ours = membership?.cloudId;
+      if (callersCloud && ours !== undefined && ours !== callersCloud)
+        throw new Error('This host is of another cloud.');
+      return this.#workers.get(routerId);
+    };
+    const engine = {
+      engine: engines.offers[0]?.name ?? '',
+      esp: engines.esp,
+      engines: [...engines.offers],
+      // Under `ovn` this is how servers know whose agent it is. It is read anew for each registration.
+      get cloud_id() {
+        return membership?.cloudId;
+      },
     };
     this.#workplace = workplace;
     this.#patrol = new Patrol(host, log);
@@ -56,13 +75,13 @@ export class Agent {
         handle(routerChanged, ({ router, revision }) => hint('changed', [router.id], [revision])),
         handle(routerRemoved, ({ router_id }) => hint('removed', [router_id])),
         handle(routersAdded, ({ router_ids, revisions }) => hint('changed', router_ids, revisions)),
-        handle(inspectConnection, async ({ router_id, connection_id }) => {
-          const worker = this.#workers.get(router_id);
+        handle(inspectConnection, async ({ router_id, connection_id, cloud_id }) => {
+          const worker = workerFor(router_id, cloud_id);
           const fresh = (await worker?.look()) ?? true;
           return { fresh, inspection: worker?.inspector.inspect(connection_id) ?? null };
         }),
-        handle(resetConnection, async ({ router_id, connection_id }) => {
-          const worker = this.#workers.get(router_id);
+        handle(resetConnection, async ({ router_id, connection_id, cloud_id }) => {
+          const worker = workerFor(router_id, cloud_id);
           if (!worker?.inspector.wantReset(connection_id)) return false;
           await worker.look();
           return true;
@@ -72,7 +91,7 @@ export class Agent {
     bus.onConnect(() => this.#resume());
     this.#stopAnnouncing = host.announce({
       hostName,
-      engine: { engine: engines.offers[0]?.name ?? '', esp: engines.esp, engines: [...engines.offers] },
+      engine,
       bus,
       log,
       onRegistered: () => {

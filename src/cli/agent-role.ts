@@ -6,14 +6,20 @@ import type { Host } from '../agent/hosts/host.js';
 import { l3Host } from '../agent/hosts/l3.js';
 import { neutronRouterHost } from '../agent/hosts/neutron-router.js';
 import { ovnHost } from '../agent/hosts/ovn/host.js';
+import { Membership } from '../agent/membership.js';
+import { agentGauges } from '../agent/metrics.js';
 import { Bridges } from '../agent/router/bridges.js';
+import type { Workplace } from '../agent/router-worker.js';
 import { culvertServer } from '../agent/server-link.js';
 import { Predecessor } from '../agent/stock/predecessor.js';
 import { StockServer } from '../agent/stock/server.js';
 import type { Config } from '../config/options.js';
 import type { Bus } from '../contract/bus.js';
+import { messageOf } from '../runtime/failure.js';
 import type { Log } from '../runtime/log.js';
+import type { Gauges } from '../runtime/metrics.js';
 import { readOrCreatePrivateFile } from '../runtime/private-file.js';
+import { replaceFile } from '../runtime/replace-file.js';
 import { systemResolver } from '../runtime/resolver.js';
 import { newKey, Sealer } from '../runtime/sealer.js';
 import {
@@ -25,7 +31,7 @@ import {
   refuseFailures,
 } from './checks.js';
 import { ovnEndpoint, switchEndpoint } from './connections.js';
-import { statePath } from './state-dir.js';
+import { ranUnderStockServer, readCloudId, routersIn, STOCK_CLOUD, statePath } from './state-dir.js';
 
 /** Refuses a host that cannot run tunnels, and gives the kind of ESP that it has. */
 export async function checkHost(config: Config, log: Log): Promise<EspPlace> {
@@ -37,8 +43,42 @@ export async function checkHost(config: Config, log: Log): Promise<EspPlace> {
   return esp;
 }
 
+/** Whose orders an agent takes: those of its own process, of Culvert's servers, or of a stock neutron-server. */
+export type ServerKind = 'in-process' | 'culvert' | 'stock';
+
 /** The caller has claimed the state directory. */
-export async function startAgentRole(config: Config, esp: EspPlace, bus: Bus, log: Log, stock = false): Promise<Agent> {
+export async function startAgentRole(
+  config: Config,
+  esp: EspPlace,
+  bus: Bus,
+  log: Log,
+  kind: ServerKind,
+): Promise<{ readonly agent: Agent; readonly gauges: readonly Gauges[] }> {
+  const save = (id: string): Promise<void> => replaceFile(statePath(config.stateDir, 'agentCloudId'), `${id}\n`);
+  // The routers are Neutron's again, and a later import may bring them into a new cloud.
+  if (kind === 'stock' && !(await ranUnderStockServer(config.stateDir))) {
+    await save(STOCK_CLOUD).catch((error) => log.warn(`Could not save the cloud's id: ${messageOf(error)}`));
+  }
+  const cloudId = await readCloudId(config.stateDir, 'agentCloudId');
+  const routerIds = (): Promise<string[]> => routersOnHost(config);
+  const membership = kind === 'culvert' ? await Membership.open(bus, { cloudId, save, routerIds, log }) : undefined;
+  const workplace = await workplaceOf(config, esp, membership?.bus ?? bus, log, kind === 'stock');
+  const agent = new Agent(workplace, config.statusCheckIntervalMs, membership);
+  return { agent, gauges: [agentGauges(agent), ...(membership ? [membership.gauges] : [])] };
+}
+
+/** Those of the state directory, and those that a stock agent has left. */
+export async function routersOnHost({ stateDir, stockFolder }: Config): Promise<string[]> {
+  return [...new Set([...(await routersIn(stateDir)), ...(await new Predecessor(stockFolder).routerIds())])];
+}
+
+export async function workplaceOf(
+  config: Config,
+  esp: EspPlace,
+  bus: Bus,
+  log: Log,
+  stock: boolean,
+): Promise<Workplace> {
   const keyFile = statePath(config.stateDir, 'agentKey');
   const sealer = new Sealer(await readOrCreatePrivateFile(keyFile, newKey), keyFile);
   const host = hostOf(config, esp, log, stock);
@@ -46,10 +86,18 @@ export async function startAgentRole(config: Config, esp: EspPlace, bus: Bus, lo
   const predecessor = new Predecessor(config.stockFolder);
   const engines = await openEngines(config.engines, esp);
   const folder = statePath(config.stateDir, 'routers');
-  return new Agent(
-    { hostName: config.host, folder, bus, server, predecessor, host, engines, resolve: systemResolver, sealer, log },
-    config.statusCheckIntervalMs,
-  );
+  return {
+    hostName: config.host,
+    folder,
+    bus,
+    server,
+    predecessor,
+    host,
+    engines,
+    resolve: systemResolver,
+    sealer,
+    log,
+  };
 }
 
 function hostOf(config: Config, esp: EspPlace, log: Log, stock: boolean): Host {

@@ -10,13 +10,15 @@ import { codeOf, messageOf, SetupError, unlessMissing } from '../runtime/failure
 import { replaceFile } from '../runtime/replace-file.js';
 import { formatKeys, parseKeys } from '../runtime/sealer.js';
 import { type Contents, packBackup, unpackBackup } from '../server/store/backup.js';
+import { checkDatabaseIsOurs } from './cloud-state.js';
 import { print } from './output.js';
 import { claimKeyFile } from './rotate-key.js';
-import { claimStateDir, existingDatabase, keyFileOf, statePath } from './state-dir.js';
+import { claimStateDir, existingDatabase, keyFileOf, readCloudId, routersIn, statePath } from './state-dir.js';
 
 export async function backup(file: string, flags: Flags): Promise<number> {
   const config = configOfOneBox(flags);
   const database = existingDatabase(config.stateDir);
+  await checkDatabaseIsOurs(config);
   if (existsSync(file)) throw new SetupError(`${file} exists already. Choose another name.`);
   if (!existsSync(dirname(file))) throw new SetupError(`There is no directory ${dirname(file)}.`);
   const { connections } = await withScratch(config, `Cannot back up ${database}`, async (scratch) => {
@@ -47,6 +49,11 @@ export async function restore(file: string, flags: Flags & { replace?: boolean }
   const contents = await withScratch(config, `Nothing was changed, as ${file} is not a usable backup`, (scratch) =>
     unpackBackup(packed, scratch),
   );
+  if (await wouldRemoveOthersRouters(config, contents)) {
+    throw new SetupError(
+      `Nothing was changed, as ${file} is of another cloud than the routers in ${stateDir}. To give those up, run "culvert start-afresh" first.`,
+    );
+  }
   claimKeyFile(keyFileOf(config));
   const aside = await install(config, contents);
   print(`Restored the state of ${contents.madeAt}, with ${contents.connections} connection(s).`);
@@ -54,18 +61,30 @@ export async function restore(file: string, flags: Flags & { replace?: boolean }
   return 0;
 }
 
+async function wouldRemoveOthersRouters(config: Config, { cloudId, routerIds, pskKey }: Contents): Promise<boolean> {
+  const here = await routersIn(config.stateDir);
+  if (here.length === 0 || here.some((id) => routerIds.includes(id))) return false;
+  const ours = await readCloudId(config.stateDir, 'cloudId');
+  if (ours && cloudId) return ours !== cloudId;
+  const keys = await keysIn(keyFileOf(config));
+  return ![...parseKeys(pskKey, keyFileOf(config)).keys()].some((id) => keys.has(id));
+}
+
 /** Wherever this is cut off, the directory's database has its key. Gives where the files of before are kept. */
 async function install(config: Config, contents: Contents): Promise<string | undefined> {
   const database = statePath(config.stateDir, 'database');
   const clouds = statePath(config.stateDir, 'clouds');
   const keyFile = keyFileOf(config);
-  const present = [database, `${database}-wal`, keyFile, clouds].filter(existsSync);
+  const cloudId = statePath(config.stateDir, 'cloudId');
+  const present = [database, `${database}-wal`, keyFile, clouds, cloudId].filter(existsSync);
   const aside = present.length > 0 ? await mkdtemp(join(config.stateDir, 'replaced-')) : undefined;
   if (aside) for (const path of present) await replaceFile(join(aside, basename(path)), await readFile(path));
 
   const restored = parseKeys(contents.pskKey, keyFile);
   const others = [...(await keysIn(keyFile))].filter(([id]) => !restored.has(id));
   await replaceFile(keyFile, formatKeys([...others, ...restored].map(([, key]) => key)));
+  // The next start writes the restored database's id.
+  await rm(cloudId, { force: true });
   // SQLite would play the old database's log into the new one.
   for (const suffix of ['-wal', '-shm']) await rm(`${database}${suffix}`, { force: true });
   await replaceFile(database, contents.database);

@@ -1,7 +1,6 @@
 /** The commands that run until they are stopped. Each loads only the roles that it has. */
 import { setFlagsFromString } from 'node:v8';
 import type { Agent } from '../agent/agent.js';
-import { agentGauges } from '../agent/metrics.js';
 import { type Flags, loadAgentConfig, loadConfig } from '../config/load.js';
 import type { Config } from '../config/options.js';
 import type { Bus } from '../contract/bus.js';
@@ -27,8 +26,8 @@ export function up(flags: Flags): Promise<number> {
     const bus = new LocalBus(log);
     let ready = false;
     const server = await startServerRole(config, bus, log, { host: config.host, isReady: () => ready });
-    const agent = await startAgentRole(config, esp, bus, log);
-    const stopMetrics = await startMetrics(config, [server.gauges, agentGauges(agent)], bus, log);
+    const { agent, gauges } = await startAgentRole(config, esp, bus, log, 'in-process');
+    const stopMetrics = await startMetrics(config, [server.gauges, ...gauges], bus, log);
     // Under `ovn` that takes as long as ovn-controller does, and the log says what is missing.
     void waitFor('the agent', () => agent.ready, { timeoutMs: Number.POSITIVE_INFINITY }).then(() => {
       ready = true;
@@ -55,15 +54,21 @@ export function agent(flags: Flags): Promise<number> {
     const esp = await checkHost(config, log);
     await claimStateDir(config.stateDir);
     const bus = openBus(config, 'agent', log);
-    const running = await startAgentRole(config, esp, bus, log, flags.stockServer);
-    const stopMetrics = await startMetrics(config, [agentGauges(running)], bus, log);
+    const kind = flags.stockServer ? 'stock' : 'culvert';
+    const { agent: running, gauges } = await startAgentRole(config, esp, bus, log, kind);
+    const stopMetrics = await startMetrics(config, gauges, bus, log);
     if (config.stockFolder) process.once('SIGUSR2', () => void handBack(running, bus, log));
     log.info({ host: config.host, provider: config.provider, esp }, `The agent has started. ${describeEsp(esp)}`);
     return [stopMetrics, () => running.stop(), () => bus.close()];
   });
 }
 
-async function startMetrics({ metrics }: Config, roles: Gauges[], bus: Bus, log: Log): Promise<() => Promise<void>> {
+async function startMetrics(
+  { metrics }: Config,
+  roles: readonly Gauges[],
+  bus: Bus,
+  log: Log,
+): Promise<() => Promise<void>> {
   return metrics.listen ? (await import('./metrics.js')).serveMetrics(metrics, roles, bus, log) : async () => undefined;
 }
 

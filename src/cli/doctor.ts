@@ -3,7 +3,7 @@ import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { doubtsAbout, type Flags, hasStockFiles, loadAgentConfig, loadConfig } from '../config/load.js';
 import type { Config } from '../config/options.js';
-import { messageOf, SetupError, unlessMissing } from '../runtime/failure.js';
+import { codeOf, messageOf, SetupError, unlessMissing } from '../runtime/failure.js';
 import {
   agentPrograms,
   checkBridges,
@@ -18,18 +18,21 @@ import {
 import { frontOf } from './front.js';
 import { print } from './output.js';
 import { checkServices } from './reachability.js';
+import { checkDatabase, checkServersCloud } from './state-checks.js';
 import { isInUse } from './state-dir.js';
 
 export async function doctor(flags: Flags & { readonly for?: Profile }): Promise<number> {
   const findings: Finding[] = [];
   let config = loadConfig({});
   let profile = flags.for ?? 'up';
+  let reachable = false;
   try {
     const stock = (flags.for ?? 'agent') === 'agent' && hasStockFiles(flags, process.env);
     config = (stock ? loadAgentConfig : loadConfig)(flags, process.env);
     for (const text of stock ? [] : doubtsAbout(flags, process.env)) findings.push({ level: 'warn', text });
     profile = flags.for ?? (config.databaseUrl ? 'server' : stock || config.transportUrl ? 'agent' : 'up');
     findings.push(checkProfile(config, profile), ...(await checkServices(config, profile)));
+    reachable = findings.every(({ level }) => level !== 'fail');
     // It refuses TLS files and Keystone options that a server could not start with.
     if (profile !== 'agent') frontOf(config);
   } catch (error) {
@@ -47,8 +50,17 @@ export async function doctor(flags: Flags & { readonly for?: Profile }): Promise
     if (config.bridgeMappings.size > 0) findings.push(await checkBridgeFilter());
   }
   if (programs.level === 'ok') findings.push(...(await checkState(config, profile)));
+  if (reachable) {
+    const found = (profile === 'agent' ? checkServersCloud : checkDatabase)(config);
+    findings.push(...(await found.catch(asFindings)));
+  }
   for (const { level, text } of findings) print(`${level.padEnd(4)}  ${text}`);
   return findings.some(({ level }) => level === 'fail') ? 1 : 0;
+}
+
+function asFindings(error: unknown): Finding[] {
+  // `checkState` has told of a directory that cannot be used.
+  return ['EACCES', 'ENOTDIR'].includes(codeOf(error) ?? '') ? [] : [{ level: 'fail', text: messageOf(error) }];
 }
 
 async function checkState(config: Config, profile: Profile): Promise<Finding[]> {

@@ -170,6 +170,15 @@ configured('restore')
   .option('--replace', 'if there is a database already, set it aside in the state directory')
   .action((file, flags) => exitWith(async () => (await import('./backup.js')).restore(file, flags)));
 
+configured('start-afresh')
+  .summary("remove this machine's routers, and set its state aside")
+  .description(
+    "Gives up the cloud of the state directory: ends its daemons, removes its routers' namespaces and links, and moves the database and keys to replaced-* there. Culvert must be stopped. Give it the options that Culvert runs with. It changes nothing in MariaDB or Neutron.",
+  )
+  .option('--stock-server', 'the agent runs with this option')
+  .option('--yes', 'do it; without this, it only says what would go')
+  .action((flags) => exitWith(async () => (await import('./start-afresh.js')).startAfresh(flags)));
+
 configured('rotate-key')
   .summary('replace the key that encrypts PSKs')
   .description(

@@ -14,15 +14,17 @@ import { serverGauges } from '../server/metrics.js';
 import { Neutron } from '../server/neutron/client.js';
 import { makerOf } from '../server/neutron/names.js';
 import { besideNeutron } from '../server/neutron/provider.js';
+import { signingBus } from '../server/own-agents.js';
 import { l3Provider } from '../server/providers/l3.js';
 import { Northbound } from '../server/providers/ovn/northbound.js';
 import { ovnProvider } from '../server/providers/ovn/provider.js';
 import { Southbound } from '../server/providers/ovn/southbound.js';
 import { renameHosts } from '../server/scheduling/scheduler.js';
 import { startServer } from '../server/server.js';
-import { checkNetworkCore, checkProvider, cloudIdOf, openSealer } from '../server/store/facts.js';
+import { checkNetworkCore, checkProvider } from '../server/store/facts.js';
 import { StoreUnavailable } from '../server/store/failures.js';
 import { Store } from '../server/store/store.js';
+import { adoptDatabase, checkDatabaseIsOurs } from './cloud-state.js';
 import { ovnEndpoint } from './connections.js';
 import { writeCloudsYaml } from './first-admin.js';
 import { frontOf, neutronAccess } from './front.js';
@@ -50,19 +52,19 @@ export async function startServerRole(
   const front = frontOf(config);
   await makeStateDir(stateDir);
   const patiently = <T>(step: () => Promise<T>): Promise<T> => whileStoreIsAway(step, config.startupTimeoutMs, log);
+  await patiently(() => checkDatabaseIsOurs(config));
   const store = await patiently(() => Store.open(config.databaseUrl ?? statePath(stateDir, 'database')));
-  const sealer = await patiently(() => openSealer(store, config.pskKeyFile ?? statePath(stateDir, 'pskKey')));
+  const { id, sealer } = await patiently(() => adoptDatabase(config, store, log));
   const { provider, core } =
-    config.provider === 'ovn'
-      ? await connectToOvn(config, front, await patiently(() => cloudIdOf(store)), log)
-      : { provider: l3Provider, core: undefined };
+    config.provider === 'ovn' ? await connectToOvn(config, front, id, log) : { provider: l3Provider, core: undefined };
   // Only now, so that a start that fails for want of OVN does not bind a new database to it.
   await patiently(() => checkProvider(store, config.provider));
   await patiently(() => checkNetworkCore(store, config.networkCore));
   const cloud: Cloud = {
+    id,
     store,
     sealer,
-    bus,
+    bus: signingBus(bus, id),
     provider,
     core,
     log,
@@ -109,7 +111,13 @@ async function connectToOvn(
   log: Log,
 ): Promise<Pick<Cloud, 'provider' | 'core'>> {
   const access = neutronAccess(config);
-  const southbound = new Southbound(ovnEndpoint(config, 'southbound'), config.agentDownTimeMs, log, Boolean(access));
+  const southbound = new Southbound(
+    ovnEndpoint(config, 'southbound'),
+    cloudId,
+    config.agentDownTimeMs,
+    log,
+    Boolean(access),
+  );
   const parts = access
     ? besideNeutron(
         {
@@ -133,7 +141,7 @@ async function connectToOvn(
   return parts;
 }
 
-function urlOf({ bindHost, apiTls }: Config, port: number): string {
+export function urlOf({ bindHost, apiTls }: Config, port: number): string {
   const host = bindHost === '0.0.0.0' ? '127.0.0.1' : bindHost === '::' ? '::1' : bindHost;
   return `${apiTls.on ? 'https' : 'http'}://${host.includes(':') ? `[${host}]` : host}:${port}`;
 }

@@ -1,9 +1,11 @@
 /** What lives where in the state directory. */
 import { existsSync } from 'node:fs';
-import { mkdir, stat } from 'node:fs/promises';
+import { mkdir, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
+import { listRouterFolders } from '../agent/router-files.js';
 import type { Config } from '../config/options.js';
 import { tryLock } from '../linux/lock.js';
+import { uuid } from '../model/fields.js';
 import { codeOf, messageOf, SetupError, unlessMissing } from '../runtime/failure.js';
 
 const NAMES = {
@@ -13,10 +15,33 @@ const NAMES = {
   agentKey: 'agent.key',
   clouds: 'clouds.yaml',
   routers: 'routers',
+  /** The cloud of the database, and that of the agent's routers. A server and an agent may share a directory. */
+  cloudId: 'cloud.id',
+  agentCloudId: 'agent-cloud.id',
 } as const;
 
 export function statePath(stateDir: string, what: keyof typeof NAMES): string {
   return join(stateDir, NAMES[what]);
+}
+
+/** In the place of the agent's cloud id, as a stock server has none. */
+export const STOCK_CLOUD = 'neutron';
+
+/** Undefined if the file is missing or holds no id. */
+export async function readCloudId(stateDir: string, what: 'cloudId' | 'agentCloudId'): Promise<string | undefined> {
+  return uuid.safeParse(await lineOf(statePath(stateDir, what))).data;
+}
+
+export async function ranUnderStockServer(stateDir: string): Promise<boolean> {
+  return (await lineOf(statePath(stateDir, 'agentCloudId'))) === STOCK_CLOUD;
+}
+
+export async function routersIn(stateDir: string): Promise<string[]> {
+  return (await listRouterFolders(statePath(stateDir, 'routers'))).filter((name) => uuid.safeParse(name).success);
+}
+
+async function lineOf(path: string): Promise<string | undefined> {
+  return (await unlessMissing(readFile(path, 'utf8')))?.trim();
 }
 
 export function keyFileOf({ pskKeyFile, stateDir }: Config): string {

@@ -5,17 +5,20 @@ import { projectId } from '../model/fields.js';
 import { SetupError } from '../runtime/failure.js';
 import { issueToken } from '../server/identity/tokens.js';
 import { Store } from '../server/store/store.js';
+import { checkDatabaseIsOurs } from './cloud-state.js';
 import { print } from './output.js';
 import { makeStateDir, statePath } from './state-dir.js';
 
 export async function token(flags: Flags & { readonly project: string; readonly role: Role }): Promise<number> {
-  const { stateDir, databaseUrl, tokenLifetimeMs, authStrategy } = loadConfig(flags, process.env);
+  const config = loadConfig(flags, process.env);
+  const { stateDir, databaseUrl, tokenLifetimeMs, authStrategy } = config;
   if (authStrategy === 'keystone') throw new SetupError('Tokens come from Keystone here. Run: openstack token issue');
   if (!projectId.safeParse(flags.project).success)
     throw new SetupError('--project: expected 1 to 255 characters, without spaces.');
   if (!databaseUrl) await makeStateDir(stateDir);
   const database = databaseUrl ?? statePath(stateDir, 'database');
   const isNew = typeof database === 'string' && !existsSync(database);
+  if (!databaseUrl) await checkDatabaseIsOurs(config);
   const store = await Store.open(database);
   if (isNew) process.stderr.write(`culvert: made a new database; the token is for a server on ${stateDir} only.\n`);
   const issued = await issueToken(store, { projectId: flags.project, role: flags.role }, Date.now() + tokenLifetimeMs);

@@ -17,6 +17,12 @@ const CHASSIS_NAMESPACE = 'e1ce3b12-b1e0-4c81-ba27-07c0fec9c12b';
 export const agentDescription = z.object({ host: z.string().min(1).max(200), configurations: agentConfiguration });
 export type AgentDescription = z.output<typeof agentDescription>;
 
+/**
+ * In the same JSON. Null is from an agent with routers that has not yet met their cloud. It is absent from an older
+ * agent's, and from one that has no cloud yet; any cloud may use those.
+ */
+export const describedCloud = z.object({ configurations: z.object({ cloud_id: z.string().nullish() }) });
+
 /** The id that Neutron's agent has on the same chassis, so that one can take the other's place. */
 export function agentIdOf(chassisName: string): string {
   const hex = chassisName.replaceAll('-', '');

@@ -48,7 +48,8 @@ export const routersAdded = method(
 /** How long an agent waits for its daemon before it answers with what it knows. */
 export const LOOK_PATIENCE_MS = 2000;
 
-const ofConnection = z.object({ router_id: uuid, connection_id: uuid });
+/** An older server does not name its cloud. */
+const ofConnection = z.object({ router_id: uuid, connection_id: uuid, cloud_id: uuid.optional() });
 
 /** Server to agent. The inspection is null for a connection that the agent does not run. */
 export const inspectConnection = method(

@@ -5,6 +5,7 @@ import { fetchRouter, heartbeat, listRouters, reportStatus, SERVER_TOPIC } from 
 import type { Cloud } from './cloud.js';
 import { getRow } from './collection.js';
 import { loadRouterPorts } from './network/router-ports.js';
+import { forOwnAgents } from './own-agents.js';
 import { recordAgent } from './scheduling/enrolment.js';
 import { loadPlacements, slotsOn } from './scheduling/placements.js';
 import { placeUnhosted } from './scheduling/scheduler.js';
@@ -39,7 +40,7 @@ export function serveAgents(cloud: Cloud): () => void {
       return null;
     }),
   ]);
-  return cloud.bus.serve(SERVER_TOPIC, cloud.core?.answerAgents(cloud, handlers) ?? handlers);
+  return cloud.bus.serve(SERVER_TOPIC, forOwnAgents(cloud, cloud.core?.answerAgents(cloud, handlers) ?? handlers));
 }
 
 function desiredRouter(cloud: Cloud, host: string, id: string): Promise<DesiredRouter | null> {

@@ -26,6 +26,8 @@ export interface ServerSettings extends IdentitySettings, SharingSettings {
 
 /** What the server's use cases work with. */
 export interface Cloud {
+  /** The database's. Agents of any other cloud are not served. */
+  readonly id: string;
   readonly store: Store;
   readonly sealer: Sealer;
   readonly bus: Bus;

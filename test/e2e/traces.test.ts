@@ -70,7 +70,7 @@ test.each(['running', 'killed while the agent was away'])(
       readdirSync(box.dir)
         .filter((name) => !name.startsWith('culvert.db'))
         .sort(),
-    ).toEqual(['agent.key', 'clouds.yaml', 'lock', 'psk.key', 'routers']);
+    ).toEqual(['agent.key', 'cloud.id', 'clouds.yaml', 'lock', 'psk.key', 'routers']);
   },
 );
 

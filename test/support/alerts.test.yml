@@ -9,6 +9,8 @@ tests:
       - { series: 'culvert_database_up{instance="sound"}', values: 1x20 }
       - { series: 'culvert_bus_connected{instance="sick"}', values: 0x20 }
       - { series: 'culvert_bus_connected{instance="sound"}', values: 1x20 }
+      - { series: 'culvert_other_cloud_answers_total{instance="sick"}', values: 0+2x20 }
+      - { series: 'culvert_other_cloud_answers_total{instance="sound"}', values: 0 8x19 }
       - { series: 'culvert_agent_alive{host="sick"}', values: 0x20 }
       - { series: 'culvert_agent_routers{host="sick"}', values: 3x20 }
       - { series: 'culvert_agent_alive{host="drained"}', values: 0x20 }
@@ -37,6 +39,7 @@ tests:
           - { labels: '{alertname="CulvertProcessDown", instance="sick"}', value: 1 }
           - { labels: '{alertname="CulvertDatabaseDown", instance="sick"}', value: 1 }
           - { labels: '{alertname="CulvertBrokerDown", instance="sick"}', value: 1 }
+          - { labels: '{alertname="CulvertOtherCloudOnBus", instance="sick"}', value: 1 }
           - { labels: '{alertname="CulvertAgentDead", host="sick"}', value: 1 }
           - { labels: '{alertname="CulvertConnectionsNotServed", state="daemon_failed"}', value: 1 }
           - { labels: '{alertname="CulvertHostCutOff", instance="sick"}', value: 1 }

@@ -21,6 +21,9 @@ export interface Contents extends Companions {
   readonly database: Buffer;
   readonly madeAt: string;
   readonly connections: number;
+  /** Older versions gave an id only to a cloud on OVN. */
+  readonly cloudId: string | undefined;
+  readonly routerIds: readonly string[];
 }
 
 /**
@@ -56,11 +59,16 @@ export async function unpackBackup(backup: Buffer, scratch: string): Promise<Con
     return row;
   });
   const store = await Store.open(copy);
-  const connections = await countOpenPsks(store, pskKey, scratch).finally(() => store.close());
-  return { database: await readFile(copy), madeAt, pskKey, clouds: clouds ?? undefined, connections };
+  const summary = await summarize(store, pskKey, scratch).finally(() => store.close());
+  return { database: await readFile(copy), madeAt, pskKey, clouds: clouds ?? undefined, ...summary };
 }
 
-function countOpenPsks(store: Store, pskKey: string, scratch: string): Promise<number> {
+/** Rejects unless every PSK opens. */
+function summarize(
+  store: Store,
+  pskKey: string,
+  scratch: string,
+): Promise<Pick<Contents, 'connections' | 'cloudId' | 'routerIds'>> {
   const sealer = new Sealer(pskKey, join(scratch, 'psk.key'));
   return store.read(async (db) => {
     const rows = await db.selectFrom('ipsec_site_connections').select(['id', 'sealed_psk']).execute();
@@ -71,7 +79,8 @@ function countOpenPsks(store: Store, pskKey: string, scratch: string): Promise<n
     } catch {
       throw new Error('its keys do not open its PSKs');
     }
-    return rows.length;
+    const routers = await db.selectFrom('routers').select('id').execute();
+    return { connections: rows.length, cloudId: await factOf(db, 'cloud_id'), routerIds: routers.map(({ id }) => id) };
   });
 }
 

@@ -5,14 +5,23 @@ import type { NetworkCoreName, ProviderName } from '../../model/network.js';
 import { SetupError, unlessMissing } from '../../runtime/failure.js';
 import { readOrCreatePrivateFile } from '../../runtime/private-file.js';
 import { newKey, Sealer } from '../../runtime/sealer.js';
+import { inBatches } from './rows.js';
 import type { Store } from './store.js';
 import type { Db, Tables } from './tables.js';
 
 type Name = Tables['facts']['name'];
 
-/** Tells this cloud's rows in OVN from any other's. */
-export function cloudIdOf(store: Store): Promise<string> {
-  return agree(store, 'cloud_id', randomUUID());
+/** Tells this cloud's agents, state directories and rows in OVN from any other's. `proposal` is for one without an id. */
+export function cloudIdOf(store: Store, proposal: string = randomUUID()): Promise<string> {
+  return agree(store, 'cloud_id', proposal);
+}
+
+/** Routers' ids are random, so this identifies a cloud where its own id is not known. */
+export async function hasAnyRouter(db: Db, ids: readonly string[]): Promise<boolean> {
+  const found = await inBatches(ids, (batch) =>
+    db.selectFrom('routers').select('id').where('id', 'in', batch).execute(),
+  );
+  return found.length > 0;
 }
 
 export async function checkProvider(store: Store, provider: ProviderName): Promise<void> {

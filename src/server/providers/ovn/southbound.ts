@@ -7,6 +7,7 @@ import {
   agentDescription,
   BUS_KEY,
   DESCRIPTION_KEY,
+  describedCloud,
   parseBridgeMappings,
 } from '../../../contract/chassis.js';
 import { uuid } from '../../../model/fields.js';
@@ -32,10 +33,12 @@ export class Southbound {
   onChassis: () => void = () => undefined;
   onAgents: () => void = () => undefined;
 
+  readonly #cloudId: string;
   readonly #stockAgents: boolean;
 
   /** With `stockAgents`, an agent that does not describe itself counts too. */
-  constructor(endpoint: OvsdbEndpoint, agentDownTimeMs: number, log: Log, stockAgents = false) {
+  constructor(endpoint: OvsdbEndpoint, cloudId: string, agentDownTimeMs: number, log: Log, stockAgents = false) {
+    this.#cloudId = cloudId;
     this.#stockAgents = stockAgents;
     this.pulses = new Pulses(agentDownTimeMs);
     this.client = new OvsdbClient({
@@ -60,8 +63,10 @@ export class Southbound {
     for (const row of this.client.rows('Chassis_Private').values()) {
       const keys = row.map('external_ids');
       const id = uuid.safeParse(keys[AGENT_ID_KEY]).data;
-      const description = parseDescription(keys[DESCRIPTION_KEY]) ?? stock?.get(row.text('name') ?? '');
-      if (!id || !description) continue;
+      const described = parseJson(keys[DESCRIPTION_KEY]);
+      const description = agentDescription.safeParse(described).data ?? stock?.get(row.text('name') ?? '');
+      const { cloud_id = this.#cloudId } = describedCloud.safeParse(described).data?.configurations ?? {};
+      if (!id || !description || cloud_id !== this.#cloudId) continue;
       agents.set(id, description);
       if (keys[BUS_KEY] === 'lost') withoutBus.set(id, this.withoutBus.get(id) ?? Date.now());
       acknowledged.set(id, Number(keys[ACKNOWLEDGED_KEY]) || 0);
@@ -103,9 +108,9 @@ export class Southbound {
   }
 }
 
-function parseDescription(text: string | undefined): AgentDescription | undefined {
+function parseJson(text: string | undefined): unknown {
   try {
-    return agentDescription.parse(JSON.parse(text ?? ''));
+    return JSON.parse(text ?? '');
   } catch {
     return undefined;
   }

@@ -1,0 +1,64 @@
+/**
+ * Which cloud a state directory belongs to. An empty database says that nothing should exist, so one that has taken
+ * the place of a lost one would have every router removed. A server therefore starts only on the database that its
+ * directory has known, or on a new one in a directory that has known none.
+ */
+import { existsSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import type { Config } from '../config/options.js';
+import { messageOf, SetupError, unlessMissing } from '../runtime/failure.js';
+import type { Log } from '../runtime/log.js';
+import { replaceFile } from '../runtime/replace-file.js';
+import { parseKeys, type Sealer } from '../runtime/sealer.js';
+import { cloudIdOf, factOf, openSealer } from '../server/store/facts.js';
+import { peekIdentity } from '../server/store/peek.js';
+import type { Store } from '../server/store/store.js';
+import { keyFileOf, readCloudId, routersIn, statePath } from './state-dir.js';
+
+/** Refuses a database that is not this directory's, and changes nothing. */
+export async function checkDatabaseIsOurs(config: Config): Promise<void> {
+  const { stateDir, databaseUrl } = config;
+  // Before the database is read: a server that starts at the same moment writes to that first.
+  const ours = await readCloudId(stateDir, 'cloudId');
+  const traces = (['cloudId', 'pskKey'] as const).map((what) => statePath(stateDir, what)).filter(existsSync);
+  if ((await routersIn(stateDir)).length > 0) traces.push(statePath(stateDir, 'routers'));
+  const path = statePath(stateDir, 'database');
+  const { cloudId, keyId } = await peekIdentity(databaseUrl ?? path);
+
+  const database = databaseUrl ? `The database ${databaseUrl.database}` : path;
+  const restore = databaseUrl
+    ? 'Correct [database] connection, or load a dump into the database.'
+    : 'Put the right database back, or run "culvert restore --replace BACKUP".';
+  const refusal = (why: string): SetupError =>
+    new SetupError(`${why} Nothing was changed. ${restore} To give that cloud up, run "culvert start-afresh".`);
+  if (!cloudId && !keyId && traces.length > 0) {
+    const state = databaseUrl || existsSync(path) ? 'is empty' : 'is missing';
+    throw refusal(`${database} ${state}, but a cloud has run here and left ${traces.join(', ')}.`);
+  }
+  if (cloudId && ours && cloudId !== ours) {
+    throw refusal(`${database} is of the cloud ${cloudId}, but ${stateDir} is of the cloud ${ours}.`);
+  }
+  // A directory from before clouds had ids is known by its key. One that lacks the file is told so by `openSealer`.
+  const keyFile = keyFileOf(config);
+  const keys = keyId && !ours ? await unlessMissing(readFile(keyFile, 'utf8')) : undefined;
+  if (keyId && keys !== undefined && !databaseUrl && !parseKeys(keys, keyFile).has(keyId)) {
+    throw refusal(`${database} is another cloud's, or ${keyFile} is not the key that encrypts its PSKs.`);
+  }
+}
+
+/** After `checkDatabaseIsOurs`: gives the database and the directory the same id, and opens the key. */
+export async function adoptDatabase(config: Config, store: Store, log: Log): Promise<{ id: string; sealer: Sealer }> {
+  const saved = await readCloudId(config.stateDir, 'cloudId');
+  const keyFile = keyFileOf(config);
+  // A new database gets its id before there is a key file, or a start that is cut off here could not be repeated.
+  if (!(await store.read((db) => factOf(db, 'psk_key_id')))) await cloudIdOf(store);
+  const sealer = await openSealer(store, keyFile);
+  // A database with this key but no id is a restored or imported one, and the cloud's agents must still know it.
+  const id = await cloudIdOf(store, saved);
+  if (id !== saved) {
+    await replaceFile(statePath(config.stateDir, 'cloudId'), `${id}\n`).catch((error) =>
+      log.warn(`Could not save the cloud's id: ${messageOf(error)}`),
+    );
+  }
+  return { id, sealer };
+}

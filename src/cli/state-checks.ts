@@ -1,0 +1,84 @@
+/** What `doctor` finds out about the database, and about the cloud that this host belongs to. */
+import { existsSync } from 'node:fs';
+import { z } from 'zod';
+import { ATTEMPTS, describeRefusal } from '../agent/membership.js';
+import type { Config } from '../config/options.js';
+import { type CloudAnswer, checkCloud, cloudAnswer } from '../contract/cloud-id.js';
+import { exchange } from '../contract/http.js';
+import { SERVER_TOPIC } from '../contract/methods.js';
+import { messageOf, SetupError } from '../runtime/failure.js';
+import { createLog } from '../runtime/log.js';
+import { waitFor } from '../runtime/wait.js';
+import { StorageFault, type StorageFaultKind } from '../server/store/failures.js';
+import { routersOnHost } from './agent-role.js';
+import type { Finding } from './checks.js';
+import { checkDatabaseIsOurs } from './cloud-state.js';
+import { openBus } from './connections.js';
+import { urlOf } from './server-role.js';
+import { ranUnderStockServer, readCloudId, statePath } from './state-dir.js';
+
+const TIMEOUT_MS = 3000;
+
+const CURES: Readonly<Record<StorageFaultKind, string>> = {
+  full: 'Free some space.',
+  'read-only': 'Make it writable.',
+  corrupt: 'Restore a backup.',
+  'io-error': 'Check the disk.',
+};
+
+export async function checkDatabase(config: Config): Promise<Finding[]> {
+  const { databaseUrl, stateDir } = config;
+  const path = statePath(stateDir, 'database');
+  try {
+    await checkDatabaseIsOurs(config);
+    if (databaseUrl) await (await import('../server/store/mariadb.js')).checkStorage(databaseUrl);
+    else if (existsSync(path)) await (await import('../server/store/sqlite.js')).checkStorage(path);
+    else return [];
+  } catch (error) {
+    if (error instanceof StorageFault) return [{ level: 'fail', text: `${error.message}. ${CURES[error.kind]}` }];
+    if (!(error instanceof SetupError)) throw error;
+    return [{ level: 'fail', text: messageOf(error) }];
+  }
+  const complaint = await complaintOfServer(config);
+  if (complaint) return [{ level: 'fail', text: `The running server answers: ${complaint} Its log has the cause.` }];
+  return [{ level: 'ok', text: 'The database is sound.' }];
+}
+
+const unavailable = z.object({ NeutronError: z.object({ message: z.string() }) });
+
+/** Some faults show only to a writer, such as a full disk under MariaDB. Nothing secret is sent. */
+async function complaintOfServer(config: Config): Promise<string | undefined> {
+  try {
+    const request = { method: 'GET', url: `${urlOf(config, config.bindPort)}/healthz` };
+    const { status, text } = await exchange(request, { insecure: true, timeoutMs: TIMEOUT_MS });
+    return status === 503 ? unavailable.parse(JSON.parse(text)).NeutronError.message : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Asks the servers on the bus, several times as they take turns, whether this host's routers are theirs. */
+export async function checkServersCloud(config: Config): Promise<Finding[]> {
+  const router_ids = await routersOnHost(config);
+  if (router_ids.length === 0 || (await ranUnderStockServer(config.stateDir))) return [];
+  const id = await readCloudId(config.stateDir, 'agentCloudId');
+  // A stock agent's files may still be for a stock server, which has no such call.
+  if (!id && config.stockFolder) return [];
+  const answers: CloudAnswer[] = [];
+  const bus = openBus(config, 'agent', createLog('silent'));
+  try {
+    await waitFor('the broker', () => bus.connected, { timeoutMs: TIMEOUT_MS });
+    while (answers.length < ATTEMPTS) {
+      const cloud = id ? { id } : { router_ids };
+      answers.push(cloudAnswer.parse(await bus.call(SERVER_TOPIC, checkCloud.name, { cloud }, TIMEOUT_MS)));
+    }
+  } catch (error) {
+    const text = `No server says which cloud it is of, as none runs or it is an older one: ${messageOf(error)}`;
+    if (answers.length === 0) return [{ level: 'warn', text }];
+  } finally {
+    await bus.close();
+  }
+  const other = answers.find(({ accepted }) => !accepted);
+  if (other) return [{ level: 'fail', text: describeRefusal(other.server_cloud_id, id) }];
+  return [{ level: 'ok', text: "This host's routers and the servers are of the same cloud." }];
+}

@@ -1,0 +1,43 @@
+/**
+ * How servers and agents of different clouds tell each other apart on one bus. A cloud is one database, and has a
+ * random id. An agent adds `cloud` to the arguments of each call. A server that gets it checks it before it does
+ * anything else, and wraps its answer in one that names its own cloud. Older servers ignore the argument and answer
+ * plainly; older agents send none and get a plain answer.
+ */
+import { z } from 'zod';
+import { uuid } from '../model/fields.js';
+import type { Bus } from './bus.js';
+import { method } from './methods.js';
+
+/** With neither field, any cloud will do. */
+export const cloudClaim = z.object({
+  /** The agent's cloud. */
+  id: uuid.optional(),
+  /** From an agent that does not know the id: its cloud is the one that has any of these routers. */
+  router_ids: z.array(uuid).optional(),
+});
+export type CloudClaim = z.output<typeof cloudClaim>;
+
+export const claimingArgs = z.object({ cloud: cloudClaim.optional() });
+
+/** Without `accepted`, the server has not run the method. */
+export const cloudAnswer = z.object({ server_cloud_id: uuid, accepted: z.boolean(), result: z.unknown() });
+export type CloudAnswer = z.output<typeof cloudAnswer>;
+
+/** Does nothing, so the answer says only which cloud the server is of. */
+export const checkCloud = method('check_cloud', z.object({}), z.null());
+
+/** `bus`, with some of its methods replaced. */
+export function overrideBus(bus: Bus, overrides: Partial<Pick<Bus, 'call' | 'onConnect'>>): Bus {
+  return {
+    get connected() {
+      return bus.connected;
+    },
+    call: bus.call.bind(bus),
+    cast: bus.cast.bind(bus),
+    serve: bus.serve.bind(bus),
+    onConnect: bus.onConnect.bind(bus),
+    close: bus.close.bind(bus),
+    ...overrides,
+  };
+}
