@@ -1,5 +1,4 @@
 /** What a router's worker remembers of its connections, for whoever asks, and what they have asked it to do. */
-import { join } from 'node:path';
 import type { DesiredConnection, DesiredRouter } from '../contract/desired.js';
 import type { Inspection } from '../model/diagnostics.js';
 import type { TunnelState } from '../model/status.js';
@@ -8,6 +7,7 @@ import type { Log } from '../runtime/log.js';
 import type { Errands, Outlook } from './engines/engine.js';
 import { pairViews } from './engines/planning.js';
 import { Journal } from './journal.js';
+import type { RouterFiles } from './router-files.js';
 import { TrafficLedger } from './traffic.js';
 import { connectionsOf } from './tunnels.js';
 
@@ -19,8 +19,8 @@ export class Inspector {
   #onlookers = 0;
   #observedAt = '';
 
-  constructor(folder: string, log: Log) {
-    this.ledger = new TrafficLedger(join(folder, 'traffic.json'));
+  constructor(files: RouterFiles, log: Log) {
+    this.ledger = new TrafficLedger(files);
     this.#log = log;
   }
 

@@ -11,6 +11,11 @@ export function agentGauges(agent: Agent): Gauges {
       return [
         gauge('host_routers', 'The routers on this host.', agent.workers.size),
         gauge(
+          'host_disk_faults',
+          'The routers on this host whose files cannot be written to the state directory.',
+          [...agent.workers.values()].filter((worker) => worker.diskFailing).length,
+        ),
+        gauge(
           'host_tunnels',
           'Tunnels on this host that are active, or else by their reason.',
           ['active', ...Object.keys(REASON_DETAILS)].map((state) => [{ state }, byState.get(state)?.length ?? 0]),

@@ -1,9 +1,10 @@
-import { readFile } from 'node:fs/promises';
 import { z } from 'zod';
 import { canonicalAddress, isAddress, isRemoteUnicast } from '../model/addresses.js';
 import { LONGEST_BACKOFF_MS } from '../runtime/backoff.js';
-import { swapFile } from '../runtime/replace-file.js';
 import type { Resolver } from '../runtime/resolver.js';
+import type { RouterFiles } from './router-files.js';
+
+const FILE = 'peers.json';
 
 const saved = z.record(z.string(), z.object({ name: z.string(), address: z.string().refine(isAddress) }));
 
@@ -13,6 +14,8 @@ interface Entry {
   /** Whether the last look-up found nothing usable. */
   failed: boolean;
   dueAt: number;
+  /** Set while the tunnel carries something to this address. */
+  working?: boolean;
 }
 
 export interface PeerName {
@@ -26,14 +29,14 @@ export interface PeerName {
  * one holds up no other tunnel. Answers are kept in a file, so that a restart does not move a live tunnel.
  */
 export class PeerNames {
-  readonly #path: string;
+  readonly #files: RouterFiles;
   readonly #resolve: Resolver;
   readonly #onAnswer: () => void;
   #entries: Map<string, Entry> | undefined;
   #written = '{}';
 
-  constructor(path: string, resolve: Resolver, onAnswer: () => void) {
-    this.#path = path;
+  constructor(files: RouterFiles, resolve: Resolver, onAnswer: () => void) {
+    this.#files = files;
     this.#resolve = resolve;
     this.#onAnswer = onAnswer;
   }
@@ -51,13 +54,21 @@ export class PeerNames {
     return this.#entries;
   }
 
+  /** For a tunnel that is up, wholly or in part: it stays on its address, whatever a look-up that is under way finds. */
+  keep({ connectionId }: PeerName): void {
+    const entry = this.#entries?.get(connectionId);
+    if (entry) entry.working = true;
+  }
+
   /** For a tunnel that is down: looks its peer up again if that is due. Gives the time until the next look-up. */
   refresh({ connectionId, isUsable }: PeerName): number {
     const entry = this.#entries?.get(connectionId);
     if (!entry) return Number.POSITIVE_INFINITY;
+    entry.working = false;
     if (entry.dueAt <= performance.now()) {
       entry.dueAt = performance.now() + LONGEST_BACKOFF_MS;
       void this.#resolve(entry.name).then((found) => {
+        if (entry.working) return;
         const usable = found
           .filter((each) => isAddress(each) && isRemoteUnicast(each) && isUsable(each))
           .map(canonicalAddress)
@@ -73,7 +84,7 @@ export class PeerNames {
 
   async #read(): Promise<Map<string, Entry>> {
     try {
-      this.#written = await readFile(this.#path, 'utf8');
+      this.#written = (await this.#files.read(FILE)) ?? '{}';
       const entries = Object.entries(saved.parse(JSON.parse(this.#written)));
       return new Map(entries.map(([id, entry]) => [id, { ...entry, failed: false, dueAt: 0 }]));
     } catch {
@@ -86,7 +97,8 @@ export class PeerNames {
     const answered = [...entries].flatMap(([id, { name, address }]) => (address ? [[id, { name, address }]] : []));
     const text = JSON.stringify(Object.fromEntries(answered));
     if (text === this.#written) return;
-    await swapFile(this.#path, text);
+    // Without the file, the next agent looks the names up again.
+    await this.#files.write(FILE, text).catch(() => undefined);
     this.#written = text;
   }
 }

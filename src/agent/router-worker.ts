@@ -1,8 +1,7 @@
 /**
- * One router on this host. Fetching, applying and reporting are separate loops, so that tunnels go on
- * healing while the server is slow or away.
+ * One router on this host. Fetching, the firewall, applying and reporting are separate loops, so that tunnels go on
+ * healing while the server is slow or away, and nothing leaks while a disk or a daemon is.
  */
-import { join } from 'node:path';
 import type { Bus } from '../contract/bus.js';
 import type { DesiredRouter } from '../contract/desired.js';
 import { LOOK_PATIENCE_MS } from '../contract/methods.js';
@@ -15,17 +14,20 @@ import type { Resolver } from '../runtime/resolver.js';
 import type { Sealer } from '../runtime/sealer.js';
 import { within } from '../runtime/wait.js';
 import type { Engines } from './engines/engine.js';
+import { Firewall } from './firewall/firewall.js';
 import type { Host, RouterHome, Site } from './hosts/host.js';
 import { Inspector } from './inspector.js';
 import { PeerNames } from './peer-names.js';
 import { RETRY_SERVER_MS, Reporter, type RouterState } from './reporter.js';
 import { RouterDaemon } from './router-daemon.js';
 import { RouterFiles } from './router-files.js';
-import { RouterGuard } from './router-guard.js';
 import { SavedRouter, substanceOf } from './saved-router.js';
 import type { ServerLink } from './server-link.js';
 import type { Predecessor } from './stock/predecessor.js';
 import { connectionsOf, runTunnels, whyStopped } from './tunnels.js';
+
+/** Holds the hash of the links and the firewall while they are fully set. Without it, the next agent only takes longer. */
+const APPLIED_HASH = 'guarded';
 
 export interface Workplace {
   readonly hostName: string;
@@ -45,13 +47,12 @@ export class RouterWorker {
   readonly inspector: Inspector;
   readonly #id: string;
   readonly #workplace: Workplace;
-  readonly #folder: string;
   readonly #files: RouterFiles;
   readonly #log: Log;
   readonly #home: RouterHome;
   readonly #names: PeerNames;
   readonly #saved: SavedRouter;
-  readonly #guard: RouterGuard;
+  readonly #firewall: Firewall;
   readonly #reporter: Reporter;
   readonly #fetching: Loop;
   readonly #applying: Loop;
@@ -75,21 +76,23 @@ export class RouterWorker {
   /** `onGone` is called once the router is no longer this host's and nothing of it remains. */
   constructor(id: string, workplace: Workplace, onGone: () => void) {
     const { hostName, server, host, resolve, sealer } = workplace;
-    const onEvent = (): void => this.#applying.wake();
-    const folder = join(workplace.folder, id);
     const log = workplace.log.child({ router: id });
+    const files = new RouterFiles(workplace.folder, id, log);
+    const onEvent = (): void => {
+      this.#firewall.wake();
+      this.#applying.wake();
+    };
     this.#id = id;
     this.#workplace = workplace;
     this.#onGone = onGone;
-    this.#folder = folder;
     this.#log = log;
-    this.#files = new RouterFiles(workplace.folder, id, log);
-    this.#home = host.home({ routerId: id, folder, files: this.#files, log, onEvent });
-    this.inspector = new Inspector(folder, log);
+    this.#files = files;
+    this.#home = host.home({ routerId: id, folder: files.folder, files, log, onEvent });
+    this.inspector = new Inspector(files, log);
     this.#daemon = this.#newDaemon();
-    this.#names = new PeerNames(join(folder, 'peers.json'), resolve, onEvent);
-    this.#saved = new SavedRouter(id, join(folder, 'desired'), sealer);
-    this.#guard = new RouterGuard(join(folder, 'guarded'));
+    this.#names = new PeerNames(files, resolve, () => this.#applying.wake());
+    this.#saved = new SavedRouter(id, files, sealer);
+    this.#firewall = new Firewall(this.#home, log);
     this.#reporter = new Reporter(server, hostName, log);
     this.#applying = new Loop({ task: 'apply the router', log, run: () => this.#apply() });
     this.#fetching = new Loop({ task: 'fetch the router', log, retryMs: RETRY_SERVER_MS, run: () => this.#fetch() });
@@ -104,6 +107,11 @@ export class RouterWorker {
 
   get namespace(): string {
     return this.#home.namespace;
+  }
+
+  /** Whether its folder in the state directory cannot be written. */
+  get diskFailing(): boolean {
+    return this.#files.failing;
   }
 
   /** Whether all that was built for the router shows in its namespace, and is ours alone to change. */
@@ -143,7 +151,7 @@ export class RouterWorker {
 
   /** Leaves the router and its tunnels running. */
   async stop(): Promise<void> {
-    await Promise.all([this.#fetching.stop(), this.#applying.stop(), this.#reporter.stop()]);
+    await Promise.all([this.#fetching, this.#firewall, this.#applying, this.#reporter].map((each) => each.stop()));
     this.#daemon.detach();
     this.#home.detach();
   }
@@ -155,7 +163,7 @@ export class RouterWorker {
   }
 
   #newDaemon(): RouterDaemon {
-    const home = { folder: this.#folder, files: this.#files, namespace: this.#home.namespace, log: this.#log };
+    const home = { folder: this.#files.folder, files: this.#files, namespace: this.#home.namespace, log: this.#log };
     const { count } = this.inspector.ledger;
     return new RouterDaemon(this.#workplace.engines, { ...home, count, onEvent: () => this.#applying.wake() });
   }
@@ -169,6 +177,7 @@ export class RouterWorker {
       this.#revision = router?.revision ?? -1;
       if (router && this.#fetched && substanceOf(router) === substanceOf(this.#fetched)) return;
       this.#fetched = router;
+      this.#firewall.follow(router ?? undefined);
     } catch (error) {
       this.#hints = [Number.POSITIVE_INFINITY];
       if (!this.#serverAway) this.#applying.wake();
@@ -186,9 +195,11 @@ export class RouterWorker {
     const standing = await namespaceExists(this.#home.namespace);
     if (standing || (this.#serverAway && this.#workplace.host.fenced)) this.#resumed = await this.#saved.load();
     const router = this.#resumed;
-    if (!standing || !router) return router;
-    const site = await this.#home.presume?.(router.routing);
-    if (!site || !(await this.#guard.adopt(router, site))) return router;
+    if (!router) return undefined;
+    const site = standing ? await this.#home.presume?.(router.routing) : undefined;
+    const adopted = site && (await this.#firewall.adopt(router, site, await this.#files.read(APPLIED_HASH)));
+    if (this.#fetched === undefined) this.#firewall.follow(router);
+    if (!adopted) return router;
     await this.#takeOver();
     this.#guarded = { router, site };
     this.#verify = false;
@@ -218,13 +229,13 @@ export class RouterWorker {
     const guarded = this.#guarded;
     this.#verify = false;
     this.#guarded = undefined;
-    // The folder comes first and goes last: it is how a restarted agent learns what it has to clean up.
-    if (verify) await this.#files.create();
     const changed = guarded?.router !== router;
-    if (verify || changed) await this.#guard.doubt();
-    if (changed) {
-      await this.#saved.save(router).catch((error) => this.#log.warn(`Could not save the router: ${messageOf(error)}`));
-    }
+    if (verify || changed) await this.#firewall.set(verify);
+    // The folder comes before the namespace and goes after it: it is how a restarted agent learns what it has to clean up.
+    if (verify) await this.#files.create();
+    if (this.#tidy) await this.#files.recover();
+    if (verify || changed) await this.#save(() => this.#files.write(APPLIED_HASH, ''));
+    if (changed) await this.#save(() => this.#saved.save(router));
     const built = await this.#home.build(router, verify);
     if (!built) return this.#standBy(router);
     const { site, problems, election } = built;
@@ -236,10 +247,9 @@ export class RouterWorker {
     if (haState && haState !== this.#haState) this.#log.info(`This host is the router's ${haState}`);
     this.#haState = haState;
     const rebuilt = verify || guarded?.site !== site;
-    if (rebuilt || changed) {
-      await this.#guard.set(router, site, rebuilt);
-      if (problems.length === 0) await this.#guard.vouch(router, site);
-    }
+    if (rebuilt) await this.#firewall.open();
+    if ((rebuilt || changed) && problems.length === 0)
+      await this.#save(() => this.#files.write(APPLIED_HASH, this.#firewall.hashOf(router)));
     this.#guarded = { router, site };
     if (rebuilt) await this.#takeOver();
 
@@ -248,11 +258,17 @@ export class RouterWorker {
     const { states, lookAgainInMs } = await this.inspector.watch(running, (errands) =>
       runTunnels(running, built, this.#daemon, this.#names, { ...errands, verify }),
     );
+    if (router.vpnservices.length === 0) await this.#firewall.release();
     this.#report(router, problems.length > 0 ? 'ERROR' : 'ACTIVE', states);
     if (Number.isFinite(lookAgainInMs)) this.#applying.wakeWithin(lookAgainInMs);
     if (this.#tidy) await this.#daemon.tidy();
     this.#tidy = false;
     return problems;
+  }
+
+  /** What cannot be saved anywhere holds back no change. */
+  #save(write: () => Promise<void>): Promise<void> {
+    return write().catch((error) => this.#log.warn(`Could not save the router: ${messageOf(error)}`));
   }
 
   /** The router is another agent's to build, and is not here yet, or no longer. */
@@ -278,9 +294,10 @@ export class RouterWorker {
   }
 
   async #remove(): Promise<void> {
-    await this.#saved.remove();
+    await this.#save(() => this.#saved.remove());
     await this.#takeOver();
     await this.#daemon.stop();
+    await this.#firewall.forget();
     await this.#home.remove();
     await this.#files.removeAll();
     this.#verify = true;

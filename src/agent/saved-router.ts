@@ -1,7 +1,8 @@
-import { readFile, rm } from 'node:fs/promises';
 import { type DesiredRouter, desiredRouter } from '../contract/desired.js';
-import { swapFile } from '../runtime/replace-file.js';
 import type { Sealer } from '../runtime/sealer.js';
+import type { RouterFiles } from './router-files.js';
+
+const FILE = 'desired';
 
 /** The router as text, without what changes with every report. */
 export function substanceOf(router: DesiredRouter): string {
@@ -11,20 +12,20 @@ export function substanceOf(router: DesiredRouter): string {
 /** A router's last desired state, sealed, so that an agent that starts while the server is away can look after it. */
 export class SavedRouter {
   readonly #id: string;
-  readonly #path: string;
+  readonly #files: RouterFiles;
   readonly #sealer: Sealer;
   #saved: string | undefined;
 
-  constructor(id: string, path: string, sealer: Sealer) {
+  constructor(id: string, files: RouterFiles, sealer: Sealer) {
     this.#id = id;
-    this.#path = path;
+    this.#files = files;
     this.#sealer = sealer;
   }
 
   /** Undefined if there is none, or none that this version can read. */
   async load(): Promise<DesiredRouter | undefined> {
     try {
-      this.#saved = this.#sealer.unseal(this.#id, await readFile(this.#path, 'utf8'));
+      this.#saved = this.#sealer.unseal(this.#id, (await this.#files.read(FILE)) ?? '');
       return desiredRouter.parse(JSON.parse(this.#saved));
     } catch {
       return undefined;
@@ -35,15 +36,13 @@ export class SavedRouter {
   async save(router: DesiredRouter): Promise<void> {
     const text = router.vpnservices.length > 0 || router.routing.ha ? substanceOf(router) : '';
     if (text === this.#saved) return;
-    // An outdated one must not be left for the next agent if the disk is full.
-    await rm(this.#path, { force: true });
     this.#saved = undefined;
-    if (text) await swapFile(this.#path, this.#sealer.seal(this.#id, text));
+    await this.#files.write(FILE, text && this.#sealer.seal(this.#id, text));
     this.#saved = text;
   }
 
   async remove(): Promise<void> {
     this.#saved = undefined;
-    await rm(this.#path, { force: true });
+    await this.#files.write(FILE, '');
   }
 }

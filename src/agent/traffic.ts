@@ -3,10 +3,11 @@
  * highest count seen of every SA is kept here, and on disk for the next agent.
  */
 
-import { readFile } from 'node:fs/promises';
 import { z } from 'zod';
 import { NO_TRAFFIC, type Sample, type Traffic, traffic } from '../model/diagnostics.js';
-import { swapFile } from '../runtime/replace-file.js';
+import type { RouterFiles } from './router-files.js';
+
+const FILE = 'traffic.json';
 
 /** A listing can miss an SA, and an event can come late, so an SA counts as ended only after both of these. */
 const ENDED = { misses: 3, afterMs: 30_000 } as const;
@@ -25,14 +26,14 @@ interface Account {
 export type CountSa = (connectionId: string, sa: string, counts: Partial<Traffic>) => void;
 
 export class TrafficLedger {
-  readonly #path: string;
+  readonly #files: RouterFiles;
   readonly #now: () => number;
   readonly #accounts = new Map<string, Account>();
   #loaded = false;
   #changed = false;
 
-  constructor(path: string, now: () => number = Date.now) {
-    this.#path = path;
+  constructor(files: RouterFiles, now: () => number = Date.now) {
+    this.#files = files;
     this.#now = now;
   }
 
@@ -78,7 +79,7 @@ export class TrafficLedger {
       id,
       { since, ended, sas: Object.fromEntries([...sas].map(([sa, { counts }]) => [sa, counts])) },
     ]);
-    await swapFile(this.#path, JSON.stringify(Object.fromEntries(accounts))).catch((error) => {
+    await this.#files.write(FILE, JSON.stringify(Object.fromEntries(accounts))).catch((error) => {
       this.#changed = true;
       throw error;
     });
@@ -96,8 +97,9 @@ export class TrafficLedger {
 
   /** Without the file, counting starts again. */
   #read(): Promise<z.output<typeof saved>> {
-    return readFile(this.#path, 'utf8')
-      .then((text) => saved.parse(JSON.parse(text)))
+    return this.#files
+      .read(FILE)
+      .then((text = '{}') => saved.parse(JSON.parse(text)))
       .catch(() => ({}));
   }
 }

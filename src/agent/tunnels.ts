@@ -80,7 +80,11 @@ export async function runTunnels(
     ({ sightings, lookAgainInMs } = seen);
   }
 
-  for (const peer of named.filter(({ connectionId }) => states.get(connectionId)?.status !== 'ACTIVE')) {
+  for (const peer of named) {
+    if (sightings.get(peer.connectionId)?.carried.length) {
+      names.keep(peer);
+      continue;
+    }
     if (answers.get(peer.connectionId)?.failed) states.set(peer.connectionId, down('peer_unresolvable'));
     lookAgainInMs = Math.min(lookAgainInMs, names.refresh(peer));
   }
@@ -110,7 +114,7 @@ function tunnelOf({ service, connection }: Member, peerAddress: string, site: Si
   const localAddress = gatewayFor(service, peerAddress);
   if (!localAddress || !site.outside.includes(localAddress)) return down('daemon_failed');
   const localId = identityOf(connection.local_id || localAddress);
-  // The guard gives the local subnets' packets the gateway's address.
+  // The firewall gives the local subnets' packets the gateway's address.
   const transport = connection.ipsecpolicy.encapsulation_mode === 'transport';
   const carried = transport ? { ...connection, local_cidrs: [hostCidr(localAddress)] } : connection;
   return { connection: carried, localAddress, peerAddress, localId, peerId: identityOf(connection.peer_id) };

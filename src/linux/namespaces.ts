@@ -1,3 +1,4 @@
+import { statfsSync, statSync } from 'node:fs';
 import { statfs } from 'node:fs/promises';
 import pLimit from 'p-limit';
 import { unlessMissing } from '../runtime/failure.js';
@@ -21,6 +22,15 @@ export async function ensureNamespace(name: string): Promise<boolean> {
 
 export async function namespaceExists(name: string): Promise<boolean> {
   return (await unlessMissing(statfs(namespacePath(name))))?.type === NSFS_MAGIC;
+}
+
+/**
+ * Tells a namespace from an earlier one of the same name; undefined if there is none. It is synchronous because a disk
+ * that hangs can hold all of Node's file threads.
+ */
+export function namespaceInode(name: string): number | undefined {
+  const inode = statSync(namespacePath(name), { throwIfNoEntry: false })?.ino;
+  return inode && statfsSync(namespacePath(name)).type === NSFS_MAGIC ? inode : undefined;
 }
 
 /** Deleting one that does not exist succeeds. */

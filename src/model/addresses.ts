@@ -98,3 +98,41 @@ export function isHostName(text: string): boolean {
 export function hostCidr(address: string): string {
   return `${canonicalAddress(address)}/${versionOf(address) === 4 ? 32 : 128}`;
 }
+
+/** The addresses that are in one of `ranges` and in none of `holes`, in order, as ranges that do not touch. */
+export function subtract(ranges: readonly Range[], holes: readonly Range[]): Range[] {
+  const cuts = union(holes);
+  return union(ranges).flatMap((range) => {
+    const { version, last } = range;
+    const parts: Range[] = [];
+    let { first } = range;
+    for (const cut of cuts.filter((each) => overlaps(each, range))) {
+      parts.push({ version, first, last: cut.first - 1n });
+      first = cut.last + 1n;
+    }
+    return [...parts, { version, first, last }].filter((part) => part.first <= part.last);
+  });
+}
+
+/** The same addresses, in order, as ranges that do not touch. */
+export function union(ranges: readonly Range[]): Range[] {
+  const merged: Range[] = [];
+  for (const { version, first, last } of ranges.toSorted(
+    (a, b) => a.version - b.version || Number(a.first - b.first),
+  )) {
+    const before = merged.at(-1);
+    if (before?.version !== version || before.last + 1n < first) merged.push({ version, first, last });
+    else if (before.last < last) merged[merged.length - 1] = { ...before, last };
+  }
+  return merged;
+}
+
+/** The fewest CIDRs that make up the range. */
+export function* cidrsOf({ version, first, last }: Range): Generator<string> {
+  for (let start = first; start <= last; ) {
+    let [size, prefix]: [bigint, number] = [1n, BITS[version]];
+    while (start % (2n * size) === 0n && start + 2n * size - 1n <= last) [size, prefix] = [2n * size, prefix - 1];
+    yield `${formatAddress(version, start)}/${prefix}`;
+    start += size;
+  }
+}

@@ -93,8 +93,9 @@ test('when the router becomes distributed, the daemon follows its address to the
     ['address', 'flush', 'dev', 'qr-1'],
   ]);
   await expect.poll(() => daemonsIn(qrouter)).toEqual([]);
-  await expect.poll(() => tablesIn(qrouter)).toEqual(['neutron']);
+  expect(await tablesIn(qrouter)).toContain('culvert_vpn');
   await buildGateway(snat, 'sg-1');
+  await expect.poll(() => tablesIn(qrouter)).toEqual(['neutron']);
   await ip('machine', [['neigh', 'flush', 'dev', 'eth0']]);
   await flows();
   expect([await daemonsIn(qrouter), await daemonsIn(snat)]).toEqual([[], [expect.any(Number)]]);

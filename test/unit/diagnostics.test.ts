@@ -3,21 +3,25 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { Journal } from '../../src/agent/journal.js';
+import { RouterFiles } from '../../src/agent/router-files.js';
 import { TrafficLedger } from '../../src/agent/traffic.js';
 import { explain } from '../../src/model/explanation.js';
 import { down, REASON_DETAILS } from '../../src/model/status.js';
+import { createLog } from '../../src/runtime/log.js';
 import { CONNECTIONS, newSite, scratchDir } from '../support/api.js';
 
-async function newLedger(path = join(scratchDir(), 'traffic.json')) {
+async function newLedger(path = scratchDir()) {
   const clock = { now: 1_000_000 };
-  const ledger = new TrafficLedger(path, () => clock.now);
+  const files = new RouterFiles(path, 'router', createLog('silent'));
+  await files.create();
+  const ledger = new TrafficLedger(files, () => clock.now);
   await ledger.open(['a']);
   return { ledger, clock, path, packets: () => ledger.statementOf('a').packets_in };
 }
 
 describe('counters', () => {
   test('are the sum over all SAs, however listings miss one, repeat it or come late', async () => {
-    const path = join(scratchDir(), 'traffic.json');
+    const path = scratchDir();
     const listing = fc.record({ carried: fc.nat(9), rekeyed: fc.boolean(), missed: fc.boolean(), ms: fc.nat(60_000) });
     const property = fc.asyncProperty(fc.array(listing, { maxLength: 40, size: 'max' }), async (listings) => {
       const { ledger, clock, packets } = await newLedger(path);
@@ -44,7 +48,7 @@ describe('counters', () => {
     const next = await newLedger(path);
     next.ledger.count('a', 'new', { packets_in: 3 });
     expect(next.packets()).toBe(8);
-    writeFileSync(path, '{"a":');
+    writeFileSync(join(path, 'router/traffic.json'), '{"a":');
     expect((await newLedger(path)).packets()).toBe(0);
   });
 

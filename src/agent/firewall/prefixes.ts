@@ -1,20 +1,13 @@
-/** Which addresses belong to peers, and which never do, whatever a peer CIDR covers. */
+/** What the firewall and the IKE daemons must agree on, so that no tunnel takes a packet that is not its own. */
 import { hostCidr } from '../../model/addresses.js';
+import { LOCAL_SCOPE } from '../../model/protected-prefixes.js';
 import type { Site } from '../hosts/host.js';
 
-/** The firewall gives this bit to clear packets that are no tunnel's, which then pass the daemon's routes and policies. */
+/** A packet with this bit in its mark is routed by the main table, past the daemon's routes. Decrypted ones have it too. */
 export const BYPASS_MARK = '0x4000';
 
-/** The metadata service, and what does not cross a router: DHCP, multicast and IPv6's link-local addresses. */
-const LOCAL_SCOPE = [
-  '0.0.0.0/32',
-  '169.254.169.254/32',
-  '224.0.0.0/4',
-  '255.255.255.255/32',
-  '::/128',
-  'fe80::/10',
-  'ff00::/8',
-];
+/** A packet with this bit passes the kernel's IPsec policies. Only clear packets that are for no peer have it. */
+export const CLEAR_MARK = '0x2000';
 
 /** These are no part of any peer CIDR. */
 export function exemptPrefixes({ attached, outside }: Pick<Site, 'attached' | 'outside'>): string[] {

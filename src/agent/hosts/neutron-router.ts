@@ -3,19 +3,18 @@
  * observes: tunnels run in whichever of a router's namespaces holds its external address now.
  */
 import { existsSync, mkdirSync, watch } from 'node:fs';
-import { stat } from 'node:fs/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { DesiredRouter } from '../../contract/desired.js';
 import { type Link, listLinks } from '../../linux/ip.js';
 import { type IpMonitor, monitorLinks } from '../../linux/ip-monitor.js';
-import { namespaceExists } from '../../linux/namespaces.js';
+import { namespaceExists, namespaceInode } from '../../linux/namespaces.js';
 import { applyTable, deleteTable, type Table } from '../../linux/nftables.js';
 import { namespacePath } from '../../linux/run.js';
 import { canonicalCidr } from '../../model/addresses.js';
 import { messageOf } from '../../runtime/failure.js';
 import { Loop } from '../../runtime/loop.js';
 import type { EspPlace } from '../engines/engine.js';
-import { GUARD_TABLE } from '../guard.js';
+import { FIREWALL_TABLE } from '../firewall/rules.js';
 import { bareAddress } from '../router/links.js';
 import type { Built, Host, Plot, RouterHome, Site } from './host.js';
 
@@ -107,7 +106,7 @@ class NeutronRouter implements RouterHome {
     const seen = await this.#find(router);
     if (this.#last && this.#last.inode !== seen?.inode) {
       // The daemon must leave the old namespace before one starts in the new.
-      await this.#clear();
+      await this.#clear([SCOPE_TABLE]);
       this.#plot.onEvent();
       return undefined;
     }
@@ -130,7 +129,7 @@ class NeutronRouter implements RouterHome {
 
   async remove(): Promise<void> {
     this.#watch([]);
-    await this.#clear();
+    await this.#clear([FIREWALL_TABLE, SCOPE_TABLE]);
   }
 
   detach(): void {
@@ -175,12 +174,8 @@ class NeutronRouter implements RouterHome {
   async #look(): Promise<Sighting[]> {
     const sightings: Sighting[] = [];
     for (const namespace of namespacesOf(this.#plot.routerId)) {
-      if (!(await namespaceExists(namespace))) continue;
-      sightings.push({
-        namespace,
-        inode: (await stat(namespacePath(namespace))).ino,
-        links: await listLinks(namespace),
-      });
+      const inode = namespaceInode(namespace);
+      if (inode) sightings.push({ namespace, inode, links: await listLinks(namespace) });
     }
     this.#watch(sightings);
     return sightings;
@@ -199,12 +194,12 @@ class NeutronRouter implements RouterHome {
     }
   }
 
-  /** Two tables of the firewall are all that is made here. */
-  async #clear(): Promise<void> {
+  /** Two nftables tables are all that is made here. */
+  async #clear(tables: readonly string[]): Promise<void> {
     this.#sightings = undefined;
     for (const namespace of namespacesOf(this.#plot.routerId)) {
       if (!(await namespaceExists(namespace))) continue;
-      for (const table of [GUARD_TABLE, SCOPE_TABLE]) await deleteTable(namespace, table);
+      for (const table of tables) await deleteTable(namespace, table);
     }
     this.#last = undefined;
   }

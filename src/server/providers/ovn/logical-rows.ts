@@ -1,7 +1,8 @@
 /** What the northbound database should hold for a network, a port or a router. */
 import { createHash } from 'node:crypto';
-import { contains, rangeOf, versionOf } from '../../../model/addresses.js';
+import { cidrsOf, contains, rangeOf, versionOf } from '../../../model/addresses.js';
 import type { Route } from '../../../model/network.js';
+import { protectedRanges } from '../../../model/protected-prefixes.js';
 import { defaultGateways, withPrefixes } from '../../network/desired-ports.js';
 import {
   type AddressedPort,
@@ -150,28 +151,27 @@ function staticRoutes(router: Row<'routers'>, { gateway }: RouterPorts, attached
 }
 
 /**
- * Routes alone would not fail closed: a longer prefix, or the external subnet, would win over a peer CIDR. These
- * send all that is for a peer to the tunnels, and refuse clear text from outside that claims to be a peer's.
+ * The router's half of the firewall; the tunnels' namespace has the other. Routes alone would not fail closed: a longer
+ * prefix, or the external subnet, would win over a peer CIDR. And only the router knows whether a packet came from
+ * outside, as the namespace gets them all by the transit network.
  */
-function policies(
-  router: Row<'routers'>,
-  { gateway }: RouterPorts,
-  attached: readonly string[],
-): WantedRow['columns'][] {
-  const peers = vpnRoutesOf(router).map((route) => route.destination);
+function policies(router: Row<'routers'>, ports: RouterPorts, attached: readonly string[]): WantedRow['columns'][] {
+  const { gateway, interfaces } = ports;
+  const transit = interfaces.find((port) => port.network_id === router.transit_network_id);
+  if (!gateway || !transit) return [];
+  const peerCidrs = vpnRoutesOf(router).map((route) => route.destination);
+  const ranges = protectedRanges(peerCidrs, [...attached, ...gateway.addresses.map((each) => each.ip_address)]);
+  const [outside, tunnels] = [gateway, transit].map(({ id }) => `"${routerPortOf(id)}"`);
   return ([4, 6] as const).flatMap((version) => {
-    const among = (cidrs: readonly string[]): string =>
-      `{${cidrs.filter((cidr) => versionOf(cidr) === version).join(', ')}}`;
-    if (!gateway || !peers.some((cidr) => versionOf(cidr) === version)) return [];
-    const ip = `ip${version}`;
+    const cidrs = ranges.filter((range) => range.version === version).flatMap((range) => [...cidrsOf(range)]);
+    if (cidrs.length === 0) return [];
+    const [ip, peers] = [`ip${version}`, `{${cidrs.join(', ')}}`];
     return [
-      {
-        priority: 300,
-        action: 'drop',
-        match: `inport == "${routerPortOf(gateway.id)}" && ${ip}.src == ${among(peers)}`,
-      },
-      { priority: 200, action: 'allow', match: `${ip}.dst == ${among(attached)}` },
-      { priority: 100, action: 'reroute', match: `${ip}.dst == ${among(peers)}`, nexthops: [TRANSIT[version].tunnels] },
+      { priority: 300, action: 'drop', match: `inport == ${outside} && ${ip}.src == ${peers}` },
+      { priority: 200, action: 'drop', match: `inport == ${outside} && ${ip}.dst == ${peers}` },
+      { priority: 100, action: 'reroute', match: `${ip}.dst == ${peers}`, nexthops: [TRANSIT[version].tunnels] },
+      // A route may lead part of a local subnet to the uplink.
+      { priority: 50, action: 'drop', match: `inport == ${tunnels} && outport == ${outside} && ${ip}` },
     ].map((policy) => ({ nexthops: [], ...policy }));
   });
 }

@@ -2,6 +2,7 @@
 import type { DesiredRouting } from '../../../contract/desired.js';
 import { versionOf } from '../../../model/addresses.js';
 import { desiredPort } from '../../network/desired-ports.js';
+import { loadRouterPorts } from '../../network/router-ports.js';
 import { enqueue } from '../../store/outbox.js';
 import type { Db } from '../../store/tables.js';
 import type { HostedRouter, Provider } from '../provider.js';
@@ -56,16 +57,22 @@ export function ovnProvider(northbound: Northbound, southbound: Southbound): Pro
 
 export async function tunnelRouting(
   db: Db,
-  { row, services }: Pick<HostedRouter, 'row' | 'services'>,
+  { row, services, ...router }: Pick<HostedRouter, 'row' | 'services'> & Partial<HostedRouter>,
   gear: Omit<Gear, 'routerEnd'>,
 ): Promise<DesiredRouting> {
   const ports = [
     await desiredPort(db, row, gear.gateway, 'gateway'),
     await desiredPort(db, row, gear.tunnelEnd, 'interface'),
   ];
-  const local = new Set(
-    services.flatMap((service) => service.ipsec_site_connections.flatMap((each) => each.local_cidrs)),
-  );
+  // The namespace must know every attached subnet, as none of them is part of a peer CIDR.
+  const families = gear.tunnelEnd.addresses.map(({ cidr }) => versionOf(cidr));
+  const attached = (router.ports ?? (await loadRouterPorts(db, row.id))).interfaces
+    .flatMap((port) => port.addresses.map(({ cidr }) => cidr))
+    .filter((cidr) => families.includes(versionOf(cidr)) && cidr !== TRANSIT[versionOf(cidr)].cidr);
+  const local = new Set([
+    ...attached,
+    ...services.flatMap((service) => service.ipsec_site_connections.flatMap((each) => each.local_cidrs)),
+  ]);
   return {
     ports: ports.flatMap((port) => port ?? []),
     enable_snat: false,

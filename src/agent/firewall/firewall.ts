@@ -1,0 +1,143 @@
+/**
+ * Keeps one router's firewall in the kernel.
+ *
+ * A new peer CIDR leaks until the firewall has it, so the firewall follows the router in a loop of its own. That loop
+ * waits for no disk, daemon or link, and always sets the newest router. The other steps wait for the firewall instead.
+ */
+import { createHash } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import pLimit from 'p-limit';
+import type { DesiredRouter } from '../../contract/desired.js';
+import { namespaceInode, setForwarding } from '../../linux/namespaces.js';
+import { applyTable, deleteTable, type Table } from '../../linux/nftables.js';
+import type { Log } from '../../runtime/log.js';
+import { Loop } from '../../runtime/loop.js';
+import type { RouterHome, Site } from '../hosts/host.js';
+import { FIREWALL_TABLE, firewallTable } from './rules.js';
+
+/** What the kernel has. */
+interface Applied {
+  readonly router: DesiredRouter;
+  readonly site: Site;
+  readonly inode: number;
+  /** Null if there is none. */
+  readonly table: Table | null;
+}
+
+export class Firewall {
+  readonly #home: Pick<RouterHome, 'locate'>;
+  readonly #loop: Loop;
+  readonly #turns = pLimit(1);
+  #wanted: DesiredRouter | undefined;
+  #applied: Applied | undefined;
+  /** Set while the router forwards nothing because its firewall could not be set. */
+  #closed = false;
+
+  constructor(home: Pick<RouterHome, 'locate'>, log: Log) {
+    this.#home = home;
+    this.#loop = new Loop({ task: 'set the firewall', log, retryMs: 1000, run: () => this.set() });
+  }
+
+  /** Without a router, the firewall stays as it is. */
+  follow(router: DesiredRouter | undefined): void {
+    this.#wanted = router;
+    this.wake();
+  }
+
+  /** The router's links may have changed. */
+  wake(): void {
+    this.#loop.wake();
+  }
+
+  /** Resolves once the newest router's firewall is in its namespace, if it has one yet. `verify` trusts no earlier run. */
+  set(verify = false): Promise<void> {
+    return this.#turns(() => this.#set(verify));
+  }
+
+  /** The same for a namespace that has just been built, which forwards nothing until then. */
+  open(): Promise<void> {
+    return this.#turns(async () => {
+      await this.#set(false);
+      const site = await this.#locate();
+      if (site && !site.borrowed) await setForwarding(site.namespace, true);
+    });
+  }
+
+  /** A router without connections keeps the table until its daemon has stopped, as that may still have SAs. */
+  release(): Promise<void> {
+    return this.#turns(async () => {
+      const router = this.#wanted;
+      if (router?.vpnservices.length !== 0 || this.#applied?.table === null) return;
+      const site = await this.#locate();
+      const inode = site && namespaceInode(site.namespace);
+      if (!site || !inode) return;
+      await deleteTable(site.namespace, FIREWALL_TABLE);
+      this.#applied = { router, site, inode, table: null };
+    });
+  }
+
+  /** A hash of the links and rules that have been set for `router`. Empty if the firewall has moved on, or is not set. */
+  hashOf(router: DesiredRouter): string {
+    return this.#applied?.router === router && this.#applied.table ? hashOf(router, this.#applied.table) : '';
+  }
+
+  /** Takes the firewall to be set if an earlier agent saved this hash for it. False if it differs. */
+  adopt(router: DesiredRouter, site: Site, savedHash: string | undefined): Promise<boolean> {
+    return this.#turns(() => {
+      const [table, inode] = [firewallTable(site, router.vpnservices), namespaceInode(site.namespace)];
+      if (!inode || savedHash !== hashOf(router, table)) return false;
+      if (!this.#closed) this.#applied ??= { router, site, inode, table };
+      return true;
+    });
+  }
+
+  /** Before the table is removed with the router. Resolves when nothing is being set any more. */
+  forget(): Promise<void> {
+    return this.#turns(() => {
+      this.#applied = undefined;
+    });
+  }
+
+  stop(): Promise<void> {
+    return this.#loop.stop();
+  }
+
+  async #locate(): Promise<Site | undefined> {
+    return this.#wanted && this.#home.locate(this.#wanted);
+  }
+
+  async #set(verify: boolean): Promise<void> {
+    const router = this.#wanted;
+    const site = await this.#locate();
+    if (!router || !site) return;
+    const inode = namespaceInode(site.namespace);
+    const before = this.#applied;
+    const present = before?.inode === inode ? before : undefined;
+    if (!inode) this.#applied = undefined;
+    if (!inode || (!verify && !this.#closed && present?.router === router && isDeepStrictEqual(present.site, site)))
+      return;
+    if (router.vpnservices.length === 0 && !present?.table && !this.#closed) return;
+
+    const table = firewallTable(site, router.vpnservices);
+    const changed = !isDeepStrictEqual(table, present?.table);
+    try {
+      if (changed || verify || this.#closed) await applyTable(site.namespace, FIREWALL_TABLE, table);
+    } catch (error) {
+      this.#closed ||= changed && !site.borrowed;
+      if (this.#closed) await setForwarding(site.namespace, false);
+      throw error;
+    }
+    this.#applied = { router, site, inode, table };
+    if (this.#closed) await setForwarding(site.namespace, true);
+    this.#closed = false;
+    // A router that becomes distributed sends its peers' traffic in clear to the namespace that has the gateway now.
+    const former = before?.site.namespace ?? site.namespace;
+    if (former !== site.namespace && namespaceInode(former)) await deleteTable(former, FIREWALL_TABLE);
+  }
+}
+
+function hashOf(router: DesiredRouter, table: Table): string {
+  return createHash('sha256')
+    .update(JSON.stringify([router.routing, table]))
+    .digest('base64');
+}
