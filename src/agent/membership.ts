@@ -116,7 +116,7 @@ export class Membership {
     // A disk that is full must not hold changes back. The next answer tries again.
     await save(cloudId).catch((error) => {
       this.#savedId = undefined;
-      log[isNew ? 'warn' : 'debug'](`Could not save the cloud's id: ${messageOf(error)}`);
+      log[isNew ? 'warn' : 'debug'](messageOf(error));
     });
   }
 

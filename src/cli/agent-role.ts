@@ -7,7 +7,6 @@ import { l3Host } from '../agent/hosts/l3.js';
 import { neutronRouterHost } from '../agent/hosts/neutron-router.js';
 import { ovnHost } from '../agent/hosts/ovn/host.js';
 import { Membership } from '../agent/membership.js';
-import { agentGauges } from '../agent/metrics.js';
 import { Bridges } from '../agent/router/bridges.js';
 import type { Workplace } from '../agent/router-worker.js';
 import { culvertServer } from '../agent/server-link.js';
@@ -17,9 +16,7 @@ import type { Config } from '../config/options.js';
 import type { Bus } from '../contract/bus.js';
 import { messageOf } from '../runtime/failure.js';
 import type { Log } from '../runtime/log.js';
-import type { Gauges } from '../runtime/metrics.js';
 import { readOrCreatePrivateFile } from '../runtime/private-file.js';
-import { replaceFile } from '../runtime/replace-file.js';
 import { systemResolver } from '../runtime/resolver.js';
 import { newKey, Sealer } from '../runtime/sealer.js';
 import {
@@ -31,7 +28,7 @@ import {
   refuseFailures,
 } from './checks.js';
 import { ovnEndpoint, switchEndpoint } from './connections.js';
-import { ranUnderStockServer, readCloudId, routersIn, STOCK_CLOUD, statePath } from './state-dir.js';
+import { ranUnderStockServer, readCloudId, routersIn, STOCK_CLOUD, saveCloudId, statePath } from './state-dir.js';
 
 /** Refuses a host that cannot run tunnels, and gives the kind of ESP that it has. */
 export async function checkHost(config: Config, log: Log): Promise<EspPlace> {
@@ -43,8 +40,15 @@ export async function checkHost(config: Config, log: Log): Promise<EspPlace> {
   return esp;
 }
 
-/** Whose orders an agent takes: those of its own process, of Culvert's servers, or of a stock neutron-server. */
-export type ServerKind = 'in-process' | 'culvert' | 'stock';
+/** For an agent under Culvert's servers. One in the server's own process needs none. */
+export async function openMembership(config: Config, bus: Bus, log: Log): Promise<Membership> {
+  return Membership.open(bus, {
+    cloudId: await readCloudId(config.stateDir, 'agentCloudId'),
+    save: (id) => saveCloudId(config.stateDir, 'agentCloudId', id),
+    routerIds: () => routersOnHost(config),
+    log,
+  });
+}
 
 /** The caller has claimed the state directory. */
 export async function startAgentRole(
@@ -52,19 +56,15 @@ export async function startAgentRole(
   esp: EspPlace,
   bus: Bus,
   log: Log,
-  kind: ServerKind,
-): Promise<{ readonly agent: Agent; readonly gauges: readonly Gauges[] }> {
-  const save = (id: string): Promise<void> => replaceFile(statePath(config.stateDir, 'agentCloudId'), `${id}\n`);
+  stock = false,
+  membership?: Membership,
+): Promise<Agent> {
   // The routers are Neutron's again, and a later import may bring them into a new cloud.
-  if (kind === 'stock' && !(await ranUnderStockServer(config.stateDir))) {
-    await save(STOCK_CLOUD).catch((error) => log.warn(`Could not save the cloud's id: ${messageOf(error)}`));
+  if (stock && !(await ranUnderStockServer(config.stateDir))) {
+    await saveCloudId(config.stateDir, 'agentCloudId', STOCK_CLOUD).catch((error) => log.warn(messageOf(error)));
   }
-  const cloudId = await readCloudId(config.stateDir, 'agentCloudId');
-  const routerIds = (): Promise<string[]> => routersOnHost(config);
-  const membership = kind === 'culvert' ? await Membership.open(bus, { cloudId, save, routerIds, log }) : undefined;
-  const workplace = await workplaceOf(config, esp, membership?.bus ?? bus, log, kind === 'stock');
-  const agent = new Agent(workplace, config.statusCheckIntervalMs, membership);
-  return { agent, gauges: [agentGauges(agent), ...(membership ? [membership.gauges] : [])] };
+  const workplace = await workplaceOf(config, esp, membership?.bus ?? bus, log, stock);
+  return new Agent(workplace, config.statusCheckIntervalMs, membership);
 }
 
 /** Those of the state directory, and those that a stock agent has left. */

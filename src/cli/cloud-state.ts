@@ -8,12 +8,11 @@ import { readFile } from 'node:fs/promises';
 import type { Config } from '../config/options.js';
 import { messageOf, SetupError, unlessMissing } from '../runtime/failure.js';
 import type { Log } from '../runtime/log.js';
-import { replaceFile } from '../runtime/replace-file.js';
 import { parseKeys, type Sealer } from '../runtime/sealer.js';
 import { cloudIdOf, factOf, openSealer } from '../server/store/facts.js';
 import { peekIdentity } from '../server/store/peek.js';
 import type { Store } from '../server/store/store.js';
-import { keyFileOf, readCloudId, routersIn, statePath } from './state-dir.js';
+import { keyFileOf, readCloudId, routersIn, saveCloudId, statePath } from './state-dir.js';
 
 /** Refuses a database that is not this directory's, and changes nothing. */
 export async function checkDatabaseIsOurs(config: Config): Promise<void> {
@@ -55,10 +54,6 @@ export async function adoptDatabase(config: Config, store: Store, log: Log): Pro
   const sealer = await openSealer(store, keyFile);
   // A database with this key but no id is a restored or imported one, and the cloud's agents must still know it.
   const id = await cloudIdOf(store, saved);
-  if (id !== saved) {
-    await replaceFile(statePath(config.stateDir, 'cloudId'), `${id}\n`).catch((error) =>
-      log.warn(`Could not save the cloud's id: ${messageOf(error)}`),
-    );
-  }
+  if (id !== saved) await saveCloudId(config.stateDir, 'cloudId', id).catch((error) => log.warn(messageOf(error)));
   return { id, sealer };
 }

@@ -1,6 +1,7 @@
 /** The commands that run until they are stopped. Each loads only the roles that it has. */
 import { setFlagsFromString } from 'node:v8';
 import type { Agent } from '../agent/agent.js';
+import { agentGauges } from '../agent/metrics.js';
 import { type Flags, loadAgentConfig, loadConfig } from '../config/load.js';
 import type { Config } from '../config/options.js';
 import type { Bus } from '../contract/bus.js';
@@ -26,8 +27,8 @@ export function up(flags: Flags): Promise<number> {
     const bus = new LocalBus(log);
     let ready = false;
     const server = await startServerRole(config, bus, log, { host: config.host, isReady: () => ready });
-    const { agent, gauges } = await startAgentRole(config, esp, bus, log, 'in-process');
-    const stopMetrics = await startMetrics(config, [server.gauges, ...gauges], bus, log);
+    const agent = await startAgentRole(config, esp, bus, log);
+    const stopMetrics = await startMetrics(config, [server.gauges, agentGauges(agent)], bus, log);
     // Under `ovn` that takes as long as ovn-controller does, and the log says what is missing.
     void waitFor('the agent', () => agent.ready, { timeoutMs: Number.POSITIVE_INFINITY }).then(() => {
       ready = true;
@@ -49,13 +50,14 @@ export function server(flags: Flags): Promise<number> {
 
 export function agent(flags: Flags): Promise<number> {
   return runUntilStopped(flags, 'agent', async (config, log) => {
-    const { checkHost, startAgentRole } = await import('./agent-role.js');
+    const { checkHost, openMembership, startAgentRole } = await import('./agent-role.js');
     refuseFailures(checkServerKind(config, flags.stockServer));
     const esp = await checkHost(config, log);
     await claimStateDir(config.stateDir);
     const bus = openBus(config, 'agent', log);
-    const kind = flags.stockServer ? 'stock' : 'culvert';
-    const { agent: running, gauges } = await startAgentRole(config, esp, bus, log, kind);
+    const membership = flags.stockServer ? undefined : await openMembership(config, bus, log);
+    const running = await startAgentRole(config, esp, bus, log, flags.stockServer, membership);
+    const gauges = [agentGauges(running), ...(membership ? [membership.gauges] : [])];
     const stopMetrics = await startMetrics(config, gauges, bus, log);
     if (config.stockFolder) process.once('SIGUSR2', () => void handBack(running, bus, log));
     log.info({ host: config.host, provider: config.provider, esp }, `The agent has started. ${describeEsp(esp)}`);

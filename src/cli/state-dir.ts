@@ -7,6 +7,7 @@ import type { Config } from '../config/options.js';
 import { tryLock } from '../linux/lock.js';
 import { uuid } from '../model/fields.js';
 import { codeOf, messageOf, SetupError, unlessMissing } from '../runtime/failure.js';
+import { replaceFile } from '../runtime/replace-file.js';
 
 const NAMES = {
   lock: 'lock',
@@ -30,6 +31,12 @@ export const STOCK_CLOUD = 'neutron';
 /** Undefined if the file is missing or holds no id. */
 export async function readCloudId(stateDir: string, what: 'cloudId' | 'agentCloudId'): Promise<string | undefined> {
   return uuid.safeParse(await lineOf(statePath(stateDir, what))).data;
+}
+
+export async function saveCloudId(stateDir: string, what: 'cloudId' | 'agentCloudId', id: string): Promise<void> {
+  await replaceFile(statePath(stateDir, what), `${id}\n`).catch((error) => {
+    throw new Error(`Could not save the cloud's id: ${messageOf(error)}`);
+  });
 }
 
 export async function ranUnderStockServer(stateDir: string): Promise<boolean> {

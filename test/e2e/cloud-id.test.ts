@@ -1,11 +1,22 @@
 // Takes about 60 s.
 // A lost or wrong database costs no router, and `start-afresh` is what gives routers up.
-import { copyFileSync, existsSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { randomUUID } from 'node:crypto';
+import {
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import { createConnection } from 'mysql2/promise';
 import { expect, onTestFinished, test } from 'vitest';
 import { connect, readCloud } from '../../dist/contract/clouds.js';
+import { ensureNamespace } from '../../dist/linux/namespaces.js';
 import { siteConnection } from '../../dist/model/vpn.js';
 import { scratchDir } from '../support/api.js';
 import { BIN, Box, culvert, namespaces, start, startCulvert } from '../support/culvert.js';
@@ -164,4 +175,24 @@ test("a box on OVN that starts afresh removes its own rows there, and no one els
   expect(await run(lab.stateDir, 'start-afresh', '--yes', '--config-file', lab.configFile)).toMatch(/^0 /);
   expect(await cloud.northbound('Logical_Router', 'name')).toEqual(['theirs']);
   expect(await cloud.northbound('Logical_Switch', 'name')).toEqual([]);
+});
+
+test("an agent that goes back to a stock server forgets its cloud, and starting afresh keeps Neutron's router", async () => {
+  const [stateDir, id] = [scratchDir(), randomUUID()];
+  const [idFile, file] = ['agent-cloud.id', 'l3_agent.ini'].map((name) => join(stateDir, name));
+  writeFileSync(idFile, randomUUID());
+  writeFileSync(file, `[culvert]\nengines = strongswan\n[ipsec]\nconfig_base_dir = ${stateDir}/ipsec\n`);
+  mkdirSync(join(stateDir, 'routers', id), { recursive: true });
+  await ensureNamespace(`qrouter-${id}`);
+  const flags = ['--stock-server', '--config-file', file];
+  const env = { ...process.env, CULVERT_LAB_BUS: join(stateDir, 'bus') };
+  const agent = startCulvert(['agent', ...flags, '--state-dir', stateDir], { env });
+  await agent.says(/has started/).finally(() => agent.child.kill());
+  await agent.done;
+  expect(readFileSync(idFile, 'utf8')).toBe('neutron\n');
+
+  expect(await run(stateDir, 'start-afresh', '--yes')).toMatch(/^1 .*ran with --stock-server/);
+  expect(await run(stateDir, 'start-afresh', '--yes', ...flags)).toMatch(/^0 Removed 1 router/);
+  expect(readdirSync(join(stateDir, 'routers'))).toEqual([]);
+  expect(namespaces()).toContain(`qrouter-${id}`);
 });
