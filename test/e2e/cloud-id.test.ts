@@ -1,4 +1,4 @@
-// Takes about 60 s.
+// Takes about 45 s.
 // A lost or wrong database costs no router, and `start-afresh` is what gives routers up.
 import { randomUUID } from 'node:crypto';
 import {

@@ -1,4 +1,4 @@
-// Takes about 35 s.
+// Takes about 30 s.
 // Real databases on a disk that fills, fails or is damaged.
 import { execFileSync } from 'node:child_process';
 import { closeSync, mkdirSync, openSync, readFileSync, rmSync, statfsSync, writeFileSync, writeSync } from 'node:fs';
