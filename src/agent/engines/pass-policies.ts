@@ -4,7 +4,7 @@
  */
 import type { KernelPolicy } from '../../linux/xfrm.js';
 import { canonicalCidr, overlaps, rangeOf, versionOf } from '../../model/addresses.js';
-import { BYPASS_MARK } from '../firewall/prefixes.js';
+import { CLEAR_MARK } from '../firewall/prefixes.js';
 import type { Tunnel } from './engine.js';
 
 /** Lower numbers win, and the daemons use far higher ones. */
@@ -29,7 +29,7 @@ export function overlappingPeers(prefixes: readonly string[], tunnels: readonly 
  */
 export function passPolicies(exempt: readonly string[]): string[] {
   const marked = Object.values(EVERYTHING).flatMap((all) =>
-    ['in', 'fwd', 'out'].map((direction) => selector(all, all, direction, `${BYPASS_MARK}/${BYPASS_MARK}`)),
+    ['in', 'fwd', 'out'].map((direction) => selector(all, all, direction, `${CLEAR_MARK}/${CLEAR_MARK}`)),
   );
   return [...marked, ...exempt.map((prefix) => selector(EVERYTHING[versionOf(prefix)], prefix, 'out'))];
 }
