@@ -1,7 +1,7 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import { pathOf } from './programs.js';
-import { commandLine } from './run.js';
+import { commandLine, type Namespace } from './run.js';
 
 /** Passes on what a monitoring `ip` prints in a namespace. It ends with this process, however that ends. */
 export class IpMonitor {
@@ -9,7 +9,7 @@ export class IpMonitor {
   #running = true;
 
   /** `onLine` is called once more, with an empty line, if the monitor ends by itself. */
-  constructor(namespace: string, args: readonly string[], onLine: (line: string) => void) {
+  constructor(namespace: Namespace, args: readonly string[], onLine: (line: string) => void) {
     const command = commandLine('setpriv', ['--pdeathsig=KILL', pathOf('ip'), '-oneline', ...args], namespace);
     const child = spawn(...command, { stdio: ['ignore', 'pipe', 'ignore'] });
     const tell = (line: string): void => void (this.#running && onLine(line));

@@ -1,6 +1,6 @@
 // Scenario 2 on a cluster: connections served by l3 agents, with HA routers.
 // Takes about 50 s.
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { textOf } from '../../dist/lab/files.js';
 import { deleteEverything } from '../../dist/lab/tenancy.js';
@@ -8,32 +8,9 @@ import { isAlive } from '../../dist/linux/processes.js';
 import { run } from '../../dist/linux/run.js';
 import { router } from '../../dist/model/network.js';
 import { siteConnection } from '../../dist/model/vpn.js';
-import { newCloud, prove, reaches, spisOf } from '../support/tunnels.js';
+import { newHaSite, QUICK_ELECTIONS } from '../support/ha-site.js';
+import { prove, reaches, spisOf } from '../support/tunnels.js';
 import { PSK, startPing } from '../support/world.js';
-
-const QUICK_ELECTIONS = '[DEFAULT]\nha_vrrp_advert_int = 0.3\n';
-
-async function newHaSite(options) {
-  const cloud = await newCloud({ provider: 'l3', config: QUICK_ELECTIONS, ...options });
-  await cloud.addLans();
-  const { routerId } = await cloud.addSite({ ha: true });
-  const inside = ({ machine }, program, ...args) =>
-    run(program, args, { namespace: machine.labNameOf(`qrouter-${routerId}`) });
-  const holders = async () => {
-    const hosts = cloud.lab.hosts.filter(({ machine }) => machine.namespaces().length > 0);
-    const addresses = await Promise.all(hosts.map((host) => inside(host, 'ip', '-br', 'address').catch(() => '')));
-    return hosts.filter((_, index) => addresses[index].includes(` ${cloud.gateway}/`));
-  };
-  const roles = async () => {
-    const { agents } = await cloud.api.request('GET', `routers/${routerId}/vpn-agents`);
-    return ['active', 'standby'].map((state) =>
-      cloud.lab.hosts.find(({ name }) => agents.some((agent) => agent.host === name && agent.ha_state === state)),
-    );
-  };
-  const hasDaemon = (host) => existsSync(cloud.routerFile(host, routerId, 'ike'));
-  const keepalivedOf = (host) => Number(readFileSync(cloud.routerFile(host, routerId, 'vrrp/keepalived.pid'), 'utf8'));
-  return { cloud, routerId, inside, holders, roles, hasDaemon, keepalivedOf };
-}
 
 test('scenario 2: both hosts are told, only the primary runs the daemon, and the backup takes over alone', async () => {
   const { cloud, routerId, inside, holders, roles, hasDaemon } = await newHaSite({ cluster: true });

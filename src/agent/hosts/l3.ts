@@ -1,15 +1,16 @@
 /** The `l3` provider: a router's tunnels run in the router's own namespace. */
-import { join } from 'node:path';
 import { call } from '../../contract/bus.js';
 import type { DesiredRouter, DesiredRouting } from '../../contract/desired.js';
 import { ANSWER_TIMEOUT_MS, heartbeat, SERVER_TOPIC } from '../../contract/methods.js';
 import { type Link, listLinks } from '../../linux/ip.js';
 import { canonicalCidr } from '../../model/addresses.js';
 import { Loop } from '../../runtime/loop.js';
+import { AddressClaim, Claims, removeProbe } from '../router/address-claim.js';
 import type { Bridges } from '../router/bridges.js';
 import { Keepalived } from '../router/keepalived.js';
 import { bareAddress } from '../router/links.js';
 import { buildRouter, interfaceOf, removeRouter } from '../router/namespace.js';
+import { priorityOf, Uplinks } from '../router/uplinks.js';
 import type { Announcement, Built, Host, Plot, RouterHome, Site } from './host.js';
 
 export interface L3Timers {
@@ -18,11 +19,12 @@ export interface L3Timers {
 }
 
 export function l3Host(bridges: Bridges, timers: L3Timers): Host {
+  const network = { bridges, uplinks: new Uplinks(), claims: new Claims() };
   return {
     provider: 'l3',
     fenced: false,
     announce: (announcement) => beat(announcement, bridges, timers.heartbeatMs),
-    home: (plot) => new L3Home(plot, bridges, timers.advertMs),
+    home: (plot) => new L3Home(plot, network, timers.advertMs),
     outerEnds: () => bridges.namespaces(),
   };
 }
@@ -58,46 +60,63 @@ function beat(
   return () => loop.stop();
 }
 
+/** What the routers of a host share. */
+interface HostNetwork {
+  readonly bridges: Bridges;
+  readonly uplinks: Uplinks;
+  readonly claims: Claims;
+}
+
 class L3Home implements RouterHome {
   readonly namespace: string;
-  readonly #routerId: string;
-  readonly #bridges: Bridges;
+  readonly #plot: Plot;
+  readonly #network: HostNetwork;
   readonly #keepalived: Keepalived;
+  readonly #claim: AddressClaim;
+  /** The site of a router that waits for its addresses. */
+  readonly #bare: Site;
+  #routing: string | undefined;
   #last: { readonly routing: string; readonly site: Site } | undefined;
+  #cutOff = '';
 
-  constructor({ routerId, folder, log, onEvent }: Plot, bridges: Bridges, advertMs: number) {
-    this.namespace = `qrouter-${routerId}`;
-    this.#routerId = routerId;
-    this.#bridges = bridges;
-    this.#keepalived = new Keepalived({
-      routerId,
-      folder: join(folder, 'vrrp'),
-      namespace: this.namespace,
-      advertMs,
-      log,
-      onEvent,
-    });
+  constructor(plot: Plot, network: HostNetwork, advertMs: number) {
+    const namespace = `qrouter-${plot.routerId}`;
+    this.namespace = namespace;
+    this.#plot = plot;
+    this.#network = network;
+    this.#keepalived = new Keepalived({ ...plot, namespace, advertMs });
+    this.#claim = new AddressClaim({ ...plot, ...network, namespace });
+    this.#bare = siteOf(namespace, []);
   }
 
   async locate({ routing }: DesiredRouter): Promise<Site> {
     return siteOf(this.namespace, plannedLinks(routing));
   }
 
-  async build({ routing }: DesiredRouter, verify: boolean): Promise<Built> {
+  async build(router: DesiredRouter, verify: boolean): Promise<Built> {
+    const { routing } = router;
     const text = JSON.stringify(routing);
+    const obstacle = await this.#claim.obstacle(router, verify || text !== this.#routing);
+    this.#routing = text;
+    if (obstacle) {
+      this.#last = undefined;
+      return { site: this.#bare, connected: false, obstacle, problems: [] };
+    }
     let site = !verify && this.#last?.routing === text ? this.#last.site : undefined;
     let problems: string[] = [];
     let links: Link[] | undefined;
     if (!site) {
       this.#last = undefined;
-      problems = await buildRouter(this.namespace, this.#routerId, routing, this.#bridges);
+      problems = await buildRouter(this.namespace, this.#plot.routerId, routing, this.#network.bridges);
       links = await listLinks(this.namespace);
       // A backup holds no address, yet its guard must be ready for the moment that it does.
       site = siteOf(this.namespace, routing.ha ? plannedLinks(routing) : links);
       if (problems.length === 0) this.#last = { routing: text, site };
     }
     const connected = !problems.some((problem) => problem.startsWith('qg-'));
-    const election = routing.ha ? await this.#keepalived.converge(routing, routing.ha, links, connected) : undefined;
+    if (!routing.ha) return { site, connected, problems };
+    const candidacy = { fit: connected, priority: await this.#priority(routing) };
+    const election = await this.#keepalived.converge(routing, routing.ha, links, candidacy);
     return { site, connected, election, problems };
   }
 
@@ -109,12 +128,32 @@ class L3Home implements RouterHome {
 
   async remove(): Promise<void> {
     this.#last = undefined;
+    this.detach();
     await this.#keepalived.remove();
-    await removeRouter(this.namespace, this.#bridges);
+    await removeProbe(this.namespace);
+    await removeRouter(this.namespace, this.#network.bridges);
   }
 
   detach(): void {
     this.#keepalived.detach();
+    this.#claim.stop();
+    this.#network.uplinks.forget(this.#plot.routerId);
+  }
+
+  async #priority({ ports }: DesiredRouting): Promise<number> {
+    const { routerId, log, onEvent } = this.#plot;
+    const { bridges, uplinks } = this.#network;
+    const connected = await uplinks.connected(routerId, onEvent);
+    const cutOff = ports.filter(
+      ({ physical_network: name }) => name !== null && !connected.has(bridges.mappings.get(name) ?? ''),
+    );
+    const names = cutOff.map((port) => port.physical_network).join(', ');
+    if (names !== this.#cutOff) {
+      if (names) log.warn(`This host has no uplink to ${names}, so it gives way to one that is better connected`);
+      else log.info("This host has an uplink to each of the router's networks again");
+    }
+    this.#cutOff = names;
+    return priorityOf(ports, cutOff);
   }
 }
 

@@ -1,20 +1,28 @@
 /**
  * The election of an HA router's primary. keepalived itself gives the primary its addresses and routes, so a
  * takeover needs no server, and a primary outlives its agent. It writes each new state to a file, which wakes the agent.
+ * Its files are on /run, so that no election depends on a disk; the router's folder has a link to them.
  */
 import { constants, type FSWatcher, watch } from 'node:fs';
-import { type FileHandle, open, readFile, rm, writeFile } from 'node:fs/promises';
+import { type FileHandle, lstat, open, readFile, rm, symlink, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import type { DesiredHa, DesiredRouting } from '../../contract/desired.js';
 import { Detached } from '../../linux/detached.js';
-import { type Link, listLinks } from '../../linux/ip.js';
+import { ip, type Link, listLinks } from '../../linux/ip.js';
+import { namespaceExists } from '../../linux/namespaces.js';
+import { processesIn, signal, terminate } from '../../linux/processes.js';
 import { haLink } from '../../model/ha-link.js';
 import { unlessMissing } from '../../runtime/failure.js';
 import type { Log } from '../../runtime/log.js';
 import { waitFor } from '../../runtime/wait.js';
 import type { Election } from '../hosts/host.js';
-import { addressesOf } from './links.js';
-import { haInterfaceOf, interfaceOf } from './namespace.js';
+import type { RouterFiles } from '../router-files.js';
+import { type Health, KeepalivedWatchdog, vrrpChildOf } from './keepalived-watchdog.js';
+import { addressesOf, addressing } from './links.js';
+import { haInterfaceOf, interfaceOf, isPlug } from './namespace.js';
 import { routeTable } from './routes.js';
+
+const FOLDER = 'vrrp';
 
 /** An adopted process is no child of ours, so its end is found only by looking. */
 const LOOK_EVERY_MS = 1000;
@@ -39,38 +47,66 @@ const CHECK = `read -r fit holder </run/keepalived.lease && [ "$fit" = fit ] || 
 
 export interface ElectionHome {
   readonly routerId: string;
-  readonly folder: string;
+  readonly files: RouterFiles;
   readonly namespace: string;
   readonly advertMs: number;
   readonly log: Log;
   readonly onEvent: () => void;
 }
 
+/** How well this host can serve the router. */
+export interface Candidacy {
+  /** False if it must not be primary at all. */
+  readonly fit: boolean;
+  /** The backup takes over from a primary whose priority is lower than its own. */
+  readonly priority: number;
+}
+
 export class Keepalived {
   readonly #home: ElectionHome;
-  readonly #process: Detached;
+  readonly #onRun: Detached;
+  /** Where an earlier version ran it. */
+  readonly #onDisk: Detached;
+  #process: Detached;
   #loaded: string | undefined;
   #lease: { readonly file: FileHandle; fit?: boolean } | undefined;
   #election: Election | undefined;
+  #health: Health = 'running';
   #watching: { readonly files: FSWatcher; readonly timer: NodeJS.Timeout } | undefined;
 
   constructor(home: ElectionHome) {
     this.#home = home;
-    this.#process = new Detached('keepalived', home.folder, home.namespace);
+    this.#onRun = new Detached('keepalived', join(home.files.spare, FOLDER), home.namespace);
+    this.#onDisk = new Detached('keepalived', join(home.files.folder, FOLDER), home.namespace);
+    this.#process = this.#onRun;
   }
 
-  /** Starts, adopts or reloads the daemon, and gives this host's part. `links` are checked if they are given. */
+  /** Starts, adopts, reloads or replaces the daemon, and gives this host's part. `links` are checked if they are given. */
   async converge(
     routing: DesiredRouting,
     ha: DesiredHa,
     links: readonly Link[] | undefined,
-    fit: boolean,
+    { fit, priority }: Candidacy,
   ): Promise<Election> {
-    const settings = settingsFile(this.#home, routing, ha);
+    const { log, files } = this.#home;
+    if (this.#health.endsWith('hangs')) {
+      log.warn(`keepalived's ${this.#health}, so it is replaced`);
+      await this.#stop();
+    }
+    if (!this.#watching || this.#process === this.#onDisk) await this.#chooseFolder();
+    const settings = settingsFile(this.#home, routing, ha, priority);
     const reload = settings !== this.#loaded;
-    if (reload) await this.#process.configure(settings);
-    await this.#stand(fit);
+    const write = async (): Promise<void> => {
+      if (reload) await this.#process.configure(settings);
+      await this.#stand(fit);
+    };
+    await write().catch((error) => {
+      if (this.#process === this.#onDisk) files.noteFault(error);
+      throw error;
+    });
     if (!(await this.#process.isRunning()) || (!reload && links && (await this.#hasLostAddresses(routing, links)))) {
+      await this.#stop();
+      await this.#dropAddresses(ha);
       await this.#start();
     } else if (reload) {
       await this.#process.signal('SIGHUP');
@@ -88,17 +124,59 @@ export class Keepalived {
   /** A primary that is stopped says so, and the backup takes over at once. */
   async remove(): Promise<void> {
     this.detach();
-    await this.#process.terminate(GRACE_MS);
-    await rm(this.#home.folder, { recursive: true, force: true });
+    for (const daemon of [this.#onDisk, this.#onRun]) {
+      this.#process = daemon;
+      if (await lstat(daemon.folder).catch(() => undefined)) await this.#stop();
+    }
+    await rm(this.#onRun.folder, { recursive: true, force: true });
   }
 
   detach(): void {
-    this.#watching?.files.close();
-    clearInterval(this.#watching?.timer);
-    this.#watching = undefined;
+    this.#unwatch();
     this.#loaded = undefined;
     this.#lease?.file.close().catch(() => undefined);
     this.#lease = undefined;
+  }
+
+  /** Moving it takes a restart, so a primary from before an upgrade stays on the disk until it steps down, or that fails. */
+  async #chooseFolder(): Promise<void> {
+    const { files, namespace } = this.#home;
+    const onDisk = (await lstat(this.#onDisk.folder).catch(() => undefined))?.isDirectory() ?? false;
+    const stays =
+      onDisk && !files.failing && (await this.#onDisk.isRunning()) && this.#holdsToken(await listLinks(namespace));
+    const chosen = stays ? this.#onDisk : this.#onRun;
+    if (chosen !== this.#process) this.detach();
+    this.#process = chosen;
+    if (stays) return;
+    if (onDisk) await this.#onDisk.terminate(GRACE_MS);
+    await rm(this.#onDisk.folder, { recursive: true, force: true })
+      .then(() => symlink(this.#onRun.folder, this.#onDisk.folder))
+      .catch((error) => files.noteFault(error));
+  }
+
+  /** A child that hangs is killed: resumed, it would first advertise itself as the primary that it no longer is. */
+  async #stop(): Promise<void> {
+    const { namespace } = this.#home;
+    const [daemon, health] = [this.#process, this.#health];
+    this.#unwatch();
+    const child = await vrrpChildOf(daemon);
+    if (child && health === 'child hangs') signal(child, 'SIGKILL');
+    if (health.endsWith('hangs')) await daemon.signal('SIGKILL');
+    await daemon.terminate(GRACE_MS);
+    const left = (await namespaceExists(namespace)) ? await processesIn(namespace, ['keepalived']) : [];
+    await Promise.all([...left, ...(child ? [child] : [])].map((pid) => terminate(pid, GRACE_MS)));
+    this.#health = 'running';
+  }
+
+  /** One that was killed leaves them. The next would remove only those that it is configured with, and may not start. */
+  async #dropAddresses({ index, slot }: DesiredHa): Promise<void> {
+    const { namespace } = this.#home;
+    const { own, prefix } = haLink(index, slot);
+    const links = (await listLinks(namespace)).filter(isPlug);
+    await ip(
+      namespace,
+      links.flatMap((link) => addressing(link.name, link.name.startsWith('ha-') ? [`${own}/${prefix}`] : [], link)),
+    );
   }
 
   async #stand(fit: boolean): Promise<void> {
@@ -115,7 +193,6 @@ export class Keepalived {
 
   async #start(): Promise<void> {
     const daemon = this.#process;
-    await daemon.terminate(GRACE_MS);
     for (const stale of ['state', 'rival', 'parent', 'child']) await rm(daemon.file(stale), { force: true });
     await writeFile(daemon.file('notify'), NOTIFY, { mode: 0o600 });
     await writeFile(daemon.file('check'), CHECK, { mode: 0o600 });
@@ -142,18 +219,38 @@ export class Keepalived {
   }
 
   #watch(): void {
-    const { folder, onEvent } = this.#home;
-    const look = (): Promise<void> =>
-      this.#process.isRunning().then((running) => (running ? undefined : onEvent()), onEvent);
-    this.#watching ??= {
-      files: watch(folder, (_, name) => /\.(state|rival)$/.test(name ?? '') && onEvent()).on('error', onEvent),
-      timer: setInterval(look, LOOK_EVERY_MS),
+    if (this.#watching) return;
+    const { onEvent } = this.#home;
+    const watchdog = new KeepalivedWatchdog();
+    const look = async (): Promise<void> => {
+      const health = await watchdog.look(this.#process);
+      if (this.#watching?.timer !== timer) return;
+      this.#health = health;
+      if (health !== 'running') onEvent();
     };
+    const files = watch(this.#process.folder, (_, name) => /\.(state|rival)$/.test(name ?? '') && onEvent());
+    const timer = setInterval(() => look().catch(onEvent), LOOK_EVERY_MS);
+    this.#watching = { files: files.on('error', onEvent), timer };
+  }
+
+  #unwatch(): void {
+    this.#watching?.files.close();
+    clearInterval(this.#watching?.timer);
+    this.#watching = undefined;
   }
 }
 
-/** Unicast between two addresses of the router's own lets every router have the same VRRP id. */
-function settingsFile({ routerId, advertMs }: ElectionHome, routing: DesiredRouting, ha: DesiredHa): string {
+/**
+ * Unicast between two addresses of the router's own lets every router have the same VRRP id. A backup preempts only
+ * a lower priority, so a host that recovers does not take the router back. The primary repeats its announcements,
+ * since neighbours may have learned the MAC of a former one that hung.
+ */
+function settingsFile(
+  { routerId, advertMs }: ElectionHome,
+  routing: DesiredRouting,
+  ha: DesiredHa,
+  priority: number,
+): string {
   const { own, peer, token } = haLink(ha.index, ha.slot);
   const device = haInterfaceOf(routerId);
   const addresses = routing.ports.flatMap((port) =>
@@ -168,6 +265,7 @@ function settingsFile({ routerId, advertMs }: ElectionHome, routing: DesiredRout
   dynamic_interfaces
   max_auto_priority -1
   vrrp_garp_master_delay 1
+  vrrp_garp_master_refresh 10
   vrrp_higher_prio_send_advert true
 }
 vrrp_script fit {
@@ -177,7 +275,7 @@ vrrp_script fit {
 }
 vrrp_instance router {
   state BACKUP
-  nopreempt
+  priority ${priority}
   interface ${device}
   virtual_router_id 1
   advert_int ${Math.min(advertMs / 1000, 40).toFixed(2)}

@@ -21,7 +21,7 @@ import { routeCommands, routeTable } from './routes.js';
 
 type BridgedPlug = Plug & Attachment;
 
-const isPlug = (link: Link): boolean => /^(q[gr]|ha)-/.test(link.name);
+export const isPlug = (link: Link): boolean => /^(q[gr]|ha)-/.test(link.name);
 
 export function interfaceOf(port: DesiredPort): string {
   return linkName(port.role === 'gateway' ? 'qg-' : 'qr-', port.id);
