@@ -4,7 +4,15 @@ import { z } from 'zod';
 import type { Client, View } from '../contract/api-client.js';
 import { Refused } from '../contract/http.js';
 import { Arrival } from '../model/arrival.js';
-import { type Move, planDrain, planRebalance, type Station } from '../model/moves.js';
+import {
+  type Move,
+  type Placements,
+  planDrain,
+  planRebalance,
+  routerPlacement,
+  type Station,
+  type Withdrawal,
+} from '../model/moves.js';
 import { siteConnection, vpnService } from '../model/vpn.js';
 import { SetupError } from '../runtime/failure.js';
 import { TimeoutError, waitFor } from '../runtime/wait.js';
@@ -15,6 +23,8 @@ export interface MoveFlags extends SessionFlags {
   readonly dryRun?: boolean;
   readonly timeout: number;
 }
+
+type Step = Move | Withdrawal;
 
 /** Beside Neutron, the list has its agents too. */
 const VPN_AGENTS = 'agents?agent_type=VPN%20Agent';
@@ -29,52 +39,100 @@ export function drain(host: string, flags: MoveFlags): Promise<number> {
     if (!drained) {
       throw new SetupError(`No agent is on ${host}. There are: ${stations.map((each) => each.host).join(', ')}.`);
     }
-    const { moves, stranded } = planDrain(stations, drained);
-    // From a dead host, whatever can be rescued is.
-    if (stranded.length > 0 && (drained.alive || moves.length === 0)) {
-      throw new SetupError(
-        `No other agent is alive, enabled and free to take router ${stranded[0]}. Nothing was changed.`,
-      );
+    const planned = await planFor(api, stations, drained);
+    if (planned.steps.length === 0 && planned.refusals.length > 0) {
+      throw new SetupError([...planned.refusals, 'Nothing was changed.'].join('\n'));
     }
-    if (flags.dryRun) return rehearse(moves);
+    if (flags.dryRun) {
+      rehearse(planned.steps);
+      for (const line of planned.refusals) print(line);
+      return planned.refusals.length > 0 ? 1 : 0;
+    }
     await api.request('PUT', `agents/${drained.id}`, { agent: { admin_state_up: false } });
     print(`${host} takes no new routers. To undo that: openstack network agent set --enable ${drained.id}`);
     // Planned anew, as routers may have arrived in the meantime.
     const latest = await survey(api);
-    const status = await carryOut(
-      api,
-      planDrain(latest, latest.find(({ id }) => id === drained.id) ?? drained).moves,
-      flags,
-    );
-    const left = (await routersOn(api, drained.id)).length;
-    print(left === 0 ? `${host} is empty.` : `Routers still on ${host}: ${left}.`);
-    return left === 0 ? status : 1;
+    const { steps, refusals } = await planFor(api, latest, latest.find(({ id }) => id === drained.id) ?? drained);
+    const status = await carryOut(api, steps, flags);
+    const left = await routersOn(api, drained.id);
+    const alone = steps.filter((step) => 'other' in step && !left.includes(step.routerId));
+    for (const line of refusals) print(line);
+    if (alone.length > 0) {
+      print(`Without a standby until another agent can take them: ${alone.map((each) => each.routerId).join(', ')}.`);
+    }
+    print(left.length === 0 ? `${host} is empty.` : `Routers still on ${host}: ${left.length}.`);
+    return left.length === 0 ? status : 1;
   });
 }
 
 export function rebalance(flags: MoveFlags): Promise<number> {
   return withApi(flags, async (api) => {
-    const moves = planRebalance(await survey(api));
+    const stations = await survey(api);
+    const routerIds = stations.flatMap((station) => (station.available ? station.routerIds : []));
+    const moves = planRebalance(stations, await placementsOf(api, routerIds));
     if (moves.length === 0) print('The routers are spread as evenly as they can be.');
     return flags.dryRun ? rehearse(moves) : carryOut(api, moves, flags);
   });
 }
 
-function rehearse(moves: readonly Move[]): number {
-  for (const { routerId, from, to } of moves) print(`Would move router ${routerId} from ${from.host} to ${to.host}`);
+/** `refusals` has the lines that say which routers must stay, and why. */
+async function planFor(
+  api: Client,
+  stations: readonly Station[],
+  drained: Station,
+): Promise<{ steps: Step[]; refusals: string[] }> {
+  const placements = await placementsOf(api, drained.routerIds);
+  const { moves, withdrawals, stranded } = planDrain(stations, drained, placements);
+  const refusals = stranded.flatMap((id) => [
+    `No other agent can take router ${id}.`,
+    ...(placements.get(id)?.refusals ?? []).flatMap((each) => (each.agent_id === drained.id ? [] : `  ${each.reason}`)),
+  ]);
+  return { steps: [...moves, ...withdrawals], refusals };
+}
+
+/** An older server gives none, and refuses a move only when it is tried. */
+async function placementsOf(api: Client, routerIds: readonly string[]): Promise<Placements> {
+  const placements = new Map<string, z.output<typeof routerPlacement>>();
+  for (const id of new Set(routerIds)) {
+    const answer = await api.request('GET', `routers/${id}/vpn-agents?placement=true`).catch((error) => {
+      if (!(error instanceof Refused) || error.type !== 'RouterNotFound') throw error;
+    });
+    if (answer?.placement) placements.set(id, routerPlacement.parse(answer.placement));
+  }
+  return placements;
+}
+
+function describe(step: Step): string {
+  const { routerId, from } = step;
+  if ('other' in step) return `HA router ${routerId} off ${from.host}, leaving it on ${step.other.host} alone`;
+  const companions = step.companions.length > 0 ? `, with ${step.companions.join(', ')}` : '';
+  return `router ${routerId} from ${from.host} to ${step.to.host}${companions}`;
+}
+
+function rehearse(steps: readonly Step[]): number {
+  for (const step of steps) print(`Would move ${describe(step)}`);
   return 0;
 }
 
+function request(api: Client, step: Step): Promise<unknown> {
+  const { routerId, from } = step;
+  return 'other' in step
+    ? api.request('DELETE', `agents/${from.id}/vpn-routers/${routerId}`)
+    : api.request('POST', `agents/${step.to.id}/vpn-routers`, { router_id: routerId, from_agent_id: from.id });
+}
+
 /** Stops at the first router whose tunnels do not come back, so that a bad host does not get all of them. */
-async function carryOut(api: Client, moves: readonly Move[], { timeout }: MoveFlags): Promise<number> {
+async function carryOut(api: Client, steps: readonly Step[], { timeout }: MoveFlags): Promise<number> {
   let status = 0;
-  for (const [index, { routerId, from, to }] of moves.entries()) {
-    const title = `[${index + 1}/${moves.length}] router ${routerId}, ${from.host} to ${to.host}`;
-    const down = (): Promise<View[]> => connectionsOf(api, routerId, 'DOWN');
-    const arrival = new Arrival(await connectionsOf(api, routerId, 'ACTIVE'), await down());
+  for (const [index, step] of steps.entries()) {
+    const { routerId, from } = step;
+    const title = `[${index + 1}/${steps.length}] ${describe(step)}`;
+    const routerIds = [routerId, ...('other' in step ? [] : step.companions)];
+    const down = (): Promise<View[]> => connectionsOf(api, routerIds, 'DOWN');
+    const arrival = new Arrival(await connectionsOf(api, routerIds, 'ACTIVE'), await down());
     const startedAt = performance.now();
     try {
-      await api.request('POST', `agents/${to.id}/vpn-routers`, { router_id: routerId, from_agent_id: from.id });
+      await request(api, step);
     } catch (error) {
       if (!(error instanceof Refused) || ![404, 409].includes(error.status)) throw error;
       const gone = ['RouterNotFound', 'RouterNotHostedByVPNAgent'].includes(error.type);
@@ -95,14 +153,16 @@ async function carryOut(api: Client, moves: readonly Move[], { timeout }: MoveFl
       }
     }
     const ms = Math.round(performance.now() - startedAt);
-    print(`${title}: done in ${ms} ms, with ${(await connectionsOf(api, routerId, 'ACTIVE')).length} ACTIVE`);
+    print(`${title}: done in ${ms} ms, with ${(await connectionsOf(api, routerIds, 'ACTIVE')).length} ACTIVE`);
   }
   return status;
 }
 
-async function connectionsOf(api: Client, routerId: string, status: string): Promise<View[]> {
+async function connectionsOf(api: Client, routerIds: readonly string[], status: string): Promise<View[]> {
   const found: View[] = [];
-  for (const { id } of await api.list(vpnService, `router_id=${routerId}&fields=id`)) {
+  const services: View[] = [];
+  for (const id of routerIds) services.push(...(await api.list(vpnService, `router_id=${id}&fields=id`)));
+  for (const { id } of services) {
     found.push(
       ...(await api.list(siteConnection, `vpnservice_id=${id}&status=${status}&fields=id&fields=status_reason`)),
     );

@@ -1,4 +1,15 @@
 /** Which routers should go where, when an operator empties a host or evens out the load. */
+import { z } from 'zod';
+
+/** What the server says of where a router may go. */
+export const routerPlacement = z.object({
+  /** The routers that share a private network with it. */
+  moves_with: z.array(z.string()),
+  refusals: z.array(z.object({ agent_id: z.string(), reason: z.string() })),
+});
+
+/** By router id. One that is missing may go anywhere, alone. */
+export type Placements = ReadonlyMap<string, z.output<typeof routerPlacement>>;
 
 export interface Station {
   readonly id: string;
@@ -13,6 +24,22 @@ export interface Move {
   readonly routerId: string;
   readonly from: Station;
   readonly to: Station;
+  /** The routers that go with it. */
+  readonly companions: readonly string[];
+}
+
+/** An HA router that has nowhere to go leaves `from` all the same, and runs on its other host alone. */
+export interface Withdrawal {
+  readonly routerId: string;
+  readonly from: Station;
+  readonly other: Station;
+}
+
+export interface Drain {
+  readonly moves: readonly Move[];
+  readonly withdrawals: readonly Withdrawal[];
+  /** The routers that no other host can take. */
+  readonly stranded: readonly string[];
 }
 
 interface Load {
@@ -20,32 +47,60 @@ interface Load {
   readonly routerIds: Set<string>;
 }
 
-/** `stranded` are the routers that no other host can take; an HA router needs two different ones. */
-export function planDrain(stations: readonly Station[], from: Station): { moves: Move[]; stranded: string[] } {
-  const loads = loadsOf(stations.filter(({ id }) => id !== from.id));
+export function planDrain(stations: readonly Station[], from: Station, placements: Placements): Drain {
+  const others = stations.filter(({ id }) => id !== from.id);
+  const loads = loadsOf(others);
+  const source = { station: from, routerIds: new Set(from.routerIds) };
   const moves: Move[] = [];
+  const withdrawals: Withdrawal[] = [];
   const stranded: string[] = [];
-  for (const routerId of from.routerIds) {
-    const target = lightestFirst(loads).find(({ routerIds }) => !routerIds.has(routerId));
-    target?.routerIds.add(routerId);
-    if (target) moves.push({ routerId, from, to: target.station });
+  for (const routerId of source.routerIds) {
+    const target = lightestFirst(loads).find((load) => mayTake(load, routerId, placements));
+    const other = others.find(({ alive, routerIds }) => alive && routerIds.includes(routerId));
+    if (target) moves.push(shift(routerId, source, target, placements));
+    else if (other) withdrawals.push({ routerId, from, other });
     else stranded.push(routerId);
   }
-  return { moves, stranded };
+  return { moves, withdrawals, stranded };
 }
 
-/** The fewest moves after which no available host has two routers more than another. */
-export function planRebalance(stations: readonly Station[]): Move[] {
+/** Moves routers from fuller hosts to emptier ones for as long as that narrows the gap between the two. */
+export function planRebalance(stations: readonly Station[], placements: Placements): Move[] {
   const loads = loadsOf(stations);
+  const next = (): Move | undefined => {
+    for (const source of lightestFirst(loads).toReversed()) {
+      for (const target of lightestFirst(loads)) {
+        const gap = source.routerIds.size - target.routerIds.size;
+        const routerId = [...source.routerIds].find(
+          (id) => 1 + companionsOn(source, id, placements).length < gap && mayTake(target, id, placements),
+        );
+        if (routerId !== undefined) return shift(routerId, source, target, placements);
+      }
+    }
+    return undefined;
+  };
   const moves: Move[] = [];
-  for (;;) {
-    const [lightest, heaviest] = [lightestFirst(loads)[0], lightestFirst(loads).at(-1)];
-    if (!lightest || !heaviest || heaviest.routerIds.size - lightest.routerIds.size < 2) return moves;
-    const routerId = [...heaviest.routerIds].find((id) => !lightest.routerIds.has(id)) ?? '';
-    heaviest.routerIds.delete(routerId);
-    lightest.routerIds.add(routerId);
-    moves.push({ routerId, from: heaviest.station, to: lightest.station });
+  for (let move = next(); move; move = next()) moves.push(move);
+  return moves;
+}
+
+/** The server cannot know of the moves that are only planned so far. */
+function mayTake({ station, routerIds }: Load, routerId: string, placements: Placements): boolean {
+  const refused = placements.get(routerId)?.refusals.some(({ agent_id }) => agent_id === station.id);
+  return !refused && !routerIds.has(routerId);
+}
+
+function companionsOn({ routerIds }: Load, routerId: string, placements: Placements): string[] {
+  return placements.get(routerId)?.moves_with.filter((id) => routerIds.has(id)) ?? [];
+}
+
+function shift(routerId: string, source: Load, target: Load, placements: Placements): Move {
+  const companions = companionsOn(source, routerId, placements);
+  for (const id of [routerId, ...companions]) {
+    source.routerIds.delete(id);
+    target.routerIds.add(id);
   }
+  return { routerId, from: source.station, to: target.station, companions };
 }
 
 function loadsOf(stations: readonly Station[]): Load[] {

@@ -1,10 +1,12 @@
-// An HA router whose keepalived, uplink or disk fails.
-// Takes about 50 s.
+// An HA router whose keepalived, uplink or disk fails, or whose host is drained.
+// Takes about 45 s.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
+import { createSite } from '../../dist/lab/tenancy.js';
 import { isAlive } from '../../dist/linux/processes.js';
 import { run } from '../../dist/linux/run.js';
+import { culvert } from '../support/culvert.js';
 import { newHaSite } from '../support/ha-site.js';
 import { reaches } from '../support/tunnels.js';
 
@@ -89,7 +91,7 @@ test('the better connected host is primary, and one stays so when both lose thei
 });
 
 test('elections go on while the state directories are read-only', async () => {
-  const { cloud, first, second, pidsOf, isPrimary, standsBy } = await newTunnel();
+  const { cloud, first, second, pidsOf, holders, roles, standsBy } = await newTunnel();
   for (const { machine, agent } of cloud.lab.hosts) {
     const folder = join(machine.dir, 'state/routers');
     const inAgent = (...args) => run('nsenter', [`--mount=/proc/${agent.pid}/ns/mnt`, ...args]);
@@ -101,5 +103,27 @@ test('elections go on while the state directories are read-only', async () => {
   await end(pids);
   await expect.poll(() => pidsOf(first).child).not.toBe(pids.child);
   await standsBy(first);
+  await expect.poll(async () => [await holders(), await roles()]).toEqual([[second], [second, first]]);
+});
+
+test('draining one of two hosts hands an HA router to its standby, and moves the rest', async () => {
+  const { cloud, routerId, first, second, isPrimary, roles } = await newTunnel();
+  const { api, lab } = cloud;
+  for (const name of ['b', 'c']) await createSite(api, name, cloud.wan.id, []);
+  const drain = (...args) => culvert(['drain', ...args, '--state-dir', lab.stateDir]);
+  expect((await drain(first.name, '--dry-run')).stdout).toContain(`leaving it on ${second.name} alone`);
+
+  const said = `1/2. router .* done.*2/2. HA router .* with 1 ACTIVE\nWithout a standby.*: ${routerId}.\n.* is empty`;
+  expect(await drain(first.name)).toMatchObject({ status: 0, stdout: expect.stringMatching(new RegExp(said, 's')) });
   await isPrimary(second);
+  await expect.poll(() => first.machine.namespaces()).toEqual([]);
+  expect(await drain(second.name)).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining(`${first.name} cannot take router ${routerId}: its agent is disabled`),
+  });
+
+  await api.request('PUT', `agents/${(await cloud.agentOn(first)).id}`, { agent: { admin_state_up: true } });
+  await first.agent.kill();
+  await first.agent.start();
+  await expect.poll(roles).toEqual([second, first]);
 });

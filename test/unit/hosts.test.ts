@@ -83,15 +83,35 @@ test('planned moves even the load out, use only available hosts, and never put a
   fc.assert(
     fc.property(fc.array(station, { minLength: 1, maxLength: 5 }), (drawn) => {
       const stations = drawn.map((each, index) => ({ ...each, id: `${index}`, host: `${index}` }));
-      const sizes = [...after(stations, planRebalance(stations))]
+      const sizes = [...after(stations, planRebalance(stations, new Map()))]
         .filter(([each]) => each.available)
         .map(([, ids]) => ids.size);
       expect(Math.max(...sizes) - Math.min(...sizes)).toBeLessThan(2);
-      const { moves, stranded } = planDrain(stations, stations[0]);
+      const { moves, stranded } = planDrain(stations, stations[0], new Map());
       expect([...after(stations, moves).get(stations[0])]).toEqual(stranded);
       for (const id of stranded)
         expect(stations.filter((each) => each.available && !each.routerIds.includes(id))).toEqual([]);
     }),
     { seed: 1 },
   );
+});
+
+test('planned moves keep to what the server allows, and count routers that move together', () => {
+  const station = (id, ...routerIds) => ({ id, host: id, alive: true, available: true, routerIds });
+  const stations = [station('1', 'a', 'b', 'c', 'd', 'ha'), station('2', 'ha'), station('3')];
+  const refused = (...ids) => ids.map((agent_id) => ({ agent_id, reason: '' }));
+  const placements = new Map([
+    ['a', { moves_with: ['b'], refusals: refused('3') }],
+    ['b', { moves_with: ['a'], refusals: refused('3') }],
+    ['c', { moves_with: [], refusals: refused('2', '3') }],
+    ['ha', { moves_with: [], refusals: refused('1', '2', '3') }],
+  ]);
+  const brief = (moves) => moves.map(({ routerId, companions, to }) => `${[routerId, ...companions]} to ${to.id}`);
+  const { moves, withdrawals, stranded } = planDrain(stations, stations[0], placements);
+  expect([brief(moves), withdrawals, stranded]).toMatchObject([
+    ['a,b to 2', 'd to 3'],
+    [{ routerId: 'ha', other: { id: '2' } }],
+    ['c'],
+  ]);
+  expect(brief(planRebalance(stations, placements))).toEqual(['d to 3', 'a,b to 2']);
 });

@@ -187,6 +187,84 @@ test("joining a shared network moves a tenant's own routers, and no other's", as
   expect((await Promise.all([theirs, ...own].map(hostsOf))).flat()).toEqual(['host-2', 'host-2', 'host-2']);
 });
 
+describe('who may take a router', () => {
+  /** Only host-1 has the uplink of `uplinked`, which shares a private network with `plain`. */
+  async function pair(settings) {
+    const server = withScheduler(await newServer(settings));
+    const { admin, beat, hostsOf } = server;
+    const bridges = (...names) => ({ bridge_mappings: Object.fromEntries(names.map((name) => [name, name])) });
+    const gatewayOn = async (name) => {
+      const flat = { 'router:external': true, 'provider:network_type': 'flat', 'provider:physical_network': name };
+      return { external_gateway_info: { network_id: (await admin.create('networks', flat)).id } };
+    };
+    await beat('host-1', bridges('east', 'ha'));
+    await beat('host-2', bridges('west'));
+    const uplinked = await admin.create('routers', await gatewayOn('east'));
+    const plain = await admin.create('routers');
+    const { network_id } = await addSubnet(admin, '10.1.0.0/24');
+    const newPort = async () => ({ port_id: (await admin.create('ports', { network_id })).id });
+    // The one that joins last would usually be the one to move.
+    for (const { id } of [plain, uplinked]) await admin.act(id, 'add_router_interface', await newPort());
+    const places = async (...more) => (await Promise.all([uplinked, plain, ...more].map(hostsOf))).flat();
+    return { ...server, bridges, gatewayOn, uplinked, plain, newPort, places };
+  }
+
+  test('a move that would cut another router off is refused by name, as the API says beforehand', async () => {
+    const { admin, idOf, refuses, uplinked, plain, places } = await pair();
+    expect(await places()).toEqual(['host-1', 'host-1']);
+    const [from_agent_id, to] = [await idOf('host-1'), await idOf('host-2')];
+    const cause = `"east" of router ${uplinked.id}`;
+    const move = () => admin.send('POST', `agents/${to}/vpn-routers`, { router_id: plain.id, from_agent_id });
+    await refuses(move, 404, 'InvalidVPNAgent', cause);
+    expect((await admin.send('GET', `routers/${plain.id}/vpn-agents?placement=true`)).json.placement).toEqual({
+      moves_with: [uplinked.id],
+      refusals: [{ agent_id: to, reason: expect.stringContaining(cause) }],
+    });
+  });
+
+  test('failover waits for a host that has the networks of all', async () => {
+    const { cloud, beat, bridges, clock, places } = await pair({ automaticFailover: true });
+    const watch = new AgentWatch(cloud);
+    const pass = async (hosts) => {
+      for (let step = 0; step < 10; step++) {
+        clock.now += 20_000;
+        for (const [host, name] of Object.entries(hosts)) await beat(host, bridges(name));
+        await watch.look();
+      }
+      return places();
+    };
+    for (const host of ['host-2', 'host-3']) listenAs(cloud, host);
+    expect(await pass({ 'host-2': 'west' })).toEqual(['host-1', 'host-1']);
+    expect(await pass({ 'host-2': 'west', 'host-3': 'east' })).toEqual(['host-3', 'host-3']);
+    await watch.stop();
+  });
+
+  test('routers are gathered on a host that has the networks of all, or the request is refused', async () => {
+    const { admin, beat, bridges, gatewayOn, newPort, refuses, uplinked, places } = await pair();
+    const third = await admin.create('routers', await gatewayOn('west'));
+    const port = await newPort();
+    const join = () => admin.send('PUT', `routers/${third.id}/add_router_interface`, port);
+    await refuses(join, 400, 'BadRequest', `"west" for router ${third.id}, "east" for router ${uplinked.id}`);
+    await beat('host-3', bridges('east', 'west'));
+    await join();
+    expect(await places(third)).toEqual(['host-3', 'host-3', 'host-3']);
+  });
+
+  test('a router that gains an uplink takes those on its private network along', async () => {
+    const { admin, beat, bridges, gatewayOn, plain, places } = await pair();
+    await beat('host-3', bridges('east', 'west'));
+    await admin.update('routers', plain.id, await gatewayOn('west'));
+    expect(await places()).toEqual(['host-3', 'host-3']);
+  });
+
+  test('an HA router is not given to a host without the HA network', async () => {
+    const { admin, idOf, refuses } = await pair();
+    const { id: router_id } = await admin.create('routers', { ha: true });
+    const to = await idOf('host-2');
+    await refuses(() => admin.send('POST', `agents/${to}/vpn-routers`, { router_id }), 404, 'InvalidVPNAgent', '"ha"');
+  });
+});
+
 describe('a dead agent', () => {
   test('loses routers that share a network together, past those that cannot move', async () => {
     const { cloud, member, beat, pass, hostsOf } = withScheduler(

@@ -6,6 +6,7 @@ import { type Caller, requireAdmin } from '../../model/caller.js';
 import { ApiError, quote } from '../../model/errors.js';
 import { uuid } from '../../model/fields.js';
 import type { Attributes } from '../../model/input.js';
+import { routerPlacement } from '../../model/moves.js';
 import { agentUpdate, scheduleRequest } from '../../model/network.js';
 import { applyRequest, type Change } from '../change.js';
 import type { Cloud } from '../cloud.js';
@@ -13,6 +14,7 @@ import { findRow, getRow } from '../collection.js';
 import { routers } from '../network/routers.js';
 import { Operations } from '../operations.js';
 import { type Agent, listAgents } from '../scheduling/agents.js';
+import { refusalOf, requirementsOf } from '../scheduling/eligibility.js';
 import { getAgent, removeAgent, schedule, unschedule } from '../scheduling/manual.js';
 import { loadPlacements, slotsOn } from '../scheduling/placements.js';
 import { bit, type Db } from '../store/tables.js';
@@ -152,19 +154,27 @@ export function agentRoutes(cloud: Cloud): Route[] {
       GET: {
         action: 'list_vpn_agents',
         summary: "List a router's agents",
-        answer: z.object({ agents: z.array(hostingAgentView) }),
-        async run({ caller, id }) {
+        query: { placement: z.enum(['true']).describe('Also say which agents may not take the router, and why.') },
+        answer: z.object({ agents: z.array(hostingAgentView), placement: routerPlacement.optional() }),
+        async run({ caller, id, query }) {
           requireAdmin(caller, ACTION);
           await learnOf(caller, id);
           return cloud.store.read(async (db) => {
             const { ha } = await getRow(db, routers, id);
             const slots = await loadPlacements(db, id);
-            const agents = (await listAgents(cloud, db)).flatMap((agent) => {
+            const all = await listAgents(cloud, db);
+            const agents = all.flatMap((agent) => {
               const slot = slots.find(({ host }) => host === agent.host);
               const ha_state = !ha ? null : slot?.lost ? 'unknown' : slot?.standby ? 'standby' : 'active';
               return slot ? { ...show(agent), ha_state } : [];
             });
-            return { agents };
+            if (query.get('placement') !== 'true') return { agents };
+            const requirements = await requirementsOf({ cloud, db }, id);
+            const refusals = all.flatMap((agent) => {
+              const reason = refusalOf(agent, requirements);
+              return reason ? { agent_id: agent.id, reason } : [];
+            });
+            return { agents, placement: { moves_with: requirements.companions, refusals } };
           });
         },
       },

@@ -1,5 +1,5 @@
 /** The `l3` provider: every router is a namespace on some host, and its tunnels run in it. */
-import { ApiError } from '../../model/errors.js';
+import { ApiError, quote } from '../../model/errors.js';
 import { groupBy } from '../../runtime/group-by.js';
 import type { Change } from '../change.js';
 import { getRow } from '../collection.js';
@@ -7,8 +7,9 @@ import { desiredPort } from '../network/desired-ports.js';
 import { allPorts, gatewayAddresses, loadRouterPorts, ROUTER_OWNERS } from '../network/router-ports.js';
 import { routesOf } from '../network/router-routes.js';
 import { listAgents } from '../scheduling/agents.js';
+import { lackedBy, networksOf, refusalOf, requirementsOf } from '../scheduling/eligibility.js';
 import { loadPlacements, type Slot } from '../scheduling/placements.js';
-import { assign, chooseHost, lackedBy, physicalNetworksOf } from '../scheduling/scheduler.js';
+import { assign, chooseHost, move } from '../scheduling/scheduler.js';
 import { ROUTERS } from '../sources.js';
 import type { Db } from '../store/tables.js';
 import { followGateway } from '../vpn/network-guards.js';
@@ -29,7 +30,8 @@ export const l3Provider: Provider = {
 
   async settle(change, routerId) {
     await followGateway(change.db, routerId, gatewayAddresses((await loadRouterPorts(change.db, routerId)).gateway));
-    if (!(await gather(change, routerId))) await followBridges(change, routerId);
+    await gather(change, routerId);
+    await followBridges(change, routerId);
     return true;
   },
   companionsOf: async (db, routerId) => (await groupOf(db, routerId)).filter((id) => id !== routerId),
@@ -51,24 +53,24 @@ export const l3Provider: Provider = {
 
 /** A router that gains a port on a physical network that its host lacks goes to a host that has it, if there is one. */
 async function followBridges(change: Change, routerId: string): Promise<void> {
-  const needed = await physicalNetworksOf(change, routerId);
+  const needed = await networksOf(change, [routerId]);
   if (needed.length === 0) return;
   const agents = await listAgents(change.cloud, change.db);
   for (const slot of await loadPlacements(change.db, routerId)) {
     const agent = agents.find(({ host }) => host === slot.host);
     const better = agent && lackedBy(agent, needed) && (await chooseHost(change, routerId));
-    if (better) await assign(change, slot, better);
+    if (better) await move(change, slot, better);
   }
 }
 
 /**
- * A private network is a bridge on one host, so the routers on it are brought together: on a host that takes
- * routers, where other projects' routers need not move, and else where most of them are. False if it has no such ties.
+ * A private network is a bridge on one host, so the routers on it are brought together, on a host that may take them
+ * all: where other projects' routers need not move, else where most of them are, else on any.
  */
-async function gather(change: Change, routerId: string): Promise<boolean> {
+async function gather(change: Change, routerId: string): Promise<void> {
   const { cloud, db } = change;
   const neighbours = await neighboursOf(db, [routerId]);
-  if (neighbours.length === 0) return false;
+  if (neighbours.length === 0) return;
   const [own, second] = await loadPlacements(db, routerId);
   if (second || neighbours.some(({ slot }) => slot > 0)) {
     throw new ApiError(
@@ -76,7 +78,7 @@ async function gather(change: Change, routerId: string): Promise<boolean> {
       'An HA router can share only provider networks with other routers, as a private network stays on one host.',
     );
   }
-  if (!own?.host || neighbours.every(({ host }) => host === null || host === own.host)) return true;
+  if (!own?.host || neighbours.every(({ host }) => host === null || host === own.host)) return;
 
   const members: (Slot & { readonly project: string })[] = [];
   for (const id of await groupOf(db, routerId)) {
@@ -84,21 +86,30 @@ async function gather(change: Change, routerId: string): Promise<boolean> {
     members.push(...(await loadPlacements(db, id)).map((slot) => ({ ...slot, project })));
   }
   const owner = members.find(({ router_id }) => router_id === routerId)?.project;
-  const available = (await listAgents(cloud, db)).filter(({ alive, admin_state_up }) => alive && admin_state_up);
-  const [winner] = [...groupBy(members, (member) => member.host)]
-    .flatMap(([host, there]) =>
-      host === null
-        ? []
-        : {
-            host,
-            open: Number(available.some((agent) => agent.host === host)),
-            others: there.filter(({ project }) => project !== owner).length,
-            all: there.length - (host === own.host ? 0.5 : 0),
-          },
-    )
-    .sort((a, b) => b.open - a.open || b.others - a.others || b.all - a.all);
-  for (const member of members) if (winner && member.host !== winner.host) await assign(change, member, winner.host);
-  return true;
+  const requirements = await requirementsOf(change, routerId);
+  const eligible = (await listAgents(cloud, db)).filter((agent) => !refusalOf(agent, requirements));
+  const [best] = [...groupBy(members, (member) => member.host)]
+    .filter(([host]) => eligible.some((agent) => agent.host === host))
+    .map(([host, there]) => ({
+      host,
+      others: there.filter(({ project }) => project !== owner).length,
+      all: there.length - (host === own.host ? 0.5 : 0),
+    }))
+    .sort((a, b) => b.others - a.others || b.all - a.all);
+  const host = best?.host ?? (await chooseHost(change, routerId));
+  if (!host) {
+    // A tenant reads this, so it names no host, and no router of another project.
+    const isOwn = (id: string): boolean => members.some((each) => each.router_id === id && each.project === owner);
+    const needs = requirements.networks.map(
+      ({ routerId: id, name }) => `${quote(name)} for ${isOwn(id) ? `router ${id}` : "another project's router"}`,
+    );
+    const lacking = needs.length > 0 ? ` with these physical networks: ${[...new Set(needs)].join(', ')}` : '';
+    throw new ApiError(
+      'BadRequest',
+      `Router ${routerId} must be on one host with the routers that share its private networks, but no host is available${lacking}.`,
+    );
+  }
+  for (const member of members) if (member.host !== host) await assign(change, member, host);
 }
 
 /** The router, and all that a chain of private networks joins to it. */

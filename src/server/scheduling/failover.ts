@@ -9,7 +9,7 @@ import type { Cloud } from '../cloud.js';
 import { raiseRevision } from '../store/rows.js';
 import { type Agent, isNative } from './agents.js';
 import { loadPlacements, loadsOf, type Placement, type Slot, slotsOn } from './placements.js';
-import { assign, chooseHost } from './scheduler.js';
+import { assign, chooseHost, move } from './scheduler.js';
 
 const CALLS = 2;
 /** OVN works out all its flows for each batch, so a large one costs little more than a small one. */
@@ -61,19 +61,22 @@ export class Failover {
 
   #move(hosts: readonly string[], count: number): Promise<(Placement & { host: string })[]> {
     return applyChange(this.#cloud, async (change) => {
-      const moved = [];
+      const moved: (Placement & { host: string })[] = [];
       const stranded: Slot[] = [];
       for (const host of hosts) stranded.push(...(await slotsOn(change.db, host)));
       for (const { router_id, host: from } of stranded) {
-        if (moved.length === count) break;
+        if (moved.length >= count) break;
+        if (moved.some((each) => each.router_id === router_id)) continue;
         const host = await chooseHost(change, router_id);
         if (!host) continue;
         await change.claim('routers', router_id);
         const slots = await loadPlacements(change.db, router_id);
         const slot = slots.find((each) => each.host === from);
         if (!slot || slots.some((each) => each.host === host)) continue;
-        await assign(change, slot, host);
         moved.push({ ...slot, host });
+        for (const id of await move(change, slot, host)) {
+          moved.push(...(await loadPlacements(change.db, id)).map((each) => ({ ...each, host })));
+        }
       }
       return moved;
     });

@@ -7,8 +7,9 @@ import { ROUTERS } from '../sources.js';
 import type { Db } from '../store/tables.js';
 import { anyService } from '../vpn/network-guards.js';
 import { type Agent, listAgents } from './agents.js';
+import { refusalOf, requirementsOf } from './eligibility.js';
 import { loadPlacements, type Slot, slotsOn } from './placements.js';
-import { assign, lackedBy, physicalNetworksOf } from './scheduler.js';
+import { assign, move } from './scheduler.js';
 
 export async function getAgent(cloud: Cloud, db: Db, id: string): Promise<Agent> {
   const agent = (await listAgents(cloud, db)).find((each) => each.id === id);
@@ -26,19 +27,12 @@ export async function schedule(change: Change, routerId: string, to: Agent, from
     const hosts = slots.map(({ host }) => host).join(' and ');
     throw new ApiError('RouterHostedByVPNAgent', `Router ${routerId} is on ${hosts}; remove it there first.`);
   }
-  if (!to.alive || !to.admin_state_up) {
-    throw new ApiError('InvalidVPNAgent', `The agent on ${to.host} is ${to.alive ? 'disabled' : 'not alive'}.`);
-  }
-  const lacked = lackedBy(to, await physicalNetworksOf(change, routerId));
-  if (lacked)
-    throw new ApiError('InvalidVPNAgent', `${to.host} has no bridge for the physical network ${quote(lacked)}.`);
+  const refusal = refusalOf(to, await requirementsOf(change, routerId));
+  if (refusal) throw new ApiError('InvalidVPNAgent', refusal);
   if (cloud.provider.hosts === 'routers with a service' && !(await anyService(db, routerId))) {
     throw new ApiError('BadRequest', `Router ${routerId} has no VPN service, so it needs no agent.`);
   }
-  await assign(change, slot, to.host);
-  for (const id of await cloud.provider.companionsOf(db, routerId)) {
-    for (const other of await loadPlacements(db, id)) await assign(change, other, to.host);
-  }
+  await move(change, slot, to.host);
 }
 
 export async function unschedule(change: Change, routerId: string, from: Agent): Promise<void> {

@@ -1,15 +1,14 @@
 /** Gives routers to hosts, and takes them away. */
 
-import { ROUTER_GATEWAY } from '../../model/network.js';
 import { down } from '../../model/status.js';
 import { messageOf } from '../../runtime/failure.js';
 import { applyChange, type Change } from '../change.js';
 import type { Cloud } from '../cloud.js';
-import { ROUTER_OWNERS } from '../network/router-ports.js';
 import { StoreUnavailable } from '../store/failures.js';
 import { bit } from '../store/tables.js';
 import { declareDown } from '../vpn/status.js';
-import { type Agent, findAgent, listAgents } from './agents.js';
+import { findAgent, listAgents } from './agents.js';
+import { refusalOf, requirementsOf } from './eligibility.js';
 import { hasTunnelUp, type Needs, needsOf, unmetBy } from './needs.js';
 import { loadPlacements, loadsOf, type Slot } from './placements.js';
 
@@ -38,42 +37,16 @@ export async function place(change: Change, routerId: string, preferred?: string
   return hosted;
 }
 
-/** The physical networks that the router's host must have. Under `ovn` only the tunnels' gateway is on that host. */
-export async function physicalNetworksOf({ cloud, db }: Change, routerId: string): Promise<string[]> {
-  if (cloud.core) {
-    const row = db.selectFrom('neutron_routers').select('physical_network').where('router_id', '=', routerId);
-    return (await row.execute()).flatMap(({ physical_network }) => physical_network ?? []);
-  }
-  const rows = await db
-    .selectFrom('ports as p')
-    .innerJoin('networks as n', 'n.id', 'p.network_id')
-    .select('n.provider_physical_network as name')
-    .where('p.device_id', '=', routerId)
-    .where('p.device_owner', 'in', cloud.provider.hosts === 'every router' ? ROUTER_OWNERS : [ROUTER_GATEWAY])
-    .execute();
-  return rows.flatMap(({ name }) => name ?? []);
-}
-
-/** The first of `needed` that the agent's host has no bridge for. */
-export function lackedBy({ configurations }: Agent, needed: readonly string[]): string | undefined {
-  return needed.find((name) => !Object.hasOwn(configurations.bridge_mappings, name));
-}
-
-/**
- * The live and enabled agent with the fewest routers, among those that have this one's networks and do not have the
- * router. One that can run more of its tunnels comes first.
- */
+/** The agent with the fewest routers, among those that may take this one. One that can run more of its tunnels comes first. */
 export async function chooseHost(change: Change, routerId: string, preferred?: string): Promise<string | undefined> {
   const { cloud, db } = change;
   const taken = (await loadPlacements(db, routerId)).map(({ host }) => host);
-  const elections = taken.length > 1 ? [cloud.settings.haPhysicalNetwork] : [];
-  const needed = [...(await physicalNetworksOf(change, routerId)), ...elections];
+  const requirements = await requirementsOf(change, routerId);
   const loads = await loadsOf(db);
   const rank = (host: string): number => (host === preferred ? -1 : (loads.get(host) ?? 0));
   const needs = await needsOf(db, routerId);
   return (await listAgents(cloud, db))
-    .filter(({ alive, admin_state_up, host }) => alive && admin_state_up && !taken.includes(host))
-    .filter((agent) => !lackedBy(agent, needed))
+    .filter((agent) => !taken.includes(agent.host) && !refusalOf(agent, requirements))
     .map((agent) => ({ host: agent.host, unmet: unmetBy(agent, needs) }))
     .sort((a, b) => a.unmet - b.unmet || rank(a.host) - rank(b.host))[0]?.host;
 }
@@ -90,10 +63,20 @@ export async function seekCapableHost(change: Change, routerId: string, added?: 
     if (await hasTunnelUp(db, routerId)) return;
     const needs = await needsOf(db, routerId);
     if (unmetBy(here, needs) === 0) continue;
+    for (const id of await cloud.provider.companionsOf(db, routerId)) if (await hasTunnelUp(db, id)) return;
     const host = await chooseHost(change, routerId);
     const there = host ? await findAgent(cloud, db, host) : undefined;
-    if (there && unmetBy(there, needs) < unmetBy(here, needs)) await assign(change, slot, there.host);
+    if (there && unmetBy(there, needs) < unmetBy(here, needs)) await move(change, slot, there.host);
   }
+}
+
+/** Moves one slot to `host`, and with it the routers that must be on the same host. Gives the ids of those. */
+export async function move(change: Change, slot: Slot, host: string): Promise<string[]> {
+  const { cloud, db } = change;
+  await assign(change, slot, host);
+  const companions = await cloud.provider.companionsOf(db, slot.router_id);
+  for (const id of companions) for (const other of await loadPlacements(db, id)) await assign(change, other, host);
+  return companions;
 }
 
 /** Moves one slot to `host`, or with null leaves it empty. */
