@@ -1,42 +1,110 @@
 /**
  * A daemon that outlives the process that starts it. It runs in a network namespace with its own folder mounted on
- * /run, which gives it a pid file and sockets of its own, and is how a later process knows it again.
+ * /run, which gives it a pid file and sockets of its own.
+ *
+ * A later process finds it among the processes of the namespace, so a lost pid file does no harm. One that an agent has
+ * started on any other folder (a deleted one, or that of another state directory) is a stray, and is ended before a new
+ * one starts. Daemons that no agent has started, such as Neutron's, are left alone.
+ *
+ * The folder's disk may be full or read-only. A daemon is then started on a spare folder, and one that is running gets
+ * its changed files in memory.
  */
 import { spawn } from 'node:child_process';
-import { mkdir, open, readFile, stat, writeFile } from 'node:fs/promises';
+import { mkdir, open, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { unlessMissing } from '../runtime/failure.js';
-import { isAlive, signal, terminate } from './processes.js';
+import { isAlive, recentProcessesIn, sessionOf, signal, terminate, wasGiven } from './processes.js';
 import { type Program, pathOf } from './programs.js';
-import { commandLine, namespacePath } from './run.js';
+import { Restarts } from './restarts.js';
+import { commandLine, namespacePath, run } from './run.js';
 
 /** The pid is written before the daemon starts, so that there is no moment in which it cannot be found. */
 const LAUNCH = 'umask 077 && "$1" --no-mtab --bind "$2" /run && echo $$ >"/run/$3.pid" && shift 3 && exec "$@"';
 
-export class Detached {
+/**
+ * Mounts an empty file in memory over one of the daemon's. The host's /run cannot be seen from there, so a new tmpfs
+ * gives the file; it needs a mount point only for a moment.
+ */
+const COVER = `umask 077 && "$1" --no-mtab -t tmpfs -o mode=700 tmpfs /sys || exit
+: >/sys/file && "$1" --no-mtab --bind /sys/file "/run/$3"; status=$?
+"$2" --no-mtab /sys; exit $status`;
+
+/** More than a daemon writes as it starts. */
+const ROOM_TO_START = Buffer.alloc(256 * 1024);
+
+export interface Spare {
   readonly folder: string;
+  /** Told each time that the usual folder cannot be written. */
+  readonly noteFault: (error: unknown) => void;
+}
+
+export class Detached {
   readonly namespace: string;
   readonly #program: Program;
+  readonly #usual: string;
+  readonly #spare: Spare | undefined;
+  readonly #restarts: Restarts;
+  #folder: string;
+  /** Undefined until the namespace has been searched. After that, only `launch` makes a daemon. */
+  #known: { readonly pid: number | undefined } | undefined;
 
-  constructor(program: Program, folder: string, namespace: string) {
+  /** The daemon must be told of its settings as `/run/<program>.conf`, in an argument or its environment. */
+  constructor(program: Program, folder: string, namespace: string, spare?: Spare) {
     this.#program = program;
-    this.folder = folder;
+    this.#usual = folder;
+    this.#folder = folder;
+    this.#spare = spare;
+    this.#restarts = new Restarts(program);
     this.namespace = namespace;
   }
 
-  file(extension: string): string {
-    return join(this.folder, `${this.#program}.${extension}`);
+  /** The usual folder or the spare one: that of the daemon that was found, or else the one that `configure` chose. */
+  get folder(): string {
+    return this.#folder;
   }
 
-  /** Writes the file with the extension `conf`. True if it changed. */
+  get onSpare(): boolean {
+    return this.#folder !== this.#usual;
+  }
+
+  file(extension: string): string {
+    return join(this.#folder, this.#name(extension));
+  }
+
+  /** Writes the file with the extension `conf`. True if it changed. With no daemon, it first chooses the folder. */
   async configure(settings: string): Promise<boolean> {
-    if ((await unlessMissing(readFile(this.file('conf'), 'utf8'))) === settings) return false;
-    await mkdir(this.folder, { recursive: true, mode: 0o700 });
-    await writeFile(this.file('conf'), settings, { mode: 0o600 });
+    if ((await this.pid()) === undefined) await this.#chooseFolder();
+    return this.write('conf', settings);
+  }
+
+  /** Writes a file that the daemon reads, also if the disk refuses. True if it changed. */
+  async write(extension: string, text: string): Promise<boolean> {
+    const pid = await this.pid();
+    const path = pid === undefined ? this.file(extension) : `/proc/${pid}/root/run/${this.#name(extension)}`;
+    if ((await readFile(path, 'utf8').catch(() => undefined)) === text) return false;
+    await writeFile(path, text, { mode: 0o600 }).catch(async (error) => {
+      if (pid === undefined || !(await isAlive(pid))) throw error;
+      this.#spare?.noteFault(error);
+      const cover = [pathOf('sh'), '-c', COVER, 'sh', pathOf('mount'), pathOf('umount'), this.#name(extension)];
+      await run('nsenter', [`--mount=/proc/${pid}/ns/mnt`, ...cover]);
+      await writeFile(path, text);
+    });
     return true;
   }
 
-  /** False also for a daemon that is stranded in a namespace that was deleted. */
+  /** Runs `use` on the path of a file that the daemon does not read; if that fails, on its path in the spare folder. */
+  async withFile<T>(extension: string, use: (path: string) => Promise<T>): Promise<T> {
+    try {
+      return await use(this.file(extension));
+    } catch (error) {
+      if (!this.#spare || this.onSpare) throw error;
+      this.#spare.noteFault(error);
+      await mkdir(this.#spare.folder, { recursive: true, mode: 0o700 });
+      return use(join(this.#spare.folder, this.#name(extension)));
+    }
+  }
+
+  /** False also for a daemon that is stranded in a namespace that was deleted, or that has a stray beside it. */
   async isRunning(): Promise<boolean> {
     const pid = await this.pid();
     return pid !== undefined && sameFile(`/proc/${pid}/ns/net`, namespacePath(this.namespace));
@@ -46,8 +114,12 @@ export class Detached {
     if (!(await this.isRunning())) throw new Error(`${this.#program} ended while it was being adopted.`);
   }
 
-  /** Gives a function that throws, with the daemon's last words, once it has ended. */
+  /**
+   * Call `terminate` first. Gives a function that throws, with the daemon's last words, once it has ended. Throws a
+   * `StartDelayed` if the last ones ended just after they started.
+   */
   async launch(args: readonly string[], env: NodeJS.ProcessEnv): Promise<() => Promise<void>> {
+    await this.#restarts.checkDue();
     const program = this.#program;
     const output = await open(this.file('out'), 'w', 0o600);
     try {
@@ -64,13 +136,11 @@ export class Detached {
       ];
       const [file, argv] = commandLine('unshare', ['--mount', '--propagation=slave', ...launch], this.namespace);
       const child = spawn(file, argv, { detached: true, cwd: '/', env, stdio: ['ignore', output.fd, output.fd] });
-      let ended: string | undefined;
-      child
-        .on('error', (error) => (ended = error.message))
-        .on('exit', (code, name) => (ended = `status ${code ?? name}`));
       child.unref();
+      this.#known = { pid: child.pid };
+      const life = this.#restarts.watch(child);
       return async () => {
-        if (ended) throw new Error(`${program} ended as it started (${ended}): ${await this.#lastWords()}`);
+        if (life.ended) throw new Error(`${program} ended as it started (${life.ended}): ${await this.#lastWords()}`);
       };
     } finally {
       await output.close();
@@ -82,22 +152,117 @@ export class Detached {
     if (pid !== undefined) signal(pid, name);
   }
 
-  async terminate(graceMs: number): Promise<void> {
-    const pid = await this.pid();
-    if (pid !== undefined) await terminate(pid, graceMs);
+  /** Ends the daemon and every stray. True if there was any. */
+  async terminate(graceMs: number): Promise<boolean> {
+    const pids = new Set([...(await this.#search()), ...this.#restarts.expectEnd()]);
+    const sessions = await Promise.all([...pids].map(async (pid) => ({ pid, leads: (await sessionOf(pid)) === pid })));
+    // A daemon ends its own children, in the order that it needs.
+    for (const leaders of [true, false])
+      await Promise.all(sessions.filter(({ leads }) => leads === leaders).map(({ pid }) => terminate(pid, graceMs)));
+    // The scan may be older than the children of a daemon that had to be killed.
+    for (const { pid } of sessions.filter(({ leads }) => leads)) signal(-pid, 'SIGKILL');
+    this.#known = { pid: undefined };
+    return pids.size > 0;
   }
 
-  /** Pids are reused, so the process must also have this very folder on its /run. */
+  async hasFiles(): Promise<boolean> {
+    return (await Promise.all(this.#folders.map((folder) => stat(folder).catch(() => undefined)))).some(Boolean);
+  }
+
+  /** After `terminate`: removes both folders, and forgets earlier failures. */
+  async removeFiles(): Promise<void> {
+    this.#restarts.forget();
+    await this.tolerate(removeFolder(this.#usual));
+    if (this.#spare) await removeFolder(this.#spare.folder);
+    this.#folder = this.#usual;
+  }
+
+  /** That of the one daemon that runs on our folder. */
   async pid(): Promise<number | undefined> {
-    const pid = Number(await unlessMissing(readFile(this.file('pid'), 'utf8')));
-    const ours = pid > 0 && (await isAlive(pid)) && (await sameFile(`/proc/${pid}/root/run`, this.folder));
-    return ours ? pid : undefined;
+    this.#known ??= { pid: await this.#adopt() };
+    const { pid } = this.#known;
+    return pid !== undefined && (await this.#runsOn(pid, this.#folder)) ? pid : undefined;
+  }
+
+  /** For a write to the usual folder that the daemon can do without. */
+  protected async tolerate(writing: Promise<unknown>): Promise<void> {
+    await writing.catch((error) => {
+      if (!this.#spare) throw error;
+      this.#spare.noteFault(error);
+    });
+  }
+
+  #name(extension: string): string {
+    return `${this.#program}.${extension}`;
+  }
+
+  get #folders(): string[] {
+    return this.#spare ? [this.#usual, this.#spare.folder] : [this.#usual];
+  }
+
+  /** Two daemons have shared ports and kernel state, so neither is adopted. */
+  async #adopt(): Promise<number | undefined> {
+    const sessions = new Set(await Promise.all((await this.#search()).map(sessionOf)));
+    sessions.delete(undefined);
+    const [pid] = sessions;
+    if (pid === undefined || sessions.size > 1) return undefined;
+    for (const folder of this.#folders) {
+      if (!(await this.#runsOn(pid, folder))) continue;
+      this.#folder = folder;
+      if ((await this.#recordedPid(folder)) !== pid)
+        await this.tolerate(writeFile(this.file('pid'), `${pid}\n`, { mode: 0o600 }));
+      return pid;
+    }
+    return undefined;
+  }
+
+  /** The processes of every such daemon. The pid tells of one that is only starting, or whose namespace was deleted. */
+  async #search(): Promise<number[]> {
+    const found = new Set<number>();
+    for (const pid of await recentProcessesIn(this.namespace, [this.#program]))
+      if (await wasGiven(pid, `/run/${this.#name('conf')}`)) found.add(pid);
+    for (const folder of this.#folders) {
+      for (const pid of [await this.#recordedPid(folder), this.#known?.pid])
+        if (pid && !found.has(pid) && (await this.#runsOn(pid, folder))) found.add(pid);
+    }
+    return [...found];
+  }
+
+  async #recordedPid(folder: string): Promise<number | undefined> {
+    const pid = Number(await readFile(join(folder, this.#name('pid')), 'utf8').catch(() => ''));
+    return Number.isInteger(pid) && pid > 0 ? pid : undefined;
+  }
+
+  /** Pids are reused, so the process must have this very folder on its /run. */
+  async #runsOn(pid: number, folder: string): Promise<boolean> {
+    return (await isAlive(pid)) && sameFile(`/proc/${pid}/root/run`, folder);
+  }
+
+  async #chooseFolder(): Promise<void> {
+    const spare = this.#spare;
+    const probe = join(this.#usual, this.#name('probe'));
+    try {
+      await mkdir(this.#usual, { recursive: true, mode: 0o700 });
+      if (spare) await writeFile(probe, ROOM_TO_START).finally(() => rm(probe, { force: true }));
+    } catch (error) {
+      if (!spare) throw error;
+      spare.noteFault(error);
+      await mkdir(spare.folder, { recursive: true, mode: 0o700 });
+      this.#folder = spare.folder;
+      return;
+    }
+    this.#folder = this.#usual;
+    if (spare) await removeFolder(spare.folder);
   }
 
   async #lastWords(): Promise<string> {
     const texts = await Promise.all(['log', 'out'].map((each) => unlessMissing(readFile(this.file(each), 'utf8'))));
     return texts.join('').trim().split('\n').slice(-3).join('; ');
   }
+}
+
+function removeFolder(path: string): Promise<void> {
+  return rm(path, { recursive: true, force: true });
 }
 
 async function sameFile(a: string, b: string): Promise<boolean> {

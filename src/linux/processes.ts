@@ -1,13 +1,34 @@
 import { readdir, readFile, stat } from 'node:fs/promises';
 import { codeOf, unlessMissing } from '../runtime/failure.js';
+import { groupBy } from '../runtime/group-by.js';
 import { TimeoutError, waitFor } from '../runtime/wait.js';
 import { namespacePath } from './run.js';
 
-async function statOf(pid: number): Promise<{ state: string; parent: number; threads: number } | undefined> {
+interface Stat {
+  readonly state: string;
+  readonly parent: number;
+  readonly session: number;
+  readonly threads: number;
+}
+
+async function statOf(pid: number): Promise<Stat | undefined> {
   const text = await unlessMissing(readFile(`/proc/${pid}/stat`, 'utf8'));
   // The name, in brackets, may hold anything.
   const fields = text?.slice(text.lastIndexOf(')') + 2).split(' ');
-  return fields?.[0] ? { state: fields[0], parent: Number(fields[1]), threads: Number(fields[17]) } : undefined;
+  if (!fields?.[0]) return undefined;
+  return { state: fields[0], parent: Number(fields[1]), session: Number(fields[3]), threads: Number(fields[17]) };
+}
+
+/** The pid of the process that leads its session. Undefined if it is gone. */
+export async function sessionOf(pid: number): Promise<number | undefined> {
+  return (await statOf(pid))?.session;
+}
+
+/** Whether `value` is one of its arguments, or the value of an option or of a variable in its environment. */
+export async function wasGiven(pid: number, value: string): Promise<boolean> {
+  const read = (name: string): Promise<string> => readFile(`/proc/${pid}/${name}`, 'utf8').catch(() => '');
+  const words = (await Promise.all(['cmdline', 'environ'].map(read))).flatMap((text) => text.split(/[\0= ]/));
+  return words.includes(value);
 }
 
 /** A process that has ended counts as gone even if nobody has collected it, once all its threads have let go of its files. */
@@ -20,18 +41,59 @@ async function allPids(): Promise<number[]> {
   return (await readdir('/proc')).map(Number).filter(Number.isInteger);
 }
 
-/** The processes of this name that run in a network namespace. */
-export async function processesIn(namespace: string, names: readonly string[]): Promise<number[]> {
-  const { dev, ino } = await stat(namespacePath(namespace));
+/** Every process, by its network namespace. Routers share one, as a scan for each would take quadratic time. */
+interface Scan {
+  readonly startedAt: number;
+  readonly pids: Promise<Map<string, number[]>>;
+}
+
+/** A scan counts as recent for this many times as long as the last one took, and for a second at least. */
+const SCAN_REUSE_FACTOR = 20;
+let latestScan: Scan | undefined;
+let recentMs = 1000;
+
+async function namespaceKey(path: string): Promise<string | undefined> {
+  const found = await stat(path).catch(() => undefined);
+  return found && `${found.dev} ${found.ino}`;
+}
+
+/** Gives a scan that started no earlier than `since`. Only one runs at a time. */
+async function scanSince(since: number): Promise<Map<string, number[]>> {
+  if (latestScan && latestScan.startedAt < since) await latestScan.pids.catch(() => undefined);
+  if (latestScan && latestScan.startedAt >= since) return latestScan.pids;
+  const startedAt = performance.now();
+  const scan = async (): Promise<Map<string, number[]>> => {
+    const pids = await allPids();
+    const keys = await Promise.all(pids.map((pid) => namespaceKey(`/proc/${pid}/ns/net`)));
+    const keyOf = new Map(pids.map((pid, index) => [pid, keys[index]]));
+    recentMs = Math.max(1000, SCAN_REUSE_FACTOR * (performance.now() - startedAt));
+    return groupBy(pids, (pid) => keyOf.get(pid) ?? '');
+  };
+  latestScan = { startedAt, pids: scan() };
+  return latestScan.pids;
+}
+
+async function findProcesses(namespace: string, names: readonly string[], since: number): Promise<number[]> {
+  const key = await namespaceKey(namespacePath(namespace));
+  if (!key) return [];
   const inside = await Promise.all(
-    (await allPids()).map(async (pid) => {
-      const theirs = await stat(`/proc/${pid}/ns/net`).catch(() => undefined);
-      if (theirs?.ino !== ino || theirs.dev !== dev) return [];
+    ((await scanSince(since)).get(key) ?? []).map(async (pid) => {
       const name = await unlessMissing(readFile(`/proc/${pid}/comm`, 'utf8'));
-      return names.includes(name?.trim() ?? '') ? [pid] : [];
+      // Since the scan, it may have ended and its pid been reused.
+      return names.includes(name?.trim() ?? '') && (await namespaceKey(`/proc/${pid}/ns/net`)) === key ? [pid] : [];
     }),
   );
   return inside.flat();
+}
+
+/** The processes of these names that run in a network namespace. One that does not exist has none. */
+export function processesIn(namespace: string, names: readonly string[]): Promise<number[]> {
+  return findProcesses(namespace, names, performance.now());
+}
+
+/** The same at little cost, but it may miss a process that has started in the last seconds. */
+export function recentProcessesIn(namespace: string, names: readonly string[]): Promise<number[]> {
+  return findProcesses(namespace, names, performance.now() - recentMs);
 }
 
 export async function childrenOf(parent: number): Promise<number[]> {

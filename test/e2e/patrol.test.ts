@@ -43,6 +43,8 @@ test('a router that carries traffic is left alone, and one that someone has chan
     [namespace, 'ip route delete default'],
     [namespace, 'ip rule add from 10.1.0.0/24 lookup 7'],
     [namespace, 'ip -6 rule add from fd00:1::/64 lookup 7'],
+    [namespace, 'ip xfrm policy add src 192.0.2.0/25 dst 192.0.2.128/25 dir out priority 9'],
+    [namespace, 'ip xfrm state allocspi src 192.0.2.1 dst 192.0.2.2 proto esp'],
     [namespace, `ip link set ${inner} mtu 1300`],
     [namespace, 'ip address flush to 10.1.0.0/24'],
     [namespace, 'echo 0 >/proc/sys/net/ipv4/ip_forward'],

@@ -7,6 +7,7 @@ import { adoptionTests, healingTests, sealTests } from './healing.js';
 import { interopTests } from './interop.js';
 import { besideWitness, neighbourTests } from './neighbours.js';
 import { reasonTests } from './reasons.js';
+import { repairTests } from './repairs.js';
 import { Rig } from './rig.js';
 import { textTests } from './text.js';
 
@@ -35,6 +36,6 @@ export function engineSuite(rig, engine, { peers, only }) {
       for (const kind of peers) for (const group of [interopTests, downloadTests]) group(rig, kind);
       for (const group of [fieldTests, textTests, reasonTests, neighbourTests, diagnosticsTests]) group(rig, engine);
     });
-    for (const group of [bulkTest, everythingTest, sealTests, adoptionTests, healingTests]) group(rig);
+    for (const group of [bulkTest, everythingTest, sealTests, adoptionTests, healingTests, repairTests]) group(rig);
   });
 }

@@ -13,7 +13,7 @@ const SEALED = /^C[48]:/;
 withRig({ provider: 'l3', esp: 'kernel', engines: BOTH, brief }, (rig) => {
   engineSuite(rig, 'strongswan', {
     peers: BOTH,
-    only: inCi(AGAINST_BOTH, ONLY_IN_KERNEL, /NAT rule/, SEALED, /a trap/),
+    only: inCi(AGAINST_BOTH, ONLY_IN_KERNEL, /NAT rule/, SEALED, /a trap/, /^Repair: routes/),
   });
   engineSuite(rig, 'libreswan', {
     peers: BOTH,
@@ -29,6 +29,7 @@ withRig({ provider: 'l3', esp: 'kernel', engines: BOTH, brief }, (rig) => {
       /^Download: IKEv2.*libreswan/,
       SEALED,
       /^C[39]/,
+      /^Repair: (routes|on a read-only)/,
     ),
   });
 });

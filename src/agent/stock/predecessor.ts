@@ -5,7 +5,7 @@ import { namespaceExists } from '../../linux/namespaces.js';
 import { processesIn, signal, terminate } from '../../linux/processes.js';
 import { uuid } from '../../model/fields.js';
 import { unlessMissing } from '../../runtime/failure.js';
-import { flushKernel } from '../engines/process.js';
+import { flushKernel, IKE_PROGRAMS } from '../engines/process.js';
 
 const GRACE_MS = 3000;
 
@@ -32,7 +32,7 @@ export class Predecessor {
     if (await namespaceExists(namespace)) {
       // strongSwan's starter would start its daemon again.
       for (const pid of await processesIn(namespace, ['starter'])) signal(pid, 'SIGKILL');
-      for (const pid of await processesIn(namespace, ['charon', 'pluto'])) await terminate(pid, GRACE_MS);
+      for (const pid of await processesIn(namespace, IKE_PROGRAMS)) await terminate(pid, GRACE_MS);
       // A daemon that went with its container has not cleaned up.
       await flushKernel(namespace);
     }

@@ -1,10 +1,9 @@
 /** Libreswan as an engine: one pluto for each router, driven with whack and addconn, and watched through its log. */
-import { join } from 'node:path';
 import { CommandError } from '../../../linux/run.js';
-import { TimeoutError, waitFor } from '../../../runtime/wait.js';
+import { waitFor } from '../../../runtime/wait.js';
 import type { Site } from '../../hosts/host.js';
 import type { DaemonHome, Errands, IkeDaemon, Outlook, Tenure, Tunnel } from '../engine.js';
-import { KernelState, KernelStateLost } from '../kernel-state.js';
+import { KernelState } from '../kernel-state.js';
 import { Meter } from './meter.js';
 import { makePlan } from './plan.js';
 import { PlutoProcess } from './process.js';
@@ -15,6 +14,8 @@ import { sightingOf } from './sightings.js';
 const START_TIMEOUT_MS = 30_000;
 /** The daemon keeps no connection open whose end would tell of its own. */
 const PULSE_MS = 500;
+/** Its log stands in for events, so a daemon that cannot write it is looked at this often. */
+const WITHOUT_LOG_MS = 3000;
 
 /** What the agent holds for one run of the daemon. */
 interface Run {
@@ -31,7 +32,7 @@ export class Pluto implements IkeDaemon {
 
   constructor(home: DaemonHome) {
     this.#home = home;
-    this.#process = new PlutoProcess(join(home.folder, 'pluto'), home.namespace);
+    this.#process = new PlutoProcess(home);
     this.#meter = new Meter(home.namespace, home.count);
   }
 
@@ -63,14 +64,12 @@ export class Pluto implements IkeDaemon {
         const attempted = tunnel.pairs.some(({ conn }) => started.has(conn));
         return [tunnel.connection.id, sightingOf(tunnel, sas, attempted, suites)] as const;
       });
-      return { ...seen, sightings: new Map(sightings) };
+      const unlogged = this.#home.files.failing && !this.#process.onSpare;
+      const lookAgainInMs = unlogged ? Math.min(seen.lookAgainInMs, WITHOUT_LOG_MS) : seen.lookAgainInMs;
+      return { states: seen.states, lookAgainInMs, sightings: new Map(sightings) };
     } catch (error) {
       this.detach();
-      // A daemon that hangs serves nobody, and is replaced.
-      if (error instanceof TimeoutError || (error instanceof CommandError && error.timedOut))
-        await this.#process.end(0);
-      if (error instanceof KernelStateLost) await this.#process.end();
-      throw error;
+      return this.#process.handleFailure(error, tunnels);
     }
   }
 

@@ -3,6 +3,7 @@ import { mkdir, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { run } from '../../../linux/run.js';
 import { unlessMissing } from '../../../runtime/failure.js';
+import type { DaemonHome } from '../engine.js';
 import { IkeProcess } from '../process.js';
 import { section } from './plan.js';
 
@@ -22,14 +23,13 @@ const SETTINGS = section('config setup', {
 });
 
 export class PlutoProcess extends IkeProcess {
-  constructor(folder: string, namespace: string) {
-    super('pluto', folder, namespace);
+  constructor(home: DaemonHome) {
+    super('pluto', 'pluto', home);
   }
 
   /** Gives a function that throws, with the daemon's last words, once it has ended. */
   async start(): Promise<() => Promise<void>> {
-    await this.end();
-    await this.configure(SETTINGS);
+    await this.prepare(SETTINGS);
     const [runtime, nss] = [join(this.folder, 'pluto'), join(this.folder, 'nss')];
     // The daemon takes a pid file there for another of its kind.
     await rm(runtime, { recursive: true, force: true });

@@ -1,5 +1,5 @@
 import { writeFile } from 'node:fs/promises';
-import { run, succeeds } from '../../../linux/run.js';
+import { CommandError, run } from '../../../linux/run.js';
 import { type Tail, tail } from '../../../linux/tail.js';
 import type { Site } from '../../hosts/host.js';
 import type { Plan } from './plan.js';
@@ -41,7 +41,7 @@ export class Session {
   /** Gives the daemon what is new. A conn that it refuses is missing from `loaded` afterwards. */
   async load(plan: Plan, site: Site): Promise<void> {
     if (this.#listening?.secrets !== plan.secrets || this.#listening.site !== site) {
-      await writeFile(this.#process.file('secrets'), plan.secrets, { mode: 0o600 });
+      await this.#process.write('secrets', plan.secrets);
       // That makes it read the keys again, too.
       await whack(this.#socket, '--listen');
       this.#listening = { secrets: plan.secrets, site };
@@ -50,11 +50,15 @@ export class Session {
     for (const name of this.#refused) if (!plan.conns.has(name)) this.#refused.delete(name);
     const names = [...plan.conns.keys()].filter((name) => !this.#loaded.has(name) && !this.#refused.has(name));
     if (names.length === 0) return;
-    const file = this.#process.file('conns');
-    await writeFile(file, [...plan.conns.values()].join('\n'), { mode: 0o600 });
-    const added = await succeeds('addconn', ['--config', file, '--ctlsocket', this.#socket, ...names], {
-      timeoutMs: ANSWER_TIMEOUT_MS + 100 * names.length,
+    const file = await this.#process.withFile('conns', async (path) => {
+      await writeFile(path, [...plan.conns.values()].join('\n'), { mode: 0o600 });
+      return path;
     });
+    const added = await accepts(
+      'addconn',
+      ['--config', file, '--ctlsocket', this.#socket, ...names],
+      ANSWER_TIMEOUT_MS + 100 * names.length,
+    );
     // Its exit status is that of the last one.
     if (added && names.length === 1) for (const name of names) this.#loaded.add(name);
     else this.#loaded = parseStatus(await whack(this.#socket, '--status')).conns;
@@ -83,7 +87,7 @@ export class Session {
             `--${action.kind}`,
             ...(['initiate', 'down-child'].includes(action.kind) ? ['--asynchronous'] : []),
           ];
-    await succeeds('whack', ['--ctlsocket', this.#socket, ...words], { timeoutMs: ANSWER_TIMEOUT_MS });
+    await accepts('whack', ['--ctlsocket', this.#socket, ...words], ANSWER_TIMEOUT_MS);
     if (action.kind === 'delete') this.#loaded.delete(action.conn);
   }
 
@@ -94,4 +98,15 @@ export class Session {
 
 function whack(socket: string, command: string): Promise<string> {
   return run('whack', ['--ctlsocket', socket, command], { timeoutMs: ANSWER_TIMEOUT_MS });
+}
+
+/** False if the daemon refuses. One that does not answer is an error, so that it is replaced at once. */
+async function accepts(program: 'addconn' | 'whack', args: readonly string[], timeoutMs: number): Promise<boolean> {
+  try {
+    await run(program, args, { timeoutMs });
+    return true;
+  } catch (error) {
+    if (error instanceof CommandError && !error.timedOut) return false;
+    throw error;
+  }
 }

@@ -1,15 +1,14 @@
 /** strongSwan as an engine: one charon for each router, driven over vici. */
 
-import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { probesPeer } from '../../../model/connection-rules.js';
 import { down } from '../../../model/status.js';
 import { codeOf } from '../../../runtime/failure.js';
-import { TimeoutError, waitFor, within } from '../../../runtime/wait.js';
+import { waitFor, within } from '../../../runtime/wait.js';
 import type { Site } from '../../hosts/host.js';
 import type { DaemonHome, Errands, EspPlace, IkeDaemon, Outlook, Tenure, Tunnel } from '../engine.js';
 import { settingsRefused } from '../failures.js';
-import { KernelState, KernelStateLost } from '../kernel-state.js';
+import { KernelState } from '../kernel-state.js';
 import { connectionOf, makePlan, type Plan, type Surroundings } from './plan.js';
 import { CharonProcess } from './process.js';
 import { yieldedPairs } from './rivals.js';
@@ -56,7 +55,7 @@ export class Charon implements IkeDaemon {
   constructor(esp: EspPlace, home: DaemonHome) {
     this.#esp = esp;
     this.#home = home;
-    this.#process = new CharonProcess(join(home.folder, 'ike'), home.namespace);
+    this.#process = new CharonProcess(home);
   }
 
   async converge(site: Site, tunnels: readonly Tunnel[], tenure: Tenure, errands: Errands): Promise<Outlook> {
@@ -64,10 +63,7 @@ export class Charon implements IkeDaemon {
       return await this.#step(await this.#connect(tunnels), site, tunnels, tenure, errands);
     } catch (error) {
       this.detach();
-      // A daemon that hangs serves nobody, and is replaced.
-      if (error instanceof TimeoutError) await this.#process.end(0);
-      if (error instanceof KernelStateLost) await this.#process.end();
-      throw error;
+      return this.#process.handleFailure(error, tunnels);
     }
   }
 
@@ -143,18 +139,18 @@ export class Charon implements IkeDaemon {
     const timeouts = tunnels.map(({ connection }) => (probesPeer(connection) ? connection.dpd_timeout : 0));
     const settings = settingsFile(this.#esp, Math.max(...timeouts));
     if (this.#run && settings === this.#settings) return this.#run;
-    const changed = await this.#process.configure(settings);
-    const running = this.#run !== undefined || (await this.#process.isRunning());
-    const run = this.#run ?? (await this.#open(running));
+    const running = await this.#process.isRunning();
+    if (!running) this.detach();
+    const run = this.#run ?? (await this.#open(running, settings));
     this.#run = run;
-    if (changed && running) await run.session.reloadSettings();
+    if (running && (await this.#process.configure(settings))) await run.session.reloadSettings();
     this.#settings = settings;
     return run;
   }
 
-  async #open(running: boolean): Promise<Run> {
+  async #open(running: boolean, settings: string): Promise<Run> {
     const { log, onEvent } = this.#home;
-    const checkAlive = running ? () => this.#process.checkAdopted() : await this.#process.start();
+    const checkAlive = running ? () => this.#process.checkAdopted() : await this.#process.start(settings);
     const onLost = (): void => {
       log.warn('Lost the IKE daemon');
       this.detach();
@@ -165,7 +161,8 @@ export class Charon implements IkeDaemon {
         return await Session.open(this.#process.file('vici'), this.#home, onLost);
       } catch (error) {
         await checkAlive();
-        if (codeOf(error) === 'ENOENT' || codeOf(error) === 'ECONNREFUSED') return undefined;
+        // The last is a daemon that hangs with its queue of connections full.
+        if (['ENOENT', 'ECONNREFUSED', 'EAGAIN'].includes(codeOf(error) ?? '')) return undefined;
         throw error;
       }
     };

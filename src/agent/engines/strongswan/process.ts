@@ -3,21 +3,18 @@
  * it open in /run.
  */
 import { rm } from 'node:fs/promises';
+import type { DaemonHome } from '../engine.js';
 import { IkeProcess } from '../process.js';
 
 export class CharonProcess extends IkeProcess {
-  constructor(folder: string, namespace: string) {
-    super('charon', folder, namespace);
+  constructor(home: DaemonHome) {
+    super('charon', 'ike', home);
   }
 
   /** Gives a function that throws, with the daemon's last words, once it has ended. */
-  async start(): Promise<() => Promise<void>> {
-    await this.end();
-    return this.launch([], { STRONGSWAN_CONF: '/run/charon.conf' });
-  }
-
-  override async end(graceMs?: number): Promise<void> {
-    await super.end(graceMs);
+  async start(settings: string): Promise<() => Promise<void>> {
+    await this.prepare(settings);
     await rm(this.file('vici'), { force: true });
+    return this.launch([], { STRONGSWAN_CONF: '/run/charon.conf' });
   }
 }
