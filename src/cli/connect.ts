@@ -9,7 +9,7 @@ import { quote } from '../model/errors.js';
 import { router } from '../model/network.js';
 import type { Reason } from '../model/status.js';
 import { SetupError } from '../runtime/failure.js';
-import { diagnose, obstacleOf } from './explain.js';
+import { diagnose, obstacleOf, warningsOf } from './explain.js';
 import { printJson, remark } from './output.js';
 import { deliver, fetchPeerConfig, type PeerConfigFlags } from './peer-config.js';
 import { findOne, soleOf, withApi } from './session.js';
@@ -27,8 +27,10 @@ const PEERS_TURN: ReadonlySet<unknown> = new Set<Reason>([
   'selector_mismatch',
   'shadowed',
 ]);
+/** What a change to the router can mend, so the connection is kept and the warnings say what to do. */
+const ROUTERS_TURN: ReadonlySet<unknown> = new Set<Reason>(['address_conflict', 'not_routed']);
 /** What no wait will mend. */
-const HOPELESS: ReadonlySet<unknown> = new Set<Reason>(['unsupported_on_host', 'admin_disabled']);
+const HOPELESS: ReadonlySet<unknown> = new Set(['unsupported_on_host', 'admin_disabled', ...ROUTERS_TURN]);
 
 export interface ConnectFlags extends PeerConfigFlags {
   readonly router?: string;
@@ -63,9 +65,13 @@ export async function connectSite(name: string, flags: ConnectFlags): Promise<nu
       if (flags.wait !== undefined) await deliver(config, flags);
       const found = await awaitVerdict(api, id, flags.wait, interruption.signal);
       if (flags.wait === undefined) await deliver(config, flags);
-      const { status, status_reason, status_detail } = found;
-      if (flags.json) printJson({ id, status, status_reason, status_detail, peer_config: config });
-      const next = `Set the peer up with these settings, and follow it with: culvert explain ${id}`;
+      const { status, status_reason, status_detail, warnings } = found;
+      if (flags.json) printJson({ id, status, status_reason, status_detail, warnings, peer_config: config });
+      for (const line of warningsOf(found)) remark(line);
+      const first = ROUTERS_TURN.has(status_reason)
+        ? 'See to the warning above'
+        : 'Set the peer up with these settings';
+      const next = `${first}, and follow it with: culvert explain ${id}`;
       remark(`Connection ${id} is ${status_reason ? `made, but not up (${status_reason}). ${next}` : 'ACTIVE.'}`);
       return 0;
     } catch (error) {
@@ -91,11 +97,13 @@ async function awaitVerdict(
     const found = await diagnose(api, id);
     if (interrupted.aborted) throw new SetupError('Interrupted.');
     const obstacle = obstacleOf(found);
-    if (!obstacle || (waitSeconds === undefined && PEERS_TURN.has(obstacle.reason))) return found;
+    if (!obstacle) return found;
+    if (waitSeconds === undefined && [PEERS_TURN, ROUTERS_TURN].some((set) => set.has(obstacle.reason))) return found;
     const late = performance.now() > deadline;
     // A stock agent gives no reasons, so the peer may well be all that is missing.
     if (late && waitSeconds === undefined && found.source === 'stock_agent') return found;
     if (late || HOPELESS.has(obstacle.reason)) {
+      for (const line of warningsOf(found)) remark(line);
       throw new SetupError(`The connection did not come up. ${obstacle.reason}: ${obstacle.advice}`);
     }
     await sleep(pauseMs);

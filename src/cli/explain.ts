@@ -49,6 +49,10 @@ export function obstacleOf({ steps }: Diagnostics): Step | undefined {
   return steps.find(({ outcome }) => outcome === 'failed' || outcome === 'waiting');
 }
 
+export function warningsOf({ warnings }: Diagnostics): string[] {
+  return warnings.map(({ message }) => `Warning: ${message}`);
+}
+
 function reportOf(name: string, found: Diagnostics): string {
   const { connection_id, status, steps, events } = found;
   const notable = obstacleOf(found) ?? steps.find(({ advice }) => advice);
@@ -59,6 +63,7 @@ function reportOf(name: string, found: Diagnostics): string {
     printable(`${name} (${connection_id}) is ${status}.`.trimStart()),
     table(steps.map(({ outcome, title }) => [MARKS[outcome], title])),
     notable && printable([notable.reason, notable.advice].filter(Boolean).join(': ')),
+    warningsOf(found).map(printable).join('\n'),
     table(factsOf(found)),
     table(eventRows),
   ]

@@ -101,6 +101,14 @@ const step = z.object({
 });
 export type Step = z.output<typeof step>;
 
+/** Something that keeps traffic out of the tunnel, whatever the status. */
+const warning = z.object({
+  /** For programs. More may be added. */
+  code: word,
+  message: z.string(),
+});
+export type Warning = z.output<typeof warning>;
+
 const unknowable = count.nullable();
 
 /** The API's answer. Without the agent's word, counters and times are null and lists are empty. */
@@ -120,6 +128,8 @@ export const diagnostics = inspection
     bytes_out: unknowable,
     last_failure: z.object({ at: time, reason: z.string(), detail: z.string().nullable() }).nullable(),
     steps: z.array(step),
+    /** An older server sends none. */
+    warnings: z.array(warning).default([]),
   })
   .meta({ title: 'diagnostics' });
 export type Diagnostics = z.output<typeof diagnostics>;

@@ -10,7 +10,7 @@ const TITLES = {
   supported: 'The host can run its settings',
   daemon: 'The IKE daemon runs',
   address: "The peer's address is known",
-  precedence: 'No older connection holds its subnets',
+  precedence: 'No older connection or local subnet holds its addresses',
   peer: 'The peer answers',
   algorithms: 'Both ends share algorithms',
   authentication: "Both ends accept each other's identity and key",
@@ -29,6 +29,7 @@ const STEP_OF: Readonly<Record<Reason, Name>> = {
   daemon_failed: 'daemon',
   peer_unresolvable: 'address',
   shadowed: 'precedence',
+  address_conflict: 'precedence',
   negotiating: 'peer',
   waiting_for_peer: 'peer',
   peer_unreachable: 'peer',
@@ -36,6 +37,7 @@ const STEP_OF: Readonly<Record<Reason, Name>> = {
   identity_mismatch: 'authentication',
   authentication_failed: 'authentication',
   selector_mismatch: 'subnets',
+  not_routed: 'traffic',
 };
 
 /** What the agent's silence says, which may be newer than the status. */

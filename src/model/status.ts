@@ -16,6 +16,8 @@ export const REASON_DETAILS = {
   selector_mismatch: 'The peer refuses the subnets; check that its local and remote subnets mirror these.',
   shadowed:
     'An older connection carries some or all of these subnets to another peer; remove them from one of the two, or keep this one as the standby.',
+  address_conflict: "The peer's address or subnets are the router's own; give the two sites different addresses.",
+  not_routed: "The tunnel is up, but the router sends some of the peer's traffic past it; check the router's routes.",
   unsupported_on_host: 'The host of the router cannot run this connection.',
   daemon_failed:
     'The host of the router could not run the tunnel and is trying again; tell the operator if this lasts.',

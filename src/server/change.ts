@@ -5,6 +5,7 @@ import { loadPlacements } from './scheduling/placements.js';
 import { Conflict } from './store/failures.js';
 import { raiseRevision } from './store/rows.js';
 import type { Db, ResourceTable } from './store/tables.js';
+import { followObstacles } from './vpn/obstacles.js';
 import { followPlacement } from './vpn/status.js';
 
 export interface Change {
@@ -90,6 +91,7 @@ function begin(cloud: Cloud, db: Db): { change: Change; finish: () => Promise<((
         const concernsHosts = await cloud.provider.settle(change, routerId);
         const placements = await loadPlacements(db, routerId);
         await followPlacement(change, routerId, placements);
+        await followObstacles(change, routerId);
         for (const { host, revision } of concernsHosts ? placements : [])
           if (host) change.hint({ host, routerId, revision });
         touched.delete(routerId);

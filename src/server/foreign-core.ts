@@ -3,10 +3,11 @@
 import type { Handler } from '../contract/bus.js';
 import type { HttpAnswer, HttpRequest } from '../contract/http.js';
 import type { Caller } from '../model/caller.js';
+import type { Warning } from '../model/diagnostics.js';
 import type { ApiError } from '../model/errors.js';
 import type { Attributes } from '../model/input.js';
 import type { Cloud } from './cloud.js';
-import type { Db } from './store/tables.js';
+import type { Db, Row } from './store/tables.js';
 
 export interface ForeignCore {
   /** Brings the router's rows up to date, and refuses if the core does not show it to the caller. */
@@ -21,6 +22,8 @@ export interface ForeignCore {
   catchUp(routerId: string): Promise<void>;
   /** What to tell a client whose change the core has not taken. */
   failureOf(db: Db, routerId: string): Promise<ApiError>;
+  /** Gives, for a peer CIDR that the router does not send to the tunnels, a cause that waiting will not remove. */
+  whyUnrouted(db: Db, router: Row<'routers'>): Promise<(peer: string) => Warning | undefined>;
   /** As the core shows them to the caller. */
   showRouters(caller: Caller, ids: readonly string[]): Promise<Attributes[]>;
   /** Passes a client's request on. `url` is a path with its query. */

@@ -4,7 +4,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { call } from '../../src/contract/bus.js';
 import { LocalBus } from '../../src/contract/local-bus.js';
 import { Session } from '../../src/contract/login.js';
-import { fetchRouter, listRouters, SERVER_TOPIC } from '../../src/contract/methods.js';
+import { agentTopic, fetchRouter, listRouters, SERVER_TOPIC } from '../../src/contract/methods.js';
 import { servicesOnHost, stockService, transitDetails, updateStatus } from '../../src/contract/stock.js';
 import { createLog } from '../../src/runtime/log.js';
 import { newKey, Sealer } from '../../src/runtime/sealer.js';
@@ -12,6 +12,7 @@ import { serveAgents } from '../../src/server/agent-calls.js';
 import { createApp } from '../../src/server/api/app.js';
 import { applyChange } from '../../src/server/change.js';
 import { adoptRouter } from '../../src/server/neutron/adoption.js';
+import { markDue } from '../../src/server/neutron/blanks.js';
 import { Neutron } from '../../src/server/neutron/client.js';
 import { findDrift } from '../../src/server/neutron/drift.js';
 import { Lease } from '../../src/server/neutron/leases.js';
@@ -268,13 +269,154 @@ test("a stock agent's word waits for the route, and counts for nothing once ours
     await ask(updateStatus, { status: [{ id: service.id, ...word, ipsec_site_connections: { [id]: word } }] });
     return send('GET', `${CONNECTIONS}/${id}`);
   };
-  expect(await say('ACTIVE')).toMatchObject({ status: 'DOWN', status_detail: expect.stringContaining('the router') });
+  expect(await say('ACTIVE')).toMatchObject({ status: 'DOWN', status_reason: 'not_routed' });
   fake.maxRoutes = 2;
   await site.settle();
   expect((await send('GET', `${CONNECTIONS}/${id}`)).status).toBe('ACTIVE');
   expect((await say('DOWN')).status).toBe('DOWN');
   await ask(listRouters, { host: HOST, provider: 'ovn', starting: true });
   expect((await say('ACTIVE')).status).toBe('DOWN');
+});
+
+/** A site with a service, whose stock agent says that every tunnel is up. */
+async function routedSite() {
+  const site = await newSite();
+  const { router, send } = site;
+  const service = await site.addService();
+  return {
+    ...site,
+    async tunnel(peer_cidrs, changes) {
+      const { id } = await site.connect(service.id, { peer_cidrs, ...changes });
+      const word = { status: 'ACTIVE', updated_pending_status: false };
+      await site.ask(updateStatus, { status: [{ id: service.id, ...word, ipsec_site_connections: { [id]: word } }] });
+      return id;
+    },
+    /** The status or its reason, and then the warnings. */
+    async verdict(id) {
+      const { status, status_reason, warnings } = await send('GET', `${CONNECTIONS}/${id}/diagnostics`);
+      return [status_reason ?? status, ...warnings.map(({ code, message }) => `${code}: ${message}`)];
+    },
+    toTunnels: () => router.routes.flatMap((each) => (each.nexthop === ROUTE.nexthop ? each.destination : [])).sort(),
+    /** As the tenant does in Neutron, around the proxy. */
+    setOwnRoutes(...destinations) {
+      const ours = router.routes.filter(({ nexthop }) => nexthop === ROUTE.nexthop);
+      router.routes = [...ours, ...destinations.map((destination) => ({ destination, nexthop: '10.1.0.9' }))];
+      router.revision_number++;
+    },
+    /** Lets the server find what has changed and try it, for a router whose work cannot be finished. */
+    async retry() {
+      await site.cloud.store.write((db) => markDue(db, router.id));
+      await site.cloud.core.catchUp(router.id);
+    },
+  };
+}
+
+const EVERYTHING = ['0.0.0.0/1', '128.0.0.0/1', '198.51.100.0/25', '198.51.100.128/25'];
+
+test('a peer CIDR of 0.0.0.0/0 beats the default route and the external subnet, and its routes are guarded', async () => {
+  const { tunnel, verdict, toTunnels, send, router } = await routedSite();
+  const id = await tunnel(['0.0.0.0/0']);
+  expect([toTunnels(), await verdict(id)]).toEqual([EVERYTHING, ['ACTIVE']]);
+  const put = (routes) => send('PUT', `routers/${router.id}`, { router: { routes } });
+  expect((await put(router.routes.slice(1))).type).toBe('RouteInUseByVPN');
+  expect((await put(router.routes)).code).toBe(200);
+  await send('DELETE', `${CONNECTIONS}/${id}`);
+  expect(toTunnels()).toEqual([]);
+});
+
+test.each([30, 4])("an older server's /0 route is replaced with no gap, with room for %i routes", async (room) => {
+  const { tunnel, verdict, toTunnels, fake, front, router, cloud, check } = await routedSite();
+  const id = await tunnel(['0.0.0.0/0']);
+  router.routes = [{ ...ROUTE, destination: '0.0.0.0/0' }];
+  await cloud.store.write((db) => db.updateTable('routers').set({ routes: '[]' }).execute());
+  fake.maxRoutes = room;
+  const tables = new Set();
+  front.choose = () => void tables.add(toTunnels().join());
+  await check();
+  expect([toTunnels(), await verdict(id)]).toEqual([EVERYTHING, ['ACTIVE']]);
+  expect([...tables].filter((table) => !table.includes('0.0.0.0/0') && table !== EVERYTHING.join())).toEqual([]);
+});
+
+test("a tenant's routes into a peer CIDR are beaten by longer ones, and one that cannot be is named", async () => {
+  const { tunnel, verdict, toTunnels, setOwnRoutes, check } = await routedSite();
+  const [id, neighbour] = [await tunnel(['10.2.0.0/24']), await tunnel(['10.3.0.0/24'])];
+  setOwnRoutes('10.2.0.0/24', '10.2.0.64/26', '10.0.0.0/8');
+  await check();
+  expect(toTunnels()).toEqual(['10.2.0.0/25', '10.2.0.128/25', '10.2.0.64/27', '10.2.0.96/27', '10.3.0.0/24']);
+  expect(await verdict(id)).toEqual(['ACTIVE']);
+  setOwnRoutes('10.2.0.7/32');
+  await check();
+  expect([await verdict(id), await verdict(neighbour)]).toEqual([
+    ['not_routed', expect.stringMatching(/^route_conflict: .*10\.2\.0\.7\/32 via 10\.1\.0\.9/)],
+    ['ACTIVE'],
+  ]);
+  setOwnRoutes();
+  await check();
+  expect([toTunnels(), await verdict(id)]).toEqual([['10.2.0.0/24', '10.3.0.0/24'], ['ACTIVE']]);
+});
+
+test.each([
+  [400, 'RoutesExhausted'],
+  [409, 'OverQuota'],
+])('a router whose limit Neutron answers with %i %s gets as many routes as fit', async (...overLimit) => {
+  const { tunnel, verdict, toTunnels, fake, setOwnRoutes, retry, settle } = await routedSite();
+  Object.assign(fake, { overLimit, maxRoutes: 3 });
+  const [older, id] = [await tunnel(['10.2.0.0/24']), await tunnel(['10.3.0.0/24', '10.4.0.0/24', '10.5.0.0/24'])];
+  expect(toTunnels()).toEqual(['10.2.0.0/24', '10.3.0.0/24', '10.4.0.0/24']);
+  expect([await verdict(older), await verdict(id)]).toEqual([
+    ['ACTIVE'],
+    ['not_routed', expect.stringMatching(/^route_limit: .*10\.5\.0\.0\/24/)],
+  ]);
+  fake.maxRoutes = 4;
+  setOwnRoutes('10.2.0.0/25');
+  await retry();
+  expect(await verdict(older)).toEqual(['not_routed', expect.stringMatching(/^route_conflict: .*10\.2\.0\.0\/25 via/)]);
+  setOwnRoutes();
+  await settle();
+  expect([await verdict(older), await verdict(id)]).toEqual([['ACTIVE'], ['ACTIVE']]);
+});
+
+test.each([
+  ['the periodic check', ({ check }) => check()],
+  ['a request', ({ cloud, router, settle }) => cloud.core.refreshRouter(cloud, router.id).then(settle)],
+])('a subnet that is attached over a peer CIDR, and detached, is found by %s', async (_, look) => {
+  const site = await routedSite();
+  const { fake, verdict, toTunnels, router } = site;
+  const id = await site.tunnel(['10.2.0.0/25']);
+  const revision = async () =>
+    (await site.ask(fetchRouter, { host: HOST, provider: 'ovn', router_id: router.id })).revision;
+  let hinted = 0;
+  const hear = async (args) => {
+    hinted = args.revision;
+    return null;
+  };
+  site.cloud.bus.serve(agentTopic(HOST), new Map([['vpnservice_updated', hear]]));
+  const change = async (work) => {
+    const before = await revision();
+    work();
+    await look(site);
+    await expect.poll(() => hinted).toBeGreaterThan(before);
+  };
+  const lan = { network_id: fake.add('networks', {}).id, cidr: '10.2.0.0/24', gateway_ip: '10.2.0.1' };
+  await change(() => fake.attach(router, fake.add('subnets', lan)));
+  expect([toTunnels(), await verdict(id)]).toEqual([[], ['address_conflict', expect.stringMatching(/^peer_cidr_att/)]]);
+  await change(() => {
+    fake.drop('ports', fake.ports.at(-1).id);
+    router.revision_number++;
+  });
+  expect([toTunnels(), await verdict(id)]).toEqual([['10.2.0.0/25'], ['ACTIVE']]);
+});
+
+test("the transit network and the VPN gateway's address are the router's own", async () => {
+  const { tunnel, verdict, portOf } = await routedSite();
+  const peer_address = portOf('router_gateway').fixed_ips[0].ip_address;
+  expect([
+    await verdict(await tunnel(['169.254.0.8/29'])),
+    await verdict(await tunnel(['10.2.0.0/24'], { peer_address })),
+  ]).toEqual([
+    ['address_conflict', expect.stringMatching(/^peer_cidr_on_transit/)],
+    ['address_conflict', expect.stringMatching(/^peer_address_own/)],
+  ]);
 });
 
 test("another project learns nothing of a router that has a VPN, and its owner's key changes without Neutron", async () => {

@@ -7,7 +7,7 @@ import { chromium } from 'playwright-core';
 import { afterAll, afterEach, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { createNet, createRouter, createSite } from '../../dist/lab/tenancy.js';
 import { ping } from '../../dist/lab/topology.js';
-import { ikePolicy, siteConnection } from '../../dist/model/vpn.js';
+import { ikePolicy, siteConnection, vpnService } from '../../dist/model/vpn.js';
 import { Cloud } from '../support/cloud.js';
 import { startCulvert } from '../support/culvert.js';
 import { tokenFor } from '../support/tenant.js';
@@ -139,6 +139,19 @@ test('a broken key shows its reason and its step, and the right key repairs it',
   await press('button', 'Show');
   await sees(psk);
   await shoot('peer-settings');
+});
+
+test('a subnet that is attached over the peer CIDR shows as a warning, until it is detached', async () => {
+  const [{ router_id }] = await cloud.api.list(vpnService);
+  const [subnet_id] = (await createNet(cloud.api, {}, [peer.cidr])).subnetIds;
+  await cloud.api.request('PUT', `routers/${router_id}/add_router_interface`, { subnet_id });
+  await verdict('DOWN address_conflict');
+  const warning = page.getByRole('paragraph').filter({ hasText: /^warning The peer CIDR/ });
+  expect(await warning.textContent()).toContain(peer.cidr);
+  await shoot('connection-warning');
+  await cloud.api.request('PUT', `routers/${router_id}/remove_router_interface`, { subnet_id });
+  await warning.waitFor({ state: 'detached' });
+  await verdict('ACTIVE');
 });
 
 test('the list and the picture follow the status, and names with HTML stay text', async () => {

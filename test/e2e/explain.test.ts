@@ -3,6 +3,7 @@
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { createNet } from '../../dist/lab/tenancy.js';
 import { ping } from '../../dist/lab/topology.js';
 import { run } from '../../dist/linux/run.js';
 import { REASON_DETAILS } from '../../dist/model/status.js';
@@ -60,6 +61,7 @@ const FAULTS = {
       return rig.connect(await rig.peer(), { peerCidrs: [peer.cidr] });
     },
   ],
+  address_conflict: ['local subnet', (peer) => rig.connect(peer, { peerCidrs: ['169.254.0.0/29'] })],
   unsupported_on_host: ['can run', (peer) => rig.connect(peer, { ipsec: { transform_protocol: 'ah' } })],
   daemon_failed: [
     'daemon runs',
@@ -101,8 +103,8 @@ const FAULTS = {
   ],
 };
 
-test('every reason has a fault here', () => {
-  expect(Object.keys(FAULTS).sort()).toEqual(Object.keys(REASON_DETAILS).sort());
+test('every reason has a fault here, but for the one that needs Neutron', () => {
+  expect([...Object.keys(FAULTS), 'not_routed'].sort()).toEqual(Object.keys(REASON_DETAILS).sort());
 });
 
 test.each(Object.entries(FAULTS))('explain names %s', async (reason, [step, provoke]) => {
@@ -119,6 +121,22 @@ test.each(Object.entries(FAULTS))('explain names %s', async (reason, [step, prov
   expect(stdout).toMatch(
     new RegExp(`\\n\\n(ok .*\\n)*(BROKEN|WAITING) .*${step}.*\\n(- .*\\n)*\\n${reason}: \\w.*\\.\\n`),
   );
+});
+
+test('explain warns while a subnet is attached over the peer CIDR, and the tunnel is back when it has gone', async () => {
+  const peer = await rig.peer();
+  const connection = await rig.tunnel(peer);
+  const [subnet_id] = (await createNet(rig.api, {}, [peer.cidr])).subnetIds;
+  const act = (action) => rig.api.request('PUT', `routers/${rig.world.site.routerId}/${action}`, { subnet_id });
+  await act('add_router_interface');
+  expect(await explain(connection)).toMatchObject({
+    status: 2,
+    stdout: expect.stringMatching(new RegExp(`is DOWN.*\\nWarning: The peer CIDR ${peer.cidr} is within`, 's')),
+  });
+  await act('remove_router_interface');
+  await rig.active(connection);
+  await rig.reaches('host-a', peer.host);
+  expect((await explain(connection)).stdout).not.toContain('Warning');
 });
 
 test('explain passes a tunnel that is up, and warns when its traffic goes only one way', async () => {

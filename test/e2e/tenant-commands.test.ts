@@ -1,4 +1,5 @@
 // Takes about 30 s.
+import { randomUUID } from 'node:crypto';
 import { copyFileSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
@@ -125,4 +126,14 @@ test("clouds.yaml is found where OpenStack's clients look, and what is not found
     status: 1,
     stderr: expect.stringContaining('"nobody" was not found'),
   });
+});
+
+test.each([
+  ['some', '10.1.0.0/25,10.9.0.0/24', [], 0, /Warning: The peer CIDR 10\.1\.0\.0.25 .*\(waiting_for_peer\)/s],
+  ['all', '10.1.0.0/25', [], 0, /Warning: The peer CIDR 10\.1\.0\.0.25 .*\(address_conflict\)/s],
+  ['all', '10.1.0.0/25', ['--wait', '600'], 1, /Warning: .*undone.*address_conflict/s],
+])("connect warns if %s of %s is the router's own, with the flags %j", async (_, cidrs, flags, code, says) => {
+  const wish = ['--peer', '203.0.113.99', '--peer-id', randomUUID(), '--peer-cidr', cidrs, '--response-only'];
+  const { status, stderr } = await run('connect', 'overlap', ...wish, ...flags);
+  expect([status, stderr]).toEqual([code, expect.stringMatching(says)]);
 });

@@ -1,6 +1,7 @@
 // As much of Neutron and Keystone as a server beside them calls, in memory, for faults at every step. It has the
 // refusals that decide the order of our requests, and pages every list. test/openstack checks against the real ones.
 import { randomUUID } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
 
 const PAGE = 3;
 const title = (plural) => plural[0].toUpperCase() + plural.slice(1, -1);
@@ -12,6 +13,8 @@ export class FakeNeutron {
   subnets = [];
   ports = [];
   maxRoutes = 30;
+  /** The status and type of the answer to more routes than that. */
+  overLimit = [400, 'RoutesExhausted'];
   #serial = 0;
 
   add(plural, attributes) {
@@ -53,7 +56,7 @@ export class FakeNeutron {
   }
 
   /** A token is the name of its project, and that of `service` is an admin's. */
-  answer = ({ method, url, token, body }) => {
+  answer = ({ method, url, headers, token, body }) => {
     const { pathname, searchParams } = new URL(url, 'http://neutron');
     if (pathname === '/v3/auth/tokens') {
       const times = { issued_at: '2030-01-01T00:00:00Z', expires_at: '2030-01-02T00:00:00Z' };
@@ -67,6 +70,9 @@ export class FakeNeutron {
     const thing = visible.find((each) => each.id === id);
     if (!thing) return refuse(404, `${title(plural)}NotFound`);
     if (action) return this.#act(thing, action, body) ?? { status: 200, body: { router: thing } };
+    if (headers['if-match'] && headers['if-match'] !== `revision_number=${thing.revision_number}`)
+      return refuse(412, 'RevisionNumberConstraintFailed');
+    if (body?.router?.routes) return this.#act(thing, 'set_routes', body) ?? { status: 200, body: { router: thing } };
     if (method !== 'DELETE') return { status: 200, body: { [singular]: Object.assign(thing, body?.[singular]) } };
     if (thing.device_owner === 'network:router_interface') return refuse(409, 'ServicePortInUse');
     if (this.ports.some((port) => port.network_id === id)) return refuse(409, 'NetworkInUse');
@@ -101,9 +107,9 @@ export class FakeNeutron {
       this.drop('ports', body.port_id);
     } else {
       const { routes } = body.router;
-      const others = router.routes.filter((route) => !routes.some((each) => each.destination === route.destination));
-      const after = action === 'add_extraroutes' ? [...others, ...routes] : others;
-      if (after.length > this.maxRoutes) return refuse(400, 'RoutesExhausted');
+      const others = router.routes.filter((route) => !routes.some((each) => isDeepStrictEqual(each, route)));
+      const after = { add_extraroutes: [...others, ...routes], remove_extraroutes: others, set_routes: routes }[action];
+      if (after.length > this.maxRoutes) return refuse(...this.overLimit);
       if (!after.every(linkOf)) return refuse(400, 'InvalidRoutes');
       router.routes = after;
     }

@@ -16,7 +16,7 @@ export const FAULTS = {
 };
 
 /**
- * `answer({ method, url, token, body })` gives `{ status, body }`. Set `choose(request)` to give a name of `FAULTS`.
+ * `answer({ method, url, headers, token, body })` gives `{ status, body }`. Set `choose(request)` to give a name of `FAULTS`.
  * With `hangUp`, silence ends the connection, which spares the wait for a timeout.
  */
 export async function startFaultyNeutron(answer, { hangUp = false } = {}) {
@@ -24,7 +24,7 @@ export async function startFaultyNeutron(answer, { hangUp = false } = {}) {
   const server = createServer(async (incoming, outgoing) => {
     const { method, url, headers } = incoming;
     const sent = await text(incoming);
-    const request = { method, url, token: headers['x-auth-token'], body: sent ? JSON.parse(sent) : undefined };
+    const request = { method, url, headers, token: headers['x-auth-token'], body: sent ? JSON.parse(sent) : undefined };
     const carryOut = async () => answer(request);
     const reply = await (FAULTS[front.choose(request)] ?? carryOut)(carryOut, front).catch((error) =>
       refusal(502, String(error)),

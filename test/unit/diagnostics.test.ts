@@ -116,7 +116,7 @@ describe('an explanation', () => {
   test.each(Object.keys(REASON_DETAILS))(
     'of %s has one obstacle, and vouches for nothing after it',
     (status_reason) => {
-      expect(outcomes({ status_reason })).toMatch(/^(ok )*(failed|waiting)( unchecked)+$/);
+      expect(outcomes({ status_reason })).toMatch(/^(ok )*(failed|waiting)( unchecked)*$/);
       expect(steps({ status_reason }).flatMap(({ reason }) => reason ?? [])).toEqual([status_reason]);
     },
   );

@@ -59,6 +59,11 @@ export function ConnectionView({ id, login }: { readonly id: string; readonly lo
       </p>
       <Progress of={stored.error ? stored : live} />
       {found && found.source !== 'live' && <p class="notice">{found.source_detail}</p>}
+      {found?.warnings.map(({ message }) => (
+        <p key={message} class="notice">
+          <Badge tone="waiting">warning</Badge> {message}
+        </p>
+      ))}
       {found && (
         <div class="columns">
           <Card title="From the API to the peer">

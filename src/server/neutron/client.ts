@@ -82,11 +82,17 @@ export class Neutron {
   }
 
   /** `path` is below `/v2.0/`. Rejects with `Refused` or `Unreachable`. */
-  async request(method: string, path: string, body?: object): Promise<Record<string, unknown>> {
+  async request(
+    method: string,
+    path: string,
+    body?: object,
+    headers: HttpRequest['headers'] = {},
+  ): Promise<Record<string, unknown>> {
     this.#beforeEach?.();
     const { ok, status, text } = await this.#access.sender.send({
       method,
       url: `${this.#access.url}/v2.0/${path}`,
+      headers,
       body,
     });
     if (!ok) throw new Refused(`Neutron's ${method} ${path.slice(0, 200)}`, status, text.slice(0, 500));
@@ -133,6 +139,13 @@ export class Neutron {
   async update<K extends Kind>(kind: K, id: string, attributes: object, action = ''): Promise<Seen<K>> {
     const answer = await this.request('PUT', `${kind}s/${id}${action && `/${action}`}`, { [kind]: attributes });
     return read(shapes[kind], answer[kind], kind);
+  }
+
+  /** Neutron answers 412 if the router has changed since it was read. */
+  async updateUnchanged({ id, revision_number }: Seen<'router'>, attributes: object): Promise<Seen<'router'>> {
+    const condition = { 'if-match': `revision_number=${revision_number}` };
+    const answer = await this.request('PUT', `routers/${id}`, { router: attributes }, condition);
+    return read(shapes.router, answer.router, 'router');
   }
 
   /** Deleting nothing succeeds. */

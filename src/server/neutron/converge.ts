@@ -8,20 +8,20 @@ import { applyChange, type Change } from '../change.js';
 import type { Cloud } from '../cloud.js';
 import { findRow, getRow } from '../collection.js';
 import { gatewayAddresses } from '../network/router-ports.js';
-import { unroutedOf, vpnRoutesOf } from '../network/router-routes.js';
 import { tunnelRouting } from '../providers/ovn/provider.js';
 import { peersOfRouter, setVpnRoutes } from '../providers/ovn/settle.js';
 import { ROUTERS } from '../sources.js';
 import { deleteRow, raiseRevision, updateRow } from '../store/rows.js';
 import type { Db } from '../store/tables.js';
 import { connectionsOfRouter, loadEnds } from '../vpn/desired-services.js';
-import { askAgain, UNROUTED } from '../vpn/reports.js';
+import { followObstacles } from '../vpn/obstacles.js';
 import { declareDown } from '../vpn/status.js';
 import type { Neutron } from './client.js';
 import { copyRouter, type Ground, ownPorts, readGround } from './copies.js';
-import { dismantle, ensureGateway, ensureRoutes, ensureTransit, routedPeers, type Site, survey } from './gear.js';
+import { dismantle, ensureGateway, ensureTransit, type Site, survey } from './gear.js';
 import { isMarked, type Maker } from './names.js';
 import { loadPlugs } from './plugs.js';
+import { ensureRoutes, routesAsText, unroutedIn } from './routes.js';
 import { trackingOf, type Wish, wishOf } from './wish.js';
 
 const ROUTER_GONE = down('unscheduled', 'The router has been deleted; delete this connection and its VPN service.');
@@ -43,23 +43,27 @@ export async function converge(cloud: Cloud, neutron: Neutron, maker: Maker, rou
     return applyChange(cloud, (change) => noteRemoved(change, site, revision));
   }
 
-  // What Neutron refuses, such as one route too many, must not keep the rest from being used.
-  const refusal = await mend(site, wish).catch((error) => {
-    if (error instanceof Refused && error.status < 500) return error;
-    throw error;
-  });
+  const linkRefusal = await refusalOf(mend(site, wish));
   const plugs = [site.gateways[0] ?? [], site.tunnelEnd ?? []].flat();
   const legacy = wish.services.flatMap((service) => service.subnet_id ?? []);
-  const ground = await readGround(
-    neutron,
-    [...ownPorts(site.router, site.ports), ...plugs],
-    [...legacy, ...localSubnets],
-  );
-  await applyChange(cloud, (change) => noteEquipped(change, site, ground, readAt, !refusal));
+  const ground = await readGround(neutron, [...site.ports, ...plugs], [...legacy, ...localSubnets]);
+  const refusal = linkRefusal ?? (site.tunnelEnd && (await refusalOf(ensureRoutes(site, wish.peers, ground.subnets))));
+  await applyChange(cloud, (change) => noteEquipped(change, site, ground, readAt, refusal));
   if (refusal) throw refusal;
 }
 
-async function mend(site: Site, { host, peers, services }: Wish): Promise<undefined> {
+/** What Neutron refuses, such as one route too many, must not keep the rest from being used. */
+async function refusalOf(work: Promise<void>): Promise<Refused | undefined> {
+  try {
+    await work;
+    return undefined;
+  } catch (error) {
+    if (error instanceof Refused && error.status < 500) return error;
+    throw error;
+  }
+}
+
+async function mend(site: Site, { host, peers, services }: Wish): Promise<void> {
   await dismantle(site, site.gateways.slice(1), site.networks.slice(1));
   const former = new Set(services.flatMap((each) => [each.external_v4_ip ?? [], each.external_v6_ip ?? []].flat()));
   // As in stock VPNaaS, a router that has never had a host gets nothing.
@@ -71,7 +75,6 @@ async function mend(site: Site, { host, peers, services }: Wish): Promise<undefi
     host,
     peers.some((cidr) => versionOf(cidr) === 6),
   );
-  await ensureRoutes(site, peers);
 }
 
 async function localSubnetsOf(db: Db, routerId: string): Promise<string[]> {
@@ -79,8 +82,15 @@ async function localSubnetsOf(db: Db, routerId: string): Promise<string[]> {
   return connections.flatMap((await loadEnds(db, connections)).localSubnetsOf);
 }
 
-async function noteEquipped(change: Change, site: Site, ground: Ground, readAt: number, whole: boolean): Promise<void> {
+async function noteEquipped(
+  change: Change,
+  site: Site,
+  ground: Ground,
+  readAt: number,
+  refusal: Refused | undefined,
+): Promise<void> {
   const { db } = change;
+  const whole = !refusal;
   const { router, routerId, tunnelEnd } = site;
   const [gateway] = site.gateways;
   if (!router || !(await raiseRevision(db, 'routers', routerId))) return;
@@ -102,8 +112,9 @@ async function noteEquipped(change: Change, site: Site, ground: Ground, readAt: 
     await ofRouter.set(gatewayAddresses((await loadPlugs(db, routerId))?.gateway)).execute();
     await ofRouter.set({ status: 'PENDING_CREATE' }).where('status', '=', 'ERROR').execute();
   } else if (whole) await ofRouter.set({ status: 'ERROR' }).execute();
-  await noteRoutes(change, routerId, routedPeers(site));
-  if (!isDeepStrictEqual(before, await linksOf(db, routerId))) await change.touchRouter(routerId);
+  await noteRoutes(change, site, ground, refusal);
+  if (isDeepStrictEqual(before, await linksOf(db, routerId))) await followObstacles(change, routerId);
+  else await change.touchRouter(routerId);
 }
 
 export async function setPhysicalNetwork(db: Db, routerId: string, name: string | null | undefined): Promise<void> {
@@ -115,17 +126,18 @@ export async function setPhysicalNetwork(db: Db, routerId: string, name: string 
 }
 
 /** A connection is ACTIVE only while the router sends it its traffic. */
-async function noteRoutes(change: Change, routerId: string, routed: readonly string[]): Promise<void> {
-  const { db } = change;
+async function noteRoutes({ db }: Change, site: Site, ground: Ground, refusal: Refused | undefined): Promise<void> {
+  const { routerId } = site;
+  const peers = await peersOfRouter(db, routerId);
   // An import leaves them unset.
-  await setVpnRoutes(db, await getRow(db, ROUTERS, routerId), await peersOfRouter(db, routerId));
-  const row = await getRow(db, ROUTERS, routerId);
-  const unrouted = vpnRoutesOf(row).flatMap(({ destination }) => (routed.includes(destination) ? [] : destination));
-  const known = unroutedOf(row);
-  if (isDeepStrictEqual(unrouted, known)) return;
-  await updateRow(db, 'routers', routerId, { unrouted: JSON.stringify(unrouted) });
-  const held = (await connectionsOfRouter(db, routerId)).some((each) => each.status_detail === UNROUTED.detail);
-  if (held || unrouted.some((cidr) => !known.includes(cidr))) await askAgain(change, routerId, 0);
+  await setVpnRoutes(db, await getRow(db, ROUTERS, routerId), peers);
+  await updateRow(db, 'routers', routerId, {
+    routes: routesAsText(site.router?.routes ?? []),
+    unrouted: JSON.stringify(unroutedIn(site, peers, ground.subnets)),
+  });
+  // The status that follows in this transaction says why.
+  const tracking = db.updateTable('neutron_routers').where('router_id', '=', routerId);
+  await tracking.set({ failure: refusal?.type ?? null }).execute();
 }
 
 async function noteRemoved(change: Change, { routerId, router }: Site, revision: number): Promise<void> {

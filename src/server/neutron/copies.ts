@@ -7,7 +7,7 @@
 import { NO_PROJECT, ROUTER_GATEWAY, ROUTER_INTERFACE } from '../../model/network.js';
 import type { Change } from '../change.js';
 import { findRow } from '../collection.js';
-import { loadAddresses, ROUTER_OWNERS } from '../network/router-ports.js';
+import { loadAddresses, loadRouterPorts, ROUTER_OWNERS } from '../network/router-ports.js';
 import { NETWORKS, PORTS, ROUTERS, SUBNETS } from '../sources.js';
 import { deleteRow, raiseRevision, updateRow } from '../store/rows.js';
 import { bit, type Db } from '../store/tables.js';
@@ -43,6 +43,12 @@ export function ownPorts(router: Seen<'router'>, ports: readonly Seen<'port'>[])
   const gateway = ports.find((port) => port.device_owner === ROUTER_GATEWAY && port.network_id === external);
   const interfaces = ports.filter(isInterface).map((port) => ({ ...port, device_owner: ROUTER_INTERFACE }));
   return gateway ? [gateway, ...interfaces] : interfaces;
+}
+
+/** The CIDRs of the subnets on the interfaces of a router's copy, in order. */
+export async function attachedSubnets(db: Db, routerId: string): Promise<string[]> {
+  const { interfaces } = await loadRouterPorts(db, routerId);
+  return interfaces.flatMap(({ addresses }) => addresses.map(({ cidr }) => cidr)).sort();
 }
 
 /** What the ports stand on, and the subnets of `alsoSubnets`. */

@@ -1,4 +1,5 @@
 /** What a client's request needs of Neutron, and what the client is told when Neutron will not. */
+import { isDeepStrictEqual } from 'node:util';
 import { Refused, Unreachable } from '../../contract/http.js';
 import type { Caller } from '../../model/caller.js';
 import { ApiError } from '../../model/errors.js';
@@ -9,10 +10,12 @@ import type { Cloud } from '../cloud.js';
 import type { ForeignCore } from '../foreign-core.js';
 import { KeystoneUnavailable } from '../identity/keystone.js';
 import { needsToken } from '../identity/refusal.js';
+import { markDue } from './blanks.js';
 import type { Neutron, Seen } from './client.js';
 import { setPhysicalNetwork } from './converge.js';
-import { copyGround, copyRouter, ownPorts, readGround } from './copies.js';
+import { attachedSubnets, copyGround, copyRouter, ownPorts, readGround } from './copies.js';
 import type { Maker } from './names.js';
+import { whyUnrouted } from './routes.js';
 import { withStockCalls } from './stock-calls.js';
 import { trackingOf } from './wish.js';
 
@@ -49,8 +52,14 @@ export function neutronCore({ neutron, maker, log }: Neighbour, catchUp: Foreign
     const ports = ownPorts(router, await neutron.list('port', { device_id: router.id }));
     const [ground, by] = [await readGround(neutron, ports), await maker()];
     await applyChange(cloud, async (change) => {
+      const before = await attachedSubnets(change.db, router.id);
       await copyRouter(change, by, { ...ground, router, ports, readAt });
-      if ((await trackingOf(change.db, router.id))?.gateway_port_id) return;
+      if ((await trackingOf(change.db, router.id))?.gateway_port_id) {
+        if (isDeepStrictEqual(before, await attachedSubnets(change.db, router.id))) return;
+        // The host's firewall and the router's routes both depend on them.
+        await change.touchRouter(router.id);
+        return markDue(change.db, router.id);
+      }
       const external = ground.networks.find((each) => each.id === router.external_gateway_info?.network_id);
       await setPhysicalNetwork(change.db, router.id, external?.['provider:physical_network']);
     });
@@ -77,6 +86,7 @@ export function neutronCore({ neutron, maker, log }: Neighbour, catchUp: Foreign
       }),
     catchUp,
     failureOf: async (db, routerId) => refusalOf((await trackingOf(db, routerId))?.failure),
+    whyUnrouted,
     showRouters: (caller, ids) => asking(() => as(caller, (theirs) => theirs.listByIds('router', ids))),
     relay: (request) => asking(() => neutron.relay(request)),
     answerAgents: withStockCalls,

@@ -7,6 +7,7 @@ import { ensureRouter, markDue } from './blanks.js';
 import type { Neutron } from './client.js';
 import { dropUnused } from './copies.js';
 import { GATEWAY_PORT, isMarked, type Maker, TRANSIT_NETWORK } from './names.js';
+import { routesAsText } from './routes.js';
 
 export async function findDrift(cloud: Cloud, neutron: Neutron, maker: Maker): Promise<void> {
   const { store, now } = cloud;
@@ -15,7 +16,7 @@ export async function findDrift(cloud: Cloud, neutron: Neutron, maker: Maker): P
       .selectFrom('neutron_routers as n')
       .innerJoin('routers as r', 'r.id', 'n.router_id')
       .innerJoin('placements as p', 'p.router_id', 'n.router_id')
-      .select(['r.id', 'r.transit_network_id', 'p.host', 'n.gateway_port_id', 'n.transit_port_id'])
+      .select(['r.id', 'r.transit_network_id', 'r.routes', 'p.host', 'n.gateway_port_id', 'n.transit_port_id'])
       .select(['n.claimed', 'n.seen_revision', 'n.failures', 'n.due_at'])
       .execute(),
   );
@@ -29,14 +30,17 @@ export async function findDrift(cloud: Cloud, neutron: Neutron, maker: Maker): P
   const ports = await neutron.list('port', { device_owner: [VPN_GATEWAY, VPN_NAMESPACE] });
   const networks = await neutron.list('network', { project_id: maker.projectId });
 
-  const revisions = new Map(routers.map((router) => [router.id, router.revision_number]));
+  const seen = new Map(routers.map((router) => [router.id, router]));
   const hosts = new Map(ports.map((port) => [port.id, port['binding:host_id']]));
   const suspects = new Set<string>();
-  for (const { id, seen_revision, gateway_port_id, transit_port_id, host } of atRest) {
+  for (const { id, routes, seen_revision, gateway_port_id, transit_port_id, host } of atRest) {
     const misplaced = (port: string | null): boolean =>
       port !== null && (!hosts.has(port) || (!!host && hosts.get(port) !== host));
-    if ((revisions.get(id) ?? 0) !== seen_revision || [gateway_port_id, transit_port_id].some(misplaced))
-      suspects.add(id);
+    const router = seen.get(id);
+    // An older server kept no copy of the routes, so after an upgrade each router's are planned anew.
+    const changed =
+      (router?.revision_number ?? 0) !== seen_revision || (router && routesAsText(router.routes) !== routes);
+    if (changed || [gateway_port_id, transit_port_id].some(misplaced)) suspects.add(id);
   }
 
   // A request that we gave up on may take effect at any later time. A transit port goes with its network.

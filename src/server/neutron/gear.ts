@@ -3,15 +3,15 @@
  * thing is known by its name and project, so this can be cut off at any request and run again.
  */
 import { Refused } from '../../contract/http.js';
-import { canonicalCidr, contains, hostCidr, type IpVersion, rangeOf, versionOf } from '../../model/addresses.js';
-import { VPN_GATEWAY, VPN_NAMESPACE } from '../../model/network.js';
+import { contains, hostCidr, type IpVersion, rangeOf, versionOf } from '../../model/addresses.js';
+import { type Route, VPN_GATEWAY, VPN_NAMESPACE } from '../../model/network.js';
 import { TRANSIT } from '../providers/ovn/gear.js';
 import { type Neutron, type Seen, unlessGone } from './client.js';
 import { isInterface } from './copies.js';
 import { GATEWAY_PORT, isHidden, type Maker, TRANSIT_NETWORK, TRANSIT_PORT, transitSubnetName } from './names.js';
+import { editRoutes } from './routes.js';
 
 type Port = Seen<'port'>;
-type Route = Seen<'router'>['routes'][number];
 
 /** One router as Neutron has it. The functions here keep it up to date with what they do. */
 export interface Site {
@@ -148,41 +148,6 @@ function transitSubnet({ id, project_id }: Seen<'router'>, ip_version: IpVersion
 async function bind(neutron: Neutron, port: Port, host: string, changes: object): Promise<Port> {
   const all = { ...changes, ...(host && port['binding:host_id'] !== host && { 'binding:host_id': host }) };
   return Object.keys(all).length > 0 ? neutron.update('port', port.id, all) : port;
-}
-
-/** The peer CIDRs that the router sends to the tunnels. */
-export function routedPeers({ router }: Site): string[] {
-  return (router?.routes ?? []).filter(isToTunnels).map((route) => canonicalCidr(route.destination));
-}
-
-/** If Neutron refuses the lot, as over its limit of routes, it gets as many as it takes. */
-export async function ensureRoutes(site: Site, peers: readonly string[]): Promise<void> {
-  const ours = (site.router?.routes ?? []).filter(isToTunnels);
-  await editRoutes(
-    site,
-    'remove',
-    ours.filter((route) => !peers.includes(canonicalCidr(route.destination))),
-  );
-  const routed = new Set(routedPeers(site));
-  const missing = peers
-    .filter((cidr) => !routed.has(cidr))
-    .map((destination) => ({ destination, nexthop: TRANSIT[versionOf(destination)].tunnels }));
-  try {
-    await editRoutes(site, 'add', missing);
-  } catch (error) {
-    if (!(error instanceof Refused) || error.status !== 400 || missing.length === 1) throw error;
-    for (const route of missing) await editRoutes(site, 'add', [route]);
-  }
-}
-
-/** These two calls leave the tenant's routes alone, whatever the tenant does meanwhile. */
-async function editRoutes(site: Site, edit: 'add' | 'remove', routes: readonly Route[]): Promise<void> {
-  if (routes.length > 0)
-    site.router = await site.neutron.update('router', site.routerId, { routes }, `${edit}_extraroutes`);
-}
-
-function isToTunnels({ nexthop }: Route): boolean {
-  return nexthop === TRANSIT[versionOf(nexthop)].tunnels;
 }
 
 function isByTransit({ nexthop }: Route): boolean {

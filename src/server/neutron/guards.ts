@@ -10,7 +10,7 @@ import type { Call, Endpoint } from '../api/endpoint.js';
 import type { Cloud } from '../cloud.js';
 import { findRow } from '../collection.js';
 import { loadRouterPorts } from '../network/router-ports.js';
-import { routesInUse, unroutedOf, vpnRoutesOf } from '../network/router-routes.js';
+import { routesInUse, routesOf } from '../network/router-routes.js';
 import { ROUTERS, SUBNETS } from '../sources.js';
 import type { Db, Row } from '../store/tables.js';
 import {
@@ -20,6 +20,7 @@ import {
   checkSubnetDetachable,
   checkTransitKept,
 } from '../vpn/network-guards.js';
+import { isToTunnels } from './routes.js';
 
 type Router = Row<'routers'>;
 
@@ -79,14 +80,14 @@ function attributesOf(call: Call): Attributes {
   return isAttributes(router) ? router : {};
 }
 
-/** A route that Neutron does not have yet cannot be kept. */
+/** Goes by the copy of Neutron's routes, as one that it does not have yet cannot be kept. */
 function checkRoutes(router: Router, sent: unknown, request: 'keeps' | 'removes'): void {
   const named = (Array.isArray(sent) ? sent : []).filter(isAttributes).map(({ destination, nexthop }) => {
     return `${typeof destination === 'string' && isCidr(destination) && canonicalCidr(destination)} ${nexthop}`;
   });
-  const unrouted = unroutedOf(router);
-  const lost = vpnRoutesOf(router)
+  const lost = routesOf(router)
+    .filter(isToTunnels)
     .filter(({ destination, nexthop }) => named.includes(`${destination} ${nexthop}`) === (request === 'removes'))
-    .flatMap(({ destination }) => (unrouted.includes(destination) ? [] : destination));
+    .map(({ destination }) => destination);
   if (lost.length > 0) throw routesInUse(lost);
 }

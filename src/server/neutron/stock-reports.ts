@@ -12,8 +12,7 @@ import { isNative } from '../scheduling/agents.js';
 import { loadPlacements } from '../scheduling/placements.js';
 import { raiseRevision } from '../store/rows.js';
 import { connectionsOfRouter } from '../vpn/desired-services.js';
-import { holdUnrouted } from '../vpn/reports.js';
-import { setStates } from '../vpn/status.js';
+import { setReportedStates } from '../vpn/obstacles.js';
 
 const NO_REASON = down(
   'negotiating',
@@ -70,8 +69,7 @@ export async function followStockReport(
 
   const services = await db.selectFrom('vpnservices').selectAll().where('router_id', '=', routerId).execute();
   const states = new Map(words.map(([id, up]) => [id, up ? ({ status: 'ACTIVE' } as const) : NO_REASON]));
-  await holdUnrouted(db, routerId, states);
-  await setStates(change, routerId, (row) => {
+  await setReportedStates(change, routerId, (row) => {
     const state = states.get(row.id);
     if (state !== NO_REASON) return state;
     const enabled = services.some(({ id, admin_state_up }) => id === row.vpnservice_id && admin_state_up);

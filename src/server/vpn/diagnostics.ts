@@ -12,11 +12,14 @@ import { getRow, getVisible } from '../collection.js';
 import { isNative } from '../scheduling/agents.js';
 import { loadPlacements } from '../scheduling/placements.js';
 import type { Subject } from '../sharing/audit.js';
-import { CONNECTIONS, SERVICES } from '../sources.js';
+import { CONNECTIONS, ROUTERS, SERVICES } from '../sources.js';
 import type { Db } from '../store/tables.js';
 import { historyOf } from './history.js';
+import { loadObstacles } from './obstacles.js';
 
 const TIMEOUT_MS = LOOK_PATIENCE_MS + 1000;
+/** Each of a connection's many peer CIDRs may have one. */
+const MAX_WARNINGS = 20;
 
 const UNSEEN = {
   observed_at: null,
@@ -38,9 +41,11 @@ export async function diagnose(cloud: Cloud, caller: Caller, id: string): Promis
   const seen = (typeof answer === 'object' && answer.inspection) || undefined;
   const access = typeof answer === 'string' ? answer : !answer.fresh && seen ? 'stale' : seen ? 'live' : 'not_received';
   // Read after the agent's look, so that the status is no older than that.
-  const [row, history] = await cloud.store.read(async (db) => {
+  const [row, history, warnings] = await cloud.store.read(async (db) => {
     const row = await getVisible({ db, caller }, CONNECTIONS, id);
-    return [row, await historyOf(db, row.id)] as const;
+    const router = await getRow(db, ROUTERS, (await getRow(db, SERVICES, row.vpnservice_id)).router_id);
+    const obstaclesOf = await loadObstacles(cloud, db, router, [row]);
+    return [row, await historyOf(db, row.id), obstaclesOf(row).warnings] as const;
   });
   const { status, status_reason, status_detail } = row;
   const failure = history.find((each) => isFailure(each.status_reason));
@@ -56,6 +61,7 @@ export async function diagnose(cloud: Cloud, caller: Caller, id: string): Promis
       ? { at: failure.changed_at, reason: String(failure.status_reason), detail: failure.status_detail }
       : null,
     steps: explain({ status_reason, status_detail, access, seen }),
+    warnings: warnings.slice(0, MAX_WARNINGS),
   };
 }
 

@@ -1,20 +1,12 @@
 import type { StatusReport } from '../../contract/methods.js';
-import { down, type TunnelState } from '../../model/status.js';
-import { applyChange, type Change } from '../change.js';
+import { applyChange } from '../change.js';
 import type { Cloud } from '../cloud.js';
 import { getRow } from '../collection.js';
-import { unroutedOf } from '../network/router-routes.js';
-import { loadPlacements, newEpoch } from '../scheduling/placements.js';
+import { loadPlacements } from '../scheduling/placements.js';
 import { ROUTERS } from '../sources.js';
 import { raiseRevision, updateRow } from '../store/rows.js';
-import { bit, type Db } from '../store/tables.js';
-import { endsOfRouter, loadEnds } from './desired-services.js';
-import { setStates } from './status.js';
-
-export const UNROUTED = down(
-  'negotiating',
-  'The tunnel is up, but the router does not send it the traffic for the peer yet; tell the operator if this lasts.',
-);
+import { bit } from '../store/tables.js';
+import { askAgain, setReportedStates } from './obstacles.js';
 
 /** Believes only the router's present host, and nothing older than what it has already said. */
 export function takeReport(cloud: Cloud, report: StatusReport): Promise<void> {
@@ -38,28 +30,6 @@ export function takeReport(cloud: Cloud, report: StatusReport): Promise<void> {
     if (router.status !== report.router_status)
       await updateRow(db, 'routers', router_id, { status: report.router_status });
     const states = new Map(report.status.flatMap((service) => Object.entries(service.ipsec_site_connections)));
-    await holdUnrouted(db, router_id, states);
-    await setStates(change, router_id, (row) => states.get(row.id));
+    await setReportedStates(change, router_id, (row) => states.get(row.id));
   });
-}
-
-/** A tunnel that the router sends nothing is not ACTIVE. */
-export async function holdUnrouted(db: Db, routerId: string, states: Map<string, TunnelState>): Promise<void> {
-  for (const id of await connectionsTo(db, routerId, unroutedOf(await getRow(db, ROUTERS, routerId)))) {
-    if (states.get(id)?.status === 'ACTIVE') states.set(id, UNROUTED);
-  }
-}
-
-/** Has the host in `slot` report everything anew, as what it said before was not believed. */
-export async function askAgain(change: Change, routerId: string, slot: number): Promise<void> {
-  await change.touchRouter(routerId);
-  await newEpoch(change.db).where('router_id', '=', routerId).where('slot', '=', slot).execute();
-}
-
-async function connectionsTo(db: Db, routerId: string, cidrs: readonly string[]): Promise<string[]> {
-  if (cidrs.length === 0) return [];
-  const connections = await endsOfRouter(db, routerId);
-  const { peersOf } = await loadEnds(db, connections);
-  const wanted = new Set(cidrs);
-  return connections.filter((row) => peersOf(row).some((cidr) => wanted.has(cidr))).map((row) => row.id);
 }

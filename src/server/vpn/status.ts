@@ -44,14 +44,16 @@ export async function followConnections(db: Db, serviceId: string, rows: readonl
   await updateRow(db, 'vpnservices', serviceId, { status });
 }
 
+/** `connections` are all of the router's, if the caller has read them already. */
 export async function setStates(
   change: Change,
   routerId: string,
   stateOf: (row: Connection) => TunnelState | undefined,
+  connections?: readonly Connection[],
 ): Promise<void> {
   const rows: Connection[] = [];
   const services = new Set<string>();
-  for (const row of await connectionsOfRouter(change.db, routerId)) {
+  for (const row of connections ?? (await connectionsOfRouter(change.db, routerId))) {
     const state = stateOf(row);
     if (state) services.add(row.vpnservice_id);
     rows.push(state ? await setState(change, row, state) : row);

@@ -9,8 +9,7 @@ import { unroutedOf, vpnRoutesOf } from '../../network/router-routes.js';
 import { ROUTERS } from '../../sources.js';
 import { raiseRevision, updateRow } from '../../store/rows.js';
 import type { Row } from '../../store/tables.js';
-import { connectionsOfRouter } from '../../vpn/desired-services.js';
-import { askAgain, UNROUTED } from '../../vpn/reports.js';
+import { followObstacles } from '../../vpn/obstacles.js';
 
 /** `written` is the router as it was when it was written to OVN. */
 export function confirmRouted(cloud: Cloud, written: Row<'routers'>): Promise<void> {
@@ -22,7 +21,6 @@ export function confirmRouted(cloud: Cloud, written: Row<'routers'>): Promise<vo
     if (!router) return;
     const left = unroutedOf(router).filter((cidr) => !routed.has(cidr));
     await updateRow(db, 'routers', router.id, { unrouted: JSON.stringify(left) });
-    const held = (await connectionsOfRouter(db, router.id)).some((row) => row.status_detail === UNROUTED.detail);
-    if (held) await askAgain(change, router.id, 0);
+    await followObstacles(change, router.id);
   });
 }
