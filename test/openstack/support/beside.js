@@ -5,7 +5,7 @@
  *                                                         └─ Neutron :9696
  */
 
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Client } from '../../../dist/contract/api-client.js';
 import { exchange } from '../../../dist/contract/http.js';
@@ -62,7 +62,22 @@ psk_key_file = ${join(stock.dir, 'ctl', 'psk.key')}
 `;
     const files = [this.common, stock.write('culvert-server.conf', server), stock.write('culvert-more.conf', more)];
     this.serverFlags = files.flatMap((file) => ['--config-file', file]);
+    await this.#startAfresh();
     return this;
+  }
+
+  /** An earlier file's servers and agents belong to the database that is gone, and would refuse the new one. */
+  async #startAfresh() {
+    for (const n of [1, 2]) {
+      for (const [node, flags] of [
+        ['ctl', [...this.serverFlags, '--state-dir', this.#stateOf('ctl', n)]],
+        [`host${n}`, this.agentArguments(n).slice(1)],
+      ]) {
+        if (!existsSync(join(this.#stateOf(node, n), 'cloud.id'))) continue;
+        const { status, stderr } = await this.stock.culvert(node, 'start-afresh', '--yes', ...flags);
+        if (status !== 0) throw new Error(`start-afresh on ${node}: ${stderr}`);
+      }
+    }
   }
 
   /** `n` is 1 or 2. */

@@ -17,7 +17,7 @@ import {
   ensureNamespace,
   setForwarding,
 } from '../../../dist/linux/namespaces.js';
-import { network, port, subnet } from '../../../dist/model/network.js';
+import { network, port, router as routers, subnet } from '../../../dist/model/network.js';
 import { siteConnection, vpnService } from '../../../dist/model/vpn.js';
 import { waitFor } from '../../../dist/runtime/wait.js';
 import { BIN, start } from '../../support/culvert.js';
@@ -28,6 +28,8 @@ export const PSK = 'correct horse battery staple';
 export const PATIENT = { timeoutMs: 180_000, everyMs: 250 };
 
 const { UPSTREAM_STATE: STATE, UPSTREAM_NETNS_PREFIX: PREFIX } = process.env;
+/** The gateway of the external network is in it, and so are the tests. */
+export const CTL_NAMESPACE = `${PREFIX}-ctl`;
 
 /** Runs scripts/stock-cloud, and gives its output. */
 async function script(...args) {
@@ -200,20 +202,38 @@ export class Stock {
    */
   async addPeer(n) {
     const [namespace, hostNamespace] = [await this.#addGuest(`peer-${n}`), await this.#addGuest(`behind-${n}`)];
-    const [address, lan, outer] = [`203.0.113.${200 + n}`, `10.${100 + n}.0`, `far${randomUUID().slice(0, 8)}`];
-    const cable = (name, to) => ['type', 'veth', 'peer', 'name', name, 'netns', to];
-    await ip(undefined, [['link', 'add', outer, 'master', 'ext', 'up', ...cable('eth0', namespace)]]);
+    const [address, lan] = [`203.0.113.${200 + n}`, `10.${100 + n}.0`];
+    const outer = await plugIntoUplink(namespace, address);
     await ip(namespace, [
-      ['link', 'add', 'eth1', 'up', ...cable('eth0', hostNamespace)],
+      ['link', 'add', 'eth1', 'up', ...cableTo(hostNamespace)],
       ['address', 'add', `${lan}.1/24`, 'dev', 'eth1'],
     ]);
-    await configure(namespace, `${address}/24`, '203.0.113.1');
     await configure(hostNamespace, `${lan}.10/24`, `${lan}.1`);
     await setForwarding(namespace, true);
     const peer = await new Peer(namespace, address).start();
     this.#undo.push(() => peer.destroy());
     const setLink = (up) => ip(undefined, [['link', 'set', outer, up ? 'up' : 'down']]);
     return Object.assign(peer, { cidr: `${lan}.0/24`, host: `${lan}.10`, hostNamespace, setLink });
+  }
+
+  /** A plain host on the public network. */
+  async addUplinkHost() {
+    const [namespace, address] = [await this.#addGuest('uplink'), '203.0.113.99'];
+    await plugIntoUplink(namespace, address);
+    return { namespace, address };
+  }
+
+  async addFloatingIp({ portId }) {
+    const { project_id } = await this.admin.show(port, portId);
+    const wish = { floating_network_id: await this.publicNetwork(), port_id: portId, project_id };
+    const { id, floating_ip_address } = (await this.admin.request('POST', 'floatingips', { floatingip: wish }))
+      .floatingip;
+    return { address: floating_ip_address, remove: () => this.admin.request('DELETE', `floatingips/${id}`) };
+  }
+
+  /** Under OVN that is not the address of the site's VPN gateway. */
+  async externalAddressOf({ routerId }) {
+    return (await this.admin.show(routers, routerId)).external_gateway_info.external_fixed_ips[0].ip_address;
   }
 
   /** Configures both ends of a tunnel, and gives the connection without waiting for it. */
@@ -246,6 +266,16 @@ export class Stock {
     this.#undo.push(() => deleteNamespace(namespace));
     return namespace;
   }
+}
+
+const cableTo = (namespace) => ['type', 'veth', 'peer', 'name', 'eth0', 'netns', namespace];
+
+/** Gives the name of the cable's other end. */
+async function plugIntoUplink(namespace, address) {
+  const outer = `far${randomUUID().slice(0, 8)}`;
+  await ip(undefined, [['link', 'add', outer, 'master', 'ext', 'up', ...cableTo(namespace)]]);
+  await configure(namespace, `${address}/24`, '203.0.113.1');
+  return outer;
 }
 
 /** Open vSwitch in user space passes on checksums as they are, so none may be left to the hardware. */
