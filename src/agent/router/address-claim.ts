@@ -98,9 +98,6 @@ export class AddressClaim {
     } else {
       const plugged = await this.#plug(ports, links);
       obstacle = wait && !wait.over ? wait.obstacle : await this.#probeBriefly(plugged);
-      // They come up again with the router's MACs, and with the link-local addresses that go with those.
-      const downs = plugged.map((port) => ['link', 'set', interfaceOf(port), 'down']);
-      if (!obstacle) await ip(namespace, downs);
     }
     if (obstacle && obstacle.detail !== wait?.obstacle.detail) log.warn(obstacle.detail);
     if (wait && !obstacle) log.info("No other host answers for the router's addresses, so this one takes them");

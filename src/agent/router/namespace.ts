@@ -59,13 +59,15 @@ export async function buildRouter(
     const link = links.find(({ name }) => name === each.inner);
     try {
       await plug(namespace, each, link, bridges);
-      if (!link?.up) fresh.push(each);
+      if (!link?.up || link.mac !== each.mac) fresh.push(each);
     } catch (error) {
       problems.push(`${each.inner}: ${messageOf(error)}`);
     }
   }
   if (ha) return problems;
-  const present = links.length > 0 ? await listStaticRoutes(namespace) : [];
+  const present = links.some((link) => link.name !== 'lo' && !isProbing(link, plugs))
+    ? await listStaticRoutes(namespace)
+    : [];
   const routes = routeCommands(routeTable(routing, interfaceOf), present);
   // A link announces its addresses as it comes up, which is before the bridge listens. Setting the MAC repeats that.
   const announcements = fresh.map(({ inner, mac }) => ['link', 'set', inner, 'address', mac]);
@@ -85,7 +87,14 @@ async function plug(namespace: string, wanted: BridgedPlug, link: Link | undefin
       ['link', 'set', wanted.outer, 'mtu', wanted.mtu, 'master', bridge.name, 'up'],
     ]),
   );
-  await ip(namespace, settings(wanted, link));
+  // Coming up again, it gets the link-local address that goes with the router's MAC.
+  const reset = link && isProbing(link, [wanted]) ? [['link', 'set', wanted.inner, 'down']] : [];
+  await ip(namespace, [...reset, ...settings(wanted, link)]);
+}
+
+/** A link that has so far only probed for the router's addresses has another MAC, and no address or route. */
+function isProbing(link: Link, plugs: readonly Plug[]): boolean {
+  return link.addresses.length === 0 && plugs.some(({ inner, mac }) => inner === link.name && mac !== link.mac);
 }
 
 /** The second host has MACs of its own, so that nothing a backup sends can draw the primary's traffic. */
