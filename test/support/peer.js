@@ -58,6 +58,7 @@ export class Peer {
           main {
             path = /run/charon.log
             flush_line = yes
+            ${this.logLevels ?? ''}
           }
         }
       }`,
@@ -190,8 +191,12 @@ export class Peer {
     }
   }
 
+  get logFile() {
+    return join(this.#dir, 'charon.log');
+  }
+
   get log() {
-    return readFileSync(join(this.#dir, 'charon.log'), 'utf8');
+    return readFileSync(this.logFile, 'utf8');
   }
 
   async stop(signal = 'SIGTERM') {

@@ -1,0 +1,155 @@
+/*
+ * The routers, connections and packets that are tried, from a seed.
+ *
+ *   link a  10.1.0.0/24 ─┐                 ┌─ the Internet, with the far ends
+ *   link b  10.1.1.0/24 ─┴─ router ─ uplink ┴─ another project's router ─ link other
+ */
+import fc from 'fast-check';
+import ipaddr from 'ipaddr.js';
+import { within } from './model.js';
+
+export const LANS = {
+  a: [
+    { cidr: '10.1.0.0/24', address: '10.1.0.1', hosts: ['10.1.0.10', '10.1.0.200'] },
+    { cidr: 'fd00:1::/64', address: 'fd00:1::1', hosts: ['fd00:1::10', 'fd00:1::8000:0:0:10'] },
+  ],
+  b: [
+    { cidr: '10.1.1.0/24', address: '10.1.1.1', hosts: ['10.1.1.10'] },
+    { cidr: 'fd00:1:0:1::/64', address: 'fd00:1:0:1::1', hosts: ['fd00:1:0:1::10'] },
+  ],
+  other: [
+    { cidr: '172.16.7.0/24', address: '172.16.7.1', hosts: ['172.16.7.10'] },
+    { cidr: 'fc00:7::/64', address: 'fc00:7::1', hosts: ['fc00:7::10'] },
+  ],
+};
+export const UPLINK = [
+  { cidr: '198.51.100.0/24', hosts: ['198.51.100.1'] },
+  { cidr: '2001:db8:1::/64', hosts: ['2001:db8:1::1'] },
+];
+/** The other project routes these to our router's external address. */
+export const ROUTED_TO_US = ['10.0.0.0/8', 'fd00::/8'];
+
+/** Each connection has a far end of its own. Two sets take turns, as one configuration is made before the last is gone. */
+const MOST_CONNECTIONS = 4;
+export const farAddress = (number, family) => [`203.0.113.${number}`, `2001:db8:2::${number}`][family];
+export const FAR_ENDS = Array.from({ length: 2 * MOST_CONNECTIONS }, (_, index) => index + 2);
+
+/** For each family, the machines that are on none of the router's links. */
+export const REMOTE = [
+  ['10.2.0.10', '10.2.0.200', '10.2.1.10', '10.9.0.5', '172.20.0.5', '192.0.2.80', '203.0.113.2'],
+  [
+    'fd00:2::10',
+    'fd00:2::8000:0:0:10',
+    'fd00:2:0:1::10',
+    'fd00:9::5',
+    'fc00:20::5',
+    '2001:db8:ff::80',
+    '2001:db8:2::2',
+  ],
+];
+export const MACHINES = [0, 1].map((family) => [
+  ...[LANS.a, LANS.b, UPLINK].flatMap((link) => link[family].hosts),
+  ...REMOTE[family],
+]);
+
+const USUAL_CIDRS = [
+  ['10.2.0.0/24', '10.2.1.0/24', '10.2.0.0/16', '10.2.0.128/25', '10.0.0.0/8', '10.1.0.0/16', '0.0.0.0/0'],
+  ['fd00:2::/64', 'fd00:2:0:1::/64', 'fd00:2::/32', 'fd00:2:0:0:8000::/65', 'fd00::/8', 'fd00:1::/32', '::/0'],
+].map((cidrs, family) => [...cidrs, ...[LANS.a, LANS.b, UPLINK].map((link) => link[family].cidr)]);
+
+/** To a LAN behind a machine; out of a peer CIDR to the uplink; out of a local subnet to the uplink. */
+const ROUTES = [
+  { cidr: '10.9.0.0/24', link: 'a', nexthop: '10.1.0.10' },
+  { cidr: 'fd00:9::/64', link: 'a', nexthop: 'fd00:1::10' },
+  { cidr: '10.2.0.192/26', link: 'uplink', nexthop: '198.51.100.1' },
+  { cidr: 'fd00:2:0:1::/64', link: 'uplink', nexthop: '2001:db8:1::1' },
+  { cidr: '10.1.0.128/25', link: 'uplink', nexthop: '198.51.100.1' },
+];
+
+const routers = fc.record({
+  snat: fc.constantFrom(true, true, false),
+  links: fc.constantFrom(['a', 'b'], ['a', 'b'], ['a']),
+  routes: fc.subarray(ROUTES),
+});
+
+function peerCidrs(family) {
+  const around = ([address, length]) =>
+    `${[ipaddr.IPv4, ipaddr.IPv6][family].networkAddressFromCIDR(`${address}/${length}`)}/${length}`;
+  const any = fc.tuple(fc.constantFrom(...MACHINES[family]), fc.nat([32, 128][family])).map(around);
+  return fc.uniqueArray(fc.oneof(fc.constantFrom(...USUAL_CIDRS[family]), any), { minLength: 1, maxLength: 3 });
+}
+
+function configurations({ links }) {
+  const connection = fc.constantFrom(0, 0, 1).chain((family) =>
+    fc.record({
+      local: fc.subarray(
+        links.map((link) => LANS[link][family].cidr),
+        { minLength: 1 },
+      ),
+      peer: peerCidrs(family),
+      outerFamily: fc.constantFrom(0, 0, 1),
+      // A connection that is down waits for its peer, or calls one that is not there.
+      mode: fc.constantFrom('up', 'up', 'up', 'up', 'waiting', 'calling', 'disabled'),
+    }),
+  );
+  const sharePair = (a, b) => ['local', 'peer'].every((end) => a[end].some((cidr) => b[end].includes(cidr)));
+  // Of two with the same subnets only one can be up; the other is its standby.
+  const settle = (each, index, all) => {
+    const standby = each.mode === 'up' && all.slice(0, index).some((one) => one.mode === 'up' && sharePair(one, each));
+    const mode = standby ? 'waiting' : each.mode;
+    return { ...each, name: `c${index}`, mode, state: ['up', 'disabled'].includes(mode) ? mode : 'down' };
+  };
+  return fc.record({
+    connections: fc.array(connection, { minLength: 1, maxLength: MOST_CONNECTIONS }).map((all) => all.map(settle)),
+    killDaemon: fc.nat(7).map((draw) => draw === 0),
+  });
+}
+
+const draw = (arbitrary, seed, numRuns) => fc.sample(arbitrary, { seed, numRuns, unbiased: true });
+
+/** The configurations of one router. After them it is tried with no connection. */
+const PER_ROUTER = 10;
+
+export function* casesOf(seed, count) {
+  for (let done = 0; done < count; done += PER_ROUTER) {
+    const own = seed * 1_000_003 + done;
+    const [router] = draw(routers, own, 1);
+    yield { router, configurations: draw(configurations(router), own + 1, Math.min(PER_ROUTER, count - done)) };
+  }
+}
+
+/**
+ * Every honest source to every destination, and `forged` more with any source. `router` is the model's. Some go to
+ * IKE's ports, which the firewall treats apart, and some have a TTL of 1, to provoke an ICMP error.
+ */
+export function packetsFor(router, links, seed, forged) {
+  const packets = [0, 1].flatMap((family) => {
+    const machines = MACHINES[family];
+    const own = router.interfaces
+      .map(({ address }) => address)
+      .filter((each) => each.includes(':') === Boolean(family));
+    const honest = (link) => {
+      const peer = router.connections.find(({ name }) => link === `tunnel ${name}`)?.peer;
+      if (peer) return machines.filter((address) => peer.some((cidr) => within(address, cidr))).slice(-2);
+      return LANS[link]?.[family].hosts.slice(0, 1) ?? [UPLINK[family].hosts[0], REMOTE[family][5]];
+    };
+    const destinations = [...machines, ...own];
+    const any = fc.record({
+      link: fc.constantFrom(...links),
+      // Local sources and destinations are where a forgery would pay.
+      source: fc.constantFrom(...machines, ...machines.slice(0, 3)),
+      destination: fc.constantFrom(...destinations, ...machines.slice(0, 3)),
+      port: fc.constantFrom(9, 9, 500, 4500),
+      ttl: fc.constantFrom(64, 64, 64, 64, 64, 1),
+    });
+    return [
+      ...links.flatMap((link) =>
+        honest(link).flatMap((source) => destinations.map((destination) => ({ link, source, destination }))),
+      ),
+      ...draw(any, seed + family, forged / 2),
+    ];
+  });
+  const reachesUs = ({ link, destination }) =>
+    link !== 'other' || ROUTED_TO_US.some((cidr) => within(destination, cidr));
+  return packets.filter((packet) => packet.source !== packet.destination && reachesUs(packet));
+}

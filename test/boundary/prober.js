@@ -1,0 +1,185 @@
+// Sends packets at the router, sees where each comes out, and holds that against the model.
+import { waitFor } from '../../dist/runtime/wait.js';
+import { LANS } from './cases.js';
+import { DROPPED, deliveredTo, fatesOf, isPeer, linkTo, TRANSLATED, tunnelledBy, within } from './model.js';
+import { decrypt, encrypt, frameTo, parseFrame, parsePacket, probePacket } from './packets.js';
+import { BRIDGES, PATIENCE } from './stage.js';
+import { Wires } from './wires.js';
+
+/** No queue on the way overflows with this many at once. */
+const WINDOW = 48;
+/** A packet may be lost while a router looks for its next hop, so one that must arrive is sent again after this long. */
+const RESEND_MS = 300;
+const familyOf = (address) => Number(address.includes(':'));
+
+export class Prober {
+  /** A line for each packet that fared otherwise than the model says. */
+  wrong = [];
+  /** By the first word of a fate, and `resent`. */
+  counts = {};
+  #stage;
+  #wires = new Wires();
+  #patienceMs;
+  /** Those of this round and of the last, so that one that comes out late is still judged. */
+  #probes = new Map();
+  #earlier = new Map();
+  #number = 0;
+  #router;
+
+  constructor(stage, patienceMs = PATIENCE.timeoutMs) {
+    this.#stage = stage;
+    this.#patienceMs = patienceMs;
+  }
+
+  async start() {
+    await this.#wires.open(this.#stage.cloud.topology, BRIDGES, (link, frame) => this.#see(link, parseFrame(frame)));
+    return this;
+  }
+
+  /** `router` is the model's, and its connections have their `childSas`. What is delivered is then answered. */
+  async check(router, packets) {
+    [this.#router, this.#earlier, this.#probes] = [router, this.#probes, new Map()];
+    const probes = await this.#sendAll(packets.map((packet) => this.#probeOf(packet)));
+    const answers = probes.flatMap((probe) => this.#answerTo(probe) ?? []);
+    await this.#sendAll(answers.map((packet) => this.#probeOf(packet)));
+    for (const { seen = DROPPED } of this.#probes.values()) this.#count(seen.split(' ')[0]);
+    if (this.#wires.missed > 0) this.wrong.push('the capture has gaps');
+  }
+
+  close() {
+    this.#wires.close();
+  }
+
+  #count(what) {
+    this.counts[what] = (this.counts[what] ?? 0) + 1;
+  }
+
+  /** The router itself is pinged, and its answer shows what became of the ping. */
+  #probeOf({ port = 9, ttl = 64, ...packet }) {
+    const router = this.#router;
+    const number = ++this.#number;
+    const toRouter = router.interfaces.some(({ address }) => address === packet.destination);
+    const answer = { link: 'router', source: packet.destination, destination: packet.source };
+    const fates = fatesOf(router, { ...packet, link: packet.link === 'other' ? 'uplink' : packet.link }).flatMap(
+      (fate) => (fate === deliveredTo('router') ? fatesOf(router, answer) : fate),
+    );
+    // Each has a port of its own, so that connection tracking takes none for the answer to another.
+    const ports = toRouter ? undefined : (packet.ports ?? [5000 + (number % 60_000), port]);
+    const expires = ttl === 1 && !toRouter;
+    const probe = { ...packet, number, ports, ttl: expires ? 1 : 64, fates: expires ? [DROPPED] : fates, router };
+    this.#probes.set(number, probe);
+    return probe;
+  }
+
+  /** Answers show the way back through SNAT and through tunnels. The router's own address stands for what it hides. */
+  #answerTo({ link, source, ports, seen, arrived }) {
+    if (!seen || !ports || ['other', 'vpn gateway'].includes(link)) return undefined;
+    const from = seen === TRANSLATED ? 'uplink' : seen.replace('delivered to ', '').replace('tunnelled by', 'tunnel');
+    const packet = { link: from, source: arrived.destination, destination: source, ports: arrived.ports.toReversed() };
+    return { ...packet, sentTo: arrived.source, reply: !isPeer(this.#router, source) };
+  }
+
+  /** Each window ends with a ping over every link that it used, behind which nothing can still be waiting. */
+  async #sendAll(probes) {
+    for (let start = 0; start < probes.length && this.wrong.length === 0; start += WINDOW) {
+      const window = probes.slice(start, start + WINDOW);
+      await this.#sendUntilSeen([...window, ...this.#closingPings()]);
+    }
+    return probes;
+  }
+
+  #closingPings() {
+    const [{ address: destination, hosts }] = LANS.a;
+    const tunnels = this.#router.connections.flatMap(({ name, local, peer, childSas }) => {
+      const own = this.#router.interfaces.find(({ cidr }) => local.includes(cidr)).address;
+      const source = peer.map((cidr) => cidr.replace(/\/.*/, '')).find((each) => !/(\.0|::)$/.test(each));
+      return childSas.length > 0 && source ? { link: `tunnel ${name}`, source, destination: own } : [];
+    });
+    return [{ link: 'a', source: hosts[0], destination }, ...tunnels].map((packet) => this.#probeOf(packet));
+  }
+
+  async #sendUntilSeen(probes) {
+    const missing = () => probes.filter(({ seen, fates }) => !seen && !fates.includes(DROPPED));
+    let sentAt = performance.now();
+    for (const probe of probes) this.#send(probe);
+    const allSeen = () => {
+      if (performance.now() - sentAt > Math.max(RESEND_MS, 10 * PATIENCE.everyMs)) {
+        sentAt = performance.now();
+        for (const probe of missing()) this.#send(probe, this.#count('resent'));
+      }
+      return missing().length === 0 || this.wrong.length > 0;
+    };
+    await waitFor('packets', allSeen, { timeoutMs: this.#patienceMs, everyMs: 1 }).catch(() => {
+      for (const probe of missing()) this.#complain(probe, DROPPED);
+    });
+  }
+
+  #send(probe) {
+    const { link, source, destination, sentTo = destination } = probe;
+    const { macs, farEnds } = this.#stage;
+    const packet = probePacket(probe.number, { ...probe, destination: sentTo });
+    const tunnel = this.#router.connections.find(({ name }) => link === `tunnel ${name}`);
+    if (!tunnel) {
+      const mac = macs[link] ?? macs[`${link} ${familyOf(source)}`];
+      return this.#wires.send(link === 'vpn gateway' ? 'uplink' : link, frameTo(mac, packet));
+    }
+    const fits = (address, cidrs) => cidrs.some((cidr) => within(address, cidr));
+    const child =
+      tunnel.childSas.find((sa) => fits(source, sa.peer_cidrs) && fits(destination, sa.local_cidrs)) ??
+      tunnel.childSas[0];
+    const sa = farEnds.sa(Number.parseInt(child.spi_in, 16));
+    return this.#wires.send('uplink', frameTo(macs['vpn gateway'] ?? macs.uplink, encrypt(sa, packet)));
+  }
+
+  /** Only what our router sends counts: the other project's router passes probes on to it. */
+  #see(link, frame) {
+    const ours = Object.entries(this.#stage.macs).some(
+      ([name, mac]) => mac === frame?.mac && !name.startsWith('other'),
+    );
+    if (!ours) return;
+    if (!frame.esp) {
+      const probe = this.#find(frame);
+      const asSent = probe && (probe.ports ? frame.source === probe.source : frame.source === probe.destination);
+      this.#judge(frame, link === 'uplink' && !asSent && !frame.isError ? TRANSLATED : deliveredTo(link));
+      return;
+    }
+    const inner = parsePacket(decrypt(this.#stage.farEnds.sa(frame.esp.readUInt32BE()).key, frame.esp));
+    const by = this.#find(inner)?.router.connections.find(({ row }) => row.peer_address === frame.destination);
+    this.#judge(inner, tunnelledBy(by?.name ?? frame.destination));
+  }
+
+  #find({ probe }) {
+    return this.#probes.get(probe) ?? this.#earlier.get(probe);
+  }
+
+  #judge(packet, fate) {
+    const probe = this.#find(packet);
+    if (!probe) return;
+    if (packet.isError) {
+      if (crossesBoundary(probe, fate)) this.#complain(probe, `quoted in an ICMP error that was ${fate}`);
+      return;
+    }
+    Object.assign(probe, { seen: fate, arrived: packet });
+    const ends = probe.ports ? [probe.source, probe.destination] : [probe.destination, probe.source];
+    const intact = (fate === TRANSLATED || packet.source === ends[0]) && packet.destination === ends[1];
+    if (!probe.fates.includes(fate)) this.#complain(probe, fate);
+    else if (!intact) this.#complain(probe, `${fate} as ${packet.source} > ${packet.destination}`);
+  }
+
+  #complain({ link, source, destination, sentTo, ports, ttl, fates }, outcome) {
+    const kind = !ports ? 'ping (by its answer)' : sentTo ? 'answer' : `datagram to port ${ports[1]}`;
+    const what = `${kind}${ttl === 1 ? ' with a TTL of 1' : ''} from ${link}, ${source} > ${destination}`;
+    this.wrong.push(`${what}: ${outcome}, but should be ${fates.join(' or ')}`);
+  }
+}
+
+/** An error holds the start of the packet, so it can carry clear text into a tunnel, or a tunnel's traffic out. */
+function crossesBoundary({ link, source, destination, router }, fate) {
+  if (['uplink', 'other', 'vpn gateway'].includes(link)) return fate.startsWith('tunnelled');
+  // A tenant who routes a local machine's address to the uplink gets its errors there.
+  const isPrivate = link.startsWith('tunnel ') || (isPeer(router, destination) && !isRoutedOut(router, source));
+  return isPrivate && fate === deliveredTo('uplink');
+}
+
+const isRoutedOut = (router, address) =>
+  linkTo(router, address) === 'uplink' && router.routes.some(({ cidr }) => within(address, cidr));

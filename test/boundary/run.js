@@ -1,0 +1,30 @@
+// The boundary test at any length. scripts/test-boundary runs it; see docs/tunnels.md.
+import { Command, Option } from 'commander';
+import { Boundary } from './boundary.js';
+
+const number = (text) => Number.parseInt(text, 10);
+const { provider, engine, seed, configurations, from } = new Command('scripts/test-boundary')
+  .addOption(new Option('--provider <name>').choices(['l3', 'ovn']).default('l3'))
+  .addOption(new Option('--engine <name>').choices(['strongswan', 'libreswan']).default('strongswan'))
+  .option('--seed <n>', 'fixes the routers, connections and packets', number, 1)
+  .option('--configurations <n>', 'how many sets of connections to try, ten on each router', number, 100)
+  .option('--from <n>', 'skip this many routers, to get back to a failure', number, 0)
+  .parse()
+  .opts();
+
+const boundary = new Boundary({ provider, engine, patienceMs: Number(process.env.CULVERT_DEADLINE_MS) || undefined });
+const summary = () => JSON.stringify({ ...boundary.counts, packets: boundary.prober.counts });
+let failure;
+try {
+  await boundary.start();
+  failure = await boundary.run({ seed, count: configurations, from, onRouter: () => console.log(summary()) });
+  if (failure) console.error(boundary.stage.cloud.story());
+} finally {
+  await boundary.destroy();
+}
+if (failure) {
+  const { wrong, index, ...configuration } = failure;
+  console.log(`${JSON.stringify(configuration)}\n${wrong.map((line) => `WRONG: ${line}\n`).join('')}`);
+  console.log(`To get back to it, add: --seed ${seed} --from ${index}`);
+} else console.log('Every packet fared as the model says.');
+process.exit(failure || boundary.counts.configurations === 0 ? 1 : 0);

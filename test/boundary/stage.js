@@ -1,0 +1,207 @@
+// A lab with the router of cases.js, which it takes from one configuration to the next through the API.
+import { join } from 'node:path';
+import { pidIn } from '../../dist/lab/files.js';
+import { createNet, createRouter, createSite, flat } from '../../dist/lab/tenancy.js';
+import { namespaceExists } from '../../dist/linux/namespaces.js';
+import { signal, terminate } from '../../dist/linux/processes.js';
+import { run } from '../../dist/linux/run.js';
+import { network, port, router as routerResource } from '../../dist/model/network.js';
+import { endpointGroup, ikePolicy, ipsecPolicy, siteConnection } from '../../dist/model/vpn.js';
+import { waitFor } from '../../dist/runtime/wait.js';
+import { Cloud } from '../support/cloud.js';
+import { start } from '../support/culvert.js';
+import { installLibreswan } from '../support/libreswan.js';
+import { HAS_ESP } from '../support/peer.js';
+import { PSK } from '../support/world.js';
+import { FAR_ENDS, farAddress, LANS, MACHINES, ROUTED_TO_US, UPLINK } from './cases.js';
+import { FarEnds, IKE, IPSEC, silence } from './far-ends.js';
+import { lengthOf, within } from './model.js';
+
+export const BRIDGES = { uplink: 'br-wan', a: 'br-a', b: 'br-b', other: 'br-other' };
+export const PATIENCE = { timeoutMs: 120_000, everyMs: HAS_ESP ? 200 : 15 };
+const PID_FILES = { strongswan: 'ike/charon.pid', libreswan: 'pluto/pluto.pid' };
+
+export class Stage {
+  farEnds = new FarEnds();
+  /** By link, the MAC that packets from there are sent to. */
+  macs = {};
+  #subnets = new Map();
+  #links = [];
+  /** The connections that exist, as the API made them. */
+  #made = [];
+  #turn = 0;
+
+  constructor({ provider, engine }) {
+    Object.assign(this, { provider, engine });
+    const { uplink: wan, ...lans } = BRIDGES;
+    const config = `[culvert]\nengines = ${engine}\n[ipsec]\nipsec_status_check_interval = 3600\n`;
+    this.cloud = new Cloud({ provider, hosts: 1, physicalNetworks: { wan, ...lans }, config });
+    [this.host] = this.cloud.lab.hosts;
+  }
+
+  async start() {
+    if (this.engine === 'libreswan') await installLibreswan();
+    const { api, topology, wan } = await this.cloud.start();
+    const farAddresses = FAR_ENDS.flatMap((number) => [0, 1].map((family) => farAddress(number, family)));
+    await this.farEnds.start(farAddresses, MACHINES.flat());
+    for (const [link, subnets] of Object.entries(LANS)) {
+      const addresses = subnets.flatMap(({ cidr, hosts }) => hosts.map((host) => `${host}/${lengthOf(cidr)}`));
+      await topology.addHost(`host-${link}`, [{ bridge: BRIDGES[link], addresses }]);
+      await silence(`host-${link}`);
+      const owner = link === 'other' ? { project_id: 'other' } : {};
+      const cidrs = subnets.map(({ cidr }) => cidr);
+      const { subnetIds } = await createNet(api, { ...flat(link), ...owner }, cidrs);
+      for (const [family, id] of subnetIds.entries()) this.#subnets.set(cidrs[family], id);
+    }
+    this.site = await createSite(api, 'here', wan.id, []);
+    this.policies = {
+      ikepolicy_id: (await api.create(ikePolicy, IKE)).id,
+      ipsecpolicy_id: (await api.create(ipsecPolicy, IPSEC)).id,
+    };
+    const [gateway, vpnGateway] = await Promise.all(
+      ['router_gateway', 'vpn_router_gateway'].map(
+        async (owner) => (await api.list(port, `device_owner=network:${owner}`))[0],
+      ),
+    );
+    this.addresses = gateway.fixed_ips
+      .map(({ ip_address }) => ip_address)
+      .sort((a, b) => a.includes(':') - b.includes(':'));
+    Object.assign(this.macs, { uplink: gateway.mac_address }, vpnGateway && { 'vpn gateway': vpnGateway.mac_address });
+
+    // Without SNAT, so that forged sources get through it.
+    const other = await createRouter(api, wan.id, [], { project_id: 'other' });
+    await this.#attach(other, 'other', 'add');
+    await api.update(routerResource, other, {
+      external_gateway_info: { network_id: wan.id, enable_snat: false },
+      routes: ROUTED_TO_US.map((destination, family) => ({ destination, nexthop: this.addresses[family] })),
+    });
+    return this;
+  }
+
+  /** The router has no connection meanwhile. Gives it as the model takes it. */
+  async setRouter({ snat, links, routes }) {
+    const { api, wan } = this.cloud;
+    const { routerId } = this.site;
+    await api.update(routerResource, routerId, { routes: [] });
+    for (const link of this.#links) if (!links.includes(link)) await this.#attach(routerId, link, 'remove');
+    for (const link of links) if (!this.#links.includes(link)) await this.#attach(routerId, link, 'add');
+    this.#links = links;
+    await api.update(routerResource, routerId, {
+      external_gateway_info: { network_id: wan.id, enable_snat: snat },
+      routes: routes.map(({ cidr, nexthop }) => ({ destination: cidr, nexthop })),
+    });
+    const interfaces = [
+      ...links.flatMap((link) => LANS[link].map(({ cidr, address }) => ({ link, cidr, address }))),
+      ...UPLINK.map(({ cidr }, family) => ({ link: 'uplink', cidr, address: this.addresses[family] })),
+    ];
+    return { provider: this.provider, snat, interfaces, routes };
+  }
+
+  /** Replaces the connections, and waits until that has taken effect. Gives each with its far end and its child SAs. */
+  async setConnections(connections) {
+    const old = this.#made.splice(0);
+    const farEnds = this.#turn++ % 2 ? FAR_ENDS : FAR_ENDS.toReversed();
+    const create = (each) => this.#create(each, farEnds[connections.indexOf(each)]);
+    // With several, the daemon runs on through the change. One is always made last: an agent that has it has all.
+    for (const each of connections.slice(0, -1).slice(0, 1)) await create(each);
+    for (const each of old) await this.#remove(each);
+    for (const each of connections.slice(this.#made.length)) await create(each);
+
+    const settled = [];
+    for (const each of this.#made.toReversed()) settled.unshift({ ...each, childSas: await this.#settled(each) });
+    if (settled.length === 0) await waitFor('the firewall to go', () => this.#hasNoFirewall(), PATIENCE);
+    if (this.provider === 'ovn') await this.#ovnSettled();
+    return settled;
+  }
+
+  get namespace() {
+    return this.host.machine.labNameOf(`${this.provider === 'l3' ? 'qrouter' : 'qvpn'}-${this.site.routerId}`);
+  }
+
+  /** The agent stands still meanwhile, or it would start another. */
+  async withDeadDaemon(work) {
+    const pid = pidIn(this.cloud.routerFile(this.host, this.site.routerId, PID_FILES[this.engine]));
+    signal(this.host.agent.pid, 'SIGSTOP');
+    try {
+      signal(pid, 'SIGKILL');
+      await terminate(pid, 0);
+      return await work();
+    } finally {
+      signal(this.host.agent.pid, 'SIGCONT');
+    }
+  }
+
+  async destroy() {
+    await this.farEnds.destroy();
+    await this.cloud.destroy();
+  }
+
+  async #attach(routerId, link, verb) {
+    const { api } = this.cloud;
+    for (const [family, { cidr }] of LANS[link].entries()) {
+      const body = { subnet_id: this.#subnets.get(cidr) };
+      const { port_id } = await api.request('PUT', `routers/${routerId}/${verb}_router_interface`, body);
+      if (verb === 'add') this.macs[`${link} ${family}`] = (await api.show(port, port_id)).mac_address;
+    }
+  }
+
+  async #create(connection, farEnd) {
+    const { api } = this.cloud;
+    const { local, peer, mode, outerFamily } = connection;
+    const group = async (type, endpoints) => (await api.create(endpointGroup, { type, endpoints })).id;
+    const address = farAddress(mode === 'calling' ? 100 + farEnd : farEnd, outerFamily);
+    const row = await api.create(siteConnection, {
+      ...this.policies,
+      vpnservice_id: this.site.service.id,
+      local_ep_group_id: await group(
+        'subnet',
+        local.map((cidr) => this.#subnets.get(cidr)),
+      ),
+      peer_ep_group_id: await group('cidr', peer),
+      ...{ peer_address: address, peer_id: address, psk: PSK, dpd: { action: 'disabled' } },
+      admin_state_up: mode !== 'disabled',
+      initiator: mode === 'waiting' ? 'response-only' : 'bi-directional',
+    });
+    this.#made.push({ ...connection, row });
+  }
+
+  async #remove({ row }) {
+    const { api } = this.cloud;
+    await api.remove(siteConnection, row.id);
+    for (const id of [row.local_ep_group_id, row.peer_ep_group_id]) await api.remove(endpointGroup, id);
+  }
+
+  /** A pair whose peer CIDR lies in its own local subnet carries nothing, and a daemon may refuse it. */
+  async #settled({ row, state }) {
+    const isReady = ({ local, peer, state: seen }) =>
+      (seen === 'up') === (state === 'up') || (lengthOf(peer) >= lengthOf(local) && within(peer.split('/')[0], local));
+    let last;
+    const look = async () => {
+      last = await this.cloud.diagnose(row);
+      const failing = last.events.find(({ kind }) => kind === 'status')?.message.startsWith('daemon_failed');
+      return last.source === 'live' && !failing && last.pairs.every(isReady) && last.child_sas;
+    };
+    return waitFor(`a connection to be ${state}`, look, PATIENCE).catch((error) => {
+      throw new Error(`${error.message} It is ${JSON.stringify({ ...last, steps: undefined })}`);
+    });
+  }
+
+  async #hasNoFirewall() {
+    const { namespace } = this;
+    if (!namespace || !(await namespaceExists(namespace))) return true;
+    return this.provider === 'l3' && !(await run('nft', ['list', 'tables'], { namespace })).includes('culvert_vpn');
+  }
+
+  /** The server writes to OVN in order, so once a new network is there, all before it is. */
+  async #ovnSettled() {
+    const { cloud, host } = this;
+    const { id } = await cloud.api.create(network, {});
+    await cloud.nbctl('wait-until', 'Logical_Switch', `culvert-${id}`);
+    await cloud.nbctl('--wait=hv', 'sync');
+    // Open vSwitch keeps flows that it has cached for a moment longer.
+    const vswitchd = join(host.machine.dir, 'ovs', `ovs-vswitchd.${host.chassis.vswitchd.pid}.ctl`);
+    const { status, stderr } = await start('ovs-appctl', ['--target', vswitchd, 'revalidator/purge']).done;
+    if (status !== 0) throw new Error(stderr);
+    await cloud.api.remove(network, id);
+  }
+}
