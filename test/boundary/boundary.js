@@ -26,7 +26,7 @@ export class Boundary {
       if (index < from) continue;
       const router = await this.stage.setRouter(shape);
       for (const [number, configuration] of [...configurations, { connections: [] }].entries()) {
-        const failure = await this.try(router, configuration, seed + 100 * index + 2 * number).catch((error) => [
+        const failure = await this.try(router, configuration, `${seed} ${index} ${number}`).catch((error) => [
           error.message,
         ]);
         if (failure.length > 0) return { seed, index, number, ...shape, ...configuration, wrong: failure };

@@ -4,6 +4,7 @@
  *   link a  10.1.0.0/24 ─┐                 ┌─ the Internet, with the far ends
  *   link b  10.1.1.0/24 ─┴─ router ─ uplink ┴─ another project's router ─ link other
  */
+import { createHash } from 'node:crypto';
 import fc from 'fast-check';
 import ipaddr from 'ipaddr.js';
 import { within } from './model.js';
@@ -105,16 +106,22 @@ function configurations({ links }) {
   });
 }
 
-const draw = (arbitrary, seed, numRuns) => fc.sample(arbitrary, { seed, numRuns, unbiased: true });
+/** Seeds that are close would give first values that are alike, so they are hashed. */
+function draw(arbitrary, name, numRuns) {
+  const seed = createHash('sha256').update(name).digest().readInt32BE();
+  return fc.sample(arbitrary, { seed, numRuns, unbiased: true });
+}
 
 /** The configurations of one router. After them it is tried with no connection. */
 const PER_ROUTER = 10;
 
 export function* casesOf(seed, count) {
   for (let done = 0; done < count; done += PER_ROUTER) {
-    const own = seed * 1_000_003 + done;
-    const [router] = draw(routers, own, 1);
-    yield { router, configurations: draw(configurations(router), own + 1, Math.min(PER_ROUTER, count - done)) };
+    const [router] = draw(routers, `router ${seed} ${done}`, 1);
+    yield {
+      router,
+      configurations: draw(configurations(router), `connections ${seed} ${done}`, Math.min(PER_ROUTER, count - done)),
+    };
   }
 }
 
@@ -146,7 +153,7 @@ export function packetsFor(router, links, seed, forged) {
       ...links.flatMap((link) =>
         honest(link).flatMap((source) => destinations.map((destination) => ({ link, source, destination }))),
       ),
-      ...draw(any, seed + family, forged / 2),
+      ...draw(any, `packets ${seed} ${family}`, forged / 2),
     ];
   });
   const reachesUs = ({ link, destination }) =>
