@@ -54,6 +54,13 @@ groups:
         annotations:
           summary: "No peer answers {{ $labels.instance }}. Check its uplink."
 
+      - alert: CulvertHostDiskFailing
+        expr: culvert_host_disk_faults > 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot write to its state directory, and keeps its routers' files on /run."
+
       - alert: CulvertLoopFailing
         expr: rate(culvert_loop_failures_total[5m]) > 0
         for: 15m

@@ -4,7 +4,7 @@ import { randomUUID } from 'node:crypto';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { startAgentRole } from '../../dist/cli/agent-role.js';
 import { loadAgentConfig } from '../../dist/config/load.js';
 import { LocalBus } from '../../dist/contract/local-bus.js';
@@ -16,6 +16,7 @@ import { processesIn } from '../../dist/linux/processes.js';
 import { run } from '../../dist/linux/run.js';
 import { createLog } from '../../dist/runtime/log.js';
 import { waitFor } from '../../dist/runtime/wait.js';
+import { start } from '../support/culvert.js';
 import { HAS_ESP, Peer } from '../support/peer.js';
 import { serveAsStock, stockService } from '../support/stock-server.js';
 
@@ -44,12 +45,26 @@ async function plug(namespace, name, bridge, address) {
   ]);
 }
 
-/** With a rule that translates all that it forwards. */
+/** With Neutron's rules: all that leaves gets a random port, and only marked packets reach the metadata proxy. */
 async function buildGateway(namespace, inside) {
   await plug(namespace, inside, 'br-lan', '10.1.0.1/24');
   await setForwarding(namespace, true);
-  const rules = ['ip saddr 10.1.0.0/24 snat ip to 198.51.100.2'];
-  await applyTable(namespace, 'neutron', { translate: { hook: 'type nat hook postrouting priority 100', rules } });
+  const metadata = 'ip daddr 169.254.169.254 tcp dport 80';
+  await applyTable(namespace, 'neutron', {
+    marks: {
+      hook: 'type filter hook prerouting priority -150',
+      rules: [
+        `${metadata} meta mark set meta mark & 0xffff0000 | 1`,
+        'iifname "qg-1" meta mark set meta mark & 0xffff0000 | 2',
+      ],
+    },
+    redirects: { hook: 'type nat hook prerouting priority -100', rules: [`${metadata} redirect to :9697`] },
+    proxy: { hook: 'type filter hook input priority 0', rules: ['tcp dport 9697 meta mark & 0xffff != 1 drop'] },
+    translate: {
+      hook: 'type nat hook postrouting priority 100',
+      rules: ['oifname "qg-1" snat ip to 198.51.100.2 fully-random'],
+    },
+  });
   await plug(namespace, 'qg-1', 'br-wan', '198.51.100.2/24');
   await ip(namespace, [['route', 'add', 'default', 'via', '198.51.100.9']]);
 }
@@ -85,6 +100,38 @@ test('a router that arrives without a hint gets its tunnel, past the NAT', async
   await expect
     .poll(() => server.reports.at(-1).status[0].ipsec_site_connections)
     .toEqual({ [connection.id]: { status: 'ACTIVE', updated_pending_status: true } });
+});
+
+test("the gateway's IKE keeps its ports", async () => {
+  expect(peer.log).toContain('received packet: from 198.51.100.2[500]');
+  expect((await peer.children()).map(({ ike }) => ike['remote-port'])).toEqual([expect.stringMatching(/^4?500$/)]);
+});
+
+test('under peer CIDRs that cover them, the metadata proxy and SNAT work as before', async () => {
+  const covering = {
+    ...connection,
+    id: randomUUID(),
+    initiator: 'response-only',
+    peer_cidrs: ['0.0.0.0/1', '169.0.0.0/8'],
+  };
+  const hint = async (connections) => {
+    server.answer = () => [{ ...service, ipsec_site_connections: connections }];
+    bus.cast('ipsec_agent.h', 'vpnservice_updated', { router: { id } });
+    const firewall = () => run('nft', ['list', 'ruleset'], { namespace: qrouter });
+    await expect.poll(async () => (await firewall()).includes('169.0.0.0')).toBe(connections.includes(covering));
+  };
+  await hint([connection, covering]);
+  const node = (namespace, script) => start('ip', ['netns', 'exec', namespace, process.execPath, '-e', script]);
+  const proxy = node(
+    qrouter,
+    "http.createServer((_, answer) => answer.end('metadata')).listen(9697, () => console.log('up'))",
+  );
+  onTestFinished(() => void proxy.child.kill());
+  await proxy.says(/up/);
+  const asked = await node('machine', "fetch('http://169.254.169.254').then((it) => it.text()).then(console.log)").done;
+  expect(asked.stdout).toBe('metadata\n');
+  expect((await ping('machine', '198.51.100.9', 1, 10)).received).toBe(1);
+  await hint([connection]);
 });
 
 test('when the router becomes distributed, the daemon follows its address to the snat namespace', async () => {

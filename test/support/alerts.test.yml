@@ -27,6 +27,8 @@ tests:
       - { series: 'culvert_request_seconds_count{instance="sick", status="503"}', values: 0+10x20 }
       - { series: 'culvert_request_seconds_count{instance="sound", status="503"}', values: 0+1x20 }
       - { series: 'culvert_request_seconds_count{instance="sound", status="200"}', values: 0+100x20 }
+      - { series: 'culvert_host_disk_faults{instance="sick"}', values: 1x20 }
+      - { series: 'culvert_host_disk_faults{instance="sound"}', values: 0x20 }
       - { series: 'culvert_connection_up{connection="sick", project="p"}', values: 0x20 }
       - { series: 'culvert_connection_up{connection="sound", project="p"}', values: 1x20 }
     promql_expr_test:
@@ -43,6 +45,7 @@ tests:
           - { labels: '{alertname="CulvertAgentDead", host="sick"}', value: 1 }
           - { labels: '{alertname="CulvertConnectionsNotServed", state="daemon_failed"}', value: 1 }
           - { labels: '{alertname="CulvertHostCutOff", instance="sick"}', value: 1 }
+          - { labels: '{alertname="CulvertHostDiskFailing", instance="sick"}', value: 1 }
           - { labels: '{alertname="CulvertLoopFailing", instance="sick"}', value: 1 }
           - { labels: '{alertname="CulvertChangesStuck"}', value: 1 }
           - { labels: '{alertname="CulvertRequestsFailing", instance="sick"}', value: 1 }
