@@ -200,7 +200,7 @@ export class Peer {
   }
 
   async stop(signal = 'SIGTERM') {
-    if (this.#charon.kill(signal)) await once(this.#charon, 'exit');
+    if (this.#charon?.kill(signal)) await once(this.#charon, 'exit');
   }
 
   async destroy() {
