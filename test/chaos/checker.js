@@ -1,18 +1,25 @@
-// Holds the cloud to its promises, from the outside: the API, swanctl, OVN's tools, pings and a capture.
+// Holds the cloud to its promises, from the outside: the API, swanctl, OVN's tools, pings, probes and a capture.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { deleteEverything } from '../../dist/lab/tenancy.js';
 import { ping } from '../../dist/lab/topology.js';
+import { listLinks } from '../../dist/linux/ip.js';
 import { run } from '../../dist/linux/run.js';
 import { siteConnection } from '../../dist/model/vpn.js';
-import { audit } from '../support/audit.js';
+import { within } from '../../dist/runtime/wait.js';
+import { audit, differences, readApi } from '../support/audit.js';
+import { daemons } from '../support/daemons.js';
+import { listChildren } from '../support/peer.js';
 import { Stream } from '../support/stream.js';
 import { PSK } from '../support/world.js';
+import { namespacesOf } from './namespaces.js';
+import { PROBE_PORT, Probes } from './probes.js';
 
 export class Checker {
   #patienceMs;
   #cloud;
   #tenants;
-  #streams;
+  #probes;
+  #streams = [];
   #capture;
   #mustLoseNone;
   #packets = 0;
@@ -22,47 +29,36 @@ export class Checker {
     this.#patienceMs = patienceMs;
     this.#cloud = cloud;
     this.#tenants = tenants;
+    this.#probes = new Probes(tenants);
   }
 
-  async start() {
-    const { sites, standingPeer } = this.#tenants;
-    this.#streams = sites.map(({ guest }) => new Stream(guest, standingPeer.host, 50));
-    await this.#flowing();
+  /** Shows that the probes arrive while no connection stops them, and then connects the sites. Gives what is wrong. */
+  async start(setUpMs) {
+    const tenants = this.#tenants;
+    await this.#probes.start(this.#cloud);
+    const stopped = await eventually(setUpMs, [() => this.#probes.unsettled()]);
+    if (stopped.length > 0) return stopped;
+    await tenants.connect();
+    await Promise.all(tenants.sites.map(({ connection }) => this.#cloud.active(connection)));
+    const found = await this.#converge([], this.#patienceMs);
     this.#capture = await this.#cloud.capture();
-    return this;
+    this.#streams = tenants.sites.map(({ guest }) => new Stream(guest, tenants.standingPeer.host, 100));
+    return [...found, ...(await this.#probes.violations())];
   }
 
   /** In a `harmless` round, no ping may be lost. */
-  begin(harmless) {
+  async begin(harmless) {
+    if (harmless) await this.#flowing();
     for (const stream of this.#streams) stream.replies.splice(0, stream.replies.length - 1);
     this.#mustLoseNone = harmless;
   }
 
-  /** Once every fault is mended. Gives the broken promises. */
-  async judge() {
-    const cloud = this.#cloud;
-    const found = await this.#eventually(async () => [
-      ...(await this.#agentsDown()),
-      ...(await this.#untrue()),
-      ...(await this.#gatewaysHeldTwice()),
-      ...(await audit(cloud)),
-    ]);
-    found.push(...(await this.#tenants.lostWrites(cloud.api)));
-    if (found.length === 0)
-      found.push(...(await this.#flowing()), ...(await this.#eventually(() => this.#carryWrongly())));
-    if (this.#mustLoseNone) {
-      const lost = this.#streams.reduce((sum, stream) => sum + stream.lostSince(0), 0);
-      if (lost > 0) found.push(`${lost} pings were lost to faults of the servers, the broker and the database alone`);
-      this.#harmless.rounds += 1;
-      this.#harmless.pings += this.#streams.reduce((sum, stream) => sum + stream.replies.length - 1, 0);
-    }
-    // The next one starts first, so that the wire is never unwatched.
-    const ending = this.#capture;
-    this.#capture = await cloud.capture();
-    const { esp, clear } = await ending.stop();
-    this.#packets += esp;
-    const leaks = clear.filter((line) => /\b10\.\d+\.\d+\.\d+/.test(line));
-    return leaks.length > 0 ? [...found, `${leaks.length} packets left in clear, such as: ${leaks[0]}`] : found;
+  /** Once every fault that has a `mend` is mended. Gives the broken promises. */
+  async judge(faults) {
+    const flushed = this.#tenants.sites.filter((site) => site.flushed.isOpen);
+    const found = await this.#converge(faults, this.#patienceMs);
+    if (this.#mustLoseNone) found.push(...(await this.#lostPings()));
+    return [...found, ...(await this.#probes.violations()), ...(await this.#leaks(flushed))];
   }
 
   /** Deletes everything, after which nothing may be left. */
@@ -70,97 +66,185 @@ export class Checker {
     this.stop();
     await this.#capture.stop();
     await deleteEverything(this.#cloud.api);
-    return this.#eventually(() => audit(this.#cloud));
+    return eventually(this.#patienceMs, [() => audit(this.#cloud)]);
   }
 
   summary() {
     const { rounds, pings } = this.#harmless;
-    return `${this.#packets} ESP packets captured; ${pings} pings in ${rounds} rounds that must lose none`;
+    return `${this.#packets} ESP packets captured; ${this.#probes.summary()}; ${pings} pings in ${rounds} rounds that must lose none`;
   }
 
   stop() {
     for (const stream of this.#streams) stream.stop();
+    this.#probes.stop();
   }
 
-  async #eventually(look) {
-    const deadline = performance.now() + this.#patienceMs;
-    for (;;) {
-      const found = await look().catch((error) => [error.message]);
-      if (found.length === 0 || performance.now() > deadline) return found;
-      await sleep(250);
-    }
+  async #converge(faults, patienceMs) {
+    const cloud = this.#cloud;
+    const away = await eventually(patienceMs, [() => this.#agentsDown()]);
+    if (away.length > 0) return away;
+    const lost = await this.#tenants.lostWrites(cloud.api);
+    if (lost.length > 0) return lost;
+    const found = await eventually(patienceMs, [
+      () => unrepaired(faults),
+      () => this.#agentsDown(),
+      () => this.#wrongStatus(),
+      // Before the pings, which may leave in clear for as long as a new connection has not taken effect.
+      () => this.#probes.unsettled(),
+      () => this.#wrongPings(),
+      () => this.#wrongSas(),
+      async () => {
+        const api = await readApi(cloud);
+        return (await Promise.all([audit(cloud, api), this.#wrongAddresses(api), this.#staleFirewalls()])).flat();
+      },
+    ]);
+    if (found.length === 0) this.#tenants.noteConverged();
+    return found;
   }
 
   async #flowing() {
     const silent = (stream, index) =>
-      stream.flows(3, this.#patienceMs).then(
+      stream.flows(2, this.#patienceMs).then(
         () => [],
-        () => `the standing tunnel of guest-${index} carries nothing`,
+        () => `the standing tunnel of site-${index} carries nothing`,
       );
     return (await Promise.all(this.#streams.map(silent))).flat();
   }
 
-  async #agentsDown() {
-    const views = await Promise.all(
-      [0, 1].map((server) => this.#cloud.lab.admin(server).request('GET', 'agents?alive=false')),
-    );
-    return views.flatMap(({ agents }) => agents.map(({ host }) => `the agent on ${host} counts as dead`));
-  }
-
-  /** Each status must be what the settings should lead to, and what the router's daemon shows. */
-  async #untrue() {
-    const cloud = this.#cloud;
-    const connections = await cloud.api.list(siteConnection);
-    const found = [];
-    for (const { routerId, service, guest } of this.#tenants.sites) {
-      const children = await cloud.children(routerId, await cloud.hostsOf(routerId));
-      for (const { id, admin_state_up, psk, status, status_reason } of connections.filter(
-        (each) => each.vpnservice_id === service.id,
-      )) {
-        const due = !admin_state_up
-          ? 'DOWN admin_disabled'
-          : psk === PSK
-            ? 'ACTIVE null'
-            : 'DOWN authentication_failed';
-        const installed = children.some(({ name }) => name.startsWith(id));
-        if (`${status} ${status_reason}` !== due || installed !== (status === 'ACTIVE')) {
-          found.push(
-            `status is untrue: ${id} of ${guest} is ${status} ${status_reason}, should be ${due}, and has ${installed ? 'an' : 'no'} SA`,
-          );
-        }
-      }
-      const strays = children.filter(({ name }) => !connections.some(({ id }) => name.startsWith(id)));
-      found.push(...strays.map(({ name }) => `${guest} has the stray SA ${name}`));
+  async #lostPings() {
+    const found = await this.#flowing();
+    this.#harmless.rounds += 1;
+    for (const [index, stream] of this.#streams.entries()) {
+      const lost = stream.lostSince(0);
+      this.#harmless.pings += stream.replies.length - 1;
+      if (lost === 0) continue;
+      const before = new Date(stream.longestGap(0).endedAt).toISOString();
+      found.push(`site-${index} lost ${lost} pings before ${before}, to faults of the control plane alone`);
     }
     return found;
   }
 
-  async #gatewaysHeldTwice() {
-    const addresses = [];
-    for (const { machine } of this.#cloud.lab.hosts) {
-      for (const name of machine.namespaces()) {
-        addresses.push(
-          ...((await run('ip', ['-br', 'address'], { namespace: machine.labNameOf(name) })).match(
-            /198\.51\.100\.\d+/g,
-          ) ?? []),
-        );
-      }
-    }
-    return addresses
-      .filter((address, index) => addresses.indexOf(address) < index)
-      .map((address) => `two hosts carry ${address}`);
+  /** The probes are judged by themselves, and the `flushed` sites have had no firewall for a time. */
+  async #leaks(flushed) {
+    // The next capture starts first, so that the wire is never unwatched.
+    const ending = this.#capture;
+    this.#capture = await this.#cloud.capture();
+    const { esp, clear } = await ending.stop();
+    this.#packets += esp;
+    const excused = flushed.flatMap(({ address, gateway, routerAddress }) => [address, gateway, routerAddress]);
+    const leaks = clear.filter((line) => {
+      const addresses = line.match(/\b\d+\.\d+\.\d+\.\d+/g) ?? [];
+      if (line.includes(`.${PROBE_PORT}: UDP`) || excused.includes(addresses[0])) return false;
+      return addresses.some((address) => address.startsWith('10.'));
+    });
+    return leaks.length > 0 ? [`${leaks.length} packets left in clear, such as: ${leaks[0]}`] : [];
   }
 
-  /** A connection that is ACTIVE passes a ping; any other passes none, and the capture shows if it leaks. */
-  async #carryWrongly() {
-    const { slots, changingPeer } = this.#tenants;
-    const probes = slots.map(async ({ site, possible: [row] }) => {
-      if (!site || !row) return [];
-      const passes = (await ping(site.guest, changingPeer.host, 2, 0.3)).received > 0;
-      return passes === (row.admin_state_up && row.psk === PSK)
-        ? []
-        : `${row.id} is ${row.status}, and ${passes ? 'passes' : 'drops'} a ping`;
+  async #agentsDown() {
+    const { lab } = this.#cloud;
+    const views = await Promise.all([0, 1].map((server) => lab.admin(server).request('GET', 'agents?alive=false')));
+    return views.flatMap(({ agents }) => agents.map(({ host }) => `the agent on ${host} counts as dead`));
+  }
+
+  async #connections() {
+    const { sites, peers } = this.#tenants;
+    return (await this.#cloud.api.list(siteConnection)).map((row) => ({
+      ...row,
+      site: sites.find(({ service }) => service.id === row.vpnservice_id),
+      peer: peers.find(({ address }) => address === row.peer_address),
+    }));
+  }
+
+  /** Each status must be what the settings should lead to. */
+  async #wrongStatus() {
+    return (await this.#connections()).flatMap(({ id, site, admin_state_up, psk, status, status_reason }) => {
+      const enabled = psk === PSK ? 'ACTIVE null' : 'DOWN authentication_failed';
+      const due = admin_state_up ? enabled : 'DOWN admin_disabled';
+      const shown = `${status} ${status_reason}`;
+      return shown === due ? [] : `status is untrue: ${id} of ${site.name} is ${shown}, and should be ${due}`;
     });
-    return (await Promise.all(probes)).flat();
+  }
+
+  /** A connection that is ACTIVE passes a ping from either side; any other passes none. */
+  async #wrongPings() {
+    const pings = (await this.#connections()).flatMap(({ id, site, peer, status }) =>
+      [
+        [site.guest, peer.host],
+        [peer.lanHost, site.address],
+      ].map(async ([from, to]) => {
+        const passes = (await ping(from, to, 1, status === 'ACTIVE' ? 1 : 0.3)).received > 0;
+        if (passes === (status === 'ACTIVE')) return [];
+        return `${id} of ${site.name} is ${status}, and ${passes ? 'passes' : 'drops'} a ping from ${from}`;
+      }),
+    );
+    return (await Promise.all(pings)).flat();
+  }
+
+  /** The router's daemon has SAs for the ACTIVE connections, and for no others. */
+  async #wrongSas() {
+    const active = (await this.#connections()).filter(({ status }) => status === 'ACTIVE');
+    const charons = daemons(this.#cloud, 'charon');
+    const checks = this.#tenants.sites.map(async (site) => {
+      const lists = charons
+        .filter(({ routerId }) => routerId === site.routerId)
+        .map(({ pid }) =>
+          within(`the charon of ${site.name}`, 5000, listChildren(`/proc/${pid}/root/run/charon.vici`)),
+        );
+      const ids = (await Promise.all(lists)).flat().map(({ name }) => name.slice(0, site.routerId.length));
+      const wanted = active.filter((each) => each.site === site).map(({ id }) => id);
+      return differences(`the list of ${site.name}'s SAs`, wanted, new Set(ids));
+    });
+    return (await Promise.all(checks)).flat();
+  }
+
+  /** Each address of a router is on the one host that the API names. */
+  async #wrongAddresses({ routers, hosts, portsOf }) {
+    const checks = routers.map(async ({ id, name }) => {
+      const addresses = portsOf(id).flatMap(({ fixed_ips }) => fixed_ips.map(({ ip_address }) => ip_address));
+      const holder = hosts.find(({ primaryOf }) => primaryOf.includes(id))?.host.name;
+      const held = [];
+      for (const { host, namespace } of namespacesOf(this.#cloud, id)) {
+        const own = (await listLinks(namespace)).flatMap((link) => link.addresses.map((each) => each.split('/')[0]));
+        held.push(...own.filter((each) => addresses.includes(each)).map((each) => `${each} on ${host.name}`));
+      }
+      const wanted = addresses.map((address) => `${address} on ${holder}`);
+      return differences(`the list of ${name || id}'s addresses`, wanted, held);
+    });
+    return (await Promise.all(checks)).flat();
+  }
+
+  /** No packet tries an HA backup's firewall, yet it must be ready for the moment that one does. */
+  async #staleFirewalls() {
+    const { sites, changingPeer } = this.#tenants;
+    const checks = sites.flatMap((site) =>
+      namespacesOf(this.#cloud, site.routerId).map(async ({ host, namespace }) => {
+        const table = await run('nft', ['list', 'table', 'inet', 'culvert_vpn'], { namespace });
+        const current = table.includes(changingPeer.cidr) === this.#tenants.isConnected(site, changingPeer);
+        return current ? [] : `the firewall of ${site.name} on ${host.name} is out of date`;
+      }),
+    );
+    return (await Promise.all(checks)).flat();
+  }
+}
+
+async function unrepaired(faults) {
+  const found = [];
+  for (const { kind, target, remains } of faults) if (await remains?.()) found.push(`not repaired: ${kind} ${target}`);
+  return found;
+}
+
+/**
+ * Waits until all `checks` pass in a row. They come cheapest first, and a try ends with the first that fails. The last
+ * try runs them all, and gives all that they find.
+ */
+async function eventually(patienceMs, checks) {
+  const deadline = performance.now() + patienceMs;
+  for (;;) {
+    const last = performance.now() > deadline;
+    const found = [];
+    for (const check of checks)
+      if (last || found.length === 0) found.push(...(await check().catch((error) => [error.message])));
+    if (last || found.length === 0) return found;
+    await sleep(200);
   }
 }

@@ -1,52 +1,141 @@
-// Each kind of fault draws its target, and gives how to inject it and how to mend it.
-import { signal } from '../../dist/linux/processes.js';
+// The faults of a chaos run. Each is { kind, target, weight, inject, mend }. `inject` gives false if it found nothing
+// to hit. A fault without `mend` is the cloud's to repair, and `remains` may say that it has not been.
+import { isAlive, signal } from '../../dist/linux/processes.js';
+import { run, succeeds } from '../../dist/linux/run.js';
+import { daemons } from '../support/daemons.js';
+import { namespacesOf } from './namespaces.js';
 
-const killing = (kind, target, services) => ({
-  kind,
-  target,
-  inject: () => Promise.all(services.map((service) => service.kill())),
-  mend: () => Promise.all(services.map((service) => service.start())),
-});
+/** How often a fault is drawn. Those that cost many seconds of CPU or of waiting are drawn less. */
+const [OFTEN, SOMETIMES, SELDOM] = [1, 0.4, 0.1];
 
-const anyHost = ({ cloud, random }) => random.pick(cloud.lab.hosts.slice(0, 2));
+function killed(name, target, service, weight, restart = 'launch') {
+  return {
+    kind: `${name} killed`,
+    target,
+    // Two faults of one part would mend each other.
+    part: service,
+    weight,
+    inject: () => service.kill(),
+    mend: () => service[restart](),
+  };
+}
+
+function hung(name, target, part, weight, findPids) {
+  let pids = [];
+  return {
+    kind: `${name} hung`,
+    target,
+    part,
+    weight,
+    inject(random) {
+      pids = findPids(random);
+      for (const pid of pids) signal(pid, 'SIGSTOP');
+      return pids.length > 0;
+    },
+    mend() {
+      for (const pid of pids) signal(pid, 'SIGCONT');
+    },
+    remains: async () => (await Promise.all(pids.map(isAlive))).includes(true),
+  };
+}
+
+function hungForAWhile(...args) {
+  return { ...hung(...args), remains: undefined };
+}
+
+function hungForGood(...args) {
+  const fault = hung(...args);
+  return { ...fault, kind: `${fault.kind} for good`, mend: undefined, periodic: true };
+}
+
+function cut(kind, target, part, weight, setUp) {
+  return { kind, target, part, weight, inject: () => setUp(false), mend: () => setUp(true) };
+}
 
 /** These must not cost a packet. */
-export const CONTROL_FAULTS = [
-  ({ cloud }) => killing('server killed', '1', [cloud.lab.servers[0].service]),
-  ({ cloud }) => killing('server killed', '2', [cloud.lab.servers[1].service]),
-  ({ cloud }) => killing('RabbitMQ killed', '', [cloud.lab.rabbit]),
-  ({ cloud }) => killing('MariaDB killed', '', [cloud.lab.mariadb]),
-];
+export function controlFaults({ lab: { servers, rabbit, mariadb } }) {
+  return [
+    ...servers.flatMap(({ service }, index) => [
+      killed('server', `${index + 1}`, service, OFTEN),
+      hungForAWhile('server', `${index + 1}`, service, OFTEN, () => [service.pid]),
+    ]),
+    killed('RabbitMQ', '', rabbit, 2 * SELDOM, 'start'),
+    killed('MariaDB', '', mariadb, SOMETIMES, 'start'),
+    hungForAWhile('RabbitMQ', '', rabbit, SOMETIMES, () => [rabbit.pid]),
+    hungForAWhile('MariaDB', '', mariadb, SOMETIMES, () => [mariadb.pid]),
+  ];
+}
 
-export const DATA_FAULTS = [
-  ...[0, 1].map((index) => ({ cloud }) => {
-    const { name, agent } = cloud.lab.hosts[index];
-    // It is ready only once a server has answered, which other faults may put off.
-    return { ...killing('agent killed', name, [agent]), mend: () => agent.launch() };
-  }),
-  ({ cloud, random }) => {
-    const { name, chassis } = random.pick(cloud.lab.hosts);
-    return { ...killing('ovn-controller killed', name, [chassis.controller]), mend: () => chassis.controller.launch() };
-  },
-  ({ cloud }) => killing('northd killed', '', [cloud.lab.ovn.northd]),
-  ...[0, 1].map(() => ({ cloud, random, sites }) => {
-    const { routerId, guest } = random.pick(sites);
-    const pids = () => cloud.lab.hosts.flatMap((host) => cloud.daemonPid(host, routerId) ?? []);
-    return { kind: 'charon killed', target: guest, inject: () => pids().map((pid) => signal(pid, 'SIGKILL')) };
-  }),
-  (world) => {
-    const { name, machine } = anyHost(world);
-    return {
-      kind: 'host cut off',
-      target: name,
-      inject: () => machine.setConnected(false),
-      mend: () => machine.setConnected(true),
-    };
-  },
-  ({ cloud }) => ({
-    kind: 'Internet cut',
-    target: '',
-    inject: () => cloud.setLink(false),
-    mend: () => cloud.setLink(true),
-  }),
-];
+/** Those with `periodic` wait for the agents' periodic check. */
+export function dataFaults(cloud, sites, disks) {
+  const { hosts, ovn } = cloud.lab;
+  const ofOvn = () => [
+    killed('northd', '', ovn.northd, OFTEN),
+    ...hosts.map(({ name, chassis }) => killed('ovn-controller', name, chassis.controller, SOMETIMES)),
+  ];
+  return [
+    cut('Internet cut', '', 'Internet', SOMETIMES, (up) => cloud.setLink(up)),
+    ...[...disks].flatMap(([host, disk]) => hostFaults(host, disk)),
+    ...sites.flatMap((site) => [...daemonFaults(cloud, site), ...namespaceFaults(cloud, site)]),
+    ...(ovn ? ofOvn() : []),
+  ];
+}
+
+function hostFaults({ name, agent, machine, chassis }, disk) {
+  const onDisk = { target: name, part: disk, weight: OFTEN };
+  const setUplink = (up) => run('ip', ['link', 'set', machine.cable(1), up ? 'up' : 'down']);
+  return [
+    killed('agent', name, agent, OFTEN),
+    hungForAWhile('agent', name, agent, OFTEN, () => [agent.pid]),
+    cut('host cut off', name, machine, SOMETIMES, (up) => machine.setConnected(up)),
+    ...(chassis ? [] : [cut('uplink carrier lost', name, machine, SOMETIMES, setUplink)]),
+    { ...onDisk, kind: 'disk full', inject: () => disk.fill(), mend: () => disk.free() },
+    { ...onDisk, kind: 'disk read-only', inject: () => disk.makeReadOnly(), mend: () => disk.makeWritable() },
+  ];
+}
+
+function daemonFaults(cloud, site) {
+  const faultsOf = (name, weight, choose) => {
+    const part = `${name} of ${site.name}`;
+    const findPids = (random) =>
+      choose(
+        daemons(cloud, name).filter(({ routerId }) => routerId === site.routerId),
+        random,
+      ).flatMap(({ pid, children }) => [pid, ...children]);
+    const kill = (random) => findPids(random).map((pid) => signal(pid, 'SIGKILL')).length > 0;
+    return [
+      { kind: `${name} killed`, target: site.name, part, weight, inject: kill },
+      hungForAWhile(name, site.name, part, weight, findPids),
+      hungForGood(name, site.name, part, SELDOM / 4, findPids),
+    ];
+  };
+  // The primary's, the backup's, or both.
+  const some = (all, random) => random.shuffled(all).slice(0, random.pick([1, 1, 1, 2]));
+  return [...faultsOf('charon', SOMETIMES, (all) => all), ...(site.ha ? faultsOf('keepalived', OFTEN, some) : [])];
+}
+
+/** What an operator or a careless script might do in the router's namespace, on every host that has it. */
+function namespaceFaults(cloud, site) {
+  const inside = (kind, weight, program, args, before) => ({
+    kind,
+    target: site.name,
+    part: `${kind} of ${site.name}`,
+    weight,
+    periodic: true,
+    async inject() {
+      before?.();
+      const places = namespacesOf(cloud, site.routerId);
+      const done = await Promise.all(places.map(({ namespace }) => succeeds(program, args, { namespace })));
+      return done.includes(true);
+    },
+  });
+  const flush = (routes) => ['-c', `[ -n "$(ip route show ${routes})" ] && ip route flush ${routes}`];
+  return [
+    inside('table 220 flushed', SOMETIMES, 'sh', flush('table 220')),
+    inside('rule 220 deleted', SOMETIMES, 'ip', ['rule', 'delete', 'table', '220']),
+    inside('ipsec0 down', SOMETIMES, 'ip', ['link', 'set', 'ipsec0', 'down']),
+    inside('static routes deleted', SOMETIMES, 'sh', flush('table main scope global')),
+    // The site's boundary is not judged again until the round's end, so this is drawn less.
+    inside('firewall flushed', 2 * SELDOM, 'nft', ['flush', 'ruleset'], () => site.flushed.open()),
+  ];
+}

@@ -1,97 +1,131 @@
-// Injects faults into a cluster on OVN under traffic and change, and checks Culvert's promises. See docs/faults.md.
+// Injects faults into a cluster under traffic and change, and checks Culvert's promises. See docs/faults.md.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { parseArgs } from 'node:util';
 import { Cloud } from '../support/cloud.js';
-import { BUGS } from './bugs.js';
 import { Checker } from './checker.js';
-import { CONTROL_FAULTS, DATA_FAULTS } from './faults.js';
+import { Disk } from './disk.js';
+import { collectEvidence } from './evidence.js';
+import { controlFaults, dataFaults } from './faults.js';
+import { readOptions, refuse } from './options.js';
 import { Random } from './random.js';
-import { Tenants } from './tenants.js';
+import { LANS, Tenants } from './tenants.js';
 
-const USAGE = `usage: npm run chaos -- [--seed N] [--faults N] [--plant ${Object.keys(BUGS).join('|')}]`;
-const SITES = 4;
-/** How long the cloud may take to become right: less than the agents' periodic check. */
+/** How long the cloud may take to become right. */
 const PATIENCE_MS = 40_000;
+/** Most planted bugs show as a wait that runs out. */
+const PLANTED_PATIENCE_MS = 15_000;
+/** With a longer interval, the faults that wait for the periodic check are left out. */
+const SHORT_CHECK_SECONDS = 10;
 
-function readOptions() {
-  const options = {
-    seed: { type: 'string', default: '1' },
-    faults: { type: 'string', default: '500' },
-    plant: { type: 'string' },
-  };
-  try {
-    const { seed, faults, plant } = parseArgs({ options }).values;
-    if (/^\d+ \d+$/.test(`${seed} ${faults}`) && (!plant || Object.hasOwn(BUGS, plant)))
-      return { seed: Number(seed), faults: Number(faults), plant };
-  } catch {
-    // The usage says it all.
-  }
-  console.error(USAGE);
-  return process.exit(2);
-}
-
-const { seed, faults, plant } = readOptions();
+const { provider, seed, faults, checkSeconds, only, plant } = readOptions();
 if (plant) process.env.NODE_OPTIONS = `--import=${new URL(`plant.js?bug=${plant}`, import.meta.url)}`;
 
-// The periodic check keeps its default of 60 s, so that it cannot cover for a lost hint or event.
-const config = `[DEFAULT]\nagent_down_time = 2\nallow_automatic_vpnagent_failover = true\n[culvert]\npending_timeout = 1\n`;
-const cloud = new Cloud({ provider: 'ovn', cluster: true, hosts: 3, gateway: 3, config });
+const config = `[DEFAULT]
+agent_down_time = 2
+allow_automatic_vpnagent_failover = true
+ha_vrrp_advert_int = 0.4
+[ipsec]
+ipsec_status_check_interval = ${checkSeconds}
+[culvert]
+pending_timeout = 1
+`;
+const physicalNetworks = { wan: 'br-wan', ...(provider === 'l3' && LANS) };
+const cloud = new Cloud({ provider, cluster: true, hosts: 3, gateway: 3, physicalNetworks, config });
+// Under `ovn` the third host has no agent. It is the gateway chassis, and has the tenants' machines.
+const disks = new Map(cloud.lab.hosts.slice(0, provider === 'ovn' ? 2 : 3).map((host) => [host, new Disk(host)]));
+const tenants = new Tenants(cloud, new Random(`tenants ${seed}`));
+const checker = new Checker(cloud, tenants, plant ? PLANTED_PATIENCE_MS : PATIENCE_MS);
 const random = new Random(seed);
 const tally = new Map();
-let checker;
-let violations = [];
-try {
-  await cloud.start(2);
-  const tenants = await new Tenants(cloud, new Random(seed + 1)).build(SITES);
-  // Most planted bugs show as a wait that runs out. A lost write does not, and must not be taken for slow healing.
-  checker = await new Checker(cloud, tenants, plant && plant !== 'lost-write' ? 5000 : PATIENCE_MS).start();
-  console.log(`Seed ${seed}: ${faults} faults${plant ? `, with the bug "${plant}" planted` : ''}`);
+const events = [];
+let roundBegan = new Date();
 
-  // A round is a few faults that overlap, under change; then all is mended, and the cloud must become quiet and right.
-  for (let done = 0, round = 1; done < faults && violations.length === 0; round++) {
-    // Routers fail over only in rounds that leave the servers their broker and database.
-    const pool = [DATA_FAULTS, [...CONTROL_FAULTS, ...DATA_FAULTS], DATA_FAULTS, CONTROL_FAULTS][round % 4];
-    const harmless = pool === CONTROL_FAULTS;
-    const kinds = random.shuffled(pool);
-    const chosen = kinds.slice(0, Math.min(random.between(3, 6), faults - done)).map((kind) => ({
-      ...kind({ cloud, random, sites: tenants.sites }),
-      afterMs: random.between(0, 1500),
-      forMs: random.pick([0, 200, 1000, 4000]),
-    }));
-    const startedAt = performance.now();
-    checker.begin(harmless);
-    const changing = tenants.change();
-    await Promise.all(
-      chosen.map(async ({ kind, afterMs, forMs, inject, mend }) => {
-        await sleep(afterMs);
-        await inject();
-        await sleep(forMs);
-        await mend?.();
-        tally.set(kind, (tally.get(kind) ?? 0) + 1);
-      }),
-    );
-    await changing.stop();
-    const mendedAt = performance.now();
-    violations = await checker.judge();
-    done += chosen.length;
-    const seconds = (from, to) => ((to - from) / 1000).toFixed(1);
-    const what = chosen
-      .map(({ kind, target, forMs }) => `${kind}${target ? ` ${target}` : ''} ${forMs / 1000} s`)
-      .join(', ');
-    console.log(
-      `${done}: ${what}; took ${seconds(startedAt, mendedAt)} s, ${violations.length > 0 ? 'WRONG' : 'right'} ${seconds(mendedAt, performance.now())} s later`,
-    );
+const note = (text) => events.push(`${new Date().toISOString()} CHAOS ${text}`);
+const seconds = (from, to) => ((to - from) / 1000).toFixed(1);
+const nameOf = ({ kind, target }) => `${kind} ${target}`.trim();
+
+/** At most `count` faults, no two of the same part, each with its times. */
+function draw(pool, count) {
+  const chosen = [];
+  for (let draws = 0; draws < 2 * count && chosen.length < count; draws++) {
+    const fault = random.weighted(pool);
+    if (chosen.some(({ part }) => part === fault.part)) continue;
+    // The longest outlasts agent_down_time and the DPD timeout, and starts early so that the round stays short.
+    const forMs = fault.mend ? random.pick([0, 200, 1000, 4000]) : 0;
+    const afterMs = random.between(0, forMs === 4000 ? 1000 : 3000);
+    chosen.push({ ...fault, afterMs, forMs, random: new Random(random.between(0, 2 ** 30)) });
   }
-  if (violations.length === 0) violations = await checker.finish();
-  console.log([...tally].map(([kind, count]) => `${count} x ${kind}`).join(', '));
-  const moves = cloud.lab.servers.flatMap(({ service }) => service.log.match(/"from":"[^"]+","to":"/g) ?? []);
-  console.log(`${moves.length} routers failed over; ${tenants.summary()}; ${checker.summary()}`);
-  if (violations.length > 0 && !plant) console.error(cloud.story(20_000));
-  console.log(
-    violations.length > 0 ? violations.map((each) => `VIOLATION: ${each}`).join('\n') : 'No promise was broken.',
-  );
-} finally {
-  checker?.stop();
-  await cloud.destroy();
+  return chosen;
 }
-process.exit(violations.length > 0 ? 1 : 0);
+
+/** Gives the fault, unless it found nothing to hit. */
+async function strike(fault) {
+  await sleep(fault.afterMs);
+  if ((await fault.inject(fault.random)) === false) return [];
+  note(nameOf(fault));
+  tally.set(fault.kind, (tally.get(fault.kind) ?? 0) + 1);
+  if (!fault.mend) return fault;
+  await sleep(fault.forMs);
+  await fault.mend();
+  note(`mended: ${nameOf(fault)}`);
+  return fault;
+}
+
+/** A round is some faults that overlap, under change. Then they are mended, and the cloud must become right. */
+async function runRounds() {
+  const usable = (fault) => only.test(fault.kind) && !(fault.periodic && checkSeconds > SHORT_CHECK_SECONDS);
+  const control = controlFaults(cloud).filter(usable);
+  const data = dataFaults(cloud, tenants.sites, disks).filter(usable);
+  // Routers fail over only while the servers have their broker and database.
+  const pools = [data, [...control, ...data], control, data, [...control, ...data]].filter(({ length }) => length > 0);
+  if (pools.length === 0) refuse(`No kind of fault matches ${only}.`);
+  for (let done = 0, round = 0; done < faults; round++) {
+    const pool = pools[round % pools.length];
+    const chosen = draw(pool, Math.min(pool === control ? random.between(2, 4) : random.between(6, 18), faults - done));
+    roundBegan = new Date();
+    await checker.begin(pool === control);
+    const changing = tenants.change();
+    const struck = (await Promise.all(chosen.map(strike)).finally(changing.stop)).flat();
+    const mendedAt = new Date();
+    const violations = await checker.judge(struck);
+    const verdict = violations.length > 0 ? 'WRONG' : 'right';
+    note(verdict);
+    done += struck.length;
+    const what = struck.map((fault) => `${nameOf(fault)}${fault.mend ? ` ${fault.forMs / 1000} s` : ''}`).join(', ');
+    console.log(
+      `${done}: ${what}; took ${seconds(roundBegan, mendedAt)} s, ${verdict} ${seconds(mendedAt, new Date())} s later`,
+    );
+    if (violations.length > 0) return violations;
+  }
+  return checker.finish();
+}
+
+async function runAll() {
+  await cloud.start(disks.size);
+  await tenants.build();
+  console.log(`Seed ${seed}: ${faults} faults on ${provider}${plant ? `, with the bug "${plant}" planted` : ''}`);
+  const before = await checker.start(PATIENCE_MS);
+  const violations = before.length > 0 ? before : await runRounds();
+  const count = (services, pattern) => services.flatMap(({ log }) => log.match(pattern) ?? []).length;
+  const { servers, hosts } = cloud.lab;
+  const moves = count(
+    servers.map(({ service }) => service),
+    /"from":"[^"]+","to":"/g,
+  );
+  const primaries = count(
+    hosts.map(({ agent }) => agent),
+    /This host is the router's primary/g,
+  );
+  console.log([...tally].map(([kind, times]) => `${times} x ${kind}`).join(', '));
+  console.log(`${moves} routers failed over, ${primaries} times an agent became an HA primary; ${tenants.summary()}`);
+  console.log(`${checker.summary()}; ${seconds(0, performance.now())} s in all`);
+  return violations.map((each) => `VIOLATION: ${each}`);
+}
+
+for (const disk of disks.values()) await disk.mount();
+const failures = await runAll().catch((error) => [`The run could not go on: ${error.stack}`]);
+checker.stop();
+if (failures.length > 0 && !plant) console.error(await collectEvidence(cloud, tenants.sites, events, roundBegan));
+console.log(failures.length > 0 ? failures.join('\n') : 'No promise was broken.');
+for (const disk of disks.values()) await disk.unmount();
+await cloud.destroy();
+process.exit(failures.length > 0 ? 1 : 0);

@@ -1,13 +1,29 @@
 // The sites of a chaos run. Each has a standing tunnel that carries traffic, and others that come, change and go.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Refused } from '../../dist/contract/api-client.js';
-import { createRouter, prepareConnection } from '../../dist/lab/tenancy.js';
+import { createNet, createRouter, createSite, flat, prepareConnection } from '../../dist/lab/tenancy.js';
+import { router } from '../../dist/model/network.js';
 import { siteConnection, vpnService } from '../../dist/model/vpn.js';
 import { PSK } from '../support/world.js';
+import { Periods } from './periods.js';
 
 const DPD = { interval: 1, timeout: 3 };
 /** The far ends' own DPD, so that they too forget the SAs of a gateway that has gone. */
 const FAR_SIDE = { extra: 'dpd_delay = 5' };
+
+/** It holds every LAN and the standing peer's subnet, but not the changing peer's. */
+const COVERING = '10.0.0.0/9';
+
+/** `ha` counts under `l3`. A router without SNAT has no inbound filter either, which would hide a hole in the VPN's. */
+const SITES = [
+  { ha: true, covering: true, snat: true },
+  { ha: false, covering: true, snat: true },
+  { ha: true, covering: false, snat: false },
+  { ha: false, covering: false, snat: true },
+];
+
+/** Under `l3`, each LAN is a flat network. */
+export const LANS = Object.fromEntries(SITES.map((_, number) => [`lan${number}`, `br-lan${number}`]));
 
 /** What a write whose answer never came may have left: the old value or the new. Null stands for no row. */
 class Slot {
@@ -20,7 +36,8 @@ class Slot {
 }
 
 export class Tenants {
-  sites;
+  peers = [];
+  sites = [];
   slots = [];
   #cloud;
   #random;
@@ -32,20 +49,32 @@ export class Tenants {
     this.#random = random;
   }
 
-  async build(count) {
+  /** The far ends and the sites, as yet without connections. */
+  async build() {
+    for (const number of [2, 130])
+      this.peers.push(Object.assign(await this.#cloud.addPeer(number), { lanHost: `host-${number}` }));
+    [this.standingPeer, this.changingPeer] = this.peers;
+    for (const [number, kind] of SITES.entries()) this.sites.push(await this.#addSite(number, kind));
+    return this;
+  }
+
+  async connect() {
     const cloud = this.#cloud;
     const { api } = cloud;
-    [this.standingPeer, this.changingPeer] = [await cloud.addPeer(2), await cloud.addPeer(3)];
     const peer = this.changingPeer;
-    this.sites = await cloud.addFleet(count, cloud.lab.hosts[2], this.standingPeer, {
-      connection: { dpd: DPD },
-      farSide: FAR_SIDE,
-    });
-    await peer.configure(
-      ...this.sites.map(({ gateway, cidr }) =>
-        cloud.farSide(peer, { gateway, children: [[peer.cidr, cidr]], ...FAR_SIDE }),
-      ),
-    );
+    const cidrOf = (far, site) => (far === this.standingPeer && site.covering ? COVERING : far.cidr);
+    for (const far of this.peers) {
+      const farSide = (site) => ({ gateway: site.gateway, children: [[cidrOf(far, site), site.cidr]], ...FAR_SIDE });
+      await far.configure(...this.sites.map((site) => cloud.farSide(far, farSide(site))));
+    }
+    for (const site of this.sites) {
+      const wish = {
+        subnetIds: site.subnetIds,
+        peerCidrs: [cidrOf(this.standingPeer, site)],
+        connection: { dpd: DPD },
+      };
+      site.connection = await cloud.connect(this.standingPeer, wish, site);
+    }
     for (const site of this.sites) {
       const wish = {
         peerAddress: peer.address,
@@ -55,7 +84,7 @@ export class Tenants {
       };
       const changes = { admin_state_up: [true, false], psk: [PSK, 'wrong'], mtu: [1400, 1450] };
       this.slots.push(
-        Object.assign(new Slot(`of ${site.guest}`, siteConnection, await prepareConnection(api, site, wish), changes), {
+        Object.assign(new Slot(`of ${site.name}`, siteConnection, await prepareConnection(api, site, wish), changes), {
           site,
         }),
       );
@@ -65,21 +94,35 @@ export class Tenants {
     this.slots.push(
       new Slot('lone service', vpnService, { router_id, admin_state_up: true }, { admin_state_up: [true, false] }),
     );
-    return this;
+  }
+
+  /** For a cloud at rest, after `lostWrites`. */
+  isConnected(site, peer) {
+    if (peer === this.standingPeer) return site.connection !== undefined;
+    return this.slots.some((slot) => slot.site === site && slot.possible[0] !== null);
+  }
+
+  /** The cloud is right, so each connection has taken effect, and holds until someone asks to delete it. */
+  noteConverged() {
+    for (const site of this.sites) {
+      site.flushed.close();
+      for (const peer of this.peers) if (this.isConnected(site, peer)) site.connected.get(peer).open();
+    }
   }
 
   /** Writes through either server until it is stopped. */
   change() {
-    let going = true;
+    const stopping = new AbortController();
+    const { signal } = stopping;
     const writers = this.slots.map(async (slot) => {
-      while (going) {
+      while (!signal.aborted) {
         await this.#write(slot, this.#cloud.lab.admin(this.#random.between(0, 1)));
-        await sleep(this.#random.between(100, 1200));
+        await sleep(this.#random.between(100, 1200), undefined, { signal }).catch(() => undefined);
       }
     });
     return {
       async stop() {
-        going = false;
+        stopping.abort();
         await Promise.all(writers);
       },
     };
@@ -93,6 +136,38 @@ export class Tenants {
 
   summary() {
     return `${this.#counts.acknowledged} writes acknowledged, ${this.#counts.unanswered} not`;
+  }
+
+  async #addSite(number, kind) {
+    const cloud = this.#cloud;
+    const { api, lab } = cloud;
+    const [name, guest, prefix] = [`site-${number}`, `guest-${number}`, `10.100.${number}.`];
+    const addFlat = async () => {
+      const link = { bridge: LANS[`lan${number}`], addresses: [`${prefix}10/24`] };
+      await cloud.topology.addHost(guest, [link], [`${prefix}1`]);
+      return (await createNet(api, flat(`lan${number}`), [`${prefix}0/24`])).subnetIds;
+    };
+    const subnetIds = await (lab.ovn ? cloud.addOverlay(lab.hosts[2], guest, [prefix]) : addFlat());
+    const ha = kind.ha && !lab.ovn;
+    const site = await createSite(api, name, cloud.wan.id, subnetIds, ha ? { ha } : {});
+    const external_gateway_info = { network_id: cloud.wan.id, enable_snat: kind.snat };
+    const { external_gateway_info: uplink } = await api.update(router, site.routerId, { external_gateway_info });
+    return {
+      ...site,
+      ...kind,
+      ha,
+      number,
+      name,
+      guest,
+      cidr: `${prefix}0/24`,
+      address: `${prefix}10`,
+      gateway: site.service.external_v4_ip,
+      routerAddress: uplink.external_fixed_ips.find(({ ip_address }) => ip_address.includes('.')).ip_address,
+      /** By peer, when a connection to it was surely in effect. */
+      connected: new Map(this.peers.map((peer) => [peer, new Periods()])),
+      /** When its firewall may have been missing, as a fault had flushed it. */
+      flushed: new Periods(),
+    };
   }
 
   async #look(slot, api) {
@@ -126,6 +201,7 @@ export class Tenants {
       : this.#random.between(0, 3) === 0
         ? [null, () => api.remove(slot.resource, slot.id)]
         : [{ ...before, ...change }, () => api.update(slot.resource, slot.id, change)];
+    if (after === null) slot.site?.connected.get(this.changingPeer).close();
     try {
       await send();
       slot.possible = [after];

@@ -1,26 +1,19 @@
 // Holds OVN and the hosts against the API, with none of the product's own reasoning.
-import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { namesIn, textOf } from '../../dist/lab/files.js';
-import { childrenOf } from '../../dist/linux/processes.js';
+import { namesIn } from '../../dist/lab/files.js';
 import { run } from '../../dist/linux/run.js';
+import { daemons } from './daemons.js';
 
-function differences(what, wanted, found) {
+export function differences(what, wanted, found) {
   const left = [...found];
   const missing = wanted.filter((each) => !left.includes(each) || !left.splice(left.indexOf(each), 1));
   return [...missing.map((each) => `${what} lacks ${each}`), ...left.map((each) => `${what} has a stray ${each}`)];
 }
 
-/** The charons that run in a namespace that the lab's agents could have made, whether or not a pid file knows them. */
-async function allCharons({ peers }) {
-  const pids = readdirSync('/proc').filter((name) => /^\d+$/.test(name));
-  const isCharon = (pid) => textOf(`/proc/${pid}/cmdline`).endsWith('/charon\0');
-  const theirs = peers.length > 0 ? await childrenOf(process.pid) : [];
-  return pids.filter((pid) => isCharon(pid) && !theirs.includes(Number(pid)));
-}
+const tapOf = ({ id }) => `tap${id}`.slice(0, 14);
 
-/** Under `ovn`: a line for each thing that is missing or left over. None once the cloud has converged. */
-export async function audit(cloud) {
+/** What the API says. Each of `hosts` is { host, routerIds, primaryOf }. */
+export async function readApi(cloud) {
   const list = async (path) => Object.values(await cloud.api.request('GET', path))[0];
   const paths = [
     'networks',
@@ -31,15 +24,101 @@ export async function audit(cloud) {
     'vpn/endpoint-groups',
   ];
   const [networks, ports, routers, services, connections, groups] = await Promise.all(paths.map(list));
-  const served = [...new Set(services.filter(({ status }) => status !== 'ERROR').map((service) => service.router_id))];
-  const connectionsOf = (id) =>
-    connections.filter((each) => services.find((service) => service.id === each.vpnservice_id)?.router_id === id);
-  const isEnabled = (each) =>
-    each.admin_state_up && services.find(({ id }) => id === each.vpnservice_id).admin_state_up;
-  const peersOf = ({ peer_cidrs, peer_ep_group_id }) =>
-    groups.find(({ id }) => id === peer_ep_group_id)?.endpoints ?? peer_cidrs;
-  const ofRouters = ports.filter((port) => /^network:router_/.test(port.device_owner));
+  const agentsOf = await Promise.all(routers.map(({ id }) => list(`routers/${id}/vpn-agents`)));
+  const hosts = cloud.lab.hosts.map((host) => {
+    const where = (wanted) =>
+      routers.flatMap((router, index) =>
+        agentsOf[index].some((agent) => agent.host === host.name && wanted(router, agent)) ? router.id : [],
+      );
+    return {
+      host,
+      routerIds: where(() => true),
+      primaryOf: where((router, agent) => !router.ha || agent.ha_state === 'active'),
+    };
+  });
+  const serviceOf = (connection) => services.find(({ id }) => id === connection.vpnservice_id);
+  const connectionsOf = (id) => connections.filter((each) => serviceOf(each)?.router_id === id);
+  return {
+    networks,
+    ports,
+    routers,
+    services,
+    hosts,
+    connectionsOf,
+    needsDaemon: (id) => connectionsOf(id).some((each) => each.admin_state_up && serviceOf(each).admin_state_up),
+    peersOf: ({ peer_cidrs, peer_ep_group_id }) =>
+      groups.find(({ id }) => id === peer_ep_group_id)?.endpoints ?? peer_cidrs,
+    /** The ports that a router has in its namespace. */
+    portsOf: (id) =>
+      cloud.lab.ovn
+        ? ports.filter(({ name }) => connectionsOf(id).length > 0 && name.startsWith('vpn-') && name.endsWith(id))
+        : ports.filter(({ device_id }) => device_id === id),
+  };
+}
 
+/** A line for each thing that is missing or left over. None once the cloud has converged. */
+export async function audit(cloud, known) {
+  const api = known ?? (await readApi(cloud));
+  return [
+    ...(await (cloud.lab.ovn ? auditOvn : auditL3)(cloud, api)),
+    ...auditDaemons(cloud, api, 'charon', ({ primaryOf }) => primaryOf.filter(api.needsDaemon)),
+  ];
+}
+
+function auditDaemons(cloud, api, name, routersOf) {
+  return differences(
+    `the list of ${name}s`,
+    api.hosts.flatMap((each) => routersOf(each).map((id) => `one for ${id} on ${each.host.name}`)),
+    daemons(cloud, name).map(({ host, routerId, pid }) => (host ? `one for ${routerId} on ${host.name}` : `${pid}`)),
+  );
+}
+
+async function auditHost(cloud, host, prefix, routerIds, taps) {
+  const links = await run('ip', ['-br', 'link'], { namespace: host.name });
+  return [
+    ...differences(
+      host.name,
+      routerIds.map((id) => `${prefix}-${id}`),
+      host.machine.namespaces(),
+    ),
+    ...differences(`${host.name}'s state`, routerIds, namesIn(join(host.machine.dir, 'state/routers'))),
+    ...differences(`${host.name}'s links`, taps, agentsTaps(cloud, links)),
+  ];
+}
+
+function agentsTaps(cloud, text) {
+  return (text.match(/^ta[ph][\w-]+/gm) ?? []).filter((name) => !cloud.guestTaps.includes(name));
+}
+
+/** For a cloud whose networks are all flat, and which has two agents or more. */
+async function auditL3(cloud, api) {
+  const haOf = (ids) => ids.filter((id) => api.routers.some((router) => router.id === id && router.ha));
+  const faults = [
+    ...differences(
+      'the placement',
+      api.routers.flatMap(({ id, ha }) => (ha ? [id, id] : id)),
+      api.hosts.flatMap(({ routerIds }) => routerIds),
+    ),
+    ...differences(
+      'the list of primaries',
+      api.routers.map(({ id }) => id),
+      api.hosts.flatMap(({ primaryOf }) => primaryOf),
+    ),
+    ...auditDaemons(cloud, api, 'keepalived', ({ routerIds }) => haOf(routerIds)),
+  ];
+  for (const { host, routerIds } of api.hosts) {
+    const taps = [
+      ...routerIds.flatMap(api.portsOf).map(tapOf),
+      ...haOf(routerIds).map((id) => `tah${id}`.slice(0, 14)),
+    ];
+    faults.push(...(await auditHost(cloud, host, 'qrouter', routerIds, taps)));
+  }
+  return faults;
+}
+
+async function auditOvn(cloud, { networks, ports, routers, services, hosts, connectionsOf, peersOf, portsOf }) {
+  const served = [...new Set(services.filter(({ status }) => status !== 'ERROR').map((service) => service.router_id))];
+  const ofRouters = ports.filter((port) => /^network:router_/.test(port.device_owner));
   const faults = [
     ...differences(
       'the API',
@@ -68,45 +147,24 @@ export async function audit(cloud) {
         ),
       ],
     ),
+    ...differences(
+      'the placement',
+      served,
+      hosts.flatMap(({ routerIds }) => routerIds),
+    ),
   ];
-
-  const daemons = [];
-  const placed = [];
-  for (const host of cloud.lab.hosts) {
-    const agent = await cloud.agentOn(host);
-    const here = agent ? (await list(`agents/${agent.id}/vpn-routers`)).map(({ id }) => id) : [];
-    const running = here.filter((id) => connectionsOf(id).length > 0);
-    const plugged = ports.filter(({ name }) => running.some((id) => name.startsWith('vpn-') && name.endsWith(id)));
-    const taps = plugged.map(({ id }) => `tap${id}`.slice(0, 14));
-    const agentsOwn = (text) => (text.match(/^tap[\w-]+/gm) ?? []).filter((name) => !cloud.guestTaps.includes(name));
-    const folders = join(host.machine.dir, 'state/routers');
-    placed.push(...here);
-    daemons.push(
-      ...running
-        .filter((id) => connectionsOf(id).some(isEnabled))
-        .map((id) => `${cloud.daemonPid(host, id) ?? `one for ${id}`}`),
-    );
+  for (const { host, routerIds } of hosts) {
+    const running = routerIds.filter((id) => connectionsOf(id).length > 0);
+    const plugged = running.flatMap(portsOf);
+    const taps = plugged.map(tapOf);
+    const switched = agentsTaps(cloud, await host.chassis.vsctl('list-ports', 'br-int'));
     faults.push(
-      ...differences(
-        host.name,
-        running.map((id) => `qvpn-${id}`),
-        host.machine.namespaces(),
-      ),
-      ...differences(`${host.name}'s state`, running, namesIn(folders)),
-      ...differences(`${host.name}'s switch`, taps, agentsOwn(await host.chassis.vsctl('list-ports', 'br-int'))),
-      ...differences(
-        `${host.name}'s links`,
-        taps,
-        agentsOwn(await run('ip', ['-br', 'link'], { namespace: host.name })),
-      ),
+      ...(await auditHost(cloud, host, 'qvpn', running, taps)),
+      ...differences(`${host.name}'s switch`, taps, switched),
       ...plugged
         .filter((port) => port['binding:host_id'] !== host.name)
         .map(({ name }) => `${name} is not bound to ${host.name}`),
     );
   }
-  return [
-    ...faults,
-    ...differences('the placement', served, placed),
-    ...differences('the list of daemons', daemons, await allCharons(cloud)),
-  ];
+  return faults;
 }
