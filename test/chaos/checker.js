@@ -124,14 +124,17 @@ export class Checker {
     return found;
   }
 
-  /** The probes are judged by themselves, and the `flushed` sites have had no firewall for a time. */
+  /** The probes are judged by themselves. The far ends have no firewall, and the `flushed` sites had none for a time. */
   async #leaks(flushed) {
     // The next capture starts first, so that the wire is never unwatched.
     const ending = this.#capture;
     this.#capture = await this.#cloud.capture();
     const { esp, clear } = await ending.stop();
     this.#packets += esp;
-    const excused = flushed.flatMap(({ address, gateway, routerAddress }) => [address, gateway, routerAddress]);
+    const excused = [
+      ...flushed.flatMap(({ address, gateway, routerAddress }) => [address, gateway, routerAddress]),
+      ...this.#tenants.peers.map(({ host }) => host),
+    ];
     const leaks = clear.filter((line) => {
       const addresses = line.match(/\b\d+\.\d+\.\d+\.\d+/g) ?? [];
       if (line.includes(`.${PROBE_PORT}: UDP`) || excused.includes(addresses[0])) return false;
