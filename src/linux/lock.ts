@@ -1,5 +1,6 @@
 import { spawnSync } from 'node:child_process';
-import { closeSync, openSync } from 'node:fs';
+import { closeSync, existsSync, openSync } from 'node:fs';
+import { codeOf } from '../runtime/failure.js';
 import { pathOf } from './programs.js';
 
 const HELD_ELSEWHERE = 75;
@@ -9,7 +10,7 @@ const HELD_ELSEWHERE = 75;
  * The lock belongs to the open file, which only this process keeps, so it ends with it however it dies.
  */
 export function tryLock(path: string): (() => void) | undefined {
-  const file = openSync(path, 'a', 0o600);
+  const file = openLockFile(path);
   const { status, stderr } = spawnSync(pathOf('flock'), ['--nonblock', `--conflict-exit-code=${HELD_ELSEWHERE}`, '3'], {
     stdio: ['ignore', 'ignore', 'pipe', file],
   });
@@ -17,4 +18,14 @@ export function tryLock(path: string): (() => void) | undefined {
   closeSync(file);
   if (status === HELD_ELSEWHERE) return undefined;
   throw new Error(`Could not lock ${path}: ${stderr}`);
+}
+
+/** A file that is only open for reading can be locked too, so a disk that has turned read-only keeps no agent from starting. */
+function openLockFile(path: string): number {
+  try {
+    return openSync(path, 'a', 0o600);
+  } catch (error) {
+    if (codeOf(error) === 'EROFS' && existsSync(path)) return openSync(path, 'r');
+    throw error;
+  }
 }
