@@ -1,11 +1,100 @@
-/** Bugs that the checker must find: a built file, a piece of it, and what takes that piece's place. */
+const RULES = 'agent/firewall/rules.js';
+const WORKER = 'agent/router-worker.js';
+
+/**
+ * Bugs that the checker must find. Each has a built `file`, and `edits`: pieces of it, and what takes their place.
+ * `shows` is the violation that it causes, under `provider` if it needs one, and with the faults that match `only`.
+ */
 export const BUGS = {
-  'fail-open': [
-    'server/vpn/desired-services.js',
-    '.select(ENDS)',
-    ".select(ENDS).where('c.admin_state_up', '=', 1).where((c) => c('c.status_reason', 'is', null).or('c.status_reason', '!=', 'authentication_failed'))",
-  ],
-  'lost-write': ['server/vpn/connections.js', 'row.id, changes);', 'row.id, { ...changes, mtu: row.mtu });'],
-  'stale-status': ['agent/reporter.js', '!isDeepStrictEqual(', "state.status === 'ACTIVE' && !isDeepStrictEqual("],
-  leftover: ['server/providers/ovn/mirror.js', 'kept.has(held.row.uuid) ?', 'true ?'],
+  'fail-open': {
+    file: 'server/vpn/desired-services.js',
+    edits: {
+      '.select(ENDS)':
+        ".select(ENDS).where('c.admin_state_up', '=', 1).where((c) => c('c.status_reason', 'is', null).or('c.status_reason', '!=', 'authentication_failed'))",
+    },
+    shows: /a packet for a peer .* arrived in internet|left in clear/,
+  },
+  'lost-write': {
+    file: 'server/vpn/connections.js',
+    edits: { 'row.id, changes);': 'row.id, { ...changes, mtu: row.mtu });' },
+    shows: /an acknowledged write is lost/,
+  },
+  'stale-status': {
+    file: 'agent/reporter.js',
+    edits: { '!isDeepStrictEqual(': "state.status === 'ACTIVE' && !isDeepStrictEqual(" },
+    shows: /status is untrue/,
+  },
+  leftover: {
+    file: 'server/providers/ovn/mirror.js',
+    edits: { 'kept.has(held.row.uuid) ?': 'true ?' },
+    provider: 'ovn',
+    shows: /OVN has a stray/,
+  },
+  'forged-local': {
+    file: RULES,
+    edits: {
+      "...rules('daddr', peers, DROP),": '',
+      ' goto to_tunnel`),': " goto to_tunnel`), 'oifname ipsec0 accept',",
+    },
+    shows: /forged local source .* arrived in host-2/,
+  },
+  'forged-peer': {
+    file: RULES,
+    edits: { "...rules('saddr', peers, DROP),": '' },
+    provider: 'l3',
+    shows: /peer's forged source .* arrived in guest/,
+  },
+  'open-lan': {
+    file: RULES,
+    edits: { "...each(FROM_TUNNEL, 'goto decrypted'),": "$& ...rules('daddr', peerCidrs.map(rangeOf), 'notrack')," },
+    provider: 'l3',
+    shows: /a packet from the uplink .* arrived in guest/,
+  },
+  'no-internet': {
+    file: RULES,
+    edits: { "rules('daddr', peers, 'goto to_peers')": "[...$&, ...rules('saddr', peerCidrs.map(rangeOf), DROP)]" },
+    provider: 'l3',
+    shows: /a packet for the Internet .* does not arrive/,
+  },
+  'one-way': {
+    file: RULES,
+    edits: { "permitted('inbound')": "['icmp type echo-request drop', ...$&]" },
+    shows: /is ACTIVE, and drops a ping from host-2/,
+  },
+  'no-repair': {
+    file: 'agent/patrol.js',
+    edits: { 'await worker.check(rebuild)': 'false' },
+    only: 'table 220',
+    shows: /is ACTIVE, and drops a ping from guest/,
+  },
+  'stays-hung': {
+    file: 'linux/processes.js',
+    edits: { 'process.kill(pid, name);': "if (name !== 'SIGKILL') $&" },
+    only: 'charon hung for good',
+    shows: /not repaired: charon hung/,
+  },
+  'former-host': {
+    file: WORKER,
+    edits: { 'await this.#home.remove();': '' },
+    provider: 'l3',
+    only: 'host cut off',
+    shows: /addresses has a stray/,
+  },
+  'stale-backup': {
+    file: WORKER,
+    edits: {
+      'this.#firewall.follow(router ?? undefined);':
+        "if (this.#haState !== 'backup' || !router?.vpnservices[0]?.ipsec_site_connections[1]) $&",
+    },
+    provider: 'l3',
+    only: 'server',
+    shows: /the firewall of .* is out of date/,
+  },
 };
+
+export function planted({ file, edits }, source) {
+  return Object.entries(edits).reduce((text, [piece, replacement]) => {
+    if (!text.includes(piece)) throw new Error(`${file} no longer has ${piece}`);
+    return text.replaceAll(piece, replacement);
+  }, source);
+}

@@ -56,7 +56,9 @@ function timed(name, text) {
     .filter(Boolean)
     .map((line) => {
       time = /"time":"([^"]+)"/.exec(line)?.[1] ?? time;
-      const brief = line.replace(/"time":"[^"]+",/, '').replace(/"audit":.*("resource_id":[^,]+).*("fields":.*?]).*},/, '$1,$2,');
+      const brief = line
+        .replace(/"time":"[^"]+",/, '')
+        .replace(/"audit":.*("resource_id":[^,]+).*("fields":.*?]).*},/, '$1,$2,');
       return `${time} ${name} ${brief}`;
     });
 }

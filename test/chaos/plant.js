@@ -1,9 +1,9 @@
 // Loaded into the lab's servers and agents with --import. It changes one module as that is loaded.
 import { register } from 'node:module';
 import { isMainThread } from 'node:worker_threads';
-import { BUGS } from './bugs.js';
+import { BUGS, planted } from './bugs.js';
 
-const [file, piece, replacement] = BUGS[new URL(import.meta.url).searchParams.get('bug')];
+const bug = BUGS[new URL(import.meta.url).searchParams.get('bug')];
 
 if (isMainThread) register(import.meta.url);
 
@@ -14,8 +14,6 @@ export function resolve(specifier, context, next) {
 
 export async function load(url, context, next) {
   const loaded = await next(url, context);
-  if (!url.endsWith(`/dist/${file}`)) return loaded;
-  const source = String(loaded.source);
-  if (!source.includes(piece)) throw new Error(`${file} no longer has ${piece}`);
-  return { ...loaded, source: source.replace(piece, replacement) };
+  if (!url.endsWith(`/dist/${bug.file}`)) return loaded;
+  return { ...loaded, source: planted(bug, String(loaded.source)) };
 }
