@@ -69,9 +69,14 @@ export async function deleteLinks(namespace: Namespace, links: readonly Link[]):
 }
 
 /** The main table's routes of protocol `static`, of both families. */
-export async function listStaticRoutes(namespace: Namespace): Promise<KernelRoute[]> {
+export function listStaticRoutes(namespace: Namespace): Promise<KernelRoute[]> {
+  return listRoutes(namespace, ['protocol', 'static']);
+}
+
+/** The main table's routes of both families. `selector` is as for `ip route show`. */
+export async function listRoutes(namespace: Namespace, selector: readonly string[] = []): Promise<KernelRoute[]> {
   const family = async (flag: string, everything: string, hostPrefix: number): Promise<KernelRoute[]> => {
-    const output = await run('ip', [flag, '-json', 'route', 'show', 'table', 'all', 'protocol', 'static'], {
+    const output = await run('ip', [flag, '-json', 'route', 'show', 'table', 'all', ...selector], {
       namespace,
     });
     return z

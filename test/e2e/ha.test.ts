@@ -174,6 +174,26 @@ test('changing an HA router, or restarting its agents, costs no election and no 
   expect([(await traffic.stop()).lost, await roles(), spisOf(await peer.children())]).toEqual([[], before, spis]);
 });
 
+test("routes that are deleted from an HA router's primary come back, with no election", async () => {
+  const { cloud, routerId, inside, holders } = await newHaSite({
+    config: `${QUICK_ELECTIONS}[ipsec]\nipsec_status_check_interval = 1\n`,
+  });
+  await cloud.api.update(router, routerId, { routes: [{ destination: '10.8.0.1/32', nexthop: '10.1.0.10' }] });
+  await expect.poll(holders).toHaveLength(1);
+  const [primary] = await holders();
+  for (const [family, destination] of [
+    ['-4', '10.8.0.1'],
+    ['-4', 'default'],
+    ['-6', 'default'],
+  ]) {
+    const isBack = () => expect.poll(() => inside(primary, 'ip', family, 'route')).toContain(`${destination} via`);
+    await isBack();
+    await inside(primary, 'ip', family, 'route', 'delete', destination);
+    await isBack();
+  }
+  expect(await holders()).toEqual([primary]);
+});
+
 test('a router that arrives on a host starts its VPN unprompted', async () => {
   const { cloud, holders, roles } = await newHaSite({ agents: 1 });
   const [first, second] = cloud.lab.hosts;

@@ -8,7 +8,7 @@ import { type FileHandle, lstat, open, readFile, rm, symlink, writeFile } from '
 import { join } from 'node:path';
 import type { DesiredHa, DesiredRouting } from '../../contract/desired.js';
 import { Detached } from '../../linux/detached.js';
-import { ip, type Link, listLinks } from '../../linux/ip.js';
+import { ip, type Link, listLinks, listRoutes } from '../../linux/ip.js';
 import { namespaceExists } from '../../linux/namespaces.js';
 import { processesIn, signal, terminate } from '../../linux/processes.js';
 import { haLink } from '../../model/ha-link.js';
@@ -20,7 +20,7 @@ import type { RouterFiles } from '../router-files.js';
 import { type Health, KeepalivedWatchdog, vrrpChildOf } from './keepalived-watchdog.js';
 import { addressesOf, addressing } from './links.js';
 import { haInterfaceOf, interfaceOf, isPlug } from './namespace.js';
-import { routeTable } from './routes.js';
+import { lacksRoutes, routeTable } from './routes.js';
 
 const FOLDER = 'vrrp';
 
@@ -108,7 +108,7 @@ export class Keepalived {
       await this.#stop();
       await this.#dropAddresses(ha);
       await this.#start();
-    } else if (reload) {
+    } else if (reload || (links && (await this.#hasLostRoutes(routing, links)))) {
       await this.#process.signal('SIGHUP');
     }
     this.#loaded = settings;
@@ -211,6 +211,13 @@ export class Keepalived {
       return link && port.addresses.some((address) => !addressesOf(link).includes(address));
     });
     return bare && this.#holdsToken(links) && (await this.#read('state')).startsWith('MASTER');
+  }
+
+  /** Nor does it put back a route, until a reload makes the primary set all of them again. */
+  async #hasLostRoutes(routing: DesiredRouting, links: readonly Link[]): Promise<boolean> {
+    return (
+      this.#holdsToken(links) && lacksRoutes(routeTable(routing, interfaceOf), await listRoutes(this.#home.namespace))
+    );
   }
 
   /** `rival` is written when a primary hears a second one, which then gives way. */

@@ -36,6 +36,11 @@ export function routeTable({ ports, routes }: DesiredRouting, deviceOf: (port: D
   );
 }
 
+export function lacksRoutes(wanted: RouteTable, present: readonly KernelRoute[]): boolean {
+  const keys = new Set(present.map(keyOf));
+  return [...wanted.keys()].some((key) => !keys.has(key));
+}
+
 export function routeCommands(wanted: RouteTable, present: readonly KernelRoute[]): IpCommand[] {
   const unwanted = present.map(keyOf).filter((key) => !wanted.has(key));
   return [
