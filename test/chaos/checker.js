@@ -87,8 +87,8 @@ export class Checker {
     if (lost.length > 0) return lost;
     const found = await eventually(patienceMs, [
       () => unrepaired(faults),
-      () => this.#agentsDown(),
       () => this.#wrongStatus(),
+      () => this.#agentsDown(),
       // Before the pings, which may leave in clear for as long as a new connection has not taken effect.
       () => this.#probes.unsettled(),
       () => this.#wrongPings(),
@@ -146,7 +146,9 @@ export class Checker {
   async #agentsDown() {
     const { lab } = this.#cloud;
     const views = await Promise.all([0, 1].map((server) => lab.admin(server).request('GET', 'agents?alive=false')));
-    return views.flatMap(({ agents }) => agents.map(({ host }) => `the agent on ${host} counts as dead`));
+    return views.flatMap(({ agents }, index) =>
+      agents.map(({ host }) => `server-${index + 1} counts the agent on ${host} as dead`),
+    );
   }
 
   async #connections() {
@@ -248,6 +250,6 @@ async function eventually(patienceMs, checks) {
     for (const check of checks)
       if (last || found.length === 0) found.push(...(await check().catch((error) => [error.message])));
     if (last || found.length === 0) return found;
-    await sleep(200);
+    await sleep(300);
   }
 }

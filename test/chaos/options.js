@@ -8,7 +8,7 @@ const OPTIONS = {
   provider: { type: 'string', default: 'ovn' },
   seed: { type: 'string', default: '1' },
   faults: { type: 'string', default: '500' },
-  'check-interval': { type: 'string', default: '3' },
+  'check-interval': { type: 'string', default: '4' },
   only: { type: 'string', default: '' },
   plant: { type: 'string' },
 };

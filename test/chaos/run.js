@@ -46,7 +46,7 @@ const nameOf = ({ kind, target }) => `${kind} ${target}`.trim();
 /** At most `count` faults, no two of the same part, each with its times. */
 function draw(pool, count) {
   const chosen = [];
-  for (let draws = 0; draws < 2 * count && chosen.length < count; draws++) {
+  for (let draws = 0; draws < 3 * count && chosen.length < count; draws++) {
     const fault = random.weighted(pool);
     if (chosen.some(({ part }) => part === fault.part)) continue;
     // The longest outlasts agent_down_time and the DPD timeout, and starts early so that the round stays short.
@@ -80,7 +80,7 @@ async function runRounds() {
   if (pools.length === 0) refuse(`No kind of fault matches ${only}.`);
   for (let done = 0, round = 0; done < faults; round++) {
     const pool = pools[round % pools.length];
-    const chosen = draw(pool, Math.min(pool === control ? random.between(2, 4) : random.between(6, 18), faults - done));
+    const chosen = draw(pool, Math.min(pool === control ? random.between(2, 4) : random.between(8, 28), faults - done));
     roundBegan = new Date();
     await checker.begin(pool === control);
     const changing = tenants.change();

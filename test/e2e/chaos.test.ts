@@ -1,22 +1,23 @@
-// Takes about 80 s.
+// Takes about 150 s.
 import { expect, test } from 'vitest';
+import { BUGS } from '../chaos/bugs.js';
 import { start } from '../support/culvert.js';
 
 // In a sandbox of its own, so that nothing of a run that fails is left for the next test.
 const chaos = (...args) =>
   start(process.execPath, ['scripts/sandbox.js', process.execPath, 'test/chaos/run.js', ...args]).done;
 
-test('a short chaos run breaks no promise', async () => {
-  const { status, stdout, stderr } = await chaos('--faults', '18');
+test.each(['ovn', 'l3'])('a short chaos run on %s breaks no promise', async (provider) => {
+  const { status, stdout, stderr } = await chaos('--provider', provider, '--faults', '40');
   expect({ status, stdout }, stderr).toEqual({
     status: 0,
-    stdout: expect.stringMatching(/^18: .*No promise was broken/ms),
+    stdout: expect.stringMatching(/^40: .*No promise was broken/ms),
   });
 });
 
 test('the checker finds a bug that is planted', async () => {
-  expect(await chaos('--faults', '100', '--plant', 'lost-write')).toMatchObject({
+  expect(await chaos('--provider', 'l3', '--faults', '100', '--plant', 'forged-peer')).toMatchObject({
     status: 1,
-    stdout: expect.stringContaining('VIOLATION: an acknowledged write is lost'),
+    stdout: expect.stringMatching(BUGS['forged-peer'].shows),
   });
 });
