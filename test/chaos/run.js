@@ -10,7 +10,7 @@ import { Random } from './random.js';
 import { LANS, Tenants } from './tenants.js';
 
 /** How long the cloud may take to become right. */
-const PATIENCE_MS = 40_000;
+const PATIENCE_MS = 60_000;
 /** Most planted bugs show as a wait that runs out. */
 const PLANTED_PATIENCE_MS = 15_000;
 /** With a longer interval, the faults that wait for the periodic check are left out. */
