@@ -55,6 +55,7 @@ beforeAll(async () => {
   exposed = await stock.addMachine('exposed', 'host1', site.networkId);
   floating = await stock.addFloatingIp(exposed);
   [peer, uplink] = [await stock.addPeer(1), await stock.addUplinkHost()];
+  await peer.addAddress('169.0.0.1');
   await probes.listen('machine', site.machine.namespace);
   await probes.listen('exposed', exposed.namespace);
   await probes.listen('far', peer.hostNamespace);
@@ -69,7 +70,8 @@ afterAll(async () => {
 
 test('without a connection, the router gives metadata, SNAT and floating IPs', async () => {
   await expect.poll(otherTraffic).toMatchObject({
-    metadata: site.machine.address,
+    // The proxy listens on an IPv6 socket.
+    metadata: `::ffff:${site.machine.address}`,
     snat: `uplink from ${site.gateway}`,
     floatingOut: `uplink from ${floating.address}`,
     floatingIn: `exposed from ${uplink.address}`,

@@ -133,6 +133,7 @@ test("a tenant's longer route is beaten, and one to a single address is named un
 test('a router with no room swaps one route for another, and says which peer CIDR does not fit', async () => {
   const filling = Array.from({ length: 29 }, (_, n) => `172.16.${n}.0/24`);
   await editRoutes('add', filling);
+  await peer.addAddress('10.102.0.1');
   await setPeerCidrs(peer.cidr, '10.102.0.0/24');
   await expect.poll(routesToTunnels).toEqual([peer.cidr]);
   await expect

@@ -213,7 +213,9 @@ export class Stock {
     const peer = await new Peer(namespace, address).start();
     this.#undo.push(() => peer.destroy());
     const setLink = (up) => ip(undefined, [['link', 'set', outer, up ? 'up' : 'down']]);
-    return Object.assign(peer, { cidr: `${lan}.0/24`, host: `${lan}.10`, hostNamespace, setLink });
+    // With ESP in user space, it accepts a subnet of its own only if it has an address there.
+    const addAddress = (other) => ip(namespace, [['address', 'add', `${other}/32`, 'dev', 'lo']]);
+    return Object.assign(peer, { cidr: `${lan}.0/24`, host: `${lan}.10`, hostNamespace, setLink, addAddress });
   }
 
   /** A plain host on the public network. */
