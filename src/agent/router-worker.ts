@@ -248,7 +248,7 @@ export class RouterWorker {
     this.#haState = haState;
     const rebuilt = verify || guarded?.site !== site;
     if (rebuilt) await this.#firewall.open();
-    if ((rebuilt || changed) && problems.length === 0)
+    if ((rebuilt || changed) && problems.length === 0 && !built.obstacle)
       await this.#save(() => this.#files.write(APPLIED_HASH, this.#firewall.hashOf(router)));
     this.#guarded = { router, site };
     if (rebuilt) await this.#takeOver();
