@@ -449,3 +449,16 @@ test('a lease has one holder, until it is given up or runs out; and copies that 
     expect(await cloud.store.read((db) => db.selectFrom(table).selectAll().execute()), table).toEqual([]);
   }
 });
+
+test("only its owner's endpoint groups keep a subnet from being deleted", async () => {
+  const { send, subnet } = await newSite();
+  const name = (project) =>
+    send('POST', 'vpn/endpoint-groups', { endpoint_group: { type: 'subnet', endpoints: [subnet.id] } }, project);
+  const remove = () => send('DELETE', `subnets/${subnet.id}`);
+  // Of the other projects, this Neutron shows the subnet only to `service`.
+  const [own, foreign] = [await name('demo'), await name('service')];
+  expect([own.code, foreign.code]).toEqual([201, 201]);
+  expect(await remove()).toMatchObject({ code: 409, type: 'SubnetInUse' });
+  await send('DELETE', `vpn/endpoint-groups/${own.id}`);
+  expect(await remove()).not.toMatchObject({ type: 'SubnetInUse' });
+});

@@ -91,7 +91,7 @@ test('the better connected host is primary, and one stays so when both lose thei
 });
 
 test('elections go on while the state directories are read-only', async () => {
-  const { cloud, first, second, pidsOf, holders, roles, standsBy } = await newTunnel();
+  const { cloud, first, second, pidsOf, holders, roles, standsBy, isPrimary } = await newTunnel();
   for (const { machine, agent } of cloud.lab.hosts) {
     const folder = join(machine.dir, 'state/routers');
     const inAgent = (...args) => run('nsenter', [`--mount=/proc/${agent.pid}/ns/mnt`, ...args]);
@@ -104,6 +104,7 @@ test('elections go on while the state directories are read-only', async () => {
   await expect.poll(() => pidsOf(first).child).not.toBe(pids.child);
   await standsBy(first);
   await expect.poll(async () => [await holders(), await roles()]).toEqual([[second], [second, first]]);
+  await isPrimary(second);
 });
 
 test('draining one of two hosts hands an HA router to its standby, and moves the rest', async () => {

@@ -148,7 +148,8 @@ export class Keepalived {
     if (chosen !== this.#process) this.detach();
     this.#process = chosen;
     if (stays) return;
-    if (onDisk) await this.#onDisk.terminate(GRACE_MS);
+    // That also ends every stray, and so would end the one on /run.
+    if (onDisk && !(await this.#onRun.isRunning())) await this.#onDisk.terminate(GRACE_MS);
     await rm(this.#onDisk.folder, { recursive: true, force: true })
       .then(() => symlink(this.#onRun.folder, this.#onDisk.folder))
       .catch((error) => files.noteFault(error));

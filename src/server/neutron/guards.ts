@@ -11,15 +11,10 @@ import type { Cloud } from '../cloud.js';
 import { findRow } from '../collection.js';
 import { loadRouterPorts } from '../network/router-ports.js';
 import { routesInUse, routesOf } from '../network/router-routes.js';
+import { checkNotInEndpointGroup } from '../network/subnet-groups.js';
 import { ROUTERS, SUBNETS } from '../sources.js';
 import type { Db, Row } from '../store/tables.js';
-import {
-  anyService,
-  checkRouterDeletable,
-  checkSubnetDeletable,
-  checkSubnetDetachable,
-  checkTransitKept,
-} from '../vpn/network-guards.js';
+import { anyService, checkRouterDeletable, checkSubnetDetachable, checkTransitKept } from '../vpn/network-guards.js';
 import { isToTunnels } from './routes.js';
 
 type Router = Row<'routers'>;
@@ -41,7 +36,8 @@ export function guards({ store }: Cloud): Endpoint[] {
       DELETE: ({ caller, id }) =>
         store.read(async (db) => {
           const subnet = await findRow(db, SUBNETS, id);
-          if (subnet && mayChange(caller, subnet)) await checkSubnetDeletable(db, id);
+          // Sharing is Neutron's affair, so no copy of a network is shared, and only the owner's groups count.
+          if (subnet && mayChange(caller, subnet)) await checkNotInEndpointGroup(db, id);
         }),
     },
     {

@@ -56,18 +56,6 @@ export async function checkSubnetDetachable(db: Db, routerId: string, subnetId: 
   }
 }
 
-export async function checkSubnetDeletable(db: Db, subnetId: string): Promise<void> {
-  const group = await db
-    .selectFrom('endpoints as e')
-    .innerJoin('endpoint_groups as g', 'g.id', 'e.endpoint_group_id')
-    .select('g.id')
-    .where('e.endpoint', '=', subnetId)
-    .where('g.type', '=', 'subnet')
-    .limit(1)
-    .executeTakeFirst();
-  if (group) throw new ApiError('SubnetInUse', `Subnet ${subnetId} is in endpoint group ${group.id}.`);
-}
-
 export function anyService(db: Db, routerId: string): Promise<{ id: string } | undefined> {
   return db.selectFrom('vpnservices').select('id').where('router_id', '=', routerId).limit(1).executeTakeFirst();
 }
