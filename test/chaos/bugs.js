@@ -12,7 +12,7 @@ export const BUGS = {
       '.select(ENDS)':
         ".select(ENDS).where('c.admin_state_up', '=', 1).where((c) => c('c.status_reason', 'is', null).or('c.status_reason', '!=', 'authentication_failed'))",
     },
-    shows: /a packet for a peer .* arrived in internet|left in clear/,
+    shows: /a packet for a peer .* arrive[sd] in internet|left in clear/,
   },
   'lost-write': {
     file: 'server/vpn/connections.js',
@@ -42,7 +42,7 @@ export const BUGS = {
     file: RULES,
     edits: { "...rules('saddr', peers, DROP),": '' },
     provider: 'l3',
-    shows: /peer's forged source .* arrived in guest/,
+    shows: /peer's forged source .* still arrives in guest/,
   },
   'open-lan': {
     file: RULES,
@@ -87,7 +87,7 @@ export const BUGS = {
         "if (this.#haState !== 'backup' || !router?.vpnservices[0]?.ipsec_site_connections[1]) $&",
     },
     provider: 'l3',
-    only: 'server',
+    only: 'server hung',
     shows: /the firewall of .* is out of date/,
   },
 };
