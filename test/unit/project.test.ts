@@ -21,11 +21,8 @@ test('the docs list every error type under its status', () => {
   expect(Object.fromEntries(listed)).toEqual(ERROR_STATUS);
 });
 
-test.each([
-  ['define', ['tunnels', 'diagnostics']],
-  ['say what to do about', ['troubleshooting']],
-])('the docs %s every reason', (_, pages) => {
-  const explained = (reason) => pages.flatMap(rowsOf).some((row) => row.startsWith(`| \`${reason}\` |`));
+test.each(['tunnels', 'troubleshooting'])('docs/%s.md explains every reason', (page) => {
+  const explained = (reason) => rowsOf(page).some((row) => row.startsWith(`| \`${reason}\` |`));
   expect(Object.keys(REASON_DETAILS).filter((reason) => !explained(reason))).toEqual([]);
 });
 
