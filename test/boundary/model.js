@@ -95,9 +95,9 @@ function withoutConnections({ provider, snat, interfaces, routes }, { link, sour
   if (link === 'vpn gateway') return DROPPED;
   const onward = linkTo(router, destination);
   if (onward === 'router' || !snat || source.includes(':')) return deliveredTo(onward);
-  // A namespace lets only replies in and translates all that it forwards. OVN filters nothing, and translates its subnets.
+  // A namespace lets only replies in and translates all other traffic. OVN filters nothing, and translates its subnets.
   if (provider === 'l3' && link === 'uplink' && !reply) return DROPPED;
-  const translated = link !== 'router' && (provider === 'l3' || isAttached(router, source));
+  const translated = link !== 'router' && (provider === 'l3' ? !reply : isAttached(router, source));
   return onward === 'uplink' && translated ? TRANSLATED : deliveredTo(onward);
 }
 
