@@ -3,13 +3,13 @@ import { waitFor } from '../../dist/runtime/wait.js';
 import { LANS } from './cases.js';
 import { DROPPED, deliveredTo, fatesOf, isPeer, linkTo, TRANSLATED, tunnelledBy, within } from './model.js';
 import { decrypt, encrypt, frameTo, parseFrame, parsePacket, probePacket } from './packets.js';
-import { BRIDGES, PATIENCE } from './stage.js';
+import { BRIDGES } from './stage.js';
 import { Wires } from './wires.js';
 
 /** No queue on the way overflows with this many at once. */
 const WINDOW = 48;
 /** A packet may be lost while a router looks for its next hop, so one that must arrive is sent again after this long. */
-const RESEND_MS = 300;
+const RESEND_MS = 1000;
 const familyOf = (address) => Number(address.includes(':'));
 
 export class Prober {
@@ -26,7 +26,7 @@ export class Prober {
   #number = 0;
   #router;
 
-  constructor(stage, patienceMs = PATIENCE.timeoutMs) {
+  constructor(stage, patienceMs = 120_000) {
     this.#stage = stage;
     this.#patienceMs = patienceMs;
   }
@@ -103,13 +103,16 @@ export class Prober {
     let sentAt = performance.now();
     for (const probe of probes) this.#send(probe);
     const allSeen = () => {
-      if (performance.now() - sentAt > Math.max(RESEND_MS, 10 * PATIENCE.everyMs)) {
+      if (performance.now() - sentAt > RESEND_MS) {
         sentAt = performance.now();
-        for (const probe of missing()) this.#send(probe, this.#count('resent'));
+        for (const probe of missing()) {
+          this.#count('resent');
+          this.#send(probe);
+        }
       }
       return missing().length === 0 || this.wrong.length > 0;
     };
-    await waitFor('packets', allSeen, { timeoutMs: this.#patienceMs, everyMs: 1 }).catch(() => {
+    await waitFor('packets', allSeen, { timeoutMs: this.#patienceMs, everyMs: 4 }).catch(() => {
       for (const probe of missing()) this.#complain(probe, DROPPED);
     });
   }

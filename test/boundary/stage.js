@@ -7,18 +7,16 @@ import { signal, terminate } from '../../dist/linux/processes.js';
 import { run } from '../../dist/linux/run.js';
 import { network, port, router as routerResource } from '../../dist/model/network.js';
 import { endpointGroup, ikePolicy, ipsecPolicy, siteConnection } from '../../dist/model/vpn.js';
-import { waitFor } from '../../dist/runtime/wait.js';
+import { until } from '../engine/rig.js';
 import { Cloud } from '../support/cloud.js';
 import { start } from '../support/culvert.js';
 import { installLibreswan } from '../support/libreswan.js';
-import { HAS_ESP } from '../support/peer.js';
 import { PSK } from '../support/world.js';
 import { FAR_ENDS, farAddress, LANS, MACHINES, ROUTED_TO_US, UPLINK } from './cases.js';
 import { FarEnds, IKE, IPSEC, silence } from './far-ends.js';
 import { lengthOf, within } from './model.js';
 
 export const BRIDGES = { uplink: 'br-wan', a: 'br-a', b: 'br-b', other: 'br-other' };
-export const PATIENCE = { timeoutMs: 120_000, everyMs: HAS_ESP ? 200 : 15 };
 const PID_FILES = { strongswan: 'ike/charon.pid', libreswan: 'pluto/pluto.pid' };
 
 export class Stage {
@@ -26,6 +24,7 @@ export class Stage {
   /** By link, the MAC that packets from there are sent to. */
   macs = {};
   #subnets = new Map();
+  #groups = new Map();
   #links = [];
   /** The connections that exist, as the API made them. */
   #made = [];
@@ -34,7 +33,7 @@ export class Stage {
   constructor({ provider, engine }) {
     Object.assign(this, { provider, engine });
     const { uplink: wan, ...lans } = BRIDGES;
-    const config = `[culvert]\nengines = ${engine}\n[ipsec]\nipsec_status_check_interval = 3600\n`;
+    const config = `[culvert]\nengines = ${engine}\n[quotas]\nquota_endpoint_group = -1\n[ipsec]\nipsec_status_check_interval = 3600\n`;
     this.cloud = new Cloud({ provider, hosts: 1, physicalNetworks: { wan, ...lans }, config });
     [this.host] = this.cloud.lab.hosts;
   }
@@ -99,17 +98,19 @@ export class Stage {
 
   /** Replaces the connections, and waits until that has taken effect. Gives each with its far end and its child SAs. */
   async setConnections(connections) {
-    const old = this.#made.splice(0);
     const farEnds = this.#turn++ % 2 ? FAR_ENDS : FAR_ENDS.toReversed();
-    const create = (each) => this.#create(each, farEnds[connections.indexOf(each)]);
+    const makers = [];
+    for (const [index, each] of connections.entries()) makers.push(await this.#prepare(each, farEnds[index]));
     // With several, the daemon runs on through the change. One is always made last: an agent that has it has all.
-    for (const each of connections.slice(0, -1).slice(0, 1)) await create(each);
-    for (const each of old) await this.#remove(each);
-    for (const each of connections.slice(this.#made.length)) await create(each);
+    const [made] = await Promise.all([
+      Promise.all(makers.slice(0, -1).map((make) => make())),
+      ...this.#made.map(({ row }) => this.cloud.api.remove(siteConnection, row.id)),
+    ]);
+    this.#made = makers.length > 0 ? [...made, await makers.at(-1)()] : [];
 
     const settled = [];
     for (const each of this.#made.toReversed()) settled.unshift({ ...each, childSas: await this.#settled(each) });
-    if (settled.length === 0) await waitFor('the firewall to go', () => this.#hasNoFirewall(), PATIENCE);
+    if (settled.length === 0) await until('the firewall to go', () => this.#hasNoFirewall());
     if (this.provider === 'ovn') await this.#ovnSettled();
     return settled;
   }
@@ -145,45 +146,40 @@ export class Stage {
     }
   }
 
-  async #create(connection, farEnd) {
-    const { api } = this.cloud;
+  /** Gives the function that makes the connection. */
+  async #prepare(connection, farEnd) {
     const { local, peer, mode, outerFamily } = connection;
-    const group = async (type, endpoints) => (await api.create(endpointGroup, { type, endpoints })).id;
     const address = farAddress(mode === 'calling' ? 100 + farEnd : farEnd, outerFamily);
-    const row = await api.create(siteConnection, {
+    const subnetIds = local.map((cidr) => this.#subnets.get(cidr));
+    const attributes = {
       ...this.policies,
       vpnservice_id: this.site.service.id,
-      local_ep_group_id: await group(
-        'subnet',
-        local.map((cidr) => this.#subnets.get(cidr)),
-      ),
-      peer_ep_group_id: await group('cidr', peer),
+      local_ep_group_id: await this.#group('subnet', subnetIds),
+      peer_ep_group_id: await this.#group('cidr', peer),
       ...{ peer_address: address, peer_id: address, psk: PSK, dpd: { action: 'disabled' } },
       admin_state_up: mode !== 'disabled',
       initiator: mode === 'waiting' ? 'response-only' : 'bi-directional',
-    });
-    this.#made.push({ ...connection, row });
+    };
+    return async () => ({ ...connection, row: await this.cloud.api.create(siteConnection, attributes) });
   }
 
-  async #remove({ row }) {
-    const { api } = this.cloud;
-    await api.remove(siteConnection, row.id);
-    for (const id of [row.local_ep_group_id, row.peer_ep_group_id]) await api.remove(endpointGroup, id);
+  async #group(type, endpoints) {
+    const key = endpoints.join();
+    if (!this.#groups.has(key)) this.#groups.set(key, await this.cloud.api.create(endpointGroup, { type, endpoints }));
+    return this.#groups.get(key).id;
   }
 
   /** A pair whose peer CIDR lies in its own local subnet carries nothing, and a daemon may refuse it. */
   async #settled({ row, state }) {
     const isReady = ({ local, peer, state: seen }) =>
       (seen === 'up') === (state === 'up') || (lengthOf(peer) >= lengthOf(local) && within(peer.split('/')[0], local));
-    let last;
     const look = async () => {
-      last = await this.cloud.diagnose(row);
-      const failing = last.events.find(({ kind }) => kind === 'status')?.message.startsWith('daemon_failed');
-      return last.source === 'live' && !failing && last.pairs.every(isReady) && last.child_sas;
+      const { source, events, pairs, child_sas } = await this.cloud.diagnose(row);
+      const status = events.find(({ kind }) => kind === 'status')?.message;
+      const ready = source === 'live' && !status?.startsWith('daemon_failed') && pairs.every(isReady);
+      return { ready, source, status, pairs, child_sas };
     };
-    return waitFor(`a connection to be ${state}`, look, PATIENCE).catch((error) => {
-      throw new Error(`${error.message} It is ${JSON.stringify({ ...last, steps: undefined })}`);
-    });
+    return (await until(`a connection to be ${state}`, look, (seen) => seen.ready)).child_sas;
   }
 
   async #hasNoFirewall() {
