@@ -90,7 +90,8 @@ export function firewallTable(site: Site, services: readonly DesiredService[]): 
     after_dnat: {
       hook: 'type filter hook prerouting priority -90',
       rules: [
-        ...each(FROM_TUNNEL, `${mark(BYPASS_MARK)} accept`),
+        // A decrypted packet starts with the mark of the ESP that it came in.
+        ...each(FROM_TUNNEL, `${UNMARK} ${mark(BYPASS_MARK)} accept`),
         `iifname != ${inside} jump from_outside`,
         ...rules('daddr', peers, 'accept'),
         mark(BOTH_MARKS),
