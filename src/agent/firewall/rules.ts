@@ -77,6 +77,10 @@ export function firewallTable(site: Site, services: readonly DesiredService[]): 
       hook: 'type route hook output priority -300',
       rules: [
         ...rules('daddr', [...site.attached, METADATA].map(rangeOf), mark(BYPASS_MARK)),
+        // If a peer CIDR covers a peer's own address, the daemon's route for that CIDR may not lead there.
+        ...[IPSEC, `udp sport ${IKE_PORTS}`].flatMap((carrier) =>
+          rules('daddr', peers, `${carrier} ${mark(BYPASS_MARK)}`),
+        ),
         ...each(GATEWAY_SENDS, 'accept'),
         'goto classify',
       ],
