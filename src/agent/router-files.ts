@@ -5,6 +5,7 @@
 import { createHash } from 'node:crypto';
 import { mkdir, readdir, readFile, rm } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
+import pLimit from 'p-limit';
 import { messageOf, unlessMissing } from '../runtime/failure.js';
 import type { Log } from '../runtime/log.js';
 import { swapFile } from '../runtime/replace-file.js';
@@ -26,6 +27,7 @@ export class RouterFiles {
   readonly folder: string;
   readonly spare: string;
   readonly #log: Log;
+  readonly #turns = pLimit(1);
   #failing = false;
 
   constructor(routersFolder: string, routerId: string, log: Log) {
@@ -61,17 +63,8 @@ export class RouterFiles {
   }
 
   /** An empty text removes the file. Rejects only if /run cannot be written either. */
-  async write(name: string, text: string): Promise<void> {
-    try {
-      await (text ? swapFile(join(this.folder, name), text) : rm(join(this.folder, name), { force: true }));
-      await rm(join(this.spare, name), { force: true });
-    } catch (error) {
-      this.noteFault(error);
-      // On a full disk the outdated file can still be removed. Elsewhere the spare one hides it, even if empty.
-      await rm(join(this.folder, name), { force: true }).catch(() => undefined);
-      await makeFolder(this.spare);
-      await swapFile(join(this.spare, name), text);
-    }
+  write(name: string, text: string): Promise<void> {
+    return this.#turns(() => this.#write(name, text));
   }
 
   /** Moves what `write` has put into the spare folder back, if the disk takes it again. */
@@ -88,13 +81,35 @@ export class RouterFiles {
     }
     if (this.#failing) this.#log.info('The state directory can be written again');
     this.#failing = false;
-    for (const name of names) await this.write(name, await readFile(join(this.spare, name), 'utf8'));
+    for (const name of names) {
+      await this.#turns(async () => {
+        const text = await unlessMissing(readFile(join(this.spare, name), 'utf8'));
+        if (text !== undefined) await this.#write(name, text);
+      });
+    }
   }
 
-  /** A folder that cannot be removed is found, and tried again, at the next sync. */
+  /** A folder that cannot be removed is tried again at the next sync. Until then the spare one hides its outdated files. */
   async removeAll(): Promise<void> {
-    await rm(this.folder, { recursive: true, force: true }).catch((error) => this.noteFault(error));
+    try {
+      await rm(this.folder, { recursive: true, force: true });
+    } catch (error) {
+      return this.noteFault(error);
+    }
     await rm(this.spare, { recursive: true, force: true });
+  }
+
+  async #write(name: string, text: string): Promise<void> {
+    try {
+      await (text ? swapFile(join(this.folder, name), text) : rm(join(this.folder, name), { force: true }));
+      await rm(join(this.spare, name), { force: true });
+    } catch (error) {
+      this.noteFault(error);
+      // On a full disk the outdated file can still be removed. Elsewhere the spare one hides it, even if empty.
+      await rm(join(this.folder, name), { force: true }).catch(() => undefined);
+      await makeFolder(this.spare);
+      await swapFile(join(this.spare, name), text);
+    }
   }
 }
 

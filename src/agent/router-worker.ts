@@ -1,5 +1,5 @@
 /**
- * One router on this host. Fetching, the firewall, applying and reporting are separate loops, so that tunnels go on
+ * One router on this host. Fetching, the firewall, saving, applying and reporting are separate loops, so that tunnels go on
  * healing while the server is slow or away, and nothing leaks while a disk or a daemon is.
  */
 import type { Bus } from '../contract/bus.js';
@@ -55,6 +55,7 @@ export class RouterWorker {
   readonly #firewall: Firewall;
   readonly #reporter: Reporter;
   readonly #fetching: Loop;
+  readonly #saving: Loop;
   readonly #applying: Loop;
   readonly #onGone: () => void;
   #daemon: RouterDaemon;
@@ -94,6 +95,7 @@ export class RouterWorker {
     this.#saved = new SavedRouter(id, files, sealer);
     this.#firewall = new Firewall(this.#home, log);
     this.#reporter = new Reporter(server, hostName, log);
+    this.#saving = new Loop({ task: 'save the router', log, run: () => this.#save() });
     this.#applying = new Loop({ task: 'apply the router', log, run: () => this.#apply() });
     this.#fetching = new Loop({ task: 'fetch the router', log, retryMs: RETRY_SERVER_MS, run: () => this.#fetch() });
     this.#applying.wake();
@@ -151,13 +153,17 @@ export class RouterWorker {
 
   /** Leaves the router and its tunnels running. */
   async stop(): Promise<void> {
-    await Promise.all([this.#fetching, this.#firewall, this.#applying, this.#reporter].map((each) => each.stop()));
+    await Promise.all(
+      [this.#fetching, this.#firewall, this.#saving, this.#applying, this.#reporter].map((each) => each.stop()),
+    );
     this.#daemon.detach();
     this.#home.detach();
   }
 
   /** After `stop`: takes the router off the host, though the server has not said so. */
   async evict(): Promise<void> {
+    this.#fetched = null;
+    await this.#save();
     await this.#remove();
     this.#home.detach();
   }
@@ -178,6 +184,7 @@ export class RouterWorker {
       if (router && this.#fetched && substanceOf(router) === substanceOf(this.#fetched)) return;
       this.#fetched = router;
       this.#firewall.follow(router ?? undefined);
+      this.#saving.wake();
     } catch (error) {
       this.#hints = [Number.POSITIVE_INFINITY];
       if (!this.#serverAway) this.#applying.wake();
@@ -209,7 +216,9 @@ export class RouterWorker {
   }
 
   async #apply(): Promise<void> {
-    const router = this.#fetched === undefined ? await this.#resume() : this.#fetched;
+    const resumed = this.#fetched === undefined ? await this.#resume() : undefined;
+    // The server may have answered meanwhile.
+    const router = this.#fetched === undefined ? resumed : this.#fetched;
     if (router === undefined) return;
     if (router === null) return this.#remove();
     const problems = await this.#converge(router).catch((error) => {
@@ -232,10 +241,9 @@ export class RouterWorker {
     const changed = guarded?.router !== router;
     if (verify || changed) await this.#firewall.set(verify);
     // The folder comes before the namespace and goes after it: it is how a restarted agent learns what it has to clean up.
-    if (verify) await this.#files.create();
+    if (verify || changed) await this.#saving.runAgain();
     if (this.#tidy) await this.#files.recover();
-    if (verify || changed) await this.#save(() => this.#files.write(APPLIED_HASH, ''));
-    if (changed) await this.#save(() => this.#saved.save(router));
+    if (verify || changed) await this.#saveHash('');
     const built = await this.#home.build(router, verify);
     if (!built) return this.#standBy(router);
     const { site, problems, election } = built;
@@ -249,7 +257,7 @@ export class RouterWorker {
     const rebuilt = verify || guarded?.site !== site;
     if (rebuilt) await this.#firewall.open();
     if ((rebuilt || changed) && problems.length === 0 && !built.obstacle)
-      await this.#save(() => this.#files.write(APPLIED_HASH, this.#firewall.hashOf(router)));
+      await this.#saveHash(this.#firewall.hashOf(router));
     this.#guarded = { router, site };
     if (rebuilt) await this.#takeOver();
 
@@ -266,9 +274,19 @@ export class RouterWorker {
     return problems;
   }
 
-  /** What cannot be saved anywhere holds back no change. */
-  #save(write: () => Promise<void>): Promise<void> {
-    return write().catch((error) => this.#log.warn(`Could not save the router: ${messageOf(error)}`));
+  /** At once, even while applying is stuck: the next agent would take the firewall back to what is saved. */
+  async #save(): Promise<void> {
+    const router = this.#fetched;
+    if (router === undefined) return;
+    if (router === null) return this.#saved.remove();
+    await this.#files.create();
+    await this.#saved.save(router);
+  }
+
+  #saveHash(hash: string): Promise<void> {
+    return this.#files
+      .write(APPLIED_HASH, hash)
+      .catch((error) => this.#log.warn(`Could not save: ${messageOf(error)}`));
   }
 
   /** The router is another agent's to build, and is not here yet, or no longer. */
@@ -294,13 +312,15 @@ export class RouterWorker {
   }
 
   async #remove(): Promise<void> {
-    await this.#save(() => this.#saved.remove());
+    await this.#saving.runAgain();
     await this.#takeOver();
     await this.#daemon.stop();
+    this.#verify = true;
+    // It has come back meanwhile, and its firewall is set already.
+    if (this.#fetched) return;
     await this.#firewall.forget();
     await this.#home.remove();
     await this.#files.removeAll();
-    this.#verify = true;
     if (this.#fetched === null && this.#hints.length === 0 && !this.#asking) this.#onGone();
   }
 }

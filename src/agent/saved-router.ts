@@ -35,7 +35,8 @@ export class SavedRouter {
   /** A router without a daemon needs no looking after, and is not kept. */
   async save(router: DesiredRouter): Promise<void> {
     const text = router.vpnservices.length > 0 || router.routing.ha ? substanceOf(router) : '';
-    if (text === this.#saved) return;
+    // A router that was removed, and came back at once, has lost its folder since.
+    if (text === this.#saved && (!text || (await this.#files.read(FILE)))) return;
     this.#saved = undefined;
     await this.#files.write(FILE, text && this.#sealer.seal(this.#id, text));
     this.#saved = text;

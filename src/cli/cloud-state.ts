@@ -32,7 +32,9 @@ export async function checkDatabaseIsOurs(config: Config): Promise<void> {
     new SetupError(`${why} Nothing was changed. ${restore} To give that cloud up, run "culvert start-afresh".`);
   if (!cloudId && !keyId && traces.length > 0) {
     const state = databaseUrl || existsSync(path) ? 'is empty' : 'is missing';
-    throw refusal(`${database} ${state}, but a cloud has run here and left ${traces.join(', ')}.`);
+    const onlyKey = traces.join() === statePath(stateDir, 'pskKey');
+    const hint = onlyKey ? ' If that key is for a new cloud, move it elsewhere and name it in psk_key_file.' : '';
+    throw refusal(`${database} ${state}, but a cloud has run here and left ${traces.join(', ')}.${hint}`);
   }
   if (cloudId && ours && cloudId !== ours) {
     throw refusal(`${database} is of the cloud ${cloudId}, but ${stateDir} is of the cloud ${ours}.`);

@@ -12,7 +12,7 @@ import type { Gauges } from '../runtime/metrics.js';
 import { waitFor, within } from '../runtime/wait.js';
 import { checkProfile, checkServerKind, describeEsp, type Profile, refuseFailures } from './checks.js';
 import { openBus } from './connections.js';
-import { claimStateDir } from './state-dir.js';
+import { claimStateDir, markServerRunning } from './state-dir.js';
 
 const STOP_TIMEOUT_MS = 5000;
 
@@ -42,6 +42,7 @@ export function server(flags: Flags): Promise<number> {
   return runUntilStopped(flags, 'server', async (config, log) => {
     const bus = openBus(config, 'server', log);
     const { url, gauges, stop } = await (await import('./server-role.js')).startServerRole(config, bus, log);
+    markServerRunning(config.stateDir);
     const stopMetrics = await startMetrics(config, [gauges], bus, log);
     log.info({ url }, `The server is ready at ${url}`);
     return [stopMetrics, stop, () => bus.close()];

@@ -1,34 +1,46 @@
 /** Gives up the cloud of a state directory: removes its routers from this machine, and sets its files aside. */
 import { existsSync } from 'node:fs';
-import { mkdtemp, rename } from 'node:fs/promises';
+import { mkdtemp, readFile, rename } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { RouterWorker } from '../agent/router-worker.js';
 import { type Flags, hasStockFiles, loadAgentConfig } from '../config/load.js';
 import type { Config } from '../config/options.js';
 import { LocalBus } from '../contract/local-bus.js';
 import { namespaceExists } from '../linux/namespaces.js';
-import { messageOf, SetupError } from '../runtime/failure.js';
+import { messageOf, SetupError, unlessMissing } from '../runtime/failure.js';
 import { createLog, type Log } from '../runtime/log.js';
+import { parseKeys } from '../runtime/sealer.js';
 import { removeCloudRows } from '../server/providers/ovn/remove-cloud.js';
 import { peekIdentity } from '../server/store/peek.js';
 import { checkHost, routersOnHost, workplaceOf } from './agent-role.js';
 import { ovnEndpoint } from './connections.js';
 import { print } from './output.js';
 import { claimKeyFile } from './rotate-key.js';
-import { claimStateDir, ranUnderStockServer, readCloudId, statePath } from './state-dir.js';
+import {
+  claimStateDir,
+  keyFileOf,
+  ranUnderStockServer,
+  readCloudId,
+  refuseRunningServer,
+  routersIn,
+  statePath,
+} from './state-dir.js';
 
 export async function startAfresh(flags: Flags & { readonly yes?: boolean }): Promise<number> {
   const config = loadAgentConfig(flags, process.env);
   const { stateDir } = config;
   if (!existsSync(stateDir)) throw new SetupError(`There is no ${stateDir}. Give the right --state-dir.`);
   await claimStateDir(stateDir);
+  refuseRunningServer(stateDir);
   const stock = hasStockFiles(flags, process.env);
-  if (!stock && (await ranUnderStockServer(stateDir))) {
+  const underStock = await ranUnderStockServer(stateDir);
+  if (!stock && underStock) {
     throw new SetupError(
       "This agent ran with --stock-server. Give that and its files here too, so that Neutron's routers stay.",
     );
   }
-  const routerIds = await routersOnHost(config);
+  // After a hand-back, what is in the stock agent's folder is that agent's, and running.
+  const routerIds = await (underStock ? routersIn(stateDir) : routersOnHost(config));
   const database = statePath(stateDir, 'database');
   // It may be what is broken.
   const identity = await peekIdentity(database).catch(() => undefined);
@@ -52,13 +64,23 @@ export async function startAfresh(flags: Flags & { readonly yes?: boolean }): Pr
   if (existsSync(statePath(stateDir, 'pskKey'))) claimKeyFile(statePath(stateDir, 'pskKey'));
   // The files go last, so that a run that is cut off can be repeated.
   if (routerIds.length > 0) await removeRouters(config, routerIds, stock, log);
-  await removeOvnRows(config, (await readCloudId(stateDir, 'cloudId')) ?? identity?.cloudId, log);
+  await removeOvnRows(config, (await readCloudId(stateDir, 'cloudId')) ?? (await idIfOurs(config, identity)), log);
   print(`Removed ${routerIds.length} router(s).`);
   if (files.length === 0) return 0;
   const aside = await mkdtemp(join(stateDir, 'replaced-'));
   for (const path of files.filter(existsSync)) await rename(path, join(aside, basename(path)));
   print(`The old state is in ${aside}. It holds keys; delete it when you are sure.`);
   return 0;
+}
+
+/** A directory from before clouds had ids is known by its key. Its database may be another cloud's. */
+async function idIfOurs(
+  config: Config,
+  identity: { readonly cloudId?: string | undefined; readonly keyId?: string | undefined } | undefined,
+): Promise<string | undefined> {
+  const keyFile = keyFileOf(config);
+  const keys = await unlessMissing(readFile(keyFile, 'utf8'));
+  return identity?.keyId && keys && parseKeys(keys, keyFile).has(identity.keyId) ? identity.cloudId : undefined;
 }
 
 /** With the wrong provider, the routers' files would go and their namespaces stay. */

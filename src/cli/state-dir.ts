@@ -11,6 +11,7 @@ import { replaceFile } from '../runtime/replace-file.js';
 
 const NAMES = {
   lock: 'lock',
+  serverLock: 'server.lock',
   database: 'culvert.db',
   pskKey: 'psk.key',
   agentKey: 'agent.key',
@@ -78,6 +79,20 @@ export async function claimStateDir(stateDir: string): Promise<void> {
   throw new SetupError(
     `Another Culvert is already running on ${stateDir}. Stop it first, or give another --state-dir.`,
   );
+}
+
+/** Servers may share a directory with each other and with an agent. One that cannot write there leaves no sign. */
+export function markServerRunning(stateDir: string): void {
+  try {
+    tryLock(statePath(stateDir, 'serverLock'), 'shared');
+  } catch (error) {
+    if (!codeOf(error)) throw error;
+  }
+}
+
+export function refuseRunningServer(stateDir: string): void {
+  const path = statePath(stateDir, 'serverLock');
+  if (existsSync(path) && !tryLock(path)) throw new SetupError(`A server is running on ${stateDir}. Stop it first.`);
 }
 
 export async function isInUse(stateDir: string): Promise<boolean> {

@@ -6,14 +6,18 @@ import { pathOf } from './programs.js';
 const HELD_ELSEWHERE = 75;
 
 /**
- * Takes an exclusive lock on a file, and gives the function that frees it; undefined if another process has it.
+ * Takes a lock on a file, and gives the function that frees it; undefined if another process's lock is in the way.
  * The lock belongs to the open file, which only this process keeps, so it ends with it however it dies.
  */
-export function tryLock(path: string): (() => void) | undefined {
+export function tryLock(path: string, kind: 'exclusive' | 'shared' = 'exclusive'): (() => void) | undefined {
   const file = openLockFile(path);
-  const { status, stderr } = spawnSync(pathOf('flock'), ['--nonblock', `--conflict-exit-code=${HELD_ELSEWHERE}`, '3'], {
-    stdio: ['ignore', 'ignore', 'pipe', file],
-  });
+  const { status, stderr } = spawnSync(
+    pathOf('flock'),
+    [`--${kind}`, '--nonblock', `--conflict-exit-code=${HELD_ELSEWHERE}`, '3'],
+    {
+      stdio: ['ignore', 'ignore', 'pipe', file],
+    },
+  );
   if (status === 0) return () => closeSync(file);
   closeSync(file);
   if (status === HELD_ELSEWHERE) return undefined;

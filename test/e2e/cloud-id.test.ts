@@ -171,6 +171,9 @@ test("a box on OVN that starts afresh removes its own rows there, and no one els
   await cloud.api.request('POST', 'routers', { router: { external_gateway_info: { network_id: cloud.wan.id } } });
   await cloud.nbctl('lr-add', 'theirs');
   await expect.poll(() => cloud.northbound('Logical_Router', 'name')).toHaveLength(2);
+  expect(await run(lab.stateDir, 'start-afresh', '--yes', '--config-file', lab.configFile)).toMatch(
+    /^1 .*server is running/,
+  );
   await lab.servers[0].service.stop();
   expect(await run(lab.stateDir, 'start-afresh', '--yes', '--config-file', lab.configFile)).toMatch(/^0 /);
   expect(await cloud.northbound('Logical_Router', 'name')).toEqual(['theirs']);

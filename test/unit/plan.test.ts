@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { makePlan } from '../../src/agent/engines/strongswan/plan.js';
+import { missingPairs } from '../../src/agent/engines/strongswan/sas.js';
 import { Steering } from '../../src/agent/engines/strongswan/steering.js';
 import { identityOf } from '../../src/model/identity.js';
 import { identityText } from '../../src/model/spelling/strongswan.js';
@@ -76,4 +77,22 @@ test('only a child with a trap restarts by itself: in user space that could send
   expect(starting(settings('kernel', { local_cidrs: ['10.1.0.0/24'] }))).toEqual(['trap,restart']);
   expect(starting(settings('userspace'))).toEqual([',', ',', ',']);
   expect(starting(settings('kernel', { initiator: 'response-only' }))).toEqual([',', ',', ',']);
+});
+
+test('an SA for a CIDR does not count for a wider CIDR of the same connection, but one that the peer narrowed does', () => {
+  const [planned] = plan([
+    tunnel('a', { local_cidrs: ['10.1.0.0/24'], peer_cidrs: ['10.0.0.0/8', '10.2.0.0/16'] }),
+  ]).tunnels;
+  const missingWith = (pair, remote) => {
+    const child = {
+      name: planned.pairs[pair].child,
+      state: 'INSTALLED',
+      'local-ts': ['10.1.0.0/24'],
+      'remote-ts': [remote],
+    };
+    return missingPairs(planned, [{ phase: 'established', children: [child] }]).map(({ peer }) => peer);
+  };
+  expect(missingWith(1, '10.2.0.0/16')).toEqual(['10.0.0.0/8']);
+  expect(missingWith(1, '10.2.0.0/24')).toEqual(['10.0.0.0/8']);
+  expect(missingWith(0, '10.0.0.0/8')).toEqual([]);
 });

@@ -163,7 +163,9 @@ export class KernelState {
     // The daemon may have closed an SA since it listed it.
     const current = new Set((await listAgain()).flatMap(({ spis }) => spis));
     const isCurrent = ({ spis }: InstalledSa): boolean => spis.some((spi) => current.has(spi));
-    if (unrouted.some(isCurrent))
+    // And a listing can miss a policy that a rekey replaces meanwhile.
+    const suspects = unrouted.filter(isCurrent);
+    if (suspects.length > 0 && withoutPolicies(suspects, await listKernelPolicies(namespace)).length > 0)
       throw new KernelStateLost("The kernel has lost a tunnel's IPsec policies, so the IKE daemon is restarted.");
     const connections = new Set(unkeyed.filter(isCurrent).map(({ tunnel }) => tunnel.connection.id));
     if (connections.size > 0)

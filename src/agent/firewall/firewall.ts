@@ -57,8 +57,9 @@ export class Firewall {
   /** The same for a namespace that has just been built, which forwards nothing until then. */
   open(): Promise<void> {
     return this.#turns(async () => {
-      await this.#set(false);
       const site = await this.#locate();
+      // Another agent can replace its namespace unnoticed, as the kernel reuses inodes.
+      await this.#set(site?.borrowed ?? false);
       if (site && !site.borrowed) await setForwarding(site.namespace, true);
     });
   }
@@ -109,11 +110,12 @@ export class Firewall {
   async #set(verify: boolean): Promise<void> {
     const router = this.#wanted;
     const site = await this.#locate();
+    if (this.#applied && namespaceInode(this.#applied.site.namespace) !== this.#applied.inode)
+      this.#applied = undefined;
     if (!router || !site) return;
     const inode = namespaceInode(site.namespace);
     const before = this.#applied;
     const present = before?.inode === inode ? before : undefined;
-    if (!inode) this.#applied = undefined;
     if (!inode || (!verify && !this.#closed && present?.router === router && isDeepStrictEqual(present.site, site)))
       return;
     if (router.vpnservices.length === 0 && !present?.table && !this.#closed) return;

@@ -231,19 +231,22 @@ export class Keepalived {
     const { onEvent } = this.#home;
     const watchdog = new KeepalivedWatchdog();
     const look = async (): Promise<void> => {
-      const health = await watchdog.look(this.#process);
+      // Looks that overlapped would all see the same moment, and take it for a hang.
+      const health = await watchdog
+        .look(this.#process)
+        .finally(() => this.#watching?.timer === timer && timer.refresh());
       if (this.#watching?.timer !== timer) return;
       this.#health = health;
       if (health !== 'running') onEvent();
     };
     const files = watch(this.#process.folder, (_, name) => /\.(state|rival)$/.test(name ?? '') && onEvent());
-    const timer = setInterval(() => look().catch(onEvent), LOOK_EVERY_MS);
+    const timer = setTimeout(() => look().catch(onEvent), LOOK_EVERY_MS);
     this.#watching = { files: files.on('error', onEvent), timer };
   }
 
   #unwatch(): void {
     this.#watching?.files.close();
-    clearInterval(this.#watching?.timer);
+    clearTimeout(this.#watching?.timer);
     this.#watching = undefined;
   }
 }

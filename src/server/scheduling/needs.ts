@@ -45,7 +45,9 @@ export async function hasTunnelUp(db: Db, routerId: string): Promise<boolean> {
     .innerJoin('vpnservices as s', 's.id', 'c.vpnservice_id')
     .select('c.id')
     .where('s.router_id', '=', routerId)
-    .where((eb) => eb('c.status', '=', 'ACTIVE').or('c.status_reason', 'in', ['selector_mismatch', 'shadowed', 'not_routed']))
+    .where((eb) =>
+      eb('c.status', '=', 'ACTIVE').or('c.status_reason', 'in', ['selector_mismatch', 'shadowed', 'not_routed']),
+    )
     .limit(1)
     .executeTakeFirst();
   return row !== undefined;

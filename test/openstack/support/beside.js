@@ -73,7 +73,7 @@ psk_key_file = ${join(stock.dir, 'ctl', 'psk.key')}
         ['ctl', [...this.serverFlags, '--state-dir', this.#stateOf('ctl', n)]],
         [`host${n}`, this.agentArguments(n).slice(1)],
       ]) {
-        if (!existsSync(join(this.#stateOf(node, n), 'cloud.id'))) continue;
+        if (!['cloud.id', 'agent-cloud.id'].some((name) => existsSync(join(this.#stateOf(node, n), name)))) continue;
         const { status, stderr } = await this.stock.culvert(node, 'start-afresh', '--yes', ...flags);
         if (status !== 0) throw new Error(`start-afresh on ${node}: ${stderr}`);
       }

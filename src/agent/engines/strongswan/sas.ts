@@ -1,6 +1,6 @@
 /** The daemon's SAs, and what they mean for a plan. Pure. */
 import { z } from 'zod';
-import { between, isAddress, isCidr, overlaps, type Range, rangeOf } from '../../../model/addresses.js';
+import { between, contains, isAddress, isCidr, overlaps, type Range, rangeOf } from '../../../model/addresses.js';
 import type { Message } from '../../../wire/vici/message.js';
 import type { InstalledSa } from '../kernel-faults.js';
 import { type Pair, type Plan, type PlannedTunnel, peerOf } from './plan.js';
@@ -82,21 +82,26 @@ export function isCarrying({ state }: ChildSa): boolean {
   return ['INSTALLED', 'REKEYING', 'UPDATING'].includes(state);
 }
 
-/** The pairs of subnets that no SA carries. A peer may narrow a subnet; the pair then counts as carried. */
+/**
+ * The pairs of subnets that no SA carries. A peer may narrow a subnet; the pair then counts as carried. An SA that was
+ * made for another pair is no such narrowing, and counts only if it holds the whole pair.
+ */
 export function missingPairs(tunnel: PlannedTunnel, sas: readonly IkeSa[]): Pair[] {
   const carriers = sas
     .filter((sa) => sa.phase === 'established')
     .flatMap((sa) => sa.children)
     .filter((child) => Object.hasOwn(tunnel.children, child.name) && isCarrying(child))
     .map((child) => ({
+      name: child.name,
       local: child['local-ts'].flatMap(selectorRange),
       peer: child['remote-ts'].flatMap(selectorRange),
     }));
   return tunnel.pairs.filter((pair) => {
     const [local, peer] = [rangeOf(pair.local), rangeOf(pair.peer)];
-    return !carriers.some(
-      (each) => each.local.some((range) => overlaps(range, local)) && each.peer.some((range) => overlaps(range, peer)),
-    );
+    return !carriers.some((each) => {
+      const fits = [pair.child, tunnel.wholeChild].includes(each.name) ? overlaps : contains;
+      return each.local.some((range) => fits(range, local)) && each.peer.some((range) => fits(range, peer));
+    });
   });
 }
 

@@ -37,11 +37,14 @@ export function chassisAgents(
 }
 
 /** The store has a row for each agent too, for what an operator sets and so that a dead one stays listed. */
-async function recordAgents(cloud: Cloud, { agents, pulses }: Southbound, onArrival: () => void): Promise<void> {
+async function recordAgents(cloud: Cloud, southbound: Southbound, onArrival: () => void): Promise<void> {
+  const { agents, pulses, withoutCloud } = southbound;
   const known = new Map((await cloud.store.read((db) => listAgents(cloud, db))).map((agent) => [agent.id, agent]));
   for (const [id, { host, configurations }] of agents) {
     if (!pulses.of(id, Date.now())?.alive) continue;
     const row = known.get(id);
+    // One that was upgraded before the servers is ours if we have known it.
+    if (!row && withoutCloud.has(id)) continue;
     if (row?.host !== host || !isDeepStrictEqual(row.configurations, configurations)) {
       await recordAgent(cloud, host, configurations, id);
     }

@@ -30,6 +30,8 @@ export class Southbound {
   agents: ReadonlyMap<string, AgentDescription> = new Map();
   /** By id, since when an agent has said that it has no broker. */
   withoutBus: ReadonlyMap<string, number> = new Map();
+  /** Those of `agents` that have routers, and have not learned yet which cloud's. */
+  withoutCloud: ReadonlySet<string> = new Set();
   onChassis: () => void = () => undefined;
   onAgents: () => void = () => undefined;
 
@@ -60,13 +62,16 @@ export class Southbound {
     const acknowledged = new Map<string, number>();
     const withoutBus = new Map<string, number>();
     const stock = this.#stockAgents ? this.#describeChassis() : undefined;
+    const withoutCloud = new Set<string>();
+    this.withoutCloud = withoutCloud;
     for (const row of this.client.rows('Chassis_Private').values()) {
       const keys = row.map('external_ids');
       const id = uuid.safeParse(keys[AGENT_ID_KEY]).data;
       const described = parseJson(keys[DESCRIPTION_KEY]);
       const description = agentDescription.safeParse(described).data ?? stock?.get(row.text('name') ?? '');
       const { cloud_id = this.#cloudId } = describedCloud.safeParse(described).data?.configurations ?? {};
-      if (!id || !description || cloud_id !== this.#cloudId) continue;
+      if (!id || !description || (cloud_id ?? this.#cloudId) !== this.#cloudId) continue;
+      if (cloud_id === null) withoutCloud.add(id);
       agents.set(id, description);
       if (keys[BUS_KEY] === 'lost') withoutBus.set(id, this.withoutBus.get(id) ?? Date.now());
       acknowledged.set(id, Number(keys[ACKNOWLEDGED_KEY]) || 0);
