@@ -638,7 +638,8 @@ describe('the connection', () => {
     for (const kind of kinds) {
       kind.topic = await serve(kind.bus, { slow: kind.slow.handler, note: kind.notes.handler, echo });
       kind.connects = countConnects(kind.bus);
-      kind.pending = failureOf(kind.bus.call(kind.topic, 'slow', { psk: SECRET }));
+      // A call expires in the broker at half its timeout, and must outlast the restart.
+      kind.pending = failureOf(kind.bus.call(kind.topic, 'slow', { psk: SECRET }, 3_600_000));
       await expect.poll(() => kind.slow.seen.length).toBe(1);
     }
     await Promise.all([rabbit.kill(), secure.stop()]);

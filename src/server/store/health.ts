@@ -57,8 +57,10 @@ export class Health {
     await this.#storage.checkDisk?.();
     if (this.#corrupt) await this.#storage.checkIntegrity();
     this.#corrupt = false;
-    await this.#write((db) =>
-      sql`replace into facts (name, value) values ('checked_at', ${`${Date.now()}`})`.execute(db),
-    );
+    // Anyone may ask, so the write leaves nothing behind.
+    await this.#write(async (db) => {
+      await sql`replace into facts (name, value) values ('checked_at', ${`${Date.now()}`})`.execute(db);
+      await sql`delete from facts where name = 'checked_at'`.execute(db);
+    });
   }
 }
