@@ -1,10 +1,10 @@
 // An agent without a host: the real bus and the real calls, and tunnels that are always up.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { RETRY_SERVER_MS } from '../dist/agent/reporter.js';
-import { culvertServer } from '../dist/agent/server-link.js';
-import { call } from '../dist/contract/bus.js';
+import { RETRY_SERVER_MS } from '../dist/agent/gateway/reporter.js';
+import { culvertServer } from '../dist/agent/upstream/server-link.js';
+import { call } from '../dist/bus/bus.js';
+import { RabbitBus } from '../dist/bus/rabbit-bus.js';
 import { ANSWER_TIMEOUT_MS, agentTopic, heartbeat, SERVER_TOPIC } from '../dist/contract/methods.js';
-import { RabbitBus } from '../dist/contract/rabbit-bus.js';
 import { backoffMs } from '../dist/runtime/backoff.js';
 import { createLog } from '../dist/runtime/log.js';
 import { parseTransportUrl } from '../dist/wire/oslo/transport-url.js';

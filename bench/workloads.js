@@ -1,6 +1,6 @@
 // What api.js and stock.js each do to their cloud, as a member of a project.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Client } from '../dist/contract/api-client.js';
+import { Client } from '../dist/client/api-client.js';
 import { createNet, createRouter, prepareConnection } from '../dist/lab/tenancy.js';
 import { ikePolicy, siteConnection, vpnService } from '../dist/model/vpn.js';
 import { PSK } from '../test/support/world.js';

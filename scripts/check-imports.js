@@ -3,12 +3,15 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { dirname, join, sep } from 'node:path';
 
 const MAY_IMPORT = {
-  cli: ['lab', 'server', 'agent', 'config', 'contract', 'model', 'wire', 'linux', 'runtime'],
-  lab: ['contract', 'model', 'linux', 'runtime'],
-  server: ['contract', 'model', 'wire', 'runtime'],
-  agent: ['contract', 'model', 'wire', 'linux', 'runtime'],
+  cli: ['bus', 'client', 'ipsec', 'lab', 'server', 'agent', 'config', 'contract', 'model', 'wire', 'linux', 'runtime'],
+  lab: ['bus', 'client', 'contract', 'model', 'linux', 'runtime'],
+  server: ['bus', 'client', 'ipsec', 'contract', 'model', 'wire', 'runtime'],
+  agent: ['bus', 'ipsec', 'contract', 'model', 'wire', 'linux', 'runtime'],
   config: ['model', 'wire', 'runtime'],
-  contract: ['model', 'wire', 'runtime'],
+  bus: ['contract', 'wire', 'runtime'],
+  client: ['ipsec', 'model', 'runtime'],
+  contract: ['model'],
+  ipsec: ['model'],
   model: [],
   wire: ['runtime'],
   linux: ['runtime'],

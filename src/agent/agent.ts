@@ -1,4 +1,4 @@
-import { handle } from '../contract/bus.js';
+import { handle } from '../bus/bus.js';
 import {
   agentTopic,
   inspectConnection,
@@ -9,18 +9,18 @@ import {
 } from '../contract/methods.js';
 import { uuid } from '../model/fields.js';
 import { Loop } from '../runtime/loop.js';
-import type { Membership } from './membership.js';
-import { Patrol } from './patrol.js';
-import { RETRY_SERVER_MS } from './reporter.js';
-import { listRouterFolders } from './router-files.js';
-import { RouterWorker, type Workplace } from './router-worker.js';
-import type { News } from './server-link.js';
+import { RETRY_SERVER_MS } from './gateway/reporter.js';
+import { Resync } from './gateway/resync.js';
+import { type AgentContext, GatewayWorker } from './gateway/worker.js';
+import { listRouterFolders } from './stage/gateway-files.js';
+import type { Membership } from './upstream/membership.js';
+import type { News } from './upstream/server-link.js';
 
 /** Keeps this host's routers as the server wants them, each through a worker of its own. */
 export class Agent {
-  readonly #workplace: Workplace;
-  readonly #workers = new Map<string, RouterWorker>();
-  readonly #patrol: Patrol;
+  readonly #workplace: AgentContext;
+  readonly #workers = new Map<string, GatewayWorker>();
+  readonly #patrol: Resync;
   readonly #syncing: Loop;
   readonly #checking: Loop;
   readonly #stopListening: () => void;
@@ -35,7 +35,7 @@ export class Agent {
    * `checkMs` is how often everything is fetched, compared and reported again, in case a hint or an event was lost.
    * There is no `membership` under a stock server, or where the server is in the same process.
    */
-  constructor(workplace: Workplace, checkMs: number, membership?: Pick<Membership, 'cloudId'>) {
+  constructor(workplace: AgentContext, checkMs: number, membership?: Pick<Membership, 'cloudId'>) {
     const { bus, server, host, hostName, engines, log } = workplace;
     const hint = async (news: News, ids: readonly string[], revisions: readonly (number | undefined)[] = []) => {
       for (const [index, id] of ids.entries()) {
@@ -44,7 +44,7 @@ export class Agent {
       }
       return null;
     };
-    const workerFor = (routerId: string, callersCloud: string | undefined): RouterWorker | undefined => {
+    const workerFor = (routerId: string, callersCloud: string | undefined): GatewayWorker | undefined => {
       const ours = membership?.cloudId;
       if (callersCloud && ours !== undefined && ours !== callersCloud)
         throw new Error('This host is of another cloud.');
@@ -60,7 +60,7 @@ export class Agent {
       },
     };
     this.#workplace = workplace;
-    this.#patrol = new Patrol(host, log);
+    this.#patrol = new Resync(host, log);
     this.#syncing = new Loop({
       task: 'list the routers',
       log,
@@ -110,7 +110,7 @@ export class Agent {
   }
 
   /** By router id. */
-  get workers(): ReadonlyMap<string, RouterWorker> {
+  get workers(): ReadonlyMap<string, GatewayWorker> {
     return this.#workers;
   }
 
@@ -170,11 +170,11 @@ export class Agent {
     return this.#patrol.walk(workers.filter((_, index) => presumed[index]));
   }
 
-  #workerOf(id: string): RouterWorker | undefined {
+  #workerOf(id: string): GatewayWorker | undefined {
     if (this.#stopped) return undefined;
-    const worker: RouterWorker =
+    const worker: GatewayWorker =
       this.#workers.get(id) ??
-      new RouterWorker(id, this.#workplace, () => {
+      new GatewayWorker(id, this.#workplace, () => {
         this.#workers.delete(id);
         void worker.stop();
       });

@@ -1,19 +1,19 @@
 /** Wires an agent together. */
 import { Agent } from '../agent/agent.js';
-import type { EspPlace } from '../agent/engines/engine.js';
-import { openEngines } from '../agent/engines/engines.js';
-import type { Host } from '../agent/hosts/host.js';
-import { l3Host } from '../agent/hosts/l3.js';
-import { neutronRouterHost } from '../agent/hosts/neutron-router.js';
-import { ovnHost } from '../agent/hosts/ovn/host.js';
-import { Membership } from '../agent/membership.js';
-import { Bridges } from '../agent/router/bridges.js';
-import type { Workplace } from '../agent/router-worker.js';
-import { culvertServer } from '../agent/server-link.js';
-import { Predecessor } from '../agent/stock/predecessor.js';
-import { StockServer } from '../agent/stock/server.js';
+import type { Datapath } from '../agent/datapath/datapath.js';
+import { Bridges } from '../agent/datapath/l3/bridges.js';
+import { l3Host } from '../agent/datapath/l3/datapath.js';
+import { neutronRouterHost } from '../agent/datapath/neutron-l3/datapath.js';
+import { ovnHost } from '../agent/datapath/ovn/datapath.js';
+import type { AgentContext } from '../agent/gateway/worker.js';
+import type { EspPlace } from '../agent/ike/engine.js';
+import { openEngines } from '../agent/ike/engines.js';
+import { Membership } from '../agent/upstream/membership.js';
+import { culvertServer } from '../agent/upstream/server-link.js';
+import { Predecessor } from '../agent/upstream/stock/predecessor.js';
+import { StockServer } from '../agent/upstream/stock/server.js';
+import type { Bus } from '../bus/bus.js';
 import type { Config } from '../config/options.js';
-import type { Bus } from '../contract/bus.js';
 import { messageOf } from '../runtime/failure.js';
 import type { Log } from '../runtime/log.js';
 import { readOrCreatePrivateFile } from '../runtime/private-file.js';
@@ -78,7 +78,7 @@ export async function workplaceOf(
   bus: Bus,
   log: Log,
   stock: boolean,
-): Promise<Workplace> {
+): Promise<AgentContext> {
   const keyFile = statePath(config.stateDir, 'agentKey');
   const sealer = new Sealer(await readOrCreatePrivateFile(keyFile, newKey), keyFile);
   const host = hostOf(config, esp, log, stock);
@@ -100,7 +100,7 @@ export async function workplaceOf(
   };
 }
 
-function hostOf(config: Config, esp: EspPlace, log: Log, stock: boolean): Host {
+function hostOf(config: Config, esp: EspPlace, log: Log, stock: boolean): Datapath {
   if (config.provider === 'ovn') return ovnHost(switchEndpoint(config), ovnEndpoint(config, 'southbound'), esp, log);
   if (stock) return neutronRouterHost(esp);
   // Agents must not outlast agent_down_time when one heartbeat is lost, however that is set.

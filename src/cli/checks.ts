@@ -1,8 +1,8 @@
 /** What a host must have. `doctor` shows every finding; the other commands refuse to start on a failure. */
 import { readdir, realpath } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import type { EspPlace } from '../agent/engines/engine.js';
-import { pluginsFor } from '../agent/engines/strongswan/settings.js';
+import type { EspPlace } from '../agent/ike/engine.js';
+import { pluginsFor } from '../agent/ike/strongswan/settings.js';
 import type { Config } from '../config/options.js';
 import { LAB_BUS } from '../lab/socket-bus.js';
 import { listBridges } from '../linux/ip.js';

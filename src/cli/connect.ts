@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Client } from '../contract/api-client.js';
-import { Unreachable } from '../contract/http.js';
-import { type ConnectionPlan, NewConnection, newKey, type Requester, subnetsOf } from '../contract/new-connection.js';
+import type { Client } from '../client/api-client.js';
+import { Unreachable } from '../client/http.js';
+import { type ConnectionPlan, NewConnection, newKey, type Requester, subnetsOf } from '../client/new-connection.js';
 import { isCidr, versionOf } from '../model/addresses.js';
 import type { Diagnostics } from '../model/diagnostics.js';
 import { quote } from '../model/errors.js';

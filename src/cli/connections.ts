@@ -1,6 +1,6 @@
+import type { Bus } from '../bus/bus.js';
+import { RabbitBus } from '../bus/rabbit-bus.js';
 import type { Config } from '../config/options.js';
-import type { Bus } from '../contract/bus.js';
-import { RabbitBus } from '../contract/rabbit-bus.js';
 import { LAB_BUS, SocketBus } from '../lab/socket-bus.js';
 import { SetupError } from '../runtime/failure.js';
 import type { Log } from '../runtime/log.js';

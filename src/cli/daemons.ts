@@ -2,10 +2,10 @@
 import { setFlagsFromString } from 'node:v8';
 import type { Agent } from '../agent/agent.js';
 import { agentGauges } from '../agent/metrics.js';
+import type { Bus } from '../bus/bus.js';
+import { LocalBus } from '../bus/local-bus.js';
 import { type Flags, loadAgentConfig, loadConfig } from '../config/load.js';
 import type { Config } from '../config/options.js';
-import type { Bus } from '../contract/bus.js';
-import { LocalBus } from '../contract/local-bus.js';
 import { messageOf } from '../runtime/failure.js';
 import { createLog, type Log } from '../runtime/log.js';
 import type { Gauges } from '../runtime/metrics.js';

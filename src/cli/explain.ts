@@ -1,8 +1,8 @@
 /** `explain` and `reset`. */
-import type { Client } from '../contract/api-client.js';
+import type { Client } from '../client/api-client.js';
 import { type Diagnostics, diagnostics, type Step } from '../model/diagnostics.js';
 import { printable } from '../model/printable.js';
-import { age, duration, natOf, size, suiteOf } from '../model/units.js';
+import { age, duration, natOf, proposalText, size } from '../model/units.js';
 import { siteConnection } from '../model/vpn.js';
 import { print, printJson, table } from './output.js';
 import { findOne, type SessionFlags, withApi } from './session.js';
@@ -79,11 +79,11 @@ function factsOf(found: Diagnostics): string[][] {
     ...(found.source === 'stale' || found.source === 'stock_agent' ? [['Agent', found.source_detail]] : []),
     ...found.ike_sas.map((sa) => [
       `IKE${sa.version}`,
-      `${sa.local_address} to ${sa.peer_address}, ${natOf(sa)}; ${suiteOf(sa)}${rekey(sa.rekey_in)}`,
+      `${sa.local_address} to ${sa.peer_address}, ${natOf(sa)}; ${proposalText(sa)}${rekey(sa.rekey_in)}`,
     ]),
     ...found.child_sas.map((sa) => [
       'IPsec',
-      `${sa.local_cidrs} to ${sa.peer_cidrs}; ${suiteOf(sa)}${rekey(sa.rekey_in)}`,
+      `${sa.local_cidrs} to ${sa.peer_cidrs}; ${proposalText(sa)}${rekey(sa.rekey_in)}`,
     ]),
     ...found.pairs.filter(({ state }) => state === 'down').map(({ local, peer }) => ['No SA', `${local} to ${peer}`]),
     ...(packets_in === null ? [] : [['Traffic', counted]]),

@@ -1,7 +1,7 @@
 /** The admin of a server's clouds.yaml. */
 import { randomBytes } from 'node:crypto';
+import { cloudsYaml } from '../client/clouds.js';
 import type { Config } from '../config/options.js';
-import { cloudsYaml } from '../contract/clouds.js';
 import { readOrCreatePrivateFile } from '../runtime/private-file.js';
 import { enrol } from '../server/identity/accounts.js';
 import { newSecret, Passwords } from '../server/identity/passwords.js';

@@ -2,15 +2,15 @@
 
 import { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
+import { rootOf } from '../client/api-client.js';
+import type { Transport } from '../client/http.js';
+import { Session } from '../client/login.js';
 import type { Config } from '../config/options.js';
-import { rootOf } from '../contract/api-client.js';
-import type { Transport } from '../contract/http.js';
-import { Session } from '../contract/login.js';
 import { isAddress } from '../model/addresses.js';
 import { SetupError } from '../runtime/failure.js';
 import type { Front } from '../server/api/app.js';
 import { Keystone } from '../server/identity/keystone.js';
-import type { NeutronAccess } from '../server/neutron/client.js';
+import type { NeutronAccess } from '../server/providers/neutron/client.js';
 import { readPems } from './pems.js';
 
 /** Contacts nothing: a server starts while Keystone is away, and answers 503 until it is back. */

@@ -2,8 +2,8 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { constants } from 'node:os';
+import { Session } from '../client/login.js';
 import { loadConfig } from '../config/load.js';
-import { Session } from '../contract/login.js';
 import { DEMO_BRIDGES, runDemo } from '../lab/demo.js';
 import { answerDoorway, type Doorway } from '../lab/doorway.js';
 import { Lab } from '../lab/lab.js';

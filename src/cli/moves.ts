@@ -1,16 +1,16 @@
 /** `drain` and `rebalance`: planned moves, one router at a time, through the API. */
 
 import { z } from 'zod';
-import type { Client, View } from '../contract/api-client.js';
-import { Refused } from '../contract/http.js';
+import type { Client, View } from '../client/api-client.js';
+import { Refused } from '../client/http.js';
 import { Arrival } from '../model/arrival.js';
 import {
+  type HostLoad,
   type Move,
   type Placements,
   planDrain,
   planRebalance,
   routerPlacement,
-  type Station,
   type Withdrawal,
 } from '../model/moves.js';
 import { siteConnection, vpnService } from '../model/vpn.js';
@@ -78,8 +78,8 @@ export function rebalance(flags: MoveFlags): Promise<number> {
 /** `refusals` has the lines that say which routers must stay, and why. */
 async function planFor(
   api: Client,
-  stations: readonly Station[],
-  drained: Station,
+  stations: readonly HostLoad[],
+  drained: HostLoad,
 ): Promise<{ steps: Step[]; refusals: string[] }> {
   const placements = await placementsOf(api, drained.routerIds);
   const { moves, withdrawals, stranded } = planDrain(stations, drained, placements);
@@ -170,8 +170,8 @@ async function connectionsOf(api: Client, routerIds: readonly string[], status: 
   return found;
 }
 
-async function survey(api: Client): Promise<Station[]> {
-  const stations: Station[] = [];
+async function survey(api: Client): Promise<HostLoad[]> {
+  const stations: HostLoad[] = [];
   for (const { id, host, alive, admin_state_up } of agents.parse((await api.request('GET', VPN_AGENTS)).agents)) {
     stations.push({ id, host, alive, available: alive && admin_state_up, routerIds: await routersOn(api, id) });
   }

@@ -1,8 +1,8 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Client } from '../contract/api-client.js';
-import { type PeerConfig, peerConfig } from '../model/peer-config/formats.js';
-import type { PeerFormat } from '../model/peer-config/names.js';
+import type { Client } from '../client/api-client.js';
+import { type PeerConfig, peerConfig } from '../ipsec/peer-config/formats.js';
+import type { PeerFormat } from '../ipsec/peer-config/names.js';
 import { siteConnection } from '../model/vpn.js';
 import { print, printJson, remark } from './output.js';
 import { findOne, type SessionFlags, withApi } from './session.js';

@@ -4,7 +4,7 @@ import type { Config } from '../config/options.js';
 import { messageOf } from '../runtime/failure.js';
 import { createLog, createRecorder, type Log } from '../runtime/log.js';
 import { waitFor } from '../runtime/wait.js';
-import { Neutron } from '../server/neutron/client.js';
+import { Neutron } from '../server/providers/neutron/client.js';
 import { Store } from '../server/store/store.js';
 import { OvsdbClient, type OvsdbEndpoint } from '../wire/ovsdb/client.js';
 import type { Finding, Profile } from './checks.js';

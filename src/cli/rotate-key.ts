@@ -1,7 +1,7 @@
 import { type Flags, loadConfig } from '../config/load.js';
 import { tryLock } from '../linux/lock.js';
 import { SetupError } from '../runtime/failure.js';
-import { dropOldKeys, stageKey, switchKey } from '../server/sharing/rotation.js';
+import { dropOldKeys, stageKey, switchKey } from '../server/secrets/rotation.js';
 import { factOf } from '../server/store/facts.js';
 import { Store } from '../server/store/store.js';
 import { print } from './output.js';

@@ -1,25 +1,25 @@
 /** Wires a server together. */
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Bus } from '../bus/bus.js';
 import type { Config } from '../config/options.js';
-import type { Bus } from '../contract/bus.js';
 import { backoffMs } from '../runtime/backoff.js';
 import { messageOf, SetupError } from '../runtime/failure.js';
 import type { Log } from '../runtime/log.js';
 import type { Gauges } from '../runtime/metrics.js';
 import { systemResolver } from '../runtime/resolver.js';
 import type { Front } from '../server/api/app.js';
-import { applyChange } from '../server/change.js';
-import type { Cloud } from '../server/cloud.js';
+import { applyChange } from '../server/core/change.js';
+import type { ServerContext } from '../server/core/context.js';
+import { renameHosts } from '../server/gateways/scheduler.js';
 import { serverGauges } from '../server/metrics.js';
-import { Neutron } from '../server/neutron/client.js';
-import { makerOf } from '../server/neutron/names.js';
-import { besideNeutron } from '../server/neutron/provider.js';
-import { signingBus } from '../server/own-agents.js';
 import { l3Provider } from '../server/providers/l3.js';
+import { Neutron } from '../server/providers/neutron/client.js';
+import { makerOf } from '../server/providers/neutron/names.js';
+import { besideNeutron } from '../server/providers/neutron/provider.js';
 import { Northbound } from '../server/providers/ovn/northbound.js';
 import { ovnProvider } from '../server/providers/ovn/provider.js';
 import { Southbound } from '../server/providers/ovn/southbound.js';
-import { renameHosts } from '../server/scheduling/scheduler.js';
+import { signingBus } from '../server/rpc/own-agents.js';
 import { startServer } from '../server/server.js';
 import { checkNetworkCore, checkProvider } from '../server/store/facts.js';
 import { StoreUnavailable } from '../server/store/failures.js';
@@ -60,7 +60,7 @@ export async function startServerRole(
   // Only now, so that a start that fails for want of OVN does not bind a new database to it.
   await patiently(() => checkProvider(store, config.provider));
   await patiently(() => checkNetworkCore(store, config.networkCore));
-  const cloud: Cloud = {
+  const cloud: ServerContext = {
     id,
     store,
     sealer,
@@ -109,7 +109,7 @@ async function connectToOvn(
   front: Front,
   cloudId: string,
   log: Log,
-): Promise<Pick<Cloud, 'provider' | 'core'>> {
+): Promise<Pick<ServerContext, 'provider' | 'core'>> {
   const access = neutronAccess(config);
   const southbound = new Southbound(
     ovnEndpoint(config, 'southbound'),

@@ -1,10 +1,10 @@
 /** How the commands that use the API log in, and find what they are told by name. */
 import { existsSync } from 'node:fs';
+import { type Client, rootOf, type View } from '../client/api-client.js';
+import { type CloudEntry, cloudOfEnvironment, connect, readCloud } from '../client/clouds.js';
+import { Refused, Unreachable } from '../client/http.js';
+import { jsonOf } from '../client/login.js';
 import { type Flags, loadConfig } from '../config/load.js';
-import { type Client, rootOf, type View } from '../contract/api-client.js';
-import { type CloudEntry, cloudOfEnvironment, connect, readCloud } from '../contract/clouds.js';
-import { Refused, Unreachable } from '../contract/http.js';
-import { jsonOf } from '../contract/login.js';
 import { quote } from '../model/errors.js';
 import { uuid } from '../model/fields.js';
 import { printable } from '../model/printable.js';

@@ -2,10 +2,10 @@
 import { existsSync } from 'node:fs';
 import { mkdtemp, readFile, rename } from 'node:fs/promises';
 import { basename, join } from 'node:path';
-import { RouterWorker } from '../agent/router-worker.js';
+import { GatewayWorker } from '../agent/gateway/worker.js';
+import { LocalBus } from '../bus/local-bus.js';
 import { type Flags, hasStockFiles, loadAgentConfig } from '../config/load.js';
 import type { Config } from '../config/options.js';
-import { LocalBus } from '../contract/local-bus.js';
 import { namespaceExists } from '../linux/namespaces.js';
 import { messageOf, SetupError, unlessMissing } from '../runtime/failure.js';
 import { createLog, type Log } from '../runtime/log.js';
@@ -98,7 +98,7 @@ async function checkProviderOf(
 async function removeRouters(config: Config, ids: readonly string[], stock: boolean, log: Log): Promise<void> {
   const workplace = await workplaceOf(config, await checkHost(config, log), new LocalBus(log), log, stock);
   for (const id of ids) {
-    const worker = new RouterWorker(id, workplace, () => undefined);
+    const worker = new GatewayWorker(id, workplace, () => undefined);
     await worker.stop();
     await worker.evict().catch((error) => {
       throw new SetupError(`Cannot remove the router ${id}: ${messageOf(error)}. Put that right, and run this again.`);

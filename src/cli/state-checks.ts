@@ -1,10 +1,10 @@
 /** What `doctor` finds out about the database, and about the cloud that this host belongs to. */
 import { existsSync } from 'node:fs';
 import { z } from 'zod';
-import { ATTEMPTS, describeRefusal } from '../agent/membership.js';
+import { ATTEMPTS, describeRefusal } from '../agent/upstream/membership.js';
+import { exchange } from '../client/http.js';
 import type { Config } from '../config/options.js';
 import { type CloudAnswer, checkCloud, cloudAnswer } from '../contract/cloud-id.js';
-import { exchange } from '../contract/http.js';
 import { SERVER_TOPIC } from '../contract/methods.js';
 import { messageOf, SetupError } from '../runtime/failure.js';
 import { createLog } from '../runtime/log.js';

@@ -2,7 +2,7 @@
 import { existsSync } from 'node:fs';
 import { mkdir, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { listRouterFolders } from '../agent/router-files.js';
+import { listRouterFolders } from '../agent/stage/gateway-files.js';
 import type { Config } from '../config/options.js';
 import { tryLock } from '../linux/lock.js';
 import { uuid } from '../model/fields.js';

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
-import type { Client } from '../contract/api-client.js';
+import type { Client } from '../client/api-client.js';
 import { printable } from '../model/printable.js';
 import { age } from '../model/units.js';
 import { siteConnection } from '../model/vpn.js';

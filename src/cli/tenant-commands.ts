@@ -1,7 +1,7 @@
 /** The commands for whoever owns connections. They use only the API. */
 import { type Command, Option } from 'commander';
-import { STRONG_SUITE } from '../contract/new-connection.js';
-import { PEER_FORMATS } from '../model/peer-config/names.js';
+import { STRONG_SUITE } from '../client/new-connection.js';
+import { PEER_FORMATS } from '../ipsec/peer-config/names.js';
 import { collect, seconds } from './arguments.js';
 import { exitWith } from './exit.js';
 

@@ -6,8 +6,7 @@
  */
 import { z } from 'zod';
 import { uuid } from '../model/fields.js';
-import type { Bus } from './bus.js';
-import { method } from './methods.js';
+import { method } from './method.js';
 
 /** With neither field, any cloud will do. */
 export const cloudClaim = z.object({
@@ -26,18 +25,3 @@ export type CloudAnswer = z.output<typeof cloudAnswer>;
 
 /** Does nothing, so the answer says only which cloud the server is of. */
 export const checkCloud = method('check_cloud', z.object({}), z.null());
-
-/** `bus`, with some of its methods replaced. */
-export function overrideBus(bus: Bus, overrides: Partial<Pick<Bus, 'call' | 'onConnect'>>): Bus {
-  return {
-    get connected() {
-      return bus.connected;
-    },
-    call: bus.call.bind(bus),
-    cast: bus.cast.bind(bus),
-    serve: bus.serve.bind(bus),
-    onConnect: bus.onConnect.bind(bus),
-    close: bus.close.bind(bus),
-    ...overrides,
-  };
-}

@@ -4,9 +4,9 @@ import { inspection } from '../model/diagnostics.js';
 import { offer } from '../model/engines.js';
 import { uuid } from '../model/fields.js';
 import { PROVIDERS } from '../model/network.js';
-import { isReason, type Reason } from '../model/status.js';
-import type { Method } from './bus.js';
-import { desiredRouter } from './desired.js';
+import { method } from './method.js';
+import { hostName as host, statusReport } from './report.js';
+import { anySpec } from './spec-v1.js';
 
 export const SERVER_TOPIC = 'ipsec_driver';
 
@@ -17,15 +17,6 @@ export function agentTopic(host: string): string {
   return `ipsec_agent.${host}`;
 }
 
-export function method<Args, Result>(
-  name: string,
-  args: z.ZodType<Args>,
-  result: z.ZodType<Result>,
-): Method<Args, Result> {
-  return { name, args, result };
-}
-
-const host = z.string().regex(/^\w[\w.-]{0,199}$/);
 const provider = z.enum(PROVIDERS);
 
 /** Server to agent: something about this router has changed. */
@@ -46,7 +37,7 @@ export const routersAdded = method(
 );
 
 /** How long an agent waits for its daemon before it answers with what it knows. */
-export const LOOK_PATIENCE_MS = 2000;
+export const INSPECT_TIMEOUT_MS = 2000;
 
 /** An older server does not name its cloud. */
 const ofConnection = z.object({ router_id: uuid, connection_id: uuid, cloud_id: uuid.optional() });
@@ -84,35 +75,14 @@ export const listRouters = method(
   z.array(uuid),
 );
 
-/** Null is evidence that the router is gone, or is another host's. */
+/**
+ * Null is evidence that the router is gone, or is another host's. `spec_version` is the newest that the agent reads.
+ * The first release's agents send none and its servers ignore it, so either end may be the older.
+ */
 export const fetchRouter = method(
   'get_router_on_host',
-  z.object({ host, provider, router_id: uuid }),
-  desiredRouter.nullable(),
+  z.object({ host, provider, router_id: uuid, spec_version: z.int().optional() }),
+  anySpec.nullable(),
 );
-
-const tunnelState = z.discriminatedUnion('status', [
-  z.object({ status: z.literal('ACTIVE') }),
-  z.object({ status: z.literal('DOWN'), reason: z.custom<Reason>(isReason), detail: z.string().max(1024) }),
-]);
-
-const serviceReport = z.object({
-  id: uuid,
-  status: z.enum(['ACTIVE', 'DOWN']),
-  ipsec_site_connections: z.record(uuid, tunnelState),
-});
-export type ServiceReport = z.output<typeof serviceReport>;
-
-const statusReport = z.object({
-  status: z.array(serviceReport),
-  host,
-  router_id: uuid,
-  router_status: z.enum(['ACTIVE', 'ERROR']),
-  /** For an HA router. A backup runs no tunnels, and says nothing of them. */
-  ha_state: z.enum(['primary', 'backup']).optional(),
-  epoch: z.int(),
-  sequence: z.int(),
-});
-export type StatusReport = z.output<typeof statusReport>;
 
 export const reportStatus = method('update_status', statusReport, z.null());

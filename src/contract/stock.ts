@@ -4,15 +4,12 @@
  */
 import { z } from 'zod';
 import { address, cidr, uuid } from '../model/fields.js';
-import { desiredConnection, macAddress } from './desired.js';
-import { method } from './methods.js';
+import { method } from './method.js';
+import { macAddress } from './routing-spec.js';
+import { connectionHeaderV1 } from './spec-v1.js';
 
-export const stockConnection = z.looseObject({
-  ...desiredConnection.shape,
-  /** If either identity is not an address, the server puts `@` before both. */
-  local_id: z.string().nullable(),
-  status: z.string(),
-});
+/** If either identity is not an address, the server puts `@` before both. */
+const stockConnection = connectionHeaderV1.extend({ status: z.string() });
 
 export const stockService = z.looseObject({
   id: uuid,

@@ -1,6 +1,6 @@
 /** Two sites, an Internet between them, and a tunnel that is made, proven, cut and healed. */
 import { randomBytes } from 'node:crypto';
-import type { Client, View } from '../contract/api-client.js';
+import type { Client, View } from '../client/api-client.js';
 import { setForwarding } from '../linux/namespaces.js';
 import { siteConnection } from '../model/vpn.js';
 import { waitFor } from '../runtime/wait.js';

@@ -5,8 +5,8 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { Client } from '../contract/api-client.js';
-import { type CloudEntry, connect, readCloud } from '../contract/clouds.js';
+import { Client } from '../client/api-client.js';
+import { type CloudEntry, connect, readCloud } from '../client/clouds.js';
 import { ip } from '../linux/ip.js';
 import { findProgram } from '../linux/programs.js';
 import type { ProviderName } from '../model/network.js';

@@ -1,6 +1,6 @@
 /** The API calls that the demo, the tests and the benchmarks all make. */
 
-import type { Client, View } from '../contract/api-client.js';
+import type { Client, View } from '../client/api-client.js';
 import { versionOf } from '../model/addresses.js';
 import type { Attributes } from '../model/input.js';
 import { network, port, ROUTER_INTERFACE, router, subnet } from '../model/network.js';

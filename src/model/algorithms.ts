@@ -18,7 +18,7 @@ export type Hash = (typeof HASHES)[number];
 export type Group = (typeof GROUPS)[number];
 export type Algorithm = Cipher | Hash | Group;
 
-export interface Suite {
+export interface Proposal {
   readonly encryption_algorithm: Cipher;
   readonly auth_algorithm: Hash;
   readonly pfs: Group;
@@ -32,7 +32,7 @@ export function isAead(cipher: Cipher): boolean {
   return /-(ccm|gcm)-/.test(cipher);
 }
 
-export function checkAllowed(suite: Partial<Suite>, forbidden: readonly Algorithm[]): void {
+export function checkAllowed(suite: Partial<Proposal>, forbidden: readonly Algorithm[]): void {
   for (const field of ['encryption_algorithm', 'auth_algorithm', 'pfs'] as const) {
     const value = suite[field];
     if (value && forbidden.includes(value)) {

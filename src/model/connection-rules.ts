@@ -1,6 +1,6 @@
 /** What makes a site connection valid, given the things that it refers to. */
 import { canonicalCidr, hostCidr, type IpVersion, isAddress, isRemoteUnicast, versionOf } from './addresses.js';
-import { isAead, type Suite } from './algorithms.js';
+import { isAead, type Proposal } from './algorithms.js';
 import { ApiError, type ErrorType } from './errors.js';
 
 export const MIN_MTU = { 4: 68, 6: 1280 } as const;
@@ -81,8 +81,8 @@ export function checkDpd(interval: number, timeout: number): void {
   }
 }
 
-export function probesPeer(connection: { readonly dpd_action: string; readonly dpd_interval: number }): boolean {
-  return connection.dpd_action !== 'disabled' && connection.dpd_interval > 0;
+export function probesPeer(dpd: { readonly action: string; readonly interval: number }): boolean {
+  return dpd.action !== 'disabled' && dpd.interval > 0;
 }
 
 export interface Gateway {
@@ -111,19 +111,13 @@ export const TRANSPORT_RULE =
   'The encapsulation_mode transport reaches only the peer itself; make peer_address an IP address and the only peer CIDR, or use tunnel.';
 
 /** A packet in transport mode has one pair of addresses, so they are the gateways'. */
-export function fitsTransportMode(connection: {
-  readonly peer_address: string;
-  readonly peer_cidrs: readonly string[];
-  readonly ipsecpolicy: { readonly encapsulation_mode: string };
-}): boolean {
-  const { peer_address: address, peer_cidrs: cidrs, ipsecpolicy } = connection;
-  if (ipsecpolicy.encapsulation_mode !== 'transport') return true;
-  return isAddress(address) && cidrs.every((cidr) => canonicalCidr(cidr) === hostCidr(address));
+export function fitsTransportMode(peerAddress: string, peerCidrs: readonly string[]): boolean {
+  return isAddress(peerAddress) && peerCidrs.every((cidr) => canonicalCidr(cidr) === hostCidr(peerAddress));
 }
 
 export function checkPolicies(
-  ike: Suite & { readonly ike_version: string },
-  ipsec: Suite & { readonly transform_protocol: string },
+  ike: Proposal & { readonly ike_version: string },
+  ipsec: Proposal & { readonly transform_protocol: string },
 ): void {
   if (ipsec.transform_protocol === 'ah-esp') {
     throw new ApiError('IpsecValidationFailure', 'The transform_protocol ah-esp is not supported; use esp.');

@@ -1,6 +1,7 @@
 /** The IKE engines, and what each can do on a host. */
 import { z } from 'zod';
-import { isAead, type Suite } from './algorithms.js';
+import { isAead, type Proposal } from './algorithms.js';
+import type { ikeFields, ipsecFields } from './vpn.js';
 
 export const ENGINES = ['strongswan', 'libreswan'] as const;
 export type EngineName = (typeof ENGINES)[number];
@@ -25,24 +26,28 @@ const ofVersion = z.object({
 
 /** For each IKE version, the values of each policy that cannot be used. */
 export const lacks = z.object({ v1: ofVersion, v2: ofVersion });
-export type Lacks = z.output<typeof lacks>;
+export type Unsupported = z.output<typeof lacks>;
 
 /** An engine that a host has. */
 export const offer = z.object({ name: z.enum(ENGINES), version: z.string(), lacks });
-export type Offer = z.output<typeof offer>;
+export type Capabilities = z.output<typeof offer>;
 
+type Policy = Proposal & { readonly lifetime_value: number };
+type ValuesOf<Fields extends z.ZodRawShape> = z.output<z.ZodObject<Fields>>;
+
+/** The settings of a connection's two policies. */
 export interface Policies {
-  readonly ikepolicy: Suite & { readonly ike_version: 'v1' | 'v2' };
-  readonly ipsecpolicy: Suite & { readonly transform_protocol: string; readonly encapsulation_mode: string };
+  readonly ikepolicy: Policy & ValuesOf<typeof ikeFields>;
+  readonly ipsecpolicy: Policy & ValuesOf<typeof ipsecFields>;
 }
 
 /** A router's engine on a host: the one that its services ask for, or else the host's first. */
-export function chooseOffer(offers: readonly Offer[], wanted: EngineName | null): Offer | undefined {
+export function chooseEngine(offers: readonly Capabilities[], wanted: string | null): Capabilities | undefined {
   return offers.find(({ name }) => name === (wanted ?? name));
 }
 
 /** Names the first setting that the engine cannot run. A value that would have no effect is not held against it. */
-export function firstLacking({ lacks }: Offer, { ikepolicy, ipsecpolicy }: Policies): string | undefined {
+export function firstUnsupported({ lacks }: Capabilities, { ikepolicy, ipsecpolicy }: Policies): string | undefined {
   const lacking = lacks[ikepolicy.ike_version];
   const ah = ipsecpolicy.transform_protocol === 'ah';
   const inIpsec = (

@@ -11,7 +11,7 @@ export const routerPlacement = z.object({
 /** By router id. One that is missing may go anywhere, alone. */
 export type Placements = ReadonlyMap<string, z.output<typeof routerPlacement>>;
 
-export interface Station {
+export interface HostLoad {
   readonly id: string;
   readonly host: string;
   readonly alive: boolean;
@@ -22,8 +22,8 @@ export interface Station {
 
 export interface Move {
   readonly routerId: string;
-  readonly from: Station;
-  readonly to: Station;
+  readonly from: HostLoad;
+  readonly to: HostLoad;
   /** The routers that go with it. */
   readonly companions: readonly string[];
 }
@@ -31,8 +31,8 @@ export interface Move {
 /** An HA router that has nowhere to go leaves `from` all the same, and runs on its other host alone. */
 export interface Withdrawal {
   readonly routerId: string;
-  readonly from: Station;
-  readonly other: Station;
+  readonly from: HostLoad;
+  readonly other: HostLoad;
 }
 
 export interface Drain {
@@ -43,11 +43,11 @@ export interface Drain {
 }
 
 interface Load {
-  readonly station: Station;
+  readonly station: HostLoad;
   readonly routerIds: Set<string>;
 }
 
-export function planDrain(stations: readonly Station[], from: Station, placements: Placements): Drain {
+export function planDrain(stations: readonly HostLoad[], from: HostLoad, placements: Placements): Drain {
   const others = stations.filter(({ id }) => id !== from.id);
   const loads = loadsOf(others);
   const source = { station: from, routerIds: new Set(from.routerIds) };
@@ -65,7 +65,7 @@ export function planDrain(stations: readonly Station[], from: Station, placement
 }
 
 /** Moves routers from fuller hosts to emptier ones for as long as that narrows the gap between the two. */
-export function planRebalance(stations: readonly Station[], placements: Placements): Move[] {
+export function planRebalance(stations: readonly HostLoad[], placements: Placements): Move[] {
   const loads = loadsOf(stations);
   const next = (): Move | undefined => {
     for (const source of lightestFirst(loads).toReversed()) {
@@ -103,7 +103,7 @@ function shift(routerId: string, source: Load, target: Load, placements: Placeme
   return { routerId, from: source.station, to: target.station, companions };
 }
 
-function loadsOf(stations: readonly Station[]): Load[] {
+function loadsOf(stations: readonly HostLoad[]): Load[] {
   return stations
     .filter(({ available }) => available)
     .map((station) => ({ station, routerIds: new Set(station.routerIds) }));

@@ -40,12 +40,15 @@ export interface Down {
 /** What an agent sees of a connection. */
 export type TunnelState = { readonly status: 'ACTIVE' } | Down;
 
+/** The same as a server reads it. A newer agent may give a reason that is not listed here. */
+export type ReportedState = { readonly status: 'ACTIVE' } | (Omit<Down, 'reason'> & { readonly reason: string });
+
 export function down(reason: Reason, detail: string = REASON_DETAILS[reason]): Down {
   return { status: 'DOWN', reason, detail };
 }
 
 /** Whether a gateway is doing its part for a connection that is down for `reason`, or up if that is null. */
-export function isServed(reason: Reason | null): boolean {
+export function isServed(reason: string | null): boolean {
   return reason === null || !['admin_disabled', 'daemon_failed', 'unscheduled', 'agent_unreachable'].includes(reason);
 }
 

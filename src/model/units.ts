@@ -19,7 +19,7 @@ export function size(bytes: number): string {
   return power === 0 ? `${Math.round(bytes)} B` : `${(bytes / 1000 ** power).toFixed(1)} ${'kMGTP'[power - 1]}B`;
 }
 
-export function suiteOf(sa: Readonly<Record<'encryption' | 'hash' | 'group', string | null>>): string {
+export function proposalText(sa: Readonly<Record<'encryption' | 'hash' | 'group', string | null>>): string {
   return [sa.encryption, sa.hash, sa.group].filter(Boolean).join(', ');
 }
 

@@ -9,7 +9,7 @@ import { STATUSES } from './status.js';
 export const DEFAULT_LIFETIME_SECONDS = 3600;
 export const DEFAULT_DPD = { action: 'hold', interval: 30, timeout: 120 } as const;
 
-export const suiteFields = {
+export const proposalFields = {
   auth_algorithm: z.enum(HASHES),
   encryption_algorithm: z.enum(CIPHERS),
   pfs: z.enum(GROUPS),
@@ -28,7 +28,7 @@ export const endpointType = z.enum(['subnet', 'cidr', 'vlan', 'network', 'router
 
 const policyFields = {
   ...labels,
-  ...suiteFields,
+  ...proposalFields,
   lifetime: z.strictObject({ units: z.enum(['seconds']), value: integer(60) }).partial(),
 };
 
@@ -123,6 +123,8 @@ export const siteConnection = defineResource({
     status_reason: z.string().nullable(),
     status_detail: z.string().nullable(),
     status_changed_at: z.string(),
+    generation: z.int(),
+    observed_generation: z.int().nullable(),
   },
   secret: ['psk'],
   defaults: {

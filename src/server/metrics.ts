@@ -1,24 +1,24 @@
 /** The cloud as the database has it, so every server gives the same figures. */
 import { REASON_DETAILS } from '../model/status.js';
 import { type Family, type Gauges, gauge } from '../runtime/metrics.js';
-import type { Cloud } from './cloud.js';
-import { listAgents } from './scheduling/agents.js';
-import { loadsOf } from './scheduling/placements.js';
+import type { ServerContext } from './core/context.js';
+import { listAgents } from './gateways/agents.js';
+import { loadsOf } from './gateways/placements.js';
 import { StoreUnavailable } from './store/failures.js';
 import type { Db } from './store/tables.js';
 
-export function serverGauges(cloud: Cloud): Gauges {
+export function serverGauges(context: ServerContext): Gauges {
   return {
     async totals() {
-      const stored = await cloud.store.read((db) => storedTotals(cloud, db)).catch(unlessUnavailable);
-      const up = stored && (await cloud.store.checkHealth().then(() => true, unlessUnavailable));
+      const stored = await context.store.read((db) => storedTotals(context, db)).catch(unlessUnavailable);
+      const up = stored && (await context.store.checkHealth().then(() => true, unlessUnavailable));
       return [
         gauge('database_up', 'Whether the server can read and write its database.', up ? 1 : 0),
         ...(stored ?? []),
       ];
     },
     async tenants() {
-      const rows = await cloud.store.read((db) =>
+      const rows = await context.store.read((db) =>
         db
           .selectFrom('ipsec_site_connections as c')
           .innerJoin('vpnservices as s', 's.id', 'c.vpnservice_id')
@@ -51,14 +51,14 @@ function unlessUnavailable(error: unknown): undefined {
   if (!(error instanceof StoreUnavailable)) throw error;
 }
 
-async function storedTotals(cloud: Cloud, db: Db): Promise<Family[]> {
+async function storedTotals(context: ServerContext, db: Db): Promise<Family[]> {
   const counted = await db
     .selectFrom('ipsec_site_connections')
     .select((select) => ['status_reason', select.fn.countAll<number>().as('connections')])
     .groupBy('status_reason')
     .execute();
   const byState = new Map(counted.map((row) => [row.status_reason ?? 'active', Number(row.connections)]));
-  const [agents, loads] = [await listAgents(cloud, db), await loadsOf(db)];
+  const [agents, loads] = [await listAgents(context, db), await loadsOf(db)];
   const oldest = await db.selectFrom('outbox').select('created_at').orderBy('created_at').limit(1).executeTakeFirst();
   const perAgent = (valueFor: (agent: (typeof agents)[number]) => number | boolean): Family['series'] =>
     agents.map((agent) => [{ host: agent.host }, Number(valueFor(agent))]);
@@ -86,7 +86,7 @@ async function storedTotals(cloud: Cloud, db: Db): Promise<Family[]> {
     gauge(
       'outbox_age_seconds',
       'How long the oldest committed change has waited to be passed on.',
-      oldest ? Math.max(cloud.now() - oldest.created_at, 0) / 1000 : 0,
+      oldest ? Math.max(context.now() - oldest.created_at, 0) / 1000 : 0,
     ),
   ];
 }

@@ -1,12 +1,12 @@
 import { codeOf, messageOf, SetupError } from '../runtime/failure.js';
 import { Loop } from '../runtime/loop.js';
-import { serveAgents } from './agent-calls.js';
 import { createApp, type Front } from './api/app.js';
-import type { Cloud } from './cloud.js';
-import { REPEAT_HINTS_AFTER_MS, repeatHints } from './hints.js';
+import type { ServerContext } from './core/context.js';
+import { REPEAT_HINTS_AFTER_MS, repeatHints } from './core/hints.js';
+import { AgentWatch } from './gateways/liveness.js';
 import { purgeExpiredTokens } from './identity/tokens.js';
-import { AgentWatch } from './scheduling/watch.js';
-import { expirePending } from './vpn/pending.js';
+import { serveAgents } from './rpc/agent-calls.js';
+import { expirePending } from './status/pending.js';
 
 export interface ListenAddress {
   readonly host: string;
@@ -20,20 +20,20 @@ export interface Server {
 }
 
 /** Answers agents from now on. `isReady` is what `/healthz` adds to the server's own health. */
-export function startServer(cloud: Cloud, isReady: () => boolean, front?: Front): Server {
-  const { log } = cloud;
-  const app = createApp(cloud, isReady, front);
-  const stopAnswering = serveAgents(cloud);
-  const stopProvider = cloud.provider.start(cloud);
-  const watch = new AgentWatch(cloud);
+export function startServer(context: ServerContext, isReady: () => boolean, front?: Front): Server {
+  const { log } = context;
+  const app = createApp(context, isReady, front);
+  const stopAnswering = serveAgents(context);
+  const stopProvider = context.provider.start(context);
+  const watch = new AgentWatch(context);
   const loops = [
-    new Loop({ task: 'repeat hints', log, everyMs: REPEAT_HINTS_AFTER_MS, run: () => repeatHints(cloud) }),
-    new Loop({ task: 'expire pending connections', log, everyMs: 500, run: () => expirePending(cloud) }),
+    new Loop({ task: 'repeat hints', log, everyMs: REPEAT_HINTS_AFTER_MS, run: () => repeatHints(context) }),
+    new Loop({ task: 'expire pending connections', log, everyMs: 500, run: () => expirePending(context) }),
     new Loop({
       task: 'purge tokens',
       log,
       everyMs: 3_600_000,
-      run: () => purgeExpiredTokens(cloud.store, cloud.now()),
+      run: () => purgeExpiredTokens(context.store, context.now()),
     }),
   ];
   for (const loop of loops) loop.wake();

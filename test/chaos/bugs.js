@@ -1,5 +1,5 @@
 const RULES = 'agent/firewall/rules.js';
-const WORKER = 'agent/router-worker.js';
+const WORKER = 'agent/gateway/worker.js';
 
 /**
  * Bugs that the checker must find. Each has a built `file`, and `edits`: pieces of it, and what takes their place.
@@ -7,7 +7,7 @@ const WORKER = 'agent/router-worker.js';
  */
 export const BUGS = {
   'fail-open': {
-    file: 'server/vpn/desired-services.js',
+    file: 'server/gateways/spec.js',
     edits: {
       '.select(ENDS)':
         ".select(ENDS).where('c.admin_state_up', '=', 1).where((c) => c('c.status_reason', 'is', null).or('c.status_reason', '!=', 'authentication_failed'))",
@@ -16,11 +16,11 @@ export const BUGS = {
   },
   'lost-write': {
     file: 'server/vpn/connections.js',
-    edits: { 'row.id, changes);': 'row.id, { ...changes, mtu: row.mtu });' },
+    edits: { '...changes, generation }': '...changes, generation, mtu: row.mtu }' },
     shows: /an acknowledged write is lost/,
   },
   'stale-status': {
-    file: 'agent/reporter.js',
+    file: 'agent/gateway/reporter.js',
     edits: { '!isDeepStrictEqual(': "state.status === 'ACTIVE' && !isDeepStrictEqual(" },
     shows: /status is untrue/,
   },
@@ -46,13 +46,17 @@ export const BUGS = {
   },
   'open-lan': {
     file: RULES,
-    edits: { "...each(FROM_TUNNEL, 'goto decrypted'),": "$& ...rules('daddr', peerCidrs.map(rangeOf), 'notrack')," },
+    edits: {
+      "...each(FROM_TUNNEL, 'goto decrypted'),": "$& ...rules('daddr', protected_prefixes.map(rangeOf), 'notrack'),",
+    },
     provider: 'l3',
     shows: /a packet from the uplink .* arrived in guest/,
   },
   'no-internet': {
     file: RULES,
-    edits: { "rules('daddr', peers, 'goto to_peers')": "[...$&, ...rules('saddr', peerCidrs.map(rangeOf), DROP)]" },
+    edits: {
+      "rules('daddr', peers, 'goto to_peers')": "[...$&, ...rules('saddr', protected_prefixes.map(rangeOf), DROP)]",
+    },
     provider: 'l3',
     shows: /a packet for the Internet .* does not arrive/,
   },
@@ -62,7 +66,7 @@ export const BUGS = {
     shows: /is ACTIVE, and drops a ping from host-2/,
   },
   'no-repair': {
-    file: 'agent/patrol.js',
+    file: 'agent/gateway/resync.js',
     edits: { 'await worker.check(rebuild)': 'false' },
     only: 'table 220',
     shows: /is ACTIVE, and drops a ping from guest/,
@@ -83,8 +87,7 @@ export const BUGS = {
   'stale-backup': {
     file: WORKER,
     edits: {
-      'this.#firewall.follow(router ?? undefined);':
-        "if (this.#haState !== 'backup' || !router?.vpnservices[0]?.ipsec_site_connections[1]) $&",
+      'this.#firewall.follow(router ?? undefined);': "if (this.#haState !== 'backup' || !router?.tunnels[1]) $&",
     },
     provider: 'l3',
     only: 'server hung',

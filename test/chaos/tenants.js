@@ -1,6 +1,6 @@
 // The sites of a chaos run. Each has a standing tunnel that carries traffic, and others that come, change and go.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Refused } from '../../dist/contract/api-client.js';
+import { Refused } from '../../dist/client/api-client.js';
 import { createNet, createRouter, createSite, flat, prepareConnection } from '../../dist/lab/tenancy.js';
 import { router } from '../../dist/model/network.js';
 import { siteConnection, vpnService } from '../../dist/model/vpn.js';

@@ -15,7 +15,7 @@ import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import { createConnection } from 'mysql2/promise';
 import { expect, onTestFinished, test } from 'vitest';
-import { connect, readCloud } from '../../dist/contract/clouds.js';
+import { connect, readCloud } from '../../dist/client/clouds.js';
 import { ensureNamespace } from '../../dist/linux/namespaces.js';
 import { siteConnection } from '../../dist/model/vpn.js';
 import { scratchDir } from '../support/api.js';

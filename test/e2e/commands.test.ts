@@ -2,7 +2,7 @@
 import { chmodSync, readdirSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { Client } from '../../dist/contract/api-client.js';
+import { Client } from '../../dist/client/api-client.js';
 import { textOf } from '../../dist/lab/files.js';
 import { createNet, flat } from '../../dist/lab/tenancy.js';
 import { descendantsOf, isAlive } from '../../dist/linux/processes.js';

@@ -2,7 +2,7 @@
 // Diagnostics and metrics when things go wrong, and for those who may not see them. Each test goes on from the last.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { Client } from '../../dist/contract/api-client.js';
+import { Client } from '../../dist/client/api-client.js';
 import { ping } from '../../dist/lab/topology.js';
 import { until } from '../engine/rig.js';
 import { Cloud } from '../support/cloud.js';

@@ -2,7 +2,7 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { connect, readCloud } from '../../dist/contract/clouds.js';
+import { connect, readCloud } from '../../dist/client/clouds.js';
 import { LAB_BUS } from '../../dist/lab/socket-bus.js';
 import { run } from '../../dist/linux/run.js';
 import { ikePolicy } from '../../dist/model/vpn.js';

@@ -1,7 +1,7 @@
 // Takes about 1 s.
 import { execFileSync } from 'node:child_process';
 import { expect, test } from 'vitest';
-import { removeNamespace } from '../../dist/agent/router/links.js';
+import { removeNamespace } from '../../dist/agent/datapath/links.js';
 import { deleteLinks, ip, listLinks } from '../../dist/linux/ip.js';
 import { ensureNamespace, namespaceExists } from '../../dist/linux/namespaces.js';
 import { commandLine } from '../../dist/linux/run.js';

@@ -2,7 +2,7 @@
 // Takes about 30 s.
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { Client } from '../../dist/contract/api-client.js';
+import { Client } from '../../dist/client/api-client.js';
 import { Service } from '../../dist/lab/service.js';
 import { createRouter, createSite, deleteEverything } from '../../dist/lab/tenancy.js';
 import { ping } from '../../dist/lab/topology.js';

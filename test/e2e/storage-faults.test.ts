@@ -5,7 +5,7 @@ import { closeSync, mkdirSync, openSync, readFileSync, rmSync, statfsSync, write
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import { expect, onTestFinished, test } from 'vitest';
-import { Client } from '../../dist/contract/api-client.js';
+import { Client } from '../../dist/client/api-client.js';
 import { LabMariadb } from '../../dist/lab/mariadb.js';
 import { scratchDir } from '../support/api.js';
 import { Box, culvert, startCulvert } from '../support/culvert.js';

@@ -64,12 +64,12 @@ export function expected(ikePolicy = {}, ipsecPolicy = {}) {
   const protocol = ipsec.transform_protocol ?? 'esp';
   const unused =
     protocol === 'ah' ? 'encryption_algorithm' : authenticates(ipsec.encryption_algorithm) && 'auth_algorithm';
-  const suiteOf = (policy, without) =>
+  const proposalText = (policy, without) =>
     Object.fromEntries(Object.keys(USUAL).map((field) => [field, field === without ? undefined : policy[field]]));
   return {
     version: ike.ike_version === 'v1' ? 1 : 2,
-    ike: suiteOf(ike),
-    child: suiteOf(ipsec, unused),
+    ike: proposalText(ike),
+    child: proposalText(ipsec, unused),
     protocol,
     mode: ipsec.encapsulation_mode ?? 'tunnel',
   };

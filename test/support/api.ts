@@ -4,15 +4,15 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createConnection } from 'mysql2/promise';
 import { expect, inject, onTestFinished } from 'vitest';
-import { call } from '../../src/contract/bus.js';
-import { LocalBus } from '../../src/contract/local-bus.js';
+import { call } from '../../src/bus/bus.js';
+import { LocalBus } from '../../src/bus/local-bus.js';
 import { fetchRouter, heartbeat, listRouters, SERVER_TOPIC } from '../../src/contract/methods.js';
 import { createLog } from '../../src/runtime/log.js';
 import { newKey, Sealer } from '../../src/runtime/sealer.js';
-import { serveAgents } from '../../src/server/agent-calls.js';
 import { createApp } from '../../src/server/api/app.js';
 import { issueToken } from '../../src/server/identity/tokens.js';
 import { l3Provider } from '../../src/server/providers/l3.js';
+import { serveAgents } from '../../src/server/rpc/agent-calls.js';
 import { Store } from '../../src/server/store/store.js';
 
 export const NOTHING = '00000000-0000-4000-8000-000000000000';

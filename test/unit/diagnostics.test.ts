@@ -2,9 +2,9 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { Journal } from '../../src/agent/journal.js';
-import { RouterFiles } from '../../src/agent/router-files.js';
-import { TrafficLedger } from '../../src/agent/traffic.js';
+import { GatewayFiles } from '../../src/agent/stage/gateway-files.js';
+import { Journal } from '../../src/agent/telemetry/journal.js';
+import { TrafficLedger } from '../../src/agent/telemetry/traffic.js';
 import { explain } from '../../src/model/explanation.js';
 import { down, REASON_DETAILS } from '../../src/model/status.js';
 import { createLog } from '../../src/runtime/log.js';
@@ -12,7 +12,7 @@ import { CONNECTIONS, newSite, scratchDir } from '../support/api.js';
 
 async function newLedger(path = scratchDir()) {
   const clock = { now: 1_000_000 };
-  const files = new RouterFiles(path, 'router', createLog('silent'));
+  const files = new GatewayFiles(path, 'router', createLog('silent'));
   await files.create();
   const ledger = new TrafficLedger(files, () => clock.now);
   await ledger.open(['a']);

@@ -1,7 +1,7 @@
 // What the server makes of the engines: flavors, what hosts can run, and what no engine can.
 import { expect, test } from 'vitest';
 import { reportStatus } from '../../src/contract/methods.js';
-import { FLAVOR_IDS, firstLacking } from '../../src/model/engines.js';
+import { FLAVOR_IDS, firstUnsupported } from '../../src/model/engines.js';
 import { CONNECTIONS, NOTHING, newSite } from '../support/api.js';
 
 const BOTH = { engines: ['strongswan', 'libreswan'] };
@@ -109,7 +109,7 @@ test.each([
   const suite = { encryption_algorithm: 'aes-128', auth_algorithm: 'sha256', pfs: 'group14' };
   const ipsecpolicy = { ...suite, transform_protocol: 'esp', encapsulation_mode: 'tunnel', ...changes };
   const policies = { ikepolicy: { ...suite, ike_version: 'v2' }, ipsecpolicy };
-  expect(firstLacking(offer('libreswan', lacking), policies)).toBe(complaint);
+  expect(firstUnsupported(offer('libreswan', lacking), policies)).toBe(complaint);
 });
 
 test('transport mode is refused unless the peer itself is the only peer CIDR', async () => {

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { makePlan } from '../../src/agent/engines/libreswan/plan.js';
-import { parseSas } from '../../src/agent/engines/libreswan/sas.js';
-import { Steering } from '../../src/agent/engines/libreswan/steering.js';
+import { makePlan } from '../../src/agent/ike/libreswan/plan.js';
+import { parseSas } from '../../src/agent/ike/libreswan/sas.js';
+import { Steering } from '../../src/agent/ike/libreswan/steering.js';
 import { tunnel } from '../support/tunnel.js';
 
 const plan = (tunnels, changes = {}) =>

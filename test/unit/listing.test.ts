@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import * as network from '../../src/model/network.js';
 import * as vpn from '../../src/model/vpn.js';
-import { MAX_PAGE } from '../../src/server/list-query.js';
+import { MAX_PAGE } from '../../src/server/resources/list-query.js';
 import { inBatches } from '../../src/server/store/rows.js';
 import { CONNECTIONS, NOTHING, newServer, newSite } from '../support/api.js';
 

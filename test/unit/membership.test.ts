@@ -1,10 +1,9 @@
 // An agent's calls on a bus where real servers of two clouds take turns.
 import { randomUUID } from 'node:crypto';
 import { expect, test } from 'vitest';
-import { Membership } from '../../src/agent/membership.js';
-import { culvertServer } from '../../src/agent/server-link.js';
-import { call } from '../../src/contract/bus.js';
-import { overrideBus } from '../../src/contract/cloud-id.js';
+import { Membership } from '../../src/agent/upstream/membership.js';
+import { culvertServer } from '../../src/agent/upstream/server-link.js';
+import { call, overrideBus } from '../../src/bus/bus.js';
 import { heartbeat, SERVER_TOPIC } from '../../src/contract/methods.js';
 import { createRecorder } from '../../src/runtime/log.js';
 import { newServer, newSite } from '../support/api.js';

@@ -1,9 +1,9 @@
 // What the files hold. That real daemons take them is in the engine suite.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { WRITERS } from '../../src/ipsec/peer-config/formats.js';
+import { PEER_FORMATS } from '../../src/ipsec/peer-config/names.js';
 import { identityOf } from '../../src/model/identity.js';
-import { WRITERS } from '../../src/model/peer-config/formats.js';
-import { PEER_FORMATS } from '../../src/model/peer-config/names.js';
 import { CONNECTIONS, newSite } from '../support/api.js';
 import { connectionTexts } from '../support/texts.js';
 import { tunnel } from '../support/tunnel.js';

@@ -1,6 +1,6 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { PeerNames } from '../../src/agent/peer-names.js';
-import { runTunnels } from '../../src/agent/tunnels.js';
+import { PeerNames } from '../../src/agent/ike/peer-names.js';
+import { runTunnels } from '../../src/agent/ike/tunnels.js';
 import { down } from '../../src/model/status.js';
 import { stockService } from '../support/stock-server.js';
 

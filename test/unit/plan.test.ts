@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
-import { makePlan } from '../../src/agent/engines/strongswan/plan.js';
-import { missingPairs } from '../../src/agent/engines/strongswan/sas.js';
-import { Steering } from '../../src/agent/engines/strongswan/steering.js';
+import { makePlan } from '../../src/agent/ike/strongswan/plan.js';
+import { missingPairs } from '../../src/agent/ike/strongswan/sas.js';
+import { Steering } from '../../src/agent/ike/strongswan/steering.js';
+import { identityText } from '../../src/ipsec/render/strongswan.js';
 import { identityOf } from '../../src/model/identity.js';
-import { identityText } from '../../src/model/spelling/strongswan.js';
 import { tunnel } from '../support/tunnel.js';
 
 const plan = (tunnels, changes = {}) =>

@@ -3,10 +3,10 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { loadConfig } from '../../src/config/load.js';
 import { perQuota } from '../../src/model/quotas.js';
-import { applyChange } from '../../src/server/change.js';
-import { getRow } from '../../src/server/collection.js';
+import { applyChange } from '../../src/server/core/change.js';
 import { makeGear } from '../../src/server/providers/ovn/gear.js';
-import { ROUTERS } from '../../src/server/sources.js';
+import { getRow } from '../../src/server/resources/collection.js';
+import { ROUTERS } from '../../src/server/resources/sources.js';
 import { CONNECTIONS, newServer, newSite, scratchDir } from '../support/api.js';
 
 const NO_LIMITS = perQuota(() => -1);

@@ -1,12 +1,12 @@
 import { expect, test } from 'vitest';
-import { Reporter } from '../../src/agent/reporter.js';
+import { Reporter } from '../../src/agent/gateway/reporter.js';
 import { createLog } from '../../src/runtime/log.js';
 
 test('a repetition that is asked for while a report is on its way follows it', async () => {
   const answers = [];
   const server = { report: () => new Promise((resolve) => answers.push(resolve)) };
   const reporter = new Reporter(server, 'host', createLog('silent'));
-  const router = { id: 'r', epoch: 1, report_sequence: 0, vpnservices: [] };
+  const router = { router_id: 'r', epoch: 1, report_sequence: 0, tunnels: [], unsupported: [] };
   reporter.report({ router, status: 'ACTIVE', connections: new Map() });
   await expect.poll(() => answers).toHaveLength(1);
   reporter.repeat();

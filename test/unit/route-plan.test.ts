@@ -2,7 +2,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { contains, rangeOf } from '../../src/model/addresses.js';
-import { planRoutes, unroutedPeers } from '../../src/server/neutron/route-plan.js';
+import { planRoutes, unroutedPeers } from '../../src/server/providers/neutron/route-plan.js';
 
 const ADDRESSES = Array.from({ length: 32 }, (_, host) => `10.0.0.${host}`);
 const cidr = fc

@@ -2,7 +2,7 @@
 import { describe, expect, test } from 'vitest';
 import { agentTopic, listRouters, reportStatus } from '../../src/contract/methods.js';
 import { down } from '../../src/model/status.js';
-import { AgentWatch } from '../../src/server/scheduling/watch.js';
+import { AgentWatch } from '../../src/server/gateways/liveness.js';
 import { addSubnet, CONNECTIONS, NOTHING, newServer, newSite } from '../support/api.js';
 
 function withScheduler(server) {

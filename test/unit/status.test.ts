@@ -2,7 +2,7 @@
 import { expect, test } from 'vitest';
 import { agentTopic, reportStatus } from '../../src/contract/methods.js';
 import { down } from '../../src/model/status.js';
-import { expirePending } from '../../src/server/vpn/pending.js';
+import { expirePending } from '../../src/server/status/pending.js';
 import { CONNECTIONS, newServer, newSite } from '../support/api.js';
 
 async function reportingSite() {

@@ -1,10 +1,10 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { StockServer } from '../../src/agent/stock/server.js';
+import { StockServer } from '../../src/agent/upstream/stock/server.js';
+import { LocalBus } from '../../src/bus/local-bus.js';
 import { checkServerKind } from '../../src/cli/checks.js';
 import { loadAgentConfig } from '../../src/config/load.js';
-import { LocalBus } from '../../src/contract/local-bus.js';
 import { down } from '../../src/model/status.js';
 import { createLog } from '../../src/runtime/log.js';
 import { scratchDir } from '../support/api.js';
@@ -27,7 +27,7 @@ describe('under a stock server', () => {
     const { link, server, a, b } = await linked();
     for (const { router_id } of [a, b]) link.heard(router_id, 'changed');
     const routers = await Promise.all([a, b].map(({ router_id }) => link.fetch(router_id)));
-    expect(routers.map((router) => router.vpnservices[0].id)).toEqual([a.id, b.id]);
+    expect(routers.map((router) => router.tunnels[0].service_id)).toEqual([a.id, b.id]);
     expect(server.questions).toEqual([{ host: 'h' }, { host: 'h' }]);
   });
 

@@ -6,8 +6,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { after, before, describe, test } from 'node:test';
 import { createConnection } from 'mysql2/promise';
-import { exchange } from '../../dist/contract/http.js';
-import { Session, withToken } from '../../dist/contract/login.js';
+import { exchange } from '../../dist/client/http.js';
+import { Session, withToken } from '../../dist/client/login.js';
 import { waitFor } from '../../dist/runtime/wait.js';
 import { startCulvert } from '../support/culvert.js';
 

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import type { Diagnostics, Step } from '../../src/model/diagnostics.js';
-import { duration, natOf, suiteOf } from '../../src/model/units.js';
+import { duration, natOf, proposalText } from '../../src/model/units.js';
 import { CONNECTION_FIELDS, CONNECTIONS, type Connection, get, type Login, Refusal } from '../api.js';
 import { useLoaded } from '../hooks.js';
 import { Ago, Badge, Card, Heading, nameOf, Progress, Table, toneOf } from '../parts.js';
@@ -113,7 +113,7 @@ function negotiated({ ike_sas, child_sas, pairs }: Diagnostics): VNode {
           <dt>IKE{sa.version}</dt>
           <dd>
             {sa.local_address} to {sa.peer_address}, {natOf(sa)}
-            <small>{suiteOf(sa) + rekey(sa.rekey_in)}</small>
+            <small>{proposalText(sa) + rekey(sa.rekey_in)}</small>
           </dd>
         </div>
       ))}
@@ -122,7 +122,7 @@ function negotiated({ ike_sas, child_sas, pairs }: Diagnostics): VNode {
           <dt>IPsec</dt>
           <dd>
             {sa.local_cidrs.join(', ')} to {sa.peer_cidrs.join(', ')}
-            <small>{suiteOf(sa) + rekey(sa.rekey_in)}</small>
+            <small>{proposalText(sa) + rekey(sa.rekey_in)}</small>
           </dd>
         </div>
       ))}

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import { NewConnection, newKey, subnetsOf } from '../../src/contract/new-connection.js';
+import { NewConnection, newKey, subnetsOf } from '../../src/client/new-connection.js';
 import { get, type Router, request } from '../api.js';
 import { useLoaded } from '../hooks.js';
 import { Field, Form, Heading, nameOf, Progress, type Values } from '../parts.js';

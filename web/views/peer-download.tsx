@@ -1,8 +1,8 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import type { ConfigFile } from '../../src/model/peer-config/far-end.js';
-import type { PeerConfig } from '../../src/model/peer-config/formats.js';
-import { PEER_FORMATS, type PeerFormat } from '../../src/model/peer-config/names.js';
+import type { ConfigFile } from '../../src/ipsec/peer-config/far-end.js';
+import type { PeerConfig } from '../../src/ipsec/peer-config/formats.js';
+import { PEER_FORMATS, type PeerFormat } from '../../src/ipsec/peer-config/names.js';
 import { CONNECTIONS, get } from '../api.js';
 import { useAction } from '../hooks.js';
 import { Problem } from '../parts.js';

@@ -7,39 +7,39 @@
 import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
-import type { DesiredRouter } from '../../contract/desired.js';
+import type { GatewaySpec } from '../../contract/gateway-spec.js';
 import { namespaceInode, setForwarding } from '../../linux/namespaces.js';
 import { applyTable, deleteTable, type Table } from '../../linux/nftables.js';
 import type { Log } from '../../runtime/log.js';
 import { Loop } from '../../runtime/loop.js';
-import type { RouterHome, Site } from '../hosts/host.js';
+import type { GatewayDatapath, NamespaceLayout } from '../datapath/datapath.js';
 import { FIREWALL_TABLE, firewallTable } from './rules.js';
 
 /** What the kernel has. */
 interface Applied {
-  readonly router: DesiredRouter;
-  readonly site: Site;
+  readonly router: GatewaySpec;
+  readonly site: NamespaceLayout;
   readonly inode: number;
   /** Null if there is none. */
   readonly table: Table | null;
 }
 
 export class Firewall {
-  readonly #home: Pick<RouterHome, 'locate'>;
+  readonly #home: Pick<GatewayDatapath, 'locate'>;
   readonly #loop: Loop;
   readonly #turns = pLimit(1);
-  #wanted: DesiredRouter | undefined;
+  #wanted: GatewaySpec | undefined;
   #applied: Applied | undefined;
   /** Set while the router forwards nothing because its firewall could not be set. */
   #closed = false;
 
-  constructor(home: Pick<RouterHome, 'locate'>, log: Log) {
+  constructor(home: Pick<GatewayDatapath, 'locate'>, log: Log) {
     this.#home = home;
     this.#loop = new Loop({ task: 'set the firewall', log, retryMs: 1000, run: () => this.set() });
   }
 
   /** Without a router, the firewall stays as it is. */
-  follow(router: DesiredRouter | undefined): void {
+  follow(router: GatewaySpec | undefined): void {
     this.#wanted = router;
     this.wake();
   }
@@ -68,7 +68,7 @@ export class Firewall {
   release(): Promise<void> {
     return this.#turns(async () => {
       const router = this.#wanted;
-      if (router?.vpnservices.length !== 0 || this.#applied?.table === null) return;
+      if (router?.protected_prefixes.length !== 0 || this.#applied?.table === null) return;
       const site = await this.#locate();
       const inode = site && namespaceInode(site.namespace);
       if (!site || !inode) return;
@@ -78,14 +78,14 @@ export class Firewall {
   }
 
   /** A hash of the links and rules that have been set for `router`. Empty if the firewall has moved on, or is not set. */
-  hashOf(router: DesiredRouter): string {
+  hashOf(router: GatewaySpec): string {
     return this.#applied?.router === router && this.#applied.table ? hashOf(router, this.#applied.table) : '';
   }
 
   /** Takes the firewall to be set if an earlier agent saved this hash for it. False if it differs. */
-  adopt(router: DesiredRouter, site: Site, savedHash: string | undefined): Promise<boolean> {
+  adopt(router: GatewaySpec, site: NamespaceLayout, savedHash: string | undefined): Promise<boolean> {
     return this.#turns(() => {
-      const [table, inode] = [firewallTable(site, router.vpnservices), namespaceInode(site.namespace)];
+      const [table, inode] = [firewallTable(site, router), namespaceInode(site.namespace)];
       if (!inode || savedHash !== hashOf(router, table)) return false;
       if (!this.#closed) this.#applied ??= { router, site, inode, table };
       return true;
@@ -103,7 +103,7 @@ export class Firewall {
     return this.#loop.stop();
   }
 
-  async #locate(): Promise<Site | undefined> {
+  async #locate(): Promise<NamespaceLayout | undefined> {
     return this.#wanted && this.#home.locate(this.#wanted);
   }
 
@@ -118,9 +118,9 @@ export class Firewall {
     const present = before?.inode === inode ? before : undefined;
     if (!inode || (!verify && !this.#closed && present?.router === router && isDeepStrictEqual(present.site, site)))
       return;
-    if (router.vpnservices.length === 0 && !present?.table && !this.#closed) return;
+    if (router.protected_prefixes.length === 0 && !present?.table && !this.#closed) return;
 
-    const table = firewallTable(site, router.vpnservices);
+    const table = firewallTable(site, router);
     const changed = !isDeepStrictEqual(table, present?.table);
     try {
       if (changed || verify || this.#closed) await applyTable(site.namespace, FIREWALL_TABLE, table);
@@ -138,7 +138,7 @@ export class Firewall {
   }
 }
 
-function hashOf(router: DesiredRouter, table: Table): string {
+function hashOf(router: GatewaySpec, table: Table): string {
   return createHash('sha256')
     .update(JSON.stringify([router.routing, table]))
     .digest('base64');

@@ -1,7 +1,7 @@
 /** What the firewall and the IKE daemons must agree on, so that no tunnel takes a packet that is not its own. */
 import { hostCidr } from '../../model/addresses.js';
 import { LOCAL_SCOPE } from '../../model/protected-prefixes.js';
-import type { Site } from '../hosts/host.js';
+import type { NamespaceLayout } from '../datapath/datapath.js';
 
 /** A packet with this bit in its mark is routed by the main table, past the daemon's routes. Decrypted ones have it too. */
 export const BYPASS_MARK = '0x4000';
@@ -10,6 +10,6 @@ export const BYPASS_MARK = '0x4000';
 export const CLEAR_MARK = '0x2000';
 
 /** These are no part of any peer CIDR. */
-export function exemptPrefixes({ attached, outside }: Pick<Site, 'attached' | 'outside'>): string[] {
+export function exemptPrefixes({ attached, outside }: Pick<NamespaceLayout, 'attached' | 'outside'>): string[] {
   return [...attached, ...outside.map(hostCidr), ...LOCAL_SCOPE];
 }

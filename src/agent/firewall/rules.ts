@@ -13,12 +13,15 @@
  * only its way out is checked. The rules depend on the connections alone, never on the daemon, so they hold while a
  * connection is negotiating, and when the daemon is dead or still has SAs that it should not.
  */
-import type { DesiredConnection, DesiredService } from '../../contract/desired.js';
+
+import type { GatewaySpec } from '../../contract/gateway-spec.js';
+import type { TunnelSpec } from '../../contract/tunnel-spec.js';
+import { peerAddressOf } from '../../contract/tunnel-spec.js';
 import type { Table } from '../../linux/nftables.js';
 import { hostCidr, rangeOf, versionOf } from '../../model/addresses.js';
 import { fitsTransportMode, gatewayFor } from '../../model/connection-rules.js';
 import { METADATA, protectedRanges } from '../../model/protected-prefixes.js';
-import type { Site } from '../hosts/host.js';
+import type { NamespaceLayout } from '../datapath/datapath.js';
 import { between, familyOf, rules } from './match.js';
 import { BYPASS_MARK, CLEAR_MARK, exemptPrefixes } from './prefixes.js';
 
@@ -55,14 +58,14 @@ const UNMARK = `meta mark set meta mark & ${~BOTH_MARKS >>> 0}`;
 
 const each = (conditions: readonly string[], action: string): string[] => conditions.map((when) => `${when} ${action}`);
 
-export function firewallTable(site: Site, services: readonly DesiredService[]): Table {
-  const peerCidrs = services.flatMap((service) => service.ipsec_site_connections.flatMap((one) => one.peer_cidrs));
-  const peers = protectedRanges(peerCidrs, exemptPrefixes(site));
+export function firewallTable(
+  site: NamespaceLayout,
+  { protected_prefixes, tunnels }: Pick<GatewaySpec, 'protected_prefixes' | 'tunnels'>,
+): Table {
+  const peers = protectedRanges(protected_prefixes, exemptPrefixes(site));
   const own = site.outside.map(rangeOf);
   const inside = `{ ${[...site.inside.toSorted(), 'lo'].map((name) => `"${name}"`).join(', ')} }`;
-  const permits = services
-    .filter((service) => service.admin_state_up)
-    .flatMap((service) => service.ipsec_site_connections.flatMap((one) => permitOf(service, one) ?? []));
+  const permits = tunnels.flatMap((tunnel) => permitOf(tunnel) ?? []);
   const permitted = (chain: keyof Permit): string[] => permits.flatMap((permit) => permit[chain] ?? []);
   const translate = [...(site.borrowed ? site.outside.map(keepIkePorts) : []), ...permitted('translate')];
   const translated = permitted('translated');
@@ -162,10 +165,11 @@ interface Permit {
   readonly translated?: readonly string[];
 }
 
-function permitOf(service: DesiredService, connection: DesiredConnection): Permit | undefined {
-  if (!connection.admin_state_up) return undefined;
-  if (connection.ipsecpolicy.encapsulation_mode === 'tunnel') return tunnelMode(connection);
-  const gateway = fitsTransportMode(connection) ? gatewayFor(service, connection.peer_address) : null;
+function permitOf(connection: TunnelSpec): Permit | undefined {
+  if (!connection.admin_state_up || !connection.service_admin_state_up) return undefined;
+  if (connection.child.mode === 'tunnel') return tunnelMode(connection);
+  const peer = peerAddressOf(connection);
+  const gateway = fitsTransportMode(peer, connection.traffic.peer_cidrs) ? gatewayFor(connection.local, peer) : null;
   return gateway ? transportMode(connection, gateway) : undefined;
 }
 
@@ -173,8 +177,8 @@ function permitOf(service: DesiredService, connection: DesiredConnection): Permi
  * Untracked packets are never translated. That exempts tunnels from any NAT rule, whoever wrote it, and also frees the
  * flows that were being translated before the connection was made.
  */
-function tunnelMode(connection: DesiredConnection): Permit {
-  const { local_cidrs: local, peer_cidrs: peer } = connection;
+function tunnelMode(connection: TunnelSpec): Permit {
+  const { local_cidrs: local, peer_cidrs: peer } = connection.traffic;
   return {
     outbound: pass(connection, local, peer, 'notrack accept'),
     inbound: pass(connection, peer, local, 'notrack accept'),
@@ -185,8 +189,8 @@ function tunnelMode(connection: DesiredConnection): Permit {
  * Transport mode protects only packets between the two gateways, so those of the local subnets are given the gateway's
  * address. They meet the policy only after that, and so are checked after that.
  */
-function transportMode(connection: DesiredConnection, gateway: string): Permit {
-  const { local_cidrs: local, peer_cidrs: peer } = connection;
+function transportMode(connection: TunnelSpec, gateway: string): Permit {
+  const { local_cidrs: local, peer_cidrs: peer } = connection.traffic;
   const version = versionOf(gateway);
   const toPeer = (action: string): string[] => rules('daddr', peer.map(rangeOf), action);
   const outbound = between(version, local, peer);
@@ -209,7 +213,7 @@ const TCP_IP_HEADERS = { 4: 40, 6: 60 } as const;
 const MIN_MSS = 536;
 
 /** Lets one direction of a connection through, and keeps its TCP within its MTU. */
-function pass({ mtu }: DesiredConnection, from: readonly string[], to: readonly string[], action: string): string[] {
+function pass({ mtu }: TunnelSpec, from: readonly string[], to: readonly string[], action: string): string[] {
   const version = versionOf(from[0] ?? '');
   const selected = between(version, from, to);
   const mss = Math.min(Math.max(mtu - ESP_OVERHEAD - TCP_IP_HEADERS[version], MIN_MSS), 0xffff);

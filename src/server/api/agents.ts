@@ -8,15 +8,15 @@ import { uuid } from '../../model/fields.js';
 import type { Attributes } from '../../model/input.js';
 import { routerPlacement } from '../../model/moves.js';
 import { agentUpdate, scheduleRequest } from '../../model/network.js';
-import { applyRequest, type Change } from '../change.js';
-import type { Cloud } from '../cloud.js';
-import { findRow, getRow } from '../collection.js';
+import { applyRequest, type Change } from '../core/change.js';
+import type { ServerContext } from '../core/context.js';
+import { type Agent, listAgents } from '../gateways/agents.js';
+import { refusalOf, requirementsOf } from '../gateways/eligibility.js';
+import { getAgent, removeAgent, schedule, unschedule } from '../gateways/manual.js';
+import { loadPlacements, slotsOn } from '../gateways/placements.js';
 import { routers } from '../network/routers.js';
-import { Operations } from '../operations.js';
-import { type Agent, listAgents } from '../scheduling/agents.js';
-import { refusalOf, requirementsOf } from '../scheduling/eligibility.js';
-import { getAgent, removeAgent, schedule, unschedule } from '../scheduling/manual.js';
-import { loadPlacements, slotsOn } from '../scheduling/placements.js';
+import { findRow, getRow } from '../resources/collection.js';
+import { Operations } from '../resources/operations.js';
 import { bit, type Db } from '../store/tables.js';
 import type { Call } from './endpoint.js';
 import { filtersOf, matching } from './matching.js';
@@ -47,17 +47,18 @@ const agentView = z
 const hostingAgentView = agentView.extend({ ha_state: z.enum(['active', 'standby', 'unknown']).nullable() });
 
 /** As in Neutron under OVN, `fields` is ignored on agents. */
-export function agentRoutes(cloud: Cloud): Route[] {
+export function agentRoutes(context: ServerContext): Route[] {
   const visible = async (caller: Caller): Promise<Attributes[]> =>
-    caller.role === 'admin' ? (await cloud.store.read((db) => listAgents(cloud, db))).map(show) : [];
+    caller.role === 'admin' ? (await context.store.read((db) => listAgents(context, db))).map(show) : [];
   const onAgent = <T>({ caller, id }: Call, work: (change: Change, agent: Agent) => Promise<T>): Promise<T> => {
     requireAdmin(caller, ACTION);
-    return applyRequest(cloud, async (change) => work(change, await getAgent(cloud, change.db, id)));
+    return applyRequest(context, async (change) => work(change, await getAgent(context, change.db, id)));
   };
   /** A router that has rows here is not asked for, so that it can be moved while the core is away. */
   const learnOf = async (caller: Caller, id: string): Promise<void> => {
-    if (!cloud.core || !uuid.safeParse(id).success) return;
-    if (!(await cloud.store.read((db) => findRow(db, routers, id)))) await cloud.core.admitRouter(cloud, caller, id);
+    if (!context.core || !uuid.safeParse(id).success) return;
+    if (!(await context.store.read((db) => findRow(db, routers, id))))
+      await context.core.admitRouter(context, caller, id);
   };
   return [
     {
@@ -112,10 +113,10 @@ export function agentRoutes(cloud: Cloud): Route[] {
         async run({ caller, id }) {
           requireAdmin(caller, ACTION);
           const idsOf = async (db: Db): Promise<string[]> =>
-            (await slotsOn(db, (await getAgent(cloud, db, id)).host)).map((slot) => slot.router_id);
-          if (cloud.core) return { routers: await cloud.core.showRouters(caller, await cloud.store.read(idsOf)) };
-          return cloud.store.read(async (db) => ({
-            routers: await new Operations(cloud, routers).viewsByIds({ cloud, db, caller }, await idsOf(db)),
+            (await slotsOn(db, (await getAgent(context, db, id)).host)).map((slot) => slot.router_id);
+          if (context.core) return { routers: await context.core.showRouters(caller, await context.store.read(idsOf)) };
+          return context.store.read(async (db) => ({
+            routers: await new Operations(context, routers).viewsByIds({ context, db, caller }, await idsOf(db)),
           }));
         },
       },
@@ -128,11 +129,11 @@ export function agentRoutes(cloud: Cloud): Route[] {
           // The id of the path is the agent's.
           subject.id = undefined;
           requireAdmin(call.caller, ACTION);
-          if (cloud.core) await learnOf(call.caller, inputOf(call, SCHEDULE).router_id);
+          if (context.core) await learnOf(call.caller, inputOf(call, SCHEDULE).router_id);
           return onAgent(call, async (change, agent) => {
             const { router_id, from_agent_id } = inputOf(call, SCHEDULE);
             subject.id = router_id;
-            const from = from_agent_id ? await getAgent(cloud, change.db, from_agent_id) : undefined;
+            const from = from_agent_id ? await getAgent(context, change.db, from_agent_id) : undefined;
             await schedule(change, router_id, agent, from);
             return null;
           });
@@ -159,17 +160,17 @@ export function agentRoutes(cloud: Cloud): Route[] {
         async run({ caller, id, query }) {
           requireAdmin(caller, ACTION);
           await learnOf(caller, id);
-          return cloud.store.read(async (db) => {
+          return context.store.read(async (db) => {
             const { ha } = await getRow(db, routers, id);
             const slots = await loadPlacements(db, id);
-            const all = await listAgents(cloud, db);
+            const all = await listAgents(context, db);
             const agents = all.flatMap((agent) => {
               const slot = slots.find(({ host }) => host === agent.host);
               const ha_state = !ha ? null : slot?.lost ? 'unknown' : slot?.standby ? 'standby' : 'active';
               return slot ? { ...show(agent), ha_state } : [];
             });
             if (query.get('placement') !== 'true') return { agents };
-            const requirements = await requirementsOf({ cloud, db }, id);
+            const requirements = await requirementsOf({ context, db }, id);
             const refusals = all.flatMap((agent) => {
               const reason = refusalOf(agent, requirements);
               return reason ? { agent_id: agent.id, reason } : [];

@@ -3,20 +3,20 @@
 import { randomUUID } from 'node:crypto';
 import { Readable } from 'node:stream';
 import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
-import type { Transport } from '../../contract/http.js';
+import type { Transport } from '../../client/http.js';
 import type { Caller } from '../../model/caller.js';
 import { ApiError, quote } from '../../model/errors.js';
 import { messageOf } from '../../runtime/failure.js';
 import { type AnsweredRequest, answeredRequests } from '../../runtime/metrics.js';
-import type { Cloud } from '../cloud.js';
+import { doorLog } from '../audit/audit.js';
+import type { ServerContext } from '../core/context.js';
 import { type Authority, builtInAuthority } from '../identity/authority.js';
 import { KeystoneUnavailable } from '../identity/keystone.js';
 import { mountIdentity } from '../identity/mount.js';
 import { keystoneError, needsToken, Refusal } from '../identity/refusal.js';
 import { NoAccess } from '../identity/roles.js';
 import { IDENTITY_PATH } from '../identity/settings.js';
-import { mountJoint } from '../neutron/joint.js';
-import { doorLog } from '../sharing/audit.js';
+import { mountJoint } from '../providers/neutron/joint.js';
 import { STORAGE_FAULTS, StorageFault, StoreUnavailable } from '../store/failures.js';
 import { MAX_BODY_BYTES } from './body.js';
 import { refuseClient } from './client-errors.js';
@@ -34,17 +34,21 @@ export interface Front {
   readonly keystone?: Authority;
 }
 
-export function createApp(cloud: Cloud, isReady: () => boolean, { tls, keystone }: Front = {}): FastifyInstance {
-  const authority = keystone ?? builtInAuthority(cloud);
+export function createApp(
+  context: ServerContext,
+  isReady: () => boolean,
+  { tls, keystone }: Front = {},
+): FastifyInstance {
+  const authority = keystone ?? builtInAuthority(context);
   const fail = (error: unknown, request: FastifyRequest, reply: FastifyReply): void => {
     const refusal = error instanceof Refusal ? error : asRefusal(error, request);
     const { status, message } = refusal;
-    if (status === 500) cloud.log.error({ err: error, ...idsOf(request) }, `${request.method} failed`);
-    if (status === 503) cloud.log.warn(idsOf(request), messageOf(error));
+    if (status === 500) context.log.error({ err: error, ...idsOf(request) }, `${request.method} failed`);
+    if (status === 503) context.log.warn(idsOf(request), messageOf(error));
     const waitMs = (refusal instanceof Refusal && refusal.retryAfterMs) || (status === 503 && 1000);
     if (waitMs) void reply.header('retry-after', Math.ceil(waitMs / 1000));
     if (status === 401) {
-      void reply.header('www-authenticate', `Keystone uri="${authority.loginUrl(baseUrlOf(request, cloud))}"`);
+      void reply.header('www-authenticate', `Keystone uri="${authority.loginUrl(baseUrlOf(request, context))}"`);
     }
     // A 401 has Keystone's form on every path, as that is what clients know to log in again on.
     const isKeystones = refusal instanceof Refusal || request.url.startsWith(`${IDENTITY_PATH}/`);
@@ -55,7 +59,7 @@ export function createApp(cloud: Cloud, isReady: () => boolean, { tls, keystone 
   };
   const app = Fastify({
     https: tls ? { ...tls, requestCert: tls.ca !== undefined } : null,
-    trustProxy: cloud.settings.behindProxy ? (_address, hop) => hop === 0 : false,
+    trustProxy: context.settings.behindProxy ? (_address, hop) => hop === 0 : false,
     bodyLimit: MAX_BODY_BYTES,
     requestTimeout: 60_000,
     forceCloseConnections: 'idle',
@@ -83,7 +87,7 @@ export function createApp(cloud: Cloud, isReady: () => boolean, { tls, keystone 
     const ids = idsOf(request);
     // Whoever follows an operation across services looks for its id.
     const level = ids.global_request && status !== 401 ? 'info' : 'debug';
-    cloud.log[level]({ ...ids, status }, `${request.method} ${request.routeOptions.url ?? 'of an unknown path'}`);
+    context.log[level]({ ...ids, status }, `${request.method} ${request.routeOptions.url ?? 'of an unknown path'}`);
     done();
   });
   app.setErrorHandler(fail);
@@ -91,24 +95,24 @@ export function createApp(cloud: Cloud, isReady: () => boolean, { tls, keystone 
     throw nothingAt(request);
   });
 
-  app.get('/', async (request) => versionDocument(baseUrlOf(request, cloud)));
+  app.get('/', async (request) => versionDocument(baseUrlOf(request, context)));
   app.get('/healthz', async (_request, reply) => {
     if (!isReady()) return reply.code(503).send({ status: 'starting' });
-    await cloud.store.checkHealth();
+    await context.store.checkHealth();
     return { status: 'ok' };
   });
   mountConsole(app, keystone?.loginUrl(''), authority.roles);
-  const turnedAway = doorLog(cloud);
-  const endpoints = allEndpoints(cloud);
-  const own = cloud.core ? mountJoint(app, cloud, cloud.core, authority, endpoints) : endpoints;
-  for (const endpoint of own) mount(app, cloud, authority, turnedAway, withLifetimeEcho(endpoint));
-  if (!keystone) mountIdentity(app, cloud);
+  const turnedAway = doorLog(context);
+  const endpoints = allEndpoints(context);
+  const own = context.core ? mountJoint(app, context, context.core, authority, endpoints) : endpoints;
+  for (const endpoint of own) mount(app, context, authority, turnedAway, withLifetimeEcho(endpoint));
+  if (!keystone) mountIdentity(app, context);
   return app;
 }
 
 function mount(
   app: FastifyInstance,
-  cloud: Cloud,
+  context: ServerContext,
   authority: Authority,
   turnedAway: ReturnType<typeof doorLog>,
   endpoint: Endpoint,
@@ -138,11 +142,11 @@ function mount(
         void reply.header('allow', offered.join(', '));
         throw new ApiError('HTTPMethodNotAllowed', `This path takes ${offered.join(', ')}, not ${request.method}.`);
       }
-      const answer = await endpoint[method]?.(callOf(request, cloud, caller));
+      const answer = await endpoint[method]?.(callOf(request, context, caller));
       if (answer instanceof Readable) {
         void reply.type('application/json; charset=utf-8');
         // The status has been sent by then, so the client sees only a broken connection.
-        answer.on('error', (err) => cloud.log.error({ err, ...idsOf(request) }, 'A list broke off'));
+        answer.on('error', (err) => context.log.error({ err, ...idsOf(request) }, 'A list broke off'));
       }
       return reply.code(SUCCESS[method]).send(answer);
     },

@@ -1,16 +1,16 @@
 /** The paths below one connection. */
 import { z } from 'zod';
+import { peerConfig } from '../../ipsec/peer-config/formats.js';
+import { PEER_FORMATS } from '../../ipsec/peer-config/names.js';
 import { diagnostics } from '../../model/diagnostics.js';
 import { parseInput } from '../../model/input.js';
-import { peerConfig } from '../../model/peer-config/formats.js';
-import { PEER_FORMATS } from '../../model/peer-config/names.js';
 import { STATUSES } from '../../model/status.js';
 import { siteConnection } from '../../model/vpn.js';
-import type { Cloud } from '../cloud.js';
-import { getVisible } from '../collection.js';
-import { CONNECTIONS } from '../sources.js';
+import type { ServerContext } from '../core/context.js';
+import { getVisible } from '../resources/collection.js';
+import { CONNECTIONS } from '../resources/sources.js';
+import { historyOf } from '../status/history.js';
 import { diagnose, reset } from '../vpn/diagnostics.js';
-import { historyOf } from '../vpn/history.js';
 import { peerConfigOf } from '../vpn/peer-config.js';
 import type { Route } from './route.js';
 
@@ -23,7 +23,7 @@ const transition = z.object({
 
 const FORMAT = { format: z.enum(PEER_FORMATS).default('sheet') };
 
-export function connectionActions(cloud: Cloud): Route[] {
+export function connectionActions(context: ServerContext): Route[] {
   const below = (name: string, operations: Omit<Route, 'path' | 'resource'>): Route => ({
     path: `/${siteConnection.path}/:id/${name}`,
     resource: siteConnection.singular,
@@ -36,7 +36,7 @@ export function connectionActions(cloud: Cloud): Route[] {
         summary: "List a connection's latest transitions, newest first",
         answer: z.object({ status_history: z.array(transition) }),
         run: ({ caller, id }) =>
-          cloud.store.read(async (db) => ({
+          context.store.read(async (db) => ({
             status_history: await historyOf(db, (await getVisible({ db, caller }, CONNECTIONS, id)).id),
           })),
       },
@@ -46,7 +46,7 @@ export function connectionActions(cloud: Cloud): Route[] {
         action: 'get_ipsec_site_connection_diagnostics',
         summary: "Show a connection's SAs, counters and events, as its agent sees them now",
         answer: z.object({ diagnostics }),
-        run: async ({ caller, id }) => ({ diagnostics: await diagnose(cloud, caller, id) }),
+        run: async ({ caller, id }) => ({ diagnostics: await diagnose(context, caller, id) }),
       },
     }),
     below('reset', {
@@ -55,7 +55,7 @@ export function connectionActions(cloud: Cloud): Route[] {
         summary: "Close a connection's SAs and negotiate them again",
         answer: z.object({ reset: z.object({ connection_id: z.string() }) }),
         async run({ caller, id }, subject) {
-          await reset(cloud, caller, id, subject);
+          await reset(context, caller, id, subject);
           return { reset: { connection_id: id } };
         },
       },
@@ -68,7 +68,7 @@ export function connectionActions(cloud: Cloud): Route[] {
         answer: z.object({ peer_config: peerConfig }),
         async run({ caller, id, query }) {
           const { format } = parseInput(z.object(FORMAT), Object.fromEntries(query));
-          return { peer_config: await peerConfigOf(cloud, caller, id, format) };
+          return { peer_config: await peerConfigOf(context, caller, id, format) };
         },
       },
     }),

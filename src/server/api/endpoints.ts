@@ -1,5 +1,5 @@
-import type { Cloud } from '../cloud.js';
-import { checkAuditLog } from '../sharing/audit.js';
+import { checkAuditLog } from '../audit/audit.js';
+import type { ServerContext } from '../core/context.js';
 import { agentRoutes } from './agents.js';
 import { connectionActions } from './connection-actions.js';
 import { discoveryRoutes } from './discovery.js';
@@ -11,15 +11,15 @@ import { resourceRoutes } from './resources.js';
 import { endpointOf } from './route.js';
 
 /** Everything below `/v2.0`. */
-export function allEndpoints(cloud: Cloud): Endpoint[] {
-  checkAuditLog(cloud);
+export function allEndpoints(context: ServerContext): Endpoint[] {
+  checkAuditLog(context);
   const routes = [
-    ...discoveryRoutes(cloud.core !== undefined),
-    ...flavorRoutes(cloud.settings.engines),
-    ...resourceRoutes(cloud),
-    ...connectionActions(cloud),
-    ...agentRoutes(cloud),
-    ...quotaRoutes(cloud),
+    ...discoveryRoutes(context.core !== undefined),
+    ...flavorRoutes(context.settings.engines),
+    ...resourceRoutes(context),
+    ...connectionActions(context),
+    ...agentRoutes(context),
+    ...quotaRoutes(context),
   ];
-  return withOpenApi(routes).map((route) => endpointOf(cloud, route));
+  return withOpenApi(routes).map((route) => endpointOf(context, route));
 }

@@ -4,9 +4,9 @@ import { requireAdmin } from '../../model/caller.js';
 import { integer, projectId } from '../../model/fields.js';
 import { parseInput } from '../../model/input.js';
 import { perQuota, QUOTA_NAMES, quotaUpdate, UNLIMITED } from '../../model/quotas.js';
-import { applyChange } from '../change.js';
-import type { Cloud } from '../cloud.js';
-import { limitsByProject, limitsFrom, limitsOf, resetLimits, setLimits, usageOf } from '../sharing/quotas.js';
+import { applyChange } from '../core/change.js';
+import type { ServerContext } from '../core/context.js';
+import { limitsByProject, limitsFrom, limitsOf, resetLimits, setLimits, usageOf } from '../quotas/quotas.js';
 import type { Call } from './endpoint.js';
 import { inputOf, type Route } from './route.js';
 
@@ -16,7 +16,7 @@ const detail = z.object({ limit: integer(UNLIMITED), used: integer(0), reserved:
 const UPDATE = { key: 'quota', schema: quotaUpdate };
 const inPath = z.object({ project_id: projectId });
 
-export function quotaRoutes(cloud: Cloud): Route[] {
+export function quotaRoutes(context: ServerContext): Route[] {
   const resource = 'quota';
   return [
     {
@@ -28,7 +28,7 @@ export function quotaRoutes(cloud: Cloud): Route[] {
         answer: z.object({ quotas: z.array(z.object({ ...limits, project_id: projectId, tenant_id: projectId })) }),
         async run({ caller }) {
           requireAdmin(caller, 'list quotas');
-          const projects = await cloud.store.read((db) => limitsByProject({ cloud, db }));
+          const projects = await context.store.read((db) => limitsByProject({ context, db }));
           return { quotas: projects.map(([id, own]) => ({ ...own, project_id: id, tenant_id: id })) };
         },
       },
@@ -53,7 +53,7 @@ export function quotaRoutes(cloud: Cloud): Route[] {
         answer: quota,
         async run(call) {
           const project = projectOf(call);
-          return { quota: await cloud.store.read((db) => limitsOf({ cloud, db }, project)) };
+          return { quota: await context.store.read((db) => limitsOf({ context, db }, project)) };
         },
       },
       PUT: {
@@ -66,7 +66,7 @@ export function quotaRoutes(cloud: Cloud): Route[] {
           const project = projectOf(call);
           subject.owner = project;
           const { force = false, check_limit, ...wanted } = inputOf(call, UPDATE);
-          return applyChange(cloud, async (change) => {
+          return applyChange(context, async (change) => {
             await setLimits(change, project, wanted, force && !check_limit);
             return { quota: await limitsOf(change, project) };
           });
@@ -79,7 +79,7 @@ export function quotaRoutes(cloud: Cloud): Route[] {
           requireAdmin(call.caller, 'reset quotas');
           const project = projectOf(call);
           subject.owner = project;
-          await cloud.store.write((db) => resetLimits(db, project));
+          await context.store.write((db) => resetLimits(db, project));
         },
       },
     },
@@ -92,7 +92,7 @@ export function quotaRoutes(cloud: Cloud): Route[] {
         answer: quota,
         async run(call) {
           projectOf(call);
-          return { quota: limitsFrom(cloud) };
+          return { quota: limitsFrom(context) };
         },
       },
     },
@@ -105,8 +105,8 @@ export function quotaRoutes(cloud: Cloud): Route[] {
         answer: z.object({ quota: z.object(perQuota(() => detail)) }),
         async run(call) {
           const project = projectOf(call);
-          return cloud.store.read(async (db) => {
-            const own = await limitsOf({ cloud, db }, project);
+          return context.store.read(async (db) => {
+            const own = await limitsOf({ context, db }, project);
             const details: Record<string, object> = {};
             for (const name of QUOTA_NAMES) {
               details[name] = { limit: own[name], used: await usageOf(db, project, name), reserved: 0 };

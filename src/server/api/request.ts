@@ -2,7 +2,7 @@
 
 import type { FastifyRequest } from 'fastify';
 import type { Caller } from '../../model/caller.js';
-import type { Cloud } from '../cloud.js';
+import type { ServerContext } from '../core/context.js';
 import { parseBody } from './body.js';
 import type { Call } from './endpoint.js';
 
@@ -11,14 +11,14 @@ export interface PathIds {
   readonly innerId?: string;
 }
 
-export function callOf(request: FastifyRequest<{ Params: PathIds }>, cloud: Cloud, caller: Caller): Call {
+export function callOf(request: FastifyRequest<{ Params: PathIds }>, context: ServerContext, caller: Caller): Call {
   return {
     caller: { ...caller, token: () => headerOf(request, 'x-auth-token') },
     requestId: request.id,
     id: request.params.id ?? '',
     innerId: request.params.innerId ?? '',
     query: queryOf(request),
-    baseUrl: baseUrlOf(request, cloud),
+    baseUrl: baseUrlOf(request, context),
     body: () => parseBody(request.body),
   };
 }
@@ -34,7 +34,7 @@ export function queryOf(request: FastifyRequest): URLSearchParams {
 }
 
 /** The server's root, as clients see it. */
-export function baseUrlOf(request: FastifyRequest, { settings }: Cloud): string {
+export function baseUrlOf(request: FastifyRequest, { settings }: ServerContext): string {
   return settings.publicUrl ?? `${request.protocol}://${request.host}`;
 }
 

@@ -4,15 +4,15 @@ import { z } from 'zod';
 import { uuid } from '../../model/fields.js';
 import type { Attributes } from '../../model/input.js';
 import { interfaceRequest, routesRequest } from '../../model/network.js';
-import type { Cloud } from '../cloud.js';
-import type { Collection, Request } from '../collection.js';
+import type { ServerContext } from '../core/context.js';
 import { networks } from '../network/networks.js';
 import { ports } from '../network/ports.js';
 import { addInterface, removeInterface } from '../network/router-interfaces.js';
 import { editRoutes } from '../network/router-routes.js';
 import { routers } from '../network/routers.js';
 import { subnets } from '../network/subnets.js';
-import { changeRow, Operations, type Page } from '../operations.js';
+import type { Collection, Request } from '../resources/collection.js';
+import { changeRow, Operations, type Page } from '../resources/operations.js';
 import type { ResourceTable, Row } from '../store/tables.js';
 import { connections } from '../vpn/connections.js';
 import { endpointGroups } from '../vpn/endpoint-groups.js';
@@ -31,32 +31,32 @@ const routerInterface = z.object({
   subnet_ids: z.array(uuid),
 });
 
-export function resourceRoutes(cloud: Cloud): Route[] {
+export function resourceRoutes(context: ServerContext): Route[] {
   return [
-    ...collectionRoutes(cloud, ikePolicies),
-    ...collectionRoutes(cloud, ipsecPolicies),
-    ...collectionRoutes(cloud, endpointGroups),
-    ...collectionRoutes(cloud, services),
-    ...collectionRoutes(cloud, connections),
-    ...(cloud.core ? [] : networkRoutes(cloud)),
+    ...collectionRoutes(context, ikePolicies),
+    ...collectionRoutes(context, ipsecPolicies),
+    ...collectionRoutes(context, endpointGroups),
+    ...collectionRoutes(context, services),
+    ...collectionRoutes(context, connections),
+    ...(context.core ? [] : networkRoutes(context)),
   ];
 }
 
-function networkRoutes(cloud: Cloud): Route[] {
+function networkRoutes(context: ServerContext): Route[] {
   return [
-    ...collectionRoutes(cloud, networks),
-    ...collectionRoutes(cloud, subnets),
-    ...collectionRoutes(cloud, ports),
-    ...collectionRoutes(cloud, routers),
-    ...routerActions(cloud),
+    ...collectionRoutes(context, networks),
+    ...collectionRoutes(context, subnets),
+    ...collectionRoutes(context, ports),
+    ...collectionRoutes(context, routers),
+    ...routerActions(context),
   ];
 }
 
 function collectionRoutes<T extends ResourceTable, Create, Update, Field extends string>(
-  cloud: Cloud,
+  context: ServerContext,
   collection: Collection<T, Create, Update, Field>,
 ): Route[] {
-  const operations = new Operations(cloud, collection);
+  const operations = new Operations(context, collection);
   const { resource } = collection;
   const { path, singular, plural, title } = resource;
   const view = viewOf(resource);
@@ -117,8 +117,8 @@ function collectionRoutes<T extends ResourceTable, Create, Update, Field extends
   ];
 }
 
-function routerActions(cloud: Cloud): Route[] {
-  const operations = new Operations(cloud, routers);
+function routerActions(context: ServerContext): Route[] {
+  const operations = new Operations(context, routers);
   const route = <T>(
     about: { action: string; summary: string; body: Body<T>; answer: z.ZodType },
     act: (request: Request, router: Row<'routers'>, input: T) => Promise<object>,
@@ -129,7 +129,7 @@ function routerActions(cloud: Cloud): Route[] {
       ...about,
       async run(call, subject) {
         const input = inputOf(call, about.body);
-        return changeRow(cloud, call.caller, routers, call.id, subject, (request, row) => act(request, row, input));
+        return changeRow(context, call.caller, routers, call.id, subject, (request, row) => act(request, row, input));
       },
     },
   });

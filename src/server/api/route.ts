@@ -2,8 +2,8 @@
 import { z } from 'zod';
 import { ApiError } from '../../model/errors.js';
 import { type Attributes, isAttributes, parseInput } from '../../model/input.js';
-import type { Cloud } from '../cloud.js';
-import { audited, type Subject } from '../sharing/audit.js';
+import { audited, type Subject } from '../audit/audit.js';
+import type { ServerContext } from '../core/context.js';
 import { type Call, type Endpoint, METHODS, unwrap } from './endpoint.js';
 
 const MAX_QUERY_PARAMETERS = 1000;
@@ -39,7 +39,7 @@ export function inputOf<T>(call: Call, body: Body<T>): T {
   return parseInput(body.schema, attributesOf(call, body));
 }
 
-export function endpointOf(cloud: Cloud, route: Route): Endpoint {
+export function endpointOf(context: ServerContext, route: Route): Endpoint {
   const handlers = METHODS.flatMap((method) => {
     const operation = route[method];
     if (!operation) return [];
@@ -53,7 +53,7 @@ export function endpointOf(cloud: Cloud, route: Route): Endpoint {
     const handle = (call: Call): Promise<unknown> => {
       if (method === 'GET') return run(call, {});
       const attempt = { requestId: call.requestId, caller: call.caller, action, resource: route.resource };
-      return audited(cloud, { ...attempt, id: call.innerId || call.id }, (subject) => run(call, subject));
+      return audited(context, { ...attempt, id: call.innerId || call.id }, (subject) => run(call, subject));
     };
     return [[method, handle] as const];
   });

@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { projectId, uuid } from '../../model/fields.js';
 import type { QueryKey, Resource } from '../../model/resource.js';
-import { FILTER_ALIASES } from '../list-query.js';
+import { FILTER_ALIASES } from '../resources/list-query.js';
 import type { Body } from './route.js';
 
 export const links = z.array(z.object({ rel: z.string(), href: z.string() }));

@@ -1,6 +1,6 @@
 import type { Caller } from '../../model/caller.js';
 import { Batcher } from '../../runtime/batcher.js';
-import type { Cloud } from '../cloud.js';
+import type { ServerContext } from '../core/context.js';
 import { callerOf, type RoleMapping, SAME_NAMES } from './roles.js';
 import { IDENTITY_PATH } from './settings.js';
 import { findTokens } from './tokens.js';
@@ -14,7 +14,7 @@ export interface Authority {
   readonly roles: RoleMapping;
 }
 
-export function builtInAuthority({ store, now }: Cloud): Authority {
+export function builtInAuthority({ store, now }: ServerContext): Authority {
   // Requests that arrive together share a statement. Nothing is cached, so a revocation holds at once on every server.
   const lookUps = new Batcher(
     (texts: string[]) => store.glance((db) => findTokens(db, texts, now())),

@@ -1,7 +1,7 @@
 /** Validates tokens with a real Keystone, as keystonemiddleware does for OpenStack's own services. */
 import { z } from 'zod';
-import { Refused, Unreachable } from '../../contract/http.js';
-import { jsonOf, type Session } from '../../contract/login.js';
+import { Refused, Unreachable } from '../../client/http.js';
+import { jsonOf, type Session } from '../../client/login.js';
 import type { Caller } from '../../model/caller.js';
 import { projectId, text } from '../../model/fields.js';
 import { RecentMap } from '../../runtime/recent-map.js';

@@ -3,8 +3,8 @@ import type { FastifyInstance, FastifyRequest } from 'fastify';
 import { groupBy } from '../../runtime/group-by.js';
 import { parseBody } from '../api/body.js';
 import { baseUrlOf, headerOf, queryOf } from '../api/request.js';
-import type { Cloud } from '../cloud.js';
-import { type Attempt, audited, doorLog, type Subject } from '../sharing/audit.js';
+import { type Attempt, audited, doorLog, type Subject } from '../audit/audit.js';
+import type { ServerContext } from '../core/context.js';
 import { credentialRoutes } from './credential-routes.js';
 import { Passwords } from './passwords.js';
 import { projectRoutes } from './project-routes.js';
@@ -23,20 +23,20 @@ export const MAX_IDENTITY_BODY_BYTES = 16 * 1024;
 
 type Request = FastifyRequest<{ Params: Partial<OpenCall['params']> }>;
 
-export function identityRoutes(cloud: Cloud): Route[] {
-  const passwords = new Passwords(cloud.settings.passwordRounds);
-  const directory: Directory = { ...cloud, passwords, throttle: new Throttle(cloud.now) };
+export function identityRoutes(context: ServerContext): Route[] {
+  const passwords = new Passwords(context.settings.passwordRounds);
+  const directory: Directory = { ...context, passwords, throttle: new Throttle(context.now) };
   return [tokenRoutes, projectRoutes, userRoutes, roleRoutes, credentialRoutes].flatMap((each) => each(directory));
 }
 
-export function mountIdentity(app: FastifyInstance, cloud: Cloud): void {
+export function mountIdentity(app: FastifyInstance, context: ServerContext): void {
   const admitted = new WeakMap<FastifyRequest, (call: OpenCall) => Promise<Answer>>();
-  const turnedAway = doorLog(cloud);
+  const turnedAway = doorLog(context);
 
   const admit = async (request: Request, routes: readonly Route[]): Promise<(call: OpenCall) => Promise<Answer>> => {
     const route = routes.find(({ method }) => method === (request.method === 'HEAD' ? 'GET' : request.method));
     if (route?.access === 'anyone') return route.answer;
-    const token = await cloud.store.read((db) => findToken(db, headerOf(request, 'x-auth-token'), cloud.now()));
+    const token = await context.store.read((db) => findToken(db, headerOf(request, 'x-auth-token'), context.now()));
     const attempt = route?.action && attemptOf(request, route.action);
     if (!token) {
       if (attempt) turnedAway(attempt, needsToken());
@@ -45,13 +45,13 @@ export function mountIdentity(app: FastifyInstance, cloud: Cloud): void {
     if (!route) throw new Refusal(405, `This path takes ${routes.map(({ method }) => method).join(', ')}.`);
     const caller = { userId: token.userId, projectId: token.projectId, role: highestRole(token.roles) };
     const recorded = <T>(work: (noted: Subject) => Promise<T>): Promise<T> =>
-      attempt ? audited(cloud, { ...attempt, caller }, work) : work({});
+      attempt ? audited(context, { ...attempt, caller }, work) : work({});
     const refusal = refusalOf(route.access, token, request.params.user);
     if (refusal) return recorded(() => Promise.reject(refusal));
     return (call) => recorded((noted) => route.answer({ ...call, token, noted }));
   };
 
-  for (const [path, routes] of groupBy(identityRoutes(cloud), (route) => route.path)) {
+  for (const [path, routes] of groupBy(identityRoutes(context), (route) => route.path)) {
     app.all<{ Params: Request['params'] }>(`${IDENTITY_PATH}${path}`, {
       bodyLimit: MAX_IDENTITY_BODY_BYTES,
       async onRequest(request) {
@@ -61,7 +61,7 @@ export function mountIdentity(app: FastifyInstance, cloud: Cloud): void {
         const answer = await admitted.get(request)?.({
           params: { user: '', project: '', role: '', id: '', ...request.params },
           query: queryOf(request),
-          baseUrl: baseUrlOf(request, cloud),
+          baseUrl: baseUrlOf(request, context),
           address: request.ip,
           subject: headerOf(request, 'x-subject-token'),
           noted: {},

@@ -2,8 +2,8 @@
 
 import { readBoolean } from '../../model/fields.js';
 import type { Attributes } from '../../model/input.js';
-import type { Cloud } from '../cloud.js';
-import type { Subject } from '../sharing/audit.js';
+import type { Subject } from '../audit/audit.js';
+import type { ServerContext } from '../core/context.js';
 import type { Passwords } from './passwords.js';
 import { Refusal } from './refusal.js';
 import { IDENTITY_PATH } from './settings.js';
@@ -11,7 +11,7 @@ import type { Throttle } from './throttle.js';
 import type { Token } from './tokens.js';
 
 /** What the built-in identity works with. */
-export interface Directory extends Pick<Cloud, 'store' | 'settings' | 'now' | 'log'> {
+export interface Directory extends Pick<ServerContext, 'store' | 'settings' | 'now' | 'log'> {
   readonly passwords: Passwords;
   readonly throttle: Throttle;
 }

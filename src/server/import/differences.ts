@@ -49,7 +49,7 @@ function ofTunnel(tunnel: Tunnel): string[] {
   const { peer_address, peer_id, local_id, initiator, dpd_interval, dpd_timeout, mtu } = connection.fields;
   const wildcard = [peer_id, local_id].some(isWildcard);
   const transport = ipsec.fields.encapsulation_mode === 'transport';
-  const fits = fitsTransportMode({ peer_address, peer_cidrs: peerCidrs, ipsecpolicy: ipsec.fields });
+  const fits = !transport || fitsTransportMode(peer_address, peerCidrs);
   const unusable = refusalOf(() => checkPolicies(ike.fields, ipsec.fields));
   const invalid = refusalOf(() => checkDpd(dpd_interval, dpd_timeout));
   const cases: [boolean, string][] = [

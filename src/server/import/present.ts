@@ -49,7 +49,16 @@ export async function readPresent(db: Db, sealer: Sealer): Promise<Present> {
     put({ kind: 'vpnservices', id: row.id, fields: settingsOf(row) });
   }
   for (const whole of await db.selectFrom('ipsec_site_connections').selectAll().execute()) {
-    const { status, status_reason, status_detail, status_changed_at, sealed_psk, ...row } = whole;
+    const {
+      status,
+      status_reason,
+      status_detail,
+      status_changed_at,
+      generation,
+      observed_generation,
+      sealed_psk,
+      ...row
+    } = whole;
     const fields = { ...settingsOf(row), psk: sealer.unseal(row.id, sealed_psk) };
     // A digest of the key itself would be a way to guess it. So a rotation of psk.key counts as a change, too.
     put({ kind: 'ipsec_site_connections', id: row.id, fields }, { ...fields, psk: sealed_psk });

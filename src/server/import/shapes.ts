@@ -1,7 +1,7 @@
 /** Neutron's rows as Culvert can store them. What the API would refuse passes, as long as it can be stored and run. */
 import { z } from 'zod';
 import { address, cidr, cidrAsSent, flag, integer, text } from '../../model/fields.js';
-import { dpdAction, endpointType, ikeFields, initiator, ipsecFields, suiteFields } from '../../model/vpn.js';
+import { dpdAction, endpointType, ikeFields, initiator, ipsecFields, proposalFields } from '../../model/vpn.js';
 
 const id = z.guid('it is not a UUID').lowercase('it has capital letters');
 
@@ -13,7 +13,7 @@ const enabled = flag.transform((value) => (value ? 1 : 0));
 const owned = { id, project_id: orEmpty, name: orEmpty, description: orEmpty };
 const policy = {
   ...owned,
-  ...suiteFields,
+  ...proposalFields,
   lifetime_units: z.enum(['seconds', 'kilobytes']),
   lifetime_value: integer(60),
 };

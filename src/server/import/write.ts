@@ -4,12 +4,12 @@ import { sql } from 'kysely';
 import { z } from 'zod';
 import { down, type Status, whyDisabled } from '../../model/status.js';
 import type { Sealer } from '../../runtime/sealer.js';
-import { adoptRouter } from '../neutron/adoption.js';
-import { markDue } from '../neutron/blanks.js';
+import { adoptRouter } from '../providers/neutron/adoption.js';
+import { markDue } from '../providers/neutron/blanks.js';
+import { recordTransition } from '../status/history.js';
 import { factOf } from '../store/facts.js';
 import { deleteRow, inBatches, updateRow } from '../store/rows.js';
 import type { Db } from '../store/tables.js';
-import { recordTransition } from '../vpn/history.js';
 import { type Item, KINDS, keyOf, needsOf, type StockItem } from './items.js';
 import type { Plan } from './merge.js';
 import type { Present } from './present.js';
@@ -124,7 +124,7 @@ async function writeItem(
       const created_at = state.status === 'ACTIVE' ? now - 1 : now;
       await db
         .insertInto(item.kind)
-        .values({ ...origin, created_at, ...row, ...state })
+        .values({ ...origin, created_at, ...row, ...state, generation: 1, observed_generation: null })
         .execute();
       return recordTransition(db, id, state, state.status_changed_at);
     }

@@ -1,17 +1,17 @@
-import type { DesiredPort } from '../../contract/desired.js';
+import type { PortSpec } from '../../contract/routing-spec.js';
 import { rangeOf, versionOf } from '../../model/addresses.js';
-import { getRow } from '../collection.js';
-import { NETWORKS } from '../sources.js';
+import { getRow } from '../resources/collection.js';
+import { NETWORKS } from '../resources/sources.js';
 import type { Db, Row } from '../store/tables.js';
 import type { AddressedPort } from './router-ports.js';
 
 /** The link that a router's port should be; undefined if it, its network or the router is disabled. */
-export async function desiredPort(
+export async function portSpec(
   db: Db,
   router: Row<'routers'>,
   port: AddressedPort,
-  role: DesiredPort['role'],
-): Promise<DesiredPort | undefined> {
+  role: PortSpec['role'],
+): Promise<PortSpec | undefined> {
   const network = await getRow(db, NETWORKS, port.network_id);
   if (!router.admin_state_up || !port.admin_state_up || !network.admin_state_up) return undefined;
   return {

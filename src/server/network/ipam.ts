@@ -3,8 +3,8 @@ import { randomBytes } from 'node:crypto';
 import { ApiError } from '../../model/errors.js';
 import { type AddressRequest, pools } from '../../model/network.js';
 import { firstFreeAddress, isHostOf } from '../../model/subnet-rules.js';
-import type { Change } from '../change.js';
-import { newOrigin } from '../collection.js';
+import type { Change } from '../core/change.js';
+import { newOrigin } from '../resources/collection.js';
 import { deleteRow } from '../store/rows.js';
 import type { Db, Row } from '../store/tables.js';
 import { loadAddresses } from './router-ports.js';
@@ -21,10 +21,10 @@ export async function createPort(
   columns: Pick<Port, 'project_id' | 'network_id'> & Partial<Port>,
   requests: readonly AddressRequest[] | undefined,
 ): Promise<Port> {
-  const { cloud, db } = change;
+  const { context, db } = change;
   await change.claim('networks', columns.network_id);
   const port: Port = {
-    ...newOrigin(cloud, columns.project_id),
+    ...newOrigin(context, columns.project_id),
     name: '',
     description: '',
     admin_state_up: 1,

@@ -3,10 +3,10 @@ import { MIN_MTU } from '../../model/connection-rules.js';
 import { ApiError, quote } from '../../model/errors.js';
 import { NO_PROJECT, ROUTER_GATEWAY } from '../../model/network.js';
 import { groupBy } from '../../runtime/group-by.js';
-import type { Change } from '../change.js';
-import { defineCollection, type Request } from '../collection.js';
-import { listAgents } from '../scheduling/agents.js';
-import { NETWORKS } from '../sources.js';
+import type { Change } from '../core/change.js';
+import { listAgents } from '../gateways/agents.js';
+import { defineCollection, type Request } from '../resources/collection.js';
+import { NETWORKS } from '../resources/sources.js';
 import { deleteRow, inBatches, updateRow } from '../store/rows.js';
 import { bit, type Row } from '../store/tables.js';
 import { subnetsOf } from './ipam.js';
@@ -53,7 +53,7 @@ export const networks = defineCollection({
       ...rest
     } = input;
     if (input.shared || external) requireAdmin(request.caller, 'make a network shared or external');
-    const { privateNetworks } = request.cloud.provider;
+    const { privateNetworks } = request.context.provider;
     if (type === 'flat' || physnet) await checkProvider(request, type, physnet);
     else if (type && type !== privateNetworks.type) {
       throw new ApiError('InvalidInput', `The provider:network_type must be flat or ${privateNetworks.type} here.`);
@@ -130,7 +130,7 @@ export async function touchRoutersOn(change: Change, networkId: string): Promise
 }
 
 async function checkProvider(
-  { cloud, db, caller }: Request,
+  { context, db, caller }: Request,
   type: string | undefined,
   physnet: string | null,
 ): Promise<void> {
@@ -138,9 +138,9 @@ async function checkProvider(
   if (type !== 'flat' || !physnet) {
     throw new ApiError('InvalidInput', 'Give provider:network_type flat and provider:physical_network together.');
   }
-  const known = (await listAgents(cloud, db)).flatMap((agent) => Object.keys(agent.configurations.bridge_mappings));
-  if (![...known, ...cloud.provider.physicalNetworks()].includes(physnet)) {
-    const setting = cloud.provider.name === 'ovn' ? 'ovn-bridge-mappings' : '--bridge-mapping';
+  const known = (await listAgents(context, db)).flatMap((agent) => Object.keys(agent.configurations.bridge_mappings));
+  if (![...known, ...context.provider.physicalNetworks()].includes(physnet)) {
+    const setting = context.provider.name === 'ovn' ? 'ovn-bridge-mappings' : '--bridge-mapping';
     throw new ApiError(
       'InvalidInput',
       `No host has the provider:physical_network ${quote(physnet)}; give it one with ${setting} PHYSNET:BRIDGE.`,

@@ -1,8 +1,8 @@
 import { requireAdmin } from '../../model/caller.js';
 import { ApiError } from '../../model/errors.js';
 import { type GatewayRequest, NO_PROJECT, ROUTER_GATEWAY } from '../../model/network.js';
-import { claimVisible, type Request } from '../collection.js';
-import { NETWORKS } from '../sources.js';
+import { claimVisible, type Request } from '../resources/collection.js';
+import { NETWORKS } from '../resources/sources.js';
 import { updateRow } from '../store/rows.js';
 import { bit, type Row } from '../store/tables.js';
 import { assignAddresses, createPort, deletePort } from './ipam.js';

@@ -1,13 +1,13 @@
 import { ApiError } from '../../model/errors.js';
 import { MAX_HA_ROUTERS } from '../../model/ha-link.js';
-import type { Change } from '../change.js';
+import type { Change } from '../core/change.js';
 
 /** The lowest link number that is free. The column is unique, so of two servers that pick the same, one starts over. */
-export async function allocateHaIndex({ cloud, db }: Change): Promise<number> {
-  if (cloud.provider.name !== 'l3') {
+export async function allocateHaIndex({ context, db }: Change): Promise<number> {
+  if (context.provider.name !== 'l3') {
     throw new ApiError('BadRequest', 'Invalid ha: OVN routers have no hosts of their own, and need no standby.');
   }
-  if (!cloud.settings.haPhysicalNetwork) {
+  if (!context.settings.haPhysicalNetwork) {
     throw new ApiError('BadRequest', 'Invalid ha: the operator has not set l3_ha_network_physical_name.');
   }
   const rows = await db.selectFrom('routers').select('ha_index').where('ha_index', 'is not', null).execute();

@@ -3,7 +3,7 @@ import { versionOf } from '../../model/addresses.js';
 import { ApiError } from '../../model/errors.js';
 import { type Route, storedRoutes } from '../../model/network.js';
 import { isHostOf } from '../../model/subnet-rules.js';
-import type { Change } from '../change.js';
+import type { Change } from '../core/change.js';
 import { updateRow } from '../store/rows.js';
 import type { Row } from '../store/tables.js';
 import { allPorts, loadRouterPorts, type RouterPorts } from './router-ports.js';

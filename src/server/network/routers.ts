@@ -1,8 +1,8 @@
 import { ApiError } from '../../model/errors.js';
-import { defineCollection } from '../collection.js';
-import { loadPlacements } from '../scheduling/placements.js';
-import { placeNewRouter } from '../scheduling/scheduler.js';
-import { ROUTERS } from '../sources.js';
+import { loadPlacements } from '../gateways/placements.js';
+import { placeNewRouter } from '../gateways/scheduler.js';
+import { defineCollection } from '../resources/collection.js';
+import { ROUTERS } from '../resources/sources.js';
 import { updateRow } from '../store/rows.js';
 import { bit } from '../store/tables.js';
 import { checkRouterDeletable } from '../vpn/network-guards.js';

@@ -1,19 +1,19 @@
 /** The `l3` provider: every router is a namespace on some host, and its tunnels run in it. */
 import { ApiError, quote } from '../../model/errors.js';
 import { groupBy } from '../../runtime/group-by.js';
-import type { Change } from '../change.js';
-import { getRow } from '../collection.js';
-import { desiredPort } from '../network/desired-ports.js';
+import type { Change } from '../core/change.js';
+import type { Provider } from '../core/provider.js';
+import { listAgents } from '../gateways/agents.js';
+import { lackedBy, networksOf, refusalOf, requirementsOf } from '../gateways/eligibility.js';
+import { loadPlacements, type Slot } from '../gateways/placements.js';
+import { assign, chooseHost, move } from '../gateways/scheduler.js';
+import { portSpec } from '../network/desired-ports.js';
 import { allPorts, gatewayAddresses, loadRouterPorts, ROUTER_OWNERS } from '../network/router-ports.js';
 import { routesOf } from '../network/router-routes.js';
-import { listAgents } from '../scheduling/agents.js';
-import { lackedBy, networksOf, refusalOf, requirementsOf } from '../scheduling/eligibility.js';
-import { loadPlacements, type Slot } from '../scheduling/placements.js';
-import { assign, chooseHost, move } from '../scheduling/scheduler.js';
-import { ROUTERS } from '../sources.js';
+import { getRow } from '../resources/collection.js';
+import { ROUTERS } from '../resources/sources.js';
 import type { Db } from '../store/tables.js';
 import { followGateway } from '../vpn/network-guards.js';
-import type { Provider } from './provider.js';
 
 export const l3Provider: Provider = {
   name: 'l3',
@@ -40,7 +40,7 @@ export const l3Provider: Provider = {
   async routing({ settings }, db, { row, ports, slot }) {
     const wanted = [];
     for (const port of allPorts(ports)) {
-      wanted.push(await desiredPort(db, row, port, port === ports.gateway ? 'gateway' : 'interface'));
+      wanted.push(await portSpec(db, row, port, port === ports.gateway ? 'gateway' : 'interface'));
     }
     return {
       ports: wanted.flatMap((port) => port ?? []),
@@ -55,7 +55,7 @@ export const l3Provider: Provider = {
 async function followBridges(change: Change, routerId: string): Promise<void> {
   const needed = await networksOf(change, [routerId]);
   if (needed.length === 0) return;
-  const agents = await listAgents(change.cloud, change.db);
+  const agents = await listAgents(change.context, change.db);
   for (const slot of await loadPlacements(change.db, routerId)) {
     const agent = agents.find(({ host }) => host === slot.host);
     const better = agent && lackedBy(agent, needed) && (await chooseHost(change, routerId));
@@ -68,7 +68,7 @@ async function followBridges(change: Change, routerId: string): Promise<void> {
  * all: where other projects' routers need not move, else where most of them are, else on any.
  */
 async function gather(change: Change, routerId: string): Promise<void> {
-  const { cloud, db } = change;
+  const { context, db } = change;
   const neighbours = await neighboursOf(db, [routerId]);
   if (neighbours.length === 0) return;
   const [own, second] = await loadPlacements(db, routerId);
@@ -87,7 +87,7 @@ async function gather(change: Change, routerId: string): Promise<void> {
   }
   const owner = members.find(({ router_id }) => router_id === routerId)?.project;
   const requirements = await requirementsOf(change, routerId);
-  const eligible = (await listAgents(cloud, db)).filter((agent) => !refusalOf(agent, requirements));
+  const eligible = (await listAgents(context, db)).filter((agent) => !refusalOf(agent, requirements));
   const [best] = [...groupBy(members, (member) => member.host)]
     .filter(([host]) => eligible.some((agent) => agent.host === host))
     .map(([host, there]) => ({

@@ -4,10 +4,17 @@ import * as initial from './migrations/001-initial.js';
 import * as identity from './migrations/002-identity.js';
 import * as sharing from './migrations/003-sharing.js';
 import * as neutron from './migrations/004-neutron.js';
+import * as generation from './migrations/005-generation.js';
 import type { Db } from './tables.js';
 
 /** In order. A released migration is never edited: add another. */
-const MIGRATIONS = { '001-initial': initial, '002-identity': identity, '003-sharing': sharing, '004-neutron': neutron };
+const MIGRATIONS = {
+  '001-initial': initial,
+  '002-identity': identity,
+  '003-sharing': sharing,
+  '004-neutron': neutron,
+  '005-generation': generation,
+};
 
 /** `tableOptions` ends each `create table`. */
 export async function migrate(db: Db, tableOptions: string): Promise<void> {

@@ -1,12 +1,12 @@
 /** The rows as the newest migration leaves them. Times are milliseconds since 1970; lists are JSON text. */
 import type { Kysely } from 'kysely';
-import type { Suite } from '../../model/algorithms.js';
+import type { Proposal } from '../../model/algorithms.js';
 import type { QuotaName } from '../../model/quotas.js';
 import type { CreateOf } from '../../model/resource.js';
-import type { Reason, Status } from '../../model/status.js';
+import type { Status } from '../../model/status.js';
 import type { endpointGroup, ikePolicy, ipsecPolicy, siteConnection } from '../../model/vpn.js';
 import type { IdentityTables } from '../identity/tables.js';
-import type { NeutronTables } from '../neutron/tables.js';
+import type { NeutronTables } from '../providers/neutron/tables.js';
 
 export type Bit = 0 | 1;
 
@@ -21,7 +21,7 @@ export interface Owned {
   created_at: number;
 }
 
-interface Policy extends Owned, Suite {
+interface Policy extends Owned, Proposal {
   lifetime_value: number;
 }
 
@@ -60,10 +60,13 @@ export interface ResourceTables {
     dpd_timeout: number;
     admin_state_up: Bit;
     status: Status;
-    status_reason: Reason | null;
+    status_reason: string | null;
     status_detail: string | null;
     /** ISO 8601, as the API shows and sorts it. */
     status_changed_at: string;
+    generation: number;
+    /** The generation that the status describes: 0 until there is one, and null under an agent that cannot say. */
+    observed_generation: number | null;
   };
   networks: Owned & {
     admin_state_up: Bit;
@@ -141,7 +144,7 @@ export interface Tables extends ResourceTables, IdentityTables, NeutronTables {
     position: number;
     changed_at: string;
     status: Status;
-    status_reason: Reason | null;
+    status_reason: string | null;
     status_detail: string | null;
   };
   /** What a commit has left to do outside the database. `queue` says who does it. */

@@ -12,10 +12,10 @@ import {
 import { ApiError, quote } from '../../model/errors.js';
 import { whyUnusable } from '../../model/identity.js';
 import { remembering } from '../../runtime/remembering.js';
-import type { Cloud } from '../cloud.js';
-import { getRow, getVisible, type Reading } from '../collection.js';
+import type { ServerContext } from '../core/context.js';
 import { loadRouterPorts, requireAttached } from '../network/router-ports.js';
-import { ENDPOINT_GROUPS, IPSEC_POLICIES } from '../sources.js';
+import { getRow, getVisible, type Reading } from '../resources/collection.js';
+import { ENDPOINT_GROUPS, IPSEC_POLICIES } from '../resources/sources.js';
 import type { Db, Row } from '../store/tables.js';
 import { loadEndpoints } from './endpoint-groups.js';
 
@@ -66,7 +66,7 @@ export function connectionChecker(
     }
     if (changed('peer_address', 'peer_cidrs', 'peer_ep_group_id')) {
       const ipsecpolicy = await policyOf(connection.ipsecpolicy_id);
-      if (!fitsTransportMode({ peer_address: connection.peer_address, peer_cidrs: peerCidrs, ipsecpolicy })) {
+      if (ipsecpolicy.encapsulation_mode === 'transport' && !fitsTransportMode(connection.peer_address, peerCidrs)) {
         throw new ApiError('IpsecValidationFailure', TRANSPORT_RULE);
       }
     }
@@ -77,14 +77,14 @@ export function connectionChecker(
 
 /** If `peerAddress` is a name, checks that it resolves. `findService` gives undefined to skip the check. */
 export async function checkPeerName(
-  cloud: Cloud,
+  context: ServerContext,
   peerAddress: string,
   findService: (db: Db) => Promise<Service | undefined>,
 ): Promise<void> {
   if (isAddress(peerAddress)) return;
-  const service = await cloud.store.read(findService);
+  const service = await context.store.read(findService);
   if (!service || service.status === 'ERROR') return;
-  const addresses = isHostName(peerAddress) ? await cloud.resolve(peerAddress) : [];
+  const addresses = isHostName(peerAddress) ? await context.resolve(peerAddress) : [];
   if (addresses.length === 0) {
     throw new ApiError(
       'VPNPeerAddressNotResolved',

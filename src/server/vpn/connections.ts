@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { checkAllowed } from '../../model/algorithms.js';
 import { checkPolicies } from '../../model/connection-rules.js';
 import { engineOfFlavor, type Policies } from '../../model/engines.js';
@@ -6,22 +7,23 @@ import type { CreateOf } from '../../model/resource.js';
 import { down, whyDisabled } from '../../model/status.js';
 import { DEFAULT_DPD, type siteConnection } from '../../model/vpn.js';
 import { remembering } from '../../runtime/remembering.js';
-import { claimVisible, defineCollection, getRow, getVisible, type Origin } from '../collection.js';
-import { seekCapableHost } from '../scheduling/scheduler.js';
-import { pskOf, pskSealer } from '../sharing/psks.js';
-import { CONNECTIONS, IKE_POLICIES, IPSEC_POLICIES, SERVICES } from '../sources.js';
+import { seekCapableHost } from '../gateways/scheduler.js';
+import { connectionsOfRouter } from '../gateways/spec.js';
+import { claimVisible, defineCollection, getRow, getVisible, type Origin } from '../resources/collection.js';
+import { CONNECTIONS, IKE_POLICIES, IPSEC_POLICIES, SERVICES } from '../resources/sources.js';
+import { pskOf, pskSealer } from '../secrets/psks.js';
+import { beginHistories } from '../status/history.js';
+import { followConnections } from '../status/status.js';
 import { updateRow } from '../store/rows.js';
 import { bit, type Db, type Row } from '../store/tables.js';
 import { checkPeerName, connectionChecker, peerCidrsOf } from './connection-checks.js';
-import { connectionsOfRouter } from './desired-services.js';
-import { beginHistories } from './history.js';
-import { followConnections } from './status.js';
+import { FIRST_GENERATION } from './generation.js';
 
 export const connections = defineCollection({
   ...CONNECTIONS,
   selfContained: true,
   presenter:
-    async ({ cloud, caller }) =>
+    async ({ context, caller }) =>
     (row) => ({
       name: row.name,
       description: row.description,
@@ -34,7 +36,7 @@ export const connections = defineCollection({
       peer_address: row.peer_address,
       peer_id: row.peer_id,
       local_id: row.local_id,
-      psk: caller.role === 'reader' ? null : pskOf(cloud, row),
+      psk: caller.role === 'reader' ? null : pskOf(context, row),
       mtu: row.mtu,
       initiator: row.initiator,
       route_mode: row.route_mode,
@@ -45,24 +47,28 @@ export const connections = defineCollection({
       status_reason: row.status_reason,
       status_detail: row.status_detail,
       status_changed_at: row.status_changed_at,
+      generation: row.generation,
+      observed_generation: row.observed_generation,
     }),
 
-  async beforeCreate(cloud, caller, input) {
+  async beforeCreate(context, caller, input) {
     const service = (db: Db): Promise<Row<'vpnservices'>> => getVisible({ db, caller }, SERVICES, input.vpnservice_id);
-    await cloud.core?.refreshRouter(cloud, (await cloud.store.read(service)).router_id);
-    await checkPeerName(cloud, input.peer_address, service);
+    await context.core?.refreshRouter(context, (await context.store.read(service)).router_id);
+    await checkPeerName(context, input.peer_address, service);
   },
 
-  async beforeUpdate(cloud, caller, id, { peer_address, local_ep_group_id }) {
-    if (cloud.core) {
-      const { router_id } = await cloud.store.read(async (db) =>
+  async beforeUpdate(context, caller, id, { peer_address, local_ep_group_id }) {
+    if (context.core) {
+      const { router_id } = await context.store.read(async (db) =>
         getRow(db, SERVICES, (await getVisible({ db, caller }, CONNECTIONS, id)).vpnservice_id),
       );
       // Other changes, such as of the key, go through while the core is away.
-      await (local_ep_group_id ? cloud.core.refreshRouter(cloud, router_id) : cloud.core.knowRouter(cloud, router_id));
+      await (local_ep_group_id
+        ? context.core.refreshRouter(context, router_id)
+        : context.core.knowRouter(context, router_id));
     }
     if (peer_address === undefined) return;
-    await checkPeerName(cloud, peer_address, async (db) => {
+    await checkPeerName(context, peer_address, async (db) => {
       const row = await getVisible({ db, caller }, CONNECTIONS, id);
       // A name that is sent again unchanged is no reason to refuse an update while DNS is away.
       return row.peer_address === peer_address ? undefined : getRow(db, SERVICES, row.vpnservice_id);
@@ -71,7 +77,7 @@ export const connections = defineCollection({
 
   groupOf: (input) => input.vpnservice_id,
   async createAll(request, creations) {
-    const { cloud, db } = request;
+    const { context, db } = request;
     const serviceId = creations[0]?.input.vpnservice_id ?? '';
     await request.touchRouter((await getVisible(request, SERVICES, serviceId)).router_id);
     const service = await getRow(db, SERVICES, serviceId);
@@ -87,7 +93,7 @@ export const connections = defineCollection({
     const enabled: Policies[] = [];
     for (const { input, origin } of creations) {
       const [ikepolicy, ipsecpolicy] = [await ikeOf(input.ikepolicy_id), await ipsecOf(input.ipsecpolicy_id)];
-      for (const policy of [ikepolicy, ipsecpolicy]) checkAllowed(policy, cloud.settings.forbiddenAlgorithms);
+      for (const policy of [ikepolicy, ipsecpolicy]) checkAllowed(policy, context.settings.forbiddenAlgorithms);
       checkPolicies(ikepolicy, ipsecpolicy);
       if (service.status === 'ERROR') {
         throw new ApiError('VPNGatewayNotReady', `VPN service ${service.id} has no gateway until an agent is alive.`);
@@ -109,14 +115,18 @@ export const connections = defineCollection({
     const changes = {
       ...input,
       peer_cidrs: peer_cidrs ? JSON.stringify(peer_cidrs) : row.peer_cidrs,
-      sealed_psk: psk === undefined ? row.sealed_psk : (await pskSealer(request))(row.id, psk),
+      sealed_psk:
+        psk === undefined || psk === pskOf(request.context, row)
+          ? row.sealed_psk
+          : (await pskSealer(request))(row.id, psk),
       dpd_action: dpd?.action ?? row.dpd_action,
       dpd_interval: dpd?.interval ?? row.dpd_interval,
       dpd_timeout: dpd?.timeout ?? row.dpd_timeout,
       admin_state_up: bit(admin_state_up) ?? row.admin_state_up,
     };
     await connectionChecker(request, service, row)({ ...row, ...changes });
-    await updateRow(request.db, 'ipsec_site_connections', row.id, changes);
+    const generation = row.generation + (affectsTunnel(row, changes) ? 1 : 0);
+    await updateRow(request.db, 'ipsec_site_connections', row.id, { ...changes, generation });
     if (changes.admin_state_up > row.admin_state_up) await seekCapableHost(request, service.router_id);
   },
 
@@ -131,6 +141,11 @@ export const connections = defineCollection({
   },
 });
 
+function affectsTunnel(row: Row<'ipsec_site_connections'>, changes: Partial<Row<'ipsec_site_connections'>>): boolean {
+  const { name, description } = row;
+  return !isDeepStrictEqual(row, { ...row, ...changes, name, description });
+}
+
 function newRow(
   { psk: _, dpd, ...input }: CreateOf<typeof siteConnection>,
   origin: Origin,
@@ -142,6 +157,7 @@ function newRow(
   return {
     ...origin,
     ...input,
+    ...FIRST_GENERATION,
     peer_cidrs: JSON.stringify(input.peer_cidrs),
     sealed_psk,
     route_mode: 'static',

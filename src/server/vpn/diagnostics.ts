@@ -1,23 +1,24 @@
 /** Questions and requests that go to a connection's agent, and are answered while the client waits. */
-import { call, type Method } from '../../contract/bus.js';
-import { agentTopic, inspectConnection, LOOK_PATIENCE_MS, resetConnection } from '../../contract/methods.js';
+import { call } from '../../bus/bus.js';
+import type { Method } from '../../contract/method.js';
+import { agentTopic, INSPECT_TIMEOUT_MS, inspectConnection, resetConnection } from '../../contract/methods.js';
 import { type Caller, requireWriter } from '../../model/caller.js';
 import { ACCESS_DETAILS, type Access, type Diagnostics } from '../../model/diagnostics.js';
 import { ApiError } from '../../model/errors.js';
 import { explain } from '../../model/explanation.js';
 import { isFailure, REASON_DETAILS } from '../../model/status.js';
 import { messageOf } from '../../runtime/failure.js';
-import type { Cloud } from '../cloud.js';
-import { getRow, getVisible } from '../collection.js';
-import { isNative } from '../scheduling/agents.js';
-import { loadPlacements } from '../scheduling/placements.js';
-import type { Subject } from '../sharing/audit.js';
-import { CONNECTIONS, ROUTERS, SERVICES } from '../sources.js';
+import type { Subject } from '../audit/audit.js';
+import type { ServerContext } from '../core/context.js';
+import { isNative } from '../gateways/agents.js';
+import { loadPlacements } from '../gateways/placements.js';
+import { getRow, getVisible } from '../resources/collection.js';
+import { CONNECTIONS, ROUTERS, SERVICES } from '../resources/sources.js';
+import { historyOf } from '../status/history.js';
+import { loadObstacles } from '../status/obstacles.js';
 import type { Db } from '../store/tables.js';
-import { historyOf } from './history.js';
-import { loadObstacles } from './obstacles.js';
 
-const TIMEOUT_MS = LOOK_PATIENCE_MS + 1000;
+const TIMEOUT_MS = INSPECT_TIMEOUT_MS + 1000;
 /** Each of a connection's many peer CIDRs may have one. */
 const MAX_WARNINGS = 20;
 
@@ -36,15 +37,15 @@ const UNSEEN = {
   traffic_history: [],
 } satisfies Partial<Diagnostics>;
 
-export async function diagnose(cloud: Cloud, caller: Caller, id: string): Promise<Diagnostics> {
-  const answer = await askAgent(cloud, caller, id, inspectConnection);
+export async function diagnose(context: ServerContext, caller: Caller, id: string): Promise<Diagnostics> {
+  const answer = await askAgent(context, caller, id, inspectConnection);
   const seen = (typeof answer === 'object' && answer.inspection) || undefined;
   const access = typeof answer === 'string' ? answer : !answer.fresh && seen ? 'stale' : seen ? 'live' : 'not_received';
   // Read after the agent's look, so that the status is no older than that.
-  const [row, history, warnings] = await cloud.store.read(async (db) => {
+  const [row, history, warnings] = await context.store.read(async (db) => {
     const row = await getVisible({ db, caller }, CONNECTIONS, id);
     const router = await getRow(db, ROUTERS, (await getRow(db, SERVICES, row.vpnservice_id)).router_id);
-    const obstaclesOf = await loadObstacles(cloud, db, router, [row]);
+    const obstaclesOf = await loadObstacles(context, db, router, [row]);
     return [row, await historyOf(db, row.id), obstaclesOf(row).warnings] as const;
   });
   const { status, status_reason, status_detail } = row;
@@ -65,14 +66,14 @@ export async function diagnose(cloud: Cloud, caller: Caller, id: string): Promis
   };
 }
 
-export async function reset(cloud: Cloud, caller: Caller, id: string, subject: Subject): Promise<void> {
-  const row = await cloud.store.read((db) => getVisible({ db, caller }, CONNECTIONS, id));
+export async function reset(context: ServerContext, caller: Caller, id: string, subject: Subject): Promise<void> {
+  const row = await context.store.read((db) => getVisible({ db, caller }, CONNECTIONS, id));
   subject.owner = row.project_id;
   requireWriter(caller);
   if (row.status_reason === 'admin_disabled' || row.status_reason === 'unsupported_on_host') {
     throw new ApiError('ConnectionNotResettable', row.status_detail ?? REASON_DETAILS[row.status_reason]);
   }
-  const answer = await askAgent(cloud, caller, id, resetConnection);
+  const answer = await askAgent(context, caller, id, resetConnection);
   if (answer === true) return;
   const why = ACCESS_DETAILS[answer === false ? 'not_received' : answer];
   throw new ApiError(answer === 'agent_unreachable' ? 'ServiceUnavailable' : 'ConnectionNotResettable', why);
@@ -80,27 +81,31 @@ export async function reset(cloud: Cloud, caller: Caller, id: string, subject: S
 
 /** Gives the answer, or why there is none. */
 async function askAgent<Result>(
-  cloud: Cloud,
+  context: ServerContext,
   caller: Caller,
   id: string,
   method: Method<{ router_id: string; connection_id: string }, Result>,
 ): Promise<Result | Access> {
-  const { args, where } = await cloud.store.read(async (db) => {
+  const { args, where } = await context.store.read(async (db) => {
     const row = await getVisible({ db, caller }, CONNECTIONS, id);
     const { router_id } = await getRow(db, SERVICES, row.vpnservice_id);
-    return { args: { router_id, connection_id: row.id }, where: await whereToAsk(cloud, db, router_id) };
+    return { args: { router_id, connection_id: row.id }, where: await whereToAsk(context, db, router_id) };
   });
   if (typeof where === 'string') return where;
-  return call(cloud.bus, agentTopic(where.host), method, args, TIMEOUT_MS).catch((error) => {
-    cloud.log.debug({ connection: id, host: where.host }, `No answer to ${method.name}: ${messageOf(error)}`);
+  return call(context.bus, agentTopic(where.host), method, args, TIMEOUT_MS).catch((error) => {
+    context.log.debug({ connection: id, host: where.host }, `No answer to ${method.name}: ${messageOf(error)}`);
     return 'agent_unreachable';
   });
 }
 
-async function whereToAsk(cloud: Cloud, db: Db, routerId: string): Promise<{ readonly host: string } | Access> {
+async function whereToAsk(
+  context: ServerContext,
+  db: Db,
+  routerId: string,
+): Promise<{ readonly host: string } | Access> {
   const slots = (await loadPlacements(db, routerId)).filter(({ host }) => host !== null);
   const { host } = slots.find(({ lost, standby }) => !lost && !standby) ?? {};
-  if (host) return (await isNative(cloud, db, host)) ? { host } : 'stock_agent';
+  if (host) return (await isNative(context, db, host)) ? { host } : 'stock_agent';
   if (slots.length === 0) return 'unscheduled';
   return slots.some(({ lost }) => lost) ? 'agent_unreachable' : 'electing';
 }

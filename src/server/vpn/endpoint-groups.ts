@@ -2,9 +2,9 @@ import { canonicalCidr, isCidr } from '../../model/addresses.js';
 import { ApiError, quote } from '../../model/errors.js';
 import { uuid } from '../../model/fields.js';
 import { groupBy } from '../../runtime/group-by.js';
-import { defineCollection, findRow, findVisible, getRow, type Request } from '../collection.js';
 import { checkNotTransit } from '../network/networks.js';
-import { ENDPOINT_GROUPS, NETWORKS, SUBNETS } from '../sources.js';
+import { defineCollection, findRow, findVisible, getRow, type Request } from '../resources/collection.js';
+import { ENDPOINT_GROUPS, NETWORKS, SUBNETS } from '../resources/sources.js';
 import { inBatches, updateRow } from '../store/rows.js';
 import type { Db } from '../store/tables.js';
 
@@ -17,10 +17,10 @@ export const endpointGroups = defineCollection({
     );
     return ({ id, name, description, type }) => ({ name, description, type, endpoints: endpointsOf(id) });
   },
-  async beforeCreate(cloud, caller, { type, endpoints }) {
-    if (!cloud.core || type !== 'subnet') return;
+  async beforeCreate(context, caller, { type, endpoints }) {
+    if (!context.core || type !== 'subnet') return;
     const ids = endpoints.flatMap((endpoint) => uuid.safeParse(endpoint).data ?? []);
-    const seen = await cloud.core.admitSubnets(cloud, caller, ids);
+    const seen = await context.core.admitSubnets(context, caller, ids);
     for (const id of ids) if (!seen.has(id)) throw noSuchSubnet(id);
   },
   async create(request, { endpoints: given, ...columns }, origin) {
@@ -69,7 +69,7 @@ async function checkEndpoints(request: Request, type: string, endpoints: readonl
     seen.add(meaning);
     if (type !== 'subnet') continue;
     // Another's core has its own rules of sharing, and has been asked.
-    const subnet = await (request.cloud.core
+    const subnet = await (request.context.core
       ? findRow(request.db, SUBNETS, endpoint)
       : findVisible(request, SUBNETS, endpoint));
     if (!subnet) throw noSuchSubnet(endpoint);

@@ -1,46 +1,49 @@
-import { isAddress } from '../../model/addresses.js';
+import { peerAddressOf, policiesOf } from '../../contract/tunnel-spec.js';
+import { type PeerConfig, WRITERS } from '../../ipsec/peer-config/formats.js';
+import type { PeerFormat } from '../../ipsec/peer-config/names.js';
 import type { Caller } from '../../model/caller.js';
 import { gatewayFor, probesPeer } from '../../model/connection-rules.js';
 import { ApiError } from '../../model/errors.js';
 import { identityOf } from '../../model/identity.js';
-import { type PeerConfig, WRITERS } from '../../model/peer-config/formats.js';
-import type { PeerFormat } from '../../model/peer-config/names.js';
-import type { Cloud } from '../cloud.js';
-import { getRow, getVisible } from '../collection.js';
-import { CONNECTIONS, SERVICES } from '../sources.js';
-import { desiredServices } from './desired-services.js';
+import type { ServerContext } from '../core/context.js';
+import { loadTunnels } from '../gateways/spec.js';
+import { getRow, getVisible } from '../resources/collection.js';
+import { CONNECTIONS, SERVICES } from '../resources/sources.js';
 
 /** It is made from what the agent is given, so the two ends cannot differ. */
-export async function peerConfigOf(cloud: Cloud, caller: Caller, id: string, format: PeerFormat): Promise<PeerConfig> {
-  const services = await cloud.store.read(async (db) => {
+export async function peerConfigOf(
+  context: ServerContext,
+  caller: Caller,
+  id: string,
+  format: PeerFormat,
+): Promise<PeerConfig> {
+  const { tunnels } = await context.store.read(async (db) => {
     const row = await getVisible({ db, caller }, CONNECTIONS, id);
-    return desiredServices(db, cloud.sealer, (await getRow(db, SERVICES, row.vpnservice_id)).router_id, row.id);
+    return loadTunnels(db, context.sealer, (await getRow(db, SERVICES, row.vpnservice_id)).router_id, row.id);
   });
-  const [service] = services;
-  const [connection] = service?.ipsec_site_connections ?? [];
-  if (!service || !connection) throw new ApiError('BadRequest', 'None of the local subnets exists any more.');
+  const [tunnel] = tunnels;
+  if (!tunnel) throw new ApiError('BadRequest', 'None of the local subnets exists any more.');
 
-  const { peer_address } = connection;
-  const addresses = isAddress(peer_address) ? [peer_address] : await cloud.resolve(peer_address);
-  const gateways = addresses.toSorted().map((address) => gatewayFor(service, address));
-  const remoteAddress = [...gateways, service.external_v4_ip, service.external_v6_ip].find(Boolean);
-  if (!remoteAddress) throw new ApiError('VPNGatewayNotReady', `VPN service ${service.id} has no address yet.`);
+  const { local, peer, traffic, dpd } = tunnel;
+  const addresses = peer.type === 'address' ? [peer.address] : await context.resolve(peer.name);
+  const gateways = addresses.toSorted().map((address) => gatewayFor(local, address));
+  const remoteAddress = [...gateways, local.external_v4_ip, local.external_v6_ip].find(Boolean);
+  if (!remoteAddress) throw new ApiError('VPNGatewayNotReady', `VPN service ${tunnel.service_id} has no address yet.`);
 
-  const psk = caller.role === 'reader' ? null : connection.psk;
+  const psk = caller.role === 'reader' ? null : tunnel.authentication.psk;
   const files = WRITERS[format]({
-    label: `culvert-${connection.id.slice(0, 8)}`,
-    ownAddress: peer_address,
+    label: `culvert-${tunnel.id.slice(0, 8)}`,
+    ownAddress: peerAddressOf(tunnel),
     remoteAddress,
-    ownId: identityOf(connection.peer_id),
-    remoteId: identityOf(connection.local_id || remoteAddress),
-    ownCidrs: connection.peer_cidrs,
-    remoteCidrs: connection.local_cidrs,
+    ownId: identityOf(peer.id),
+    remoteId: identityOf(local.id || remoteAddress),
+    ownCidrs: traffic.peer_cidrs,
+    remoteCidrs: traffic.local_cidrs,
     psk,
-    mustInitiate: connection.initiator === 'response-only',
-    dpd: probesPeer(connection) ? { interval: connection.dpd_interval, timeout: connection.dpd_timeout } : null,
-    mtu: connection.mtu,
-    ikepolicy: connection.ikepolicy,
-    ipsecpolicy: connection.ipsecpolicy,
+    mustInitiate: tunnel.initiator === 'response-only',
+    dpd: probesPeer(dpd) ? { interval: dpd.interval, timeout: dpd.timeout } : null,
+    mtu: tunnel.mtu,
+    ...policiesOf(tunnel),
   });
   return { format, includes_key: psk !== null, files };
 }

@@ -1,8 +1,8 @@
-import { checkAllowed, type Suite } from '../../model/algorithms.js';
+import { checkAllowed, type Proposal } from '../../model/algorithms.js';
 import { ApiError } from '../../model/errors.js';
 import { DEFAULT_LIFETIME_SECONDS } from '../../model/vpn.js';
-import { type Creation, defineCollection, type Origin, type Request } from '../collection.js';
-import { IKE_POLICIES, IPSEC_POLICIES } from '../sources.js';
+import { type Creation, defineCollection, type Origin, type Request } from '../resources/collection.js';
+import { IKE_POLICIES, IPSEC_POLICIES } from '../resources/sources.js';
 import { updateRow } from '../store/rows.js';
 import type { Row } from '../store/tables.js';
 
@@ -46,13 +46,13 @@ export const ipsecPolicies = defineCollection({
 
 function showPolicy(
   row: Row<'ikepolicies' | 'ipsecpolicies'>,
-): Record<keyof Suite | 'name' | 'description' | 'lifetime', unknown> {
+): Record<keyof Proposal | 'name' | 'description' | 'lifetime', unknown> {
   const { name, description, auth_algorithm, encryption_algorithm, pfs } = row;
   const lifetime = { units: 'seconds', value: row.lifetime_value };
   return { name, description, auth_algorithm, encryption_algorithm, pfs, lifetime };
 }
 
-type PolicyInput = Partial<Suite> & { lifetime?: { value?: number } };
+type PolicyInput = Partial<Proposal> & { lifetime?: { value?: number } };
 type Columns<Input> = Omit<Input, 'lifetime'> & { lifetime_value: number };
 
 function newRows<Input extends PolicyInput>(
@@ -63,11 +63,11 @@ function newRows<Input extends PolicyInput>(
 }
 
 function columnsOf<Input extends PolicyInput>(
-  { cloud }: Request,
+  { context }: Request,
   input: Input,
   lifetimeIfUnset: number,
 ): Columns<Input> {
-  checkAllowed(input, cloud.settings.forbiddenAlgorithms);
+  checkAllowed(input, context.settings.forbiddenAlgorithms);
   const { lifetime, ...columns } = input;
   return { ...columns, lifetime_value: lifetime?.value ?? lifetimeIfUnset };
 }

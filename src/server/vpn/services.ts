@@ -1,13 +1,14 @@
 import { engineOfFlavor } from '../../model/engines.js';
 import { ApiError } from '../../model/errors.js';
-import { applyChange } from '../change.js';
-import { defineCollection, getRow, getVisible } from '../collection.js';
+import { applyChange } from '../core/change.js';
+import { place, seekCapableHost } from '../gateways/scheduler.js';
 import { checkNotTransit } from '../network/networks.js';
 import { loadRouterPorts, requireAttached } from '../network/router-ports.js';
-import { place, seekCapableHost } from '../scheduling/scheduler.js';
-import { NETWORKS, ROUTERS, SERVICES, SUBNETS } from '../sources.js';
+import { defineCollection, getRow, getVisible } from '../resources/collection.js';
+import { NETWORKS, ROUTERS, SERVICES, SUBNETS } from '../resources/sources.js';
 import { deleteRow, raiseRevision, updateRow } from '../store/rows.js';
 import { bit, type Db } from '../store/tables.js';
+import { raiseGenerations } from './generation.js';
 
 export const services = defineCollection({
   ...SERVICES,
@@ -23,10 +24,10 @@ export const services = defineCollection({
     external_v6_ip: row.external_v6_ip,
     status: row.status,
   }),
-  beforeCreate: async (cloud, caller, { router_id }) => cloud.core?.admitRouter(cloud, caller, router_id),
+  beforeCreate: async (context, caller, { router_id }) => context.core?.admitRouter(context, caller, router_id),
   async create(request, input, origin) {
     const engine = engineOfFlavor(input.flavor_id);
-    if (input.flavor_id && !(engine && request.cloud.settings.engines.includes(engine))) {
+    if (input.flavor_id && !(engine && request.context.settings.engines.includes(engine))) {
       throw new ApiError('FlavorNotFound', `Flavor ${input.flavor_id} does not exist.`);
     }
     const router = await getVisible(request, ROUTERS, input.router_id);
@@ -46,7 +47,7 @@ export const services = defineCollection({
       .insertInto('vpnservices')
       .values({ ...origin, ...input, ...unsettled, admin_state_up: bit(input.admin_state_up) })
       .execute();
-    if (request.cloud.provider.hosts === 'every router' || (await place(request, router.id))) {
+    if (request.context.provider.hosts === 'every router' || (await place(request, router.id))) {
       if (engine) await seekCapableHost(request, router.id);
       return;
     }
@@ -59,13 +60,13 @@ export const services = defineCollection({
     });
   },
   /** A service that another's core would not give a gateway is taken back, so that a client may simply try again. */
-  async afterCreate(cloud, id, { router_id }) {
-    if (!cloud.core) return undefined;
-    const outcome = await applyChange(cloud, async (change) => {
+  async afterCreate(context, id, { router_id }) {
+    if (!context.core) return undefined;
+    const outcome = await applyChange(context, async (change) => {
       await raiseRevision(change.db, 'routers', router_id);
       const { external_v4_ip, external_v6_ip, status } = await getRow(change.db, SERVICES, id);
       if (external_v4_ip || external_v6_ip) return { external_v4_ip, external_v6_ip, status };
-      const refusal = await cloud.core?.failureOf(change.db, router_id);
+      const refusal = await context.core?.failureOf(change.db, router_id);
       await change.touchRouter(router_id);
       await deleteRow(change.db, 'vpnservices', id);
       return refusal;
@@ -76,6 +77,8 @@ export const services = defineCollection({
   async update(request, row, input) {
     await request.touchRouter(row.router_id);
     await updateRow(request.db, 'vpnservices', row.id, { ...input, admin_state_up: bit(input.admin_state_up) });
+    const switched = input.admin_state_up !== undefined && bit(input.admin_state_up) !== row.admin_state_up;
+    if (switched) await raiseGenerations(request.db, 'vpnservice_id', row.id);
   },
   async release(request, row) {
     await request.touchRouter(row.router_id);

@@ -7,9 +7,9 @@
 
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Client } from '../../../dist/contract/api-client.js';
-import { exchange } from '../../../dist/contract/http.js';
-import { withToken } from '../../../dist/contract/login.js';
+import { Client } from '../../../dist/client/api-client.js';
+import { exchange } from '../../../dist/client/http.js';
+import { withToken } from '../../../dist/client/login.js';
 import { waitFor } from '../../../dist/runtime/wait.js';
 import { PATIENT } from './stock.js';
 

@@ -7,7 +7,7 @@ import { randomUUID } from 'node:crypto';
 import { statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { Client } from '../../../dist/contract/api-client.js';
+import { Client } from '../../../dist/client/api-client.js';
 import { textOf } from '../../../dist/lab/files.js';
 import { createNet, createRouter, flat, prepareConnection } from '../../../dist/lab/tenancy.js';
 import { ip } from '../../../dist/linux/ip.js';

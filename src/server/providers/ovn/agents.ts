@@ -1,11 +1,11 @@
 /** The agents that the southbound database shows, for whoever has the network core. */
 import { isDeepStrictEqual } from 'node:util';
 import { Loop } from '../../../runtime/loop.js';
-import type { Cloud } from '../../cloud.js';
-import { listAgents } from '../../scheduling/agents.js';
-import { recordAgent } from '../../scheduling/enrolment.js';
-import { placeUnhosted } from '../../scheduling/scheduler.js';
-import type { Provider } from '../provider.js';
+import type { ServerContext } from '../../core/context.js';
+import type { Provider } from '../../core/provider.js';
+import { listAgents } from '../../gateways/agents.js';
+import { recordAgent } from '../../gateways/registration.js';
+import { placeUnhosted } from '../../gateways/scheduler.js';
 import type { Southbound } from './southbound.js';
 
 export function chassisAgents(
@@ -14,10 +14,10 @@ export function chassisAgents(
 ): Pick<Provider, 'start' | 'livenessOf' | 'physicalNetworks'> {
   let busSince = Date.now();
   return {
-    start(cloud) {
-      const run = (): Promise<void> => recordAgents(cloud, southbound, onArrival);
-      const recording = new Loop({ task: 'record the agents', log: cloud.log, retryMs: 1000, run });
-      cloud.bus.onConnect(() => (busSince = Date.now()));
+    start(context) {
+      const run = (): Promise<void> => recordAgents(context, southbound, onArrival);
+      const recording = new Loop({ task: 'record the agents', log: context.log, retryMs: 1000, run });
+      context.bus.onConnect(() => (busSince = Date.now()));
       southbound.onAgents = () => recording.wake();
       recording.wake();
       return () => recording.stop();
@@ -37,19 +37,19 @@ export function chassisAgents(
 }
 
 /** The store has a row for each agent too, for what an operator sets and so that a dead one stays listed. */
-async function recordAgents(cloud: Cloud, southbound: Southbound, onArrival: () => void): Promise<void> {
+async function recordAgents(context: ServerContext, southbound: Southbound, onArrival: () => void): Promise<void> {
   const { agents, pulses, withoutCloud } = southbound;
-  const known = new Map((await cloud.store.read((db) => listAgents(cloud, db))).map((agent) => [agent.id, agent]));
+  const known = new Map((await context.store.read((db) => listAgents(context, db))).map((agent) => [agent.id, agent]));
   for (const [id, { host, configurations }] of agents) {
     if (!pulses.of(id, Date.now())?.alive) continue;
     const row = known.get(id);
     // One that was upgraded before the servers is ours if we have known it.
     if (!row && withoutCloud.has(id)) continue;
     if (row?.host !== host || !isDeepStrictEqual(row.configurations, configurations)) {
-      await recordAgent(cloud, host, configurations, id);
+      await recordAgent(context, host, configurations, id);
     }
     if (!pulses.arrivals.has(id)) continue;
-    await placeUnhosted(cloud, host, 'arrival');
+    await placeUnhosted(context, host, 'arrival');
     pulses.arrivals.delete(id);
     onArrival();
   }

@@ -8,11 +8,11 @@
 import { type IpVersion, versionOf } from '../../../model/addresses.js';
 import { ApiError } from '../../../model/errors.js';
 import { NO_PROJECT, ROUTER_INTERFACE, VPN_GATEWAY, VPN_NAMESPACE } from '../../../model/network.js';
-import type { Change } from '../../change.js';
-import { newOrigin } from '../../collection.js';
+import type { Change } from '../../core/change.js';
 import { assignAddresses, createPort, deletePort, subnetsOf } from '../../network/ipam.js';
 import { checkSubnetsDistinct } from '../../network/router-interfaces.js';
 import { type AddressedPort, loadRouterPorts, withAddresses } from '../../network/router-ports.js';
+import { newOrigin } from '../../resources/collection.js';
 import { deleteRow, updateRow } from '../../store/rows.js';
 import type { Db, Row } from '../../store/tables.js';
 
@@ -55,10 +55,10 @@ export async function loadGear(db: Db, { id, transit_network_id }: Router): Prom
 
 /** Gives the router as it is afterwards. */
 export async function makeGear(change: Change, router: Router, externalId: string): Promise<Router> {
-  const { cloud, db } = change;
-  const { type, mtu } = cloud.provider.privateNetworks;
+  const { context, db } = change;
+  const { type, mtu } = context.provider.privateNetworks;
   const network = {
-    ...newOrigin(cloud, NO_PROJECT),
+    ...newOrigin(context, NO_PROJECT),
     name: `vpn-transit-network-${router.id}`,
     description: '',
     admin_state_up: 1,
@@ -135,7 +135,7 @@ async function addTransitSubnet(
 ): Promise<string> {
   const { cidr, router: gateway_ip, tunnels, last } = TRANSIT[version];
   const subnet = {
-    ...newOrigin(change.cloud, router.project_id),
+    ...newOrigin(change.context, router.project_id),
     name: `vpn-transit-subnet${version === 6 ? '6' : ''}-${router.id}`,
     description: '',
     network_id,

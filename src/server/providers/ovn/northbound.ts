@@ -3,15 +3,15 @@
  * older picture never overwrites a newer. It learns of changes from the outbox, and of drift from its replica.
  */
 import { z } from 'zod';
-import { cast, handle } from '../../../contract/bus.js';
-import { method } from '../../../contract/methods.js';
+import { cast, handle } from '../../../bus/bus.js';
+import { method } from '../../../contract/method.js';
 import { messageOf } from '../../../runtime/failure.js';
 import type { Log } from '../../../runtime/log.js';
 import { Loop } from '../../../runtime/loop.js';
 import { OvsdbClient, type OvsdbEndpoint } from '../../../wire/ovsdb/client.js';
 import { OvsdbRefusal } from '../../../wire/ovsdb/errors.js';
 import type { Operation } from '../../../wire/ovsdb/values.js';
-import type { Cloud } from '../../cloud.js';
+import type { ServerContext } from '../../core/context.js';
 import { StoreUnavailable } from '../../store/failures.js';
 import { drain } from '../../store/outbox.js';
 import { updateRow } from '../../store/rows.js';
@@ -63,9 +63,9 @@ export class Northbound {
     return this.#stopServing !== undefined;
   }
 
-  start(cloud: Cloud): () => Promise<void> {
-    const { log, bus, settings } = cloud;
-    const writing = new Loop({ task: 'write to OVN', log, everyMs: POLL_MS, run: () => this.#lead(cloud) });
+  start(context: ServerContext): () => Promise<void> {
+    const { log, bus, settings } = context;
+    const writing = new Loop({ task: 'write to OVN', log, everyMs: POLL_MS, run: () => this.#lead(context) });
     const everyMs = pingIntervalMs(settings.agentDownTimeMs);
     const pinging = new Loop({ task: 'ping the agents', log, everyMs, run: () => this.#ping() });
     const wake = handle(outboxChanged, async () => {
@@ -88,7 +88,7 @@ export class Northbound {
   }
 
   /** The outbox has something new. */
-  wake({ bus }: Cloud): void {
+  wake({ bus }: ServerContext): void {
     if (this.leading) this.#writing?.wake();
     else cast(bus, TOPIC, outboxChanged, {});
   }
@@ -104,34 +104,34 @@ export class Northbound {
   }
 
   /** A holder that cannot do its work goes to the back of the queue for the lock. */
-  async #lead(cloud: Cloud): Promise<void> {
+  async #lead(context: ServerContext): Promise<void> {
     if (!this.leading || !this.client.connected) return;
     try {
-      await this.#write(cloud);
+      await this.#write(context);
       this.#hadAt.store = performance.now();
     } catch (error) {
       if (!(error instanceof StoreUnavailable)) this.#hadAt.store = performance.now();
       throw error;
     } finally {
       const now = performance.now();
-      if (cloud.bus.connected) this.#hadAt.bus = now;
-      const busPatienceMs = Math.max(cloud.settings.agentDownTimeMs, UNFIT_MS);
+      if (context.bus.connected) this.#hadAt.bus = now;
+      const busPatienceMs = Math.max(context.settings.agentDownTimeMs, UNFIT_MS);
       if (now - this.#hadAt.store > UNFIT_MS || now - this.#hadAt.bus > busPatienceMs) this.client.requeue(this.#lock);
     }
   }
 
-  async #write(cloud: Cloud): Promise<void> {
+  async #write(context: ServerContext): Promise<void> {
     if (performance.now() >= this.#compareAllAt) {
       const due = this.#compareAllAt;
-      for (const unit of [...(await cloud.store.read(allUnits)), ...this.#mirror.units()]) this.#suspects.add(unit);
+      for (const unit of [...(await context.store.read(allUnits)), ...this.#mirror.units()]) this.#suspects.add(unit);
       if (this.#compareAllAt === due) this.#compareAllAt = performance.now() + FULL_COMPARISON_MS;
     }
     const refusals: string[] = [];
-    const more = await drain(cloud.store, 'northbound', Number.MAX_SAFE_INTEGER, async (changed) => {
+    const more = await drain(context.store, 'northbound', Number.MAX_SAFE_INTEGER, async (changed) => {
       const units = [...new Set([...changed, ...[...this.#suspects].slice(0, BATCH)])];
       for (const unit of units) this.#suspects.delete(unit);
       try {
-        if (units.length > 0) await this.#converge(cloud, units, refusals);
+        if (units.length > 0) await this.#converge(context, units, refusals);
       } catch (error) {
         for (const unit of units) this.#suspects.add(unit);
         throw error;
@@ -142,8 +142,8 @@ export class Northbound {
   }
 
   /** If the database refuses the whole, the halves are tried, so that one bad unit holds up no other. */
-  async #converge(cloud: Cloud, units: readonly string[], refusals: string[]): Promise<void> {
-    const { rows, plugged, routers } = await cloud.store.read((db) => loadUnits(cloud, db, units, this.#chassis()));
+  async #converge(context: ServerContext, units: readonly string[], refusals: string[]): Promise<void> {
+    const { rows, plugged, routers } = await context.store.read((db) => loadUnits(context, db, units, this.#chassis()));
     const operations = this.#mirror.plan(rows);
     try {
       if (operations.length > 0) await this.#transact(operations);
@@ -151,21 +151,21 @@ export class Northbound {
       if (!(error instanceof OvsdbRefusal) || error.error === 'not owner') throw error;
       const half = Math.ceil(units.length / 2);
       if (units.length > 1) {
-        for (const part of [units.slice(0, half), units.slice(half)]) await this.#converge(cloud, part, refusals);
+        for (const part of [units.slice(0, half), units.slice(half)]) await this.#converge(context, part, refusals);
         return;
       }
       for (const unit of units) this.#suspects.add(unit);
       refusals.push(`${units[0]}: ${messageOf(error)}`);
       return;
     }
-    for (const router of routers) if (router.unrouted !== '[]') await confirmRouted(cloud, router);
+    for (const router of routers) if (router.unrouted !== '[]') await confirmRouted(context, router);
 
     const outdated = plugged.flatMap(({ id, status }) => {
       const seen = this.#mirror.find('Logical_Switch_Port', id)?.flag('up') ? 'ACTIVE' : 'DOWN';
       return seen === status ? [] : ({ id, status: seen } as const);
     });
     if (outdated.length === 0) return;
-    await cloud.store.write(async (db) => {
+    await context.store.write(async (db) => {
       for (const { id, status } of outdated) await updateRow(db, 'ports', id, { status });
     });
   }

@@ -1,11 +1,11 @@
 /** The `ovn` provider: routers are OVN's, and each one's tunnels run in a namespace beside it. */
-import type { DesiredRouting } from '../../../contract/desired.js';
+import type { RoutingSpec } from '../../../contract/routing-spec.js';
 import { versionOf } from '../../../model/addresses.js';
-import { desiredPort } from '../../network/desired-ports.js';
+import type { HostedRouter, Provider } from '../../core/provider.js';
+import { portSpec } from '../../network/desired-ports.js';
 import { loadRouterPorts } from '../../network/router-ports.js';
 import { enqueue } from '../../store/outbox.js';
 import type { Db } from '../../store/tables.js';
-import type { HostedRouter, Provider } from '../provider.js';
 import { chassisAgents } from './agents.js';
 import { type Gear, loadGear, TRANSIT } from './gear.js';
 import type { Northbound } from './northbound.js';
@@ -28,10 +28,10 @@ export function ovnProvider(northbound: Northbound, southbound: Southbound): Pro
   return {
     ...OVERLAY,
 
-    start(cloud) {
+    start(context) {
       southbound.onChassis = () => northbound.compareAll();
-      const stopAgents = agents.start(cloud);
-      const stopWriting = northbound.start(cloud);
+      const stopAgents = agents.start(context);
+      const stopWriting = northbound.start(context);
       return async () => {
         await Promise.all([stopAgents(), stopWriting()]);
         for (const { client } of [northbound, southbound]) client.close();
@@ -43,13 +43,13 @@ export function ovnProvider(northbound: Northbound, southbound: Southbound): Pro
     physicalNetworks: agents.physicalNetworks,
 
     settle: settleRouter,
-    async record({ cloud, db }, marked) {
+    async record({ context, db }, marked) {
       const units = unitsOf(marked);
-      await enqueue(db, 'northbound', units, cloud.now());
-      return () => units.length > 0 && northbound.wake(cloud);
+      await enqueue(db, 'northbound', units, context.now());
+      return () => units.length > 0 && northbound.wake(context);
     },
     async routing(_cloud, db, router) {
-      const gear = router.services.length > 0 ? await loadGear(db, router.row) : undefined;
+      const gear = router.tunnels.length > 0 ? await loadGear(db, router.row) : undefined;
       return gear ? tunnelRouting(db, router, gear) : null;
     },
   };
@@ -57,22 +57,19 @@ export function ovnProvider(northbound: Northbound, southbound: Southbound): Pro
 
 export async function tunnelRouting(
   db: Db,
-  { row, services, ...router }: Pick<HostedRouter, 'row' | 'services'> & Partial<HostedRouter>,
+  { row, tunnels, ...router }: Pick<HostedRouter, 'row' | 'tunnels'> & Partial<HostedRouter>,
   gear: Omit<Gear, 'routerEnd'>,
-): Promise<DesiredRouting> {
+): Promise<RoutingSpec> {
   const ports = [
-    await desiredPort(db, row, gear.gateway, 'gateway'),
-    await desiredPort(db, row, gear.tunnelEnd, 'interface'),
+    await portSpec(db, row, gear.gateway, 'gateway'),
+    await portSpec(db, row, gear.tunnelEnd, 'interface'),
   ];
   // The namespace must know every attached subnet, as none of them is part of a peer CIDR.
   const families = gear.tunnelEnd.addresses.map(({ cidr }) => versionOf(cidr));
   const attached = (router.ports ?? (await loadRouterPorts(db, row.id))).interfaces
     .flatMap((port) => port.addresses.map(({ cidr }) => cidr))
     .filter((cidr) => families.includes(versionOf(cidr)) && cidr !== TRANSIT[versionOf(cidr)].cidr);
-  const local = new Set([
-    ...attached,
-    ...services.flatMap((service) => service.ipsec_site_connections.flatMap((each) => each.local_cidrs)),
-  ]);
+  const local = new Set([...attached, ...tunnels.flatMap(({ traffic }) => traffic.local_cidrs)]);
   return {
     ports: ports.flatMap((port) => port ?? []),
     enable_snat: false,

@@ -1,16 +1,16 @@
 /** Brings a router's gear, routes and port bindings in line with its services, connections and host. */
 import { versionOf } from '../../../model/addresses.js';
-import type { Change } from '../../change.js';
-import { findRow } from '../../collection.js';
+import type { Change } from '../../core/change.js';
+import { loadPlacements } from '../../gateways/placements.js';
+import { assign } from '../../gateways/scheduler.js';
+import { endsOfRouter, loadEnds } from '../../gateways/spec.js';
 import { assignAddresses } from '../../network/ipam.js';
 import { type AddressedPort, gatewayAddresses, loadRouterPorts } from '../../network/router-ports.js';
 import { unroutedOf, vpnRoutesOf } from '../../network/router-routes.js';
-import { loadPlacements } from '../../scheduling/placements.js';
-import { assign } from '../../scheduling/scheduler.js';
-import { ROUTERS } from '../../sources.js';
+import { findRow } from '../../resources/collection.js';
+import { ROUTERS } from '../../resources/sources.js';
 import { updateRow } from '../../store/rows.js';
 import type { Db, Row } from '../../store/tables.js';
-import { endsOfRouter, loadEnds } from '../../vpn/desired-services.js';
 import { anyService, followGateway } from '../../vpn/network-guards.js';
 import { addIpv6Transit, checkGatewayKept, type Gear, loadGear, makeGear, removeGear, TRANSIT } from './gear.js';
 

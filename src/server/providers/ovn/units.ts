@@ -1,9 +1,9 @@
 /** A unit is one network, port or router, written `<table>/<id>`. This reads units from the store. */
 import { VPN_GATEWAY, VPN_NAMESPACE } from '../../../model/network.js';
-import type { Marked } from '../../change.js';
-import type { Cloud } from '../../cloud.js';
+import type { Marked } from '../../core/change.js';
+import type { ServerContext } from '../../core/context.js';
+import { listAgents } from '../../gateways/agents.js';
 import { allPorts, loadPortsOfRouters, ROUTER_OWNERS, withAddresses } from '../../network/router-ports.js';
-import { listAgents } from '../../scheduling/agents.js';
 import { rowsById } from '../../store/rows.js';
 import type { Db, Row } from '../../store/tables.js';
 import { networkRows, portRows, routerRows } from './logical-rows.js';
@@ -34,7 +34,7 @@ export async function allUnits(db: Db): Promise<string[]> {
 
 /** The result also has the networks of the ports. */
 export async function loadUnits(
-  cloud: Cloud,
+  context: ServerContext,
   db: Db,
   units: readonly string[],
   chassis: readonly Chassis[],
@@ -49,7 +49,7 @@ export async function loadUnits(
   const networkIds = [...idsOf('networks'), ...ports.map((port) => port.network_id)];
   const found = await rowsById(db, 'networks', [...networkIds, ...idsOf('routers').flatMap(linksOf)]);
   const networks = new Map(found.map((network) => [network.id, network]));
-  const agents = ports.some((port) => port.binding_host_id) ? await listAgents(cloud, db) : [];
+  const agents = ports.some((port) => port.binding_host_id) ? await listAgents(context, db) : [];
 
   const chassisOf = ({ binding_host_id: host, device_owner }: Row<'ports'>): string | null | undefined => {
     if (host) return agents.find((agent) => agent.host === host)?.configurations.chassis_name ?? host;

@@ -2,19 +2,19 @@
  * The peer CIDRs that a router has in the store but not yet in OVN. Their traffic does not reach the tunnels, so a
  * connection to one is not shown as ACTIVE, whatever its daemon says.
  */
-import { applyChange } from '../../change.js';
-import type { Cloud } from '../../cloud.js';
-import { findRow } from '../../collection.js';
+import { applyChange } from '../../core/change.js';
+import type { ServerContext } from '../../core/context.js';
 import { unroutedOf, vpnRoutesOf } from '../../network/router-routes.js';
-import { ROUTERS } from '../../sources.js';
+import { findRow } from '../../resources/collection.js';
+import { ROUTERS } from '../../resources/sources.js';
+import { followObstacles } from '../../status/obstacles.js';
 import { raiseRevision, updateRow } from '../../store/rows.js';
 import type { Row } from '../../store/tables.js';
-import { followObstacles } from '../../vpn/obstacles.js';
 
 /** `written` is the router as it was when it was written to OVN. */
-export function confirmRouted(cloud: Cloud, written: Row<'routers'>): Promise<void> {
+export function confirmRouted(context: ServerContext, written: Row<'routers'>): Promise<void> {
   const routed = new Set(vpnRoutesOf(written).map((route) => route.destination));
-  return applyChange(cloud, async (change) => {
+  return applyChange(context, async (change) => {
     const { db } = change;
     await raiseRevision(db, 'routers', written.id);
     const router = await findRow(db, ROUTERS, written.id);

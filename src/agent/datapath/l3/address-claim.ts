@@ -1,0 +1,273 @@
+/**
+ * Keeps a router that is not HA from running on two hosts. A host goes on running its routers when its agent stops,
+ * so the host that is given one of them first probes its addresses, and waits for as long as they are answered.
+ *
+ * The former host may also have been cut off, and come back later. The bridge then sees the router's MAC behind its
+ * uplink. If a probe confirms that, this host gives the addresses up and waits again, since the other may have no
+ * agent that could.
+ */
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { GatewaySpec } from '../../../contract/gateway-spec.js';
+import type { PortSpec } from '../../../contract/routing-spec.js';
+import { deleteLinks, ip, type Link, listLinks } from '../../../linux/ip.js';
+import { deleteNamespace, namespaceExists } from '../../../linux/namespaces.js';
+import { type Down, down } from '../../../model/status.js';
+import { messageOf } from '../../../runtime/failure.js';
+import type { Log } from '../../../runtime/log.js';
+import { creation, plugOf, prepareNamespace, removeNamespace } from '../links.js';
+import { announce, probe, probeMac } from './address-probe.js';
+import { HostMonitor, isRouterPort, listBridgePorts } from './bridge-ports.js';
+import type { Bridges } from './bridges.js';
+import { interfaceOf, isPlug } from './namespace.js';
+
+/** A kernel on the same network answers within a millisecond or two. */
+const QUICK = { everyMs: 5, silences: 2 };
+/** In a planned move the former host lets go within this time, and the status need not mention it. */
+const HANDOVER_MS = 1000;
+/** A wait may last for days, so it takes several lost answers in a row to end it. */
+const SLOW = { everyMs: 250, silences: 4 };
+/** Each probe starts a program, so many routers that wait take turns. */
+const MS_PER_WAITING_ROUTER = 25;
+const RECHECK_AFTER_MS = 1000;
+
+const PORT_NOT_READY = down('negotiating', "The router's host is waiting for its bridge to pass traffic.");
+
+function heldElsewhere(address: string): Down {
+  return down(
+    'agent_unreachable',
+    `The router's former host still answers for ${address}, so the new one waits for it to stop; tell the operator.`,
+  );
+}
+
+/** What the claims of one host share. */
+export class Claims {
+  readonly waiting: Set<AddressClaim> = new Set();
+  /** By MAC: told when a bridge learns it on a port that is no router's. */
+  readonly sightings: HostMonitor<() => void> = new HostMonitor('neigh', (line) => {
+    const [, port, mac] = /^dev (\S+) lladdr (\S+)/.exec(line) ?? [];
+    if (port && mac && !isRouterPort(port)) this.sightings.listeners.get(mac)?.();
+  });
+}
+
+export interface ClaimContext {
+  readonly namespace: string;
+  readonly bridges: Bridges;
+  readonly claims: Claims;
+  readonly log: Log;
+  readonly onEvent: () => void;
+}
+
+interface Wait {
+  readonly obstacle: Down;
+  readonly ports: readonly PortSpec[];
+  readonly stop: AbortController;
+  over: boolean;
+}
+
+export class AddressClaim {
+  readonly #context: ClaimContext;
+  #wait: Wait | undefined;
+  /** Set while this host has the addresses. */
+  #held: readonly PortSpec[] | undefined;
+  #sighted: NodeJS.Timeout | undefined;
+  #recheck = false;
+  #recheckedAt = Number.NEGATIVE_INFINITY;
+
+  constructor(context: ClaimContext) {
+    this.#context = context;
+  }
+
+  /** Why the router may not have its addresses, if it may not. `changed` says that its links may not be as they were. */
+  async obstacle({ epoch, routing }: GatewaySpec, changed: boolean): Promise<Down | undefined> {
+    // In its first epoch a router has had no other host. Only a flat network reaches one.
+    const ports = epoch > 1 && !routing.ha ? routing.ports.filter((port) => port.physical_network !== null) : [];
+    if (ports.length === 0) return void this.stop();
+    if (this.#wait && !this.#wait.over && !changed) return this.#wait.obstacle;
+    if (this.#held && !changed && !this.#recheck) return undefined;
+
+    const { namespace, log } = this.#context;
+    const [wait, recheck] = [this.#wait, this.#recheck];
+    const links = (await namespaceExists(namespace)) ? (await listLinks(namespace)).filter(isPlug) : [];
+    let obstacle: Down | undefined;
+    if (links.some(({ addresses }) => addresses.length > 0)) {
+      this.#recheck = false;
+      obstacle = recheck ? await this.#probeWhileHolding(ports, links) : undefined;
+      if (obstacle) {
+        await deleteLinks(namespace, links);
+        await this.#plug(ports, []);
+      }
+    } else {
+      const plugged = await this.#plug(ports, links);
+      obstacle = wait && !wait.over ? wait.obstacle : await this.#probeBriefly(plugged);
+    }
+    if (obstacle && obstacle.detail !== wait?.obstacle.detail) log.warn(obstacle.detail);
+    if (wait && !obstacle) log.info("No other host answers for the router's addresses, so this one takes them");
+    if (obstacle) this.#startWaiting(obstacle, ports);
+    else this.#hold(ports);
+    return obstacle;
+  }
+
+  stop(): void {
+    this.#stopWaiting();
+    this.#listenFor([]);
+    this.#held = undefined;
+    this.#recheck = false;
+    clearTimeout(this.#sighted);
+    this.#sighted = undefined;
+  }
+
+  /** Gives the router its links, with other MACs and no address. One that cannot be plugged is left out. */
+  async #plug(ports: readonly PortSpec[], links: readonly Link[]): Promise<PortSpec[]> {
+    const { namespace, bridges } = this.#context;
+    await prepareNamespace(namespace);
+    const plugged: PortSpec[] = [];
+    const inside = [['link', 'set', 'lo', 'up']];
+    const plug = async (port: PortSpec): Promise<void> => {
+      const wanted = plugOf(port, interfaceOf(port));
+      const link = links.find(({ name }) => name === wanted.inner);
+      await bridges.withBridge(port, (bridge) =>
+        ip(undefined, [
+          ...(link ? [] : [creation(wanted, namespace)]),
+          ['link', 'set', wanted.outer, 'master', bridge.name, 'up'],
+        ]),
+      );
+      if (!link?.up || link.mac === port.mac_address) {
+        inside.push(...[['down'], ['address', probeMac()], ['up']].map((set) => ['link', 'set', wanted.inner, ...set]));
+      }
+      plugged.push(port);
+    };
+    // Building the router meets the same failure, and reports it.
+    await Promise.allSettled(ports.map(plug));
+    await ip(namespace, inside);
+    return plugged;
+  }
+
+  async #probeBriefly(ports: readonly PortSpec[]): Promise<Down | undefined> {
+    if (ports.length === 0) return undefined;
+    const deadline = performance.now() + HANDOVER_MS;
+    const outer = ports.map((port) => plugOf(port, interfaceOf(port)).outer);
+    for (;;) {
+      const states = (await listBridgePorts(outer)).map(({ state }) => state);
+      if (states.every((state) => state === 'forwarding')) break;
+      // The spanning tree protocol holds a new port back for a while. A bridge that is down is not waited for.
+      if (states.some((state) => state === 'listening' || state === 'learning')) return PORT_NOT_READY;
+      if (performance.now() > deadline) break;
+      await sleep(QUICK.everyMs);
+    }
+    const answered = await lastAnswer(this.#context.namespace, ports, deadline).catch((error) => {
+      if (!messageOf(error).includes('"use"')) throw error;
+      this.#context.log.warn("This iproute2 is too old to probe the router's addresses, so they are taken unasked");
+      return undefined;
+    });
+    return answered === undefined ? undefined : heldElsewhere(answered);
+  }
+
+  /** A macvlan's frames leave by the router's link without being heard by the router, so only another host answers. */
+  async #probeWhileHolding(all: readonly PortSpec[], links: readonly Link[]): Promise<Down | undefined> {
+    const { namespace, log } = this.#context;
+    const ports = all.filter((port) => links.some(({ name, up }) => up && name === interfaceOf(port)));
+    const devices = ports.map(interfaceOf);
+    const spare = probeNamespaceOf(namespace);
+    this.#recheckedAt = performance.now();
+    try {
+      await removeNamespace(spare, isPlug);
+      await prepareNamespace(spare);
+      await ip(
+        namespace,
+        devices.map((name) => ['link', 'add', 'link', name, 'name', name, 'netns', spare, 'type', 'macvlan']),
+      );
+      await ip(
+        spare,
+        ['lo', ...devices].map((name) => ['link', 'set', name, 'up']),
+      );
+      const answered = await lastAnswer(spare, ports, 0);
+      if (answered) return heldElsewhere(answered);
+    } catch (error) {
+      log.warn(`Could not probe the router's addresses: ${messageOf(error)}`);
+    } finally {
+      await removeNamespace(spare, isPlug);
+    }
+    // It has gone again, but the switches may still send the router's traffic its way.
+    await announce(namespace, ports);
+    return undefined;
+  }
+
+  #hold(ports: readonly PortSpec[]): void {
+    this.#stopWaiting();
+    this.#listenFor(ports);
+    this.#held = ports;
+  }
+
+  #listenFor(ports: readonly PortSpec[]): void {
+    const { claims, onEvent } = this.#context;
+    const recheck = (): void => {
+      this.#sighted = undefined;
+      this.#recheck = true;
+      onEvent();
+    };
+    const onSighting = (): void => {
+      this.#sighted ??= setTimeout(recheck, Math.max(this.#recheckedAt + RECHECK_AFTER_MS - performance.now(), 0));
+    };
+    const macs = ports.map((port) => port.mac_address);
+    for (const mac of macs) claims.sightings.add(mac, onSighting);
+    for (const { mac_address } of this.#held ?? [])
+      if (!macs.includes(mac_address)) claims.sightings.delete(mac_address);
+  }
+
+  #startWaiting(obstacle: Down, ports: readonly PortSpec[]): void {
+    this.stop();
+    const wait: Wait = { obstacle, ports, stop: new AbortController(), over: false };
+    this.#wait = wait;
+    this.#context.claims.waiting.add(this);
+    // Whatever made a probe fail is met again by the next build.
+    void this.#untilSilent(wait)
+      .catch(() => undefined)
+      .then(() => {
+        wait.over = true;
+        if (!wait.stop.signal.aborted) this.#context.onEvent();
+      });
+  }
+
+  #stopWaiting(): void {
+    this.#wait?.stop.abort();
+    this.#wait = undefined;
+    this.#context.claims.waiting.delete(this);
+  }
+
+  async #untilSilent({ ports, stop: { signal } }: Wait): Promise<void> {
+    const { namespace, claims } = this.#context;
+    const present = (await listLinks(namespace)).filter(({ up }) => up).map(({ name }) => name);
+    const plugged = ports.filter((port) => present.includes(interfaceOf(port)));
+    for (let silences = 0; silences < SLOW.silences; ) {
+      const everyMs = Math.max(SLOW.everyMs, claims.waiting.size * MS_PER_WAITING_ROUTER);
+      // Two hosts that have given way to each other must not come back at the same moment.
+      await sleep(everyMs * (0.5 + Math.random()), undefined, { signal });
+      silences = (await probe(namespace, plugged)) ? 0 : silences + 1;
+    }
+  }
+}
+
+/** An agent that was killed during a probe leaves its namespace behind. */
+export function removeProbe(namespace: string): Promise<void> {
+  return deleteNamespace(probeNamespaceOf(namespace));
+}
+
+function probeNamespaceOf(namespace: string): string {
+  return namespace.replace('qrouter-', 'qprobe-');
+}
+
+/** Nothing as soon as the addresses go unanswered; else one that is still answered after `deadline`. */
+async function lastAnswer(
+  namespace: string,
+  ports: readonly PortSpec[],
+  deadline: number,
+): Promise<string | undefined> {
+  await probe(namespace, ports);
+  for (let silences = 0; silences < QUICK.silences; ) {
+    await sleep(QUICK.everyMs);
+    const answered = await probe(namespace, ports);
+    if (answered && performance.now() > deadline) return answered;
+    silences = answered ? 0 : silences + 1;
+  }
+  return undefined;
+}

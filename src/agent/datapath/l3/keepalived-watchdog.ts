@@ -1,0 +1,42 @@
+/**
+ * Tells when keepalived has ended or hangs. It is two processes. The VRRP child wakes at least once a second to run
+ * its check script, so one that the kernel has not seen wake for several seconds hangs. The parent sleeps until it
+ * is signalled, so only its state says anything.
+ */
+import { readFile } from 'node:fs/promises';
+import type { Detached } from '../../../linux/detached.js';
+
+/** Counted in looks rather than in time, so that a pause of the agent or of the whole machine is no evidence. */
+const LOOKS_UNTIL_HUNG = 4;
+
+export type Health = 'running' | 'ended' | 'parent hangs' | 'child hangs';
+
+export class KeepalivedWatchdog {
+  #wakeUps: string | undefined;
+  #childIdle = 0;
+  #parentStopped = 0;
+
+  /** To be called once a second. */
+  async look(daemon: Detached): Promise<Health> {
+    const parent = await daemon.pid();
+    if (parent === undefined || !(await daemon.isRunning())) return 'ended';
+    const wakeUps = await statusOf(await vrrpChildOf(daemon), 'voluntary_ctxt_switches');
+    const stopped = /^[TtD]/.test((await statusOf(parent, 'State')) ?? '');
+    this.#childIdle = wakeUps === this.#wakeUps ? this.#childIdle + 1 : 0;
+    this.#parentStopped = stopped ? this.#parentStopped + 1 : 0;
+    this.#wakeUps = wakeUps;
+    if (this.#childIdle >= LOOKS_UNTIL_HUNG) return 'child hangs';
+    // One look more, since a child that hangs as well has to be found first: it cannot be asked to stop.
+    return this.#parentStopped > LOOKS_UNTIL_HUNG + 1 ? 'parent hangs' : 'running';
+  }
+}
+
+export async function vrrpChildOf(daemon: Detached): Promise<number | undefined> {
+  const child = Number(await readFile(daemon.file('child'), 'utf8').catch(() => ''));
+  return child > 0 && Number(await statusOf(child, 'PPid')) === (await daemon.pid()) ? child : undefined;
+}
+
+async function statusOf(pid: number | undefined, field: string): Promise<string | undefined> {
+  const status = pid === undefined ? '' : await readFile(`/proc/${pid}/status`, 'utf8').catch(() => '');
+  return new RegExp(`^${field}:\\s*(.*)`, 'm').exec(status)?.[1];
+}

@@ -1,0 +1,298 @@
+/**
+ * The election of an HA router's primary. keepalived itself gives the primary its addresses and routes, so a
+ * takeover needs no server, and a primary outlives its agent. It writes each new state to a file, which wakes the agent.
+ * Its files are on /run, so that no election depends on a disk; the router's folder has a link to them.
+ */
+import { constants, type FSWatcher, watch } from 'node:fs';
+import { type FileHandle, lstat, open, readFile, rm, symlink, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { HaSpec, RoutingSpec } from '../../../contract/routing-spec.js';
+import { Detached } from '../../../linux/detached.js';
+import { ip, type Link, listLinks, listRoutes } from '../../../linux/ip.js';
+import { namespaceExists } from '../../../linux/namespaces.js';
+import { processesIn, signal, terminate } from '../../../linux/processes.js';
+import { haLink } from '../../../model/ha-link.js';
+import { unlessMissing } from '../../../runtime/failure.js';
+import type { Log } from '../../../runtime/log.js';
+import { waitFor } from '../../../runtime/wait.js';
+import type { GatewayFiles } from '../../stage/gateway-files.js';
+import type { Election } from '../datapath.js';
+import { addressesOf, addressing } from '../links.js';
+import { lacksRoutes, routeTable } from '../routes.js';
+import { type Health, KeepalivedWatchdog, vrrpChildOf } from './keepalived-watchdog.js';
+import { haInterfaceOf, interfaceOf, isPlug } from './namespace.js';
+
+const FOLDER = 'vrrp';
+
+/** An adopted process is no child of ours, so its end is found only by looking. */
+const LOOK_EVERY_MS = 1000;
+const START_TIMEOUT_MS = 30_000;
+const GRACE_MS = 3000;
+
+const ARGUMENTS = [
+  ...['--dont-fork', '--log-console', '--no-syslog', '--vrrp', '--use-file=/run/keepalived.conf'],
+  ...['--pid=/run/keepalived.parent', '--vrrp_pid=/run/keepalived.child'],
+];
+
+/** One write, so a reader sees the old state or the new. The script's pid tells one occasion from the next. */
+const NOTIFY = 'printf "%-8s %-10s" "$4" $$ 1<>"/run/keepalived.$1"\n';
+
+/**
+ * A host stands for election only while an agent holds the lease open: without one it may lack the guard of a newer
+ * connection, and would start no tunnel. A host whose gateway cannot be plugged gives way even as primary.
+ */
+const CHECK = `read -r fit holder </run/keepalived.lease && [ "$fit" = fit ] || exit 1
+[ "$holder" -ef /run/keepalived.lease ] || { read -r state _ </run/keepalived.state; [ "$state" = MASTER ]; }
+`;
+
+export interface ElectionHome {
+  readonly routerId: string;
+  readonly files: GatewayFiles;
+  readonly namespace: string;
+  readonly advertMs: number;
+  readonly log: Log;
+  readonly onEvent: () => void;
+}
+
+/** How well this host can serve the router. */
+export interface Candidacy {
+  /** False if it must not be primary at all. */
+  readonly fit: boolean;
+  /** The backup takes over from a primary whose priority is lower than its own. */
+  readonly priority: number;
+}
+
+export class Keepalived {
+  readonly #home: ElectionHome;
+  readonly #onRun: Detached;
+  /** Where an earlier version ran it. */
+  readonly #onDisk: Detached;
+  #process: Detached;
+  #loaded: string | undefined;
+  #lease: { readonly file: FileHandle; fit?: boolean } | undefined;
+  #election: Election | undefined;
+  #health: Health = 'running';
+  #watching: { readonly files: FSWatcher; readonly timer: NodeJS.Timeout } | undefined;
+
+  constructor(home: ElectionHome) {
+    this.#home = home;
+    this.#onRun = new Detached('keepalived', join(home.files.spare, FOLDER), home.namespace);
+    this.#onDisk = new Detached('keepalived', join(home.files.folder, FOLDER), home.namespace);
+    this.#process = this.#onRun;
+  }
+
+  /** Starts, adopts, reloads or replaces the daemon, and gives this host's part. `links` are checked if they are given. */
+  async converge(
+    routing: RoutingSpec,
+    ha: HaSpec,
+    links: readonly Link[] | undefined,
+    { fit, priority }: Candidacy,
+  ): Promise<Election> {
+    const { log, files } = this.#home;
+    if (this.#health.endsWith('hangs')) {
+      log.warn(`keepalived's ${this.#health}, so it is replaced`);
+      await this.#stop();
+    }
+    if (!this.#watching || this.#process === this.#onDisk) await this.#chooseFolder();
+    const settings = settingsFile(this.#home, routing, ha, priority);
+    const reload = settings !== this.#loaded;
+    const write = async (): Promise<void> => {
+      if (reload) await this.#process.configure(settings);
+      await this.#stand(fit);
+    };
+    await write().catch((error) => {
+      if (this.#process === this.#onDisk) files.noteFault(error);
+      throw error;
+    });
+    if (!(await this.#process.isRunning()) || (!reload && links && (await this.#hasLostAddresses(routing, links)))) {
+      await this.#stop();
+      await this.#dropAddresses(ha);
+      await this.#start();
+    } else if (reload || (links && (await this.#hasLostRoutes(routing, links)))) {
+      await this.#process.signal('SIGHUP');
+    }
+    this.#loaded = settings;
+    this.#watch();
+    const term = (await this.#read('state')) + (await this.#read('rival'));
+    if (!links && term === this.#election?.term) return this.#election;
+    // Scripts that run at once may write in either order, so the address decides.
+    const primary = this.#holdsToken(await listLinks(this.#home.namespace));
+    this.#election = { state: primary ? 'primary' : 'backup', term };
+    return this.#election;
+  }
+
+  /** A primary that is stopped says so, and the backup takes over at once. */
+  async remove(): Promise<void> {
+    this.detach();
+    for (const daemon of [this.#onDisk, this.#onRun]) {
+      this.#process = daemon;
+      if (await lstat(daemon.folder).catch(() => undefined)) await this.#stop();
+    }
+    await rm(this.#onRun.folder, { recursive: true, force: true });
+  }
+
+  detach(): void {
+    this.#unwatch();
+    this.#loaded = undefined;
+    this.#lease?.file.close().catch(() => undefined);
+    this.#lease = undefined;
+  }
+
+  /** Moving it takes a restart, so a primary from before an upgrade stays on the disk until it steps down, or that fails. */
+  async #chooseFolder(): Promise<void> {
+    const { files, namespace } = this.#home;
+    const onDisk = (await lstat(this.#onDisk.folder).catch(() => undefined))?.isDirectory() ?? false;
+    const stays =
+      onDisk && !files.failing && (await this.#onDisk.isRunning()) && this.#holdsToken(await listLinks(namespace));
+    const chosen = stays ? this.#onDisk : this.#onRun;
+    if (chosen !== this.#process) this.detach();
+    this.#process = chosen;
+    if (stays) return;
+    // That also ends every stray, and so would end the one on /run.
+    if (onDisk && !(await this.#onRun.isRunning())) await this.#onDisk.terminate(GRACE_MS);
+    await rm(this.#onDisk.folder, { recursive: true, force: true })
+      .then(() => symlink(this.#onRun.folder, this.#onDisk.folder))
+      .catch((error) => files.noteFault(error));
+  }
+
+  /** A child that hangs is killed: resumed, it would first advertise itself as the primary that it no longer is. */
+  async #stop(): Promise<void> {
+    const { namespace } = this.#home;
+    const [daemon, health] = [this.#process, this.#health];
+    this.#unwatch();
+    const child = await vrrpChildOf(daemon);
+    if (child && health === 'child hangs') signal(child, 'SIGKILL');
+    if (health.endsWith('hangs')) await daemon.signal('SIGKILL');
+    await daemon.terminate(GRACE_MS);
+    const left = (await namespaceExists(namespace)) ? await processesIn(namespace, ['keepalived']) : [];
+    await Promise.all([...left, ...(child ? [child] : [])].map((pid) => terminate(pid, GRACE_MS)));
+    this.#health = 'running';
+  }
+
+  /** One that was killed leaves them. The next would remove only those that it is configured with, and may not start. */
+  async #dropAddresses({ index, slot }: HaSpec): Promise<void> {
+    const { namespace } = this.#home;
+    const { own, prefix } = haLink(index, slot);
+    const links = (await listLinks(namespace)).filter(isPlug);
+    await ip(
+      namespace,
+      links.flatMap((link) => addressing(link.name, link.name.startsWith('ha-') ? [`${own}/${prefix}`] : [], link)),
+    );
+  }
+
+  async #stand(fit: boolean): Promise<void> {
+    // Never truncated, so that the check does not find it empty.
+    this.#lease ??= { file: await open(this.#process.file('lease'), constants.O_RDWR | constants.O_CREAT, 0o600) };
+    const { file } = this.#lease;
+    if (fit !== this.#lease.fit) await file.write(`${fit ? 'fit' : 'unfit'} /proc/${process.pid}/fd/${file.fd}\n`, 0);
+    this.#lease.fit = fit;
+  }
+
+  #holdsToken(links: readonly Link[]): boolean {
+    return addressesOf(links.find(({ name }) => name === haInterfaceOf(this.#home.routerId))).length > 1;
+  }
+
+  async #start(): Promise<void> {
+    const daemon = this.#process;
+    for (const stale of ['state', 'rival', 'parent', 'child']) await rm(daemon.file(stale), { force: true });
+    await writeFile(daemon.file('notify'), NOTIFY, { mode: 0o600 });
+    await writeFile(daemon.file('check'), CHECK, { mode: 0o600 });
+    const checkAlive = await daemon.launch(ARGUMENTS, {});
+    // Until then, a SIGHUP would end it.
+    await waitFor('keepalived to start', async () => (await checkAlive()) ?? (await this.#read('state')) !== '', {
+      timeoutMs: START_TIMEOUT_MS,
+    });
+    this.#home.log.info('Started keepalived');
+  }
+
+  /** It does not put back an address that someone took away; starting over hands the router to the other host. */
+  async #hasLostAddresses({ ports }: RoutingSpec, links: readonly Link[]): Promise<boolean> {
+    const bare = ports.some((port) => {
+      const link = links.find(({ name }) => name === interfaceOf(port));
+      return link && port.addresses.some((address) => !addressesOf(link).includes(address));
+    });
+    return bare && this.#holdsToken(links) && (await this.#read('state')).startsWith('MASTER');
+  }
+
+  /** Nor does it put back a route, until a reload makes the primary set all of them again. */
+  async #hasLostRoutes(routing: RoutingSpec, links: readonly Link[]): Promise<boolean> {
+    return (
+      this.#holdsToken(links) && lacksRoutes(routeTable(routing, interfaceOf), await listRoutes(this.#home.namespace))
+    );
+  }
+
+  /** `rival` is written when a primary hears a second one, which then gives way. */
+  async #read(note: 'state' | 'rival'): Promise<string> {
+    return (await unlessMissing(readFile(this.#process.file(note), 'utf8'))) ?? '';
+  }
+
+  #watch(): void {
+    if (this.#watching) return;
+    const { onEvent } = this.#home;
+    const watchdog = new KeepalivedWatchdog();
+    const look = async (): Promise<void> => {
+      // Looks that overlapped would all see the same moment, and take it for a hang.
+      const health = await watchdog
+        .look(this.#process)
+        .finally(() => this.#watching?.timer === timer && timer.refresh());
+      if (this.#watching?.timer !== timer) return;
+      this.#health = health;
+      if (health !== 'running') onEvent();
+    };
+    const files = watch(this.#process.folder, (_, name) => /\.(state|rival)$/.test(name ?? '') && onEvent());
+    const timer = setTimeout(() => look().catch(onEvent), LOOK_EVERY_MS);
+    this.#watching = { files: files.on('error', onEvent), timer };
+  }
+
+  #unwatch(): void {
+    this.#watching?.files.close();
+    clearTimeout(this.#watching?.timer);
+    this.#watching = undefined;
+  }
+}
+
+/**
+ * Unicast between two addresses of the router's own lets every router have the same VRRP id. A backup preempts only
+ * a lower priority, so a host that recovers does not take the router back. The primary repeats its announcements,
+ * since neighbours may have learned the MAC of a former one that hung.
+ */
+function settingsFile(
+  { routerId, advertMs }: ElectionHome,
+  routing: RoutingSpec,
+  ha: HaSpec,
+  priority: number,
+): string {
+  const { own, peer, token } = haLink(ha.index, ha.slot);
+  const device = haInterfaceOf(routerId);
+  const addresses = routing.ports.flatMap((port) =>
+    port.addresses.map((each) => `${each} dev ${interfaceOf(port)} no_track`),
+  );
+  const routes = [...routeTable(routing, interfaceOf)].map(([key, hops]) => `${key} no_track ${hops.join(' ')}`);
+  const block = (name: string, lines: readonly string[]): string =>
+    lines.length > 0 ? `  ${name} {\n${lines.map((line) => `    ${line}\n`).join('')}  }\n` : '';
+  return `global_defs {
+  vrrp_version 3
+  script_user root
+  dynamic_interfaces
+  max_auto_priority -1
+  vrrp_garp_master_delay 1
+  vrrp_garp_master_refresh 10
+  vrrp_higher_prio_send_advert true
+}
+vrrp_script fit {
+  script "/bin/sh /run/keepalived.check"
+  interval 1
+  timeout 30
+}
+vrrp_instance router {
+  state BACKUP
+  priority ${priority}
+  interface ${device}
+  virtual_router_id 1
+  advert_int ${Math.min(advertMs / 1000, 40).toFixed(2)}
+  notify "/bin/sh /run/keepalived.notify state"
+  notify_master_rx_lower_pri "/bin/sh /run/keepalived.notify rival"
+  unicast_src_ip ${own}
+${block('track_script', ['fit'])}${block('unicast_peer', [peer])}${block('virtual_ipaddress', [`${token}/32 dev ${device}`])}${block('virtual_ipaddress_excluded', addresses)}${block('virtual_routes', routes)}}
+`;
+}

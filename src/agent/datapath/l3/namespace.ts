@@ -1,0 +1,152 @@
+/** Makes a namespace into the router that the built-in network core describes. */
+import type { HaSpec, PortSpec, RoutingSpec } from '../../../contract/routing-spec.js';
+import { deleteLinks, ip, type Link, listStaticRoutes } from '../../../linux/ip.js';
+import { applyTable, type Table } from '../../../linux/nftables.js';
+import { versionOf } from '../../../model/addresses.js';
+import { haLink } from '../../../model/ha-link.js';
+import { messageOf } from '../../../runtime/failure.js';
+import {
+  addressesOf,
+  bareAddress,
+  creation,
+  linkName,
+  type Plug,
+  plugOf,
+  prepareNamespace,
+  removeNamespace,
+  settings,
+} from '../links.js';
+import { routeCommands, routeTable } from '../routes.js';
+import type { Attachment, Bridges } from './bridges.js';
+
+type BridgedPlug = Plug & Attachment;
+
+export const isPlug = (link: Link): boolean => /^(q[gr]|ha)-/.test(link.name);
+
+export function interfaceOf(port: PortSpec): string {
+  return linkName(port.role === 'gateway' ? 'qg-' : 'qr-', port.id);
+}
+
+export function haInterfaceOf(routerId: string): string {
+  return linkName('ha-', routerId);
+}
+
+/**
+ * Gives what went wrong with single links, by their names, and with routes; one failing does not stop the others. An HA router's
+ * addresses and routes are keepalived's to set.
+ */
+export async function buildRouter(
+  namespace: string,
+  routerId: string,
+  routing: RoutingSpec,
+  bridges: Bridges,
+): Promise<string[]> {
+  const links = await prepareNamespace(namespace);
+  await applyTable(namespace, 'culvert_router', firewall(routerId, routing));
+
+  const { ha } = routing;
+  const plugs = ha
+    ? [electionPlug(routerId, ha, links), ...routing.ports.map((port) => haPlug(port, ha))]
+    : routing.ports.map((port): BridgedPlug => ({ ...port, ...plugOf(port, interfaceOf(port)) }));
+  const unwanted = links.filter((link) => isPlug(link) && !plugs.some(({ inner }) => inner === link.name));
+  await ip(namespace, [['link', 'set', 'lo', 'up']]);
+  await deleteLinks(namespace, unwanted);
+  if (unwanted.length > 0) await bridges.prune();
+
+  const problems: string[] = [];
+  const fresh: Plug[] = [];
+  for (const each of plugs) {
+    const link = links.find(({ name }) => name === each.inner);
+    try {
+      await plug(namespace, each, link, bridges);
+      if (!link?.up || link.mac !== each.mac) fresh.push(each);
+    } catch (error) {
+      problems.push(`${each.inner}: ${messageOf(error)}`);
+    }
+  }
+  if (ha) return problems;
+  const present = links.some((link) => link.name !== 'lo' && !isProbing(link, plugs))
+    ? await listStaticRoutes(namespace)
+    : [];
+  const routes = routeCommands(routeTable(routing, interfaceOf), present);
+  // A link announces its addresses as it comes up, which is before the bridge listens. Setting the MAC repeats that.
+  const announcements = fresh.map(({ inner, mac }) => ['link', 'set', inner, 'address', mac]);
+  await ip(namespace, [...routes, ...announcements]).catch((error) => problems.push(`routes: ${messageOf(error)}`));
+  return problems;
+}
+
+export async function removeRouter(namespace: string, bridges: Bridges): Promise<void> {
+  await removeNamespace(namespace, isPlug);
+  await bridges.prune();
+}
+
+async function plug(namespace: string, wanted: BridgedPlug, link: Link | undefined, bridges: Bridges): Promise<void> {
+  await bridges.withBridge(wanted, (bridge) =>
+    ip(bridge.namespace, [
+      ...(link ? [] : [creation(wanted, namespace)]),
+      ['link', 'set', wanted.outer, 'mtu', wanted.mtu, 'master', bridge.name, 'up'],
+    ]),
+  );
+  // Coming up again, it gets the link-local address that goes with the router's MAC.
+  const reset = link && isProbing(link, [wanted]) ? [['link', 'set', wanted.inner, 'down']] : [];
+  await ip(namespace, [...reset, ...settings(wanted, link)]);
+}
+
+/** A link that has so far only probed for the router's addresses has another MAC, and no address or route. */
+function isProbing(link: Link, plugs: readonly Plug[]): boolean {
+  return link.addresses.length === 0 && plugs.some(({ inner, mac }) => inner === link.name && mac !== link.mac);
+}
+
+/** The second host has MACs of its own, so that nothing a backup sends can draw the primary's traffic. */
+function haPlug(port: PortSpec, { slot }: HaSpec): BridgedPlug {
+  const first = (Number.parseInt(port.mac_address.slice(0, 2), 16) ^ 0x08) | 0x02;
+  const mac = slot === 0 ? port.mac_address : first.toString(16).padStart(2, '0') + port.mac_address.slice(2);
+  return { ...port, ...plugOf(port, interfaceOf(port)), mac, addresses: undefined };
+}
+
+function electionPlug(
+  routerId: string,
+  { physical_network, index, slot }: HaSpec,
+  links: readonly Link[],
+): BridgedPlug {
+  const { own, token, prefix } = haLink(index, slot);
+  const inner = haInterfaceOf(routerId);
+  const held = addressesOf(links.find(({ name }) => name === inner)).filter((each) => bareAddress(each) === token);
+  const number = (2 * index + slot).toString(16).padStart(4, '0');
+  return {
+    inner,
+    outer: linkName('tah', routerId),
+    mac: `fa:16:3f:00${number.replace(/../g, ':$&')}`,
+    mtu: 1280,
+    addresses: [`${own}/${prefix}`, ...held],
+    physical_network,
+    network_id: routerId,
+  };
+}
+
+/** With SNAT, IPv4 leaves from the gateway's address, and only replies come back in. No tenant takes part in elections. */
+function firewall(routerId: string, { ports, enable_snat, ha }: RoutingSpec): Table {
+  const gateway = enable_snat ? ports.find((port) => port.role === 'gateway') : undefined;
+  const address = gateway?.addresses.filter((each) => versionOf(each) === 4).map(bareAddress)[0];
+  const when = (rule: (name: string) => string): string[] =>
+    gateway && address ? [rule(`"${interfaceOf(gateway)}"`)] : [];
+  const election = `"${haInterfaceOf(routerId)}"`;
+  return {
+    translate: {
+      hook: 'type nat hook postrouting priority 100',
+      rules: when((name) => `oifname ${name} meta nfproto ipv4 fib saddr type != local snat ip to ${address}`),
+    },
+    forward: {
+      hook: 'type filter hook forward priority 0',
+      rules: [
+        ...when((name) => `iifname ${name} meta nfproto ipv4 ct state { new, invalid } drop`),
+        ...(ha ? [`iifname ${election} drop`, `oifname ${election} drop`] : []),
+      ],
+    },
+    ...(ha && {
+      input: { hook: 'type filter hook input priority 0', rules: [`iifname != ${election} meta l4proto 112 drop`] },
+      // Or a peer_address on that link would let a tenant send there.
+      output: { hook: 'type filter hook output priority 0', rules: [`oifname ${election} meta l4proto != 112 drop`] },
+    }),
+  };
+}

@@ -1,0 +1,100 @@
+/** A namespace and the veth pairs that plug it in, whatever is on their other side. */
+import type { PortSpec } from '../../contract/routing-spec.js';
+import { deleteLinks, type IpCommand, type Link, listLinks } from '../../linux/ip.js';
+import {
+  deleteNamespace,
+  ensureNamespace,
+  NO_DUPLICATE_DETECTION,
+  namespaceExists,
+  setSysctls,
+} from '../../linux/namespaces.js';
+import { canonicalAddress, rangeOf } from '../../model/addresses.js';
+
+export interface Plug {
+  readonly inner: string;
+  readonly outer: string;
+  readonly mac: string;
+  readonly mtu: number;
+  /** Undefined where something else sets them. */
+  readonly addresses: readonly string[] | undefined;
+}
+
+const SYSCTLS = {
+  ...NO_DUPLICATE_DETECTION,
+  // A namespace inherits IPv4 settings from the host. Reverse-path checks do not see the marks that tunnels route by.
+  'ipv4/conf/all/rp_filter': 0,
+  'ipv4/conf/default/rp_filter': 0,
+  'ipv4/conf/default/promote_secondaries': 1,
+  // Each link speaks only for its own addresses: a tenant's must not show on a network that tenants share.
+  'ipv4/conf/all/arp_ignore': 1,
+  'ipv4/conf/all/arp_announce': 2,
+  // Neighbours learn at once that an address has a new MAC.
+  'ipv4/conf/default/arp_notify': 1,
+};
+
+/** Unlike IPv4's, these defaults do not reach a link that is already there. */
+const IPV6_SYSCTLS = { accept_dad: 0, accept_ra: 0, ndisc_notify: 1 };
+
+/** Interface names hold 15 characters. */
+export function linkName(prefix: string, id: string): string {
+  return `${prefix}${id}`.slice(0, 14);
+}
+
+export function bareAddress(withPrefix: string): string {
+  return canonicalAddress(withPrefix.replace(/\/.*/, ''));
+}
+
+export function plugOf(port: PortSpec, inner: string): Plug {
+  return { inner, outer: linkName('tap', port.id), mac: port.mac_address, mtu: port.mtu, addresses: port.addresses };
+}
+
+/** Gives the links that it has, once it is there and tuned. */
+export async function prepareNamespace(namespace: string): Promise<Link[]> {
+  const links = (await ensureNamespace(namespace)) ? [] : await listLinks(namespace);
+  await tuneNamespace(namespace, links);
+  return links;
+}
+
+/** One that has no link up yet is left forwarding nothing, whatever it inherited. */
+export function tuneNamespace(namespace: string, links: readonly Pick<Link, 'name' | 'up'>[]): Promise<void> {
+  const plugs = links.filter(({ name }) => name !== 'lo');
+  const ipv6 = ['default', ...plugs.map(({ name }) => name)].flatMap((device) =>
+    Object.entries(IPV6_SYSCTLS).map(([key, value]) => [`ipv6/conf/${device}/${key}`, value]),
+  );
+  const idle = plugs.every(({ up }) => !up) && { 'ipv4/ip_forward': 0 };
+  return setSysctls(namespace, { ...idle, ...SYSCTLS, ...Object.fromEntries(ipv6) });
+}
+
+export async function removeNamespace(namespace: string, isPlug: (link: Link) => boolean): Promise<void> {
+  // The kernel would delete them with the namespace, but only some time later.
+  if (await namespaceExists(namespace)) await deleteLinks(namespace, (await listLinks(namespace)).filter(isPlug));
+  await deleteNamespace(namespace);
+}
+
+/** For the outer end's namespace. */
+export function creation({ inner, outer, mac, mtu }: Plug, namespace: string): IpCommand {
+  // A bridge takes the lowest MAC of its ports as its own, so the outer end has a high one.
+  const peer = ['peer', 'name', inner, 'address', mac, 'netns', namespace];
+  return ['link', 'add', outer, 'mtu', mtu, 'address', `fe:ff${mac.slice(5)}`, 'type', 'veth', ...peer];
+}
+
+/** For the inner end, which is `link` if it was there before. */
+export function settings({ inner, mac, mtu, addresses }: Plug, link: Link | undefined): IpCommand[] {
+  return [
+    ['link', 'set', inner, 'mtu', mtu, ...(link && link.mac !== mac ? ['address', mac] : [])],
+    ...(addresses ? addressing(inner, addresses, link) : []),
+    ['link', 'set', inner, 'up'],
+  ];
+}
+
+export function addressesOf(link: Link | undefined): string[] {
+  return (link?.addresses ?? []).map((each) => `${bareAddress(each)}/${rangeOf(each).prefix}`);
+}
+
+export function addressing(device: string, wanted: readonly string[], link: Link | undefined): IpCommand[] {
+  const present = addressesOf(link);
+  return [
+    ...present.filter((each) => !wanted.includes(each)).map((each) => ['address', 'delete', each, 'dev', device]),
+    ...wanted.filter((each) => !present.includes(each)).map((each) => ['address', 'add', each, 'dev', device]),
+  ];
+}

@@ -1,0 +1,44 @@
+import { type Capabilities, chooseEngine, ENGINES, type EngineName } from '../../model/engines.js';
+import type { DaemonHome, Engines, IkeDaemon } from './engine.js';
+
+/** A router's IKE daemon, of whichever engine it needs now. Two could not share the ports of one namespace. */
+export class GatewayDaemon {
+  readonly namespace: string;
+  readonly #offers: readonly Capabilities[];
+  readonly #daemons: ReadonlyMap<EngineName, IkeDaemon>;
+  /** Those that may be running. An earlier agent may have started any. */
+  readonly #used = new Set<EngineName>(ENGINES);
+
+  constructor(engines: Engines, home: DaemonHome) {
+    this.namespace = home.namespace;
+    this.#offers = engines.offers;
+    this.#daemons = new Map(ENGINES.map((name) => [name, engines.daemon(name, home)]));
+  }
+
+  /** Undefined if the host does not have the engine. */
+  offerFor(wanted: string | null): Capabilities | undefined {
+    return chooseEngine(this.#offers, wanted);
+  }
+
+  /** Stops any other, and gives the daemon of this engine. */
+  async use(name: EngineName): Promise<IkeDaemon> {
+    await this.stop(name);
+    this.#used.add(name);
+    return this.#daemons.get(name) as IkeDaemon;
+  }
+
+  async stop(except?: EngineName): Promise<void> {
+    for (const name of [...this.#used].filter((each) => each !== except)) {
+      await this.#daemons.get(name)?.stop();
+      this.#used.delete(name);
+    }
+  }
+
+  async tidy(): Promise<void> {
+    for (const name of this.#used) await this.#daemons.get(name)?.tidy();
+  }
+
+  detach(): void {
+    for (const daemon of this.#daemons.values()) daemon.detach();
+  }
+}

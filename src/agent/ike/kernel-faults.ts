@@ -1,0 +1,44 @@
+/** Compares the child SAs that a daemon believes it has installed with what the kernel has. Pure. */
+import type { KernelPolicy, KernelSa } from '../../linux/xfrm.js';
+import { overlaps, type Range, rangeOf } from '../../model/addresses.js';
+import { groupBy } from '../../runtime/group-by.js';
+import type { Tunnel } from './engine.js';
+
+/** A child SA that carries traffic, as its daemon lists it. */
+export interface InstalledSa {
+  readonly tunnel: Tunnel;
+  /** Eight hex digits each. The inbound one is among them. */
+  readonly spis: readonly string[];
+  /** The traffic selectors, which the peer may have narrowed. */
+  readonly local: readonly Range[];
+  readonly peer: readonly Range[];
+}
+
+/** Those that the kernel lacks in either direction. During a rekey, the outbound SA may still be the predecessor's. */
+export function withoutKernelSas(installed: readonly InstalledSa[], kernel: readonly KernelSa[]): InstalledSa[] {
+  // An SA that the kernel has only asked for has SPI 0.
+  const keyed = kernel.filter(({ spi }) => /[^0]/.test(spi));
+  const twoWay = [...groupBy(keyed, ({ reqid }) => `${reqid}`).values()].filter(
+    (sas) => new Set(sas.map(({ to }) => to)).size > 1,
+  );
+  const spis = new Set(twoWay.flat().map(({ spi }) => spi));
+  return installed.filter((sa) => !sa.spis.some((spi) => spis.has(spi)));
+}
+
+/** Those that have no policy at all in one of their directions. */
+export function withoutPolicies(installed: readonly InstalledSa[], policies: readonly KernelPolicy[]): InstalledSa[] {
+  const protecting = groupBy(
+    policies
+      .filter(({ protects }) => protects)
+      .map(({ source, destination, direction }) => ({ direction, from: rangeOf(source), to: rangeOf(destination) })),
+    ({ direction }) => direction,
+  );
+  const has = (direction: string, sources: readonly Range[], destinations: readonly Range[]): boolean =>
+    (protecting.get(direction) ?? []).some(
+      ({ from, to }) => sources.some((each) => overlaps(each, from)) && destinations.some((each) => overlaps(each, to)),
+    );
+  return installed.filter(({ tunnel, local, peer }) => {
+    const inbound = tunnel.connection.child.mode === 'tunnel' ? ['in', 'fwd'] : ['in'];
+    return !has('out', local, peer) || inbound.some((direction) => !has(direction, peer, local));
+  });
+}

@@ -1,0 +1,197 @@
+/**
+ * What a tunnel needs in the kernel beside its daemon's SAs: pass policies, routes and their rule.
+ *
+ * A daemon lists SAs from its own memory, and does not notice when someone removes its routes, policies or SAs from the
+ * kernel. So an ordinary step changes only what differs from the step before, and a periodic check reads the kernel
+ * and compares. Routes, rules and the TUN device's state are put back, which keeps the SAs. A connection whose SAs are
+ * gone is reset. Only a new daemon makes policies or a TUN device anew.
+ */
+import { ip, type Link, listLinks } from '../../linux/ip.js';
+import { readRoutingTables } from '../../linux/policy-routing.js';
+import { run, succeeds } from '../../linux/run.js';
+import { listKernelPolicies, listKernelSas } from '../../linux/xfrm.js';
+import { canonicalCidr } from '../../model/addresses.js';
+import type { EngineName } from '../../model/engines.js';
+import type { Log } from '../../runtime/log.js';
+import type { NamespaceLayout } from '../datapath/datapath.js';
+import { bareAddress } from '../datapath/links.js';
+import { exemptPrefixes } from '../firewall/prefixes.js';
+import type { EspPlace, Requests, Tunnel } from './engine.js';
+import { type InstalledSa, withoutKernelSas, withoutPolicies } from './kernel-faults.js';
+import { overlappingPeers, PASS_PRIORITY, passPolicies, passPoliciesAmong } from './pass-policies.js';
+import {
+  destinationsOf,
+  ROUTE_METRIC,
+  ROUTING_TABLE,
+  type Routes,
+  RULES,
+  replacementRoutes,
+  TUN_DEVICE,
+} from './routes.js';
+
+/** The daemon must be restarted. */
+export class KernelStateLost extends Error {
+  override readonly name = 'KernelStateLost';
+}
+
+export interface KernelOptions {
+  readonly engine: EngineName;
+  readonly esp: EspPlace;
+  /** Unset for a daemon that has just been started, on a kernel that was flushed for it. */
+  readonly adopted: boolean;
+  readonly log: Log;
+}
+
+export interface DaemonSas {
+  readonly installed: readonly InstalledSa[];
+  readonly listAgain: () => Promise<readonly InstalledSa[]>;
+}
+
+/** For one run of a daemon. */
+export class KernelState {
+  readonly #options: KernelOptions;
+  #site: NamespaceLayout | undefined;
+  #uplink: string | undefined;
+  #policies: ReadonlySet<string> = new Set();
+  #routes: Routes = new Map();
+  #replacements: Routes = new Map();
+  /** The SPIs of the daemon's SAs now, and at the last two periodic checks. */
+  #spis = '';
+  #spisAtChecks: readonly string[] = ['', ''];
+
+  constructor(options: KernelOptions) {
+    this.#options = options;
+  }
+
+  /** Call it before the daemon is given the tunnels. Gives the ids of the connections that must be reset. */
+  async converge(
+    site: NamespaceLayout,
+    tunnels: readonly Tunnel[],
+    errands: Requests,
+    sas: DaemonSas,
+  ): Promise<Set<string>> {
+    const { engine, esp } = this.#options;
+    this.#spis = sas.installed.flatMap(({ spis }) => spis).join();
+    const found = this.#mustRead(site, errands) ? await this.#read(site, sas) : undefined;
+
+    const policies = new Set(esp === 'kernel' ? passPolicies(overlappingPeers(exemptPrefixes(site), tunnels)) : []);
+    const routes = engine === 'libreswan' ? this.#uplinkRoutes(tunnels) : this.#strongSwanRoutes(site, tunnels, sas);
+    await ip(site.namespace, [
+      ...[...policies]
+        .filter((policy) => !this.#policies.has(policy))
+        .map((policy) => ['xfrm', 'policy', 'update', ...policy.split(' '), 'priority', PASS_PRIORITY]),
+      ...[...routes]
+        .filter(([destination, route]) => found || this.#routes.get(destination) !== route)
+        .map(([, route]) => ['route', 'replace', ...route.split(' '), 'table', ROUTING_TABLE, 'metric', ROUTE_METRIC]),
+    ]);
+
+    const earlier =
+      found?.routes ?? [...this.#routes.keys()].map((destination) => ({ destination, metric: ROUTE_METRIC }));
+    const removals = [
+      ...[...this.#policies]
+        .filter((policy) => !policies.has(policy))
+        .map((policy) => `xfrm policy delete ${policy}\n`),
+      ...earlier
+        .filter(({ destination, metric }) => metric !== ROUTE_METRIC || !routes.has(destination))
+        .map(
+          ({ destination, metric }) =>
+            `route delete ${destination} table ${ROUTING_TABLE} proto boot metric ${metric}\n`,
+        ),
+    ];
+    // What is gone already is no failure.
+    if (removals.length > 0)
+      await succeeds('ip', ['-force', '-batch', '-'], { namespace: site.namespace, input: removals.join('') });
+    [this.#site, this.#policies, this.#routes] = [site, policies, routes];
+    return found?.lost ?? new Set();
+  }
+
+  /** Says that a periodic check has ended. */
+  noteCheck(): void {
+    this.#spisAtChecks = [this.#spis, ...this.#spisAtChecks.slice(0, 1)];
+  }
+
+  /**
+   * A check asks to verify only if the namespace looks different from before. One whose new SAs have been flushed
+   * looks the same, so the kernel is also read until the SAs have lasted for a whole round of checks.
+   */
+  #mustRead(site: NamespaceLayout, { verify, thorough }: Requests): boolean {
+    const { engine, adopted } = this.#options;
+    if (!this.#site) return engine === 'libreswan' || (adopted && (verify || thorough));
+    return verify || site !== this.#site || (thorough && this.#spisAtChecks.some((spis) => spis !== this.#spis));
+  }
+
+  /** Replaces what is remembered by what the kernel has, and repairs the link and the rules. */
+  async #read(
+    { namespace, outside }: NamespaceLayout,
+    sas: DaemonSas,
+  ): Promise<{ routes: { destination: string; metric: number }[]; lost: Set<string> }> {
+    const { engine, esp, log } = this.#options;
+    const [links, tables] = await Promise.all([listLinks(namespace), readRoutingTables(namespace, ROUTING_TABLE)]);
+    if (esp === 'userspace') await this.#repairTun(namespace, links);
+    const lost = esp === 'kernel' ? await this.#readXfrm(namespace, sas) : new Set<string>();
+
+    const { priority, match } = RULES[engine];
+    for (const { family } of tables.filter(({ rulePriorities }) => !rulePriorities.includes(priority))) {
+      const rule = ['rule', 'add', 'priority', `${priority}`, ...match, 'table', `${ROUTING_TABLE}`];
+      await run('ip', [`-${family}`, ...rule], { namespace });
+      if (this.#site) log.warn(`Put back the IPv${family} rule for routing table ${ROUTING_TABLE}`);
+    }
+
+    const present = tables.flatMap(({ routes }) => routes);
+    this.#uplink = links.find(({ addresses }) => addresses.some((each) => outside.includes(bareAddress(each))))?.name;
+    if (engine === 'strongswan') {
+      const earlier = this.#replacements;
+      this.#replacements = await replacementRoutes(namespace, esp, sas.installed, links, present);
+      const routes = [...this.#replacements.keys()].filter((destination) => !earlier.has(destination));
+      if (routes.length > 0) log.warn({ routes }, `Put back routes of table ${ROUTING_TABLE}`);
+    }
+    return { routes: present.filter(({ addedWithIp }) => addedWithIp), lost };
+  }
+
+  async #repairTun(namespace: string, links: readonly Link[]): Promise<void> {
+    const tun = links.find(({ name }) => name === TUN_DEVICE);
+    if (!tun) throw new KernelStateLost(`The link ${TUN_DEVICE} is gone, so the IKE daemon is restarted.`);
+    if (tun.up) return;
+    await ip(namespace, [['link', 'set', TUN_DEVICE, 'up']]);
+    this.#options.log.warn(`Set the link ${TUN_DEVICE} up again`);
+  }
+
+  /** Gives the connections whose SAs the kernel has lost. */
+  async #readXfrm(namespace: string, { installed, listAgain }: DaemonSas): Promise<Set<string>> {
+    const [policies, kernelSas] = await Promise.all([
+      listKernelPolicies(namespace),
+      installed.length > 0 ? listKernelSas(namespace) : [],
+    ]);
+    this.#policies = new Set(passPoliciesAmong(policies));
+    const [unrouted, unkeyed] = [withoutPolicies(installed, policies), withoutKernelSas(installed, kernelSas)];
+    if (unrouted.length + unkeyed.length === 0) return new Set();
+    // The daemon may have closed an SA since it listed it.
+    const current = new Set((await listAgain()).flatMap(({ spis }) => spis));
+    const isCurrent = ({ spis }: InstalledSa): boolean => spis.some((spi) => current.has(spi));
+    // And a listing can miss a policy that a rekey replaces meanwhile.
+    const suspects = unrouted.filter(isCurrent);
+    if (suspects.length > 0 && withoutPolicies(suspects, await listKernelPolicies(namespace)).length > 0)
+      throw new KernelStateLost("The kernel has lost a tunnel's IPsec policies, so the IKE daemon is restarted.");
+    const connections = new Set(unkeyed.filter(isCurrent).map(({ tunnel }) => tunnel.connection.id));
+    if (connections.size > 0)
+      this.#options.log.warn({ connections: [...connections] }, 'Resetting connections whose SAs the kernel has lost');
+    return connections;
+  }
+
+  #uplinkRoutes(tunnels: readonly Tunnel[]): Routes {
+    const cidrs = this.#uplink
+      ? tunnels.flatMap(({ connection }) => connection.traffic.peer_cidrs.map(canonicalCidr))
+      : [];
+    return new Map(cidrs.map((cidr) => [cidr, `${cidr} dev ${this.#uplink}`]));
+  }
+
+  /** Look-ups that no firewall mark reaches, such as the reverse path filter's, must also find attached subnets. */
+  #strongSwanRoutes({ attached }: NamespaceLayout, tunnels: readonly Tunnel[], { installed }: DaemonSas): Routes {
+    if (this.#replacements.size > 0) {
+      const carried = new Set(installed.flatMap(destinationsOf));
+      this.#replacements = new Map([...this.#replacements].filter(([destination]) => carried.has(destination)));
+    }
+    const throws = overlappingPeers(attached, tunnels).map((cidr) => [cidr, `throw ${cidr}`] as const);
+    return new Map([...this.#replacements, ...throws]);
+  }
+}

@@ -1,0 +1,53 @@
+/** The daemon counts no packets, so the kernel is asked, and tells the last counts of each SA that is removed. */
+import { IpMonitor } from '../../../linux/ip-monitor.js';
+import { type KernelSa, listKernelSas, parseKernelSa, WATCH_KERNEL_SAS } from '../../../linux/xfrm.js';
+import { RecentMap } from '../../../runtime/recent-map.js';
+import type { CountSa } from '../../telemetry/traffic.js';
+import type { Plan } from './plan.js';
+import type { Sa } from './sas.js';
+
+const MAX_REMEMBERED_SAS = 16_384;
+
+export class Meter {
+  readonly #namespace: string;
+  readonly #count: CountSa;
+  readonly #owners = new RecentMap<{ readonly connectionId: string; readonly inbound: boolean }>(MAX_REMEMBERED_SAS);
+  #monitor: IpMonitor | undefined;
+
+  constructor(namespace: string, count: CountSa) {
+    this.#namespace = namespace;
+    this.#count = count;
+  }
+
+  /** Notes whose each SA is. */
+  learn(plan: Plan, sas: readonly Sa[]): void {
+    const tunnels = new Map(plan.tunnels.flatMap((tunnel) => tunnel.pairs.map(({ conn }) => [conn, tunnel])));
+    for (const { conn, spis } of sas) {
+      const tunnel = tunnels.get(conn);
+      if (!tunnel) continue;
+      for (const { spi, to } of spis)
+        this.#owners.set(`${spi}@${to}`, { connectionId: tunnel.connection.id, inbound: to === tunnel.localAddress });
+    }
+    if (this.#owners.size > 0 && !this.#monitor?.running)
+      this.#monitor = new IpMonitor(this.#namespace, WATCH_KERNEL_SAS, (line) => this.#note(parseKernelSa(line)));
+  }
+
+  async read(): Promise<void> {
+    for (const sa of await listKernelSas(this.#namespace)) this.#note(sa);
+  }
+
+  stop(): void {
+    this.#monitor?.stop();
+  }
+
+  #note(sa: KernelSa | undefined): void {
+    const key = `${sa?.spi}@${sa?.to}`;
+    const owner = this.#owners.get(key);
+    if (!sa || !owner) return;
+    const { packets, bytes } = sa;
+    const counts = owner.inbound
+      ? { packets_in: packets, bytes_in: bytes }
+      : { packets_out: packets, bytes_out: bytes };
+    this.#count(owner.connectionId, key, counts);
+  }
+}

@@ -1,0 +1,112 @@
+import { writeFile } from 'node:fs/promises';
+import { CommandError, run } from '../../../linux/run.js';
+import { type Tail, tail } from '../../../linux/tail.js';
+import type { NamespaceLayout } from '../../datapath/datapath.js';
+import type { Plan } from './plan.js';
+import type { PlutoProcess } from './process.js';
+import { parseSas, parseStatus, parseSuites, type Sa, type Status, type Suites } from './sas.js';
+import { type Action, Steering } from './steering.js';
+
+const ANSWER_TIMEOUT_MS = 15_000;
+
+/** The agent's hold on one run of a daemon. Its socket speaks a binary format that only its own programs know. */
+export class Session {
+  readonly steering: Steering;
+  readonly #process: PlutoProcess;
+  readonly #socket: string;
+  #log: Tail | undefined;
+  #loaded: Set<string>;
+  /** The conns that the daemon would not take. They are tried again at the next periodic check. */
+  readonly #refused = new Set<string>();
+  #listening: { readonly secrets: string; readonly site: NamespaceLayout } | undefined;
+
+  private constructor(process: PlutoProcess, socket: string, { conns, majorVersion }: Status) {
+    this.#process = process;
+    this.#socket = socket;
+    this.#loaded = conns;
+    this.steering = new Steering(majorVersion);
+  }
+
+  static async open(process: PlutoProcess, socket: string, onEvent: () => void): Promise<Session> {
+    const session = new Session(process, socket, parseStatus(await whack(socket, '--status')));
+    const read = (line: string): void => void (session.steering.diagnosis.read(line, performance.now()) && onEvent());
+    session.#log = await tail(process.file('log'), read);
+    return session;
+  }
+
+  get loaded(): ReadonlySet<string> {
+    return this.#loaded;
+  }
+
+  /** Gives the daemon what is new. A conn that it refuses is missing from `loaded` afterwards. */
+  async load(plan: Plan, site: NamespaceLayout): Promise<void> {
+    if (this.#listening?.secrets !== plan.secrets || this.#listening.site !== site) {
+      await this.#process.write('secrets', plan.secrets);
+      // That makes it read the keys again, too.
+      await whack(this.#socket, '--listen');
+      this.#listening = { secrets: plan.secrets, site };
+      this.#refused.clear();
+    }
+    for (const name of this.#refused) if (!plan.conns.has(name)) this.#refused.delete(name);
+    const names = [...plan.conns.keys()].filter((name) => !this.#loaded.has(name) && !this.#refused.has(name));
+    if (names.length === 0) return;
+    const file = await this.#process.withFile('conns', async (path) => {
+      await writeFile(path, [...plan.conns.values()].join('\n'), { mode: 0o600 });
+      return path;
+    });
+    const added = await accepts(
+      'addconn',
+      ['--config', file, '--ctlsocket', this.#socket, ...names],
+      ANSWER_TIMEOUT_MS + 100 * names.length,
+    );
+    // Its exit status is that of the last one.
+    if (added && names.length === 1) for (const name of names) this.#loaded.add(name);
+    else this.#loaded = parseStatus(await whack(this.#socket, '--status')).conns;
+    for (const name of names) if (!this.#loaded.has(name)) this.#refused.add(name);
+  }
+
+  /** The log is read afterwards, so that a failure is known no later than its effect. */
+  async listSas(): Promise<Sa[]> {
+    const sas = parseSas(await whack(this.#socket, '--showstates'));
+    await this.#log?.catchUp();
+    return sas;
+  }
+
+  async listSuites(): Promise<Suites> {
+    return parseSuites(await whack(this.#socket, '--status'));
+  }
+
+  /** Does not wait for the peer. The daemon may refuse, as the SA may have gone by itself. */
+  async perform(action: Action): Promise<void> {
+    const words =
+      action.kind === 'close'
+        ? ['--deletestate', action.id]
+        : [
+            '--name',
+            action.conn,
+            `--${action.kind}`,
+            ...(['initiate', 'down-child'].includes(action.kind) ? ['--asynchronous'] : []),
+          ];
+    await accepts('whack', ['--ctlsocket', this.#socket, ...words], ANSWER_TIMEOUT_MS);
+    if (action.kind === 'delete') this.#loaded.delete(action.conn);
+  }
+
+  close(): void {
+    this.#log?.close();
+  }
+}
+
+function whack(socket: string, command: string): Promise<string> {
+  return run('whack', ['--ctlsocket', socket, command], { timeoutMs: ANSWER_TIMEOUT_MS });
+}
+
+/** False if the daemon refuses. One that does not answer is an error, so that it is replaced at once. */
+async function accepts(program: 'addconn' | 'whack', args: readonly string[], timeoutMs: number): Promise<boolean> {
+  try {
+    await run(program, args, { timeoutMs });
+    return true;
+  } catch (error) {
+    if (error instanceof CommandError && !error.timedOut) return false;
+    throw error;
+  }
+}

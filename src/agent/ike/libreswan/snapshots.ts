@@ -1,0 +1,55 @@
+/** The daemon's SAs as a tenant is shown them. Pure. */
+import type { ChildSaView, IkeSaView } from '../../../model/diagnostics.js';
+import type { SaSnapshot } from '../engine.js';
+import type { PlannedTunnel } from './plan.js';
+import { parentsOf, type Sa, type Suites } from './sas.js';
+
+/** Without `suites`, which cost a command of their own, the algorithms are left out. */
+export function sightingOf(tunnel: PlannedTunnel, sas: readonly Sa[], attempted: boolean, suites?: Suites): SaSnapshot {
+  const carriers = new Map(sas.filter(({ carrying }) => carrying).map((sa) => [sa.conn, sa]));
+  const parents = parentsOf(tunnel, sas);
+  const ikeView = ({ id, v1, conn, port, rekeyIn }: Sa): IkeSaView => {
+    const [encryption = null, hash = null, group = null] = suites?.ike.get(conn)?.split('-') ?? [];
+    return {
+      id,
+      version: v1 ? 'v1' : 'v2',
+      local_address: tunnel.localAddress,
+      peer_address: tunnel.peerAddress,
+      encryption,
+      hash,
+      group,
+      rekey_in: rekeyIn,
+      // IKE leaves port 500 only for a NAT.
+      nat_detected: port !== 500,
+      behind_nat: [],
+    };
+  };
+  const childSas = tunnel.pairs.flatMap(({ conn, local, peer }): ChildSaView[] => {
+    const sa = carriers.get(conn);
+    if (!sa) return [];
+    const spiTo = (address: string): string => sa.spis.find(({ to }) => to === address)?.spi ?? '';
+    const { protocol, algorithms = '', group } = suites?.child.get(conn) ?? {};
+    const [first, second] = algorithms.split('-').map((name) => (name && name !== 'NONE' ? name : null));
+    const parentsGroup = parents.map(ikeView)[0]?.group;
+    return [
+      {
+        spi_in: spiTo(tunnel.localAddress),
+        spi_out: spiTo(tunnel.peerAddress),
+        local_cidrs: [local],
+        peer_cidrs: [peer],
+        encryption: (protocol === 'ESP' && first) || null,
+        hash: (protocol === 'ESP' ? second : first) ?? null,
+        group: (group === '<Phase1>' ? parentsGroup : group?.startsWith('<') ? null : group) ?? null,
+        rekey_in: sa.rekeyIn,
+      },
+    ];
+  });
+  return {
+    engine: 'libreswan',
+    connection: tunnel.connection,
+    ikeSas: parents.map(ikeView),
+    childSas,
+    carried: tunnel.pairs.filter(({ conn }) => carriers.has(conn)),
+    attempted,
+  };
+}

@@ -1,0 +1,47 @@
+/**
+ * The kernel's IPsec policies ignore routes and links, so a wide peer CIDR would capture traffic that is no tunnel's.
+ * These policies come before the daemon's and let such traffic pass in clear. Pure.
+ */
+import type { KernelPolicy } from '../../linux/xfrm.js';
+import { canonicalCidr, overlaps, rangeOf, versionOf } from '../../model/addresses.js';
+import { CLEAR_MARK } from '../firewall/prefixes.js';
+import type { Tunnel } from './engine.js';
+
+/** Lower numbers win, and the daemons use far higher ones. */
+export const PASS_PRIORITY = 1;
+
+const EVERYTHING = { 4: '0.0.0.0/0', 6: '::/0' } as const;
+
+/** Those of the prefixes that share addresses with a peer CIDR. */
+export function overlappingPeers(prefixes: readonly string[], tunnels: readonly Tunnel[]): string[] {
+  const peers = tunnels.flatMap(({ connection }) => connection.traffic.peer_cidrs.map(rangeOf));
+  return prefixes
+    .filter((prefix) => {
+      const range = rangeOf(prefix);
+      return peers.some((peer) => overlaps(peer, range));
+    })
+    .map(canonicalCidr);
+}
+
+/**
+ * Each as `ip xfrm policy` selects it. Inbound ones go by the firewall's mark and never by address: the kernel drops a
+ * decrypted packet that meets a policy without a template.
+ */
+export function passPolicies(exempt: readonly string[]): string[] {
+  const marked = Object.values(EVERYTHING).flatMap((all) =>
+    ['in', 'fwd', 'out'].map((direction) => selector(all, all, direction, `${CLEAR_MARK}/${CLEAR_MARK}`)),
+  );
+  return [...marked, ...exempt.map((prefix) => selector(EVERYTHING[versionOf(prefix)], prefix, 'out'))];
+}
+
+/** The same of those in the kernel. Libreswan's own, for neighbour discovery, name a protocol and are left out. */
+export function passPoliciesAmong(policies: readonly KernelPolicy[]): string[] {
+  return policies
+    .filter(({ priority, protects, narrowed }) => priority === PASS_PRIORITY && !protects && !narrowed)
+    .map(({ source, destination, direction, mark }) => selector(source, destination, direction, mark));
+}
+
+function selector(source: string, destination: string, direction: string, mark?: string): string {
+  const marking = mark ? ` mark ${mark.replace('/', ' mask ')}` : '';
+  return `src ${canonicalCidr(source)} dst ${canonicalCidr(destination)} dir ${direction}${marking}`;
+}

@@ -1,0 +1,94 @@
+/** The process of a router's IKE daemon, and what it leaves in the kernel. */
+import { randomBytes } from 'node:crypto';
+import { copyFile, rm, stat, truncate } from 'node:fs/promises';
+import { join } from 'node:path';
+import { Detached } from '../../linux/detached.js';
+import { namespaceExists } from '../../linux/namespaces.js';
+import { recentProcessesIn } from '../../linux/processes.js';
+import { StartDelayed } from '../../linux/restarts.js';
+import { CommandError, succeeds } from '../../linux/run.js';
+import { down } from '../../model/status.js';
+import type { Log } from '../../runtime/log.js';
+import { readOrCreatePrivateFile } from '../../runtime/private-file.js';
+import { TimeoutError } from '../../runtime/wait.js';
+import type { DaemonHome, IkeResult, Tunnel } from './engine.js';
+import { KernelStateLost } from './kernel-state.js';
+import { ROUTING_TABLE } from './routes.js';
+
+export const IKE_PROGRAMS = ['charon', 'pluto'] as const;
+
+const GRACE_MS = 3000;
+const MAX_LOG_BYTES = 1024 * 1024;
+
+/** Removes the SAs, policies and routes that a daemon has left. Each command fails where there is nothing to remove. */
+export async function flushKernel(namespace: string): Promise<void> {
+  const input = `xfrm state flush\nxfrm policy flush\nroute flush table ${ROUTING_TABLE}\nrule delete table ${ROUTING_TABLE}\n`;
+  await Promise.all(
+    ['-4', '-6'].map((family) => succeeds('ip', [family, '-force', '-batch', '-'], { namespace, input })),
+  );
+}
+
+export class IkeProcess extends Detached {
+  readonly #log: Log;
+  #salt: string | undefined;
+
+  /** `name` is that of its folder, in the router's. */
+  constructor(program: (typeof IKE_PROGRAMS)[number], name: string, { folder, files, namespace, log }: DaemonHome) {
+    const spare = { folder: join(files.spare, name), noteFault: (error: unknown) => files.noteFault(error) };
+    super(program, join(folder, name), namespace, spare);
+    this.#log = log;
+  }
+
+  /** Lasts as long as the daemon's folder. */
+  async salt(): Promise<string> {
+    this.#salt ??= await this.withFile('salt', (path) =>
+      readOrCreatePrivateFile(path, () => randomBytes(16).toString('hex')),
+    );
+    return this.#salt;
+  }
+
+  /** Ends a daemon that the error shows to be of no use. Throws the error, unless it is only too early for a start. */
+  async handleFailure(error: unknown, tunnels: readonly Tunnel[]): Promise<IkeResult> {
+    if (error instanceof StartDelayed) {
+      this.#log.warn(error.message);
+      const states = new Map(tunnels.map(({ connection }) => [connection.id, down('daemon_failed')]));
+      return { states, sightings: new Map(), lookAgainInMs: Math.ceil(error.waitMs) + 1 };
+    }
+    const hangs = error instanceof TimeoutError || (error instanceof CommandError && error.timedOut);
+    if (hangs || error instanceof KernelStateLost) await this.#end(hangs ? 0 : GRACE_MS, true);
+    throw error;
+  }
+
+  async remove(): Promise<void> {
+    await this.#end(GRACE_MS, await this.hasFiles());
+    await this.removeFiles();
+  }
+
+  /** The daemon appends, so its log can be cut under it. On a full disk it is cut without a copy. */
+  async trimLog(): Promise<void> {
+    const log = this.file('log');
+    if (((await stat(log).catch(() => undefined))?.size ?? 0) < MAX_LOG_BYTES) return;
+    await this.tolerate(copyFile(log, this.file('log.1')));
+    await this.tolerate(truncate(log));
+  }
+
+  /** Leaves no daemon and a clean kernel, and a folder that has the settings. */
+  protected async prepare(settings: string): Promise<void> {
+    if (await this.#end(GRACE_MS, true)) this.#log.warn('Ended an IKE daemon that could not be adopted');
+    await this.configure(settings);
+  }
+
+  /**
+   * On SIGTERM a daemon tells its peers. What it and the agent have set in the kernel is removed, and with `leftovers`
+   * also what a daemon may have left that ended earlier. True if a daemon was ended.
+   */
+  async #end(graceMs: number, leftovers: boolean): Promise<boolean> {
+    this.#salt = undefined;
+    const ended = await this.terminate(graceMs);
+    // A daemon that is still there is the other engine's or a stock agent's, and so is what the kernel has.
+    const flush = ended || (leftovers && (await recentProcessesIn(this.namespace, IKE_PROGRAMS)).length === 0);
+    if (flush && (await namespaceExists(this.namespace))) await flushKernel(this.namespace);
+    await this.tolerate(rm(this.file('pid'), { force: true }));
+    return ended;
+  }
+}

@@ -1,0 +1,178 @@
+/** strongSwan as an engine: one charon for each router, driven over vici. */
+
+import { isDeepStrictEqual } from 'node:util';
+import { probesPeer } from '../../../model/connection-rules.js';
+import { down } from '../../../model/status.js';
+import { codeOf } from '../../../runtime/failure.js';
+import { waitFor, within } from '../../../runtime/wait.js';
+import type { NamespaceLayout } from '../../datapath/datapath.js';
+import type { AddressOwnership, DaemonHome, EspPlace, IkeDaemon, IkeResult, Requests, Tunnel } from '../engine.js';
+import { settingsRefused } from '../failures.js';
+import { KernelState } from '../kernel-state.js';
+import { connectionOf, makePlan, type Plan, type Surroundings } from './plan.js';
+import { CharonProcess } from './process.js';
+import { type IkeSa, installedSas } from './sas.js';
+import { yieldedPairs } from './selector-conflicts.js';
+import { Session } from './session.js';
+import { settingsFile } from './settings.js';
+import { sightingOf } from './snapshots.js';
+import { AFTER_CLOSING_MS } from './steering.js';
+
+const START_TIMEOUT_MS = 30_000;
+const LAST_COUNT_MS = 1000;
+
+/** The plan, and the connections that leave some pairs to older ones. Both depend on the SAs that are up. */
+function planAround(
+  tunnels: readonly Tunnel[],
+  given: Surroundings,
+  sas: readonly IkeSa[],
+): { plan: Plan; shadowed: string[] } {
+  const established = sas.filter(({ phase }) => phase === 'established');
+  const parents = new Map(established.flatMap(({ name, children }) => children.map((child) => [child.name, name])));
+  const whole = makePlan(tunnels, { ...given, parents });
+  const planned = new Map(whole.tunnels.map((tunnel) => [tunnel.connection, tunnel]));
+  const yielded = yieldedPairs(
+    tunnels.flatMap(({ connection }) => planned.get(connection) ?? []),
+    sas,
+  );
+  const plan = yielded.size > 0 ? makePlan(tunnels, { ...given, parents, yielded }) : whole;
+  return { plan, shadowed: [...yielded.keys()] };
+}
+
+/** What the agent holds for one run of the daemon. */
+interface Run {
+  readonly session: Session;
+  readonly kernel: KernelState;
+}
+
+export class Charon implements IkeDaemon {
+  readonly #esp: EspPlace;
+  readonly #home: DaemonHome;
+  readonly #process: CharonProcess;
+  #run: Run | undefined;
+  #settings: string | undefined;
+
+  constructor(esp: EspPlace, home: DaemonHome) {
+    this.#esp = esp;
+    this.#home = home;
+    this.#process = new CharonProcess(home);
+  }
+
+  async converge(
+    site: NamespaceLayout,
+    tunnels: readonly Tunnel[],
+    tenure: AddressOwnership,
+    errands: Requests,
+  ): Promise<IkeResult> {
+    try {
+      return await this.#step(await this.#connect(tunnels), site, tunnels, tenure, errands);
+    } catch (error) {
+      this.detach();
+      return this.#process.handleFailure(error, tunnels);
+    }
+  }
+
+  async tidy(): Promise<void> {
+    this.#run?.kernel.noteCheck();
+    await this.#process.trimLog();
+    if (this.#run && !(await this.#process.isRunning())) {
+      this.detach();
+      this.#home.onEvent();
+    }
+  }
+
+  async stop(): Promise<void> {
+    if (this.#run) await within('the last counts', LAST_COUNT_MS, this.#run.session.listSas()).catch(() => undefined);
+    this.detach();
+    await this.#process.remove();
+  }
+
+  detach(): void {
+    this.#run?.session.close();
+    this.#run = undefined;
+    this.#settings = undefined;
+  }
+
+  async #step(
+    { session, kernel }: Run,
+    site: NamespaceLayout,
+    tunnels: readonly Tunnel[],
+    tenure: AddressOwnership,
+    errands: Requests,
+  ): Promise<IkeResult> {
+    const { esp, loaded, steering } = session;
+    const surroundings = { esp, loaded, salt: (await this.#process.salt()) + tenure.term };
+    let sas = await session.listSas();
+    const { plan, shadowed } = planAround(tunnels, surroundings, sas);
+    const lost = await kernel.converge(site, plan.tunnels, errands, {
+      installed: installedSas(plan, sas),
+      listAgain: async () => installedSas(plan, await session.listSas()),
+    });
+    const refusals = await session.load(plan);
+    // Loading and unloading can start and end SAs.
+    if (!isDeepStrictEqual(session.loaded, loaded)) sas = await session.listSas();
+    // A listing is not a snapshot: children that move to a rekeyed IKE SA meanwhile can be missed once.
+    if (steering.seemsLost(plan, sas)) sas = await session.listSas();
+    const resetting = plan.tunnels.filter(
+      ({ connection }) => errands.resets.has(connection.id) || lost.has(connection.id),
+    );
+    const closures = steering.reset(resetting, sas);
+    // What is being closed is still listed, so nothing is started until the next step.
+    const mayInitiate = tenure.connected && closures.length === 0;
+    const { states, actions, lookAgainInMs } = steering.decide(plan, sas, performance.now(), mayInitiate);
+    for (const action of [...closures, ...actions]) await session.perform(action);
+    const attempted = new Set(actions.map((action) => action.kind === 'initiate' && connectionOf(action.child)));
+    const sightings = plan.tunnels.map(
+      (tunnel) => [tunnel.connection.id, sightingOf(tunnel, sas, attempted.has(tunnel.connection.id))] as const,
+    );
+
+    const refused = plan.tunnels
+      .filter(({ ike, connection }) => refusals.has(ike) && states.get(connection.id)?.status !== 'ACTIVE')
+      .map(({ ike, connection }) => [connection.id, settingsRefused(refusals.get(ike) ?? '')] as const);
+    const outdone = shadowed
+      .filter((id) => states.get(id)?.status !== 'DOWN')
+      .map((id) => [id, down('shadowed')] as const);
+    return {
+      states: new Map([...states, ...refused, ...outdone]),
+      sightings: new Map(sightings),
+      lookAgainInMs: closures.length > 0 ? AFTER_CLOSING_MS : lookAgainInMs,
+    };
+  }
+
+  /** Adopts the daemon or starts it, with the settings that `tunnels` need. */
+  async #connect(tunnels: readonly Tunnel[]): Promise<Run> {
+    const timeouts = tunnels.map(({ connection }) => (probesPeer(connection.dpd) ? connection.dpd.timeout : 0));
+    const settings = settingsFile(this.#esp, Math.max(...timeouts));
+    if (this.#run && settings === this.#settings) return this.#run;
+    const running = await this.#process.isRunning();
+    if (!running) this.detach();
+    const run = this.#run ?? (await this.#open(running, settings));
+    this.#run = run;
+    if (running && (await this.#process.configure(settings))) await run.session.reloadSettings();
+    this.#settings = settings;
+    return run;
+  }
+
+  async #open(running: boolean, settings: string): Promise<Run> {
+    const { log, onEvent } = this.#home;
+    const checkAlive = running ? () => this.#process.checkAdopted() : await this.#process.start(settings);
+    const onLost = (): void => {
+      log.warn('Lost the IKE daemon');
+      this.detach();
+      onEvent();
+    };
+    const attempt = async (): Promise<Session | undefined> => {
+      try {
+        return await Session.open(this.#process.file('vici'), this.#home, onLost);
+      } catch (error) {
+        await checkAlive();
+        // The last is a daemon that hangs with its queue of connections full.
+        if (['ENOENT', 'ECONNREFUSED', 'EAGAIN'].includes(codeOf(error) ?? '')) return undefined;
+        throw error;
+      }
+    };
+    const session = await waitFor('charon to listen', attempt, { timeoutMs: START_TIMEOUT_MS, everyMs: 3 });
+    log.info({ esp: session.esp }, running ? 'Adopted the IKE daemon' : 'Started the IKE daemon');
+    return { session, kernel: new KernelState({ engine: 'strongswan', esp: session.esp, adopted: running, log }) };
+  }
+}

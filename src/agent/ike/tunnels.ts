@@ -1,0 +1,122 @@
+import { FEATURES, missingFeatures, unsupportedByAgent } from '../../contract/features.js';
+import type { GatewaySpec } from '../../contract/gateway-spec.js';
+import type { TunnelSpec } from '../../contract/tunnel-spec.js';
+import { peerAddressOf, policiesOf } from '../../contract/tunnel-spec.js';
+import { canonicalAddress, hostCidr } from '../../model/addresses.js';
+import { fitsTransportMode, gatewayFor, TRANSPORT_RULE } from '../../model/connection-rules.js';
+import { type Capabilities, firstUnsupported } from '../../model/engines.js';
+import { identityOf } from '../../model/identity.js';
+import { type Down, down, type TunnelState, whyDisabled } from '../../model/status.js';
+import type { Built, NamespaceLayout } from '../datapath/datapath.js';
+import type { IkeResult, Requests, SaSnapshot, Tunnel } from './engine.js';
+import type { GatewayDaemon } from './gateway-daemon.js';
+import type { PeerName, PeerNames } from './peer-names.js';
+
+const GATEWAY_DISABLED = down(
+  'admin_disabled',
+  "The router, its gateway port or its external network is disabled; set that one's admin_state_up to true.",
+);
+
+const NOT_CONNECTED = down(
+  'negotiating',
+  'The gateway is waiting for the network to connect it; tell the operator if this lasts.',
+);
+
+/** Why the connection is not meant to run, if it is not. */
+export function whyStopped(router: GatewaySpec, connection: TunnelSpec): Down | undefined {
+  const { foreign, ports } = router.routing;
+  const hasGateway = foreign || ports.some((port) => port.role === 'gateway');
+  const disabled = whyDisabled(connection.admin_state_up, connection.service_admin_state_up);
+  return disabled ?? (hasGateway ? undefined : GATEWAY_DISABLED);
+}
+
+/** The states of the tunnels that this agent does not understand, by connection id. */
+export function unsupportedStates({ unsupported }: GatewaySpec): [string, Down][] {
+  return unsupported.map(({ id, requires }) => [id, unsupportedByAgent(missingFeatures(requires, FEATURES))]);
+}
+
+/** Hands the daemon those of a router's connections that can run, and gives the state of all of them. */
+export async function runTunnels(
+  router: GatewaySpec,
+  { site, connected, election, obstacle, problems }: Built,
+  daemon: GatewayDaemon,
+  names: PeerNames,
+  errands: Requests,
+): Promise<IkeResult> {
+  const { engine } = router;
+  const offer = daemon.offerFor(engine);
+  const obstacles = new Map(
+    router.tunnels.map((each) => [each, whyStopped(router, each) ?? obstacle ?? whyUnsupported(each, engine, offer)]),
+  );
+  const named = router.tunnels.filter((each) => !obstacles.get(each)).flatMap(peerNameOf);
+  const answers = await names.recall(named);
+
+  const states = new Map<string, TunnelState>(unsupportedStates(router));
+  const tunnels: Tunnel[] = [];
+  for (const connection of router.tunnels) {
+    const { id, peer } = connection;
+    const address = peer.type === 'address' ? canonicalAddress(peer.address) : answers.get(id)?.address;
+    const outcome = obstacles.get(connection) ?? (address ? tunnelOf(connection, address, site) : down('negotiating'));
+    if ('status' in outcome) states.set(id, outcome);
+    else tunnels.push(outcome);
+  }
+
+  let sightings: ReadonlyMap<string, SaSnapshot> = new Map();
+  let lookAgainInMs = Number.POSITIVE_INFINITY;
+  if (tunnels.length === 0 || !offer) {
+    await daemon.stop();
+  } else {
+    const term = `${router.placed_at} ${election?.term ?? ''}`;
+    const seen = await (await daemon.use(offer.name)).converge(site, tunnels, { connected, term }, errands);
+    const cutOff = problems.length > 0 ? down('daemon_failed') : NOT_CONNECTED;
+    for (const [id, state] of seen.states) states.set(id, connected ? state : cutOff);
+    ({ sightings, lookAgainInMs } = seen);
+  }
+
+  for (const peer of named) {
+    if (sightings.get(peer.connectionId)?.carried.length) {
+      names.keep(peer);
+      continue;
+    }
+    if (answers.get(peer.connectionId)?.failed) states.set(peer.connectionId, down('peer_unresolvable'));
+    lookAgainInMs = Math.min(lookAgainInMs, names.refresh(peer));
+  }
+  return { states, sightings, lookAgainInMs };
+}
+
+function whyUnsupported(connection: TunnelSpec, wanted: string | null, offer?: Capabilities): Down | undefined {
+  const refuse = (why: string): Down => down('unsupported_on_host', why);
+  if (!offer)
+    return refuse(`The host of the router does not have ${wanted}; use another flavor, or tell the operator.`);
+  const lacking = firstUnsupported(offer, policiesOf(connection));
+  if (lacking) {
+    const version = `IKE${connection.ike.version}`;
+    return refuse(
+      `On the host of the router, ${offer.name} cannot run ${lacking} with ${version}; choose another value.`,
+    );
+  }
+  const fits =
+    connection.child.mode === 'tunnel' || fitsTransportMode(peerAddressOf(connection), connection.traffic.peer_cidrs);
+  return fits ? undefined : refuse(TRANSPORT_RULE);
+}
+
+function peerNameOf({ id, local, peer }: TunnelSpec): PeerName[] {
+  const isUsable = (address: string): boolean => gatewayFor(local, address) !== null;
+  return peer.type === 'name' ? [{ connectionId: id, name: peer.name, isUsable }] : [];
+}
+
+function tunnelOf(connection: TunnelSpec, peerAddress: string, site: NamespaceLayout): Tunnel | Down {
+  const { local, peer, traffic, child } = connection;
+  const localAddress = gatewayFor(local, peerAddress);
+  if (!localAddress || !site.outside.includes(localAddress)) return down('daemon_failed');
+  const localId = identityOf(local.id || localAddress);
+  // The firewall gives the local subnets' packets the gateway's address.
+  const selectors = child.mode === 'transport' ? { ...traffic, local_cidrs: [hostCidr(localAddress)] } : traffic;
+  return {
+    connection: { ...connection, traffic: selectors },
+    localAddress,
+    peerAddress,
+    localId,
+    peerId: identityOf(peer.id),
+  };
+}

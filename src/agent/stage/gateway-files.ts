@@ -1,0 +1,118 @@
+/**
+ * The files of one router. They are in the state directory, whose disk may be full or read-only. That must not keep a
+ * change from taking effect, so they then go to a spare folder on /run. It lasts as long as the router's namespace does.
+ */
+import { createHash } from 'node:crypto';
+import { mkdir, readdir, readFile, rm } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
+import pLimit from 'p-limit';
+import { messageOf, unlessMissing } from '../../runtime/failure.js';
+import type { Log } from '../../runtime/log.js';
+import { swapFile } from '../../runtime/replace-file.js';
+
+const PROBE = 'probe';
+
+/** Each state directory has its own. */
+function spareOf(routersFolder: string): string {
+  return join('/run/culvert', createHash('sha256').update(resolve(routersFolder)).digest('hex').slice(0, 12));
+}
+
+/** The names of the folders that routers have, in either place. */
+export async function listRouterFolders(routersFolder: string): Promise<string[]> {
+  const lists = await Promise.all([routersFolder, spareOf(routersFolder)].map((path) => unlessMissing(readdir(path))));
+  return [...new Set(lists.flatMap((names) => names ?? []))];
+}
+
+export class GatewayFiles {
+  readonly folder: string;
+  readonly spare: string;
+  readonly #log: Log;
+  readonly #turns = pLimit(1);
+  #failing = false;
+
+  constructor(routersFolder: string, routerId: string, log: Log) {
+    this.folder = join(routersFolder, routerId);
+    this.spare = join(spareOf(routersFolder), routerId);
+    this.#log = log;
+  }
+
+  /** From a fault until `recover` finds the folder writable again. */
+  get failing(): boolean {
+    return this.#failing;
+  }
+
+  /** For whoever could not write to `folder`. */
+  noteFault(error: unknown): void {
+    if (!this.#failing) this.#log.error(`Cannot write to the state directory, so using /run: ${messageOf(error)}`);
+    this.#failing = true;
+  }
+
+  /** The folder is how a restarted agent learns of the router. */
+  async create(): Promise<void> {
+    await makeFolder(this.folder).catch((error) => {
+      this.noteFault(error);
+      return makeFolder(this.spare);
+    });
+  }
+
+  /** Undefined if there is none that can be read. One in the spare folder is the newer. */
+  async read(name: string): Promise<string | undefined> {
+    const from = (folder: string): Promise<string> => readFile(join(folder, name), 'utf8');
+    const text = await from(this.spare).catch(() => from(this.folder).catch(() => undefined));
+    return text || undefined;
+  }
+
+  /** An empty text removes the file. Rejects only if /run cannot be written either. */
+  write(name: string, text: string): Promise<void> {
+    return this.#turns(() => this.#write(name, text));
+  }
+
+  /** Moves what `write` has put into the spare folder back, if the disk takes it again. */
+  async recover(): Promise<void> {
+    const entries = (await unlessMissing(readdir(this.spare, { withFileTypes: true }))) ?? [];
+    const names = entries.filter((entry) => entry.isFile()).map(({ name }) => name);
+    if (!this.#failing && names.length === 0) return;
+    try {
+      await makeFolder(this.folder);
+      await swapFile(join(this.folder, PROBE), PROBE);
+      await rm(join(this.folder, PROBE));
+    } catch (error) {
+      return this.noteFault(error);
+    }
+    if (this.#failing) this.#log.info('The state directory can be written again');
+    this.#failing = false;
+    for (const name of names) {
+      await this.#turns(async () => {
+        const text = await unlessMissing(readFile(join(this.spare, name), 'utf8'));
+        if (text !== undefined) await this.#write(name, text);
+      });
+    }
+  }
+
+  /** A folder that cannot be removed is tried again at the next sync. Until then the spare one hides its outdated files. */
+  async removeAll(): Promise<void> {
+    try {
+      await rm(this.folder, { recursive: true, force: true });
+    } catch (error) {
+      return this.noteFault(error);
+    }
+    await rm(this.spare, { recursive: true, force: true });
+  }
+
+  async #write(name: string, text: string): Promise<void> {
+    try {
+      await (text ? swapFile(join(this.folder, name), text) : rm(join(this.folder, name), { force: true }));
+      await rm(join(this.spare, name), { force: true });
+    } catch (error) {
+      this.noteFault(error);
+      // On a full disk the outdated file can still be removed. Elsewhere the spare one hides it, even if empty.
+      await rm(join(this.folder, name), { force: true }).catch(() => undefined);
+      await makeFolder(this.spare);
+      await swapFile(join(this.spare, name), text);
+    }
+  }
+}
+
+async function makeFolder(path: string): Promise<void> {
+  await mkdir(path, { recursive: true, mode: 0o700 });
+}

@@ -1,0 +1,85 @@
+/**
+ * What a server or an agent can do beyond the first release.
+ *
+ * Servers and agents are upgraded one at a time, so a newer one may ask for something that an older one has never heard
+ * of. Each therefore announces its features by name, and each tunnel lists the features that it requires. Whatever is
+ * not announced is not supported: such a tunnel is firewalled and reported, and never run in a weaker form.
+ *
+ * A name keeps its meaning for good, and is never removed.
+ */
+import { z } from 'zod';
+import { type Down, down } from '../model/status.js';
+import { dpdAction, ikeFields, initiator, ipsecFields, proposalFields } from '../model/vpn.js';
+
+/** Features that are not one value of a field. Add new ones at the end. */
+const NAMED_FEATURES = {
+  generation: "Reports say which generation of a connection's settings they describe.",
+} as const;
+
+export type NamedFeature = keyof typeof NAMED_FEATURES;
+
+/** The fields that take one of a list of values. A value added after the first release is the feature `FIELD=VALUE`. */
+const ENUM_FIELDS = {
+  ikepolicy: { ...proposalFields, ...ikeFields },
+  ipsecpolicy: { ...proposalFields, ...ipsecFields },
+  ipsec_site_connection: { initiator, dpd_action: dpdAction },
+};
+
+type ResourceName = keyof typeof ENUM_FIELDS;
+
+/** The values of the first release, which every server and agent knows. Never add to these. */
+const BASE_VALUES: Readonly<Record<string, RegExp>> = {
+  encryption_algorithm: /^(3des|aes-(128|192|256)(-ctr|-(ccm|gcm)-(8|12|16))?)$/,
+  auth_algorithm: /^(sha(1|256|384|512)|aes-xcbc|aes-cmac)$/,
+  pfs: /^group(2|5|1[4-9]|2\d|30|31)$/,
+  ike_version: /^(v1|v2)$/,
+  phase1_negotiation_mode: /^(main|aggressive)$/,
+  transform_protocol: /^(esp|ah|ah-esp)$/,
+  encapsulation_mode: /^(tunnel|transport)$/,
+  initiator: /^(bi-directional|response-only)$/,
+  dpd_action: /^(hold|clear|restart|disabled|restart-by-peer)$/,
+};
+
+/** The features that a resource with these fields requires. Fields that are not given require none. */
+export function featuresOf(resource: ResourceName, fields: object): string[] {
+  return Object.entries(fields).flatMap(([field, value]) =>
+    Object.hasOwn(ENUM_FIELDS[resource], field) && value !== undefined && !BASE_VALUES[field]?.test(value)
+      ? `${resource}.${field}=${value}`
+      : [],
+  );
+}
+
+/** The features that a connection requires, with those of its policies. */
+export function requiredFeatures(connection: object, ikepolicy: object, ipsecpolicy: object): string[] {
+  return [
+    ...featuresOf('ipsec_site_connection', connection),
+    ...featuresOf('ikepolicy', ikepolicy),
+    ...featuresOf('ipsecpolicy', ipsecpolicy),
+  ];
+}
+
+/** What this release announces. */
+export const FEATURES: readonly string[] = [
+  ...Object.keys(NAMED_FEATURES),
+  ...(['ikepolicy', 'ipsecpolicy', 'ipsec_site_connection'] as const).flatMap((resource) =>
+    Object.entries<{ readonly options: readonly string[] }>(ENUM_FIELDS[resource]).flatMap(([field, { options }]) =>
+      options.flatMap((value) => featuresOf(resource, { [field]: value })),
+    ),
+  ),
+];
+
+export const featureList = z.array(z.string().max(200));
+
+/** `announced` is undefined for the first release, which announces nothing. */
+export function missingFeatures(required: readonly string[], announced: readonly string[] | undefined): string[] {
+  return required.filter((feature) => !announced?.includes(feature));
+}
+
+/** The state of a tunnel whose agent lacks these features. With none named, the agent could not read the tunnel. */
+export function unsupportedByAgent(missing: readonly string[]): Down {
+  const what = missing.length > 0 ? missing.slice(0, 3).join(', ') : "this connection's settings";
+  return down(
+    'unsupported_on_host',
+    `The agent on the router's host does not support ${what}; ask the operator to upgrade it.`,
+  );
+}

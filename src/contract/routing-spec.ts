@@ -1,0 +1,39 @@
+/**
+ * The links and static routes of a gateway's namespace.
+ *
+ * Ids, addresses and MACs end up in paths and in the input of `ip` and `nft`, so their form is checked here.
+ */
+import { z } from 'zod';
+import { address, cidrAsSent, uuid } from '../model/fields.js';
+import { storedRoutes } from '../model/network.js';
+
+export const macAddress = z.string().regex(/^[\da-f]{2}(:[\da-f]{2}){5}$/);
+
+const portSpec = z.object({
+  id: uuid,
+  role: z.enum(['gateway', 'interface']),
+  network_id: uuid,
+  /** Null for a private network. */
+  physical_network: z.string().nullable(),
+  mac_address: macAddress,
+  mtu: z.int(),
+  /** Each with the prefix length of its subnet. */
+  addresses: z.array(cidrAsSent),
+  /** The next hops of the default routes through this port. */
+  default_gateways: z.array(address),
+});
+
+export const routingSpec = z.object({
+  /** Only ports that are enabled, on an enabled network and router. */
+  ports: z.array(portSpec),
+  enable_snat: z.boolean(),
+  routes: storedRoutes,
+  /** For an HA router: the network of its VRRP link, the number of that link, and which of the two hosts this is. */
+  ha: z.object({ physical_network: z.string(), index: z.int().min(0), slot: z.int().min(0).max(1) }).nullable(),
+  /** Set if Neutron's L3 agent builds the router. Nothing else in here is known then. */
+  foreign: z.boolean().optional(),
+});
+
+export type PortSpec = z.output<typeof portSpec>;
+export type RoutingSpec = z.output<typeof routingSpec>;
+export type HaSpec = NonNullable<RoutingSpec['ha']>;

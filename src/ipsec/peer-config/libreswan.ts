@@ -1,0 +1,60 @@
+import { versionOf } from '../../model/addresses.js';
+import { ApiError } from '../../model/errors.js';
+import {
+  canRender,
+  childProposal,
+  identityWord,
+  ikeProposal,
+  MAX_LIFETIME_SECONDS,
+  secretEntry,
+} from '../render/libreswan.js';
+import { type ConfigFile, type FarEnd, isAggressive, isTransport, linesOf, NO_KEY, pairsOf } from './far-end.js';
+
+export function libreswanFiles(far: FarEnd): ConfigFile[] {
+  const { label, ownId, remoteId, psk } = far;
+  if (!canRender(ownId) || !canRender(remoteId)) {
+    throw new ApiError('HTTPBadRequest', 'Libreswan cannot use the local_id or peer_id of this connection.');
+  }
+  const pairs = isTransport(far) ? [undefined] : pairsOf(far);
+  const conf = linesOf(
+    '# For Libreswan 4 or later. Save both files in /etc/ipsec.d, the secrets readable only by root, and run:',
+    '#   ipsec restart',
+    far.ikepolicy.ike_version === 'v1' && '# IKEv1 also needs ikev1-policy=accept in the section "config setup".',
+    ...pairs.map((pair, index) => `\n${conn(far, `${label}-${index + 1}`, pair)}`),
+  );
+  const withoutKey = `# ${NO_KEY}\n# ${identityWord(ownId)} ${identityWord(remoteId)} : PSK "KEY"\n`;
+  return [
+    { name: `${label}.conf`, content: conf },
+    { name: `${label}.secrets`, content: psk === null ? withoutKey : secretEntry(ownId, remoteId, psk) },
+  ];
+}
+
+function conn(far: FarEnd, name: string, subnets: readonly [string, string] | undefined): string {
+  const { ikepolicy: ike, ipsecpolicy: ipsec, dpd } = far;
+  const v1 = ike.ike_version === 'v1';
+  const [ikeLife, childLife] = [ike, ipsec].map((each) => Math.min(each.lifetime_value, MAX_LIFETIME_SECONDS));
+  const margin = Math.ceil(Math.min(ike.lifetime_value, ipsec.lifetime_value, MAX_LIFETIME_SECONDS) / 10);
+  const settings = [
+    // Version 4 can lose a minute when both ends ask for one child at once, so it leaves that to the gateway.
+    far.mustInitiate ? 'auto=start' : 'auto=ondemand',
+    'authby=secret',
+    `ikev2=${v1 ? 'no' : 'yes'}`,
+    isAggressive(far) && 'aggressive=yes',
+    `hostaddrfamily=ipv${versionOf(far.remoteAddress)}`,
+    'left=%defaultroute',
+    `leftid=${identityWord(far.ownId)}`,
+    `right=${far.remoteAddress}`,
+    `rightid=${identityWord(far.remoteId)}`,
+    ...(subnets ? [`leftsubnet=${subnets[0]}`, `rightsubnet=${subnets[1]}`] : ['type=transport']),
+    `ike=${ikeProposal(ike)}`,
+    `phase2=${ipsec.transform_protocol}`,
+    `${ipsec.transform_protocol}=${childProposal(far)}`,
+    'pfs=yes',
+    `ikelifetime=${ikeLife}s`,
+    `salifetime=${childLife}s`,
+    `rekeymargin=${margin}s`,
+    dpd && `dpddelay=${dpd.interval}s`,
+    dpd && v1 && `dpdtimeout=${dpd.timeout}s`,
+  ];
+  return [`conn ${name}`, ...settings.filter(Boolean)].join('\n\t');
+}

@@ -1,0 +1,65 @@
+/** Tells whether anything in a namespace has changed, for a tenth of what it costs to set everything again. */
+import { createHash } from 'node:crypto';
+import { z } from 'zod';
+import { pathOf } from './programs.js';
+import { type Namespace, namespacePath, run } from './run.js';
+
+/** Starting a program costs Node more than it costs a shell, so one shell looks at many. */
+const AT_ONCE = 25;
+const END = 'end of namespace\n';
+
+// `ip` exits after it has listed policies, so that comes last.
+// dash reads a byte at a time, and a sysctl ends after its first: `read` fails, but has the digit.
+const LOOK = `"$0" -json -force -batch - <<END
+address show
+route show table all
+rule show
+xfrm state count
+xfrm policy count
+xfrm policy list priority 1
+END
+"$0" -6 rule show
+cd /proc/sys/net
+for file in ipv4/ip_forward ipv6/conf/all/forwarding ipv4/conf/all/rp_filter ipv4/conf/all/arp_*; do
+  read -r value <"$file"; echo "$value"
+done
+exec "$1" --stateless list ruleset`;
+
+const LOOK_AT_EACH = `enter=$0 shell=$1 look=$2 ip=$3 nft=$4; shift 4
+for path; do "$enter" "--net=$path" "$shell" -c "$look" "$ip" "$nft" || echo failed; printf '${END}'; done`;
+
+/**
+ * Gives a digest of each namespace's links, addresses, routes, IPsec state, forwarding and firewall, and of the other ends of its
+ * veths, which are looked for in `outside`. One that cannot be read has none.
+ */
+export async function fingerprints(
+  namespaces: readonly string[],
+  outside: readonly Namespace[],
+): Promise<Map<string, string>> {
+  const ends = await Promise.all(outside.map(linksOf));
+  const programs = [pathOf('nsenter'), pathOf('sh'), LOOK, pathOf('ip'), pathOf('nft')];
+  const digests = new Map<string, string>();
+  for (let start = 0; start < namespaces.length; start += AT_ONCE) {
+    const batch = namespaces.slice(start, start + AT_ONCE);
+    const texts = (await run('sh', ['-c', LOOK_AT_EACH, ...programs, ...batch.map(namespacePath)])).split(END);
+    for (const [index, namespace] of batch.entries()) {
+      const text = texts[index];
+      if (!text || text.endsWith('failed\n')) continue;
+      const others = [...text.matchAll(/"link_index":(\d+)/g)].map(([, peer]) =>
+        ends.map((each) => each.get(Number(peer))),
+      );
+      digests.set(namespace, createHash('sha256').update(text).update(JSON.stringify(others)).digest('base64'));
+    }
+  }
+  return digests;
+}
+
+const link = z.looseObject({ ifindex: z.number(), ifname: z.string(), master: z.string().optional() });
+
+/** By index, each with its bridge. */
+async function linksOf(namespace: Namespace): Promise<Map<number, unknown>> {
+  const output = await run('ip', ['-json', 'link', 'show'], { namespace });
+  const links = z.array(link).parse(JSON.parse(output));
+  const byName = new Map(links.map((each) => [each.ifname, each]));
+  return new Map(links.map((each) => [each.ifindex, [each, byName.get(each.master ?? '')]]));
+}

@@ -1,0 +1,114 @@
+/**
+ * Who changed what, and who tried to. A record names fields and never holds their values, so it cannot hold a key.
+ * It is kept outside the database, where a refusal leaves no trace.
+ */
+import { appendFileSync } from 'node:fs';
+import { STATUS_CODES } from 'node:http';
+import type { Caller } from '../../model/caller.js';
+import { messageOf, SetupError } from '../../runtime/failure.js';
+import type { ServerContext } from '../core/context.js';
+
+/** What the work learns of its subject on the way. */
+export interface Subject {
+  id?: string | undefined;
+  /** The project that it belongs to. */
+  owner?: string | undefined;
+  fields?: readonly string[] | undefined;
+}
+
+type Recorder = Pick<ServerContext, 'settings' | 'now' | 'log'>;
+
+export interface Attempt extends Subject {
+  readonly requestId: string;
+  /** Absent if the request is not known to be anyone's. */
+  readonly caller?: { readonly [Key in keyof Caller]?: Caller[Key] | undefined } | undefined;
+  readonly action: string;
+  readonly resource: string;
+}
+
+/** An id in a path is the client's text, and may be of any length. */
+const MAX_ID_LENGTH = 255;
+/** Anyone can send a request without a valid token, and must not be able to fill the disk so. */
+const STRANGERS_A_MINUTE = 60;
+
+/** Runs `work`, and records how it ended. An error with a `status` below 500 is a refusal. */
+export async function audited<T>(
+  context: Recorder,
+  attempt: Attempt,
+  work: (subject: Subject) => Promise<T>,
+): Promise<T> {
+  const subject: Subject = {};
+  try {
+    const result = await work(subject);
+    record(context, { ...attempt, ...subject }, 'done', null);
+    return result;
+  } catch (error) {
+    recordError(context, { ...attempt, ...subject }, error);
+    throw error;
+  }
+}
+
+/** Gives what records the attempts that end before any work, at the check of their token. */
+export function doorLog(context: Recorder): (attempt: Attempt, error: unknown) => void {
+  let minute = { endsAt: 0, left: 0 };
+  return (attempt, error) => {
+    if (!attempt.caller) {
+      const now = context.now();
+      if (now >= minute.endsAt) minute = { endsAt: now + 60_000, left: STRANGERS_A_MINUTE };
+      if (minute.left-- <= 0) return;
+    }
+    recordError(context, attempt, error);
+  };
+}
+
+/** So that a server does not start with a log that it cannot write. */
+export function checkAuditLog(context: Recorder): void {
+  const { auditLogFile } = context.settings;
+  try {
+    if (auditLogFile) append(auditLogFile, '');
+  } catch (error) {
+    throw new SetupError(`Cannot write the audit log: ${messageOf(error)}. Check [culvert] audit_log_file.`);
+  }
+}
+
+function recordError(context: Recorder, attempt: Attempt, error: unknown): void {
+  const { name = 'Error', status = 500, type } = Object(error);
+  // Keystone's refusals have a status and no type.
+  if (status < 500) record(context, attempt, 'refused', String(type ?? STATUS_CODES[status]));
+  else record(context, attempt, 'failed', String(type ?? name));
+}
+
+function record(
+  context: Recorder,
+  attempt: Attempt,
+  outcome: 'done' | 'refused' | 'failed',
+  error: string | null,
+): void {
+  const { auditLogFile } = context.settings;
+  const audit = {
+    time: new Date(context.now()).toISOString(),
+    request_id: attempt.requestId,
+    user_id: attempt.caller?.userId ?? null,
+    project_id: attempt.caller?.projectId ?? null,
+    role: attempt.caller?.role ?? null,
+    action: attempt.action,
+    resource: attempt.resource,
+    resource_id: attempt.id?.slice(0, MAX_ID_LENGTH) || null,
+    resource_project_id: attempt.owner?.slice(0, MAX_ID_LENGTH) ?? null,
+    fields: attempt.fields ?? [],
+    outcome,
+    error,
+  };
+  try {
+    if (auditLogFile) append(auditLogFile, `${JSON.stringify(audit)}\n`);
+    else context.log.info({ audit }, `${audit.action}: ${outcome}`);
+  } catch (failure) {
+    // The change has been made, so the client must still hear of it.
+    context.log.error({ audit }, `Cannot write the audit log: ${messageOf(failure)}`);
+  }
+}
+
+/** The file is opened each time, so it can be rotated by renaming it. */
+function append(path: string, text: string): void {
+  appendFileSync(path, text, { mode: 0o600 });
+}

@@ -1,0 +1,117 @@
+/** Moves the routers of dead agents. */
+import { setTimeout as sleep } from 'node:timers/promises';
+import { call } from '../../bus/bus.js';
+import { ANSWER_TIMEOUT_MS, agentTopic, routersAdded } from '../../contract/methods.js';
+import { messageOf } from '../../runtime/failure.js';
+import { groupBy } from '../../runtime/group-by.js';
+import { applyChange } from '../core/change.js';
+import type { ServerContext } from '../core/context.js';
+import { raiseRevision } from '../store/rows.js';
+import { type Agent, isNative } from './agents.js';
+import { loadPlacements, loadsOf, type Placement, type Slot, slotsOn } from './placements.js';
+import { assign, chooseHost, move } from './scheduler.js';
+
+const CALLS = 2;
+/** OVN works out all its flows for each batch, so a large one costs little more than a small one. */
+const BATCH = 100;
+
+export class Failover {
+  readonly #context: ServerContext;
+  readonly #handovers = new Set<Promise<void>>();
+  #holding = false;
+  #nextAt = 0;
+
+  constructor(context: ServerContext) {
+    this.#context = context;
+  }
+
+  /** Moves one batch. True if it moved any, so that the caller looks again at who is dead and goes on. */
+  async step(agents: readonly Agent[]): Promise<boolean> {
+    const { store, settings, log } = this.#context;
+    if (agents.every(({ alive }) => alive)) return false;
+    const loads = await store.read(loadsOf);
+    const dead = agents.filter(({ alive, host }) => !alive && loads.has(host));
+    // When most agents fall silent together, the fault is more likely in what they talk through.
+    const hold = dead.length > agents.filter(({ alive }) => alive).length;
+    if (hold && !this.#holding)
+      log.warn({ hosts: dead.map(({ host }) => host) }, 'Most agents look dead; moving nothing');
+    this.#holding = hold;
+    if (hold || dead.length === 0 || !agents.some(({ alive, admin_state_up }) => alive && admin_state_up)) return false;
+
+    await sleep(Math.max(this.#nextAt - performance.now(), 0));
+    const startedAt = performance.now();
+    const moved = await this.#move(
+      dead.map(({ host }) => host),
+      Math.min(BATCH, settings.failoverRate),
+    );
+    this.#nextAt = startedAt + (1000 * moved.length) / settings.failoverRate;
+    for (const [host, slots] of groupBy(moved, (slot) => slot.host)) {
+      const handover = this.#handOver(host, slots)
+        .catch((error) => log.warn({ host }, `Could not take routers back: ${messageOf(error)}`))
+        .finally(() => this.#handovers.delete(handover));
+      this.#handovers.add(handover);
+    }
+    return moved.length > 0;
+  }
+
+  /** Resolves once every new host has answered, or has been given up. */
+  async idle(): Promise<void> {
+    await Promise.all(this.#handovers);
+  }
+
+  #move(hosts: readonly string[], count: number): Promise<(Placement & { host: string })[]> {
+    return applyChange(this.#context, async (change) => {
+      const moved: (Placement & { host: string })[] = [];
+      const stranded: Slot[] = [];
+      for (const host of hosts) stranded.push(...(await slotsOn(change.db, host)));
+      for (const { router_id, host: from } of stranded) {
+        if (moved.length >= count) break;
+        if (moved.some((each) => each.router_id === router_id)) continue;
+        const host = await chooseHost(change, router_id);
+        if (!host) continue;
+        await change.claim('routers', router_id);
+        const slots = await loadPlacements(change.db, router_id);
+        const slot = slots.find((each) => each.host === from);
+        if (!slot || slots.some((each) => each.host === host)) continue;
+        moved.push({ ...slot, host });
+        for (const id of await move(change, slot, host)) {
+          moved.push(...(await loadPlacements(change.db, id)).map((each) => ({ ...each, host })));
+        }
+      }
+      return moved;
+    });
+  }
+
+  async #handOver(host: string, slots: readonly Placement[]): Promise<void> {
+    const { bus, log, store } = this.#context;
+    // A stock agent answers only when all its tunnels are set up, and acts on the hint just as well.
+    if (!(await store.read((db) => isNative(this.#context, db, host)))) return;
+    const router_ids = slots.map((slot) => slot.router_id);
+    for (let calls = 0; calls < CALLS; calls++) {
+      try {
+        await call(
+          bus,
+          agentTopic(host),
+          routersAdded,
+          { router_ids, revisions: slots.map((slot) => slot.revision) },
+          ANSWER_TIMEOUT_MS,
+        );
+        return;
+      } catch (error) {
+        log.warn({ host }, `The new host did not take its routers: ${messageOf(error)}`);
+      }
+    }
+    log.error(
+      { host, routers: router_ids },
+      'RouterReschedulingFailed: the routers wait for the next sync of an agent',
+    );
+    await applyChange(this.#context, async (change) => {
+      for (const id of router_ids) {
+        await raiseRevision(change.db, 'routers', id);
+        const slot = (await loadPlacements(change.db, id)).find((each) => each.host === host);
+        // A host that has reported since has the router, whatever became of the calls.
+        if (slot?.report_sequence === 0) await assign(change, slot, null);
+      }
+    });
+  }
+}

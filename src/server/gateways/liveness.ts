@@ -1,0 +1,82 @@
+/** Acts on agents that have died or come back. */
+import { Loop } from '../../runtime/loop.js';
+import { applyChange } from '../core/change.js';
+import type { ServerContext } from '../core/context.js';
+import { type Agent, listAgents } from './agents.js';
+import { Failover } from './failover.js';
+import { newEpoch, slotsOn } from './placements.js';
+import { placeUnhosted } from './scheduler.js';
+
+export class AgentWatch {
+  readonly #context: ServerContext;
+  readonly #failover: Failover;
+  readonly #loop: Loop;
+  /** Since when this server has been able to hear agents. Their silence before that is no evidence. */
+  #listeningSince: number | undefined;
+  #lookedAt = 0;
+
+  constructor(context: ServerContext) {
+    const everyMs = Math.min(context.settings.agentDownTimeMs / 20, 1000);
+    this.#context = context;
+    this.#failover = new Failover(context);
+    this.#loop = new Loop({ task: 'watch the agents', log: context.log, everyMs, run: () => this.look() });
+    context.bus.onConnect(() => (this.#listeningSince = undefined));
+  }
+
+  start(): void {
+    this.#loop.wake();
+  }
+
+  async stop(): Promise<void> {
+    await this.#loop.stop();
+    await this.#failover.idle();
+  }
+
+  async look(): Promise<void> {
+    const context = this.#context;
+    const agents = await context.store
+      .read((db) => listAgents(context, db))
+      .catch((error) => {
+        this.#listeningSince = undefined;
+        throw error;
+      });
+    const now = context.now();
+    const { agentDownTimeMs, automaticFailover } = context.settings;
+    // After a long pause it was this process, or its database, that stood still.
+    if (now - this.#lookedAt > agentDownTimeMs / 2) this.#listeningSince = undefined;
+    this.#lookedAt = now;
+    const judging = context.provider.mayJudge();
+    this.#listeningSince = judging && context.bus.connected ? (this.#listeningSince ?? now) : undefined;
+
+    for (const agent of agents) if (judging && agent.alive && agent.lost) await welcome(context, agent);
+    if (this.#listeningSince !== undefined && now - this.#listeningSince >= agentDownTimeMs) {
+      for (const agent of agents) if (!agent.alive && !agent.lost) await setLost(context, agent, 1);
+      if (automaticFailover && (await this.#failover.step(agents))) this.#loop.wake();
+    }
+    this.#lookedAt = context.now();
+  }
+}
+
+async function welcome(context: ServerContext, agent: Agent): Promise<void> {
+  await setLost(context, agent, 0);
+  await placeUnhosted(context, agent.host, 'arrival');
+}
+
+/** The new epoch makes what the agent said before count for nothing, and makes it say everything again. */
+function setLost(context: ServerContext, { id, host }: Agent, lost: 0 | 1): Promise<void> {
+  return applyChange(context, async (change) => {
+    const { db } = change;
+    const { numUpdatedRows } = await db
+      .updateTable('agents')
+      .set({ lost })
+      .where('id', '=', id)
+      .where('lost', '!=', lost)
+      .executeTakeFirstOrThrow();
+    if (numUpdatedRows === 0n) return;
+    for (const { router_id } of await slotsOn(db, host)) await change.touchRouter(router_id);
+    await newEpoch(db).where('host', '=', host).execute();
+    change.afterCommit(() =>
+      lost ? context.log.warn({ host }, 'An agent is dead') : context.log.info({ host }, 'An agent is back'),
+    );
+  });
+}

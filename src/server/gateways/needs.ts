@@ -1,0 +1,62 @@
+/** What a router's tunnels ask of its host. */
+import { chooseEngine, type EngineName, engineOfFlavor, firstUnsupported, type Policies } from '../../model/engines.js';
+import { groupBy } from '../../runtime/group-by.js';
+import type { Db } from '../store/tables.js';
+import type { Agent } from './agents.js';
+
+export interface Needs {
+  readonly engine: EngineName | null;
+  /** Of each enabled connection. */
+  readonly policies: readonly Policies[];
+}
+
+export async function needsOf(db: Db, routerId: string): Promise<Needs> {
+  const ofRouter = db.selectFrom('vpnservices').where('router_id', '=', routerId);
+  const enabled = db
+    .selectFrom('ipsec_site_connections')
+    .where('vpnservice_id', 'in', ofRouter.select('id'))
+    .where('admin_state_up', '=', 1);
+  const service = await ofRouter.select('flavor_id').limit(1).executeTakeFirst();
+  const rows = service ? await enabled.select(['ikepolicy_id', 'ipsecpolicy_id']).execute() : [];
+  const engine = engineOfFlavor(service?.flavor_id);
+  if (rows.length === 0) return { engine, policies: [] };
+  const ike = await db
+    .selectFrom('ikepolicies')
+    .selectAll()
+    .where('id', 'in', enabled.select('ikepolicy_id'))
+    .execute();
+  const ipsec = await db
+    .selectFrom('ipsecpolicies')
+    .selectAll()
+    .where('id', 'in', enabled.select('ipsecpolicy_id'))
+    .execute();
+  const [ikeById, ipsecById] = [groupBy(ike, ({ id }) => id), groupBy(ipsec, ({ id }) => id)];
+  const policies = rows.flatMap((row) => {
+    const [ikepolicy, ipsecpolicy] = [ikeById.get(row.ikepolicy_id)?.[0], ipsecById.get(row.ipsecpolicy_id)?.[0]];
+    return ikepolicy && ipsecpolicy ? [{ ikepolicy, ipsecpolicy }] : [];
+  });
+  return { engine, policies };
+}
+
+/** Also counts one that may carry some of its pairs. */
+export async function hasTunnelUp(db: Db, routerId: string): Promise<boolean> {
+  const row = await db
+    .selectFrom('ipsec_site_connections as c')
+    .innerJoin('vpnservices as s', 's.id', 'c.vpnservice_id')
+    .select('c.id')
+    .where('s.router_id', '=', routerId)
+    .where((eb) =>
+      eb('c.status', '=', 'ACTIVE').or('c.status_reason', 'in', ['selector_mismatch', 'shadowed', 'not_routed']),
+    )
+    .limit(1)
+    .executeTakeFirst();
+  return row !== undefined;
+}
+
+/** How many of the connections the agent cannot run; one more if it lacks the engine. */
+export function unmetBy({ configurations }: Agent, { engine, policies }: Needs): number {
+  const offer = chooseEngine(configurations.engines ?? [], engine);
+  if (offer) return policies.filter((each) => firstUnsupported(offer, each)).length;
+  const assumed = !configurations.engines && (engine ?? configurations.engine) === configurations.engine;
+  return assumed ? 0 : policies.length + 1;
+}

@@ -1,0 +1,144 @@
+/** Gives routers to hosts, and takes them away. */
+
+import { down } from '../../model/status.js';
+import { messageOf } from '../../runtime/failure.js';
+import { applyChange, type Change } from '../core/change.js';
+import type { ServerContext } from '../core/context.js';
+import { declareDown } from '../status/status.js';
+import { StoreUnavailable } from '../store/failures.js';
+import { bit } from '../store/tables.js';
+import { findAgent, listAgents } from './agents.js';
+import { refusalOf, requirementsOf } from './eligibility.js';
+import { hasTunnelUp, type Needs, needsOf, unmetBy } from './needs.js';
+import { loadPlacements, loadsOf, type Slot } from './placements.js';
+
+/** An operator who takes a router off one agent gets this long to give it to another, before a routine sync does. */
+const MANUAL_MOVE_MS = 10_000;
+
+const MOVING = down('negotiating', 'The router is starting on another host.');
+
+export async function placeNewRouter(change: Change, routerId: string, ha: boolean): Promise<void> {
+  const unhosted = { router_id: routerId, host: null, epoch: 0, report_sequence: 0, standby: bit(ha), moved_at: 0 };
+  const slots = (ha ? [0, 1] : [0]).map((slot) => ({ ...unhosted, slot }));
+  await change.db.insertInto('placements').values(slots).execute();
+  await change.touchRouter(routerId);
+  if (change.context.provider.hosts === 'every router') await place(change, routerId);
+}
+
+/** Fills the router's empty slots, with `preferred` if it can take one. False if it is left without any host. */
+export async function place(change: Change, routerId: string, preferred?: string): Promise<boolean> {
+  await change.touchRouter(routerId);
+  let hosted = false;
+  for (const slot of await loadPlacements(change.db, routerId)) {
+    const host = slot.host ?? (await chooseHost(change, routerId, preferred));
+    if (host && !slot.host) await assign(change, slot, host);
+    hosted ||= host !== undefined;
+  }
+  return hosted;
+}
+
+/** The agent with the fewest routers, among those that may take this one. One that can run more of its tunnels comes first. */
+export async function chooseHost(change: Change, routerId: string, preferred?: string): Promise<string | undefined> {
+  const { context, db } = change;
+  const taken = (await loadPlacements(db, routerId)).map(({ host }) => host);
+  const requirements = await requirementsOf(change, routerId);
+  const loads = await loadsOf(db);
+  const rank = (host: string): number => (host === preferred ? -1 : (loads.get(host) ?? 0));
+  const needs = await needsOf(db, routerId);
+  return (await listAgents(context, db))
+    .filter((agent) => !taken.includes(agent.host) && !refusalOf(agent, requirements))
+    .map((agent) => ({ host: agent.host, unmet: unmetBy(agent, needs) }))
+    .sort((a, b) => a.unmet - b.unmet || rank(a.host) - rank(b.host))[0]?.host;
+}
+
+/**
+ * Moves the router if another host can run more of its tunnels, unless one is up: a new connection must not cost its
+ * neighbours a packet. If only `added` is new, a host that can run that is good enough.
+ */
+export async function seekCapableHost(change: Change, routerId: string, added?: Needs): Promise<void> {
+  const { context, db } = change;
+  for (const slot of await loadPlacements(db, routerId)) {
+    const here = slot.host ? await findAgent(context, db, slot.host) : undefined;
+    if (!here || (added && unmetBy(here, added) === 0)) continue;
+    if (await hasTunnelUp(db, routerId)) return;
+    const needs = await needsOf(db, routerId);
+    if (unmetBy(here, needs) === 0) continue;
+    for (const id of await context.provider.companionsOf(db, routerId)) if (await hasTunnelUp(db, id)) return;
+    const host = await chooseHost(change, routerId);
+    const there = host ? await findAgent(context, db, host) : undefined;
+    if (there && unmetBy(there, needs) < unmetBy(here, needs)) await move(change, slot, there.host);
+  }
+}
+
+/** Moves one slot to `host`, and with it the routers that must be on the same host. Gives the ids of those. */
+export async function move(change: Change, slot: Slot, host: string): Promise<string[]> {
+  const { context, db } = change;
+  await assign(change, slot, host);
+  const companions = await context.provider.companionsOf(db, slot.router_id);
+  for (const id of companions) for (const other of await loadPlacements(db, id)) await assign(change, other, host);
+  return companions;
+}
+
+/** Moves one slot to `host`, or with null leaves it empty. */
+export async function assign(change: Change, { router_id, slot }: Slot, host: string | null): Promise<void> {
+  const { context, db } = change;
+  await change.touchRouter(router_id);
+  const slots = await loadPlacements(db, router_id);
+  const before = slots.find((each) => each.slot === slot);
+  if (!before || before.host === host) return;
+  await db
+    .updateTable('placements')
+    .set({ host, epoch: before.epoch + 1, report_sequence: 0, standby: bit(slots.length > 1), moved_at: context.now() })
+    .where('router_id', '=', router_id)
+    .where('slot', '=', slot)
+    .execute();
+  if (before.host) change.hint({ host: before.host, routerId: router_id, removed: true });
+  if (host && !before.standby) await declareDown(change, router_id, MOVING);
+  change.afterCommit(() => context.log.info({ router: router_id, from: before.host, to: host }, 'Router placed'));
+}
+
+/**
+ * Places the routers that need a host and lack one, now that `host` has shown that it is there. Under `ovn` that
+ * host takes them. Each has a transaction of its own, so one that cannot be placed holds up no other.
+ */
+export async function placeUnhosted(
+  context: ServerContext,
+  host: string,
+  occasion: 'arrival' | 'routine',
+): Promise<void> {
+  const forServices = context.provider.hosts === 'routers with a service';
+  const unhosted = await context.store.read((db) =>
+    db
+      .selectFrom('placements')
+      .select('router_id')
+      .distinct()
+      .where('host', 'is', null)
+      .$if(occasion === 'routine', (query) => query.where('moved_at', '<=', context.now() - MANUAL_MOVE_MS))
+      .$if(forServices, (query) => query.where('router_id', 'in', db.selectFrom('vpnservices').select('router_id')))
+      .execute(),
+  );
+  for (const { router_id } of unhosted) {
+    await applyChange(context, async (change) => {
+      const exists = (await loadPlacements(change.db, router_id)).length > 0;
+      const preferred = forServices ? host : undefined;
+      const chosen = exists && (await chooseHost(change, router_id, preferred));
+      if (chosen && chosen === (preferred ?? chosen)) await place(change, router_id, preferred);
+    }).catch((error) => {
+      if (error instanceof StoreUnavailable) throw error;
+      context.log.warn({ router: router_id }, `Could not place the router: ${messageOf(error)}`);
+    });
+  }
+}
+
+/**
+ * For a server whose agent lives in its own process: any other host in the database is this machine under a
+ * former name, and its routers are handed over before the agent could take them for gone. Nothing moves, so
+ * their status stands.
+ */
+export async function renameHosts(change: Change, host: string): Promise<void> {
+  const { db } = change;
+  await db.deleteFrom('agents').where('host', '!=', host).execute();
+  const strays = await db.selectFrom('placements').select('router_id').where('host', '!=', host).execute();
+  await db.updateTable('placements').set({ host }).where('host', '!=', host).execute();
+  for (const { router_id } of strays) await change.touchRouter(router_id);
+}

@@ -1,0 +1,123 @@
+/** Decides when a router is converged, and by which server: any that finds it due and gets its lease. */
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Refused } from '../../../client/http.js';
+import { backoffMs } from '../../../runtime/backoff.js';
+import { messageOf } from '../../../runtime/failure.js';
+import { Loop } from '../../../runtime/loop.js';
+import type { ServerContext } from '../../core/context.js';
+import { Lease } from '../../core/leases.js';
+import { NEVER } from './blanks.js';
+import type { Neutron } from './client.js';
+import { converge } from './converge.js';
+import type { Maker } from './names.js';
+import { trackingOf } from './wish.js';
+
+const POLL_MS = 500;
+/** How many routers a server takes on by itself at once. Those that requests wait for come on top. */
+const AT_ONCE = 4;
+const LONGEST_RETRY_MS = 30_000;
+/** The checks in between see only a part of what can drift. */
+const FULL_COMPARISON_MS = 600_000;
+
+export class Converger {
+  readonly #context: ServerContext;
+  readonly #neutron: Neutron;
+  readonly #maker: () => Promise<Maker>;
+  readonly #loop: Loop;
+  readonly #running = new Map<string, Promise<unknown>>();
+  #stopped = false;
+
+  constructor(context: ServerContext, neutron: Neutron, maker: () => Promise<Maker>) {
+    this.#context = context;
+    this.#neutron = neutron;
+    this.#maker = maker;
+    this.#loop = new Loop({
+      task: 'find work for Neutron',
+      log: context.log,
+      everyMs: POLL_MS,
+      run: () => this.#look(),
+    });
+  }
+
+  wake(): void {
+    this.#loop.wake();
+  }
+
+  async stop(): Promise<void> {
+    this.#stopped = true;
+    await this.#loop.stop();
+    await Promise.all(this.#running.values());
+  }
+
+  async catchUp(routerId: string, patienceMs: number): Promise<void> {
+    const deadline = performance.now() + patienceMs;
+    let wanted: number | undefined;
+    while (performance.now() < deadline && !this.#stopped) {
+      const row = await this.#context.store.read((db) => trackingOf(db, routerId));
+      if (!row) return;
+      wanted ??= row.generation;
+      if (row.tried >= wanted) return;
+      // If it ends at once, another server has the lease.
+      const pause = sleep(100);
+      if ((await Promise.race([this.#start(routerId), pause])) !== true) await pause;
+    }
+  }
+
+  async #look(): Promise<void> {
+    const { store, now } = this.#context;
+    if (this.#running.size >= AT_ONCE) return;
+    const due = await store.read(async (db) => {
+      const leased = db.selectFrom('leases').select('name').where('expires_at', '>', now());
+      const rows = db.selectFrom('neutron_routers').select('router_id').where('due_at', '<=', now());
+      return rows.where('router_id', 'not in', leased).orderBy('due_at').limit(AT_ONCE).execute();
+    });
+    for (const { router_id } of due) if (this.#running.size < AT_ONCE) void this.#start(router_id);
+  }
+
+  /** Never rejects. True if an attempt was made and written down. */
+  #start(routerId: string): Promise<unknown> {
+    const running = this.#running.get(routerId);
+    if (running) return running;
+    const lease = new Lease(this.#context, routerId);
+    const started = lease
+      .during(() => this.#attempt(routerId, lease))
+      .catch((error) =>
+        this.#context.log.warn({ router: routerId }, `Could not work on the router: ${messageOf(error)}`),
+      )
+      .then((done) => {
+        this.#running.delete(routerId);
+        if (done) this.wake();
+        return done;
+      });
+    this.#running.set(routerId, started);
+    return started;
+  }
+
+  async #attempt(routerId: string, lease: Lease): Promise<void> {
+    const { store, now, log } = this.#context;
+    const before = await store.read((db) => trackingOf(db, routerId));
+    if (!before || before.due_at > now()) return;
+    const neutron = this.#neutron.checking(() => {
+      if (this.#stopped || !lease.held) throw new Error('This server no longer has its lease.');
+    });
+    let failure: string | null = null;
+    try {
+      await converge(this.#context, neutron, await this.#maker(), routerId);
+    } catch (error) {
+      if (this.#stopped) return;
+      failure = error instanceof Refused && error.status < 500 ? error.type : '';
+      const level = Number.isInteger(Math.log2(before.failures + 1)) ? 'warn' : 'debug';
+      log[level]({ router: routerId }, `Could not bring Neutron in line: ${messageOf(error)}`);
+    }
+    const failures = failure === null ? 0 : before.failures + 1;
+    await store.write(async (db) => {
+      const row = db.updateTable('neutron_routers').where('router_id', '=', routerId);
+      await row.set({ tried: before.generation, failure, failures }).execute();
+      const idle = !(await trackingOf(db, routerId))?.claimed && failures === 0;
+      const delayMs = failures ? backoffMs(failures, LONGEST_RETRY_MS) : FULL_COMPARISON_MS * (1 + Math.random());
+      // What has changed meanwhile stays due.
+      const unchanged = row.where('generation', '=', before.generation);
+      await unchanged.set({ due_at: idle ? NEVER : Math.round(now() + delayMs) }).execute();
+    });
+  }
+}

@@ -1,0 +1,89 @@
+/**
+ * The refusals that Neutron makes only with its VPN plugin. Each handler throws, or lets the request go on to Neutron.
+ * A request can get around them, so they are a courtesy: what keeps a VPN whole is the repair of drift.
+ */
+import { canonicalCidr, isCidr } from '../../../model/addresses.js';
+import { type Caller, owns } from '../../../model/caller.js';
+import { ApiError } from '../../../model/errors.js';
+import { type Attributes, isAttributes } from '../../../model/input.js';
+import type { Call, Endpoint } from '../../api/endpoint.js';
+import type { ServerContext } from '../../core/context.js';
+import { loadRouterPorts } from '../../network/router-ports.js';
+import { routesInUse, routesOf } from '../../network/router-routes.js';
+import { checkNotInEndpointGroup } from '../../network/subnet-groups.js';
+import { findRow } from '../../resources/collection.js';
+import { ROUTERS, SUBNETS } from '../../resources/sources.js';
+import type { Db, Row } from '../../store/tables.js';
+import { anyService, checkRouterDeletable, checkSubnetDetachable, checkTransitKept } from '../../vpn/network-guards.js';
+import { isToTunnels } from './routes.js';
+
+type Router = Row<'routers'>;
+
+/** Neutron refuses the others, and they must learn nothing from us. */
+function mayChange(caller: Caller, row: { readonly project_id: string }): boolean {
+  return caller.role !== 'reader' && owns(caller, row);
+}
+
+export function guards({ store }: ServerContext): Endpoint[] {
+  const onRouter = (check: (db: Db, router: Router, call: Call) => Promise<void>) => (call: Call) =>
+    store.read(async (db) => {
+      const router = await findRow(db, ROUTERS, call.id);
+      if (router && mayChange(call.caller, router) && (await anyService(db, router.id))) await check(db, router, call);
+    });
+  return [
+    {
+      path: '/subnets/:id',
+      DELETE: ({ caller, id }) =>
+        store.read(async (db) => {
+          const subnet = await findRow(db, SUBNETS, id);
+          // Sharing is Neutron's affair, so no copy of a network is shared, and only the owner's groups count.
+          if (subnet && mayChange(caller, subnet)) await checkNotInEndpointGroup(db, id);
+        }),
+    },
+    {
+      path: '/routers/:id',
+      DELETE: onRouter((db, router) => checkRouterDeletable(db, router.id)),
+      PUT: onRouter(async (_db, router, call) => {
+        const { routes, external_gateway_info: gateway } = attributesOf(call);
+        if (routes !== undefined) checkRoutes(router, routes, 'keeps');
+        if (gateway === null || (isAttributes(gateway) && Object.keys(gateway).length === 0)) {
+          throw new ApiError('RouterInUse', `Router ${router.id} must keep its gateway while it has a VPN service.`);
+        }
+      }),
+    },
+    {
+      path: '/routers/:id/remove_extraroutes',
+      PUT: onRouter(async (_db, router, call) => checkRoutes(router, attributesOf(call).routes, 'removes')),
+    },
+    {
+      path: '/routers/:id/remove_router_interface',
+      PUT: onRouter(async (db, router, call) => {
+        const { subnet_id, port_id } = call.body();
+        for (const port of (await loadRouterPorts(db, router.id)).interfaces) {
+          for (const address of port.addresses) {
+            if (subnet_id ? address.subnet_id !== subnet_id : port.id !== port_id) continue;
+            checkTransitKept(router, port.network_id);
+            await checkSubnetDetachable(db, router.id, address.subnet_id);
+          }
+        }
+      }),
+    },
+  ];
+}
+
+function attributesOf(call: Call): Attributes {
+  const { router } = call.body();
+  return isAttributes(router) ? router : {};
+}
+
+/** Goes by the copy of Neutron's routes, as one that it does not have yet cannot be kept. */
+function checkRoutes(router: Router, sent: unknown, request: 'keeps' | 'removes'): void {
+  const named = (Array.isArray(sent) ? sent : []).filter(isAttributes).map(({ destination, nexthop }) => {
+    return `${typeof destination === 'string' && isCidr(destination) && canonicalCidr(destination)} ${nexthop}`;
+  });
+  const lost = routesOf(router)
+    .filter(isToTunnels)
+    .filter(({ destination, nexthop }) => named.includes(`${destination} ${nexthop}`) === (request === 'removes'))
+    .map(({ destination }) => destination);
+  if (lost.length > 0) throw routesInUse(lost);
+}

@@ -1,0 +1,122 @@
+/**
+ * The paths that Neutron and Culvert both have a say in. Neutron judges the token of whatever is passed on to it, so
+ * a client that may use Neutron but not VPNs gets from these paths what it would get from Neutron alone.
+ */
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
+import type { HttpAnswer } from '../../../client/http.js';
+import { jsonOf } from '../../../client/login.js';
+import type { Caller } from '../../../model/caller.js';
+import { ApiError } from '../../../model/errors.js';
+import { isAttributes } from '../../../model/input.js';
+import { parseBody } from '../../api/body.js';
+import { type Endpoint, METHODS, SUCCESS } from '../../api/endpoint.js';
+import { callOf, headerOf, type PathIds, queryOf } from '../../api/request.js';
+import type { ServerContext } from '../../core/context.js';
+import type { NetworkCore } from '../../core/network-core.js';
+import type { Authority } from '../../identity/authority.js';
+import { guards } from './guards.js';
+
+/** Each with the field that tells its items apart. */
+const LISTS = new Map([
+  ['/extensions', 'alias'],
+  ['/agents', 'id'],
+  ['/flavors', 'id'],
+  ['/service-providers', undefined],
+]);
+const ITEMS = ['/extensions/:id', '/agents/:id', '/flavors/:id'];
+
+const PASSED_ON = [
+  'x-auth-token',
+  'x-service-token',
+  'x-openstack-request-id',
+  'if-match',
+  'accept-language',
+  'user-agent',
+];
+const PASSED_BACK = ['content-type', 'www-authenticate', 'x-openstack-request-id', 'retry-after'];
+
+type Request = FastifyRequest<{ Params: PathIds }>;
+
+/** Gives the endpoints that are Culvert's alone. */
+export function mountJoint(
+  app: FastifyInstance,
+  context: ServerContext,
+  core: NetworkCore,
+  authority: Authority,
+  endpoints: readonly Endpoint[],
+): Endpoint[] {
+  const relay = (request: Request): Promise<HttpAnswer> =>
+    core.relay({
+      method: request.method === 'HEAD' ? 'GET' : request.method,
+      url: request.url,
+      headers: Object.fromEntries(
+        PASSED_ON.flatMap((name) => (headerOf(request, name) ? [[name, headerOf(request, name)]] : [])),
+      ),
+      body: Buffer.isBuffer(request.body) && request.body.length > 0 ? parseBody(request.body) : undefined,
+    });
+  const identify = async (request: Request): Promise<Caller | undefined> => {
+    try {
+      return await authority.identify(headerOf(request, 'x-auth-token'));
+    } catch (error) {
+      if (error instanceof ApiError) return undefined;
+      throw error;
+    }
+  };
+  /** `join` gets our own answer, and may send one. Without a caller, or a handler of ours, it is Neutron's request. */
+  const mount = (
+    endpoint: Endpoint,
+    join: (request: Request, reply: FastifyReply, ours: () => Promise<unknown>, status: number) => Promise<unknown>,
+  ): void => {
+    app.all<{ Params: PathIds }>(`/v2.0${endpoint.path}`, async (request, reply) => {
+      const method = METHODS.find((each) => each === request.method);
+      const handler = method && endpoint[method];
+      const caller = handler && (await identify(request));
+      if (!caller) return passBack(reply, await relay(request));
+      return join(request, reply, () => handler(callOf(request, context, caller)), SUCCESS[method]);
+    });
+  };
+
+  for (const endpoint of endpoints.filter(({ path }) => LISTS.has(path))) {
+    mount(endpoint, async (request, reply, ours) => {
+      const query = queryOf(request);
+      if (endpoint.path === '/agents' && query.getAll('agent_type').join() === 'VPN Agent') return ours();
+      const theirs = await relay(request);
+      // Neutron may have no flavors.
+      if (theirs.status === 404) return ours();
+      if (!theirs.ok || query.has('marker')) return passBack(reply, theirs);
+      return merge(jsonOf(theirs.text), await ours(), LISTS.get(endpoint.path));
+    });
+  }
+  for (const endpoint of endpoints.filter(({ path }) => ITEMS.includes(path))) {
+    mount(endpoint, async (request, reply, ours, status) => {
+      try {
+        const answer = await ours();
+        return reply.code(status).send(answer);
+      } catch (error) {
+        if (!(error instanceof ApiError) || ![403, 404].includes(error.status)) throw error;
+        return passBack(reply, await relay(request));
+      }
+    });
+  }
+  for (const endpoint of guards(context)) {
+    mount(endpoint, async (request, reply, check) => {
+      await check();
+      return passBack(reply, await relay(request));
+    });
+  }
+  return endpoints.filter(({ path }) => !LISTS.has(path) && !ITEMS.includes(path));
+}
+
+function passBack(reply: FastifyReply, { status, headers, text }: HttpAnswer): FastifyReply {
+  for (const name of PASSED_BACK) if (headers[name]) void reply.header(name, headers[name]);
+  return reply.code(status).send(text || undefined);
+}
+
+/** Ours take the place of Neutron's that have the same `key`. */
+function merge(theirs: unknown, ours: unknown, key: string | undefined): object {
+  const [name = '', own] = Object.entries(isAttributes(ours) ? ours : {})[0] ?? [];
+  const answer = isAttributes(theirs) ? theirs : {};
+  const itemsOf = (list: unknown) => (Array.isArray(list) ? list.filter(isAttributes) : []);
+  const others = itemsOf(answer[name]).filter((item) => !key || !itemsOf(own).some((each) => each[key] === item[key]));
+  return { ...answer, [name]: [...others, ...itemsOf(own)] };
+}

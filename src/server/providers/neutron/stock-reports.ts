@@ -1,0 +1,78 @@
+/**
+ * What stock agents say of their tunnels. They name no host, give no reason, and say each change once. So their last
+ * word is kept with the router, and stands again once the server stops overruling it, as when the agent is back.
+ */
+
+import { z } from 'zod';
+import { jsonOf } from '../../../client/login.js';
+import { down, whyDisabled } from '../../../model/status.js';
+import { applyChange, type Change } from '../../core/change.js';
+import type { ServerContext } from '../../core/context.js';
+import { isNative } from '../../gateways/agents.js';
+import { loadPlacements } from '../../gateways/placements.js';
+import { connectionsOfRouter } from '../../gateways/spec.js';
+import { setReportedStates } from '../../status/obstacles.js';
+import { raiseRevision } from '../../store/rows.js';
+
+const NO_REASON = down(
+  'negotiating',
+  'The tunnel is not up, and the agent of its host does not say why; check the addresses, key and policies against the peer.',
+);
+
+/** `placed_at` tells a word from the present host from one of a former. */
+const kept = z.object({ placed_at: z.number(), up: z.record(z.string(), z.boolean()) });
+
+export interface StockStatus {
+  readonly id: string;
+  readonly ipsec_site_connections: Readonly<Record<string, { readonly status: string }>>;
+}
+
+export async function takeStockReport(context: ServerContext, services: readonly StockStatus[]): Promise<void> {
+  for (const { id, ipsec_site_connections } of services) {
+    await applyChange(context, async (change) => {
+      const { db } = change;
+      const service = await db.selectFrom('vpnservices').select('router_id').where('id', '=', id).executeTakeFirst();
+      if (!service || !(await raiseRevision(db, 'routers', service.router_id))) return;
+      const news = Object.entries(ipsec_site_connections).map(([key, { status }]) => [key, status === 'ACTIVE']);
+      await followStockReport(change, service.router_id, Object.fromEntries(news));
+    });
+  }
+}
+
+/** The caller has claimed the router. `news` says which connections are up. */
+export async function followStockReport(
+  change: Change,
+  routerId: string,
+  news: Record<string, boolean> = {},
+): Promise<void> {
+  const { db } = change;
+  const [slot] = await loadPlacements(db, routerId);
+  if (!slot?.host) return;
+  const tracking = db.selectFrom('neutron_routers').select('stock_report').where('router_id', '=', routerId);
+  const stored = (await tracking.executeTakeFirst())?.stock_report ?? null;
+  const keep = async (stock_report: string | null): Promise<void> => {
+    if (stock_report === stored) return;
+    await db.updateTable('neutron_routers').set({ stock_report }).where('router_id', '=', routerId).execute();
+  };
+  if (await isNative(change.context, db, slot.host)) return keep(null);
+
+  const before = kept.safeParse(jsonOf(stored ?? '')).data;
+  const said = { ...(before?.placed_at === slot.moved_at && before.up), ...news };
+  const connections = await connectionsOfRouter(db, routerId);
+  // One that came by an import is ACTIVE on the word that its agent gave to the stock server.
+  const words = connections.flatMap(({ id, status }) => {
+    const up = said[id] ?? (status === 'ACTIVE' || undefined);
+    return up === undefined ? [] : [[id, up] as const];
+  });
+  await keep(JSON.stringify({ placed_at: slot.moved_at, up: Object.fromEntries(words) }));
+  if (slot.lost) return;
+
+  const services = await db.selectFrom('vpnservices').selectAll().where('router_id', '=', routerId).execute();
+  const states = new Map(words.map(([id, up]) => [id, up ? ({ status: 'ACTIVE' } as const) : NO_REASON]));
+  await setReportedStates(change, routerId, (row) => {
+    const state = states.get(row.id);
+    if (state !== NO_REASON) return state;
+    const enabled = services.some(({ id, admin_state_up }) => id === row.vpnservice_id && admin_state_up);
+    return whyDisabled(row.admin_state_up === 1, enabled) ?? state;
+  });
+}

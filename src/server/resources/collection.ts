@@ -1,0 +1,137 @@
+/** What a resource must supply to be served, and how a caller's ids are turned into rows. */
+import { randomUUID } from 'node:crypto';
+import { sql } from 'kysely';
+import { type Caller, owns } from '../../model/caller.js';
+import { ApiError, quote } from '../../model/errors.js';
+import type { Resource } from '../../model/resource.js';
+import type { Change } from '../core/change.js';
+import type { ServerContext } from '../core/context.js';
+import { type Condition, oneOf, selectRows } from '../store/rows.js';
+import type { Db, Owned, ResourceTable, Row } from '../store/tables.js';
+
+/** Where a resource is kept, and who sees it. */
+export interface Source<T extends ResourceTable> {
+  readonly resource: Resource;
+  readonly table: T;
+  /** The rows that a project sees besides its own. */
+  readonly alsoVisible?: (projectId: string) => Condition;
+}
+
+export interface Reading {
+  readonly context: ServerContext;
+  readonly db: Db;
+  readonly caller: Caller;
+}
+
+/** A caller's transaction. */
+export type Request = Change & Reading;
+
+/** The columns of a new row that do not come from its attributes. */
+export type Origin = Omit<Owned, 'name' | 'description'>;
+
+export interface Creation<Create> {
+  readonly input: Create;
+  readonly origin: Origin;
+}
+
+/** Makes rows one by one, or all that have the same group in one transaction; see `creations.ts`. */
+export type Creator<Create> =
+  | { create(request: Request, input: Create, origin: Origin): Promise<void> }
+  | {
+      groupOf(input: Create): string;
+      /** It may be run again for a part of them, so it refuses nothing after the commit. */
+      createAll(request: Request, creations: readonly Creation<Create>[]): Promise<void>;
+    };
+
+/** Look-up, access control, the transaction and the common fields are done for it; see `operations.ts`. */
+export type Collection<T extends ResourceTable, Create, Update, Field extends string> = Creator<NoInfer<Create>> &
+  Served<T, Create, Update, Field>;
+
+interface Served<T extends ResourceTable, Create, Update, Field extends string> extends Source<T> {
+  readonly resource: Resource<Create, Update, Field>;
+  /** Filters besides the resource's own keys. */
+  readonly filters?: ReadonlyMap<string, (values: string[]) => Condition>;
+  /** Loads what the rows refer to, and returns what shows each of them. */
+  presenter(reading: Reading, rows: Row<T>[]): Promise<(row: Row<T>) => Record<NoInfer<Field>, unknown>>;
+  /** Set if the presenter loads nothing and there is no `alsoVisible`, so that reading needs no transaction. */
+  readonly selfContained?: true;
+  /** Checks that wait on the network, and so run before the transaction. */
+  beforeCreate?(context: ServerContext, caller: Caller, input: Create): Promise<void>;
+  beforeUpdate?(context: ServerContext, caller: Caller, id: string, input: Update): Promise<void>;
+  /** Gives the fields that are known only after the commit. */
+  afterCreate?(context: ServerContext, id: string, input: Create): Promise<object | undefined>;
+  update(request: Request, row: Row<T>, input: Update): Promise<void>;
+  /** Refuses if the row is in use; else removes what depends on it. The row itself is deleted afterwards. */
+  release(request: Request, row: Row<T>): Promise<void>;
+}
+
+export function defineCollection<T extends ResourceTable, Create, Update, Field extends string>(
+  collection: Collection<T, Create, Update, Field>,
+): Collection<T, Create, Update, Field> {
+  return collection;
+}
+
+export function newOrigin(context: ServerContext, projectId: string): Origin {
+  return { id: randomUUID(), project_id: projectId, revision: 0, created_at: context.now() };
+}
+
+export function visibleTo<T extends ResourceTable>(caller: Caller, source: Source<T>): Condition[] {
+  if (caller.role === 'admin') return [];
+  const own = oneOf('project_id', [caller.projectId]);
+  return [source.alsoVisible ? sql`(${own} or ${source.alsoVisible(caller.projectId)})` : own];
+}
+
+/** `visibleTo` for a row that has been read already, of a source that no other project sees. */
+export function ownOrNotFound<T extends ResourceTable>(
+  caller: Caller,
+  source: Source<T>,
+  id: string,
+  row: Row<T> | undefined,
+): Row<T> {
+  return row && owns(caller, row) ? row : notFound(source, id);
+}
+
+export async function findVisible<T extends ResourceTable>(
+  { db, caller }: Pick<Reading, 'db' | 'caller'>,
+  source: Source<T>,
+  id: string,
+): Promise<Row<T> | undefined> {
+  const [row] = await selectRows(db, source.table, { where: [oneOf('id', [id]), ...visibleTo(caller, source)] });
+  return row;
+}
+
+/** Another project's row is answered as one that does not exist. */
+export async function getVisible<T extends ResourceTable>(
+  reading: Pick<Reading, 'db' | 'caller'>,
+  source: Source<T>,
+  id: string,
+): Promise<Row<T>> {
+  return (await findVisible(reading, source, id)) ?? notFound(source, id);
+}
+
+/** For a row that the transaction depends on: it stays as it is returned until the commit. */
+export async function claimVisible<T extends ResourceTable>(
+  request: Request,
+  source: Source<T>,
+  id: string,
+): Promise<Row<T>> {
+  await request.claim(source.table, (await getVisible(request, source, id)).id);
+  return getVisible(request, source, id);
+}
+
+export async function findRow<T extends ResourceTable>(
+  db: Db,
+  source: Source<T>,
+  id: string,
+): Promise<Row<T> | undefined> {
+  return (await selectRows(db, source.table, { where: [oneOf('id', [id])] }))[0];
+}
+
+/** For an id that is already stored, whose reference was checked when it was written. */
+export async function getRow<T extends ResourceTable>(db: Db, source: Source<T>, id: string): Promise<Row<T>> {
+  return (await findRow(db, source, id)) ?? notFound(source, id);
+}
+
+function notFound({ resource }: Source<ResourceTable>, id: string): never {
+  throw new ApiError(resource.notFound, `${resource.title} ${quote(id)} does not exist.`);
+}

@@ -1,0 +1,184 @@
+/** List, show, create, update and delete, for any collection. */
+import { isDeepStrictEqual } from 'node:util';
+import { z } from 'zod';
+import { type Caller, requireOwner, requireWriter } from '../../model/caller.js';
+import { ApiError } from '../../model/errors.js';
+import { projectId } from '../../model/fields.js';
+import { type Attributes, parseCreate, parseInput, parseUpdate } from '../../model/input.js';
+import { Batcher } from '../../runtime/batcher.js';
+import type { Subject } from '../audit/audit.js';
+import { applyRequest } from '../core/change.js';
+import type { ServerContext } from '../core/context.js';
+import { after, deleteRow, rowsById, selectRows } from '../store/rows.js';
+import type { ResourceTable, Row } from '../store/tables.js';
+import { Creations } from './batching.js';
+import {
+  type Collection,
+  findVisible,
+  getRow,
+  getVisible,
+  newOrigin,
+  ownOrNotFound,
+  type Reading,
+  type Request,
+  type Source,
+  visibleTo,
+} from './collection.js';
+import { type ListQuery, MAX_PAGE, parseListQuery } from './list-query.js';
+
+export type View = Attributes & { readonly id: string };
+
+export interface Page {
+  readonly items: View[];
+  /** Present if the list is paged: whether there may be rows before and after these. */
+  readonly paging?: { readonly previous: boolean; readonly next: boolean };
+  /** Present if a list without a limit goes on. Each part is read when it is asked for. */
+  readonly rest?: AsyncIterable<View[]>;
+}
+
+const ownership = z.object({ project_id: projectId, tenant_id: projectId }).partial();
+
+/** Runs `work` in a transaction, on a row that the caller may change. */
+export async function changeRow<T extends ResourceTable, Result>(
+  context: ServerContext,
+  caller: Caller,
+  source: Source<T>,
+  id: string,
+  subject: Subject,
+  work: (request: Request, row: Row<T>) => Promise<Result>,
+): Promise<Result> {
+  return applyRequest(context, async (change) => {
+    const request = { ...change, caller };
+    const row = await getVisible(request, source, id);
+    subject.owner = row.project_id;
+    requireWriter(caller);
+    requireOwner(caller, row, `change this ${source.resource.singular}`);
+    await change.claim(source.table, row.id);
+    return work(request, await getRow(change.db, source, row.id));
+  });
+}
+
+export class Operations<T extends ResourceTable, Create, Update, Field extends string> {
+  readonly #context: ServerContext;
+  readonly #collection: Collection<T, Create, Update, Field>;
+  /** Requests that arrive together share a statement. */
+  readonly #lookUps: Batcher<string, Row<T>[]>;
+  readonly #creations: Creations<Create, View>;
+
+  constructor(context: ServerContext, collection: Collection<T, Create, Update, Field>) {
+    this.#context = context;
+    this.#collection = collection;
+    this.#lookUps = new Batcher(
+      (ids) => context.store.glance((db) => rowsById(db, collection.table, ids)),
+      () => false,
+    );
+    this.#creations = new Creations(context, collection, (request, ids) => this.viewsByIds(request, ids));
+  }
+
+  async list(caller: Caller, parameters: URLSearchParams): Promise<Page> {
+    const collection = this.#collection;
+    const query = parseListQuery(collection.resource, collection.filters, parameters);
+    const { limit, marker, reverse } = query;
+    const from = marker && (await this.#read(caller, (reading) => findVisible(reading, collection, marker)));
+    if (marker && !from) return { items: [] };
+    const { items, last } = await this.#part(caller, query, from || undefined);
+    if (reverse) items.reverse();
+    if (limit === undefined && !(reverse && last)) return { items, rest: last && this.#parts(caller, query, last) };
+    return { items, paging: { previous: !reverse || last !== undefined, next: reverse || last !== undefined } };
+  }
+
+  async show(caller: Caller, id: string): Promise<View> {
+    const collection = this.#collection;
+    if (!collection.selfContained) {
+      return this.#read(caller, async (reading) => this.#view(reading, await getVisible(reading, collection, id)));
+    }
+    const row = (await this.#lookUps.run([id]))?.find((each) => each.id === id);
+    return this.#read(caller, (reading) => this.#view(reading, ownOrNotFound(caller, collection, id, row)));
+  }
+
+  async create(caller: Caller, attributes: Attributes, subject: Subject): Promise<View> {
+    requireWriter(caller);
+    const { project_id, tenant_id, ...rest } = attributes;
+    const origin = newOrigin(this.#context, ownerOf(caller, { project_id, tenant_id }));
+    subject.owner = origin.project_id;
+    const input = parseCreate(this.#collection.resource, rest);
+    await this.#collection.beforeCreate?.(this.#context, caller, input);
+    const created = await this.#creations.make(caller, { input, origin, subject });
+    return { ...created, ...(await this.#collection.afterCreate?.(this.#context, origin.id, input)) };
+  }
+
+  async update(caller: Caller, id: string, attributes: Attributes, subject: Subject): Promise<View> {
+    const input = parseUpdate(this.#collection.resource, attributes);
+    if (caller.role !== 'reader') await this.#collection.beforeUpdate?.(this.#context, caller, id, input);
+    return changeRow(this.#context, caller, this.#collection, id, subject, async (request, row) => {
+      const before = await this.#view(request, row);
+      await this.#collection.update(request, row, input);
+      const view = await this.viewById(request, row.id);
+      const fields = Object.keys(attributes).filter((field) => !isDeepStrictEqual(before[field], view[field]));
+      request.afterCommit(() => Object.assign(subject, { fields }));
+      return view;
+    });
+  }
+
+  remove(caller: Caller, id: string, subject: Subject): Promise<void> {
+    return changeRow(this.#context, caller, this.#collection, id, subject, async (request, row) => {
+      await this.#collection.release(request, row);
+      await deleteRow(request.db, this.#collection.table, row.id);
+    });
+  }
+
+  /** The row as the request leaves it. */
+  async viewById(request: Request, id: string): Promise<View> {
+    await request.settle();
+    return this.#view(request, await getRow(request.db, this.#collection, id));
+  }
+
+  async viewsByIds(reading: Reading, ids: readonly string[]): Promise<View[]> {
+    const rows = await rowsById(reading.db, this.#collection.table, ids);
+    return rows.map(await this.#presenter(reading, rows));
+  }
+
+  /** The rows that come after `from`. There is a `last` if more may follow. */
+  #part(caller: Caller, query: ListQuery, from: Row<T> | undefined): Promise<{ items: View[]; last?: Row<T> }> {
+    const { order, limit = MAX_PAGE } = query;
+    const where = [...visibleTo(caller, this.#collection), ...query.where, ...(from ? [after(order, from)] : [])];
+    return this.#read(caller, async (reading) => {
+      const rows = await selectRows(reading.db, this.#collection.table, { where, order, limit });
+      return { items: rows.map(await this.#presenter(reading, rows)), last: rows[limit - 1] };
+    });
+  }
+
+  async *#parts(caller: Caller, query: ListQuery, first: Row<T>): AsyncGenerator<View[]> {
+    for (let from: Row<T> | undefined = first; from; ) {
+      const { items, last }: { items: View[]; last?: Row<T> } = await this.#part(caller, query, from);
+      yield items;
+      from = last;
+    }
+  }
+
+  #read<Result>(caller: Caller, work: (reading: Reading) => Promise<Result>): Promise<Result> {
+    const context = this.#context;
+    return context.store[this.#collection.selfContained ? 'glance' : 'read']((db) => work({ context, db, caller }));
+  }
+
+  async #view(reading: Reading, row: Row<T>): Promise<View> {
+    return (await this.#presenter(reading, [row]))(row);
+  }
+
+  async #presenter(reading: Reading, rows: Row<T>[]): Promise<(row: Row<T>) => View> {
+    const present = await this.#collection.presenter(reading, rows);
+    return (row) => ({ id: row.id, project_id: row.project_id, tenant_id: row.project_id, ...present(row) });
+  }
+}
+
+function ownerOf(caller: Caller, attributes: Attributes): string {
+  const { project_id, tenant_id } = parseInput(ownership, attributes);
+  if (project_id && tenant_id && project_id !== tenant_id) {
+    throw new ApiError('HTTPBadRequest', 'project_id and tenant_id differ; they are two names for one thing.');
+  }
+  const owner = project_id ?? tenant_id ?? caller.projectId;
+  if (owner !== caller.projectId && caller.role !== 'admin') {
+    throw new ApiError('HTTPBadRequest', 'Only an admin may give a project_id other than that of the token.');
+  }
+  return owner;
+}

@@ -1,0 +1,48 @@
+/** Keeps a server to the agents of its own cloud. `contract/cloud-id.ts` has the protocol. */
+import { type Bus, type Handler, handle, overrideBus } from '../../bus/bus.js';
+import { type CloudAnswer, type CloudClaim, checkCloud, claimingArgs } from '../../contract/cloud-id.js';
+import { parse } from '../../contract/method.js';
+import { inspectConnection, resetConnection } from '../../contract/methods.js';
+import type { ServerContext } from '../core/context.js';
+import { hasAnyRouter } from '../store/facts.js';
+
+const WARN_EVERY_MS = 60_000;
+
+/** The same handlers, which a call from another cloud's agent does not reach. */
+export function forOwnAgents(context: ServerContext, handlers: ReadonlyMap<string, Handler>): Map<string, Handler> {
+  let warnAt = 0;
+  const checked =
+    (handler: Handler): Handler =>
+    async (args) => {
+      const { cloud: claim } = parse("agent's cloud", claimingArgs, args);
+      if (!claim) return handler(args);
+      const accepted = await isOurs(context, claim);
+      if (!accepted && performance.now() >= warnAt) {
+        warnAt = performance.now() + WARN_EVERY_MS;
+        context.log.warn(
+          { cloud: context.id, agent_cloud: claim.id },
+          'Refused an agent of another cloud. Check that this server has the right database and transport_url.',
+        );
+      }
+      return {
+        server_cloud_id: context.id,
+        accepted,
+        result: accepted ? await handler(args) : null,
+      } satisfies CloudAnswer;
+    };
+  return new Map([...handlers, handle(checkCloud, async () => null)].map(([name, each]) => [name, checked(each)]));
+}
+
+async function isOurs({ id, store }: ServerContext, { id: claimed, router_ids }: CloudClaim): Promise<boolean> {
+  if (claimed) return claimed === id;
+  return !router_ids?.length || store.read((db) => hasAnyRouter(db, router_ids));
+}
+
+/** Names the cloud in the calls that an agent acts on. The others are hints, which only make it ask its own servers. */
+export function signingBus(bus: Bus, cloud_id: string): Bus {
+  const signed = [inspectConnection.name, resetConnection.name];
+  return overrideBus(bus, {
+    call: (topic, name, args, timeoutMs) =>
+      bus.call(topic, name, signed.includes(name) ? Object.assign({ cloud_id }, args) : args, timeoutMs),
+  });
+}

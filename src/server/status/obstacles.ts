@@ -1,0 +1,137 @@
+/**
+ * What keeps traffic out of a tunnel, and only the server can see: a peer whose addresses are the router's own, and a
+ * peer CIDR that the router does not route to the VPN gateway.
+ *
+ * An agent reports what its daemon has. The server overrules that report here, so it works with any agent. Obstacles
+ * are derived from the router's rows, both when a report comes and when the rows change, so they clear by themselves.
+ */
+import type { TunnelReport } from '../../contract/report.js';
+import { addressConflicts, type RouterAddresses } from '../../model/address-conflicts.js';
+import { canonicalAddress, rangeOf, versionOf } from '../../model/addresses.js';
+import type { Warning } from '../../model/diagnostics.js';
+import { type Down, down, isServed, type TunnelState } from '../../model/status.js';
+import type { Change } from '../core/change.js';
+import type { ServerContext } from '../core/context.js';
+import { loadPlacements, newEpoch } from '../gateways/placements.js';
+import { connectionsOfRouter, loadEnds } from '../gateways/spec.js';
+import { allPorts, loadRouterPorts } from '../network/router-ports.js';
+import { unroutedOf } from '../network/router-routes.js';
+import { TRANSIT } from '../providers/ovn/gear.js';
+import { findRow, getRow } from '../resources/collection.js';
+import { ROUTERS } from '../resources/sources.js';
+import type { Db, Row } from '../store/tables.js';
+import { type NewState, setStates } from './status.js';
+
+type Connection = Row<'ipsec_site_connections'>;
+
+const ROUTE_PENDING = down(
+  'negotiating',
+  'The tunnel is up, but the router does not send it the traffic for the peer yet; tell the operator if this lasts.',
+);
+
+export interface Obstacles {
+  readonly warnings: readonly Warning[];
+  readonly conflict: Down | undefined;
+  readonly unrouted: Down | undefined;
+}
+
+/** Gives the obstacles of each of `connections`, which are the router's. */
+export async function loadObstacles(
+  context: ServerContext,
+  db: Db,
+  router: Row<'routers'>,
+  connections: readonly Connection[],
+): Promise<(row: Connection) => Obstacles> {
+  const addresses = await loadAddresses(db, router);
+  const { peersOf } = await loadEnds(db, connections);
+  const unrouted = new Set(unroutedOf(router));
+  const whyUnrouted = unrouted.size > 0 ? await context.core?.whyUnrouted(db, router) : undefined;
+  return (row) => {
+    const peers = peersOf(row);
+    const { warnings, state } = addressConflicts(addresses, row.peer_address, peers);
+    const missing = peers.filter((cidr) => unrouted.has(cidr));
+    const lasting = missing.flatMap((cidr) => whyUnrouted?.(cidr) ?? []);
+    return {
+      warnings: [...warnings, ...lasting],
+      conflict: state,
+      unrouted: lasting[0] ? down('not_routed', lasting[0].message) : missing.length > 0 ? ROUTE_PENDING : undefined,
+    };
+  };
+}
+
+/** Stores what an agent has reported, except where an obstacle overrules it. */
+export async function setReportedStates(
+  change: Change,
+  routerId: string,
+  reportedOf: (row: Connection) => TunnelReport | undefined,
+): Promise<void> {
+  const { context, db } = change;
+  const connections = await connectionsOfRouter(db, routerId);
+  if (connections.length === 0) return;
+  const obstaclesOf = await loadObstacles(context, db, await getRow(db, ROUTERS, routerId), connections);
+  const stateOf = (row: Connection): NewState | undefined => {
+    const reported = reportedOf(row);
+    if (!reported) return undefined;
+    const overruled = overrule(obstaclesOf(row), reported.status === 'DOWN' ? reported.reason : null);
+    return { ...(overruled ?? reported), generation: reported.generation ?? null };
+  };
+  await setStates(change, routerId, stateOf, connections);
+}
+
+/** Updates the status of the router's connections after its subnets, routes or peers have changed. */
+export async function followObstacles(change: Change, routerId: string): Promise<void> {
+  const { context, db } = change;
+  const connections = await connectionsOfRouter(db, routerId);
+  const router = connections.length > 0 && (await findRow(db, ROUTERS, routerId));
+  const primary =
+    router && (await loadPlacements(db, routerId)).find((each) => each.host && !each.lost && !each.standby);
+  // Without a host, that is the reason.
+  if (!router || !primary) return;
+  const obstaclesOf = await loadObstacles(context, db, router, connections);
+  let cleared = false;
+  const stateOf = (row: Connection): TunnelState | undefined => {
+    const obstacles = obstaclesOf(row);
+    // A missing route overrules only ACTIVE, so that is what the agent last said.
+    if (row.status_reason === 'not_routed' || row.status_detail === ROUTE_PENDING.detail)
+      return overrule(obstacles, null) ?? { status: 'ACTIVE' };
+    if (row.status_reason !== 'address_conflict' || obstacles.conflict) return overrule(obstacles, row.status_reason);
+    cleared = true;
+    return down('negotiating');
+  };
+  await setStates(change, routerId, stateOf, connections);
+  // A conflict has hidden whatever the agent said meanwhile.
+  if (cleared) await askAgain(change, routerId, primary.slot);
+}
+
+/** Has the host in `slot` report everything anew, as what it said before was not believed. */
+export async function askAgain(change: Change, routerId: string, slot: number): Promise<void> {
+  await change.touchRouter(routerId);
+  await newEpoch(change.db).where('router_id', '=', routerId).where('slot', '=', slot).execute();
+}
+
+/** `reason` is null for a tunnel that is up. A conflict is often why a negotiation fails, so it hides that failure. */
+function overrule({ conflict, unrouted }: Obstacles, reason: string | null): Down | undefined {
+  if (reason === null) return conflict ?? unrouted;
+  return isServed(reason) && reason !== 'unsupported_on_host' ? conflict : undefined;
+}
+
+async function loadAddresses(db: Db, router: Row<'routers'>): Promise<RouterAddresses> {
+  const ports = await loadRouterPorts(db, router.id);
+  const services = await db
+    .selectFrom('vpnservices')
+    .select(['external_v4_ip', 'external_v6_ip'])
+    .where('router_id', '=', router.id)
+    .execute();
+  const subnets = ports.interfaces.flatMap(({ network_id, addresses }) =>
+    addresses.map(({ cidr }) => ({ cidr, range: rangeOf(cidr), transit: network_id === router.transit_network_id })),
+  );
+  const own = [
+    ...allPorts(ports).flatMap(({ addresses }) => addresses.map(({ ip_address }) => ip_address)),
+    ...services.flatMap((each) => [each.external_v4_ip ?? [], each.external_v6_ip ?? []].flat()),
+    ...subnets.flatMap(({ cidr, transit }) => (transit ? TRANSIT[versionOf(cidr)].tunnels : [])),
+  ];
+  return {
+    attached: [...new Map(subnets.map((subnet) => [subnet.cidr, subnet])).values()],
+    own: new Set(own.map(canonicalAddress)),
+  };
+}

@@ -1,0 +1,16 @@
+/** A connection's generation counts the changes that its tunnel must follow. Whoever raises it has touched the router. */
+import type { Db } from '../store/tables.js';
+
+/** A new connection's. No agent has seen it yet. */
+export const FIRST_GENERATION = { generation: 1, observed_generation: 0 } as const;
+
+type Reference = 'id' | 'vpnservice_id' | 'ikepolicy_id' | 'ipsecpolicy_id' | 'local_ep_group_id' | 'peer_ep_group_id';
+
+/** Raises the generation of the connections that have `id` in this column. */
+export async function raiseGenerations(db: Db, column: Reference, id: string): Promise<void> {
+  await db
+    .updateTable('ipsec_site_connections')
+    .set((row) => ({ generation: row('generation', '+', 1) }))
+    .where(column, '=', id)
+    .execute();
+}
