@@ -4,6 +4,11 @@ import { identityOf } from '../../src/model/identity.js';
 
 const policy = { auth_algorithm: 'sha256', encryption_algorithm: 'aes-128', pfs: 'group14', lifetime_value: 3600 };
 
+export const POLICIES = {
+  ikepolicy: { ...policy, ike_version: 'v2', phase1_negotiation_mode: 'main' },
+  ipsecpolicy: { ...policy, transform_protocol: 'esp', encapsulation_mode: 'tunnel' },
+};
+
 /** `changes` have the names of the API. */
 export function tunnel(id, changes = {}) {
   const fields = {
@@ -17,8 +22,7 @@ export function tunnel(id, changes = {}) {
     dpd_timeout: 120,
     local_cidrs: ['10.1.0.0/24', '10.1.1.0/24'],
     peer_cidrs: ['10.2.0.0/24'],
-    ikepolicy: { ...policy, ike_version: 'v2', phase1_negotiation_mode: 'main' },
-    ipsecpolicy: { ...policy, transform_protocol: 'esp', encapsulation_mode: 'tunnel' },
+    ...POLICIES,
     ...changes,
   };
   const connection = {

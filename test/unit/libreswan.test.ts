@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { makePlan } from '../../src/agent/ike/libreswan/plan.js';
 import { parseSas } from '../../src/agent/ike/libreswan/sas.js';
 import { Steering } from '../../src/agent/ike/libreswan/steering.js';
-import { tunnel } from '../support/tunnel.js';
+import { POLICIES, tunnel } from '../support/tunnel.js';
 
 const plan = (tunnels, changes = {}) =>
   makePlan(tunnels, { salt: 'salt', loaded: new Set(), carrying: new Set(), ...changes });
@@ -46,7 +46,7 @@ test('a subnet that is added, or a new mtu, leaves the other conns as they are',
 
 test('of two IKE policies for one peer, the one in use wins, else the older', () => {
   const older = tunnel('older');
-  const ikepolicy = { ...older.connection.ikepolicy, auth_algorithm: 'sha512' };
+  const ikepolicy = { ...POLICIES.ikepolicy, auth_algorithm: 'sha512' };
   const newer = tunnel('newer', { ikepolicy, peer_cidrs: ['10.3.0.0/24'] });
   expect([...plan([older, newer]).refused.keys()]).toEqual(['newer']);
   expect([...plan([older, newer], { loaded: new Set(namesOf(newer)) }).refused.keys()]).toEqual(['older']);
@@ -89,7 +89,7 @@ test('a peer that has just made an IKE SA is given time to ask for its children,
 });
 
 describe('in IKEv1', () => {
-  const ikepolicy = { ...tunnel('a').connection.ikepolicy, ike_version: 'v1' };
+  const ikepolicy = { ...POLICIES.ikepolicy, ike_version: 'v1' };
   const wanted = plan([tunnel('a', { ikepolicy }), tunnel('b', { ikepolicy, peer_cidrs: ['10.3.0.0/24'] })]);
   const conns = [...wanted.conns.keys()];
   const greeting = `000 #1: "${conns[0]}":500 STATE_MAIN_I2 (sent Main Mode I2); idle;`;

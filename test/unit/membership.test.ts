@@ -53,7 +53,7 @@ test.each([
   expect((await host.membership.gauges.totals())[0].series[0][1]).toBeGreaterThanOrEqual(4);
 
   host.servers.push(right.cloud.bus);
-  for (let round = 0; round < 5; round++) expect((await link.fetch(routerId)).id).toBe(routerId);
+  for (let round = 0; round < 5; round++) expect((await link.fetch(routerId)).router_id).toBe(routerId);
   expect(host.saved).toBe(right.cloud.id);
   expect(await link.fetch(randomUUID())).toBeNull();
 });

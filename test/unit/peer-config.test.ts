@@ -6,9 +6,9 @@ import { PEER_FORMATS } from '../../src/ipsec/peer-config/names.js';
 import { identityOf } from '../../src/model/identity.js';
 import { CONNECTIONS, newSite } from '../support/api.js';
 import { connectionTexts } from '../support/texts.js';
-import { tunnel } from '../support/tunnel.js';
+import { POLICIES } from '../support/tunnel.js';
 
-const { ikepolicy, ipsecpolicy } = tunnel('a').connection;
+const { ikepolicy, ipsecpolicy } = POLICIES;
 const USUAL = {
   label: 'culvert-1',
   ownAddress: '203.0.113.10',

@@ -2,16 +2,16 @@ import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { PeerNames } from '../../src/agent/ike/peer-names.js';
 import { runTunnels } from '../../src/agent/ike/tunnels.js';
 import { down } from '../../src/model/status.js';
-import { stockService } from '../support/stock-server.js';
+import { tunnel } from '../support/tunnel.js';
 
 beforeEach(() => void vi.useFakeTimers({ toFake: ['performance'] }));
 afterEach(() => void vi.useRealTimers());
 
 /** The addresses that the daemon is given over a minute, if only `working` answers, and carries one pair of two. */
 async function addressesTried(working) {
-  const service = stockService(undefined, { peer_address: 'vpn.example', peer_cidrs: ['10.2.0.0/24', '10.3.0.0/24'] });
-  const router = { routing: { ports: [], foreign: true }, vpnservices: [service] };
-  const built = { site: { outside: [service.external_v4_ip] }, connected: true, problems: [] };
+  const spec = tunnel('a', { peer_address: 'vpn.example', peer_cidrs: ['10.2.0.0/24', '10.3.0.0/24'] }).connection;
+  const router = { routing: { ports: [], foreign: true }, tunnels: [spec], unsupported: [] };
+  const built = { site: { outside: [spec.local.external_v4_ip] }, connected: true, problems: [] };
   const tried = [];
   const converge = async (_, [{ connection, peerAddress }]) => {
     if (tried.at(-1) !== peerAddress) tried.push(peerAddress);

@@ -46,7 +46,7 @@ describe('under a stock server', () => {
 
     const answers = [[], [a]];
     server.answer = () => answers.shift() ?? [];
-    expect(await link.fetch(a.router_id)).toMatchObject({ id: a.router_id });
+    expect(await link.fetch(a.router_id)).toMatchObject({ router_id: a.router_id });
     for (const _ of [1, 2]) {
       await link.list(true);
       await expect(link.fetch(a.router_id)).rejects.toThrow(/lists nothing/);

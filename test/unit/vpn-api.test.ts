@@ -173,6 +173,8 @@ describe('connections', () => {
       status_reason: 'negotiating',
       status_detail: expect.any(String),
       status_changed_at: expect.stringMatching(/^2030-01-01T00:00:00\.\d+Z$/),
+      generation: 1,
+      observed_generation: 0,
     });
   });
 
@@ -187,6 +189,7 @@ describe('connections', () => {
       }),
     ).toEqual({
       ...connection,
+      generation: 2,
       mtu: 1400,
       admin_state_up: false,
       dpd: { action: 'clear', interval: 10, timeout: 120 },
