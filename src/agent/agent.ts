@@ -1,4 +1,5 @@
 import { handle } from '../bus/bus.js';
+import { FEATURES } from '../contract/features.js';
 import {
   agentTopic,
   inspectConnection,
@@ -9,6 +10,7 @@ import {
 } from '../contract/methods.js';
 import { uuid } from '../model/fields.js';
 import { Loop } from '../runtime/loop.js';
+import { VERSION } from '../runtime/version.js';
 import { RETRY_SERVER_MS } from './gateway/reporter.js';
 import { Resync } from './gateway/resync.js';
 import { type AgentContext, GatewayWorker } from './gateway/worker.js';
@@ -51,6 +53,8 @@ export class Agent {
       return this.#workers.get(routerId);
     };
     const engine = {
+      version: VERSION,
+      features: [...FEATURES],
       engine: engines.offers[0]?.name ?? '',
       esp: engines.esp,
       engines: [...engines.offers],

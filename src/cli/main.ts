@@ -1,18 +1,14 @@
-import { readFileSync } from 'node:fs';
 import { Command, Option } from 'commander';
-import { z } from 'zod';
 import { ROLES } from '../model/caller.js';
 import { PROVIDERS } from '../model/network.js';
-import { packageFile } from '../runtime/package-file.js';
+import { VERSION } from '../runtime/version.js';
 import { collect, seconds } from './arguments.js';
 import { exitWith } from './exit.js';
 import { addTenantCommands } from './tenant-commands.js';
 
-const manifest = z.object({ version: z.string() }).parse(JSON.parse(readFileSync(packageFile('package.json'), 'utf8')));
-
 const program = new Command('culvert')
   .description("Site-to-site IPsec VPN as a service, with OpenStack's VPNaaS API.")
-  .version(manifest.version)
+  .version(VERSION)
   .enablePositionalOptions()
   .showHelpAfterError('Add --help to see the usage.')
   .addHelpText('after', '\nTo see a tunnel come up, with nothing to set up or clean up: culvert demo');

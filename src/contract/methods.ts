@@ -4,6 +4,7 @@ import { inspection } from '../model/diagnostics.js';
 import { offer } from '../model/engines.js';
 import { uuid } from '../model/fields.js';
 import { PROVIDERS } from '../model/network.js';
+import { featureList } from './features.js';
 import { method } from './method.js';
 import { hostName as host, statusReport } from './report.js';
 import { anySpec } from './spec-v1.js';
@@ -52,14 +53,20 @@ export const inspectConnection = method(
 /** Server to agent: close the connection's SAs and start again. False for one that the agent does not run. */
 export const resetConnection = method('reset_connection', ofConnection, z.boolean());
 
+/**
+ * What an agent announces. It may be newer than the server, so unknown keys are ignored and names are open strings.
+ */
 export const agentConfiguration = z.object({
   provider,
+  /** The first release's agents and stock agents announce neither of these two. */
+  version: z.string().max(200).optional(),
+  features: featureList.optional(),
   /** For routers whose services ask for none. */
   engine: z.string(),
   /** What the host can do. An agent that does not say is taken to run anything with its `engine`. */
-  engines: z.array(offer).optional(),
-  /** Where packets are encrypted. A stock agent does not say. */
-  esp: z.enum(['kernel', 'userspace']).optional(),
+  engines: z.array(offer.extend({ name: z.string() })).optional(),
+  /** Where packets are encrypted: `kernel` or `userspace`. A stock agent does not say. */
+  esp: z.string().optional(),
   bridge_mappings: z.record(z.string(), z.string()),
   chassis_name: z.string().optional(),
 });

@@ -42,12 +42,18 @@ export interface Policies {
 }
 
 /** A router's engine on a host: the one that its services ask for, or else the host's first. */
-export function chooseEngine(offers: readonly Capabilities[], wanted: string | null): Capabilities | undefined {
+export function chooseEngine<Engine extends { readonly name: string }>(
+  offers: readonly Engine[],
+  wanted: string | null,
+): Engine | undefined {
   return offers.find(({ name }) => name === (wanted ?? name));
 }
 
 /** Names the first setting that the engine cannot run. A value that would have no effect is not held against it. */
-export function firstUnsupported({ lacks }: Capabilities, { ikepolicy, ipsecpolicy }: Policies): string | undefined {
+export function firstUnsupported(
+  { lacks }: Pick<Capabilities, 'lacks'>,
+  { ikepolicy, ipsecpolicy }: Policies,
+): string | undefined {
   const lacking = lacks[ikepolicy.ike_version];
   const ah = ipsecpolicy.transform_protocol === 'ah';
   const inIpsec = (

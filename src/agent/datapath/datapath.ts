@@ -72,7 +72,7 @@ export interface GatewayContext {
 
 export interface Announcement {
   readonly hostName: string;
-  readonly engine: Pick<AgentConfiguration, 'engine' | 'esp' | 'engines'>;
+  readonly engine: Pick<AgentConfiguration, 'version' | 'features' | 'engine' | 'esp' | 'engines'>;
   readonly bus: Bus;
   readonly log: Log;
   /** Called whenever the host has made itself known anew. */
