@@ -55,9 +55,9 @@ export class Agent {
     const engine = {
       version: VERSION,
       features: [...FEATURES],
-      engine: engines.offers[0]?.name ?? '',
+      engine: engines.capabilities[0]?.name ?? '',
       esp: engines.esp,
-      engines: [...engines.offers],
+      engines: [...engines.capabilities],
       // Under `ovn` this is how servers know whose agent it is. It is read anew for each registration.
       get cloud_id() {
         return membership?.cloudId;

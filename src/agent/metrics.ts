@@ -28,7 +28,7 @@ export function agentGauges(agent: Agent): Gauges {
       const statements = workers.flatMap(([router, { inspector }]) =>
         [...inspector.states.keys()].map((connection) => ({
           labels: { connection, router },
-          counts: inspector.ledger.statementOf(connection),
+          counts: inspector.ledger.totalsOf(connection),
         })),
       );
       return (['packets', 'bytes'] as const).map(

@@ -6,7 +6,7 @@ import { l3Host } from '../agent/datapath/l3/datapath.js';
 import { neutronRouterHost } from '../agent/datapath/neutron-l3/datapath.js';
 import { ovnHost } from '../agent/datapath/ovn/datapath.js';
 import type { AgentContext } from '../agent/gateway/worker.js';
-import type { EspPlace } from '../agent/ike/engine.js';
+import type { EspBackend } from '../agent/ike/engine.js';
 import { openEngines } from '../agent/ike/engines.js';
 import { Membership } from '../agent/upstream/membership.js';
 import { culvertServer } from '../agent/upstream/server-link.js';
@@ -31,7 +31,7 @@ import { ovnEndpoint, switchEndpoint } from './connections.js';
 import { ranUnderStockServer, readCloudId, routersIn, STOCK_CLOUD, saveCloudId, statePath } from './state-dir.js';
 
 /** Refuses a host that cannot run tunnels, and gives the kind of ESP that it has. */
-export async function checkHost(config: Config, log: Log): Promise<EspPlace> {
+export async function checkHost(config: Config, log: Log): Promise<EspBackend> {
   refuseFailures([checkPrograms(agentPrograms(config))]);
   refuseFailures([await checkPrivilege()]);
   const { esp, findings } = await checkDataPlane(config.esp, config.engines);
@@ -53,7 +53,7 @@ export async function openMembership(config: Config, bus: Bus, log: Log): Promis
 /** The caller has claimed the state directory. */
 export async function startAgentRole(
   config: Config,
-  esp: EspPlace,
+  esp: EspBackend,
   bus: Bus,
   log: Log,
   stock = false,
@@ -74,7 +74,7 @@ export async function routersOnHost({ stateDir, stockFolder }: Config): Promise<
 
 export async function workplaceOf(
   config: Config,
-  esp: EspPlace,
+  esp: EspBackend,
   bus: Bus,
   log: Log,
   stock: boolean,
@@ -100,7 +100,7 @@ export async function workplaceOf(
   };
 }
 
-function hostOf(config: Config, esp: EspPlace, log: Log, stock: boolean): Datapath {
+function hostOf(config: Config, esp: EspBackend, log: Log, stock: boolean): Datapath {
   if (config.provider === 'ovn') return ovnHost(switchEndpoint(config), ovnEndpoint(config, 'southbound'), esp, log);
   if (stock) return neutronRouterHost(esp);
   // Agents must not outlast agent_down_time when one heartbeat is lost, however that is set.

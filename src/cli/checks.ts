@@ -1,7 +1,7 @@
 /** What a host must have. `doctor` shows every finding; the other commands refuse to start on a failure. */
 import { readdir, realpath } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import type { EspPlace } from '../agent/ike/engine.js';
+import type { EspBackend } from '../agent/ike/engine.js';
 import { pluginsFor } from '../agent/ike/strongswan/settings.js';
 import type { Config } from '../config/options.js';
 import { LAB_BUS } from '../lab/socket-bus.js';
@@ -72,7 +72,7 @@ const LIBRESWAN_NEEDS_KERNEL: Finding = {
 export async function checkDataPlane(
   wanted: Config['esp'],
   engines: readonly EngineName[] = ['strongswan'],
-): Promise<{ esp: EspPlace; findings: Finding[] }> {
+): Promise<{ esp: EspBackend; findings: Finding[] }> {
   const [hasEsp, bridging, firewall] = await Promise.all([kernelHasEsp(), kernelHasBridging(), kernelHasFirewall()]);
   const esp = wanted === 'auto' ? (hasEsp ? 'kernel' : 'userspace') : wanted;
   const findings = [
@@ -103,13 +103,13 @@ export async function checkDataPlane(
   return { esp, findings };
 }
 
-export function describeEsp(esp: EspPlace): string {
+export function describeEsp(esp: EspBackend): string {
   return esp === 'kernel'
     ? 'ESP runs in the kernel.'
     : "ESP runs in user space (strongSwan's kernel-libipsec), in tunnel mode only.";
 }
 
-async function checkPlugins(esp: EspPlace): Promise<Finding> {
+async function checkPlugins(esp: EspBackend): Promise<Finding> {
   const folder = join(dirname(await realpath(pathOf('charon'))), 'plugins');
   const files = await unlessMissing(readdir(folder));
   if (!files) return { level: 'warn', text: `strongSwan has no ${folder}, so its plugins were not checked.` };

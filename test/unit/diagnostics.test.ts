@@ -16,7 +16,7 @@ async function newLedger(path = scratchDir()) {
   await files.create();
   const ledger = new TrafficLedger(files, () => clock.now);
   await ledger.open(['a']);
-  return { ledger, clock, path, packets: () => ledger.statementOf('a').packets_in };
+  return { ledger, clock, path, packets: () => ledger.totalsOf('a').packets_in };
 }
 
 describe('counters', () => {
@@ -32,7 +32,7 @@ describe('counters', () => {
         const before = packets();
         missedBefore = missed && !rekeyed && !missedBefore;
         if (!missedBefore) for (const packets_in of [ofSa, ofSa - carried]) ledger.count('a', `${sa}`, { packets_in });
-        ledger.settle();
+        ledger.endRound();
         expect(packets()).toBe(missedBefore ? before : total);
         if (rekeyed) [sa, ofSa] = [sa + 1, 0];
       }
@@ -57,9 +57,9 @@ describe('counters', () => {
     const pass = (samples, packetsAt) => {
       for (let sample = 0; sample < samples; sample++, clock.now += 30_000) {
         ledger.count('a', 'sa', { packets_in: packetsAt(sample) });
-        ledger.settle();
+        ledger.endRound();
       }
-      return ledger.statementOf('a').traffic_history.length;
+      return ledger.totalsOf('a').traffic_history.length;
     };
     expect([pass(50, () => 0), pass(500, (sample) => sample)]).toEqual([2, 122]);
   });
@@ -67,7 +67,7 @@ describe('counters', () => {
 
 describe('events', () => {
   const UP = { status: 'ACTIVE' };
-  const sighting = (ike, spi, attempted = false) => ({
+  const snapshot = (ike, spi, attempted = false) => ({
     ikeSas: ike ? [{ id: ike }] : [],
     childSas: spi ? [{ spi_in: spi, local_cidrs: ['10.1.0.0/24'], peer_cidrs: ['10.2.0.0/24'] }] : [],
     attempted,
@@ -79,13 +79,13 @@ describe('events', () => {
   };
 
   test('tell what changed between two looks, and fold what repeats', () => {
-    const trying = [down('negotiating'), sighting(null, null, true)];
+    const trying = [down('negotiating'), snapshot(null, null, true)];
     const story = storyOf(
       trying,
       trying,
-      [UP, sighting('1', 'aa')],
-      [UP, sighting('1', 'aa')],
-      [UP, sighting('1', 'bb')],
+      [UP, snapshot('1', 'aa')],
+      [UP, snapshot('1', 'aa')],
+      [UP, snapshot('1', 'bb')],
       [down('daemon_failed'), undefined],
     );
     expect(story.join(', ')).toBe(
@@ -94,8 +94,8 @@ describe('events', () => {
   });
 
   test('do not claim that adopted SAs are new, and are at most 50', () => {
-    expect(storyOf([UP, sighting('1', 'aa')])).toEqual(['found', 'status']);
-    expect(storyOf(...Array.from({ length: 99 }, (_, n) => [UP, sighting(`${n}`, `${n}`)]))).toHaveLength(50);
+    expect(storyOf([UP, snapshot('1', 'aa')])).toEqual(['found', 'status']);
+    expect(storyOf(...Array.from({ length: 99 }, (_, n) => [UP, snapshot(`${n}`, `${n}`)]))).toHaveLength(50);
   });
 });
 

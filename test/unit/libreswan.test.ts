@@ -58,9 +58,9 @@ test('attempts that lead nowhere back off to at most 10 s, and none starts befor
   expect(steering.decide(wanted, loaded, [], 0, false).actions).toEqual([]);
   const pauses = [];
   for (let now = 0; pauses.length < 12; now += pauses.at(-1)) {
-    const { actions, lookAgainInMs } = steering.decide(wanted, loaded, [], now, true);
+    const { actions, recheckInMs } = steering.decide(wanted, loaded, [], now, true);
     expect(actions).toMatchObject([{ kind: 'initiate' }]);
-    pauses.push(Math.ceil(lookAgainInMs));
+    pauses.push(Math.ceil(recheckInMs));
   }
   expect([pauses[0] <= 201, pauses.at(-1) >= 7000, Math.max(...pauses) <= 10_001]).toEqual([true, true, true]);
 });

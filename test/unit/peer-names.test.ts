@@ -19,11 +19,11 @@ async function addressesTried(working) {
     return {
       states: new Map([[connection.id, down(carried.length > 0 ? 'selector_mismatch' : 'peer_unreachable')]]),
       sightings: new Map([[connection.id, { carried }]]),
-      lookAgainInMs: Number.POSITIVE_INFINITY,
+      recheckInMs: Number.POSITIVE_INFINITY,
     };
   };
   const offer = { name: 'strongswan', lacks: { v2: { ikepolicy: [], ipsecpolicy: [], pfs_apart: [] } } };
-  const daemon = { offerFor: () => offer, use: async () => ({ converge }), stop: async () => undefined };
+  const daemon = { capabilitiesOf: () => offer, use: async () => ({ converge }), stop: async () => undefined };
   const files = { read: async () => undefined, write: async () => undefined };
   const names = new PeerNames(
     files,

@@ -61,9 +61,9 @@ test('C5: attempts that are refused at once back off, with jitter, to at most 10
   expect(steering.decide(wanted, [], 0, false).actions).toEqual([]);
   const pauses = [];
   for (let now = 0; pauses.length < 20; now += pauses.at(-1)) {
-    const { actions, lookAgainInMs } = steering.decide(wanted, [], now, true);
+    const { actions, recheckInMs } = steering.decide(wanted, [], now, true);
     expect(actions).toMatchObject([{ kind: 'initiate' }]);
-    pauses.push(Math.ceil(lookAgainInMs));
+    pauses.push(Math.ceil(recheckInMs));
   }
   expect(pauses.slice(0, 6)).toEqual(pauses.slice(0, 6).toSorted((a, b) => a - b));
   expect([pauses[0] <= 201, pauses.slice(7).every((pause) => pause >= 7000 && pause <= 10_001)]).toEqual([true, true]);

@@ -228,7 +228,7 @@ export class GatewayWorker {
         ...unsupportedStates(router),
       ];
       this.#report(router, this.#guarded ? 'ACTIVE' : 'ERROR', new Map(failed));
-      this.inspector.note(router, { states: new Map(failed), sightings: new Map() });
+      this.inspector.note(router, { states: new Map(failed), snapshots: new Map() });
       throw error;
     });
     if (problems.length > 0) throw new Error(problems.join('; '));
@@ -264,13 +264,13 @@ export class GatewayWorker {
 
     // Given no connections, the daemon is stopped and its files are removed.
     const running = haState === 'backup' ? { ...router, tunnels: [], unsupported: [] } : router;
-    const { states, lookAgainInMs } = await this.inspector.watch(running, (errands) =>
-      runTunnels(running, built, this.#daemon, this.#names, { ...errands, verify }),
+    const { states, recheckInMs } = await this.inspector.watch(running, (requests) =>
+      runTunnels(running, built, this.#daemon, this.#names, { ...requests, verify }),
     );
     if (router.protected_prefixes.length === 0) await this.#firewall.release();
     this.#report(router, problems.length > 0 ? 'ERROR' : 'ACTIVE', states);
-    if (Number.isFinite(lookAgainInMs)) this.#applying.wakeWithin(lookAgainInMs);
-    if (this.#tidy) await this.#daemon.tidy();
+    if (Number.isFinite(recheckInMs)) this.#applying.wakeWithin(recheckInMs);
+    if (this.#tidy) await this.#daemon.maintain();
     this.#tidy = false;
     return problems;
   }
@@ -295,7 +295,7 @@ export class GatewayWorker {
     this.#haState = 'backup';
     await this.#daemon.stop();
     this.#report(router, 'ACTIVE', new Map());
-    this.inspector.note(router, { states: new Map(), sightings: new Map() });
+    this.inspector.note(router, { states: new Map(), snapshots: new Map() });
     return [];
   }
 

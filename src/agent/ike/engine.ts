@@ -22,7 +22,7 @@ export interface Observation {
   /** One for each tunnel, by connection id. */
   readonly states: ReadonlyMap<string, TunnelState>;
   /** When a retry or a deadline is due; Infinity if none is. */
-  readonly lookAgainInMs: number;
+  readonly recheckInMs: number;
 }
 
 export interface SubnetPair {
@@ -36,19 +36,19 @@ export interface SaSnapshot {
   readonly connection: TunnelSpec;
   readonly ikeSas: IkeSaView[];
   readonly childSas: ChildSaView[];
-  readonly carried: readonly SubnetPair[];
+  readonly pairsUp: readonly SubnetPair[];
   /** Whether it has just been told to start the tunnel. */
   readonly attempted: boolean;
 }
 
 export interface IkeResult extends Observation {
-  readonly sightings: ReadonlyMap<string, SaSnapshot>;
+  readonly snapshots: ReadonlyMap<string, SaSnapshot>;
 }
 
 /** What people have asked of one step. */
 export interface Requests {
   /** To count every SA, and to find out all about them, also where that takes more commands. */
-  readonly thorough: boolean;
+  readonly detailed: boolean;
   /** The connections whose SAs are to be closed, and which are to be started without a pause. */
   readonly resets: ReadonlySet<string>;
   /** To trust nothing that an earlier step has set in the kernel. */
@@ -60,7 +60,7 @@ export interface AddressOwnership {
   /** Until then no tunnel is started, as a first packet that is lost costs a second. */
   readonly connected: boolean;
   /** Changes when another host may have spoken for the gateway. Peers then drop our SAs unannounced, so all are made anew. */
-  readonly term: string;
+  readonly epoch: string;
 }
 
 /** The daemon of one router. Calls never overlap. */
@@ -70,20 +70,20 @@ export interface IkeDaemon {
    * running, starts one that is not, leaves unchanged tunnels alone, and does not wait for any peer.
    */
   converge(
-    site: NamespaceLayout,
+    layout: NamespaceLayout,
     tunnels: readonly Tunnel[],
-    tenure: AddressOwnership,
-    errands: Requests,
+    ownership: AddressOwnership,
+    requests: Requests,
   ): Promise<IkeResult>;
   /** Housekeeping, for a slow timer. */
-  tidy(): Promise<void>;
+  maintain(): Promise<void>;
   /** Ends the daemon and removes all that it made. Stopping nothing succeeds. */
   stop(): Promise<void>;
   /** Lets go of the daemon and leaves it running. */
   detach(): void;
 }
 
-export interface DaemonHome {
+export interface DaemonContext {
   /** The router's, in which the daemon makes one of its own. */
   readonly folder: string;
   readonly files: GatewayFiles;
@@ -95,13 +95,13 @@ export interface DaemonHome {
 }
 
 /** Where packets are encrypted. */
-export type EspPlace = 'kernel' | 'userspace';
+export type EspBackend = 'kernel' | 'userspace';
 
 /** What runs tunnels on this host. */
 export interface Engines {
-  readonly esp: EspPlace;
+  readonly esp: EspBackend;
   /** The first is for routers whose services ask for none. */
-  readonly offers: readonly Capabilities[];
+  readonly capabilities: readonly Capabilities[];
   /** Also for an engine that is not offered, as what it left behind must be stopped. */
-  daemon(name: EngineName, home: DaemonHome): IkeDaemon;
+  daemon(name: EngineName, context: DaemonContext): IkeDaemon;
 }

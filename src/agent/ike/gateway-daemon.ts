@@ -1,23 +1,23 @@
 import { type Capabilities, chooseEngine, ENGINES, type EngineName } from '../../model/engines.js';
-import type { DaemonHome, Engines, IkeDaemon } from './engine.js';
+import type { DaemonContext, Engines, IkeDaemon } from './engine.js';
 
 /** A router's IKE daemon, of whichever engine it needs now. Two could not share the ports of one namespace. */
 export class GatewayDaemon {
   readonly namespace: string;
-  readonly #offers: readonly Capabilities[];
+  readonly #capabilities: readonly Capabilities[];
   readonly #daemons: ReadonlyMap<EngineName, IkeDaemon>;
   /** Those that may be running. An earlier agent may have started any. */
   readonly #used = new Set<EngineName>(ENGINES);
 
-  constructor(engines: Engines, home: DaemonHome) {
-    this.namespace = home.namespace;
-    this.#offers = engines.offers;
-    this.#daemons = new Map(ENGINES.map((name) => [name, engines.daemon(name, home)]));
+  constructor(engines: Engines, context: DaemonContext) {
+    this.namespace = context.namespace;
+    this.#capabilities = engines.capabilities;
+    this.#daemons = new Map(ENGINES.map((name) => [name, engines.daemon(name, context)]));
   }
 
   /** Undefined if the host does not have the engine. */
-  offerFor(wanted: string | null): Capabilities | undefined {
-    return chooseEngine(this.#offers, wanted);
+  capabilitiesOf(wanted: string | null): Capabilities | undefined {
+    return chooseEngine(this.#capabilities, wanted);
   }
 
   /** Stops any other, and gives the daemon of this engine. */
@@ -34,8 +34,8 @@ export class GatewayDaemon {
     }
   }
 
-  async tidy(): Promise<void> {
-    for (const name of this.#used) await this.#daemons.get(name)?.tidy();
+  async maintain(): Promise<void> {
+    for (const name of this.#used) await this.#daemons.get(name)?.maintain();
   }
 
   detach(): void {

@@ -16,7 +16,7 @@ import type { Log } from '../../runtime/log.js';
 import type { NamespaceLayout } from '../datapath/datapath.js';
 import { bareAddress } from '../datapath/links.js';
 import { exemptPrefixes } from '../firewall/prefixes.js';
-import type { EspPlace, Requests, Tunnel } from './engine.js';
+import type { EspBackend, Requests, Tunnel } from './engine.js';
 import { type InstalledSa, withoutKernelSas, withoutPolicies } from './kernel-faults.js';
 import { overlappingPeers, PASS_PRIORITY, passPolicies, passPoliciesAmong } from './pass-policies.js';
 import {
@@ -36,7 +36,7 @@ export class KernelStateLost extends Error {
 
 export interface KernelOptions {
   readonly engine: EngineName;
-  readonly esp: EspPlace;
+  readonly esp: EspBackend;
   /** Unset for a daemon that has just been started, on a kernel that was flushed for it. */
   readonly adopted: boolean;
   readonly log: Log;
@@ -50,7 +50,7 @@ export interface DaemonSas {
 /** For one run of a daemon. */
 export class KernelState {
   readonly #options: KernelOptions;
-  #site: NamespaceLayout | undefined;
+  #layout: NamespaceLayout | undefined;
   #uplink: string | undefined;
   #policies: ReadonlySet<string> = new Set();
   #routes: Routes = new Map();
@@ -65,18 +65,18 @@ export class KernelState {
 
   /** Call it before the daemon is given the tunnels. Gives the ids of the connections that must be reset. */
   async converge(
-    site: NamespaceLayout,
+    layout: NamespaceLayout,
     tunnels: readonly Tunnel[],
-    errands: Requests,
+    requests: Requests,
     sas: DaemonSas,
   ): Promise<Set<string>> {
     const { engine, esp } = this.#options;
     this.#spis = sas.installed.flatMap(({ spis }) => spis).join();
-    const found = this.#mustRead(site, errands) ? await this.#read(site, sas) : undefined;
+    const found = this.#mustRead(layout, requests) ? await this.#read(layout, sas) : undefined;
 
-    const policies = new Set(esp === 'kernel' ? passPolicies(overlappingPeers(exemptPrefixes(site), tunnels)) : []);
-    const routes = engine === 'libreswan' ? this.#uplinkRoutes(tunnels) : this.#strongSwanRoutes(site, tunnels, sas);
-    await ip(site.namespace, [
+    const policies = new Set(esp === 'kernel' ? passPolicies(overlappingPeers(exemptPrefixes(layout), tunnels)) : []);
+    const routes = engine === 'libreswan' ? this.#uplinkRoutes(tunnels) : this.#strongSwanRoutes(layout, tunnels, sas);
+    await ip(layout.namespace, [
       ...[...policies]
         .filter((policy) => !this.#policies.has(policy))
         .map((policy) => ['xfrm', 'policy', 'update', ...policy.split(' '), 'priority', PASS_PRIORITY]),
@@ -100,8 +100,8 @@ export class KernelState {
     ];
     // What is gone already is no failure.
     if (removals.length > 0)
-      await succeeds('ip', ['-force', '-batch', '-'], { namespace: site.namespace, input: removals.join('') });
-    [this.#site, this.#policies, this.#routes] = [site, policies, routes];
+      await succeeds('ip', ['-force', '-batch', '-'], { namespace: layout.namespace, input: removals.join('') });
+    [this.#layout, this.#policies, this.#routes] = [layout, policies, routes];
     return found?.lost ?? new Set();
   }
 
@@ -114,10 +114,10 @@ export class KernelState {
    * A check asks to verify only if the namespace looks different from before. One whose new SAs have been flushed
    * looks the same, so the kernel is also read until the SAs have lasted for a whole round of checks.
    */
-  #mustRead(site: NamespaceLayout, { verify, thorough }: Requests): boolean {
+  #mustRead(layout: NamespaceLayout, { verify, detailed }: Requests): boolean {
     const { engine, adopted } = this.#options;
-    if (!this.#site) return engine === 'libreswan' || (adopted && (verify || thorough));
-    return verify || site !== this.#site || (thorough && this.#spisAtChecks.some((spis) => spis !== this.#spis));
+    if (!this.#layout) return engine === 'libreswan' || (adopted && (verify || detailed));
+    return verify || layout !== this.#layout || (detailed && this.#spisAtChecks.some((spis) => spis !== this.#spis));
   }
 
   /** Replaces what is remembered by what the kernel has, and repairs the link and the rules. */
@@ -134,7 +134,7 @@ export class KernelState {
     for (const { family } of tables.filter(({ rulePriorities }) => !rulePriorities.includes(priority))) {
       const rule = ['rule', 'add', 'priority', `${priority}`, ...match, 'table', `${ROUTING_TABLE}`];
       await run('ip', [`-${family}`, ...rule], { namespace });
-      if (this.#site) log.warn(`Put back the IPv${family} rule for routing table ${ROUTING_TABLE}`);
+      if (this.#layout) log.warn(`Put back the IPv${family} rule for routing table ${ROUTING_TABLE}`);
     }
 
     const present = tables.flatMap(({ routes }) => routes);
@@ -188,8 +188,8 @@ export class KernelState {
   /** Look-ups that no firewall mark reaches, such as the reverse path filter's, must also find attached subnets. */
   #strongSwanRoutes({ attached }: NamespaceLayout, tunnels: readonly Tunnel[], { installed }: DaemonSas): Routes {
     if (this.#replacements.size > 0) {
-      const carried = new Set(installed.flatMap(destinationsOf));
-      this.#replacements = new Map([...this.#replacements].filter(([destination]) => carried.has(destination)));
+      const pairsUp = new Set(installed.flatMap(destinationsOf));
+      this.#replacements = new Map([...this.#replacements].filter(([destination]) => pairsUp.has(destination)));
     }
     const throws = overlappingPeers(attached, tunnels).map((cidr) => [cidr, `throw ${cidr}`] as const);
     return new Map([...this.#replacements, ...throws]);

@@ -20,9 +20,9 @@ export function pairKey({ local, peer }: SubnetPair): string {
 
 export function pairViews(
   { traffic: { local_cidrs, peer_cidrs } }: TunnelSpec,
-  carried: readonly SubnetPair[],
+  pairsUp: readonly SubnetPair[],
 ): PairView[] {
-  const up = new Set(carried.map(pairKey));
+  const up = new Set(pairsUp.map(pairKey));
   return local_cidrs.flatMap((local) =>
     peer_cidrs.map((peer): PairView => ({ local, peer, state: up.has(pairKey({ local, peer })) ? 'up' : 'down' })),
   );

@@ -11,7 +11,7 @@ import { down } from '../../model/status.js';
 import type { Log } from '../../runtime/log.js';
 import { readOrCreatePrivateFile } from '../../runtime/private-file.js';
 import { TimeoutError } from '../../runtime/wait.js';
-import type { DaemonHome, IkeResult, Tunnel } from './engine.js';
+import type { DaemonContext, IkeResult, Tunnel } from './engine.js';
 import { KernelStateLost } from './kernel-state.js';
 import { ROUTING_TABLE } from './routes.js';
 
@@ -33,7 +33,7 @@ export class IkeProcess extends Detached {
   #salt: string | undefined;
 
   /** `name` is that of its folder, in the router's. */
-  constructor(program: (typeof IKE_PROGRAMS)[number], name: string, { folder, files, namespace, log }: DaemonHome) {
+  constructor(program: (typeof IKE_PROGRAMS)[number], name: string, { folder, files, namespace, log }: DaemonContext) {
     const spare = { folder: join(files.spare, name), noteFault: (error: unknown) => files.noteFault(error) };
     super(program, join(folder, name), namespace, spare);
     this.#log = log;
@@ -52,7 +52,7 @@ export class IkeProcess extends Detached {
     if (error instanceof StartDelayed) {
       this.#log.warn(error.message);
       const states = new Map(tunnels.map(({ connection }) => [connection.id, down('daemon_failed')]));
-      return { states, sightings: new Map(), lookAgainInMs: Math.ceil(error.waitMs) + 1 };
+      return { states, snapshots: new Map(), recheckInMs: Math.ceil(error.waitMs) + 1 };
     }
     const hangs = error instanceof TimeoutError || (error instanceof CommandError && error.timedOut);
     if (hangs || error instanceof KernelStateLost) await this.#end(hangs ? 0 : GRACE_MS, true);

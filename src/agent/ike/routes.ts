@@ -13,7 +13,7 @@ import { contains, formatAddress, type Range, rangeOf, versionOf } from '../../m
 import type { EngineName } from '../../model/engines.js';
 import { bareAddress } from '../datapath/links.js';
 import { BYPASS_MARK } from '../firewall/prefixes.js';
-import type { EspPlace } from './engine.js';
+import type { EspBackend } from './engine.js';
 import type { InstalledSa } from './kernel-faults.js';
 
 /** The number is strongSwan's. */
@@ -42,7 +42,7 @@ export function destinationsOf({ tunnel, peer }: InstalledSa): string[] {
 /** Replacements for the routes of strongSwan's that are missing from `present`. */
 export async function replacementRoutes(
   namespace: string,
-  esp: EspPlace,
+  esp: EspBackend,
   installed: readonly InstalledSa[],
   links: readonly Link[],
   present: readonly TableRoute[],

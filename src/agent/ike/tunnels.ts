@@ -38,15 +38,18 @@ export function unsupportedStates({ unsupported }: GatewaySpec): [string, Down][
 /** Hands the daemon those of a router's connections that can run, and gives the state of all of them. */
 export async function runTunnels(
   router: GatewaySpec,
-  { site, connected, election, obstacle, problems }: Built,
+  { site: layout, connected, election, obstacle, problems }: Built,
   daemon: GatewayDaemon,
   names: PeerNames,
-  errands: Requests,
+  requests: Requests,
 ): Promise<IkeResult> {
   const { engine } = router;
-  const offer = daemon.offerFor(engine);
+  const capabilities = daemon.capabilitiesOf(engine);
   const obstacles = new Map(
-    router.tunnels.map((each) => [each, whyStopped(router, each) ?? obstacle ?? whyUnsupported(each, engine, offer)]),
+    router.tunnels.map((each) => [
+      each,
+      whyStopped(router, each) ?? obstacle ?? whyUnsupported(each, engine, capabilities),
+    ]),
   );
   const named = router.tunnels.filter((each) => !obstacles.get(each)).flatMap(peerNameOf);
   const answers = await names.recall(named);
@@ -56,43 +59,44 @@ export async function runTunnels(
   for (const connection of router.tunnels) {
     const { id, peer } = connection;
     const address = peer.type === 'address' ? canonicalAddress(peer.address) : answers.get(id)?.address;
-    const outcome = obstacles.get(connection) ?? (address ? tunnelOf(connection, address, site) : down('negotiating'));
+    const outcome =
+      obstacles.get(connection) ?? (address ? tunnelOf(connection, address, layout) : down('negotiating'));
     if ('status' in outcome) states.set(id, outcome);
     else tunnels.push(outcome);
   }
 
-  let sightings: ReadonlyMap<string, SaSnapshot> = new Map();
-  let lookAgainInMs = Number.POSITIVE_INFINITY;
-  if (tunnels.length === 0 || !offer) {
+  let snapshots: ReadonlyMap<string, SaSnapshot> = new Map();
+  let recheckInMs = Number.POSITIVE_INFINITY;
+  if (tunnels.length === 0 || !capabilities) {
     await daemon.stop();
   } else {
-    const term = `${router.placed_at} ${election?.term ?? ''}`;
-    const seen = await (await daemon.use(offer.name)).converge(site, tunnels, { connected, term }, errands);
+    const epoch = `${router.placed_at} ${election?.term ?? ''}`;
+    const seen = await (await daemon.use(capabilities.name)).converge(layout, tunnels, { connected, epoch }, requests);
     const cutOff = problems.length > 0 ? down('daemon_failed') : NOT_CONNECTED;
     for (const [id, state] of seen.states) states.set(id, connected ? state : cutOff);
-    ({ sightings, lookAgainInMs } = seen);
+    ({ snapshots, recheckInMs } = seen);
   }
 
   for (const peer of named) {
-    if (sightings.get(peer.connectionId)?.carried.length) {
+    if (snapshots.get(peer.connectionId)?.pairsUp.length) {
       names.keep(peer);
       continue;
     }
     if (answers.get(peer.connectionId)?.failed) states.set(peer.connectionId, down('peer_unresolvable'));
-    lookAgainInMs = Math.min(lookAgainInMs, names.refresh(peer));
+    recheckInMs = Math.min(recheckInMs, names.refresh(peer));
   }
-  return { states, sightings, lookAgainInMs };
+  return { states, snapshots, recheckInMs };
 }
 
-function whyUnsupported(connection: TunnelSpec, wanted: string | null, offer?: Capabilities): Down | undefined {
+function whyUnsupported(connection: TunnelSpec, wanted: string | null, capabilities?: Capabilities): Down | undefined {
   const refuse = (why: string): Down => down('unsupported_on_host', why);
-  if (!offer)
+  if (!capabilities)
     return refuse(`The host of the router does not have ${wanted}; use another flavor, or tell the operator.`);
-  const lacking = firstUnsupported(offer, policiesOf(connection));
+  const lacking = firstUnsupported(capabilities, policiesOf(connection));
   if (lacking) {
     const version = `IKE${connection.ike.version}`;
     return refuse(
-      `On the host of the router, ${offer.name} cannot run ${lacking} with ${version}; choose another value.`,
+      `On the host of the router, ${capabilities.name} cannot run ${lacking} with ${version}; choose another value.`,
     );
   }
   const fits =
@@ -105,10 +109,10 @@ function peerNameOf({ id, local, peer }: TunnelSpec): PeerName[] {
   return peer.type === 'name' ? [{ connectionId: id, name: peer.name, isUsable }] : [];
 }
 
-function tunnelOf(connection: TunnelSpec, peerAddress: string, site: NamespaceLayout): Tunnel | Down {
+function tunnelOf(connection: TunnelSpec, peerAddress: string, layout: NamespaceLayout): Tunnel | Down {
   const { local, peer, traffic, child } = connection;
   const localAddress = gatewayFor(local, peerAddress);
-  if (!localAddress || !site.outside.includes(localAddress)) return down('daemon_failed');
+  if (!localAddress || !layout.outside.includes(localAddress)) return down('daemon_failed');
   const localId = identityOf(local.id || localAddress);
   // The firewall gives the local subnets' packets the gateway's address.
   const selectors = child.mode === 'transport' ? { ...traffic, local_cidrs: [hostCidr(localAddress)] } : traffic;

@@ -49,19 +49,19 @@ export class Inspector {
   /** Runs one `look` at the daemon with what has been asked for, and records what it saw. */
   async watch(
     router: GatewaySpec,
-    look: (errands: Omit<Requests, 'verify'>) => Promise<IkeResult>,
+    look: (requests: Omit<Requests, 'verify'>) => Promise<IkeResult>,
   ): Promise<IkeResult> {
-    const errands = { thorough: this.#onlookers > 0, resets: new Set(this.#resets) };
+    const requests = { detailed: this.#onlookers > 0, resets: new Set(this.#resets) };
     await this.ledger.open(headersOf(router).map(({ id }) => id));
-    const outlook = await look(errands);
-    for (const id of errands.resets) this.#resets.delete(id);
+    const outlook = await look(requests);
+    for (const id of requests.resets) this.#resets.delete(id);
     this.note(router, outlook);
-    if (errands.thorough) this.ledger.settle();
+    if (requests.detailed) this.ledger.endRound();
     await this.ledger.save().catch((error) => this.#log.warn(`Could not save the counters: ${messageOf(error)}`));
     return outlook;
   }
 
-  note(router: GatewaySpec, { states, sightings }: Pick<IkeResult, 'states' | 'sightings'>): void {
+  note(router: GatewaySpec, { states, snapshots }: Pick<IkeResult, 'states' | 'snapshots'>): void {
     const earlier = this.#known;
     this.#known = new Map();
     this.#observedAt = new Date().toISOString();
@@ -70,7 +70,7 @@ export class Inspector {
       const state = states.get(id);
       if (!state) continue;
       const journal = earlier.get(id)?.journal ?? new Journal();
-      journal.note(state, sightings.get(id));
+      journal.note(state, snapshots.get(id));
       this.#known.set(id, { connection: specs.get(id), journal });
     }
   }
@@ -78,15 +78,15 @@ export class Inspector {
   inspect(connectionId: string): Inspection | null {
     const known = this.#known.get(connectionId);
     if (!known) return null;
-    const { sighting, events } = known.journal;
-    const connection = sighting?.connection ?? known.connection;
+    const { snapshot, events } = known.journal;
+    const connection = snapshot?.connection ?? known.connection;
     return {
-      ...this.ledger.statementOf(connectionId),
+      ...this.ledger.totalsOf(connectionId),
       observed_at: this.#observedAt,
-      engine: sighting?.engine ?? null,
-      ike_sas: sighting?.ikeSas ?? [],
-      child_sas: sighting?.childSas ?? [],
-      pairs: connection ? pairViews(connection, sighting?.carried ?? []) : [],
+      engine: snapshot?.engine ?? null,
+      ike_sas: snapshot?.ikeSas ?? [],
+      child_sas: snapshot?.childSas ?? [],
+      pairs: connection ? pairViews(connection, snapshot?.pairsUp ?? []) : [],
       events,
     };
   }

@@ -14,24 +14,24 @@ export class Journal {
   /** Newest first. */
   readonly events: TunnelEvent[] = [];
   #state: TunnelState | undefined;
-  #sighting: SaSnapshot | undefined;
+  #snapshot: SaSnapshot | undefined;
 
   get state(): TunnelState | undefined {
     return this.#state;
   }
 
-  get sighting(): SaSnapshot | undefined {
-    return this.#sighting;
+  get snapshot(): SaSnapshot | undefined {
+    return this.#snapshot;
   }
 
   /** There is no sighting while no daemon has the connection. */
-  note(state: TunnelState, sighting: SaSnapshot | undefined): void {
-    if (!this.#state && sighting?.ikeSas.length) this.add('found', 'The agent found SAs that were up already.');
-    else this.#compare(this.#sighting, sighting);
+  note(state: TunnelState, snapshot: SaSnapshot | undefined): void {
+    if (!this.#state && snapshot?.ikeSas.length) this.add('found', 'The agent found SAs that were up already.');
+    else this.#compare(this.#snapshot, snapshot);
     const message = describe(state);
     if (!this.#state || message !== describe(this.#state)) this.add('status', message);
-    if (sighting?.attempted) this.add('attempt', 'Asked the peer for the tunnel.');
-    [this.#state, this.#sighting] = [state, sighting];
+    if (snapshot?.attempted) this.add('attempt', 'Asked the peer for the tunnel.');
+    [this.#state, this.#snapshot] = [state, snapshot];
   }
 
   add(kind: TunnelEvent['kind'], message: string): void {

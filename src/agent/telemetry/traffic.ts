@@ -59,7 +59,7 @@ export class TrafficLedger {
   };
 
   /** To be called when every SA that exists has just been counted. */
-  settle(): void {
+  endRound(): void {
     const now = this.#now();
     for (const account of this.#accounts.values()) {
       for (const [sa, entry] of account.sas) {
@@ -85,7 +85,7 @@ export class TrafficLedger {
     });
   }
 
-  statementOf(connectionId: string): Traffic & { counted_since: string; traffic_history: Sample[] } {
+  totalsOf(connectionId: string): Traffic & { counted_since: string; traffic_history: Sample[] } {
     const account = this.#accounts.get(connectionId);
     const iso = (time: number): string => new Date(time).toISOString();
     return {

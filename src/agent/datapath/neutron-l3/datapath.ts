@@ -14,7 +14,7 @@ import { canonicalCidr } from '../../../model/addresses.js';
 import { messageOf } from '../../../runtime/failure.js';
 import { Loop } from '../../../runtime/loop.js';
 import { FIREWALL_TABLE } from '../../firewall/rules.js';
-import type { EspPlace } from '../../ike/engine.js';
+import type { EspBackend } from '../../ike/engine.js';
 import type { Built, Datapath, GatewayContext, GatewayDatapath, NamespaceLayout } from '../datapath.js';
 import { bareAddress } from '../links.js';
 
@@ -36,7 +36,7 @@ const SCOPE_MARK: Table = {
 /** A distributed router has both, and its gateway in the first. */
 const namespacesOf = (routerId: string): string[] => [`snat-${routerId}`, `qrouter-${routerId}`];
 
-export function neutronRouterHost(esp: EspPlace): Datapath {
+export function neutronRouterHost(esp: EspBackend): Datapath {
   const watchers = new Map<string, () => void>();
   return {
     provider: 'l3',
@@ -72,7 +72,7 @@ interface NamespaceLinks {
 class NeutronRouter implements GatewayDatapath {
   readonly #plot: GatewayContext;
   readonly #watchers: Map<string, () => void>;
-  readonly #esp: EspPlace;
+  readonly #esp: EspBackend;
   readonly #monitors = new Map<number, IpMonitor>();
   #namespace: string;
   #settling: NodeJS.Timeout | undefined;
@@ -83,7 +83,7 @@ class NeutronRouter implements GatewayDatapath {
   #interrupted = false;
   #last: { readonly inode: number; readonly site: NamespaceLayout } | undefined;
 
-  constructor(plot: GatewayContext, watchers: Map<string, () => void>, esp: EspPlace) {
+  constructor(plot: GatewayContext, watchers: Map<string, () => void>, esp: EspBackend) {
     this.#plot = plot;
     this.#watchers = watchers;
     this.#esp = esp;

@@ -9,7 +9,7 @@ import { canonicalCidr, hostCidr } from '../../../model/addresses.js';
 import { Batcher } from '../../../runtime/batcher.js';
 import type { Log } from '../../../runtime/log.js';
 import type { OvsdbEndpoint } from '../../../wire/ovsdb/client.js';
-import type { EspPlace } from '../../ike/engine.js';
+import type { EspBackend } from '../../ike/engine.js';
 import type { Built, Datapath, GatewayContext, GatewayDatapath, NamespaceLayout } from '../datapath.js';
 import {
   addressing,
@@ -30,7 +30,7 @@ import { LocalSwitch, type SwitchPort } from './switch.js';
 const interfaceOf = (port: PortSpec): string => linkName(port.role === 'gateway' ? 'vg' : 'vr', port.id);
 const isPlug = (link: Link): boolean => /^v[gr]/.test(link.name);
 
-export function ovnHost(local: OvsdbEndpoint, southbound: OvsdbEndpoint, esp: EspPlace, log: Log): Datapath {
+export function ovnHost(local: OvsdbEndpoint, southbound: OvsdbEndpoint, esp: EspBackend, log: Log): Datapath {
   const localSwitch = new LocalSwitch(local, log);
   // Routers that arrive together then reach the switch together, and OVN works their flows out once.
   const founding = new Batcher<IpCommand>(
@@ -60,14 +60,14 @@ class OvnHome implements GatewayDatapath {
   readonly #routerId: string;
   readonly #switch: LocalSwitch;
   readonly #founding: Batcher<IpCommand>;
-  readonly #esp: EspPlace;
+  readonly #esp: EspBackend;
   #last: { readonly routing: string; readonly site: NamespaceLayout } | undefined;
 
   constructor(
     { routerId, onEvent }: GatewayContext,
     localSwitch: LocalSwitch,
     founding: Batcher<IpCommand>,
-    esp: EspPlace,
+    esp: EspBackend,
   ) {
     this.namespace = `qvpn-${routerId}`;
     this.detach = localSwitch.watch(routerId, onEvent);

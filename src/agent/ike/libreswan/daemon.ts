@@ -2,14 +2,14 @@
 import { CommandError } from '../../../linux/run.js';
 import { waitFor } from '../../../runtime/wait.js';
 import type { NamespaceLayout } from '../../datapath/datapath.js';
-import type { AddressOwnership, DaemonHome, IkeDaemon, IkeResult, Requests, Tunnel } from '../engine.js';
+import type { AddressOwnership, DaemonContext, IkeDaemon, IkeResult, Requests, Tunnel } from '../engine.js';
 import { KernelState } from '../kernel-state.js';
 import { Meter } from './meter.js';
 import { makePlan } from './plan.js';
 import { PlutoProcess } from './process.js';
 import { carryingConns, installedSas } from './sas.js';
 import { Session } from './session.js';
-import { sightingOf } from './snapshots.js';
+import { snapshotOf } from './snapshots.js';
 
 const START_TIMEOUT_MS = 30_000;
 /** The daemon keeps no connection open whose end would tell of its own. */
@@ -25,60 +25,60 @@ interface Run {
 }
 
 export class Pluto implements IkeDaemon {
-  readonly #home: DaemonHome;
+  readonly #context: DaemonContext;
   readonly #process: PlutoProcess;
   readonly #meter: Meter;
   #run: Run | undefined;
 
-  constructor(home: DaemonHome) {
-    this.#home = home;
-    this.#process = new PlutoProcess(home);
-    this.#meter = new Meter(home.namespace, home.count);
+  constructor(context: DaemonContext) {
+    this.#context = context;
+    this.#process = new PlutoProcess(context);
+    this.#meter = new Meter(context.namespace, context.count);
   }
 
   async converge(
-    site: NamespaceLayout,
+    layout: NamespaceLayout,
     tunnels: readonly Tunnel[],
-    tenure: AddressOwnership,
-    errands: Requests,
+    ownership: AddressOwnership,
+    requests: Requests,
   ): Promise<IkeResult> {
     try {
       this.#run ??= await this.#open();
       const { session, kernel } = this.#run;
       const { steering } = session;
-      const salt = (await this.#process.salt()) + tenure.term;
+      const salt = (await this.#process.salt()) + ownership.epoch;
       let sas = await session.listSas();
       const plan = makePlan(tunnels, { salt, loaded: session.loaded, carrying: carryingConns(sas) });
-      const lost = await kernel.converge(site, plan.tunnels, errands, {
+      const lost = await kernel.converge(layout, plan.tunnels, requests, {
         installed: installedSas(plan, sas),
         listAgain: async () => installedSas(plan, await session.listSas()),
       });
       this.#meter.learn(plan, sas);
       const resetting = plan.tunnels.filter(
-        ({ connection }) => errands.resets.has(connection.id) || lost.has(connection.id),
+        ({ connection }) => requests.resets.has(connection.id) || lost.has(connection.id),
       );
       const clearing = [...steering.clear(plan, session.loaded, sas), ...steering.reset(resetting, sas)];
       for (const action of clearing) await session.perform(action);
-      await session.load(plan, site);
+      await session.load(plan, layout);
       if (clearing.length > 0) sas = await session.listSas();
-      const { actions, ...seen } = steering.decide(plan, session.loaded, sas, performance.now(), tenure.connected);
+      const { actions, ...seen } = steering.decide(plan, session.loaded, sas, performance.now(), ownership.connected);
       for (const action of actions) await session.perform(action);
-      const [suites] = errands.thorough ? await Promise.all([session.listSuites(), this.#meter.read()]) : [];
+      const [suites] = requests.detailed ? await Promise.all([session.listSuites(), this.#meter.read()]) : [];
       const started = new Set(actions.map((action) => action.kind === 'initiate' && action.conn));
-      const sightings = plan.tunnels.map((tunnel) => {
+      const snapshots = plan.tunnels.map((tunnel) => {
         const attempted = tunnel.pairs.some(({ conn }) => started.has(conn));
-        return [tunnel.connection.id, sightingOf(tunnel, sas, attempted, suites)] as const;
+        return [tunnel.connection.id, snapshotOf(tunnel, sas, attempted, suites)] as const;
       });
-      const unlogged = this.#home.files.failing && !this.#process.onSpare;
-      const lookAgainInMs = unlogged ? Math.min(seen.lookAgainInMs, WITHOUT_LOG_MS) : seen.lookAgainInMs;
-      return { states: seen.states, lookAgainInMs, sightings: new Map(sightings) };
+      const unlogged = this.#context.files.failing && !this.#process.onSpare;
+      const recheckInMs = unlogged ? Math.min(seen.recheckInMs, WITHOUT_LOG_MS) : seen.recheckInMs;
+      return { states: seen.states, recheckInMs, snapshots: new Map(snapshots) };
     } catch (error) {
       this.detach();
       return this.#process.handleFailure(error, tunnels);
     }
   }
 
-  tidy(): Promise<void> {
+  maintain(): Promise<void> {
     this.#run?.kernel.noteCheck();
     return this.#process.trimLog();
   }
@@ -104,14 +104,14 @@ export class Pluto implements IkeDaemon {
       await checkAlive();
       const socket = await this.#process.socket();
       if (!socket) return undefined;
-      return Session.open(this.#process, socket, this.#home.onEvent).catch((error) => {
+      return Session.open(this.#process, socket, this.#context.onEvent).catch((error) => {
         // The socket is there a moment before the daemon listens on it.
         if (error instanceof CommandError && !error.timedOut) return undefined;
         throw error;
       });
     };
     const session = await waitFor('pluto to listen', attempt, { timeoutMs: START_TIMEOUT_MS, everyMs: 5 });
-    const { log } = this.#home;
+    const { log } = this.#context;
     log.info({ engine: 'libreswan' }, running ? 'Adopted the IKE daemon' : 'Started the IKE daemon');
     const kernel = new KernelState({ engine: 'libreswan', esp: 'kernel', adopted: running, log });
     return { session, kernel, pulse: this.#watch() };
@@ -120,9 +120,9 @@ export class Pluto implements IkeDaemon {
   #watch(): NodeJS.Timeout {
     const pulse: NodeJS.Timeout = setInterval(async () => {
       if ((await this.#process.isRunning().catch(() => true)) || this.#run?.pulse !== pulse) return;
-      this.#home.log.warn('Lost the IKE daemon');
+      this.#context.log.warn('Lost the IKE daemon');
       this.detach();
-      this.#home.onEvent();
+      this.#context.onEvent();
     }, PULSE_MS);
     return pulse;
   }

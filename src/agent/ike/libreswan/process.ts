@@ -3,7 +3,7 @@ import { mkdir, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { run } from '../../../linux/run.js';
 import { unlessMissing } from '../../../runtime/failure.js';
-import type { DaemonHome } from '../engine.js';
+import type { DaemonContext } from '../engine.js';
 import { IkeProcess } from '../process.js';
 import { section } from './plan.js';
 
@@ -23,8 +23,8 @@ const SETTINGS = section('config setup', {
 });
 
 export class PlutoProcess extends IkeProcess {
-  constructor(home: DaemonHome) {
-    super('pluto', 'pluto', home);
+  constructor(context: DaemonContext) {
+    super('pluto', 'pluto', context);
   }
 
   /** Gives a function that throws, with the daemon's last words, once it has ended. */

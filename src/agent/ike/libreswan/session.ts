@@ -18,7 +18,7 @@ export class Session {
   #loaded: Set<string>;
   /** The conns that the daemon would not take. They are tried again at the next periodic check. */
   readonly #refused = new Set<string>();
-  #listening: { readonly secrets: string; readonly site: NamespaceLayout } | undefined;
+  #listening: { readonly secrets: string; readonly layout: NamespaceLayout } | undefined;
 
   private constructor(process: PlutoProcess, socket: string, { conns, majorVersion }: Status) {
     this.#process = process;
@@ -39,12 +39,12 @@ export class Session {
   }
 
   /** Gives the daemon what is new. A conn that it refuses is missing from `loaded` afterwards. */
-  async load(plan: Plan, site: NamespaceLayout): Promise<void> {
-    if (this.#listening?.secrets !== plan.secrets || this.#listening.site !== site) {
+  async load(plan: Plan, layout: NamespaceLayout): Promise<void> {
+    if (this.#listening?.secrets !== plan.secrets || this.#listening.layout !== layout) {
       await this.#process.write('secrets', plan.secrets);
       // That makes it read the keys again, too.
       await whack(this.#socket, '--listen');
-      this.#listening = { secrets: plan.secrets, site };
+      this.#listening = { secrets: plan.secrets, layout };
       this.#refused.clear();
     }
     for (const name of this.#refused) if (!plan.conns.has(name)) this.#refused.delete(name);

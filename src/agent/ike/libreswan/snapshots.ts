@@ -5,7 +5,7 @@ import type { PlannedTunnel } from './plan.js';
 import { parentsOf, type Sa, type Suites } from './sas.js';
 
 /** Without `suites`, which cost a command of their own, the algorithms are left out. */
-export function sightingOf(tunnel: PlannedTunnel, sas: readonly Sa[], attempted: boolean, suites?: Suites): SaSnapshot {
+export function snapshotOf(tunnel: PlannedTunnel, sas: readonly Sa[], attempted: boolean, suites?: Suites): SaSnapshot {
   const carriers = new Map(sas.filter(({ carrying }) => carrying).map((sa) => [sa.conn, sa]));
   const parents = parentsOf(tunnel, sas);
   const ikeView = ({ id, v1, conn, port, rekeyIn }: Sa): IkeSaView => {
@@ -49,7 +49,7 @@ export function sightingOf(tunnel: PlannedTunnel, sas: readonly Sa[], attempted:
     connection: tunnel.connection,
     ikeSas: parents.map(ikeView),
     childSas,
-    carried: tunnel.pairs.filter(({ conn }) => carriers.has(conn)),
+    pairsUp: tunnel.pairs.filter(({ conn }) => carriers.has(conn)),
     attempted,
   };
 }

@@ -146,7 +146,7 @@ export class Steering {
     return {
       states,
       actions: [...actions, ...turn.conns.map(initiate)],
-      lookAgainInMs: Math.min(dueAt, turn.dueAt) - now,
+      recheckInMs: Math.min(dueAt, turn.dueAt) - now,
     };
   }
 

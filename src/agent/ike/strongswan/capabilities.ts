@@ -1,9 +1,9 @@
 import { run } from '../../../linux/run.js';
 import type { Capabilities } from '../../../model/engines.js';
-import type { EspPlace } from '../engine.js';
+import type { EspBackend } from '../engine.js';
 
 /** With the plugins that the agent insists on, it has every algorithm of the API. */
-export async function strongSwanCapabilities(esp: EspPlace, kernelLacks: readonly string[]): Promise<Capabilities> {
+export async function strongSwanCapabilities(esp: EspBackend, kernelLacks: readonly string[]): Promise<Capabilities> {
   const version = /\d[\w.]*/.exec(await run('charon', ['--version']))?.[0] ?? '';
   const lacking = {
     ikepolicy: [],

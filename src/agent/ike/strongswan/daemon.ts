@@ -6,7 +6,7 @@ import { down } from '../../../model/status.js';
 import { codeOf } from '../../../runtime/failure.js';
 import { waitFor, within } from '../../../runtime/wait.js';
 import type { NamespaceLayout } from '../../datapath/datapath.js';
-import type { AddressOwnership, DaemonHome, EspPlace, IkeDaemon, IkeResult, Requests, Tunnel } from '../engine.js';
+import type { AddressOwnership, DaemonContext, EspBackend, IkeDaemon, IkeResult, Requests, Tunnel } from '../engine.js';
 import { settingsRefused } from '../failures.js';
 import { KernelState } from '../kernel-state.js';
 import { connectionOf, makePlan, type Plan, type Surroundings } from './plan.js';
@@ -15,7 +15,7 @@ import { type IkeSa, installedSas } from './sas.js';
 import { yieldedPairs } from './selector-conflicts.js';
 import { Session } from './session.js';
 import { settingsFile } from './settings.js';
-import { sightingOf } from './snapshots.js';
+import { snapshotOf } from './snapshots.js';
 import { AFTER_CLOSING_MS } from './steering.js';
 
 const START_TIMEOUT_MS = 30_000;
@@ -46,38 +46,38 @@ interface Run {
 }
 
 export class Charon implements IkeDaemon {
-  readonly #esp: EspPlace;
-  readonly #home: DaemonHome;
+  readonly #esp: EspBackend;
+  readonly #context: DaemonContext;
   readonly #process: CharonProcess;
   #run: Run | undefined;
   #settings: string | undefined;
 
-  constructor(esp: EspPlace, home: DaemonHome) {
+  constructor(esp: EspBackend, context: DaemonContext) {
     this.#esp = esp;
-    this.#home = home;
-    this.#process = new CharonProcess(home);
+    this.#context = context;
+    this.#process = new CharonProcess(context);
   }
 
   async converge(
-    site: NamespaceLayout,
+    layout: NamespaceLayout,
     tunnels: readonly Tunnel[],
-    tenure: AddressOwnership,
-    errands: Requests,
+    ownership: AddressOwnership,
+    requests: Requests,
   ): Promise<IkeResult> {
     try {
-      return await this.#step(await this.#connect(tunnels), site, tunnels, tenure, errands);
+      return await this.#step(await this.#connect(tunnels), layout, tunnels, ownership, requests);
     } catch (error) {
       this.detach();
       return this.#process.handleFailure(error, tunnels);
     }
   }
 
-  async tidy(): Promise<void> {
+  async maintain(): Promise<void> {
     this.#run?.kernel.noteCheck();
     await this.#process.trimLog();
     if (this.#run && !(await this.#process.isRunning())) {
       this.detach();
-      this.#home.onEvent();
+      this.#context.onEvent();
     }
   }
 
@@ -95,16 +95,16 @@ export class Charon implements IkeDaemon {
 
   async #step(
     { session, kernel }: Run,
-    site: NamespaceLayout,
+    layout: NamespaceLayout,
     tunnels: readonly Tunnel[],
-    tenure: AddressOwnership,
-    errands: Requests,
+    ownership: AddressOwnership,
+    requests: Requests,
   ): Promise<IkeResult> {
     const { esp, loaded, steering } = session;
-    const surroundings = { esp, loaded, salt: (await this.#process.salt()) + tenure.term };
+    const surroundings = { esp, loaded, salt: (await this.#process.salt()) + ownership.epoch };
     let sas = await session.listSas();
     const { plan, shadowed } = planAround(tunnels, surroundings, sas);
-    const lost = await kernel.converge(site, plan.tunnels, errands, {
+    const lost = await kernel.converge(layout, plan.tunnels, requests, {
       installed: installedSas(plan, sas),
       listAgain: async () => installedSas(plan, await session.listSas()),
     });
@@ -114,16 +114,16 @@ export class Charon implements IkeDaemon {
     // A listing is not a snapshot: children that move to a rekeyed IKE SA meanwhile can be missed once.
     if (steering.seemsLost(plan, sas)) sas = await session.listSas();
     const resetting = plan.tunnels.filter(
-      ({ connection }) => errands.resets.has(connection.id) || lost.has(connection.id),
+      ({ connection }) => requests.resets.has(connection.id) || lost.has(connection.id),
     );
     const closures = steering.reset(resetting, sas);
     // What is being closed is still listed, so nothing is started until the next step.
-    const mayInitiate = tenure.connected && closures.length === 0;
-    const { states, actions, lookAgainInMs } = steering.decide(plan, sas, performance.now(), mayInitiate);
+    const mayInitiate = ownership.connected && closures.length === 0;
+    const { states, actions, recheckInMs } = steering.decide(plan, sas, performance.now(), mayInitiate);
     for (const action of [...closures, ...actions]) await session.perform(action);
     const attempted = new Set(actions.map((action) => action.kind === 'initiate' && connectionOf(action.child)));
-    const sightings = plan.tunnels.map(
-      (tunnel) => [tunnel.connection.id, sightingOf(tunnel, sas, attempted.has(tunnel.connection.id))] as const,
+    const snapshots = plan.tunnels.map(
+      (tunnel) => [tunnel.connection.id, snapshotOf(tunnel, sas, attempted.has(tunnel.connection.id))] as const,
     );
 
     const refused = plan.tunnels
@@ -134,8 +134,8 @@ export class Charon implements IkeDaemon {
       .map((id) => [id, down('shadowed')] as const);
     return {
       states: new Map([...states, ...refused, ...outdone]),
-      sightings: new Map(sightings),
-      lookAgainInMs: closures.length > 0 ? AFTER_CLOSING_MS : lookAgainInMs,
+      snapshots: new Map(snapshots),
+      recheckInMs: closures.length > 0 ? AFTER_CLOSING_MS : recheckInMs,
     };
   }
 
@@ -154,7 +154,7 @@ export class Charon implements IkeDaemon {
   }
 
   async #open(running: boolean, settings: string): Promise<Run> {
-    const { log, onEvent } = this.#home;
+    const { log, onEvent } = this.#context;
     const checkAlive = running ? () => this.#process.checkAdopted() : await this.#process.start(settings);
     const onLost = (): void => {
       log.warn('Lost the IKE daemon');
@@ -163,7 +163,7 @@ export class Charon implements IkeDaemon {
     };
     const attempt = async (): Promise<Session | undefined> => {
       try {
-        return await Session.open(this.#process.file('vici'), this.#home, onLost);
+        return await Session.open(this.#process.file('vici'), this.#context, onLost);
       } catch (error) {
         await checkAlive();
         // The last is a daemon that hangs with its queue of connections full.

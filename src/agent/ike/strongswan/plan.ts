@@ -23,7 +23,7 @@ import { probesPeer } from '../../../model/connection-rules.js';
 import type { Down } from '../../../model/status.js';
 import { groupBy } from '../../../runtime/group-by.js';
 import type { Message } from '../../../wire/vici/message.js';
-import type { EspPlace, Tunnel } from '../engine.js';
+import type { EspBackend, Tunnel } from '../engine.js';
 import { type Digest, digester, identitiesOf, KEY_CONFLICT, outvoted, pairKey } from '../planning.js';
 
 /**
@@ -56,7 +56,7 @@ export interface Plan {
 }
 
 export interface Surroundings {
-  readonly esp: EspPlace;
+  readonly esp: EspBackend;
   /** Keeps names, which are logged, from being a way to guess keys. */
   readonly salt: string;
   /** The names of the keys and configurations that the daemon has. */
@@ -137,7 +137,7 @@ function planTunnel(
   tunnel: Tunnel,
   ike: string,
   digest: Digest,
-  esp: EspPlace,
+  esp: EspBackend,
   yielded?: ReadonlySet<string>,
 ): PlannedTunnel {
   const { connection } = tunnel;

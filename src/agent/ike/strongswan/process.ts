@@ -3,12 +3,12 @@
  * it open in /run.
  */
 import { rm } from 'node:fs/promises';
-import type { DaemonHome } from '../engine.js';
+import type { DaemonContext } from '../engine.js';
 import { IkeProcess } from '../process.js';
 
 export class CharonProcess extends IkeProcess {
-  constructor(home: DaemonHome) {
-    super('charon', 'ike', home);
+  constructor(context: DaemonContext) {
+    super('charon', 'ike', context);
   }
 
   /** Gives a function that throws, with the daemon's last words, once it has ended. */

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { ViciClient, ViciRefusal } from '../../../wire/vici/client.js';
 import type { Message } from '../../../wire/vici/message.js';
 import type { CountSa } from '../../telemetry/traffic.js';
-import type { DaemonHome, EspPlace } from '../engine.js';
+import type { DaemonContext, EspBackend } from '../engine.js';
 import type { Plan } from './plan.js';
 import { type IkeSa, parseSas } from './sas.js';
 import { countChildren } from './snapshots.js';
@@ -27,14 +27,14 @@ export class Session {
   #lastLook: NodeJS.Timeout | undefined;
   #keys: Loaded = new Map();
   #connections: Loaded = new Map();
-  #esp: EspPlace = 'kernel';
+  #esp: EspBackend = 'kernel';
 
   private constructor(client: ViciClient, count: CountSa) {
     this.#client = client;
     this.#count = count;
   }
 
-  static async open(socketPath: string, { onEvent, count }: DaemonHome, onLost: () => void): Promise<Session> {
+  static async open(socketPath: string, { onEvent, count }: DaemonContext, onLost: () => void): Promise<Session> {
     const client = await ViciClient.connect(socketPath, { timeoutMs: ANSWER_TIMEOUT_MS, onLost });
     const session = new Session(client, count);
     try {
@@ -58,7 +58,7 @@ export class Session {
   }
 
   /** An adopted daemon keeps the kind of ESP that it was started with. */
-  get esp(): EspPlace {
+  get esp(): EspBackend {
     return this.#esp;
   }
 

@@ -1,6 +1,6 @@
 /** The daemon-wide configuration. No tenant's text is in it. */
 import { BYPASS_MARK } from '../../firewall/prefixes.js';
-import type { EspPlace } from '../engine.js';
+import type { EspBackend } from '../engine.js';
 
 /** The seconds before each retransmission: 1, 1.4, 2, 2.7 and so on, up to 10. */
 const RETRANSMIT = { first: 1, base: 1.4, limit: 10 } as const;
@@ -9,7 +9,7 @@ const RETRANSMIT = { first: 1, base: 1.4, limit: 10 } as const;
 const LEAST_PATIENCE_SECONDS = 165;
 const MOST_TRIES = 8640;
 
-export function pluginsFor(esp: EspPlace): string[] {
+export function pluginsFor(esp: EspBackend): string[] {
   const crypto = ['random', 'nonce', 'openssl', 'kdf', 'hmac', 'xcbc', 'cmac', 'ctr', 'ccm'];
   return [...crypto, ...(esp === 'userspace' ? ['kernel-libipsec'] : []), 'kernel-netlink', 'socket-default', 'vici'];
 }
@@ -26,7 +26,7 @@ export function secondsUntilRetransmission(count: number): number {
  * In IKEv2 a dead peer is noticed when retransmissions run out, and their number is one setting for the whole
  * daemon. So the daemon waits at least as long as its most patient connection, and the agent ends the others' wait.
  */
-export function settingsFile(esp: EspPlace, longestDpdTimeout: number): string {
+export function settingsFile(esp: EspBackend, longestDpdTimeout: number): string {
   const patience = Math.max(longestDpdTimeout, LEAST_PATIENCE_SECONDS);
   const tries = Math.min(Math.ceil(patience / RETRANSMIT.limit) + 4, MOST_TRIES);
   return `charon {

@@ -8,7 +8,7 @@ import { type ChildSa, type IkeSa, isCarrying, missingPairs } from './sas.js';
 
 type Facts = Readonly<Record<string, unknown>>;
 
-export function sightingOf(tunnel: PlannedTunnel, sas: readonly IkeSa[], attempted: boolean): SaSnapshot {
+export function snapshotOf(tunnel: PlannedTunnel, sas: readonly IkeSa[], attempted: boolean): SaSnapshot {
   const isOwn = (child: ChildSa): boolean => Object.hasOwn(tunnel.children, child.name) && isCarrying(child);
   const parents = sas.filter(
     (sa) => sa.phase === 'established' && !sa.renewing && (sa.name === tunnel.ike || sa.children.some(isOwn)),
@@ -19,7 +19,7 @@ export function sightingOf(tunnel: PlannedTunnel, sas: readonly IkeSa[], attempt
     connection: tunnel.connection,
     ikeSas: parents.map(ikeView),
     childSas: sas.flatMap((sa) => (sa.phase === 'established' ? sa.children.filter(isOwn) : [])).map(childView),
-    carried: tunnel.pairs.filter((pair) => !missing.has(pair)),
+    pairsUp: tunnel.pairs.filter((pair) => !missing.has(pair)),
     attempted,
   };
 }

@@ -106,7 +106,7 @@ export class Steering {
       }
       dueAt = Math.min(dueAt, progress.dueAt);
     }
-    return { states, actions, lookAgainInMs: dueAt - now };
+    return { states, actions, recheckInMs: dueAt - now };
   }
 
   /** When the SA is to be given up, unless the peer answers first. */
