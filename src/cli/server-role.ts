@@ -14,12 +14,12 @@ import { renameHosts } from '../server/gateways/scheduler.js';
 import { serverGauges } from '../server/metrics.js';
 import { l3Provider } from '../server/providers/l3.js';
 import { Neutron } from '../server/providers/neutron/client.js';
-import { makerOf } from '../server/providers/neutron/names.js';
+import { makerOf } from '../server/providers/neutron/ownership.js';
 import { besideNeutron } from '../server/providers/neutron/provider.js';
 import { Northbound } from '../server/providers/ovn/northbound.js';
 import { ovnProvider } from '../server/providers/ovn/provider.js';
 import { Southbound } from '../server/providers/ovn/southbound.js';
-import { signingBus } from '../server/rpc/own-agents.js';
+import { signingBus } from '../server/rpc/cloud-check.js';
 import { startServer } from '../server/server.js';
 import { checkNetworkCore, checkProvider } from '../server/store/facts.js';
 import { StoreUnavailable } from '../server/store/failures.js';
@@ -61,7 +61,7 @@ export async function startServerRole(
   await patiently(() => checkProvider(store, config.provider));
   await patiently(() => checkNetworkCore(store, config.networkCore));
   const cloud: ServerContext = {
-    id,
+    cloudId: id,
     store,
     sealer,
     bus: signingBus(bus, id),

@@ -3,7 +3,7 @@ import { REASON_DETAILS } from '../model/status.js';
 import { type Family, type Gauges, gauge } from '../runtime/metrics.js';
 import type { ServerContext } from './core/context.js';
 import { listAgents } from './gateways/agents.js';
-import { loadsOf } from './gateways/placements.js';
+import { loadsOf } from './queries/placements.js';
 import { StoreUnavailable } from './store/failures.js';
 import type { Db } from './store/tables.js';
 

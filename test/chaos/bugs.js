@@ -25,7 +25,7 @@ export const BUGS = {
     shows: /status is untrue/,
   },
   leftover: {
-    file: 'server/providers/ovn/mirror.js',
+    file: 'server/providers/ovn/row-diff.js',
     edits: { 'kept.has(held.row.uuid) ?': 'true ?' },
     provider: 'ovn',
     shows: /OVN has a stray/,

@@ -13,7 +13,7 @@ import { applyChange } from '../../src/server/core/change.js';
 import { Lease } from '../../src/server/core/leases.js';
 import { recordAgent } from '../../src/server/gateways/registration.js';
 import { adoptRouter } from '../../src/server/providers/neutron/adoption.js';
-import { markDue } from '../../src/server/providers/neutron/blanks.js';
+import { markDue } from '../../src/server/providers/neutron/sync-state.js';
 import { Neutron } from '../../src/server/providers/neutron/client.js';
 import { findDrift } from '../../src/server/providers/neutron/drift.js';
 import { besideNeutron } from '../../src/server/providers/neutron/provider.js';

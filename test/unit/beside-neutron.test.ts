@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { frontOf } from '../../src/cli/front.js';
 import { loadConfig } from '../../src/config/load.js';
-import { blankNetwork } from '../../src/server/providers/neutron/blanks.js';
+import { blankNetwork } from '../../src/server/providers/neutron/placeholders.js';
 import { checkNetworkCore } from '../../src/server/store/facts.js';
 import { Store } from '../../src/server/store/store.js';
 import { newDatabase, scratchDir } from '../support/api.js';

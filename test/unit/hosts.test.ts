@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { agentIdOf } from '../../src/contract/chassis.js';
 import { planDrain, planRebalance } from '../../src/model/moves.js';
-import { Pulses } from '../../src/server/providers/ovn/pulses.js';
+import { Pulses } from '../../src/server/providers/ovn/liveness.js';
 
 test("an agent's id is the one that Neutron gives its chassis", () => {
   expect(['chassis-1', 'chassis-2'].map(agentIdOf)).toEqual([

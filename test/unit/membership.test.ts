@@ -12,7 +12,7 @@ const HOST = 'host-1';
 
 async function newClouds() {
   const [right, wrong] = [await newSite(), await newServer()];
-  for (const { cloud } of [right, wrong]) cloud.id = randomUUID();
+  for (const { cloud } of [right, wrong]) cloud.cloudId = randomUUID();
   return { right, wrong, routerId: right.router.id };
 }
 
@@ -39,7 +39,7 @@ test.each([
   ['has no id yet', false],
 ])('a host with routers that %s takes nothing from an empty server, and gives it nothing', async (_, knows) => {
   const { right, wrong, routerId } = await newClouds();
-  const cloudId = knows ? right.cloud.id : undefined;
+  const cloudId = knows ? right.cloud.cloudId : undefined;
   const host = await newHost({ servers: [wrong], cloudId, routers: [routerId] });
   const before = await wrong.dump();
   const report = { status: [], host: HOST, router_id: routerId, router_status: 'ERROR', epoch: 1, sequence: 1 };
@@ -49,12 +49,12 @@ test.each([
   }
   expect(await wrong.dump()).toEqual(before);
   expect([host.saved, host.membership.cloudId]).toEqual([cloudId, cloudId ?? null]);
-  expect(host.logged).toEqual([expect.stringMatching(`${wrong.cloud.id}.*start-afresh`)]);
+  expect(host.logged).toEqual([expect.stringMatching(`${wrong.cloud.cloudId}.*start-afresh`)]);
   expect((await host.membership.gauges.totals())[0].series[0][1]).toBeGreaterThanOrEqual(4);
 
   host.servers.push(right.cloud.bus);
   for (let round = 0; round < 5; round++) expect((await link.fetch(routerId)).router_id).toBe(routerId);
-  expect(host.saved).toBe(right.cloud.id);
+  expect(host.saved).toBe(right.cloud.cloudId);
   expect(await link.fetch(randomUUID())).toBeNull();
 });
 
@@ -66,14 +66,14 @@ test('a host that knows its cloud refuses another that has the same routers, as 
 
 test('a host without routers stays with its cloud while that answers, and then joins another', async () => {
   const { right, wrong } = await newClouds();
-  const host = await newHost({ servers: [wrong, wrong, right], cloudId: right.cloud.id });
+  const host = await newHost({ servers: [wrong, wrong, right], cloudId: right.cloud.cloudId });
   for (let round = 0; round < 5; round++) await host.beat();
   expect(await wrong.admin.get('agents')).toEqual([]);
 
   host.servers.pop();
   await host.beat();
   expect(await wrong.admin.get('agents')).toMatchObject([{ host: HOST }]);
-  expect(host.saved).toBe(wrong.cloud.id);
+  expect(host.saved).toBe(wrong.cloud.cloudId);
 });
 
 test('a new host that calls two clouds at once joins one', async () => {

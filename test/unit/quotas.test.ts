@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { loadConfig } from '../../src/config/load.js';
 import { perQuota } from '../../src/model/quotas.js';
 import { applyChange } from '../../src/server/core/change.js';
-import { makeGear } from '../../src/server/providers/ovn/gear.js';
+import { makeGear } from '../../src/server/providers/ovn/gateway-ports.js';
 import { getRow } from '../../src/server/resources/collection.js';
 import { ROUTERS } from '../../src/server/resources/sources.js';
 import { CONNECTIONS, newServer, newSite, scratchDir } from '../support/api.js';

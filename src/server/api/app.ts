@@ -8,24 +8,24 @@ import type { Caller } from '../../model/caller.js';
 import { ApiError, quote } from '../../model/errors.js';
 import { messageOf } from '../../runtime/failure.js';
 import { type AnsweredRequest, answeredRequests } from '../../runtime/metrics.js';
-import { doorLog } from '../audit/audit.js';
+import { authFailureRecorder } from '../audit/audit.js';
 import type { ServerContext } from '../core/context.js';
+import { MAX_BODY_BYTES } from '../http/body.js';
+import { type Endpoint, METHODS, SUCCESS } from '../http/endpoint.js';
+import { baseUrlOf, callOf, globalRequestIdOf, headerOf, type PathIds } from '../http/request.js';
 import { type Authority, builtInAuthority } from '../identity/authority.js';
 import { KeystoneUnavailable } from '../identity/keystone.js';
 import { mountIdentity } from '../identity/mount.js';
 import { keystoneError, needsToken, Refusal } from '../identity/refusal.js';
 import { NoAccess } from '../identity/roles.js';
 import { IDENTITY_PATH } from '../identity/settings.js';
-import { mountJoint } from '../providers/neutron/joint.js';
+import { mountJoint } from './neutron-proxy.js';
 import { STORAGE_FAULTS, StorageFault, StoreUnavailable } from '../store/failures.js';
-import { MAX_BODY_BYTES } from './body.js';
 import { refuseClient } from './client-errors.js';
 import { mountConsole } from './console.js';
 import { versionDocument } from './discovery.js';
-import { type Endpoint, METHODS, SUCCESS } from './endpoint.js';
 import { allEndpoints } from './endpoints.js';
 import { withLifetimeEcho } from './lifetime-echo.js';
-import { baseUrlOf, callOf, globalRequestIdOf, headerOf, type PathIds } from './request.js';
 
 export interface Front {
   /** With `ca`, clients need a certificate. */
@@ -102,10 +102,10 @@ export function createApp(
     return { status: 'ok' };
   });
   mountConsole(app, keystone?.loginUrl(''), authority.roles);
-  const turnedAway = doorLog(context);
+  const recordAuthFailure = authFailureRecorder(context);
   const endpoints = allEndpoints(context);
   const own = context.core ? mountJoint(app, context, context.core, authority, endpoints) : endpoints;
-  for (const endpoint of own) mount(app, context, authority, turnedAway, withLifetimeEcho(endpoint));
+  for (const endpoint of own) mount(app, context, authority, recordAuthFailure, withLifetimeEcho(endpoint));
   if (!keystone) mountIdentity(app, context);
   return app;
 }
@@ -114,7 +114,7 @@ function mount(
   app: FastifyInstance,
   context: ServerContext,
   authority: Authority,
-  turnedAway: ReturnType<typeof doorLog>,
+  recordAuthFailure: ReturnType<typeof authFailureRecorder>,
   endpoint: Endpoint,
 ): void {
   const callers = new WeakMap<FastifyRequest, Caller>();
@@ -131,7 +131,7 @@ function mount(
         const change = endpoint.changes?.[request.method];
         const caller = error instanceof NoAccess ? error.bearer : undefined;
         const id = request.params.innerId ?? request.params.id;
-        if (change) turnedAway({ ...change, requestId: request.id, caller, id }, error);
+        if (change) recordAuthFailure({ ...change, requestId: request.id, caller, id }, error);
         throw error;
       }
     },

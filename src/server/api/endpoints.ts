@@ -1,9 +1,9 @@
 import { checkAuditLog } from '../audit/audit.js';
 import type { ServerContext } from '../core/context.js';
+import type { Endpoint } from '../http/endpoint.js';
 import { agentRoutes } from './agents.js';
 import { connectionActions } from './connection-actions.js';
 import { discoveryRoutes } from './discovery.js';
-import type { Endpoint } from './endpoint.js';
 import { flavorRoutes } from './flavors.js';
 import { withOpenApi } from './openapi.js';
 import { quotaRoutes } from './quotas.js';

@@ -1,6 +1,6 @@
 import { isAttributes } from '../../model/input.js';
 import { ikePolicy, ipsecPolicy } from '../../model/vpn.js';
-import { type Endpoint, unwrap } from './endpoint.js';
+import { type Endpoint, unwrap } from '../http/endpoint.js';
 
 /**
  * Neutron answers a policy's update with the lifetime as it was sent, so "2000" stays a string, and Tempest holds a

@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { ERROR_STATUS } from '../../model/errors.js';
 import { isAttributes } from '../../model/input.js';
-import { METHODS } from './endpoint.js';
+import { METHODS } from '../http/endpoint.js';
 import type { Body, Operation, Route } from './route.js';
 
 type Schema = z.core.JSONSchema.BaseSchema;

@@ -6,8 +6,8 @@ import { parseInput } from '../../model/input.js';
 import { perQuota, QUOTA_NAMES, quotaUpdate, UNLIMITED } from '../../model/quotas.js';
 import { applyChange } from '../core/change.js';
 import type { ServerContext } from '../core/context.js';
+import type { Call } from '../http/endpoint.js';
 import { limitsByProject, limitsFrom, limitsOf, resetLimits, setLimits, usageOf } from '../quotas/quotas.js';
-import type { Call } from './endpoint.js';
 import { inputOf, type Route } from './route.js';
 
 const limits = perQuota(() => integer(UNLIMITED));

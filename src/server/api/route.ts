@@ -4,7 +4,7 @@ import { ApiError } from '../../model/errors.js';
 import { type Attributes, isAttributes, parseInput } from '../../model/input.js';
 import { audited, type Subject } from '../audit/audit.js';
 import type { ServerContext } from '../core/context.js';
-import { type Call, type Endpoint, METHODS, unwrap } from './endpoint.js';
+import { type Call, type Endpoint, METHODS, unwrap } from '../http/endpoint.js';
 
 const MAX_QUERY_PARAMETERS = 1000;
 

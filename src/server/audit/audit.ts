@@ -49,7 +49,7 @@ export async function audited<T>(
 }
 
 /** Gives what records the attempts that end before any work, at the check of their token. */
-export function doorLog(context: Recorder): (attempt: Attempt, error: unknown) => void {
+export function authFailureRecorder(context: Recorder): (attempt: Attempt, error: unknown) => void {
   let minute = { endsAt: 0, left: 0 };
   return (attempt, error) => {
     if (!attempt.caller) {

@@ -1,39 +1,18 @@
 /** One transaction, and all that follows from it. */
 
-import { loadPlacements } from '../gateways/placements.js';
+import { loadPlacements } from '../queries/placements.js';
 import { followObstacles } from '../status/obstacles.js';
 import { followPlacement } from '../status/status.js';
 import { Conflict } from '../store/failures.js';
 import { raiseRevision } from '../store/rows.js';
-import type { Db, ResourceTable } from '../store/tables.js';
+import type { Db } from '../store/tables.js';
 import type { ServerContext } from './context.js';
-import { type Hint, rememberHints, sendHints } from './hints.js';
+import { type Hint } from './context.js';
+import { rememberHints, sendHints } from './hints.js';
+import type { Change } from './context.js';
+import type { Marked } from './context.js';
 
-export interface Change {
-  readonly context: ServerContext;
-  readonly db: Db;
-  /**
-   * Makes other transactions that claim the row wait for this one. What is read afterwards is up to date, so
-   * a rule over several rows holds if every writer first claims the row that they all belong to.
-   */
-  claim(table: ResourceTable, id: string): Promise<void>;
-  /** Declares that the row is made, changed or deleted. A claim does that too. */
-  mark(table: ResourceTable, id: string): void;
-  /** Claims the router, and declares that what its hosts should run is changing. They get a hint after the commit. */
-  touchRouter(routerId: string): Promise<void>;
-  /** All that have been touched. */
-  readonly routers: ReadonlySet<string>;
-  hint(hint: Hint): void;
-  /** Makes what follows from the routers touched so far. It runs before the commit in any case. */
-  settle(): Promise<void>;
-  /** If `effect` throws, the change stands and its caller gets the error. */
-  afterCommit(effect: () => void): void;
-}
 
-export interface Marked {
-  readonly table: ResourceTable;
-  readonly id: string;
-}
 
 export async function applyChange<T>(context: ServerContext, work: (change: Change) => Promise<T>): Promise<T> {
   const { result, effects } = await context.store.write(async (db) => {

@@ -1,7 +1,7 @@
 /** The hosts that run routers, and whether they are alive. */
 import { type AgentConfiguration, agentConfiguration } from '../../contract/methods.js';
 import type { ServerContext } from '../core/context.js';
-import type { Liveness } from '../core/provider.js';
+import type { Liveness } from '../core/context.js';
 import type { Db, Tables } from '../store/tables.js';
 
 export interface Agent extends Omit<Tables['agents'], 'configurations'>, Liveness {

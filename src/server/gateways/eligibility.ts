@@ -1,10 +1,10 @@
 /** The one rule for which agents may take a router. Every way of placing or moving one goes by it. */
 import { quote } from '../../model/errors.js';
 import { ROUTER_GATEWAY } from '../../model/network.js';
-import type { Change } from '../core/change.js';
-import { ROUTER_OWNERS } from '../network/router-ports.js';
+import type { Change } from '../core/context.js';
+import { loadPlacements } from '../queries/placements.js';
+import { ROUTER_OWNERS } from '../queries/router-ports.js';
 import type { Agent } from './agents.js';
-import { loadPlacements } from './placements.js';
 
 type Reader = Pick<Change, 'context' | 'db'>;
 

@@ -6,9 +6,9 @@ import { messageOf } from '../../runtime/failure.js';
 import { groupBy } from '../../runtime/group-by.js';
 import { applyChange } from '../core/change.js';
 import type { ServerContext } from '../core/context.js';
+import { loadPlacements, loadsOf, type Placement, type Slot, slotsOn } from '../queries/placements.js';
 import { raiseRevision } from '../store/rows.js';
 import { type Agent, isNative } from './agents.js';
-import { loadPlacements, loadsOf, type Placement, type Slot, slotsOn } from './placements.js';
 import { assign, chooseHost, move } from './scheduler.js';
 
 const CALLS = 2;

@@ -2,9 +2,9 @@
 import { Loop } from '../../runtime/loop.js';
 import { applyChange } from '../core/change.js';
 import type { ServerContext } from '../core/context.js';
+import { newEpoch, slotsOn } from '../queries/placements.js';
 import { type Agent, listAgents } from './agents.js';
 import { Failover } from './failover.js';
-import { newEpoch, slotsOn } from './placements.js';
 import { placeUnhosted } from './scheduler.js';
 
 export class AgentWatch {

@@ -1,14 +1,14 @@
 /** What an operator does to agents and placements. */
 import { ApiError, quote } from '../../model/errors.js';
-import type { Change } from '../core/change.js';
+import type { Change } from '../core/context.js';
 import type { ServerContext } from '../core/context.js';
+import { loadPlacements, type Slot, slotsOn } from '../queries/placements.js';
 import { getRow } from '../resources/collection.js';
 import { ROUTERS } from '../resources/sources.js';
 import type { Db } from '../store/tables.js';
-import { anyService } from '../vpn/network-guards.js';
+import { anyService } from '../queries/services.js';
 import { type Agent, listAgents } from './agents.js';
 import { refusalOf, requirementsOf } from './eligibility.js';
-import { loadPlacements, type Slot, slotsOn } from './placements.js';
 import { assign, move } from './scheduler.js';
 
 export async function getAgent(context: ServerContext, db: Db, id: string): Promise<Agent> {

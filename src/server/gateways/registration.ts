@@ -1,9 +1,10 @@
 /** Writes down the agents that have made themselves known. */
 import { randomUUID } from 'node:crypto';
 import type { AgentConfiguration } from '../../contract/methods.js';
-import { applyChange, type Change } from '../core/change.js';
+import { applyChange } from '../core/change.js';
+import { type Change } from '../core/context.js';
 import type { ServerContext } from '../core/context.js';
-import { newEpoch, slotsOn } from './placements.js';
+import { newEpoch, slotsOn } from '../queries/placements.js';
 
 /** A host has one agent. `id` is given where the provider has one for it. True if the agent is new. */
 export function recordAgent(

@@ -2,15 +2,16 @@
 
 import { down } from '../../model/status.js';
 import { messageOf } from '../../runtime/failure.js';
-import { applyChange, type Change } from '../core/change.js';
+import { applyChange } from '../core/change.js';
+import { type Change } from '../core/context.js';
 import type { ServerContext } from '../core/context.js';
+import { loadPlacements, loadsOf, type Slot } from '../queries/placements.js';
 import { declareDown } from '../status/status.js';
 import { StoreUnavailable } from '../store/failures.js';
 import { bit } from '../store/tables.js';
 import { findAgent, listAgents } from './agents.js';
 import { refusalOf, requirementsOf } from './eligibility.js';
 import { hasTunnelUp, type Needs, needsOf, unmetBy } from './needs.js';
-import { loadPlacements, loadsOf, type Slot } from './placements.js';
 
 /** An operator who takes a router off one agent gets this long to give it to another, before a routine sync does. */
 const MANUAL_MOVE_MS = 10_000;

@@ -1,16 +1,15 @@
 import { requiredFeatures } from '../../contract/features.js';
 import type { GatewaySpec } from '../../contract/gateway-spec.js';
 import { peerOf, phasesOf, type TunnelSpec } from '../../contract/tunnel-spec.js';
-import { canonicalCidr } from '../../model/addresses.js';
 import { engineOfFlavor } from '../../model/engines.js';
 import { groupBy } from '../../runtime/group-by.js';
 import { remembering } from '../../runtime/remembering.js';
 import type { Sealer } from '../../runtime/sealer.js';
 import { findRow, getRow } from '../resources/collection.js';
 import { IKE_POLICIES, IPSEC_POLICIES, SUBNETS } from '../resources/sources.js';
-import type { Db, Row } from '../store/tables.js';
-import { peerCidrsOf } from '../vpn/connection-checks.js';
-import { loadEndpoints } from '../vpn/endpoint-groups.js';
+import type { Db } from '../store/tables.js';
+import { connectionsOfRouter } from '../queries/connections.js';
+import { loadEnds } from '../queries/connections.js';
 
 /** The part of a gateway's spec that follows from its router's services and connections. */
 export type Tunnels = Pick<GatewaySpec, 'engine' | 'protected_prefixes' | 'tunnels'>;
@@ -66,41 +65,3 @@ export async function loadTunnels(db: Db, sealer: Sealer, routerId: string, only
   };
 }
 
-type Connection = Row<'ipsec_site_connections'>;
-
-const ENDS = ['c.id', 'c.local_ep_group_id', 'c.peer_ep_group_id', 'c.peer_cidrs'] as const;
-type Ends = Pick<Connection, 'id' | 'local_ep_group_id' | 'peer_ep_group_id' | 'peer_cidrs'>;
-
-/** Gives the subnet ids of each connection's local group, and its peer CIDRs without host bits. */
-export async function loadEnds(
-  db: Db,
-  connections: readonly Ends[],
-): Promise<Record<'localSubnetsOf' | 'peersOf', (row: Ends) => string[]>> {
-  const groupIds = connections.flatMap((row) => [row.local_ep_group_id ?? [], row.peer_ep_group_id ?? []].flat());
-  const endpointsOf = await loadEndpoints(db, groupIds);
-  return {
-    localSubnetsOf: (row) => endpointsOf(row.local_ep_group_id ?? ''),
-    peersOf: (row) => [
-      ...new Set((row.peer_ep_group_id ? endpointsOf(row.peer_ep_group_id) : peerCidrsOf(row)).map(canonicalCidr)),
-    ],
-  };
-}
-
-/** Oldest first. */
-export function connectionsOfRouter(db: Db, routerId: string): Promise<Connection[]> {
-  return ofRouter(db, routerId).selectAll('c').execute();
-}
-
-/** The same, with only what `loadEnds` needs. */
-export function endsOfRouter(db: Db, routerId: string): Promise<Ends[]> {
-  return ofRouter(db, routerId).select(ENDS).execute();
-}
-
-function ofRouter(db: Db, routerId: string) {
-  return db
-    .selectFrom('ipsec_site_connections as c')
-    .innerJoin('vpnservices as s', 's.id', 'c.vpnservice_id')
-    .where('s.router_id', '=', routerId)
-    .orderBy('c.created_at')
-    .orderBy('c.id');
-}

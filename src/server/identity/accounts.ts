@@ -2,10 +2,10 @@
 import { randomUUID } from 'node:crypto';
 import { sql } from 'kysely';
 import { quote } from '../../model/errors.js';
+import type { Project, User } from '../store/identity-tables.js';
 import type { Db } from '../store/tables.js';
 import { Refusal } from './refusal.js';
 import { type RoleName, withImplied } from './roles.js';
-import type { Project, User } from './tables.js';
 
 export type AccountTable = 'users' | 'projects';
 

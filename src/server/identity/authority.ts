@@ -17,7 +17,7 @@ export interface Authority {
 export function builtInAuthority({ store, now }: ServerContext): Authority {
   // Requests that arrive together share a statement. Nothing is cached, so a revocation holds at once on every server.
   const lookUps = new Batcher(
-    (texts: string[]) => store.glance((db) => findTokens(db, texts, now())),
+    (texts: string[]) => store.readWithoutTransaction((db) => findTokens(db, texts, now())),
     () => false,
   );
   return {

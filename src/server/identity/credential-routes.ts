@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { quote } from '../../model/errors.js';
 import { list, text } from '../../model/fields.js';
 import type { Attributes } from '../../model/input.js';
+import type { Credential } from '../store/identity-tables.js';
 import type { Db } from '../store/tables.js';
 import { claim, newId } from './accounts.js';
 import { accountName, description, emptyList, enabled, read, secret, timeOf } from './fields.js';
@@ -10,7 +11,6 @@ import { newSecret } from './passwords.js';
 import { found, needsToken, Refusal } from './refusal.js';
 import { withImplied } from './roles.js';
 import { type Call, change, created, type Directory, DONE, linkTo, listing, ok, type Route, view } from './route.js';
-import type { Credential } from './tables.js';
 import { findToken } from './tokens.js';
 
 const PATH = '/v3/users/:user/application_credentials';

@@ -2,11 +2,11 @@
 import { z } from 'zod';
 import { name, text } from '../../model/fields.js';
 import { type Attributes, parseInput } from '../../model/input.js';
-import { unwrap } from '../api/endpoint.js';
+import { unwrap } from '../http/endpoint.js';
+import type { Project } from '../store/identity-tables.js';
 import type { AccountTable } from './accounts.js';
 import { linkTo, type OpenCall } from './route.js';
 import { DOMAIN } from './settings.js';
-import type { Project } from './tables.js';
 
 export const secret = z.string().min(1).max(4096);
 export const accountName = name.min(1);

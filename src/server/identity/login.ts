@@ -1,13 +1,13 @@
 /** From a password, a token or an application credential to a new token. */
 import { z } from 'zod';
 import { text } from '../../model/fields.js';
+import type { Credential, Login, User } from '../store/identity-tables.js';
 import type { Db } from '../store/tables.js';
 import { claimProject, claimUser, effectiveRoles, findProject, findUser } from './accounts.js';
 import { read, secret } from './fields.js';
 import { Refusal } from './refusal.js';
 import type { Directory, OpenCall } from './route.js';
 import { DOMAIN } from './settings.js';
-import type { Credential, Login, User } from './tables.js';
 import type { Attempt } from './throttle.js';
 import { addLogin, countLogins, findToken, type Token } from './tokens.js';
 

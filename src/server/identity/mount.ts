@@ -1,10 +1,10 @@
 /** Serves the built-in identity: the part of Keystone v3 that OpenStack's clients use. */
 import type { FastifyInstance, FastifyRequest } from 'fastify';
 import { groupBy } from '../../runtime/group-by.js';
-import { parseBody } from '../api/body.js';
-import { baseUrlOf, headerOf, queryOf } from '../api/request.js';
-import { type Attempt, audited, doorLog, type Subject } from '../audit/audit.js';
+import { type Attempt, audited, authFailureRecorder, type Subject } from '../audit/audit.js';
 import type { ServerContext } from '../core/context.js';
+import { parseBody } from '../http/body.js';
+import { baseUrlOf, headerOf, queryOf } from '../http/request.js';
 import { credentialRoutes } from './credential-routes.js';
 import { Passwords } from './passwords.js';
 import { projectRoutes } from './project-routes.js';
@@ -31,7 +31,7 @@ export function identityRoutes(context: ServerContext): Route[] {
 
 export function mountIdentity(app: FastifyInstance, context: ServerContext): void {
   const admitted = new WeakMap<FastifyRequest, (call: OpenCall) => Promise<Answer>>();
-  const turnedAway = doorLog(context);
+  const recordAuthFailure = authFailureRecorder(context);
 
   const admit = async (request: Request, routes: readonly Route[]): Promise<(call: OpenCall) => Promise<Answer>> => {
     const route = routes.find(({ method }) => method === (request.method === 'HEAD' ? 'GET' : request.method));
@@ -39,7 +39,7 @@ export function mountIdentity(app: FastifyInstance, context: ServerContext): voi
     const token = await context.store.read((db) => findToken(db, headerOf(request, 'x-auth-token'), context.now()));
     const attempt = route?.action && attemptOf(request, route.action);
     if (!token) {
-      if (attempt) turnedAway(attempt, needsToken());
+      if (attempt) recordAuthFailure(attempt, needsToken());
       throw needsToken();
     }
     if (!route) throw new Refusal(405, `This path takes ${routes.map(({ method }) => method).join(', ')}.`);

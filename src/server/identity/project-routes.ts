@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { quote } from '../../model/errors.js';
 import { projectId } from '../../model/fields.js';
 import type { Attributes } from '../../model/input.js';
+import type { Project } from '../store/identity-tables.js';
 import type { Db } from '../store/tables.js';
 import { assignedRoles, claimProject, findProject, newId, projectsOf, requireFreeName } from './accounts.js';
 import { accountName, accountView, description, emptyList, enabled, noOptions, ourDomain, read } from './fields.js';
@@ -21,7 +22,6 @@ import {
   view,
 } from './route.js';
 import { DOMAIN } from './settings.js';
-import type { Project } from './tables.js';
 
 const changes = z
   .strictObject({

@@ -1,12 +1,12 @@
 /** The built-in identity's tokens: random text, of which the database keeps only a digest. */
 import { createHash, randomBytes } from 'node:crypto';
 import type { Caller } from '../../model/caller.js';
+import type { Login } from '../store/identity-tables.js';
 import { inBatches } from '../store/rows.js';
 import type { Store } from '../store/store.js';
 import type { Db } from '../store/tables.js';
 import { newSecret } from './passwords.js';
 import { type Bearer, withImplied } from './roles.js';
-import type { Login } from './tables.js';
 
 /** Starts a user's token and, not being hex, no other. So one look-up finds either. */
 const LOGIN_PREFIX = 'u';

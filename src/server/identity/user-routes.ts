@@ -1,13 +1,13 @@
 import { z } from 'zod';
 import { text } from '../../model/fields.js';
 import type { Attributes } from '../../model/input.js';
+import type { User } from '../store/identity-tables.js';
 import type { Db } from '../store/tables.js';
 import { claimUser, findUser, newId, requireFreeName } from './accounts.js';
 import { accountName, accountView, description, enabled, noOptions, ourDomain, read, secret } from './fields.js';
 import { labelOf, prove } from './login.js';
 import { found, Refusal } from './refusal.js';
 import { type Call, change, created, type Directory, DONE, listing, ok, type Route, view } from './route.js';
-import type { User } from './tables.js';
 
 const changes = z
   .strictObject({

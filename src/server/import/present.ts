@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import type { Sealer } from '../../runtime/sealer.js';
 import type { Db, Owned } from '../store/tables.js';
-import { loadEndpoints } from '../vpn/endpoint-groups.js';
+import { loadEndpoints } from '../queries/connections.js';
 import { type Item, keyOf } from './items.js';
 import { type Digests, readLedger } from './ledger.js';
 

@@ -5,7 +5,7 @@ import { z } from 'zod';
 import { down, type Status, whyDisabled } from '../../model/status.js';
 import type { Sealer } from '../../runtime/sealer.js';
 import { adoptRouter } from '../providers/neutron/adoption.js';
-import { markDue } from '../providers/neutron/blanks.js';
+import { markDue } from '../providers/neutron/sync-state.js';
 import { recordTransition } from '../status/history.js';
 import { factOf } from '../store/facts.js';
 import { deleteRow, inBatches, updateRow } from '../store/rows.js';

@@ -3,11 +3,11 @@ import { randomBytes } from 'node:crypto';
 import { ApiError } from '../../model/errors.js';
 import { type AddressRequest, pools } from '../../model/network.js';
 import { firstFreeAddress, isHostOf } from '../../model/subnet-rules.js';
-import type { Change } from '../core/change.js';
+import type { Change } from '../core/context.js';
+import { loadAddresses } from '../queries/router-ports.js';
 import { newOrigin } from '../resources/collection.js';
 import { deleteRow } from '../store/rows.js';
 import type { Db, Row } from '../store/tables.js';
-import { loadAddresses } from './router-ports.js';
 
 type Subnet = Row<'subnets'>;
 /** Each is found by a search, during which every other request for the network waits. */

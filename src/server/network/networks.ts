@@ -3,15 +3,15 @@ import { MIN_MTU } from '../../model/connection-rules.js';
 import { ApiError, quote } from '../../model/errors.js';
 import { NO_PROJECT, ROUTER_GATEWAY } from '../../model/network.js';
 import { groupBy } from '../../runtime/group-by.js';
-import type { Change } from '../core/change.js';
+import type { Change } from '../core/context.js';
 import { listAgents } from '../gateways/agents.js';
+import { ROUTER_OWNERS } from '../queries/router-ports.js';
 import { defineCollection, type Request } from '../resources/collection.js';
 import { NETWORKS } from '../resources/sources.js';
 import { deleteRow, inBatches, updateRow } from '../store/rows.js';
 import { bit, type Row } from '../store/tables.js';
 import { subnetsOf } from './ipam.js';
-import { ROUTER_OWNERS } from './router-ports.js';
-import { checkNotInEndpointGroup } from './subnet-groups.js';
+import { checkNotInEndpointGroup } from './in-use.js';
 
 const PHYSICAL_MTU = 1500;
 

@@ -5,13 +5,13 @@ import { requireAdmin, requireOwner } from '../../model/caller.js';
 import { ApiError } from '../../model/errors.js';
 import type { AddressRequest } from '../../model/network.js';
 import { groupBy } from '../../runtime/group-by.js';
+import { loadAddresses, ROUTER_OWNERS, showAddresses } from '../queries/router-ports.js';
 import { claimVisible, defineCollection, getRow, type Request } from '../resources/collection.js';
 import { NETWORKS, PORTS } from '../resources/sources.js';
 import { type Condition, oneOf, updateRow } from '../store/rows.js';
 import { bit, type Row } from '../store/tables.js';
 import { assignAddresses, createPort } from './ipam.js';
 import { checkNotTransit } from './networks.js';
-import { loadAddresses, ROUTER_OWNERS, showAddresses } from './router-ports.js';
 
 const BINDING = 'set binding:host_id';
 

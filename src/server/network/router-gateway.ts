@@ -1,13 +1,13 @@
 import { requireAdmin } from '../../model/caller.js';
 import { ApiError } from '../../model/errors.js';
 import { type GatewayRequest, NO_PROJECT, ROUTER_GATEWAY } from '../../model/network.js';
+import { type AddressedPort, gatewayAddresses, loadRouterPorts } from '../queries/router-ports.js';
 import { claimVisible, type Request } from '../resources/collection.js';
 import { NETWORKS } from '../resources/sources.js';
 import { updateRow } from '../store/rows.js';
 import { bit, type Row } from '../store/tables.js';
 import { assignAddresses, createPort, deletePort } from './ipam.js';
 import { checkSubnetsDistinct } from './router-interfaces.js';
-import { type AddressedPort, gatewayAddresses, loadRouterPorts } from './router-ports.js';
 
 /** Sets, moves or, with null, clears the gateway. On the same network it keeps its port and addresses. */
 export async function setGateway(

@@ -1,6 +1,6 @@
 import { ApiError } from '../../model/errors.js';
 import { MAX_HA_ROUTERS } from '../../model/ha-link.js';
-import type { Change } from '../core/change.js';
+import type { Change } from '../core/context.js';
 
 /** The lowest link number that is free. The column is unique, so of two servers that pick the same, one starts over. */
 export async function allocateHaIndex({ context, db }: Change): Promise<number> {

@@ -3,13 +3,19 @@ import { requireOwner } from '../../model/caller.js';
 import { ApiError } from '../../model/errors.js';
 import { type InterfaceRequest, ROUTER_INTERFACE } from '../../model/network.js';
 import { isHostOf } from '../../model/subnet-rules.js';
+import {
+  type AddressedPort,
+  allPorts,
+  type FixedIp,
+  loadRouterPorts,
+  type RouterPorts,
+} from '../queries/router-ports.js';
 import { claimVisible, type Request } from '../resources/collection.js';
 import { PORTS, SUBNETS } from '../resources/sources.js';
 import { updateRow } from '../store/rows.js';
 import type { Row } from '../store/tables.js';
-import { checkSubnetDetachable, checkTransitKept } from '../vpn/network-guards.js';
+import { checkSubnetDetachable, checkTransitKept } from './in-use.js';
 import { assignAddresses, createPort, deletePort } from './ipam.js';
-import { type AddressedPort, allPorts, type FixedIp, loadRouterPorts, type RouterPorts } from './router-ports.js';
 import { checkRoutesStillReachable } from './router-routes.js';
 
 type Router = Row<'routers'>;

@@ -1,29 +1,16 @@
-import { z } from 'zod';
 import { versionOf } from '../../model/addresses.js';
 import { ApiError } from '../../model/errors.js';
-import { type Route, storedRoutes } from '../../model/network.js';
+import type { Route } from '../../model/network.js';
 import { isHostOf } from '../../model/subnet-rules.js';
-import type { Change } from '../core/change.js';
+import type { Change } from '../core/context.js';
+import { allPorts, loadRouterPorts, type RouterPorts } from '../queries/router-ports.js';
+import { routesOf, vpnRoutesOf } from '../queries/router-routes.js';
 import { updateRow } from '../store/rows.js';
 import type { Row } from '../store/tables.js';
-import { allPorts, loadRouterPorts, type RouterPorts } from './router-ports.js';
 
 type Router = Row<'routers'>;
 
 const MAX_ROUTES = 1000;
-
-/** The routes that the router's owner gave. */
-export function routesOf(router: Router): Route[] {
-  return storedRoutes.parse(JSON.parse(router.routes));
-}
-
-export function vpnRoutesOf(router: Router): Route[] {
-  return storedRoutes.parse(JSON.parse(router.vpn_routes));
-}
-
-export function unroutedOf(router: Row<'routers'>): string[] {
-  return z.array(z.string()).parse(JSON.parse(router.unrouted));
-}
 
 export function shownRoutesOf(router: Router): Route[] {
   return [...routesOf(router), ...vpnRoutesOf(router)];

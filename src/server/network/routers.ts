@@ -1,15 +1,15 @@
 import { ApiError } from '../../model/errors.js';
-import { loadPlacements } from '../gateways/placements.js';
 import { placeNewRouter } from '../gateways/scheduler.js';
+import { loadPlacements } from '../queries/placements.js';
+import { loadPortsOfRouters, loadRouterPorts, showAddresses } from '../queries/router-ports.js';
 import { defineCollection } from '../resources/collection.js';
 import { ROUTERS } from '../resources/sources.js';
 import { updateRow } from '../store/rows.js';
 import { bit } from '../store/tables.js';
-import { checkRouterDeletable } from '../vpn/network-guards.js';
+import { checkRouterDeletable } from './in-use.js';
 import { deletePort } from './ipam.js';
 import { setGateway } from './router-gateway.js';
 import { allocateHaIndex } from './router-ha.js';
-import { loadPortsOfRouters, loadRouterPorts, showAddresses } from './router-ports.js';
 import { checkRoutesStillReachable, setRoutes, shownRoutesOf } from './router-routes.js';
 
 export const routers = defineCollection({

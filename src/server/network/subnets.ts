@@ -9,7 +9,7 @@ import { updateRow } from '../store/rows.js';
 import { bit, type Row } from '../store/tables.js';
 import { subnetsOf } from './ipam.js';
 import { checkCarriesIpv6, checkNotTransit, touchRoutersOn } from './networks.js';
-import { checkNotInEndpointGroup } from './subnet-groups.js';
+import { checkNotInEndpointGroup } from './in-use.js';
 
 export const subnets = defineCollection({
   ...SUBNETS,

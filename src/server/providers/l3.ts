@@ -1,19 +1,19 @@
 /** The `l3` provider: every router is a namespace on some host, and its tunnels run in it. */
 import { ApiError, quote } from '../../model/errors.js';
 import { groupBy } from '../../runtime/group-by.js';
-import type { Change } from '../core/change.js';
-import type { Provider } from '../core/provider.js';
+import type { Change } from '../core/context.js';
+import type { Provider } from '../core/context.js';
 import { listAgents } from '../gateways/agents.js';
 import { lackedBy, networksOf, refusalOf, requirementsOf } from '../gateways/eligibility.js';
-import { loadPlacements, type Slot } from '../gateways/placements.js';
 import { assign, chooseHost, move } from '../gateways/scheduler.js';
-import { portSpec } from '../network/desired-ports.js';
-import { allPorts, gatewayAddresses, loadRouterPorts, ROUTER_OWNERS } from '../network/router-ports.js';
-import { routesOf } from '../network/router-routes.js';
+import { portSpec } from '../network/port-spec.js';
+import { loadPlacements, type Slot } from '../queries/placements.js';
+import { allPorts, gatewayAddresses, loadRouterPorts, ROUTER_OWNERS } from '../queries/router-ports.js';
+import { routesOf } from '../queries/router-routes.js';
 import { getRow } from '../resources/collection.js';
 import { ROUTERS } from '../resources/sources.js';
 import type { Db } from '../store/tables.js';
-import { followGateway } from '../vpn/network-guards.js';
+import { followGateway } from '../vpn/service-addresses.js';
 
 export const l3Provider: Provider = {
   name: 'l3',

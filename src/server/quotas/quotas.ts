@@ -4,7 +4,7 @@ import { ApiError, quote } from '../../model/errors.js';
 import { NO_PROJECT } from '../../model/network.js';
 import { perQuota, QUOTA_NAMES, type QuotaName, type Quotas, UNLIMITED } from '../../model/quotas.js';
 import { groupBy } from '../../runtime/group-by.js';
-import type { Change } from '../core/change.js';
+import type { Change } from '../core/context.js';
 import type { ServerContext } from '../core/context.js';
 import type { Db, ResourceTable, Tables } from '../store/tables.js';
 

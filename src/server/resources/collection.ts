@@ -4,7 +4,7 @@ import { sql } from 'kysely';
 import { type Caller, owns } from '../../model/caller.js';
 import { ApiError, quote } from '../../model/errors.js';
 import type { Resource } from '../../model/resource.js';
-import type { Change } from '../core/change.js';
+import type { Change } from '../core/context.js';
 import type { ServerContext } from '../core/context.js';
 import { type Condition, oneOf, selectRows } from '../store/rows.js';
 import type { Db, Owned, ResourceTable, Row } from '../store/tables.js';

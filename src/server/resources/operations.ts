@@ -69,7 +69,7 @@ export class Operations<T extends ResourceTable, Create, Update, Field extends s
     this.#context = context;
     this.#collection = collection;
     this.#lookUps = new Batcher(
-      (ids) => context.store.glance((db) => rowsById(db, collection.table, ids)),
+      (ids) => context.store.readWithoutTransaction((db) => rowsById(db, collection.table, ids)),
       () => false,
     );
     this.#creations = new Creations(context, collection, (request, ids) => this.viewsByIds(request, ids));
@@ -158,7 +158,9 @@ export class Operations<T extends ResourceTable, Create, Update, Field extends s
 
   #read<Result>(caller: Caller, work: (reading: Reading) => Promise<Result>): Promise<Result> {
     const context = this.#context;
-    return context.store[this.#collection.selfContained ? 'glance' : 'read']((db) => work({ context, db, caller }));
+    return context.store[this.#collection.selfContained ? 'readWithoutTransaction' : 'read']((db) =>
+      work({ context, db, caller }),
+    );
   }
 
   async #view(reading: Reading, row: Row<T>): Promise<View> {

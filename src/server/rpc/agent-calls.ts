@@ -4,15 +4,15 @@ import { type GatewaySpec, SPEC_VERSION, writeSpec } from '../../contract/gatewa
 import { fetchRouter, heartbeat, listRouters, reportStatus, SERVER_TOPIC } from '../../contract/methods.js';
 import { toV1 } from '../../contract/spec-v1.js';
 import type { ServerContext } from '../core/context.js';
-import { loadPlacements, slotsOn } from '../gateways/placements.js';
 import { recordAgent } from '../gateways/registration.js';
 import { placeUnhosted } from '../gateways/scheduler.js';
 import { loadTunnels } from '../gateways/spec.js';
-import { loadRouterPorts } from '../network/router-ports.js';
+import { loadPlacements, slotsOn } from '../queries/placements.js';
+import { loadRouterPorts } from '../queries/router-ports.js';
 import { getRow } from '../resources/collection.js';
 import { ROUTERS } from '../resources/sources.js';
-import { takeReport } from '../status/reports.js';
-import { forOwnAgents } from './own-agents.js';
+import { takeReport } from '../gateways/reports.js';
+import { forOwnAgents } from './cloud-check.js';
 
 /** Returns the function that stops answering. */
 export function serveAgents(context: ServerContext): () => void {
@@ -64,7 +64,7 @@ function gatewaySpec(context: ServerContext, host: string, id: string): Promise<
     return (
       routing && {
         spec_version: SPEC_VERSION,
-        cloud_id: context.id,
+        cloud_id: context.cloudId,
         router_id: id,
         index: 0,
         revision,

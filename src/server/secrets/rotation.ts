@@ -7,7 +7,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { SetupError } from '../../runtime/failure.js';
 import { replaceFile } from '../../runtime/replace-file.js';
 import { formatKeys, keyIdOf, newKey, parseKeys, type Sealer } from '../../runtime/sealer.js';
-import { connectionsOfRouter } from '../gateways/spec.js';
+import { connectionsOfRouter } from '../queries/connections.js';
 import { factOf, openSealer } from '../store/facts.js';
 import { raiseRevision, updateRow } from '../store/rows.js';
 import type { Store } from '../store/store.js';

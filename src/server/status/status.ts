@@ -1,8 +1,8 @@
 /** How the status of connections and services changes. Whoever changes it has claimed the router. */
 import { type Down, down, isServed, type ReportedState, type Status, whyDisabled } from '../../model/status.js';
-import type { Change } from '../core/change.js';
-import type { Placement } from '../gateways/placements.js';
-import { connectionsOfRouter } from '../gateways/spec.js';
+import type { Change } from '../core/context.js';
+import { connectionsOfRouter } from '../queries/connections.js';
+import type { Placement } from '../queries/placements.js';
 import { updateRow } from '../store/rows.js';
 import type { Db, Row } from '../store/tables.js';
 import { recordTransition } from './history.js';

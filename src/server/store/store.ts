@@ -83,7 +83,7 @@ export class Store {
   }
 
   /** For reads that need not be from one moment, such as a single statement. It saves two round trips. */
-  glance<T>(work: (db: Db) => Promise<T>): Promise<T> {
+  readWithoutTransaction<T>(work: (db: Db) => Promise<T>): Promise<T> {
     return this.#watched(work(this.#reader));
   }
 

@@ -5,8 +5,8 @@ import type { QuotaName } from '../../model/quotas.js';
 import type { CreateOf } from '../../model/resource.js';
 import type { Status } from '../../model/status.js';
 import type { endpointGroup, ikePolicy, ipsecPolicy, siteConnection } from '../../model/vpn.js';
-import type { IdentityTables } from '../identity/tables.js';
-import type { NeutronTables } from '../providers/neutron/tables.js';
+import type { IdentityTables } from './identity-tables.js';
+import type { NeutronTables } from './neutron-tables.js';
 
 export type Bit = 0 | 1;
 

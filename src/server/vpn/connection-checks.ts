@@ -1,5 +1,4 @@
 /** Looks up what a connection refers to, and holds it to the rules of the model. */
-import { z } from 'zod';
 import { isAddress, isHostName } from '../../model/addresses.js';
 import {
   checkDpd,
@@ -13,21 +12,17 @@ import { ApiError, quote } from '../../model/errors.js';
 import { whyUnusable } from '../../model/identity.js';
 import { remembering } from '../../runtime/remembering.js';
 import type { ServerContext } from '../core/context.js';
-import { loadRouterPorts, requireAttached } from '../network/router-ports.js';
+import { loadRouterPorts, requireAttached } from '../queries/router-ports.js';
 import { getRow, getVisible, type Reading } from '../resources/collection.js';
 import { ENDPOINT_GROUPS, IPSEC_POLICIES } from '../resources/sources.js';
 import type { Db, Row } from '../store/tables.js';
-import { loadEndpoints } from './endpoint-groups.js';
+import { loadEndpoints } from '../queries/connections.js';
+import { peerCidrsOf } from '../queries/connections.js';
 
 type Connection = Row<'ipsec_site_connections'>;
 type Service = Row<'vpnservices'>;
 
-const strings = z.array(z.string());
 
-/** As they were sent. Empty for a connection that has endpoint groups. */
-export function peerCidrsOf(row: Pick<Connection, 'peer_cidrs'>): string[] {
-  return strings.parse(JSON.parse(row.peer_cidrs));
-}
 
 /** Gives the check for connections of `service`, which are new or replace `before`. It looks each thing up once. */
 export function connectionChecker(

@@ -8,7 +8,7 @@ import { down, whyDisabled } from '../../model/status.js';
 import { DEFAULT_DPD, type siteConnection } from '../../model/vpn.js';
 import { remembering } from '../../runtime/remembering.js';
 import { seekCapableHost } from '../gateways/scheduler.js';
-import { connectionsOfRouter } from '../gateways/spec.js';
+import { connectionsOfRouter } from '../queries/connections.js';
 import { claimVisible, defineCollection, getRow, getVisible, type Origin } from '../resources/collection.js';
 import { CONNECTIONS, IKE_POLICIES, IPSEC_POLICIES, SERVICES } from '../resources/sources.js';
 import { pskOf, pskSealer } from '../secrets/psks.js';
@@ -16,7 +16,8 @@ import { beginHistories } from '../status/history.js';
 import { followConnections } from '../status/status.js';
 import { updateRow } from '../store/rows.js';
 import { bit, type Db, type Row } from '../store/tables.js';
-import { checkPeerName, connectionChecker, peerCidrsOf } from './connection-checks.js';
+import { checkPeerName, connectionChecker } from './connection-checks.js';
+import { peerCidrsOf } from '../queries/connections.js';
 import { FIRST_GENERATION } from './generation.js';
 
 export const connections = defineCollection({

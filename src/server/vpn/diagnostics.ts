@@ -11,7 +11,7 @@ import { messageOf } from '../../runtime/failure.js';
 import type { Subject } from '../audit/audit.js';
 import type { ServerContext } from '../core/context.js';
 import { isNative } from '../gateways/agents.js';
-import { loadPlacements } from '../gateways/placements.js';
+import { loadPlacements } from '../queries/placements.js';
 import { getRow, getVisible } from '../resources/collection.js';
 import { CONNECTIONS, ROUTERS, SERVICES } from '../resources/sources.js';
 import { historyOf } from '../status/history.js';

@@ -1,12 +1,11 @@
 import { canonicalCidr, isCidr } from '../../model/addresses.js';
 import { ApiError, quote } from '../../model/errors.js';
 import { uuid } from '../../model/fields.js';
-import { groupBy } from '../../runtime/group-by.js';
 import { checkNotTransit } from '../network/networks.js';
 import { defineCollection, findRow, findVisible, getRow, type Request } from '../resources/collection.js';
 import { ENDPOINT_GROUPS, NETWORKS, SUBNETS } from '../resources/sources.js';
-import { inBatches, updateRow } from '../store/rows.js';
-import type { Db } from '../store/tables.js';
+import { updateRow } from '../store/rows.js';
+import { loadEndpoints } from '../queries/connections.js';
 
 export const endpointGroups = defineCollection({
   ...ENDPOINT_GROUPS,
@@ -47,14 +46,6 @@ export const endpointGroups = defineCollection({
   },
 });
 
-/** Gives each group's endpoints, in the order that they were sent. */
-export async function loadEndpoints(db: Db, groupIds: readonly string[]): Promise<(groupId: string) => string[]> {
-  const rows = await inBatches(groupIds, (ids) =>
-    db.selectFrom('endpoints').selectAll().where('endpoint_group_id', 'in', ids).orderBy('position').execute(),
-  );
-  const byGroup = groupBy(rows, (row) => row.endpoint_group_id);
-  return (groupId) => (byGroup.get(groupId) ?? []).map((row) => row.endpoint);
-}
 
 async function checkEndpoints(request: Request, type: string, endpoints: readonly string[]): Promise<void> {
   if (endpoints.length === 0) throw new ApiError('MissingEndpointForEndpointGroup', 'The list of endpoints is empty.');

@@ -3,7 +3,7 @@ import { ApiError } from '../../model/errors.js';
 import { applyChange } from '../core/change.js';
 import { place, seekCapableHost } from '../gateways/scheduler.js';
 import { checkNotTransit } from '../network/networks.js';
-import { loadRouterPorts, requireAttached } from '../network/router-ports.js';
+import { loadRouterPorts, requireAttached } from '../queries/router-ports.js';
 import { defineCollection, getRow, getVisible } from '../resources/collection.js';
 import { NETWORKS, ROUTERS, SERVICES, SUBNETS } from '../resources/sources.js';
 import { deleteRow, raiseRevision, updateRow } from '../store/rows.js';

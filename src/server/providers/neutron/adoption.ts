@@ -1,7 +1,8 @@
 /** How a router that stock VPNaaS has equipped becomes one of this server's. */
 import { updateRow } from '../../store/rows.js';
 import type { Db } from '../../store/tables.js';
-import { blankNetwork, blankSubnet, ensureRouter, markDue } from './blanks.js';
+import { blankNetwork, blankSubnet, ensureRouter } from './placeholders.js';
+import { markDue } from './sync-state.js';
 
 /** The network of the subnets that have not been read from Neutron yet. */
 const UNKNOWN_NETWORK = '00000000-0000-0000-0000-000000000000';

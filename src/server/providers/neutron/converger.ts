@@ -6,11 +6,11 @@ import { messageOf } from '../../../runtime/failure.js';
 import { Loop } from '../../../runtime/loop.js';
 import type { ServerContext } from '../../core/context.js';
 import { Lease } from '../../core/leases.js';
-import { NEVER } from './blanks.js';
+import { NEVER } from './sync-state.js';
 import type { Neutron } from './client.js';
 import { converge } from './converge.js';
-import type { Maker } from './names.js';
-import { trackingOf } from './wish.js';
+import type { Maker } from './ownership.js';
+import { trackingOf } from './sync-state.js';
 
 const POLL_MS = 500;
 /** How many routers a server takes on by itself at once. Those that requests wait for come on top. */

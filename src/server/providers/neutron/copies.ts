@@ -5,15 +5,15 @@
  * In these rows `created_at` is when Neutron last showed the thing.
  */
 import { NO_PROJECT, ROUTER_GATEWAY, ROUTER_INTERFACE } from '../../../model/network.js';
-import type { Change } from '../../core/change.js';
-import { loadAddresses, loadRouterPorts, ROUTER_OWNERS } from '../../network/router-ports.js';
+import type { Change } from '../../core/context.js';
+import { loadAddresses, loadRouterPorts, ROUTER_OWNERS } from '../../queries/router-ports.js';
 import { findRow } from '../../resources/collection.js';
 import { NETWORKS, PORTS, ROUTERS, SUBNETS } from '../../resources/sources.js';
 import { deleteRow, raiseRevision, updateRow } from '../../store/rows.js';
 import { bit, type Db } from '../../store/tables.js';
-import { blank, blankNetwork, blankSubnet, ensureRouter } from './blanks.js';
+import { blank, blankNetwork, blankSubnet, ensureRouter } from './placeholders.js';
 import type { Neutron, Seen } from './client.js';
-import { isHidden, type Maker, TRANSIT_NETWORK } from './names.js';
+import { isHidden, type Maker, TRANSIT_NETWORK } from './ownership.js';
 
 export interface Ground {
   readonly networks: readonly Seen<'network'>[];

@@ -7,17 +7,17 @@ import { messageOf } from '../../../runtime/failure.js';
 import type { Log } from '../../../runtime/log.js';
 import { applyChange } from '../../core/change.js';
 import type { ServerContext } from '../../core/context.js';
-import type { NetworkCore } from '../../core/network-core.js';
+import type { NetworkCore } from '../../core/context.js';
 import { KeystoneUnavailable } from '../../identity/keystone.js';
 import { needsToken } from '../../identity/refusal.js';
-import { markDue } from './blanks.js';
+import { markDue } from './sync-state.js';
 import type { Neutron, Seen } from './client.js';
 import { setPhysicalNetwork } from './converge.js';
 import { attachedSubnets, copyGround, copyRouter, ownPorts, readGround } from './copies.js';
-import type { Maker } from './names.js';
+import type { Maker } from './ownership.js';
 import { whyUnrouted } from './routes.js';
 import { withStockCalls } from './stock-calls.js';
-import { trackingOf } from './wish.js';
+import { trackingOf } from './sync-state.js';
 
 export interface Neighbour {
   readonly neutron: Neutron;

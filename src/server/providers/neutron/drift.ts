@@ -3,10 +3,11 @@ import { uuid } from '../../../model/fields.js';
 import { NO_PROJECT, VPN_GATEWAY, VPN_NAMESPACE } from '../../../model/network.js';
 import { applyChange } from '../../core/change.js';
 import type { ServerContext } from '../../core/context.js';
-import { ensureRouter, markDue } from './blanks.js';
+import { ensureRouter } from './placeholders.js';
+import { markDue } from './sync-state.js';
 import type { Neutron } from './client.js';
 import { dropUnused } from './copies.js';
-import { GATEWAY_PORT, isMarked, type Maker, TRANSIT_NETWORK } from './names.js';
+import { GATEWAY_PORT, isMarked, type Maker, TRANSIT_NETWORK } from './ownership.js';
 import { routesAsText } from './routes.js';
 
 export async function findDrift(context: ServerContext, neutron: Neutron, maker: Maker): Promise<void> {

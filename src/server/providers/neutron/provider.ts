@@ -2,17 +2,17 @@
 
 import { Loop } from '../../../runtime/loop.js';
 import { Lease, RENEW_MS } from '../../core/leases.js';
-import type { NetworkCore } from '../../core/network-core.js';
-import type { Provider } from '../../core/provider.js';
+import type { NetworkCore } from '../../core/context.js';
+import type { Provider } from '../../core/context.js';
 import { chassisAgents } from '../ovn/agents.js';
 import { OVERLAY, tunnelRouting } from '../ovn/provider.js';
-import { pingIntervalMs } from '../ovn/pulses.js';
+import { pingIntervalMs } from '../ovn/liveness.js';
 import type { Southbound } from '../ovn/southbound.js';
 import { Converger } from './converger.js';
 import { type Neighbour, neutronCore } from './core.js';
 import { findDrift } from './drift.js';
-import { loadPlugs } from './plugs.js';
-import { settleRouter } from './wish.js';
+import { loadPlugs } from './gateway-ports.js';
+import { settleRouter } from './desired-state.js';
 
 /** It closes the southbound database when it is stopped. */
 export function besideNeutron(neighbour: Neighbour, southbound: Southbound): { provider: Provider; core: NetworkCore } {

@@ -3,14 +3,14 @@ import { Refused } from '../../../client/http.js';
 import { canonicalAddress, canonicalCidr, contains, overlaps, rangeOf, versionOf } from '../../../model/addresses.js';
 import type { Warning } from '../../../model/diagnostics.js';
 import { ROUTER_GATEWAY, type Route } from '../../../model/network.js';
-import { routesOf } from '../../network/router-routes.js';
+import { routesOf } from '../../queries/router-routes.js';
 import type { Db, Row } from '../../store/tables.js';
-import { TRANSIT } from '../ovn/gear.js';
+import { TRANSIT } from '../ovn/gateway-ports.js';
 import type { Seen } from './client.js';
 import { attachedSubnets, isInterface } from './copies.js';
-import type { Site } from './gear.js';
+import type { Site } from './provision.js';
 import { isSingleAddress, type OtherRoutes, planRoutes, unroutedPeers } from './route-plan.js';
-import { trackingOf } from './wish.js';
+import { trackingOf } from './sync-state.js';
 
 /** Up to 2026.1 Neutron answers 400 with this type. Later ones answer 409 `OverQuota`, as for any other quota. */
 const ROUTES_EXHAUSTED = 'RoutesExhausted';

@@ -10,15 +10,15 @@ import { isAttributes } from '../../../model/input.js';
 import { groupBy } from '../../../runtime/group-by.js';
 import type { ServerContext } from '../../core/context.js';
 import { isNative } from '../../gateways/agents.js';
-import { slotsOn } from '../../gateways/placements.js';
 import { placeUnhosted } from '../../gateways/scheduler.js';
 import { loadTunnels } from '../../gateways/spec.js';
-import { type AddressedPort, showAddresses } from '../../network/router-ports.js';
+import { slotsOn } from '../../queries/placements.js';
+import { type AddressedPort, showAddresses } from '../../queries/router-ports.js';
 import { findRow, getRow } from '../../resources/collection.js';
 import { CONNECTIONS, IKE_POLICIES, IPSEC_POLICIES, NETWORKS, SERVICES, SUBNETS } from '../../resources/sources.js';
 import type { Db } from '../../store/tables.js';
-import { TRANSIT } from '../ovn/gear.js';
-import { loadPlugs } from './plugs.js';
+import { TRANSIT } from '../ovn/gateway-ports.js';
+import { loadPlugs } from './gateway-ports.js';
 import { takeStockReport } from './stock-reports.js';
 
 export function withStockCalls(

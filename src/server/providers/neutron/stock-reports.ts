@@ -6,11 +6,12 @@
 import { z } from 'zod';
 import { jsonOf } from '../../../client/login.js';
 import { down, whyDisabled } from '../../../model/status.js';
-import { applyChange, type Change } from '../../core/change.js';
+import { applyChange } from '../../core/change.js';
+import { type Change } from '../../core/context.js';
 import type { ServerContext } from '../../core/context.js';
 import { isNative } from '../../gateways/agents.js';
-import { loadPlacements } from '../../gateways/placements.js';
-import { connectionsOfRouter } from '../../gateways/spec.js';
+import { connectionsOfRouter } from '../../queries/connections.js';
+import { loadPlacements } from '../../queries/placements.js';
 import { setReportedStates } from '../../status/obstacles.js';
 import { raiseRevision } from '../../store/rows.js';
 

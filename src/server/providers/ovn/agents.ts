@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Loop } from '../../../runtime/loop.js';
 import type { ServerContext } from '../../core/context.js';
-import type { Provider } from '../../core/provider.js';
+import type { Provider } from '../../core/context.js';
 import { listAgents } from '../../gateways/agents.js';
 import { recordAgent } from '../../gateways/registration.js';
 import { placeUnhosted } from '../../gateways/scheduler.js';

@@ -3,18 +3,18 @@ import { createHash } from 'node:crypto';
 import { cidrsOf, contains, rangeOf, versionOf } from '../../../model/addresses.js';
 import type { Route } from '../../../model/network.js';
 import { protectedRanges } from '../../../model/protected-prefixes.js';
-import { defaultGateways, withPrefixes } from '../../network/desired-ports.js';
+import { defaultGateways, withPrefixes } from '../../network/port-spec.js';
 import {
   type AddressedPort,
   allPorts,
   gatewayAddresses,
   ROUTER_OWNERS,
   type RouterPorts,
-} from '../../network/router-ports.js';
-import { routesOf, vpnRoutesOf } from '../../network/router-routes.js';
+} from '../../queries/router-ports.js';
+import { routesOf, vpnRoutesOf } from '../../queries/router-routes.js';
 import type { Row } from '../../store/tables.js';
-import { TRANSIT } from './gear.js';
-import type { WantedRow } from './mirror.js';
+import { TRANSIT } from './gateway-ports.js';
+import type { WantedRow } from './row-diff.js';
 import type { Chassis } from './southbound.js';
 
 type Network = Row<'networks'>;

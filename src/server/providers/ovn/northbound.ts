@@ -15,10 +15,10 @@ import type { ServerContext } from '../../core/context.js';
 import { StoreUnavailable } from '../../store/failures.js';
 import { drain } from '../../store/outbox.js';
 import { updateRow } from '../../store/rows.js';
-import { Mirror, MONITOR } from './mirror.js';
-import { pingIntervalMs } from './pulses.js';
+import { Mirror, MONITOR } from './row-diff.js';
+import { pingIntervalMs } from './liveness.js';
 import type { Chassis } from './southbound.js';
-import { allUnits, loadUnits } from './units.js';
+import { allUnits, loadUnits } from './resources.js';
 import { confirmRouted } from './unrouted.js';
 
 /** Served by the holder of the lock alone. */

@@ -1,17 +1,17 @@
 /** The `ovn` provider: routers are OVN's, and each one's tunnels run in a namespace beside it. */
 import type { RoutingSpec } from '../../../contract/routing-spec.js';
 import { versionOf } from '../../../model/addresses.js';
-import type { HostedRouter, Provider } from '../../core/provider.js';
-import { portSpec } from '../../network/desired-ports.js';
-import { loadRouterPorts } from '../../network/router-ports.js';
+import type { HostedRouter, Provider } from '../../core/context.js';
+import { portSpec } from '../../network/port-spec.js';
+import { loadRouterPorts } from '../../queries/router-ports.js';
 import { enqueue } from '../../store/outbox.js';
 import type { Db } from '../../store/tables.js';
 import { chassisAgents } from './agents.js';
-import { type Gear, loadGear, TRANSIT } from './gear.js';
+import { type Gear, loadGear, TRANSIT } from './gateway-ports.js';
 import type { Northbound } from './northbound.js';
-import { settleRouter } from './settle.js';
+import { settleRouter } from './reconcile.js';
 import type { Southbound } from './southbound.js';
-import { unitsOf } from './units.js';
+import { unitsOf } from './resources.js';
 
 export const OVERLAY = {
   name: 'ovn',

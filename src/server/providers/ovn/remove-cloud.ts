@@ -1,6 +1,6 @@
 import type { Log } from '../../../runtime/log.js';
 import { OvsdbClient, type OvsdbEndpoint } from '../../../wire/ovsdb/client.js';
-import { Mirror, MONITOR } from './mirror.js';
+import { Mirror, MONITOR } from './row-diff.js';
 
 const CONNECT_TIMEOUT_MS = 10_000;
 

@@ -13,7 +13,7 @@ import {
 import { uuid } from '../../../model/fields.js';
 import type { Log } from '../../../runtime/log.js';
 import { OvsdbClient, type OvsdbEndpoint } from '../../../wire/ovsdb/client.js';
-import { Pulses } from './pulses.js';
+import { Pulses } from './liveness.js';
 
 export interface Chassis {
   readonly name: string;

@@ -4,7 +4,7 @@
  */
 import { applyChange } from '../../core/change.js';
 import type { ServerContext } from '../../core/context.js';
-import { unroutedOf, vpnRoutesOf } from '../../network/router-routes.js';
+import { unroutedOf, vpnRoutesOf } from '../../queries/router-routes.js';
 import { findRow } from '../../resources/collection.js';
 import { ROUTERS } from '../../resources/sources.js';
 import { followObstacles } from '../../status/obstacles.js';

@@ -1,9 +1,9 @@
 import type { PortSpec } from '../../contract/routing-spec.js';
 import { rangeOf, versionOf } from '../../model/addresses.js';
+import type { AddressedPort } from '../queries/router-ports.js';
 import { getRow } from '../resources/collection.js';
 import { NETWORKS } from '../resources/sources.js';
 import type { Db, Row } from '../store/tables.js';
-import type { AddressedPort } from './router-ports.js';
 
 /** The link that a router's port should be; undefined if it, its network or the router is disabled. */
 export async function portSpec(

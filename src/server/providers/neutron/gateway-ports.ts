@@ -1,7 +1,7 @@
-import { type AddressedPort, withAddresses } from '../../network/router-ports.js';
+import { type AddressedPort, withAddresses } from '../../queries/router-ports.js';
 import { oneOf, selectRows } from '../../store/rows.js';
 import type { Db } from '../../store/tables.js';
-import { trackingOf } from './wish.js';
+import { trackingOf } from './sync-state.js';
 
 export interface Plugs {
   readonly gateway: AddressedPort;

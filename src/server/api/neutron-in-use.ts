@@ -2,20 +2,22 @@
  * The refusals that Neutron makes only with its VPN plugin. Each handler throws, or lets the request go on to Neutron.
  * A request can get around them, so they are a courtesy: what keeps a VPN whole is the repair of drift.
  */
-import { canonicalCidr, isCidr } from '../../../model/addresses.js';
-import { type Caller, owns } from '../../../model/caller.js';
-import { ApiError } from '../../../model/errors.js';
-import { type Attributes, isAttributes } from '../../../model/input.js';
-import type { Call, Endpoint } from '../../api/endpoint.js';
-import type { ServerContext } from '../../core/context.js';
-import { loadRouterPorts } from '../../network/router-ports.js';
-import { routesInUse, routesOf } from '../../network/router-routes.js';
-import { checkNotInEndpointGroup } from '../../network/subnet-groups.js';
-import { findRow } from '../../resources/collection.js';
-import { ROUTERS, SUBNETS } from '../../resources/sources.js';
-import type { Db, Row } from '../../store/tables.js';
-import { anyService, checkRouterDeletable, checkSubnetDetachable, checkTransitKept } from '../../vpn/network-guards.js';
-import { isToTunnels } from './routes.js';
+import { canonicalCidr, isCidr } from '../../model/addresses.js';
+import { type Caller, owns } from '../../model/caller.js';
+import { ApiError } from '../../model/errors.js';
+import { type Attributes, isAttributes } from '../../model/input.js';
+import type { ServerContext } from '../core/context.js';
+import type { Call, Endpoint } from '../http/endpoint.js';
+import { routesInUse } from '../network/router-routes.js';
+import { checkNotInEndpointGroup } from '../network/in-use.js';
+import { loadRouterPorts } from '../queries/router-ports.js';
+import { routesOf } from '../queries/router-routes.js';
+import { findRow } from '../resources/collection.js';
+import { ROUTERS, SUBNETS } from '../resources/sources.js';
+import type { Db, Row } from '../store/tables.js';
+import { anyService } from '../queries/services.js';
+import { checkRouterDeletable, checkSubnetDetachable, checkTransitKept } from '../network/in-use.js';
+import { isToTunnels } from '../providers/neutron/routes.js';
 
 type Router = Row<'routers'>;
 

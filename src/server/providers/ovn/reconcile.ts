@@ -1,18 +1,19 @@
 /** Brings a router's gear, routes and port bindings in line with its services, connections and host. */
 import { versionOf } from '../../../model/addresses.js';
-import type { Change } from '../../core/change.js';
-import { loadPlacements } from '../../gateways/placements.js';
+import type { Change } from '../../core/context.js';
 import { assign } from '../../gateways/scheduler.js';
-import { endsOfRouter, loadEnds } from '../../gateways/spec.js';
+import { endsOfRouter, loadEnds } from '../../queries/connections.js';
 import { assignAddresses } from '../../network/ipam.js';
-import { type AddressedPort, gatewayAddresses, loadRouterPorts } from '../../network/router-ports.js';
-import { unroutedOf, vpnRoutesOf } from '../../network/router-routes.js';
+import { loadPlacements } from '../../queries/placements.js';
+import { type AddressedPort, gatewayAddresses, loadRouterPorts } from '../../queries/router-ports.js';
+import { unroutedOf, vpnRoutesOf } from '../../queries/router-routes.js';
 import { findRow } from '../../resources/collection.js';
 import { ROUTERS } from '../../resources/sources.js';
 import { updateRow } from '../../store/rows.js';
 import type { Db, Row } from '../../store/tables.js';
-import { anyService, followGateway } from '../../vpn/network-guards.js';
-import { addIpv6Transit, checkGatewayKept, type Gear, loadGear, makeGear, removeGear, TRANSIT } from './gear.js';
+import { anyService } from '../../queries/services.js';
+import { followGateway } from '../../vpn/service-addresses.js';
+import { addIpv6Transit, checkGatewayKept, type Gear, loadGear, makeGear, removeGear, TRANSIT } from './gateway-ports.js';
 
 /** A host is told only of a router that has, or just had, connections. */
 export async function settleRouter(change: Change, routerId: string): Promise<boolean> {

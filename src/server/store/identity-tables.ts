@@ -1,5 +1,4 @@
 import type { Role } from '../../model/caller.js';
-import type { RoleName } from './roles.js';
 
 interface Account {
   id: string;
@@ -16,7 +15,7 @@ export interface IdentityTables {
   tokens: { digest: string; project_id: string; role: Role; expires_at: number | null };
   projects: Account;
   users: Account & { email: string | null; default_project_id: string | null; password_hash: string | null };
-  assignments: { user_id: string; project_id: string; role: RoleName };
+  assignments: { user_id: string; project_id: string; role: Role | 'service' };
   application_credentials: {
     id: string;
     user_id: string;

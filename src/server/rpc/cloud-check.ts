@@ -20,12 +20,12 @@ export function forOwnAgents(context: ServerContext, handlers: ReadonlyMap<strin
       if (!accepted && performance.now() >= warnAt) {
         warnAt = performance.now() + WARN_EVERY_MS;
         context.log.warn(
-          { cloud: context.id, agent_cloud: claim.id },
+          { cloud: context.cloudId, agent_cloud: claim.id },
           'Refused an agent of another cloud. Check that this server has the right database and transport_url.',
         );
       }
       return {
-        server_cloud_id: context.id,
+        server_cloud_id: context.cloudId,
         accepted,
         result: accepted ? await handler(args) : null,
       } satisfies CloudAnswer;
@@ -33,8 +33,8 @@ export function forOwnAgents(context: ServerContext, handlers: ReadonlyMap<strin
   return new Map([...handlers, handle(checkCloud, async () => null)].map(([name, each]) => [name, checked(each)]));
 }
 
-async function isOurs({ id, store }: ServerContext, { id: claimed, router_ids }: CloudClaim): Promise<boolean> {
-  if (claimed) return claimed === id;
+async function isOurs({ cloudId, store }: ServerContext, { id: claimed, router_ids }: CloudClaim): Promise<boolean> {
+  if (claimed) return claimed === cloudId;
   return !router_ids?.length || store.read((db) => hasAnyRouter(db, router_ids));
 }
 

@@ -8,10 +8,10 @@
 import { type IpVersion, versionOf } from '../../../model/addresses.js';
 import { ApiError } from '../../../model/errors.js';
 import { NO_PROJECT, ROUTER_INTERFACE, VPN_GATEWAY, VPN_NAMESPACE } from '../../../model/network.js';
-import type { Change } from '../../core/change.js';
+import type { Change } from '../../core/context.js';
 import { assignAddresses, createPort, deletePort, subnetsOf } from '../../network/ipam.js';
 import { checkSubnetsDistinct } from '../../network/router-interfaces.js';
-import { type AddressedPort, loadRouterPorts, withAddresses } from '../../network/router-ports.js';
+import { type AddressedPort, loadRouterPorts, withAddresses } from '../../queries/router-ports.js';
 import { newOrigin } from '../../resources/collection.js';
 import { deleteRow, updateRow } from '../../store/rows.js';
 import type { Db, Row } from '../../store/tables.js';

@@ -4,7 +4,7 @@
  * An agent is dead once it has left a ping unanswered for long enough. Pings count from when they show in the
  * southbound database, so while northd or the pinging server is away, nobody is asked and nobody dies.
  */
-import type { Liveness } from '../../core/provider.js';
+import type { Liveness } from '../../core/context.js';
 
 interface Pulse {
   acknowledged: number | undefined;

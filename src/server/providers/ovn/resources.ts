@@ -1,13 +1,13 @@
 /** A unit is one network, port or router, written `<table>/<id>`. This reads units from the store. */
 import { VPN_GATEWAY, VPN_NAMESPACE } from '../../../model/network.js';
-import type { Marked } from '../../core/change.js';
+import type { Marked } from '../../core/context.js';
 import type { ServerContext } from '../../core/context.js';
 import { listAgents } from '../../gateways/agents.js';
-import { allPorts, loadPortsOfRouters, ROUTER_OWNERS, withAddresses } from '../../network/router-ports.js';
+import { allPorts, loadPortsOfRouters, ROUTER_OWNERS, withAddresses } from '../../queries/router-ports.js';
 import { rowsById } from '../../store/rows.js';
 import type { Db, Row } from '../../store/tables.js';
 import { networkRows, portRows, routerRows } from './logical-rows.js';
-import type { WantedRow } from './mirror.js';
+import type { WantedRow } from './row-diff.js';
 import type { Chassis } from './southbound.js';
 
 /** In the order that they are written: a port needs its network. */

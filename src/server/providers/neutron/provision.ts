@@ -5,10 +5,10 @@
 import { Refused } from '../../../client/http.js';
 import { contains, hostCidr, type IpVersion, rangeOf, versionOf } from '../../../model/addresses.js';
 import { type Route, VPN_GATEWAY, VPN_NAMESPACE } from '../../../model/network.js';
-import { TRANSIT } from '../ovn/gear.js';
+import { TRANSIT } from '../ovn/gateway-ports.js';
 import { type Neutron, type Seen, unlessGone } from './client.js';
 import { isInterface } from './copies.js';
-import { GATEWAY_PORT, isHidden, type Maker, TRANSIT_NETWORK, TRANSIT_PORT, transitSubnetName } from './names.js';
+import { GATEWAY_PORT, isHidden, type Maker, TRANSIT_NETWORK, TRANSIT_PORT, transitSubnetName } from './ownership.js';
 import { editRoutes } from './routes.js';
 
 type Port = Seen<'port'>;

@@ -1,14 +1,15 @@
 /** What Neutron should have for a router, and the note that it is to be given it. */
 import { createHash } from 'node:crypto';
-import type { Change } from '../../core/change.js';
-import { loadPlacements } from '../../gateways/placements.js';
+import type { Change } from '../../core/context.js';
 import { assign } from '../../gateways/scheduler.js';
+import { loadPlacements } from '../../queries/placements.js';
 import { findRow } from '../../resources/collection.js';
 import { ROUTERS } from '../../resources/sources.js';
 import type { Db, Tables } from '../../store/tables.js';
-import { peersOfRouter, setVpnRoutes } from '../ovn/settle.js';
-import { markDue } from './blanks.js';
+import { peersOfRouter, setVpnRoutes } from '../ovn/reconcile.js';
+import { markDue } from './sync-state.js';
 import { followStockReport } from './stock-reports.js';
+import { trackingOf } from './sync-state.js';
 
 export interface Wish {
   readonly services: readonly Pick<Tables['vpnservices'], 'id' | 'subnet_id' | 'external_v4_ip' | 'external_v6_ip'>[];
@@ -28,9 +29,6 @@ export async function wishOf(db: Db, routerId: string): Promise<Wish> {
   return { services, host: slot?.host ?? '', peers: await peersOfRouter(db, routerId) };
 }
 
-export function trackingOf(db: Db, routerId: string): Promise<Tables['neutron_routers'] | undefined> {
-  return db.selectFrom('neutron_routers').selectAll().where('router_id', '=', routerId).executeTakeFirst();
-}
 
 export function digestOf({ services, host, peers }: Wish): string {
   return createHash('sha256')

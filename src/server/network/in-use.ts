@@ -1,32 +1,13 @@
 /** What the network core must ask before it changes something that a VPN may stand on. */
-import type { Gateway } from '../../model/connection-rules.js';
 import { ApiError } from '../../model/errors.js';
-import { updateRow } from '../store/rows.js';
 import type { Db, Row } from '../store/tables.js';
+import { anyService } from '../queries/services.js';
 
 export async function checkRouterDeletable(db: Db, routerId: string): Promise<void> {
   const service = await anyService(db, routerId);
   if (service) throw new ApiError('RouterInUse', `Router ${routerId} is used by VPN service ${service.id}.`);
 }
 
-/** Peers are configured with the gateway's addresses, so under a service it may gain one but not lose one. */
-export async function followGateway(db: Db, routerId: string, gateway: Gateway): Promise<void> {
-  for (const service of await db.selectFrom('vpnservices').selectAll().where('router_id', '=', routerId).execute()) {
-    const changed = (['external_v4_ip', 'external_v6_ip'] as const).filter(
-      (field) => service[field] !== gateway[field],
-    );
-    const lost = changed.map((field) => service[field]).find(Boolean);
-    if (lost) {
-      throw new ApiError(
-        'RouterInUse',
-        `Router ${routerId} must keep its gateway address ${lost}, which VPN service ${service.id} uses.`,
-      );
-    }
-    // A service is in ERROR only for want of a gateway.
-    const status = service.status === 'ERROR' ? 'PENDING_CREATE' : undefined;
-    if (changed.length > 0) await updateRow(db, 'vpnservices', service.id, { ...gateway, status });
-  }
-}
 
 export function checkTransitKept(router: Row<'routers'>, networkId: string): void {
   if (networkId !== router.transit_network_id) return;
@@ -56,6 +37,25 @@ export async function checkSubnetDetachable(db: Db, routerId: string, subnetId: 
   }
 }
 
-export function anyService(db: Db, routerId: string): Promise<{ id: string } | undefined> {
-  return db.selectFrom('vpnservices').select('id').where('router_id', '=', routerId).limit(1).executeTakeFirst();
+
+/**
+ * An endpoint group keeps a subnet from being deleted only while the group's project can see the subnet. Otherwise a
+ * project that a network was once shared with could block its owner for good. Such a group keeps the subnet's id, and
+ * no connection can use it. A subnet that a connection does use has a router's port on it, which also keeps it.
+ */
+export async function checkNotInEndpointGroup(db: Db, subnetId: string): Promise<void> {
+  const group = await db
+    .selectFrom('subnets as s')
+    .innerJoin('networks as n', 'n.id', 's.network_id')
+    .innerJoin('endpoints as e', 'e.endpoint', 's.id')
+    .innerJoin('endpoint_groups as g', 'g.id', 'e.endpoint_group_id')
+    .select('g.id')
+    .where('s.id', '=', subnetId)
+    .where(({ or, eb, ref }) =>
+      or([eb('n.shared', '=', 1), eb('g.project_id', 'in', [ref('s.project_id'), ref('n.project_id')])]),
+    )
+    .limit(1)
+    .executeTakeFirst();
+  if (group) throw new ApiError('SubnetInUse', `Subnet ${subnetId} is in endpoint group ${group.id}.`);
 }
+

@@ -3,18 +3,18 @@
  * a client that may use Neutron but not VPNs gets from these paths what it would get from Neutron alone.
  */
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
-import type { HttpAnswer } from '../../../client/http.js';
-import { jsonOf } from '../../../client/login.js';
-import type { Caller } from '../../../model/caller.js';
-import { ApiError } from '../../../model/errors.js';
-import { isAttributes } from '../../../model/input.js';
-import { parseBody } from '../../api/body.js';
-import { type Endpoint, METHODS, SUCCESS } from '../../api/endpoint.js';
-import { callOf, headerOf, type PathIds, queryOf } from '../../api/request.js';
-import type { ServerContext } from '../../core/context.js';
-import type { NetworkCore } from '../../core/network-core.js';
-import type { Authority } from '../../identity/authority.js';
-import { guards } from './guards.js';
+import type { HttpAnswer } from '../../client/http.js';
+import { jsonOf } from '../../client/login.js';
+import type { Caller } from '../../model/caller.js';
+import { ApiError } from '../../model/errors.js';
+import { isAttributes } from '../../model/input.js';
+import type { ServerContext } from '../core/context.js';
+import type { NetworkCore } from '../core/context.js';
+import { parseBody } from '../http/body.js';
+import { type Endpoint, METHODS, SUCCESS } from '../http/endpoint.js';
+import { callOf, headerOf, type PathIds, queryOf } from '../http/request.js';
+import type { Authority } from '../identity/authority.js';
+import { guards } from './neutron-in-use.js';
 
 /** Each with the field that tells its items apart. */
 const LISTS = new Map([

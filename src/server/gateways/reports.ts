@@ -1,15 +1,16 @@
 import { unsupportedByAgent } from '../../contract/features.js';
 import type { StatusReport, TunnelReport } from '../../contract/report.js';
 import { runsOnV1 } from '../../contract/spec-v1.js';
-import { applyChange, type Change } from '../core/change.js';
+import { applyChange } from '../core/change.js';
+import { type Change } from '../core/context.js';
 import type { ServerContext } from '../core/context.js';
-import { loadPlacements } from '../gateways/placements.js';
-import { loadTunnels } from '../gateways/spec.js';
+import { loadTunnels } from './spec.js';
+import { loadPlacements } from '../queries/placements.js';
 import { getRow } from '../resources/collection.js';
 import { ROUTERS } from '../resources/sources.js';
 import { raiseRevision, updateRow } from '../store/rows.js';
 import { bit } from '../store/tables.js';
-import { askAgain, setReportedStates } from './obstacles.js';
+import { askAgain, setReportedStates } from '../status/obstacles.js';
 
 /** Believes only the router's present host, and nothing older than what it has already said. */
 export function takeReport(context: ServerContext, report: StatusReport): Promise<void> {

@@ -1,6 +1,7 @@
 /** Rows that stand for Neutron's, with nothing in them yet but what says which they are. */
 import { NO_PROJECT } from '../../../model/network.js';
 import type { Db, Owned, Row } from '../../store/tables.js';
+import { ensureTracked } from './sync-state.js';
 
 export function blank(id: string, project_id: string, now: number): Owned {
   return { id, project_id, name: '', description: '', revision: 0, created_at: now };
@@ -40,23 +41,5 @@ export async function ensureRouter(db: Db, id: string, projectId: string, now: n
     .execute();
 }
 
-/** Later than any time that a clock will show. */
-export const NEVER = Number.MAX_SAFE_INTEGER;
 
-async function ensureTracked(db: Db, router_id: string): Promise<void> {
-  const known = db.selectFrom('neutron_routers').select('router_id').where('router_id', '=', router_id);
-  if (await known.executeTakeFirst()) return;
-  await db
-    .insertInto('neutron_routers')
-    .values({ router_id, claimed: 0, wish: '', generation: 0, tried: 0, failures: 0, due_at: NEVER })
-    .execute();
-}
 
-/** Has some server compare the router with Neutron at once. */
-export async function markDue(db: Db, routerId: string): Promise<void> {
-  await db
-    .updateTable('neutron_routers')
-    .set((row) => ({ generation: row('generation', '+', 1), due_at: 0 }))
-    .where('router_id', '=', routerId)
-    .execute();
-}
