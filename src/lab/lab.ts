@@ -45,6 +45,8 @@ export interface LabOptions {
   /** More configuration, for servers and agents alike. */
   readonly config?: string;
   readonly mariadbFlags?: readonly string[];
+  /** The program that a server or a host runs, by its name. This build's unless given. */
+  readonly binOf?: (name: string) => string;
 }
 
 export interface LabHost {
@@ -99,8 +101,9 @@ export class Lab {
 
     this.servers = (cluster ? [1, 2] : [1]).map((number) => {
       const listen = `127.0.0.1:${FIRST_PORT + number - 1}`;
-      const args = [BIN, 'server', '--config-file', this.configFile, '--state-dir', this.stateDir, '--listen', listen];
       const name = `server-${number}`;
+      const bin = options.binOf?.(name) ?? BIN;
+      const args = [bin, 'server', '--config-file', this.configFile, '--state-dir', this.stateDir, '--listen', listen];
       const logPath = join(dir, `${name}.log`);
       const service = new Service({
         name,
@@ -183,7 +186,7 @@ export class Lab {
     await this.#topology.remove();
   }
 
-  #newHost(number: number, { dir, gateway = 1 }: LabOptions): LabHost {
+  #newHost(number: number, { dir, gateway = 1, binOf }: LabOptions): LabHost {
     const name = `vpn-host-${number}`;
     const machine = new Machine(name, number, join(dir, name));
     const physicalNetworks = this.#physicalNetworks;
@@ -205,7 +208,7 @@ export class Lab {
     const files = [this.configFile, own].flatMap((file) => ['--config-file', file]);
     const command = machine.command([
       process.execPath,
-      BIN,
+      binOf?.(name) ?? BIN,
       'agent',
       ...files,
       '--state-dir',

@@ -53,6 +53,8 @@ export class Box {
   // Longer than a socket's path may be, and with a space.
   #root = mkdtempSync(join(tmpdir(), 'culvert-test-'));
   dir = join(this.#root, `state of the box ${'x'.repeat(60)}`);
+  /** The program that it runs from its next start. */
+  bin = BIN;
   #runs = [];
   #flags;
 
@@ -78,7 +80,7 @@ export class Box {
   /** A restart listens where the first start did, so clients keep working. */
   async start(...flags) {
     const listen = this.url ? new URL(this.url).host : '127.0.0.1:0';
-    this.#runs.push(startCulvert(['up', ...this.#flags, '--listen', listen, ...flags]));
+    this.#runs.push(start(process.execPath, [this.bin, 'up', ...this.#flags, '--listen', listen, ...flags]));
     [, this.url] = await this.#runs.at(-1).says(/"url":"([^"]+)"/);
     this.admin ??= await connect(readCloud(join(this.dir, 'clouds.yaml')));
     this.adminToken ??= await this.admin.token();
@@ -94,8 +96,13 @@ export class Box {
     return this.#runs.at(-1).done;
   }
 
+  /** Runs a command on the box's state directory and configuration. */
+  command(...args) {
+    return start(process.execPath, [this.bin, ...args, ...this.#flags]).done;
+  }
+
   async client(project, role) {
-    const { stdout } = await culvert(['token', ...this.#flags, '--project', project, '--role', role]);
+    const { stdout } = await this.command('token', '--project', project, '--role', role);
     return new Client(this.url, stdout.trim());
   }
 

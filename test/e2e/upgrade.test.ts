@@ -1,0 +1,28 @@
+// Upgrades one box from the release, which scripts/setup-release.sh builds. test/upgrade/ has the clusters.
+// Takes about 20 s.
+import { expect, test } from 'vitest';
+import { addAccounts, RIGHTS, readStoredValues, tryCredentials } from '../released/stored-values.js';
+import { BIN, Box } from '../support/culvert.js';
+import { cleanUpAfterTest } from '../support/tunnels.js';
+import { BRIDGES, World } from '../support/world.js';
+import { CONFIG, RELEASED_BIN } from '../upgrade/installation.js';
+import { Tunnels } from '../upgrade/tunnels.js';
+
+test('one box keeps its SPIs, packets, values and tokens through an upgrade', async () => {
+  const box = Object.assign(new Box({ bridges: BRIDGES, config: CONFIG }), { bin: RELEASED_BIN });
+  const world = cleanUpAfterTest(await new World().build(box));
+  const issueToken = async (project, role) => (await box.client(project, role)).token();
+  const credentials = await addAccounts(box.url, box.adminToken, issueToken);
+  const site = { ...world.site, name: 'the box', guest: 'host-a', cidr: '10.1.0.0/24' };
+  const tunnels = await new Tunnels(world, [site]).start();
+  const stored = await readStoredValues(box.url, box.adminToken);
+
+  await box.stop();
+  box.bin = BIN;
+  await box.start();
+  await tunnels.expectChangesToWork();
+  expect(await readStoredValues(box.url, box.adminToken)).toMatchObject(stored);
+  expect(await tryCredentials(box.url, credentials)).toEqual(RIGHTS);
+  await tunnels.expectUndisturbed('after the upgrade');
+  await tunnels.expectKeysToWork();
+});

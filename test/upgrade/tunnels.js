@@ -1,0 +1,124 @@
+/*
+ * The tunnels that must outlive an upgrade, and what is asked of them.
+ *
+ * Each site has three: IKEv2 to peer 2, IKEv1 to peer 3, and a response-only one that peer 4 starts. A ping runs through
+ * each. The SPIs are read at the peers, which share no code with either version. Peer 5 is kept for changes.
+ */
+import { expect, onTestFinished } from 'vitest';
+import { endpointGroup, ikePolicy, ipsecPolicy, siteConnection } from '../../dist/model/vpn.js';
+import { AWKWARD_TEXT } from '../released/stored-values.js';
+import { Stream } from '../support/stream.js';
+import { reaches } from '../support/tunnels.js';
+
+const PING_EVERY_MS = 20;
+
+const KINDS = [
+  { name: 'IKEv2', wish: { psk: AWKWARD_TEXT }, farSide: { psk: AWKWARD_TEXT } },
+  { name: 'IKEv1', wish: { ike: { ike_version: 'v1' } }, farSide: { version: 1 } },
+  { name: 'response-only', wish: { connection: { initiator: 'response-only' } }, peerStarts: true },
+];
+
+const sasOf = async (peer) =>
+  (await peer.children())
+    .map(({ ike, ...child }) =>
+      [ike['initiator-spi'], ike['responder-spi'], child['spi-in'], child['spi-out']].join('/'),
+    )
+    .sort();
+
+export class Tunnels {
+  #world;
+  #sites;
+  #sparePeer;
+  #sas;
+  /** Each as { name, site, peer, connection, ping }. */
+  all = [];
+
+  /** Each site has a `name`, and a `guest` in its first subnet, `cidr`. */
+  constructor(world, sites) {
+    this.#world = world;
+    this.#sites = sites;
+  }
+
+  /** Brings them up, starts the pings and notes the SPIs. */
+  async start() {
+    for (const [index, { name, wish, farSide, peerStarts }] of KINDS.entries()) {
+      const peer = await this.#addPeer(2 + index, farSide);
+      for (const site of this.#sites) {
+        const connection = await this.#connect(site, peer, wish);
+        this.all.push({ name: `${name} of ${site.name}`, site, peer, connection, peerStarts });
+      }
+    }
+    this.#sparePeer = await this.#addPeer(5);
+    await this.#bringUp();
+    for (const tunnel of this.all) {
+      tunnel.ping = new Stream(tunnel.site.guest, tunnel.peer.host, PING_EVERY_MS);
+      onTestFinished(() => tunnel.ping.stop());
+      await tunnel.ping.flows();
+    }
+    this.#sas = await this.#sasNow();
+    expect(this.#sas.map((sas) => sas.length)).toEqual(KINDS.map(() => this.#sites.length));
+    return this;
+  }
+
+  /** Since `start`, no SA has been replaced and no packet has been lost. */
+  async expectUndisturbed(when) {
+    await Promise.all(this.all.map(({ ping }) => ping.flows()));
+    const losses = this.all.map(({ name, ping }) => [name, ping.lostSince(0)]).filter(([, lost]) => lost > 0);
+    expect({ losses, sas: await this.#sasNow() }, when).toEqual({ losses: [], sas: this.#sas });
+  }
+
+  /** On each site, a new connection comes up, answers a request for diagnostics, and goes when it is deleted. */
+  async expectChangesToWork() {
+    const [world, peer] = [this.#world, this.#sparePeer];
+    for (const site of this.#sites) {
+      const connection = await world.active(await this.#connect(site, peer));
+      await reaches(site.guest, peer.host).toBe(1);
+      await expect.poll(async () => (await world.diagnose(connection)).packets_in).toBeGreaterThan(0);
+      await world.api.remove(siteConnection, connection.id);
+      await world.api.remove(ikePolicy, connection.ikepolicy_id);
+      await world.api.remove(ipsecPolicy, connection.ipsecpolicy_id);
+      for (const id of [connection.local_ep_group_id, connection.peer_ep_group_id])
+        await world.api.remove(endpointGroup, id);
+      await expect.poll(() => peer.children()).toEqual([]);
+    }
+  }
+
+  /** Ends the pings and every SA. Only the stored keys can bring the tunnels back. */
+  async expectKeysToWork() {
+    for (const { ping, connection } of this.all) {
+      ping.stop();
+      await this.#world.update(connection, { admin_state_up: false });
+    }
+    await expect.poll(async () => (await this.#sasNow()).flat()).toEqual([]);
+    for (const { connection } of this.all) await this.#world.update(connection, { admin_state_up: true });
+    await this.#bringUp();
+  }
+
+  async #bringUp() {
+    for (const { site, peer, connection, peerStarts } of this.all) {
+      if (peerStarts) {
+        await this.#world.down(connection, 'waiting_for_peer');
+        // That reason is also a new connection's, before its daemon listens. The peer then sends its request again.
+        await peer.initiate(this.#sites.indexOf(site));
+      }
+      await this.#world.active(connection);
+      await reaches(site.guest, peer.host).toBe(1);
+    }
+  }
+
+  async #addPeer(number, changes) {
+    const peer = await this.#world.addPeer(number);
+    const farSideOf = ({ service, cidr }) =>
+      this.#world.farSide(peer, { gateway: service.external_v4_ip, children: [[peer.cidr, cidr]], ...changes });
+    await peer.configure(...this.#sites.map(farSideOf));
+    return peer;
+  }
+
+  #connect(site, peer, wish) {
+    return this.#world.connect(peer, { subnetIds: site.subnetIds.slice(0, 1), ...wish }, site);
+  }
+
+  #sasNow() {
+    return Promise.all([...new Set(this.all.map(({ peer }) => peer))].map(sasOf));
+  }
+}
