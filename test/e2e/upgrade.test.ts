@@ -1,5 +1,7 @@
 // Upgrades one box from the release, which scripts/setup-release.sh builds. test/upgrade/ has the clusters.
 // Takes about 20 s.
+import { join } from 'node:path';
+import Database from 'better-sqlite3';
 import { expect, test } from 'vitest';
 import { addAccounts, RIGHTS, readStoredValues, tryCredentials } from '../released/stored-values.js';
 import { BIN, Box } from '../support/culvert.js';
@@ -8,13 +10,15 @@ import { BRIDGES, World } from '../support/world.js';
 import { CONFIG, RELEASED_BIN } from '../upgrade/installation.js';
 import { Tunnels } from '../upgrade/tunnels.js';
 
+const startTunnels = (world) =>
+  new Tunnels(world, [{ ...world.site, name: 'the box', guest: 'host-a', cidr: '10.1.0.0/24' }]).start();
+
 test('one box keeps its SPIs, packets, values and tokens through an upgrade', async () => {
   const box = Object.assign(new Box({ bridges: BRIDGES, config: CONFIG }), { bin: RELEASED_BIN });
   const world = cleanUpAfterTest(await new World().build(box));
   const issueToken = async (project, role) => (await box.client(project, role)).token();
   const credentials = await addAccounts(box.url, box.adminToken, issueToken);
-  const site = { ...world.site, name: 'the box', guest: 'host-a', cidr: '10.1.0.0/24' };
-  const tunnels = await new Tunnels(world, [site]).start();
+  const tunnels = await startTunnels(world);
   const stored = await readStoredValues(box.url, box.adminToken);
 
   await box.stop();
@@ -25,4 +29,13 @@ test('one box keeps its SPIs, packets, values and tokens through an upgrade', as
   expect(await tryCredentials(box.url, credentials)).toEqual(RIGHTS);
   await tunnels.expectUndisturbed('after the upgrade');
   await tunnels.expectKeysToWork();
+});
+
+test('a tunnel that the agent does not understand is firewalled and reported, and its neighbours run', async () => {
+  const world = cleanUpAfterTest(await World.create(CONFIG));
+  const tunnels = await startTunnels(world);
+  await tunnels.expectUnknownCipherToBeRefused((sql) =>
+    new Database(join(world.box.dir, 'culvert.db')).exec(sql).close(),
+  );
+  await tunnels.expectUndisturbed('beside the tunnel that was refused');
 });

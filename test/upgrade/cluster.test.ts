@@ -1,5 +1,6 @@
 // Upgrades a cluster from the release: the servers together and the agents one at a time, in either order.
-import { describe, expect, test } from 'vitest';
+import { createConnection } from 'mysql2/promise';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { addAccounts, RIGHTS, readStoredValues, tryCredentials } from '../released/stored-values.js';
 import { start } from '../support/culvert.js';
 import { newReleasedCluster } from './clusters.js';
@@ -73,5 +74,15 @@ describe.each(['l3', 'ovn'])('a cluster under %s', (provider) => {
     }
     await tunnels.expectUndisturbed('at the end');
     await tunnels.expectKeysToWork();
+  });
+
+  test('a released agent firewalls a tunnel whose feature it lacks, and its neighbours run', async () => {
+    const cluster = await newReleasedCluster(provider);
+    const tunnels = await new Tunnels(cluster.cloud, cluster.sites).start();
+    await upgradeServers(cluster);
+    const database = await createConnection(cluster.cloud.lab.mariadb.url);
+    onTestFinished(() => database.destroy());
+    await tunnels.expectUnknownCipherToBeRefused((sql) => database.query(sql));
+    await tunnels.expectUndisturbed('beside the tunnel that was refused');
   });
 });

@@ -8,9 +8,10 @@ import { expect, onTestFinished } from 'vitest';
 import { endpointGroup, ikePolicy, ipsecPolicy, siteConnection } from '../../dist/model/vpn.js';
 import { AWKWARD_TEXT } from '../released/stored-values.js';
 import { Stream } from '../support/stream.js';
-import { reaches } from '../support/tunnels.js';
+import { leakOf, reaches } from '../support/tunnels.js';
 
 const PING_EVERY_MS = 20;
+const UNKNOWN_CIPHER = 'future-cipher';
 
 const KINDS = [
   { name: 'IKEv2', wish: { psk: AWKWARD_TEXT }, farSide: { psk: AWKWARD_TEXT } },
@@ -80,6 +81,34 @@ export class Tunnels {
       for (const id of [connection.local_ep_group_id, connection.peer_ep_group_id])
         await world.api.remove(endpointGroup, id);
       await expect.poll(() => peer.children()).toEqual([]);
+    }
+  }
+
+  /**
+   * Gives a running tunnel of each site a cipher that no version has, as a newer server would store it, with
+   * `runSql`. That tunnel must be firewalled and reported, and must come back when the cipher is taken back.
+   */
+  async expectUnknownCipherToBeRefused(runSql) {
+    const [world, peer] = [this.#world, this.#sparePeer];
+    for (const site of this.#sites) {
+      const connection = await world.active(await this.#connect(site, peer));
+      await reaches(site.guest, peer.host).toBe(1);
+      const setCipher = (cipher) =>
+        runSql(`update ipsecpolicies set encryption_algorithm = '${cipher}' where id = '${connection.ipsecpolicy_id}'`);
+
+      await setCipher(UNKNOWN_CIPHER);
+      expect((await world.down(connection, 'unsupported_on_host')).status_detail).toContain(UNKNOWN_CIPHER);
+      await expect.poll(() => peer.children()).toEqual([]);
+      expect(await leakOf(world, site.guest, peer.host)).toEqual([]);
+      for (const { connection } of this.all) await world.active(connection);
+
+      await setCipher('aes-256');
+      await world.active(connection);
+      await reaches(site.guest, peer.host).toBe(1);
+      // Without the connection the same ping does leave in clear, so the capture would have shown a leak.
+      await world.api.remove(siteConnection, connection.id);
+      await expect.poll(() => peer.children()).toEqual([]);
+      await expect.poll(() => leakOf(world, site.guest, peer.host)).not.toEqual([]);
     }
   }
 
