@@ -1,6 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import { expect, test } from 'vitest';
 import { referenceFiles } from '../../scripts/reference.js';
 import { listOptions } from '../../src/config/options.js';
@@ -30,19 +30,28 @@ test.each(Object.entries(referenceFiles(listOptions())))('%s is what the options
   expect(readFileSync(file, 'utf8'), 'Run: npm run build && node scripts/write-reference.js').toBe(text);
 });
 
-test('the import check lets an import point down, and no other way', () => {
-  const check = (source) => {
-    const root = scratchDir();
-    mkdirSync(join(root, 'agent'));
-    writeFileSync(join(root, 'agent/a.ts'), source);
-    return spawnSync(process.execPath, ['scripts/check-imports.js', root]).status;
+test('the import check refuses a cycle and an import that points upward, also of a type', () => {
+  const cwd = scratchDir();
+  const sources = {
+    'model/a.ts': 'export const a = 1;',
+    'model/b.ts': "import type { C } from './c.js'; export type B = C[];",
+    'model/c.ts': "import type { B } from './b.js'; export type C = B[];",
+    'server/store/a.ts': "import { a } from '../../model/a.js'; export type A = typeof a;",
+    'server/store/up.ts': "import type { A } from '../api/a.js'; export type Up = A;",
+    'server/api/a.ts': "export type { A } from '../store/a.js';",
+    'linux/type.ts': "import type { A } from '../server/store/a.js'; export type T = A;",
+    'linux/dynamic.ts': "await import('../model/a.js');",
+    'stray/a.ts': "import '../model/a.js';",
   };
-  const sources = [
-    "import { a } from '../model/a.js';",
-    "import type { a } from '../server/a.js';",
-    "await import('../cli/a.js');",
-  ];
-  expect(sources.map(check)).toEqual([0, 1, 1]);
+  for (const [file, text] of Object.entries(sources)) {
+    mkdirSync(dirname(join(cwd, 'src', file)), { recursive: true });
+    writeFileSync(join(cwd, 'src', file), text);
+  }
+  const args = ['--config', resolve('.dependency-cruiser.js'), '--output-type', 'json', 'src'];
+  const { stdout } = spawnSync(resolve('node_modules/.bin/depcruise'), args, { cwd, encoding: 'utf8' });
+  expect(JSON.parse(stdout).summary.violations.map(({ from }) => from).sort()).toEqual(
+    ['linux/dynamic.ts', 'linux/type.ts', 'model/b.ts', 'server/store/up.ts', 'stray/a.ts'].map((file) => `src/${file}`),
+  );
 });
 
 test('every option says what it does', () => {
