@@ -1,8 +1,6 @@
-/** One HTTP exchange. Node's `fetch` cannot be given a CA or a client certificate. */
-import { once } from 'node:events';
-import { type IncomingHttpHeaders, type IncomingMessage, request as plainRequest } from 'node:http';
-import { request as secureRequest } from 'node:https';
-import { text } from 'node:stream/consumers';
+/** One HTTP exchange, with a CA and a client certificate of the caller's choice. */
+import type { IncomingHttpHeaders } from 'node:http';
+import type { Dispatcher } from 'undici';
 import { codeOf, messageOf } from '../runtime/failure.js';
 
 /** How to reach a service. Certificates and keys are PEM text. */
@@ -48,37 +46,40 @@ export class Refused extends Error {
   }
 }
 
-export async function exchange(wish: HttpRequest, transport: Transport = {}): Promise<HttpAnswer> {
-  const { method, url, headers, body } = wish;
-  const { ca, cert, key, insecure, timeoutMs = 60_000 } = transport;
+const DEFAULT_TRANSPORT: Transport = {};
+const dispatchers = new WeakMap<Transport, Dispatcher>();
+
+export async function exchange(request: HttpRequest, transport: Transport = DEFAULT_TRANSPORT): Promise<HttpAnswer> {
+  const { method, url, headers, body } = request;
+  const { timeoutMs = 60_000 } = transport;
+  // Loaded on first use, as a server with the built-in identity and network core never needs it.
+  const undici = await import('undici');
+  const dispatcher = dispatchers.get(transport) ?? newDispatcher(undici, transport);
+  dispatchers.set(transport, dispatcher);
   const target = new URL(url);
-  const payload = body && Buffer.from(JSON.stringify(body));
   const signal = AbortSignal.timeout(timeoutMs);
-  const request = (target.protocol === 'https:' ? secureRequest : plainRequest)(target, {
-    method,
-    headers: {
-      accept: 'application/json',
-      ...(payload && { 'content-type': 'application/json', 'content-length': payload.length }),
-      ...headers,
-    },
-    ca,
-    cert,
-    key,
-    rejectUnauthorized: !insecure,
-    signal,
-  });
-  // A failure after the headers also ends the body, which is where it is reported.
-  request.on('error', () => undefined).end(payload);
   try {
-    const response: IncomingMessage = (await once(request, 'response'))[0];
-    const status = response.statusCode ?? 0;
-    return { ok: status >= 200 && status < 300, status, headers: response.headers, text: await text(response) };
+    const response = await undici.request(target, {
+      dispatcher,
+      method,
+      headers: { accept: 'application/json', ...(body && { 'content-type': 'application/json' }), ...headers },
+      body: body && JSON.stringify(body),
+      signal,
+    });
+    const status = response.statusCode;
+    return { ok: status >= 200 && status < 300, status, headers: response.headers, text: await response.body.text() };
   } catch (error) {
-    // The other end may close an idle connection just as it is used again.
-    if (method === 'GET' && request.reusedSocket && codeOf(error) === 'ECONNRESET' && !signal.aborted) {
-      return exchange(wish, transport);
-    }
     const why = signal.aborted ? `no answer in ${timeoutMs / 1000} s` : messageOf(error) || codeOf(error);
     throw new Unreachable(`Cannot reach ${target.origin}: ${why}.`);
   }
+}
+
+function newDispatcher({ Agent, interceptors }: typeof import('undici'), transport: Transport): Dispatcher {
+  const { ca, cert, key, insecure, timeoutMs } = transport;
+  const agent = new Agent({ connect: { ca, cert, key, rejectUnauthorized: !insecure, timeout: timeoutMs } });
+  // The other end may close an idle connection just as it is used again.
+  const errorCodes = ['ECONNRESET', 'UND_ERR_SOCKET'];
+  return agent.compose(
+    interceptors.retry({ maxRetries: 1, minTimeout: 0, methods: ['GET'], statusCodes: [], errorCodes }),
+  );
 }
