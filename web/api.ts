@@ -37,6 +37,8 @@ export interface Connection {
   readonly status_reason: string | null;
   readonly status_detail: string | null;
   readonly status_changed_at: string;
+  readonly generation: number;
+  readonly observed_generation: number | null;
   readonly ikepolicy_id: string;
   readonly ipsecpolicy_id: string;
   readonly local_ep_group_id: string | null;
@@ -47,7 +49,7 @@ export interface Connection {
 export const CONNECTION_FIELDS = (
   [
     ...['id', 'name', 'vpnservice_id', 'peer_address', 'peer_id', 'admin_state_up'],
-    ...['status', 'status_reason', 'status_detail', 'status_changed_at'],
+    ...['status', 'status_reason', 'status_detail', 'status_changed_at', 'generation', 'observed_generation'],
     ...['ikepolicy_id', 'ipsecpolicy_id', 'local_ep_group_id', 'peer_ep_group_id'],
   ] as const
 )

@@ -36,6 +36,7 @@ export function Card({ title, children }: Children & { readonly title: string })
 
 export function toneOf({ status, status_reason }: Pick<Connection, 'status' | 'status_reason'>): string {
   if (status === 'ACTIVE') return 'good';
+  if (status === 'PENDING_UPDATE') return 'waiting';
   if (status_reason === 'admin_disabled') return 'off';
   return ['negotiating', 'waiting_for_peer', 'shadowed'].includes(status_reason ?? '') ? 'waiting' : 'bad';
 }

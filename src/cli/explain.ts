@@ -2,6 +2,7 @@
 import type { Client } from '../client/api-client.js';
 import { type Diagnostics, diagnostics, type Step } from '../model/diagnostics.js';
 import { printable } from '../model/printable.js';
+import { withCurrentStatus } from '../model/status.js';
 import { age, duration, natOf, proposalText, size } from '../model/units.js';
 import { siteConnection } from '../model/vpn.js';
 import { print, printJson, table } from './output.js';
@@ -54,7 +55,7 @@ export function warningsOf({ warnings }: Diagnostics): string[] {
 }
 
 function reportOf(name: string, found: Diagnostics): string {
-  const { connection_id, status, steps, events } = found;
+  const { connection_id, status, steps, events } = withCurrentStatus(found);
   const notable = obstacleOf(found) ?? steps.find(({ advice }) => advice);
   const eventRows = events
     .slice(0, SHOWN_EVENTS)

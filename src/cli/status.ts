@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import type { Client } from '../client/api-client.js';
 import { printable } from '../model/printable.js';
+import { isOutdated, withCurrentStatus } from '../model/status.js';
 import { age } from '../model/units.js';
 import { siteConnection } from '../model/vpn.js';
 import { print, printJson, remark, table } from './output.js';
@@ -21,6 +22,8 @@ const row = z.object({
   status_reason: z.string().nullable().default(null),
   status_detail: z.string().nullable().default(null),
   status_changed_at: z.string().nullable().default(null),
+  generation: z.int().nullable().default(null),
+  observed_generation: z.int().nullable().default(null),
 });
 type Row = z.output<typeof row>;
 
@@ -73,13 +76,15 @@ function tableOf(rows: readonly Row[]): string {
   if (rows.length === 0) return 'There are no connections. To make one: culvert connect --help';
   return table([
     ['NAME', 'ID', 'PEER', 'STATUS', 'FOR', 'REASON'],
-    ...rows.map((each) => [
-      each.name,
-      each.id,
-      each.peer_address,
-      each.status,
-      each.status_changed_at ? age(each.status_changed_at) : '',
-      each.status_reason ?? '',
-    ]),
+    ...rows
+      .map(withCurrentStatus)
+      .map((each) => [
+        each.name,
+        each.id,
+        each.peer_address,
+        each.status,
+        each.status_changed_at && !isOutdated(each) ? age(each.status_changed_at) : '',
+        each.status_reason ?? '',
+      ]),
   ]);
 }

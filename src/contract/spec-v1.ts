@@ -52,17 +52,17 @@ const serviceV1 = z.object({
 });
 type ServiceV1 = z.output<typeof serviceV1>;
 
-const specV1 = z.object({ id: uuid, ...placementFields, routing: routingSpec, vpnservices: z.array(serviceV1) });
+const specV1 = z.object({ spec_version: z.undefined().optional(), id: uuid, ...placementFields, routing: routingSpec, vpnservices: z.array(serviceV1) });
 export type SpecV1 = z.output<typeof specV1>;
 
 /** A spec of either version, as it comes from a server or from a saved file. */
-export const anySpec = z.union([gatewayMessage, specV1]);
+export const anySpec = z.discriminatedUnion('spec_version', [gatewayMessage, specV1]);
 
 export function readAnySpec(sent: GatewayMessage | SpecV1): GatewaySpec {
-  return readSpec('spec_version' in sent ? sent : fromV1(sent));
+  return readSpec(sent.spec_version ? sent : fromV1(sent));
 }
 
-function fromV1({ id, vpnservices, ...rest }: SpecV1): GatewayMessage {
+function fromV1({ id, vpnservices, spec_version: _, ...rest }: SpecV1): GatewayMessage {
   const connections = vpnservices.flatMap((service) => service.ipsec_site_connections);
   return {
     spec_version: SPEC_VERSION,

@@ -118,6 +118,9 @@ export const diagnostics = inspection
     status: z.enum(STATUSES),
     status_reason: z.string().nullable(),
     status_detail: z.string().nullable(),
+    /** As on the connection. An older server sends neither. */
+    generation: z.int().nullable().default(null),
+    observed_generation: z.int().nullable().default(null),
     source: z.enum(Object.keys(ACCESS_DETAILS) as [Access]),
     source_detail: z.string(),
     observed_at: time.nullable(),

@@ -1,12 +1,12 @@
 /** The way from the API to the peer, step by step, and the first step at which a connection is stuck. */
 import { ACCESS_DETAILS, type Access, type Inspection, type Step } from './diagnostics.js';
-import { isReason, REASON_DETAILS, type Reason } from './status.js';
+import { isOutdated, isReason, NOT_APPLIED, REASON_DETAILS, type Reason, type StatusFields } from './status.js';
 
 const TITLES = {
   enabled: 'The connection, its service and its router are enabled',
   host: 'The router has a host',
   agent: "The host's agent answers",
-  received: 'The agent has the connection',
+  received: "The agent has the connection's latest settings",
   supported: 'The host can run its settings',
   daemon: 'The IKE daemon runs',
   address: "The peer's address is known",
@@ -51,9 +51,7 @@ const BARRED: Readonly<Partial<Record<Access, readonly [Name, Reason]>>> = {
 /** Traffic is judged by about this much of its past. */
 const RECENT_MS = 120_000;
 
-export interface Evidence {
-  readonly status_reason: string | null;
-  readonly status_detail: string | null;
+export interface Evidence extends Omit<StatusFields, 'status'> {
   readonly access: Access;
   readonly seen: Inspection | undefined;
 }
@@ -76,15 +74,19 @@ export function explain(evidence: Evidence): Step[] {
   }));
 }
 
-function firstObstacle({ status_reason, status_detail, access, seen }: Evidence): Finding | undefined {
-  const finding = (name: Name, reason: Reason, advice: string): Finding => {
+function firstObstacle(evidence: Evidence): Finding | undefined {
+  const { status_reason: reason, status_detail, access, seen } = evidence;
+  const finding = (name: Name, reason: string, advice: string): Finding => {
     const outcome = reason === 'negotiating' || reason === 'waiting_for_peer' ? 'waiting' : 'failed';
     return { name, outcome, reason, advice };
   };
-  const reason = isReason(status_reason) ? status_reason : undefined;
+  const outdated = isOutdated(evidence);
   const barred = BARRED[access];
-  if (barred && reason !== 'admin_disabled') return finding(...barred, ACCESS_DETAILS[access]);
+  if (barred && (outdated || reason !== 'admin_disabled')) return finding(...barred, ACCESS_DETAILS[access]);
+  if (outdated) return finding('received', 'negotiating', NOT_APPLIED);
   if (!reason) return undefined;
+  // It is a newer agent's, so which step it belongs to is not known.
+  if (!isReason(reason)) return finding('daemon', reason, status_detail ?? reason);
   // The server holds such a tunnel back while the router does not send it the traffic.
   const held = reason === 'negotiating' && seen?.pairs.every(({ state }) => state === 'up');
   return finding(held ? 'traffic' : STEP_OF[reason], reason, status_detail ?? REASON_DETAILS[reason]);

@@ -57,6 +57,31 @@ export function isFailure(reason: string | null): boolean {
   return reason !== null && !['negotiating', 'waiting_for_peer', 'admin_disabled', 'shadowed'].includes(reason);
 }
 
+/** A connection's status as the API gives it. An older server gives no generations. */
+export interface StatusFields {
+  readonly status: string;
+  readonly status_reason: string | null;
+  readonly status_detail: string | null;
+  readonly generation?: number | null;
+  readonly observed_generation?: number | null;
+}
+
+export const NOT_APPLIED = 'The gateway has not applied the latest change yet; tell the operator if this lasts.';
+
+/** Whether the status describes settings that have been changed since. That of a new connection describes its first. */
+export function isOutdated({ generation, observed_generation }: Omit<StatusFields, `status${string}`>): boolean {
+  return typeof observed_generation === 'number' && Math.max(observed_generation, 1) < (generation ?? 0);
+}
+
+/** The connection as people are shown it: an outdated status gives way to Neutron's name for a change under way. */
+export function withCurrentStatus<Connection extends StatusFields>(
+  connection: Connection,
+): Omit<Connection, 'status'> & StatusFields {
+  return isOutdated(connection)
+    ? { ...connection, status: 'PENDING_UPDATE', status_reason: null, status_detail: NOT_APPLIED }
+    : connection;
+}
+
 const SERVICE_DISABLED = down('admin_disabled', 'The VPN service is disabled; set its admin_state_up to true.');
 
 export function whyDisabled(connectionEnabled: boolean, serviceEnabled: boolean): Down | undefined {

@@ -118,10 +118,19 @@ test('the form makes nothing of bad input, and then a connection that its downlo
 
 test('a broken key shows its reason and its step, and the right key repairs it', async () => {
   const [{ psk }] = await cloud.api.list(siteConnection);
+  const [{ router_id }] = await cloud.api.list(vpnService);
+  const [{ host }] = (await cloud.api.request('GET', `routers/${router_id}/vpn-agents`)).agents;
   expect(await page.content()).not.toContain(psk);
   await press('button', 'Edit');
   await shoot('edit');
-  await fill({ 'New key': 'not the key' });
+  const { agent } = cloud.lab.hosts.find(({ name }) => name === host);
+  process.kill(agent.pid, 'SIGSTOP');
+  try {
+    await fill({ 'New key': 'not the key' });
+    await verdict(/^PENDING_UPDATE .*has not applied/);
+  } finally {
+    process.kill(agent.pid, 'SIGCONT');
+  }
   await verdict(/DOWN authentication_failed .*same key/);
   await page
     .getByRole('listitem')

@@ -1,4 +1,5 @@
 // The server without a socket or an agent: the real app on a real database.
+import { randomUUID } from 'node:crypto';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -67,6 +68,7 @@ export async function newServer(settings = {}) {
   const clock = { now: Date.UTC(2030, 0) };
   const names = new Map();
   const cloud = {
+    id: randomUUID(),
     store,
     log,
     sealer: new Sealer(newKey(), 'psk.key'),

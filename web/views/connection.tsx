@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import type { Diagnostics, Step } from '../../src/model/diagnostics.js';
+import { withCurrentStatus } from '../../src/model/status.js';
 import { duration, natOf, proposalText } from '../../src/model/units.js';
 import { CONNECTION_FIELDS, CONNECTIONS, type Connection, get, type Login, Refusal } from '../api.js';
 import { useLoaded } from '../hooks.js';
@@ -40,8 +41,9 @@ export function ConnectionView({ id, login }: { readonly id: string; readonly lo
     );
   }
   if (!stored.data) return <Progress of={stored} />;
-  const [connection, history] = stored.data;
-  const found = live.data;
+  const [connection, history] = [withCurrentStatus(stored.data[0]), stored.data[1]];
+  // The two are loaded apart, so the diagnostics may still be those of the settings before a change.
+  const found = live.data && (live.data.generation ?? 0) >= connection.generation ? live.data : undefined;
   const reload = (): void => {
     stored.reload();
     live.reload();

@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
+import { withCurrentStatus } from '../../src/model/status.js';
 import { CONNECTION_FIELDS, CONNECTIONS, type Connection, get, getSome, type Login, type Router } from '../api.js';
 import { useLoaded } from '../hooks.js';
 import { Ago, Badge, Card, Heading, nameOf, Progress, Table, toneOf } from '../parts.js';
@@ -93,7 +94,7 @@ async function loadLinks(query: string): Promise<Link[]> {
   const services = await getSome<Service>('vpn/vpnservices', 'vpnservices', serviceIds);
   const routerIds = services.map((each) => each.router_id);
   const routers = await getSome<Router>('routers', 'routers', routerIds);
-  return connections.map((connection) => {
+  return connections.map(withCurrentStatus).map((connection) => {
     const service = services.find(({ id }) => id === connection.vpnservice_id);
     const id = service?.router_id ?? connection.vpnservice_id;
     const name = nameOf(routers.find((router) => router.id === id) ?? { id, name: '' });

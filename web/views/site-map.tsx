@@ -24,7 +24,7 @@ export function SiteMap({ links }: { readonly links: readonly Link[] }): VNode {
         <title>Sites and their tunnels</title>
         {rows.map(({ connection, site }, index) => {
           const [from, y, end] = [middleOf(site.id), ROW * (index + 0.5), WIDTH - BOX];
-          const state = connection.status_reason ?? 'up';
+          const state = connection.status_reason ?? (connection.status === 'ACTIVE' ? 'up' : 'being changed');
           const known = sites.find(({ address }) => address === connection.peer_address);
           return (
             <g key={connection.id}>

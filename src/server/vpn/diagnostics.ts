@@ -6,7 +6,7 @@ import { type Caller, requireWriter } from '../../model/caller.js';
 import { ACCESS_DETAILS, type Access, type Diagnostics } from '../../model/diagnostics.js';
 import { ApiError } from '../../model/errors.js';
 import { explain } from '../../model/explanation.js';
-import { isFailure, REASON_DETAILS } from '../../model/status.js';
+import { isFailure, isOutdated, REASON_DETAILS } from '../../model/status.js';
 import { messageOf } from '../../runtime/failure.js';
 import type { Subject } from '../audit/audit.js';
 import type { ServerContext } from '../core/context.js';
@@ -48,20 +48,22 @@ export async function diagnose(context: ServerContext, caller: Caller, id: strin
     const obstaclesOf = await loadObstacles(context, db, router, [row]);
     return [row, await historyOf(db, row.id), obstaclesOf(row).warnings] as const;
   });
-  const { status, status_reason, status_detail } = row;
+  const { status, status_reason, status_detail, generation, observed_generation } = row;
   const failure = history.find((each) => isFailure(each.status_reason));
   return {
     connection_id: row.id,
     status,
     status_reason,
     status_detail,
+    generation,
+    observed_generation,
     source: access,
     source_detail: ACCESS_DETAILS[access],
     ...(seen ?? UNSEEN),
     last_failure: failure
       ? { at: failure.changed_at, reason: String(failure.status_reason), detail: failure.status_detail }
       : null,
-    steps: explain({ status_reason, status_detail, access, seen }),
+    steps: explain({ ...row, access, seen }),
     warnings: warnings.slice(0, MAX_WARNINGS),
   };
 }
@@ -70,7 +72,7 @@ export async function reset(context: ServerContext, caller: Caller, id: string, 
   const row = await context.store.read((db) => getVisible({ db, caller }, CONNECTIONS, id));
   subject.owner = row.project_id;
   requireWriter(caller);
-  if (row.status_reason === 'admin_disabled' || row.status_reason === 'unsupported_on_host') {
+  if (!isOutdated(row) && (row.status_reason === 'admin_disabled' || row.status_reason === 'unsupported_on_host')) {
     throw new ApiError('ConnectionNotResettable', row.status_detail ?? REASON_DETAILS[row.status_reason]);
   }
   const answer = await askAgent(context, caller, id, resetConnection);
