@@ -68,7 +68,7 @@ export async function newServer(settings = {}) {
   const clock = { now: Date.UTC(2030, 0) };
   const names = new Map();
   const cloud = {
-    id: randomUUID(),
+    cloudId: randomUUID(),
     store,
     log,
     sealer: new Sealer(newKey(), 'psk.key'),
