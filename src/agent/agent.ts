@@ -11,37 +11,39 @@ import {
 import { uuid } from '../model/fields.js';
 import { Loop } from '../runtime/loop.js';
 import { VERSION } from '../runtime/version.js';
+import { type AgentContext, workerContextOf } from './gateway/context.js';
 import { RETRY_SERVER_MS } from './gateway/reporter.js';
 import { Resync } from './gateway/resync.js';
-import { type AgentContext, GatewayWorker } from './gateway/worker.js';
+import { GatewayWorker, type WorkerContext } from './gateway/worker.js';
 import { listRouterFolders } from './stage/gateway-files.js';
 import type { Membership } from './upstream/membership.js';
-import type { News } from './upstream/server-link.js';
+import type { HintKind } from './upstream/server-link.js';
 
-/** Keeps this host's routers as the server wants them, each through a worker of its own. */
+/** The agent of one host. It learns from the server which gateways the host should have, and runs a worker for each. */
 export class Agent {
-  readonly #workplace: AgentContext;
+  readonly #context: AgentContext;
+  readonly #workerContext: WorkerContext;
   readonly #workers = new Map<string, GatewayWorker>();
-  readonly #patrol: Resync;
+  readonly #resync: Resync;
   readonly #syncing: Loop;
   readonly #checking: Loop;
   readonly #stopListening: () => void;
   readonly #stopAnnouncing: () => Promise<void>;
-  /** How often the host has registered, and how many of those a sync has followed. */
+  /** How often the host has registered, and how many of those registrations have been followed by a sync. */
   #registrations = 0;
   #synced = 0;
-  #adopted = false;
+  #firstCheckDone = false;
   #stopped = false;
 
   /**
    * `checkMs` is how often everything is fetched, compared and reported again, in case a hint or an event was lost.
    * There is no `membership` under a stock server, or where the server is in the same process.
    */
-  constructor(workplace: AgentContext, checkMs: number, membership?: Pick<Membership, 'cloudId'>) {
-    const { bus, server, host, hostName, engines, log } = workplace;
-    const hint = async (news: News, ids: readonly string[], revisions: readonly (number | undefined)[] = []) => {
+  constructor(context: AgentContext, checkMs: number, membership?: Pick<Membership, 'cloudId'>) {
+    const { bus, server, datapath, hostName, engines, log } = context;
+    const hint = async (kind: HintKind, ids: readonly string[], revisions: readonly (number | undefined)[] = []) => {
       for (const [index, id] of ids.entries()) {
-        server.heard?.(id, news);
+        server.onHint?.(id, kind);
         this.#workerOf(id)?.hint(revisions[index]);
       }
       return null;
@@ -52,19 +54,9 @@ export class Agent {
         throw new Error('This host is of another cloud.');
       return this.#workers.get(routerId);
     };
-    const engine = {
-      version: VERSION,
-      features: [...FEATURES],
-      engine: engines.capabilities[0]?.name ?? '',
-      esp: engines.esp,
-      engines: [...engines.capabilities],
-      // Under `ovn` this is how servers know whose agent it is. It is read anew for each registration.
-      get cloud_id() {
-        return membership?.cloudId;
-      },
-    };
-    this.#workplace = workplace;
-    this.#patrol = new Resync(host, log);
+    this.#context = context;
+    this.#workerContext = workerContextOf(context);
+    this.#resync = new Resync(datapath, log);
     this.#syncing = new Loop({
       task: 'list the routers',
       log,
@@ -81,26 +73,30 @@ export class Agent {
         handle(routersAdded, ({ router_ids, revisions }) => hint('changed', router_ids, revisions)),
         handle(inspectConnection, async ({ router_id, connection_id, cloud_id }) => {
           const worker = workerFor(router_id, cloud_id);
-          const fresh = (await worker?.look()) ?? true;
+          const fresh = (await worker?.refresh()) ?? true;
           return { fresh, inspection: worker?.inspector.inspect(connection_id) ?? null };
         }),
         handle(resetConnection, async ({ router_id, connection_id, cloud_id }) => {
-          const worker = workerFor(router_id, cloud_id);
-          if (!worker?.inspector.wantReset(connection_id)) return false;
-          await worker.look();
-          return true;
+          return (await workerFor(router_id, cloud_id)?.reset(connection_id)) ?? false;
         }),
       ]),
     );
-    bus.onConnect(() => this.#resume());
-    this.#stopAnnouncing = host.announce({
+    bus.onConnect(() => this.#catchUp());
+    this.#stopAnnouncing = datapath.announce({
       hostName,
-      engine,
+      configuration: {
+        version: VERSION,
+        features: [...FEATURES],
+        engine: engines.capabilities[0]?.name ?? '',
+        esp: engines.esp,
+        engines: [...engines.capabilities],
+      },
+      cloudId: () => membership?.cloudId,
       bus,
       log,
       onRegistered: () => {
         this.#registrations += 1;
-        this.#resume();
+        this.#catchUp();
       },
       onArrival: () => this.#syncing.wake(),
     });
@@ -108,7 +104,7 @@ export class Agent {
     this.#checking.wake();
   }
 
-  /** Whether the host has registered, and has had the list of its routers since. */
+  /** Whether the host has registered, and has received the list of its gateways since. */
   get ready(): boolean {
     return this.#synced > 0;
   }
@@ -118,15 +114,15 @@ export class Agent {
     return this.#workers;
   }
 
-  /** Leaves routers and tunnels running, for the next agent to adopt. */
+  /** Leaves gateways and tunnels running, for the next agent to adopt. */
   async stop(): Promise<void> {
     await this.#stopWork();
     await this.#stopAnnouncing();
   }
 
-  /** Stops, and takes all that it has made off the host. A stock agent cannot adopt it, and builds its own. */
+  /** Stops, and removes all that it has made from the host. A stock agent cannot adopt that, and builds its own. */
   async handBack(): Promise<void> {
-    await this.#meetLeftovers();
+    await this.#findLocalGateways();
     await this.#stopWork();
     const outcomes = await Promise.allSettled([...this.#workers.values()].map((worker) => worker.evict()));
     await this.#stopAnnouncing();
@@ -140,22 +136,22 @@ export class Agent {
     await Promise.all([this.#syncing, this.#checking, ...this.#workers.values()].map((each) => each.stop()));
   }
 
-  /** Hints and reports may have been lost. */
-  #resume(): void {
+  /** After a reconnection or a new registration, hints and reports may have been lost. */
+  #catchUp(): void {
     this.#syncing.wake();
-    for (const worker of this.#workers.values()) worker.repeat();
+    for (const worker of this.#workers.values()) worker.reportAgain();
   }
 
-  /** A router that is here but not in the server's list is asked about too: only the answer to that removes it. */
-  async #meetLeftovers(): Promise<void> {
-    const { folder, predecessor } = this.#workplace;
-    for (const id of [...(await listRouterFolders(folder)), ...(await predecessor.routerIds())])
+  /** A gateway that is on the host but not in the server's list is fetched too. Only the answer to that removes it. */
+  async #findLocalGateways(): Promise<void> {
+    const { folder, stockLeftovers } = this.#context;
+    for (const id of [...(await listRouterFolders(folder)), ...(await stockLeftovers.routerIds())])
       if (uuid.safeParse(id).success && !this.#workers.has(id)) this.#workerOf(id)?.hint();
   }
 
   async #sync(): Promise<void> {
-    const { server, log } = this.#workplace;
-    await this.#meetLeftovers();
+    const { server, log } = this.#context;
+    await this.#findLocalGateways();
     const registrations = this.#registrations;
     const starting = registrations > this.#synced;
     const wanted = await server.list(starting);
@@ -164,21 +160,21 @@ export class Agent {
     for (const id of new Set([...wanted, ...this.#workers.keys()])) this.#workerOf(id)?.hint();
   }
 
-  /** The first round is for the routers that were taken on trust; the others have only just been built. */
+  /** The first round covers only the gateways that were adopted. The others have just been built. */
   async #check(): Promise<void> {
-    if (this.#adopted) return this.#patrol.walk([...this.#workers.values()]);
-    await this.#meetLeftovers();
+    if (this.#firstCheckDone) return this.#resync.runRound([...this.#workers.values()]);
+    await this.#findLocalGateways();
     const workers = [...this.#workers.values()];
-    const presumed = await Promise.all(workers.map((worker) => worker.presumed()));
-    this.#adopted = true;
-    return this.#patrol.walk(workers.filter((_, index) => presumed[index]));
+    const adopted = await Promise.all(workers.map((worker) => worker.wasAdopted()));
+    this.#firstCheckDone = true;
+    return this.#resync.runRound(workers.filter((_, index) => adopted[index]));
   }
 
   #workerOf(id: string): GatewayWorker | undefined {
     if (this.#stopped) return undefined;
     const worker: GatewayWorker =
       this.#workers.get(id) ??
-      new GatewayWorker(id, this.#workplace, () => {
+      new GatewayWorker(id, this.#workerContext, () => {
         this.#workers.delete(id);
         void worker.stop();
       });

@@ -24,8 +24,8 @@ export function agentGauges(agent: Agent): Gauges {
     },
     async tenants() {
       const workers = [...agent.workers].filter(([, { inspector }]) => inspector.states.size > 0);
-      await Promise.all(workers.map(([, worker]) => worker.look()));
-      const statements = workers.flatMap(([router, { inspector }]) =>
+      await Promise.all(workers.map(([, worker]) => worker.refresh()));
+      const totals = workers.flatMap(([router, { inspector }]) =>
         [...inspector.states.keys()].map((connection) => ({
           labels: { connection, router },
           counts: inspector.ledger.totalsOf(connection),
@@ -36,7 +36,7 @@ export function agentGauges(agent: Agent): Gauges {
           name: `culvert_connection_${unit}_total`,
           help: `The ${unit} that a connection has carried on this host, before encryption.`,
           type: 'counter',
-          series: statements.flatMap(({ labels, counts }) =>
+          series: totals.flatMap(({ labels, counts }) =>
             (['in', 'out'] as const).map(
               (direction) => [{ ...labels, direction }, counts[`${unit}_${direction}`]] as const,
             ),

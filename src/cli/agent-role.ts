@@ -2,18 +2,18 @@
 import { Agent } from '../agent/agent.js';
 import type { Datapath } from '../agent/datapath/datapath.js';
 import { Bridges } from '../agent/datapath/l3/bridges.js';
-import { l3Host } from '../agent/datapath/l3/datapath.js';
-import { neutronRouterHost } from '../agent/datapath/neutron-l3/datapath.js';
-import { ovnHost } from '../agent/datapath/ovn/datapath.js';
-import type { AgentContext } from '../agent/gateway/worker.js';
-import type { EspBackend } from '../agent/ike/engine.js';
+import { l3Datapath } from '../agent/datapath/l3/datapath.js';
+import { neutronL3Datapath } from '../agent/datapath/neutron-l3/datapath.js';
+import { ovnDatapath } from '../agent/datapath/ovn/datapath.js';
+import type { AgentContext } from '../agent/gateway/context.js';
 import { openEngines } from '../agent/ike/engines.js';
 import { Membership } from '../agent/upstream/membership.js';
 import { culvertServer } from '../agent/upstream/server-link.js';
-import { Predecessor } from '../agent/upstream/stock/predecessor.js';
+import { StockLeftovers } from '../agent/upstream/stock/leftovers.js';
 import { StockServer } from '../agent/upstream/stock/server.js';
 import type { Bus } from '../bus/bus.js';
 import type { Config } from '../config/options.js';
+import type { EspBackend } from '../linux/kernel.js';
 import { messageOf } from '../runtime/failure.js';
 import type { Log } from '../runtime/log.js';
 import { readOrCreatePrivateFile } from '../runtime/private-file.js';
@@ -63,16 +63,16 @@ export async function startAgentRole(
   if (stock && !(await ranUnderStockServer(config.stateDir))) {
     await saveCloudId(config.stateDir, 'agentCloudId', STOCK_CLOUD).catch((error) => log.warn(messageOf(error)));
   }
-  const workplace = await workplaceOf(config, esp, membership?.bus ?? bus, log, stock);
-  return new Agent(workplace, config.statusCheckIntervalMs, membership);
+  const context = await agentContextOf(config, esp, membership?.bus ?? bus, log, stock);
+  return new Agent(context, config.statusCheckIntervalMs, membership);
 }
 
-/** Those of the state directory, and those that a stock agent has left. */
+/** The routers in the state directory, and those that a stock agent has left. */
 export async function routersOnHost({ stateDir, stockFolder }: Config): Promise<string[]> {
-  return [...new Set([...(await routersIn(stateDir)), ...(await new Predecessor(stockFolder).routerIds())])];
+  return [...new Set([...(await routersIn(stateDir)), ...(await new StockLeftovers(stockFolder).routerIds())])];
 }
 
-export async function workplaceOf(
+export async function agentContextOf(
   config: Config,
   esp: EspBackend,
   bus: Bus,
@@ -81,9 +81,9 @@ export async function workplaceOf(
 ): Promise<AgentContext> {
   const keyFile = statePath(config.stateDir, 'agentKey');
   const sealer = new Sealer(await readOrCreatePrivateFile(keyFile, newKey), keyFile);
-  const host = hostOf(config, esp, log, stock);
+  const datapath = datapathOf(config, esp, log, stock);
   const server = stock ? stockServer(config, bus, log) : culvertServer(bus, config.host, config.provider);
-  const predecessor = new Predecessor(config.stockFolder);
+  const stockLeftovers = new StockLeftovers(config.stockFolder);
   const engines = await openEngines(config.engines, esp);
   const folder = statePath(config.stateDir, 'routers');
   return {
@@ -91,8 +91,8 @@ export async function workplaceOf(
     folder,
     bus,
     server,
-    predecessor,
-    host,
+    stockLeftovers,
+    datapath,
     engines,
     resolve: systemResolver,
     sealer,
@@ -100,16 +100,17 @@ export async function workplaceOf(
   };
 }
 
-function hostOf(config: Config, esp: EspBackend, log: Log, stock: boolean): Datapath {
-  if (config.provider === 'ovn') return ovnHost(switchEndpoint(config), ovnEndpoint(config, 'southbound'), esp, log);
-  if (stock) return neutronRouterHost(esp);
-  // Agents must not outlast agent_down_time when one heartbeat is lost, however that is set.
+function datapathOf(config: Config, esp: EspBackend, log: Log, stock: boolean): Datapath {
+  if (config.provider === 'ovn')
+    return ovnDatapath(switchEndpoint(config), ovnEndpoint(config, 'southbound'), esp, log);
+  if (stock) return neutronL3Datapath(esp);
+  // One lost heartbeat must not make the agent count as dead, whatever agent_down_time is.
   const heartbeatMs = Math.min(config.reportIntervalMs, config.agentDownTimeMs * 0.4);
-  return l3Host(new Bridges(config.bridgeMappings), { heartbeatMs, advertMs: config.advertMs });
+  return l3Datapath(new Bridges(config.bridgeMappings), { heartbeatMs, advertMs: config.advertMs });
 }
 
 function stockServer({ host, provider, agentDownTimeMs }: Config, bus: Bus, log: Log): StockServer {
-  // Under `ovn` each question may take a router that an operator is in the middle of moving, so few are asked.
-  const patience = { keepMs: provider === 'ovn' ? 600_000 : 0, emptyMs: agentDownTimeMs, hintedEmptyMs: 2000 };
-  return new StockServer(bus, { host, provider, patience }, log);
+  // Under `ovn`, each listing may give this host a router that an operator is moving, so listings are kept for long.
+  const timeouts = { keepMs: provider === 'ovn' ? 600_000 : 0, emptyMs: agentDownTimeMs, hintedEmptyMs: 2000 };
+  return new StockServer(bus, { host, provider, timeouts }, log);
 }

@@ -1,11 +1,11 @@
 /** What a host must have. `doctor` shows every finding; the other commands refuse to start on a failure. */
 import { readdir, realpath } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import type { EspBackend } from '../agent/ike/engine.js';
 import { pluginsFor } from '../agent/ike/strongswan/settings.js';
 import type { Config } from '../config/options.js';
 import { LAB_BUS } from '../lab/socket-bus.js';
 import { listBridges } from '../linux/ip.js';
+import type { EspBackend } from '../linux/kernel.js';
 import { canMakeNamespaces, canOpenTun, kernelHasBridging, kernelHasEsp, kernelHasFirewall } from '../linux/kernel.js';
 import { findProgram, howToInstall, type Program, pathOf } from '../linux/programs.js';
 import type { EngineName } from '../model/engines.js';

@@ -2,6 +2,7 @@
 import { existsSync } from 'node:fs';
 import { mkdtemp, readFile, rename } from 'node:fs/promises';
 import { basename, join } from 'node:path';
+import { workerContextOf } from '../agent/gateway/context.js';
 import { GatewayWorker } from '../agent/gateway/worker.js';
 import { LocalBus } from '../bus/local-bus.js';
 import { type Flags, hasStockFiles, loadAgentConfig } from '../config/load.js';
@@ -12,7 +13,7 @@ import { createLog, type Log } from '../runtime/log.js';
 import { parseKeys } from '../runtime/sealer.js';
 import { removeCloudRows } from '../server/providers/ovn/remove-cloud.js';
 import { peekIdentity } from '../server/store/peek.js';
-import { checkHost, routersOnHost, workplaceOf } from './agent-role.js';
+import { agentContextOf, checkHost, routersOnHost } from './agent-role.js';
 import { ovnEndpoint } from './connections.js';
 import { print } from './output.js';
 import { claimKeyFile } from './rotate-key.js';
@@ -96,9 +97,9 @@ async function checkProviderOf(
 }
 
 async function removeRouters(config: Config, ids: readonly string[], stock: boolean, log: Log): Promise<void> {
-  const workplace = await workplaceOf(config, await checkHost(config, log), new LocalBus(log), log, stock);
+  const context = await agentContextOf(config, await checkHost(config, log), new LocalBus(log), log, stock);
   for (const id of ids) {
-    const worker = new GatewayWorker(id, workplace, () => undefined);
+    const worker = new GatewayWorker(id, workerContextOf(context), () => undefined);
     await worker.stop();
     await worker.evict().catch((error) => {
       throw new SetupError(`Cannot remove the router ${id}: ${messageOf(error)}. Put that right, and run this again.`);

@@ -3,6 +3,9 @@ import { access, constants } from 'node:fs/promises';
 import { pathOf } from './programs.js';
 import { run, succeeds } from './run.js';
 
+/** Where packets are encrypted. */
+export type EspBackend = 'kernel' | 'userspace';
+
 export function canMakeNamespaces(): Promise<boolean> {
   return succeeds('unshare', ['--net', '--mount', pathOf('sh'), '-c', ':']);
 }

@@ -1,4 +1,5 @@
 const RULES = 'agent/firewall/rules.js';
+const PIPELINE = 'agent/gateway/pipeline.js';
 const WORKER = 'agent/gateway/worker.js';
 
 /**
@@ -78,8 +79,8 @@ export const BUGS = {
     shows: /not repaired: charon hung/,
   },
   'former-host': {
-    file: WORKER,
-    edits: { 'await this.#home.remove();': '' },
+    file: PIPELINE,
+    edits: { 'await this.#stages.links.remove();': '' },
     provider: 'l3',
     only: 'host cut off',
     shows: /addresses has a stray/,
@@ -87,7 +88,8 @@ export const BUGS = {
   'stale-backup': {
     file: WORKER,
     edits: {
-      'this.#firewall.follow(router ?? undefined);': "if (this.#haState !== 'backup' || !router?.tunnels[1]) $&",
+      "this.#pipeline.firewall.follow('spec' in desired ? desired.spec : undefined);":
+        "if (this.#pipeline.haState !== 'backup' || !desired.spec?.tunnels[1]) $&",
     },
     provider: 'l3',
     only: 'server hung',

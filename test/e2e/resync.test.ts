@@ -13,19 +13,19 @@ test('a router that carries traffic is left alone, and one that someone has chan
   const peer = await world.addPeer(2);
   await world.tunnelTo(peer);
   const { namespace } = world;
-  const patrol = new Resync({ outerEnds: async () => [undefined] }, createLog('silent'));
+  const resync = new Resync({ outerNamespaces: async () => [undefined] }, createLog('silent'));
   let rebuilt = false;
   const worker = {
     namespace,
-    surveyable: true,
+    fingerprintable: true,
     check: async (rebuild) => {
       rebuilt = rebuild;
       return true;
     },
   };
-  const rebuilds = () => patrol.walk([worker]).then(() => rebuilt);
-  const trusted = () =>
-    waitFor('the patrol to trust the router', async () => !(await rebuilds()), { timeoutMs: 60_000 });
+  const rebuilds = () => resync.runRound([worker]).then(() => rebuilt);
+  const inSync = () =>
+    waitFor('the router to count as in sync', async () => !(await rebuilds()), { timeoutMs: 60_000 });
   const links = JSON.parse(await run('ip', ['-json', 'link'], { namespace }));
   const inner = links.find(({ ifname }) => ifname.startsWith('qr-')).ifname;
   const outer = inner.replace('qr-', 'tap');
@@ -34,7 +34,7 @@ test('a router that carries traffic is left alone, and one that someone has chan
   await waitFor('IPv6 to settle', async () => !(await run('ip', ['address', 'show', 'tentative'], { namespace })), {
     timeoutMs: 60_000,
   });
-  await trusted();
+  await inSync();
   expect((await ping('host-a', peer.host, 3, 10)).received).toBe(3);
   expect(await rebuilds()).toBe(false);
 
@@ -50,11 +50,11 @@ test('a router that carries traffic is left alone, and one that someone has chan
     [namespace, 'echo 0 >/proc/sys/net/ipv4/ip_forward'],
     [undefined, `ip link set ${outer} nomaster`],
   ]) {
-    await trusted();
+    await inSync();
     await run('sh', ['-c', command], { namespace: where });
     expect(await rebuilds(), command).toBe(true);
   }
-  await trusted();
+  await inSync();
   await deleteNamespace(namespace);
   expect([await rebuilds(), await rebuilds()]).toEqual([true, true]);
 });

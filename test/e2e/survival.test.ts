@@ -39,7 +39,7 @@ describe('C3', () => {
     await expect.poll(() => peer.children()).toEqual([]);
   });
 
-  test('a new agent takes a router on trust only if the last one had finished its guard', async () => {
+  test('a new agent adopts a gateway without a rebuild only if the last one had finished its firewall', async () => {
     const world = await newWorld();
     const { box, namespace } = world;
     await world.tunnelTo(await world.addPeer(2));
@@ -56,13 +56,13 @@ describe('C3', () => {
     const older = readFileSync(receipt);
     await box.start();
     await world.tunnelTo(await world.addPeer(3));
-    expect(await restart()).toContain('on trust');
+    expect(await restart()).toContain('without a rebuild');
 
     const log = await restart(async () => {
       writeFileSync(receipt, older);
       await run('nft', ['flush', 'table', 'inet', 'culvert_vpn'], { namespace });
     });
-    expect(log).not.toContain('on trust');
+    expect(log).not.toContain('without a rebuild');
     expect(await run('nft', ['list', 'ruleset'], { namespace })).toContain('10.3.0.0/24 } counter');
   });
 

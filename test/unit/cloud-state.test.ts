@@ -57,14 +57,14 @@ test("a server on an empty database cleans up its own ports in Neutron, and not 
 test("an agent resets no connection for another cloud's server", async () => {
   const log = createLog('silent');
   const bus = new LocalBus(log);
-  const workplace = {
+  const context = {
     ...{ bus, log, hostName: 'host-1', folder: scratchDir(), engines: { offers: [] } },
     server: { list: async () => [] },
-    predecessor: { routerIds: async () => [] },
-    host: { announce: () => async () => undefined, outerEnds: async () => [] },
+    stockLeftovers: { routerIds: async () => [] },
+    datapath: { announce: () => async () => undefined, outerNamespaces: async () => [] },
   };
   const cloudId = randomUUID();
-  const agent = new Agent(workplace, 60_000, { cloudId });
+  const agent = new Agent(context, 60_000, { cloudId });
   onTestFinished(() => agent.stop());
   const reset = (from) =>
     call(from, agentTopic('host-1'), resetConnection, { router_id: randomUUID(), connection_id: randomUUID() });

@@ -11,7 +11,7 @@ afterEach(() => void vi.useRealTimers());
 async function addressesTried(working) {
   const spec = tunnel('a', { peer_address: 'vpn.example', peer_cidrs: ['10.2.0.0/24', '10.3.0.0/24'] }).connection;
   const router = { routing: { ports: [], foreign: true }, tunnels: [spec], unsupported: [] };
-  const built = { site: { outside: [spec.local.external_v4_ip] }, connected: true, problems: [] };
+  const built = { layout: { outside: [spec.local.external_v4_ip] }, connected: true, problems: [] };
   const tried = [];
   const converge = async (_, [{ connection, peerAddress }]) => {
     if (tried.at(-1) !== peerAddress) tried.push(peerAddress);

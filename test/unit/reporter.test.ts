@@ -6,8 +6,8 @@ test('a repetition that is asked for while a report is on its way follows it', a
   const answers = [];
   const server = { report: () => new Promise((resolve) => answers.push(resolve)) };
   const reporter = new Reporter(server, 'host', createLog('silent'));
-  const router = { router_id: 'r', epoch: 1, report_sequence: 0, tunnels: [], unsupported: [] };
-  reporter.report({ router, status: 'ACTIVE', connections: new Map() });
+  const spec = { router_id: 'r', epoch: 1, report_sequence: 0, tunnels: [], unsupported: [] };
+  reporter.report({ spec, status: 'ACTIVE', connections: new Map() });
   await expect.poll(() => answers).toHaveLength(1);
   reporter.repeat();
   answers[0]();

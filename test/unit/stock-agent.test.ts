@@ -13,19 +13,19 @@ import { serveAsStock, stockService } from '../support/stock-server.js';
 const HOUR = 3_600_000;
 
 describe('under a stock server', () => {
-  async function linked(patience = {}) {
+  async function linked(timeouts = {}) {
     const [log, a, b] = [createLog('silent'), stockService(), stockService()];
     const bus = new LocalBus(log);
     const server = serveAsStock(bus, () => [a, b]);
-    const waits = { keepMs: HOUR, emptyMs: HOUR, hintedEmptyMs: 5, ...patience };
-    const link = new StockServer(bus, { host: 'h', provider: 'l3', patience: waits }, log);
+    const waits = { keepMs: HOUR, emptyMs: HOUR, hintedEmptyMs: 5, ...timeouts };
+    const link = new StockServer(bus, { host: 'h', provider: 'l3', timeouts: waits }, log);
     await link.list(true);
     return { link, server, a, b };
   }
 
   test('routers share one question, which has only the stock argument', async () => {
     const { link, server, a, b } = await linked();
-    for (const { router_id } of [a, b]) link.heard(router_id, 'changed');
+    for (const { router_id } of [a, b]) link.onHint(router_id, 'changed');
     const routers = await Promise.all([a, b].map(({ router_id }) => link.fetch(router_id)));
     expect(routers.map((router) => router.tunnels[0].service_id)).toEqual([a.id, b.id]);
     expect(server.questions).toEqual([{ host: 'h' }, { host: 'h' }]);
@@ -41,7 +41,7 @@ describe('under a stock server', () => {
   test('neither a failure nor an empty answer says that a router is gone', async () => {
     const { link, server, a } = await linked();
     server.answer = () => Promise.reject(new Error('DBError'));
-    link.heard(a.router_id, 'changed');
+    link.onHint(a.router_id, 'changed');
     await expect(link.fetch(a.router_id)).rejects.toThrow('DBError');
 
     const answers = [[], [a]];
@@ -56,7 +56,7 @@ describe('under a stock server', () => {
   test.each([true, false])('empty answers that last do say so (hint: %s)', async (hinted) => {
     const { link, server, a } = await linked(hinted ? {} : { emptyMs: 20 });
     server.answer = () => [];
-    if (hinted) link.heard(a.router_id, 'changed');
+    if (hinted) link.onHint(a.router_id, 'changed');
     else await link.list(true);
     await expect.poll(() => link.fetch(a.router_id)).toBeNull();
     expect(await link.fetch(a.router_id)).toBeNull();
@@ -65,10 +65,10 @@ describe('under a stock server', () => {
 
   test('a router that was taken away is not asked about, as that would schedule it here again', async () => {
     const { link, server, a, b } = await linked();
-    link.heard(a.router_id, 'removed');
+    link.onHint(a.router_id, 'removed');
     expect([await link.fetch(a.router_id), await link.list(false)]).toEqual([null, [b.router_id]]);
     expect(server.questions).toHaveLength(1);
-    link.heard(a.router_id, 'changed');
+    link.onHint(a.router_id, 'changed');
     expect(await link.fetch(a.router_id)).not.toBeNull();
   });
 

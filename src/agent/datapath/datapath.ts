@@ -1,93 +1,89 @@
-/** What the agent needs from a provider: a namespace in which a router's tunnels can run. */
+/**
+ * What the agent needs from a network provider. A datapath announces the host to the servers, and supplies each
+ * gateway's links stage: a namespace with the links, addresses and static routes that its tunnels run on.
+ */
 import type { Bus } from '../../bus/bus.js';
 import type { GatewaySpec } from '../../contract/gateway-spec.js';
 import type { AgentConfiguration } from '../../contract/methods.js';
 import type { StatusReport } from '../../contract/report.js';
-import type { RoutingSpec } from '../../contract/routing-spec.js';
 import type { Namespace } from '../../linux/run.js';
-import type { ProviderName } from '../../model/network.js';
 import type { Down } from '../../model/status.js';
 import type { Log } from '../../runtime/log.js';
-import type { GatewayFiles } from '../stage/gateway-files.js';
+import type { Stage, StageContext, StageInput } from '../stage/stage.js';
 
 export interface NamespaceLayout {
   readonly namespace: string;
   /** The interfaces that face the tenant. */
   readonly inside: readonly string[];
-  /** The subnets behind those interfaces. Traffic to them is never a tunnel's. */
+  /** The subnets behind those interfaces. Traffic to them never enters a tunnel. */
   readonly attached: readonly string[];
   /** The addresses of the namespace's other interfaces. */
   readonly outside: readonly string[];
-  /** Set if the namespace is no router, and must forward nothing but its tunnels' traffic. */
+  /** Set if the namespace is not a router, and must forward nothing but its tunnels' traffic. */
   readonly tunnelsOnly: boolean;
-  /** Set if the namespace is another agent's, which alone decides whether it forwards. */
-  readonly borrowed?: boolean;
+  /** Set if the namespace belongs to neutron-l3-agent, which alone decides whether it forwards. */
+  readonly foreign?: boolean;
 }
 
+export type HaState = NonNullable<StatusReport['ha_state']>;
+
+/** The outcome of an HA router's VRRP election on this host. */
 export interface Election {
-  readonly state: NonNullable<StatusReport['ha_state']>;
+  readonly state: HaState;
   /** Changes whenever the other host may have been primary. */
   readonly term: string;
 }
 
-export interface Built {
-  /** The same object for as long as nothing in it changes. */
-  readonly site: NamespaceLayout;
-  /** False while the network is not yet passing the site's packets. */
+/** What the links stage observes. */
+export interface Links {
+  readonly layout: NamespaceLayout;
+  /** If true, the namespace may be new. It is false if the call relied on earlier work, which it never does with `verify`. */
+  readonly rebuilt: boolean;
+  /** False while the network does not yet pass the namespace's packets. */
   readonly connected: boolean;
   readonly election?: Election;
-  /** Why no tunnel can run here for now. It is the state of all that are enabled. */
+  /** Why no tunnel can run here for now. Every enabled tunnel is reported in this state. */
   readonly obstacle?: Down | undefined;
-  /** What could not be made. The rest of the site works, and `build` is called again. */
+  /** What could not be made. The rest of the namespace works, and `set` is called again. */
   readonly problems: readonly string[];
 }
 
-/** One router's place on this host. Repeating a call is harmless. Only `locate` may overlap another. */
-export interface GatewayDatapath {
-  /** It changes only after a `build` that gave nothing, or with the first. */
+/**
+ * A namespace that `set` creates forwards nothing, until the firewall stage turns forwarding on. `set` returns undefined
+ * while neutron-l3-agent has not built the router on this host.
+ */
+export interface LinksStage extends Stage<StageInput, Links | undefined> {
+  /** The namespace in use. It changes only with the first `set`, or with one that follows a result of undefined. */
   readonly namespace: string;
-  /** The site as it is once built, for the firewall. It changes nothing, and waits for no disk or daemon. */
-  locate(router: GatewaySpec): Promise<NamespaceLayout | undefined>;
+  /** Every name that the gateway's namespace can have. */
+  readonly possibleNamespaces: readonly string[];
   /**
-   * Makes the links and addresses. A namespace that it makes forwards nothing yet. Without `verify`, it may
-   * trust that what it made last time is still there. Undefined if the router has no place here for now.
+   * The layout that the namespace has once `spec` is set, for the firewall. This changes nothing and waits for no disk
+   * or daemon, and it may overlap any other call.
    */
-  build(router: GatewaySpec, verify: boolean): Promise<Built | undefined>;
-  /** Lets `build` trust that an earlier agent has made this. Gives nothing where it cannot be taken on trust. */
-  presume?(routing: RoutingSpec): Promise<NamespaceLayout | undefined>;
-  remove(): Promise<void>;
-  /** Stops watching, and leaves everything running. */
-  detach(): void;
-}
-
-export interface GatewayContext {
-  readonly routerId: string;
-  /** The router's own. */
-  readonly folder: string;
-  readonly files: GatewayFiles;
-  readonly log: Log;
-  /** Says that `build` may now find something new. */
-  readonly onEvent: () => void;
+  layoutOf(spec: GatewaySpec): Promise<NamespaceLayout | undefined>;
 }
 
 export interface Announcement {
   readonly hostName: string;
-  readonly engine: Pick<AgentConfiguration, 'version' | 'features' | 'engine' | 'esp' | 'engines'>;
+  /** What the agent says of itself. The datapath adds what it knows of the host's network. */
+  readonly configuration: Omit<AgentConfiguration, 'provider' | 'bridge_mappings' | 'chassis_name'>;
+  /** The cloud that the host belongs to now. Under `ovn`, this is how servers know whose agent it is. */
+  readonly cloudId: () => string | null | undefined;
   readonly bus: Bus;
   readonly log: Log;
-  /** Called whenever the host has made itself known anew. */
+  /** Called each time that the host has registered, which it does again after losing contact. */
   readonly onRegistered: () => void;
-  /** Called when a router may have come to the host without a hint. */
+  /** Called when a router may have come to the host without a hint from the server. */
   readonly onArrival: () => void;
 }
 
 export interface Datapath {
-  readonly provider: ProviderName;
-  /** Whether the network itself keeps a router that has moved away from working here too. */
+  /** Whether the network itself stops two hosts from using a gateway's address at once. */
   readonly fenced: boolean;
   /** Shows the servers that the host is alive, until the returned function is called. */
   announce(announcement: Announcement): () => Promise<void>;
-  home(plot: GatewayContext): GatewayDatapath;
-  /** Where the other ends of its routers' veths are. */
-  outerEnds(): Promise<Namespace[]>;
+  linksStage(context: StageContext): LinksStage;
+  /** The namespaces that hold the outer ends of the gateways' veth pairs. */
+  outerNamespaces(): Promise<Namespace[]>;
 }

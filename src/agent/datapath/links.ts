@@ -10,7 +10,7 @@ import {
 } from '../../linux/namespaces.js';
 import { canonicalAddress, rangeOf } from '../../model/addresses.js';
 
-export interface Plug {
+export interface Veth {
   readonly inner: string;
   readonly outer: string;
   readonly mac: string;
@@ -44,7 +44,7 @@ export function bareAddress(withPrefix: string): string {
   return canonicalAddress(withPrefix.replace(/\/.*/, ''));
 }
 
-export function plugOf(port: PortSpec, inner: string): Plug {
+export function vethOf(port: PortSpec, inner: string): Veth {
   return { inner, outer: linkName('tap', port.id), mac: port.mac_address, mtu: port.mtu, addresses: port.addresses };
 }
 
@@ -57,32 +57,32 @@ export async function prepareNamespace(namespace: string): Promise<Link[]> {
 
 /** One that has no link up yet is left forwarding nothing, whatever it inherited. */
 export function tuneNamespace(namespace: string, links: readonly Pick<Link, 'name' | 'up'>[]): Promise<void> {
-  const plugs = links.filter(({ name }) => name !== 'lo');
-  const ipv6 = ['default', ...plugs.map(({ name }) => name)].flatMap((device) =>
+  const veths = links.filter(({ name }) => name !== 'lo');
+  const ipv6 = ['default', ...veths.map(({ name }) => name)].flatMap((device) =>
     Object.entries(IPV6_SYSCTLS).map(([key, value]) => [`ipv6/conf/${device}/${key}`, value]),
   );
-  const idle = plugs.every(({ up }) => !up) && { 'ipv4/ip_forward': 0 };
+  const idle = veths.every(({ up }) => !up) && { 'ipv4/ip_forward': 0 };
   return setSysctls(namespace, { ...idle, ...SYSCTLS, ...Object.fromEntries(ipv6) });
 }
 
-export async function removeNamespace(namespace: string, isPlug: (link: Link) => boolean): Promise<void> {
+export async function removeNamespace(namespace: string, isVeth: (link: Link) => boolean): Promise<void> {
   // The kernel would delete them with the namespace, but only some time later.
-  if (await namespaceExists(namespace)) await deleteLinks(namespace, (await listLinks(namespace)).filter(isPlug));
+  if (await namespaceExists(namespace)) await deleteLinks(namespace, (await listLinks(namespace)).filter(isVeth));
   await deleteNamespace(namespace);
 }
 
 /** For the outer end's namespace. */
-export function creation({ inner, outer, mac, mtu }: Plug, namespace: string): IpCommand {
+export function createVeth({ inner, outer, mac, mtu }: Veth, namespace: string): IpCommand {
   // A bridge takes the lowest MAC of its ports as its own, so the outer end has a high one.
   const peer = ['peer', 'name', inner, 'address', mac, 'netns', namespace];
   return ['link', 'add', outer, 'mtu', mtu, 'address', `fe:ff${mac.slice(5)}`, 'type', 'veth', ...peer];
 }
 
 /** For the inner end, which is `link` if it was there before. */
-export function settings({ inner, mac, mtu, addresses }: Plug, link: Link | undefined): IpCommand[] {
+export function innerEndCommands({ inner, mac, mtu, addresses }: Veth, link: Link | undefined): IpCommand[] {
   return [
     ['link', 'set', inner, 'mtu', mtu, ...(link && link.mac !== mac ? ['address', mac] : [])],
-    ...(addresses ? addressing(inner, addresses, link) : []),
+    ...(addresses ? addressCommands(inner, addresses, link) : []),
     ['link', 'set', inner, 'up'],
   ];
 }
@@ -91,7 +91,7 @@ export function addressesOf(link: Link | undefined): string[] {
   return (link?.addresses ?? []).map((each) => `${bareAddress(each)}/${rangeOf(each).prefix}`);
 }
 
-export function addressing(device: string, wanted: readonly string[], link: Link | undefined): IpCommand[] {
+export function addressCommands(device: string, wanted: readonly string[], link: Link | undefined): IpCommand[] {
   const present = addressesOf(link);
   return [
     ...present.filter((each) => !wanted.includes(each)).map((each) => ['address', 'delete', each, 'dev', device]),

@@ -59,15 +59,15 @@ const UNMARK = `meta mark set meta mark & ${~BOTH_MARKS >>> 0}`;
 const each = (conditions: readonly string[], action: string): string[] => conditions.map((when) => `${when} ${action}`);
 
 export function firewallTable(
-  site: NamespaceLayout,
+  layout: NamespaceLayout,
   { protected_prefixes, tunnels }: Pick<GatewaySpec, 'protected_prefixes' | 'tunnels'>,
 ): Table {
-  const peers = protectedRanges(protected_prefixes, exemptPrefixes(site));
-  const own = site.outside.map(rangeOf);
-  const inside = `{ ${[...site.inside.toSorted(), 'lo'].map((name) => `"${name}"`).join(', ')} }`;
+  const peers = protectedRanges(protected_prefixes, exemptPrefixes(layout));
+  const own = layout.outside.map(rangeOf);
+  const inside = `{ ${[...layout.inside.toSorted(), 'lo'].map((name) => `"${name}"`).join(', ')} }`;
   const permits = tunnels.flatMap((tunnel) => permitOf(tunnel) ?? []);
   const permitted = (chain: keyof Permit): string[] => permits.flatMap((permit) => permit[chain] ?? []);
-  const translate = [...(site.borrowed ? site.outside.map(keepIkePorts) : []), ...permitted('translate')];
+  const translate = [...(layout.foreign ? layout.outside.map(keepIkePorts) : []), ...permitted('translate')];
   const translated = permitted('translated');
 
   return {
@@ -79,7 +79,7 @@ export function firewallTable(
     originated: {
       hook: 'type route hook output priority -300',
       rules: [
-        ...rules('daddr', [...site.attached, METADATA].map(rangeOf), mark(BYPASS_MARK)),
+        ...rules('daddr', [...layout.attached, METADATA].map(rangeOf), mark(BYPASS_MARK)),
         // If a peer CIDR covers a peer's own address, the daemon's route for that CIDR may not lead there.
         ...[IPSEC, `udp sport ${IKE_PORTS}`].flatMap((carrier) =>
           rules('daddr', peers, `${carrier} ${mark(BYPASS_MARK)}`),
@@ -123,7 +123,7 @@ export function firewallTable(
         ...each(FROM_TUNNEL, 'goto to_inside'),
         ...rules('daddr', peers, `iifname ${inside} goto to_tunnel`),
         ...rules('daddr', peers, DROP),
-        ...(site.tunnelsOnly ? [DROP] : each(TO_TUNNEL, DROP)),
+        ...(layout.tunnelsOnly ? [DROP] : each(TO_TUNNEL, DROP)),
       ],
     },
     to_inside: { rules: [`oifname ${inside} accept`, DROP] },

@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { GatewaySpec } from '../../contract/gateway-spec.js';
-import { headersOf } from '../../contract/gateway-spec.js';
+import { type GatewaySpec, headersOf } from '../../contract/gateway-spec.js';
 import type { ServiceReport, StatusReport, TunnelReport } from '../../contract/report.js';
 import { isServed, type TunnelState } from '../../model/status.js';
 import { groupBy } from '../../runtime/group-by.js';
@@ -8,26 +7,28 @@ import type { Log } from '../../runtime/log.js';
 import { Loop } from '../../runtime/loop.js';
 import type { ServerLink } from '../upstream/server-link.js';
 
-/** Nothing tells an agent that the server's database is back, so it asks this often. */
+/** Nothing tells an agent that the server's database is back, so a failed call is retried this often. */
 export const RETRY_SERVER_MS = 1000;
 
-const START_PATIENCE_MS = 5000;
+/** How long the first report may be held back, if it only says that all tunnels are negotiating. */
+const FIRST_REPORT_DELAY_MS = 5000;
 
-export interface RouterState {
-  readonly router: GatewaySpec;
+export interface GatewayState {
+  /** The spec that produced this state. Each connection is reported with its generation in this spec. */
+  readonly spec: GatewaySpec;
   readonly status: StatusReport['router_status'];
   readonly haState?: StatusReport['ha_state'];
   readonly connections: ReadonlyMap<string, TunnelState>;
 }
 
-/** Tells the server what has changed about one router, again and again until the server has answered. */
+/** Tells the server what has changed in one gateway's state, and retries until the server has answered. */
 export class Reporter {
   readonly #server: ServerLink;
   readonly #host: string;
   readonly #loop: Loop;
-  #latest: RouterState | undefined;
-  #acknowledged: RouterState | undefined;
-  #whole = false;
+  #latest: GatewayState | undefined;
+  #acknowledged: GatewayState | undefined;
+  #sendAll = false;
   #sequence = 0;
 
   constructor(server: ServerLink, host: string, log: Log) {
@@ -36,23 +37,23 @@ export class Reporter {
     this.#loop = new Loop({ task: 'report status', log, retryMs: RETRY_SERVER_MS, run: () => this.#send() });
   }
 
-  report(state: RouterState): void {
+  report(state: GatewayState): void {
     const changed = changes(this.#latest, state) !== undefined;
     this.#latest = state;
     if (!changed) return;
-    // The server assumes as much of a router that it has just placed, and the next report is seldom far behind.
+    // The server already shows a newly placed gateway's tunnels as negotiating, and the next report usually follows soon.
     const starting = [...state.connections.values()].every(
       (each) => each.status === 'DOWN' && each.reason === 'negotiating',
     );
-    const firstOfEpoch = this.#sequence === 0 && state.router.report_sequence === 0;
+    const firstOfEpoch = this.#sequence === 0 && state.spec.report_sequence === 0;
     if (starting && firstOfEpoch && state.connections.size > 0 && !state.haState)
-      this.#loop.wakeWithin(START_PATIENCE_MS);
+      this.#loop.wakeWithin(FIRST_REPORT_DELAY_MS);
     else this.#loop.wake();
   }
 
   /** Sends everything, changed or not. */
   repeat(): void {
-    this.#whole = true;
+    this.#sendAll = true;
     this.#loop.wake();
   }
 
@@ -61,22 +62,22 @@ export class Reporter {
   }
 
   async #send(): Promise<void> {
-    if (this.#whole) this.#acknowledged = undefined;
-    this.#whole = false;
+    if (this.#sendAll) this.#acknowledged = undefined;
+    this.#sendAll = false;
     const state = this.#latest;
     const status = state && changes(this.#acknowledged, state);
     if (!state || !status) return;
-    const { router } = state;
-    this.#sequence = Math.max(this.#sequence, router.report_sequence) + 1;
-    // If the answer is lost, the server may or may not have this report, so the next must be whole.
+    const { spec } = state;
+    this.#sequence = Math.max(this.#sequence, spec.report_sequence) + 1;
+    // If the answer is lost, the server may or may not have this report, so the next one must be complete.
     this.#acknowledged = undefined;
     const report = {
       status,
       ha_state: state.haState,
       host: this.#host,
-      router_id: router.router_id,
+      router_id: spec.router_id,
       router_status: state.status,
-      epoch: router.epoch,
+      epoch: spec.epoch,
       sequence: this.#sequence,
     };
     await this.#server.report(report);
@@ -84,9 +85,9 @@ export class Reporter {
   }
 }
 
-/** Undefined if there is nothing to say. */
-function changes(earlier: RouterState | undefined, now: RouterState): ServiceReport[] | undefined {
-  const before = earlier?.router.epoch === now.router.epoch && earlier.haState === now.haState ? earlier : undefined;
+/** Returns undefined if nothing has changed. */
+function changes(earlier: GatewayState | undefined, now: GatewayState): ServiceReport[] | undefined {
+  const before = earlier?.spec.epoch === now.spec.epoch && earlier.haState === now.haState ? earlier : undefined;
   const known = new Map(before && serviceReports(before).map((report) => [report.id, report]));
   const changed = serviceReports(now).flatMap((report) => {
     const old = known.get(report.id);
@@ -99,8 +100,8 @@ function changes(earlier: RouterState | undefined, now: RouterState): ServiceRep
   return changed.length > 0 || before?.status !== now.status ? changed : undefined;
 }
 
-function serviceReports({ router, connections }: RouterState): ServiceReport[] {
-  return [...groupBy(headersOf(router), ({ service_id }) => service_id)].map(([id, tunnels]) => {
+function serviceReports({ spec, connections }: GatewayState): ServiceReport[] {
+  return [...groupBy(headersOf(spec), ({ service_id }) => service_id)].map(([id, tunnels]) => {
     const states = tunnels.flatMap(({ id, generation }): [string, TunnelReport][] => {
       const state = connections.get(id);
       return state ? [[id, generation === null ? state : { ...state, generation }]] : [];

@@ -1,54 +1,60 @@
-/** The round that finds what no hint or event has told of. It takes one router at a time, so that real changes overtake it. */
+/**
+ * The periodic check, which repairs changes that no hint or event announced, such as a flushed firewall.
+ *
+ * Rebuilding every gateway in every round would start too many programs. So each namespace is fingerprinted, and a gateway
+ * is rebuilt only if its fingerprint differs from one that is known to be in sync. A fingerprint counts as in sync if a
+ * rebuild left it unchanged. Gateways are checked one at a time, so that real changes are not queued behind the round.
+ */
 import { fingerprints } from '../../linux/fingerprint.js';
 import { messageOf } from '../../runtime/failure.js';
 import type { Log } from '../../runtime/log.js';
 import type { Datapath } from '../datapath/datapath.js';
 import type { GatewayWorker } from './worker.js';
 
-/** A survey leaves out some rarely touched settings, so each router is built again after about this many rounds anyway. */
-const TRUSTED_ROUNDS = 60;
+/** A fingerprint leaves out some rarely changed settings, so each gateway is rebuilt after about this many rounds anyway. */
+const ROUNDS_BETWEEN_REBUILDS = 60;
 
 export class Resync {
-  readonly #host: Datapath;
+  readonly #datapath: Pick<Datapath, 'outerNamespaces'>;
   readonly #log: Log;
-  /** What a namespace looked like both before and after its router was built again. */
-  readonly #sound = new WeakMap<GatewayWorker, { readonly digest: string | undefined; readonly until: number }>();
+  /** Each gateway's fingerprint when it was last in sync, and the round in which that expires. */
+  readonly #inSync = new WeakMap<GatewayWorker, { readonly fingerprint: string; readonly until: number }>();
   #round = 0;
 
-  constructor(host: Datapath, log: Log) {
-    this.#host = host;
+  constructor(datapath: Pick<Datapath, 'outerNamespaces'>, log: Log) {
+    this.#datapath = datapath;
     this.#log = log;
   }
 
-  async walk(workers: readonly GatewayWorker[]): Promise<void> {
+  async runRound(workers: readonly GatewayWorker[]): Promise<void> {
     this.#round += 1;
     const before = await this.#fingerprints(workers);
     const rebuilt: GatewayWorker[] = [];
-    // What is known to have changed may be leaking, and what was never seen sound comes next.
-    const turns = workers.map((worker) => {
-      const sound = this.#sound.get(worker);
-      if (sound && sound.digest !== before.get(worker.namespace)) return { worker, place: 0, rebuild: true };
-      const rebuild = !sound || this.#round >= sound.until;
-      return { worker, place: rebuild ? 1 : 2, rebuild };
+    // A gateway that has changed may be leaking, so it comes first. Those that were never seen in sync come next.
+    const queue = workers.map((worker) => {
+      const inSync = this.#inSync.get(worker);
+      if (inSync && inSync.fingerprint !== before.get(worker.namespace)) return { worker, rank: 0, rebuild: true };
+      const rebuild = !inSync || this.#round >= inSync.until;
+      return { worker, rank: rebuild ? 1 : 2, rebuild };
     });
-    for (const { worker, rebuild } of turns.sort((a, b) => a.place - b.place)) {
-      if (rebuild) this.#sound.delete(worker);
+    for (const { worker, rebuild } of queue.sort((a, b) => a.rank - b.rank)) {
+      if (rebuild) this.#inSync.delete(worker);
       if ((await worker.check(rebuild)) && rebuild) rebuilt.push(worker);
     }
     const after = await this.#fingerprints(rebuilt);
     for (const worker of rebuilt) {
-      const digest = after.get(worker.namespace);
-      const until = this.#round + TRUSTED_ROUNDS * (0.5 + Math.random());
-      if (digest && digest === before.get(worker.namespace)) this.#sound.set(worker, { digest, until });
+      const fingerprint = after.get(worker.namespace);
+      const until = this.#round + ROUNDS_BETWEEN_REBUILDS * (0.5 + Math.random());
+      if (fingerprint && fingerprint === before.get(worker.namespace)) this.#inSync.set(worker, { fingerprint, until });
     }
   }
 
   async #fingerprints(workers: readonly GatewayWorker[]): Promise<Map<string, string>> {
-    const namespaces = workers.flatMap((worker) => (worker.surveyable ? worker.namespace : []));
+    const namespaces = workers.flatMap((worker) => (worker.fingerprintable ? worker.namespace : []));
     try {
-      return namespaces.length > 0 ? await fingerprints(namespaces, await this.#host.outerEnds()) : new Map();
+      return namespaces.length > 0 ? await fingerprints(namespaces, await this.#datapath.outerNamespaces()) : new Map();
     } catch (error) {
-      this.#log.warn(`Could not survey the namespaces: ${messageOf(error)}`);
+      this.#log.warn(`Could not fingerprint the namespaces: ${messageOf(error)}`);
       return new Map();
     }
   }

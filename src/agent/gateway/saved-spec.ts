@@ -5,12 +5,12 @@ import type { GatewayFiles } from '../stage/gateway-files.js';
 
 const FILE = 'desired';
 
-/** The router as text, without what changes with every report. */
-export function substanceOf(router: GatewaySpec): string {
-  return JSON.stringify({ ...writeSpec(router), revision: 0, report_sequence: 0 });
+/** The spec as text, without the counters that change although nothing has to be applied. */
+export function contentOf(spec: GatewaySpec): string {
+  return JSON.stringify({ ...writeSpec(spec), revision: 0, report_sequence: 0 });
 }
 
-/** A router's last desired state, sealed, so that an agent that starts while the server is away can look after it. */
+/** A gateway's last spec, sealed on disk. With it, an agent that starts while the server is unreachable can run the gateway. */
 export class SavedSpec {
   readonly #id: string;
   readonly #files: GatewayFiles;
@@ -33,10 +33,10 @@ export class SavedSpec {
     }
   }
 
-  /** A router without a daemon needs no looking after, and is not kept. */
-  async save(router: GatewaySpec): Promise<void> {
-    const text = headersOf(router).length > 0 || router.routing.ha ? substanceOf(router) : '';
-    // A router that was removed, and came back at once, has lost its folder since.
+  /** A gateway with no tunnel and no keepalived has nothing to maintain, so its spec is not kept. */
+  async save(spec: GatewaySpec): Promise<void> {
+    const text = headersOf(spec).length > 0 || spec.routing.ha ? contentOf(spec) : '';
+    // The file is checked, because a gateway that was removed and came back at once has lost its folder.
     if (text === this.#saved && (!text || (await this.#files.read(FILE)))) return;
     this.#saved = undefined;
     await this.#files.write(FILE, text && this.#sealer.seal(this.#id, text));

@@ -1,114 +1,112 @@
 /**
- * One router on this host. Fetching, the firewall, saving, applying and reporting are separate loops, so that tunnels go on
- * healing while the server is slow or away, and nothing leaks while a disk or a daemon is.
+ * Keeps one gateway on this host as the server wants it.
+ *
+ * The server, the disk and the IKE daemon can each hang, and none may hold up work that does not need it. So five loops
+ * run apart: fetching the spec, setting the firewall, saving the spec, applying it through the pipeline, and reporting.
+ * Tunnels then go on healing while the server is unreachable, and a change reaches the firewall while a disk hangs.
+ *
+ * Only an answer from the server removes a gateway; silence never does. A state is always reported together with the
+ * spec that produced it, even if a newer one has arrived since.
  */
-import type { Bus } from '../../bus/bus.js';
-import type { GatewaySpec } from '../../contract/gateway-spec.js';
+import { type GatewaySpec, headersOf } from '../../contract/gateway-spec.js';
 import { INSPECT_TIMEOUT_MS } from '../../contract/methods.js';
-import { namespaceExists } from '../../linux/namespaces.js';
-import { down } from '../../model/status.js';
-import { messageOf } from '../../runtime/failure.js';
 import type { Log } from '../../runtime/log.js';
 import { Loop } from '../../runtime/loop.js';
-import type { Resolver } from '../../runtime/resolver.js';
 import type { Sealer } from '../../runtime/sealer.js';
 import { within } from '../../runtime/wait.js';
-import type { Datapath, GatewayDatapath, NamespaceLayout } from '../datapath/datapath.js';
-import { Firewall } from '../firewall/firewall.js';
-import type { Engines } from '../ike/engine.js';
-import { GatewayDaemon } from '../ike/gateway-daemon.js';
-import { PeerNames } from '../ike/peer-names.js';
-import { runTunnels, unsupportedStates, whyStopped } from '../ike/tunnels.js';
-import { GatewayFiles } from '../stage/gateway-files.js';
+import type { IkeResult } from '../ike/engine.js';
+import { failedResult, type IkeContext } from '../ike/stage.js';
+import type { GatewayFiles } from '../stage/gateway-files.js';
+import type { StageContext } from '../stage/stage.js';
 import { Inspector } from '../telemetry/inspector.js';
 import type { ServerLink } from '../upstream/server-link.js';
-import type { Predecessor } from '../upstream/stock/predecessor.js';
-import { RETRY_SERVER_MS, Reporter, type RouterState } from './reporter.js';
-import { SavedSpec, substanceOf } from './saved-spec.js';
+import { Fetcher } from './fetcher.js';
+import { Pipeline, type Stages } from './pipeline.js';
+import { type GatewayState, Reporter } from './reporter.js';
+import { PendingRequests } from './requests.js';
+import { contentOf, SavedSpec } from './saved-spec.js';
 
-/** Holds the hash of the links and the firewall while they are fully set. Without it, the next agent only takes longer. */
-const APPLIED_HASH = 'guarded';
+export interface StagesContext extends StageContext, Pick<IkeContext, 'count'> {
+  /** The `onEvent` of the links stage. It wakes the firewall too, whose rules depend on the links. */
+  readonly onLinksEvent: () => void;
+}
 
-export interface AgentContext {
+export interface WorkerContext {
   readonly hostName: string;
-  /** Holds a folder for each router that has, or may have, something on this host. */
-  readonly folder: string;
-  readonly bus: Bus;
   readonly server: ServerLink;
-  readonly predecessor: Predecessor;
-  readonly host: Datapath;
-  readonly engines: Engines;
-  readonly resolve: Resolver;
   readonly sealer: Sealer;
   readonly log: Log;
+  /** Whether the network itself stops two hosts from using a gateway's address at once. */
+  readonly fenced: boolean;
+  readonly namespaceExists: (name: string) => Promise<boolean>;
+  readonly filesOf: (routerId: string, log: Log) => GatewayFiles;
+  readonly stagesOf: (context: StagesContext) => Stages;
 }
+
+/** A spec from the server, or one that an earlier agent saved, which serves until the server answers. */
+type Wanted =
+  { readonly kind: 'fetched'; readonly spec: GatewaySpec } | { readonly kind: 'saved'; readonly spec: GatewaySpec };
+
+/** What the worker knows of what the host should have. */
+type Desired =
+  { readonly kind: 'unknown' } | { readonly kind: 'server unreachable' } | Wanted | { readonly kind: 'removed' };
 
 export class GatewayWorker {
   readonly inspector: Inspector;
-  readonly #id: string;
-  readonly #workplace: AgentContext;
-  readonly #files: GatewayFiles;
+  readonly #context: WorkerContext;
   readonly #log: Log;
-  readonly #home: GatewayDatapath;
-  readonly #names: PeerNames;
-  readonly #saved: SavedSpec;
-  readonly #firewall: Firewall;
-  readonly #reporter: Reporter;
-  readonly #fetching: Loop;
+  readonly #files: GatewayFiles;
+  readonly #savedSpec: SavedSpec;
+  readonly #requests = new PendingRequests();
+  readonly #pipeline: Pipeline;
+  readonly #fetcher: Fetcher;
   readonly #saving: Loop;
   readonly #applying: Loop;
+  readonly #reporter: Reporter;
   readonly #onGone: () => void;
-  #daemon: GatewayDaemon;
-  /** Undefined until the server has answered: silence is never a reason to stop anything. */
-  #fetched: GatewaySpec | null | undefined;
-  /** What an earlier agent was told, for until then. */
-  #resumed: GatewaySpec | undefined;
-  #asking = false;
-  #serverAway = false;
-  /** The revision of each hint that no fetch has answered; Infinity for one that gave none. */
-  #hints: number[] = [];
-  #revision = -1;
-  #verify = true;
-  #tidy = true;
-  #presumed = false;
-  #haState: RouterState['haState'];
-  #guarded: { readonly router: GatewaySpec; readonly site: NamespaceLayout } | undefined;
+  #desired: Desired = { kind: 'unknown' };
+  #origin: 'built' | 'adopted' = 'built';
 
-  /** `onGone` is called once the router is no longer this host's and nothing of it remains. */
-  constructor(id: string, workplace: AgentContext, onGone: () => void) {
-    const { hostName, server, host, resolve, sealer } = workplace;
-    const log = workplace.log.child({ router: id });
-    const files = new GatewayFiles(workplace.folder, id, log);
-    const onEvent = (): void => {
-      this.#firewall.wake();
-      this.#applying.wake();
-    };
-    this.#id = id;
-    this.#workplace = workplace;
-    this.#onGone = onGone;
+  /** `onGone` is called once the gateway is no longer this host's and nothing of it remains. */
+  constructor(routerId: string, context: WorkerContext, onGone: () => void) {
+    const { hostName, server, sealer } = context;
+    const log = context.log.child({ router: routerId });
+    const files = context.filesOf(routerId, log);
+    this.#context = context;
     this.#log = log;
     this.#files = files;
-    this.#home = host.home({ routerId: id, folder: files.folder, files, log, onEvent });
+    this.#onGone = onGone;
+    this.#savedSpec = new SavedSpec(routerId, files, sealer);
     this.inspector = new Inspector(files, log);
-    this.#daemon = this.#newDaemon();
-    this.#names = new PeerNames(files, resolve, () => this.#applying.wake());
-    this.#saved = new SavedSpec(id, files, sealer);
-    this.#firewall = new Firewall(this.#home, log);
-    this.#reporter = new Reporter(server, hostName, log);
+    const stages = context.stagesOf({
+      routerId,
+      files,
+      log,
+      count: this.inspector.ledger.count,
+      onEvent: () => this.#applying.wake(),
+      onLinksEvent: () => {
+        this.#pipeline.firewall.wake();
+        this.#applying.wake();
+      },
+    });
+    this.#pipeline = new Pipeline(stages, { files, log, saved: () => this.#saving.runAgain() });
+    this.#fetcher = new Fetcher({
+      log,
+      fetch: () => server.fetch(routerId),
+      onAnswer: (spec) => this.#onAnswer(spec),
+      onFailure: () => {
+        if (this.#desired.kind === 'unknown') this.#desire({ kind: 'server unreachable' });
+      },
+    });
+    // The tasks' names are labels of the loop metrics.
     this.#saving = new Loop({ task: 'save the router', log, run: () => this.#save() });
     this.#applying = new Loop({ task: 'apply the router', log, run: () => this.#apply() });
-    this.#fetching = new Loop({ task: 'fetch the router', log, retryMs: RETRY_SERVER_MS, run: () => this.#fetch() });
+    this.#reporter = new Reporter(server, hostName, log);
     this.#applying.wake();
   }
 
-  /** The router may have changed. */
-  hint(revision: number = Number.POSITIVE_INFINITY): void {
-    if (!this.#hints.includes(revision)) this.#hints.push(revision);
-    this.#fetching.wake();
-  }
-
   get namespace(): string {
-    return this.#home.namespace;
+    return this.#pipeline.namespace;
   }
 
   /** Whether its folder in the state directory cannot be written. */
@@ -116,212 +114,155 @@ export class GatewayWorker {
     return this.#files.failing;
   }
 
-  /** Whether all that was built for the router shows in its namespace, and is ours alone to change. */
-  get surveyable(): boolean {
-    return this.#guarded !== undefined && !this.#guarded.router.routing.ha && !this.#guarded.site.borrowed;
+  /** Whether a fingerprint of the namespace shows all that was built. It does not if keepalived or Neutron changes it too. */
+  get fingerprintable(): boolean {
+    const { applied } = this.#pipeline;
+    return applied !== undefined && !applied.spec.routing.ha && !applied.foreign;
   }
 
-  /** After the first run: whether what an earlier agent built was taken on trust, to adopt its tunnels at once. */
-  async presumed(): Promise<boolean> {
+  /** The spec may have changed. A hint with a revision that has been fetched already is ignored. */
+  hint(revision?: number): void {
+    this.#fetcher.hint(revision);
+  }
+
+  /** Waits for a pass, and says whether the gateway was adopted from an earlier agent without a rebuild. */
+  async wasAdopted(): Promise<boolean> {
     await this.#applying.runAgain();
-    return this.#presumed;
+    return this.#origin === 'adopted';
   }
 
   /**
-   * Looks at the daemon, and repeats every status to the server. With `rebuild`, it first sets everything in the
-   * namespace again. True if that went well, and soon.
+   * The periodic check. It observes the daemon and repeats every status to the server. With `rebuild`, it first sets
+   * everything in the namespace again. Returns true if that succeeded in time.
    */
   async check(rebuild: boolean): Promise<boolean> {
-    this.#verify ||= rebuild;
-    this.#tidy = true;
-    this.repeat();
-    return (await this.look()) && !this.#verify;
+    if (rebuild) this.#requests.verify();
+    this.#requests.maintain();
+    this.reportAgain();
+    return (await this.refresh()) && !this.#requests.verifying;
   }
 
-  /** Brings the inspector up to date, and does what it has been asked. False if that takes too long to wait for. */
-  look(): Promise<boolean> {
-    const looked = this.inspector.wantEverything(() => this.#applying.runAgain());
-    return within('a look at the daemon', INSPECT_TIMEOUT_MS, looked).then(
+  /** Runs a pass that brings the inspector up to date. Returns false if that takes too long to wait for. */
+  refresh(): Promise<boolean> {
+    const pass = this.#requests.withDetails(() => this.#applying.runAgain());
+    return within('a pass over the gateway', INSPECT_TIMEOUT_MS, pass).then(
       () => true,
       () => false,
     );
   }
 
-  repeat(): void {
+  /** Closes a connection's SAs and starts it again. Returns false for a connection that does not run here. */
+  async reset(connectionId: string): Promise<boolean> {
+    if (!this.inspector.noteReset(connectionId)) return false;
+    this.#requests.reset(connectionId);
+    await this.refresh();
+    return true;
+  }
+
+  reportAgain(): void {
     this.#reporter.repeat();
   }
 
-  /** Leaves the router and its tunnels running. */
+  /** Leaves the gateway and its tunnels running. */
   async stop(): Promise<void> {
-    await Promise.all(
-      [this.#fetching, this.#firewall, this.#saving, this.#applying, this.#reporter].map((each) => each.stop()),
-    );
-    this.#daemon.detach();
-    this.#home.detach();
+    const loops = [this.#fetcher, this.#pipeline.firewall, this.#saving, this.#applying, this.#reporter];
+    await Promise.all(loops.map((loop) => loop.stop()));
+    this.#pipeline.detach();
   }
 
-  /** After `stop`: takes the router off the host, though the server has not said so. */
+  /** Call `stop` first. Takes the gateway off the host, although the server has not asked for that. */
   async evict(): Promise<void> {
-    this.#fetched = null;
+    this.#desire({ kind: 'removed' });
     await this.#save();
     await this.#remove();
-    this.#home.detach();
+    this.#pipeline.detach();
   }
 
-  #newDaemon(): GatewayDaemon {
-    const home = { folder: this.#files.folder, files: this.#files, namespace: this.#home.namespace, log: this.#log };
-    const { count } = this.inspector.ledger;
-    return new GatewayDaemon(this.#workplace.engines, { ...home, count, onEvent: () => this.#applying.wake() });
+  #onAnswer(spec: GatewaySpec | null): void {
+    const before = this.#desired;
+    if (spec && before.kind === 'fetched' && contentOf(spec) === contentOf(before.spec)) return;
+    this.#desire(spec ? { kind: 'fetched', spec } : { kind: 'removed' });
   }
 
-  async #fetch(): Promise<void> {
-    const hints = this.#hints.splice(0);
-    if (hints.every((revision) => revision <= this.#revision)) return;
-    this.#asking = true;
-    try {
-      const router = await this.#workplace.server.fetch(this.#id);
-      this.#revision = router?.revision ?? -1;
-      if (router && this.#fetched && substanceOf(router) === substanceOf(this.#fetched)) return;
-      this.#fetched = router;
-      this.#firewall.follow(router ?? undefined);
-      this.#saving.wake();
-    } catch (error) {
-      this.#hints = [Number.POSITIVE_INFINITY];
-      if (!this.#serverAway) this.#applying.wake();
-      this.#serverAway = true;
-      throw error;
-    } finally {
-      this.#asking = false;
-    }
+  #desire(desired: Desired): void {
+    this.#desired = desired;
+    this.#pipeline.firewall.follow('spec' in desired ? desired.spec : undefined);
+    this.#saving.wake();
     this.#applying.wake();
   }
 
-  /** What runs is looked after. What a reboot has ended is started only where it cannot clash with a successor. */
-  async #resume(): Promise<GatewaySpec | undefined> {
-    if (this.#resumed) return this.#resumed;
-    const standing = await namespaceExists(this.#home.namespace);
-    if (standing || (this.#serverAway && this.#workplace.host.fenced)) this.#resumed = await this.#saved.load();
-    const router = this.#resumed;
-    if (!router) return undefined;
-    const site = standing ? await this.#home.presume?.(router.routing) : undefined;
-    const adopted = site && (await this.#firewall.adopt(router, site, await this.#files.read(APPLIED_HASH)));
-    if (this.#fetched === undefined) this.#firewall.follow(router);
-    if (!adopted) return router;
-    await this.#takeOver();
-    this.#guarded = { router, site };
-    this.#verify = false;
-    this.#presumed = true;
-    this.#log.debug('Took the router on trust');
-    return router;
+  /** This must not wait for the pipeline, because the next agent would take the firewall back to whatever is saved. */
+  async #save(): Promise<void> {
+    const desired = this.#desired;
+    if (desired.kind === 'removed') return this.#savedSpec.remove();
+    if (desired.kind !== 'fetched') return;
+    await this.#files.create();
+    await this.#savedSpec.save(desired.spec);
   }
 
   async #apply(): Promise<void> {
-    const resumed = this.#fetched === undefined ? await this.#resume() : undefined;
+    if (!isKnown(this.#desired)) await this.#resume();
+    const desired = this.#desired;
+    if (desired.kind === 'removed') await this.#remove();
+    else if ('spec' in desired) await this.#set(desired);
+  }
+
+  /**
+   * Until the server answers, a running gateway is adopted from its saved spec. After a reboot, one is started from it
+   * only once the server has proved unreachable, and only where the network stops two hosts from sharing its address.
+   */
+  async #resume(): Promise<void> {
+    const running = await this.#context.namespaceExists(this.namespace);
+    const mayStart = this.#desired.kind === 'server unreachable' && this.#context.fenced;
+    const spec = running || mayStart ? await this.#savedSpec.load() : undefined;
+    if (!spec) return;
+    if (running && (await this.#pipeline.adopt(spec))) {
+      this.#requests.skipVerification();
+      this.#origin = 'adopted';
+      this.#log.debug('Adopted the gateway without a rebuild');
+    }
     // The server may have answered meanwhile.
-    const router = this.#fetched === undefined ? resumed : this.#fetched;
-    if (router === undefined) return;
-    if (router === null) return this.#remove();
-    const problems = await this.#converge(router).catch((error) => {
-      this.#verify = true;
-      const failed = [
-        ...router.tunnels.map((tunnel) => [tunnel.id, whyStopped(router, tunnel) ?? down('daemon_failed')] as const),
-        ...unsupportedStates(router),
-      ];
-      this.#report(router, this.#guarded ? 'ACTIVE' : 'ERROR', new Map(failed));
-      this.inspector.note(router, { states: new Map(failed), snapshots: new Map() });
+    if (isKnown(this.#desired)) return;
+    this.#desired = { kind: 'saved', spec };
+    this.#pipeline.firewall.follow(spec);
+  }
+
+  async #set(wanted: Wanted): Promise<void> {
+    const { spec } = wanted;
+    const requests = this.#requests.take();
+    await this.inspector.countFor(headersOf(spec).map(({ id }) => id));
+    const observed = await this.#pipeline.set(spec, requests).catch((error) => {
+      this.#requests.putBack(requests);
+      this.#publish(wanted, this.#pipeline.applied ? 'ACTIVE' : 'ERROR', failedResult(spec));
       throw error;
     });
+    if (!observed) return this.#requests.putBack(requests);
+
+    const { links, ike } = observed;
+    const problems = links?.problems ?? [];
+    this.#publish(wanted, problems.length > 0 ? 'ERROR' : 'ACTIVE', ike);
+    if (Number.isFinite(ike.recheckInMs)) this.#applying.wakeWithin(ike.recheckInMs);
+    if (links) await this.inspector.saveCounters(requests.detailed);
+    // The loop then retries with back-off.
     if (problems.length > 0) throw new Error(problems.join('; '));
   }
 
-  async #converge(router: GatewaySpec): Promise<readonly string[]> {
-    const verify = this.#verify;
-    const guarded = this.#guarded;
-    this.#verify = false;
-    this.#guarded = undefined;
-    const changed = guarded?.router !== router;
-    if (verify || changed) await this.#firewall.set(verify);
-    // The folder comes before the namespace and goes after it: it is how a restarted agent learns what it has to clean up.
-    if (verify || changed) await this.#saving.runAgain();
-    if (this.#tidy) await this.#files.recover();
-    if (verify || changed) await this.#saveHash('');
-    const built = await this.#home.build(router, verify);
-    if (!built) return this.#standBy(router);
-    const { site, problems, election } = built;
-    if (site.namespace !== this.#daemon.namespace) {
-      await this.#daemon.stop();
-      this.#daemon = this.#newDaemon();
-    }
-    const haState = election?.state;
-    if (haState && haState !== this.#haState) this.#log.info(`This host is the router's ${haState}`);
-    this.#haState = haState;
-    const rebuilt = verify || guarded?.site !== site;
-    if (rebuilt) await this.#firewall.open();
-    if ((rebuilt || changed) && problems.length === 0 && !built.obstacle)
-      await this.#saveHash(this.#firewall.hashOf(router));
-    this.#guarded = { router, site };
-    if (rebuilt) await this.#takeOver();
-
-    // Given no connections, the daemon is stopped and its files are removed.
-    const running = haState === 'backup' ? { ...router, tunnels: [], unsupported: [] } : router;
-    const { states, recheckInMs } = await this.inspector.watch(running, (requests) =>
-      runTunnels(running, built, this.#daemon, this.#names, { ...requests, verify }),
-    );
-    if (router.protected_prefixes.length === 0) await this.#firewall.release();
-    this.#report(router, problems.length > 0 ? 'ERROR' : 'ACTIVE', states);
-    if (Number.isFinite(recheckInMs)) this.#applying.wakeWithin(recheckInMs);
-    if (this.#tidy) await this.#daemon.maintain();
-    this.#tidy = false;
-    return problems;
-  }
-
-  /** At once, even while applying is stuck: the next agent would take the firewall back to what is saved. */
-  async #save(): Promise<void> {
-    const router = this.#fetched;
-    if (router === undefined) return;
-    if (router === null) return this.#saved.remove();
-    await this.#files.create();
-    await this.#saved.save(router);
-  }
-
-  #saveHash(hash: string): Promise<void> {
-    return this.#files
-      .write(APPLIED_HASH, hash)
-      .catch((error) => this.#log.warn(`Could not save: ${messageOf(error)}`));
-  }
-
-  /** The router is another agent's to build, and is not here yet, or no longer. */
-  async #standBy(router: GatewaySpec): Promise<[]> {
-    this.#haState = 'backup';
-    await this.#daemon.stop();
-    this.#report(router, 'ACTIVE', new Map());
-    this.inspector.note(router, { states: new Map(), snapshots: new Map() });
-    return [];
-  }
-
-  /** As late as can be, since a stock daemon carries the tunnels until then. */
-  async #takeOver(): Promise<void> {
-    if (!(await this.#workplace.predecessor.end(this.#id, this.#home.namespace))) return;
-    this.#log.info("Ended the stock agent's IKE daemon");
-    await this.#daemon.stop();
-  }
-
-  /** A resumed router's sequence number is not known, so the server would pass its reports over. */
-  #report(router: GatewaySpec, status: RouterState['status'], connections: RouterState['connections']): void {
-    const haState = router.routing.ha ? (this.#haState ?? 'backup') : this.#haState;
-    if (router !== this.#resumed) this.#reporter.report({ router, status, haState, connections });
+  #publish({ kind, spec }: Wanted, status: GatewayState['status'], result: IkeResult): void {
+    this.inspector.record(spec, result);
+    // A saved spec lacks the current sequence number, so the server would ignore its reports.
+    if (kind === 'saved') return;
+    const haState = this.#pipeline.haState ?? (spec.routing.ha ? 'backup' : undefined);
+    this.#reporter.report({ spec, status, haState, connections: result.states });
   }
 
   async #remove(): Promise<void> {
-    await this.#saving.runAgain();
-    await this.#takeOver();
-    await this.#daemon.stop();
-    this.#verify = true;
-    // It has come back meanwhile, and its firewall is set already.
-    if (this.#fetched) return;
-    await this.#firewall.forget();
-    await this.#home.remove();
-    await this.#files.removeAll();
-    if (this.#fetched === null && this.#hints.length === 0 && !this.#asking) this.#onGone();
+    const hasComeBack = (): boolean => this.#desired.kind !== 'removed';
+    this.#requests.verify();
+    await this.#pipeline.remove(hasComeBack);
+    if (!hasComeBack() && this.#fetcher.idle) this.#onGone();
   }
+}
+
+function isKnown({ kind }: Desired): boolean {
+  return kind !== 'unknown' && kind !== 'server unreachable';
 }

@@ -1,5 +1,6 @@
 /** What the agent needs from an IKE daemon. */
 import type { TunnelSpec } from '../../contract/tunnel-spec.js';
+import type { EspBackend } from '../../linux/kernel.js';
 import type { ChildSaView, IkeSaView } from '../../model/diagnostics.js';
 import type { Capabilities, EngineName } from '../../model/engines.js';
 import type { Identity } from '../../model/identity.js';
@@ -93,9 +94,6 @@ export interface DaemonContext {
   readonly onEvent: () => void;
   readonly count: CountSa;
 }
-
-/** Where packets are encrypted. */
-export type EspBackend = 'kernel' | 'userspace';
 
 /** What runs tunnels on this host. */
 export interface Engines {

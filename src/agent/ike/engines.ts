@@ -1,5 +1,6 @@
+import type { EspBackend } from '../../linux/kernel.js';
 import type { Capabilities, EngineName } from '../../model/engines.js';
-import type { Engines, EspBackend } from './engine.js';
+import type { Engines } from './engine.js';
 import { kernelLacks } from './kernel.js';
 import { libreswanCapabilities } from './libreswan/capabilities.js';
 import { Pluto } from './libreswan/daemon.js';

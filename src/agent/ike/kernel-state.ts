@@ -7,6 +7,7 @@
  * gone is reset. Only a new daemon makes policies or a TUN device anew.
  */
 import { ip, type Link, listLinks } from '../../linux/ip.js';
+import type { EspBackend } from '../../linux/kernel.js';
 import { readRoutingTables } from '../../linux/policy-routing.js';
 import { run, succeeds } from '../../linux/run.js';
 import { listKernelPolicies, listKernelSas } from '../../linux/xfrm.js';
@@ -16,7 +17,7 @@ import type { Log } from '../../runtime/log.js';
 import type { NamespaceLayout } from '../datapath/datapath.js';
 import { bareAddress } from '../datapath/links.js';
 import { exemptPrefixes } from '../firewall/prefixes.js';
-import type { EspBackend, Requests, Tunnel } from './engine.js';
+import type { Requests, Tunnel } from './engine.js';
 import { type InstalledSa, withoutKernelSas, withoutPolicies } from './kernel-faults.js';
 import { overlappingPeers, PASS_PRIORITY, passPolicies, passPoliciesAmong } from './pass-policies.js';
 import {

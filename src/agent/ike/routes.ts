@@ -8,12 +8,12 @@
  * then adds a replacement, for as long as the child SA lasts.
  */
 import type { Link } from '../../linux/ip.js';
+import type { EspBackend } from '../../linux/kernel.js';
 import { nextHop, type TableRoute } from '../../linux/policy-routing.js';
 import { contains, formatAddress, type Range, rangeOf, versionOf } from '../../model/addresses.js';
 import type { EngineName } from '../../model/engines.js';
 import { bareAddress } from '../datapath/links.js';
 import { BYPASS_MARK } from '../firewall/prefixes.js';
-import type { EspBackend } from './engine.js';
 import type { InstalledSa } from './kernel-faults.js';
 
 /** The number is strongSwan's. */

@@ -7,7 +7,7 @@ import { fitsTransportMode, gatewayFor, TRANSPORT_RULE } from '../../model/conne
 import { type Capabilities, firstUnsupported } from '../../model/engines.js';
 import { identityOf } from '../../model/identity.js';
 import { type Down, down, type TunnelState, whyDisabled } from '../../model/status.js';
-import type { Built, NamespaceLayout } from '../datapath/datapath.js';
+import type { Links, NamespaceLayout } from '../datapath/datapath.js';
 import type { IkeResult, Requests, SaSnapshot, Tunnel } from './engine.js';
 import type { GatewayDaemon } from './gateway-daemon.js';
 import type { PeerName, PeerNames } from './peer-names.js';
@@ -38,7 +38,7 @@ export function unsupportedStates({ unsupported }: GatewaySpec): [string, Down][
 /** Hands the daemon those of a router's connections that can run, and gives the state of all of them. */
 export async function runTunnels(
   router: GatewaySpec,
-  { site: layout, connected, election, obstacle, problems }: Built,
+  { layout, connected, election, obstacle, problems }: Links,
   daemon: GatewayDaemon,
   names: PeerNames,
   requests: Requests,

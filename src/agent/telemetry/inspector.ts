@@ -1,13 +1,11 @@
-/** What a router's worker remembers of its connections, for whoever asks, and what they have asked it to do. */
-
-import type { GatewaySpec } from '../../contract/gateway-spec.js';
-import { headersOf } from '../../contract/gateway-spec.js';
+/** Remembers what each pass observed of a gateway's connections, for diagnostics and metrics. It changes nothing. */
+import { type GatewaySpec, headersOf } from '../../contract/gateway-spec.js';
 import type { TunnelSpec } from '../../contract/tunnel-spec.js';
 import type { Inspection } from '../../model/diagnostics.js';
 import type { TunnelState } from '../../model/status.js';
 import { messageOf } from '../../runtime/failure.js';
 import type { Log } from '../../runtime/log.js';
-import type { IkeResult, Requests } from '../ike/engine.js';
+import type { IkeResult } from '../ike/engine.js';
 import { pairViews } from '../ike/planning.js';
 import type { GatewayFiles } from '../stage/gateway-files.js';
 import { Journal } from './journal.js';
@@ -16,9 +14,7 @@ import { TrafficLedger } from './traffic.js';
 export class Inspector {
   readonly ledger: TrafficLedger;
   readonly #log: Log;
-  readonly #resets = new Set<string>();
   #known = new Map<string, { readonly connection: TunnelSpec | undefined; readonly journal: Journal }>();
-  #onlookers = 0;
   #observedAt = '';
 
   constructor(files: GatewayFiles, log: Log) {
@@ -30,48 +26,37 @@ export class Inspector {
     return new Map([...this.#known].map(([id, { journal }]) => [id, journal.state]));
   }
 
-  /** Every look is thorough until `run` has ended. */
-  async wantEverything(run: () => Promise<void>): Promise<void> {
-    this.#onlookers += 1;
-    await run().finally(() => {
-      this.#onlookers -= 1;
-    });
-  }
-
-  /** False for a connection that is not here. */
-  wantReset(connectionId: string): boolean {
+  /** Adds a reset to the connection's events. Returns false for a connection that does not run here. */
+  noteReset(connectionId: string): boolean {
     const journal = this.#known.get(connectionId)?.journal;
     journal?.add('reset', 'A reset was asked for.');
-    if (journal) this.#resets.add(connectionId);
     return journal !== undefined;
   }
 
-  /** Runs one `look` at the daemon with what has been asked for, and records what it saw. */
-  async watch(
-    router: GatewaySpec,
-    look: (requests: Omit<Requests, 'verify'>) => Promise<IkeResult>,
-  ): Promise<IkeResult> {
-    const requests = { detailed: this.#onlookers > 0, resets: new Set(this.#resets) };
-    await this.ledger.open(headersOf(router).map(({ id }) => id));
-    const outlook = await look(requests);
-    for (const id of requests.resets) this.#resets.delete(id);
-    this.note(router, outlook);
-    if (requests.detailed) this.ledger.endRound();
-    await this.ledger.save().catch((error) => this.#log.warn(`Could not save the counters: ${messageOf(error)}`));
-    return outlook;
+  /** From now on, traffic is counted for exactly these connections. */
+  countFor(connectionIds: readonly string[]): Promise<void> {
+    return this.ledger.open(connectionIds);
   }
 
-  note(router: GatewaySpec, { states, snapshots }: Pick<IkeResult, 'states' | 'snapshots'>): void {
+  /** Keeps the counters of the connections that were last recorded. `allCounted` says that every SA has just been read. */
+  async saveCounters(allCounted: boolean): Promise<void> {
+    await this.countFor([...this.#known.keys()]);
+    if (allCounted) this.ledger.endRound();
+    await this.ledger.save().catch((error) => this.#log.warn(`Could not save the counters: ${messageOf(error)}`));
+  }
+
+  /** A connection that has no state in the result is forgotten. */
+  record(spec: GatewaySpec, { states, snapshots }: IkeResult): void {
     const earlier = this.#known;
     this.#known = new Map();
     this.#observedAt = new Date().toISOString();
-    const specs = new Map(router.tunnels.map((tunnel) => [tunnel.id, tunnel]));
-    for (const { id } of headersOf(router)) {
+    const tunnels = new Map(spec.tunnels.map((tunnel) => [tunnel.id, tunnel]));
+    for (const { id } of headersOf(spec)) {
       const state = states.get(id);
       if (!state) continue;
       const journal = earlier.get(id)?.journal ?? new Journal();
       journal.note(state, snapshots.get(id));
-      this.#known.set(id, { connection: specs.get(id), journal });
+      this.#known.set(id, { connection: tunnels.get(id), journal });
     }
   }
 

@@ -9,7 +9,7 @@ import { readAnySpec } from '../../contract/spec-v1.js';
 import type { ProviderName } from '../../model/network.js';
 import { TimeoutError } from '../../runtime/wait.js';
 
-export type News = 'changed' | 'removed';
+export type HintKind = 'changed' | 'removed';
 
 export interface ServerLink {
   /** The routers that the host should have. `starting` is set until a registration has been followed by an answer. */
@@ -18,7 +18,7 @@ export interface ServerLink {
   fetch(routerId: string): Promise<GatewaySpec | null>;
   report(report: StatusReport): Promise<void>;
   /** Passes on a hint, before the fetch that it causes. */
-  heard?(routerId: string, news: News): void;
+  onHint?(routerId: string, kind: HintKind): void;
 }
 
 /** Of each kind. When a whole region starts, calls then wait in the agents, where they cannot time out, and not in the broker. */

@@ -14,11 +14,11 @@ import { deleteNamespace, namespaceExists } from '../../../linux/namespaces.js';
 import { type Down, down } from '../../../model/status.js';
 import { messageOf } from '../../../runtime/failure.js';
 import type { Log } from '../../../runtime/log.js';
-import { creation, plugOf, prepareNamespace, removeNamespace } from '../links.js';
+import { createVeth, prepareNamespace, removeNamespace, vethOf } from '../links.js';
 import { announce, probe, probeMac } from './address-probe.js';
 import { HostMonitor, isRouterPort, listBridgePorts } from './bridge-ports.js';
 import type { Bridges } from './bridges.js';
-import { interfaceOf, isPlug } from './namespace.js';
+import { interfaceOf, isVeth } from './namespace.js';
 
 /** A kernel on the same network answers within a millisecond or two. */
 const QUICK = { everyMs: 5, silences: 2 };
@@ -87,7 +87,7 @@ export class AddressClaim {
 
     const { namespace, log } = this.#context;
     const [wait, recheck] = [this.#wait, this.#recheck];
-    const links = (await namespaceExists(namespace)) ? (await listLinks(namespace)).filter(isPlug) : [];
+    const links = (await namespaceExists(namespace)) ? (await listLinks(namespace)).filter(isVeth) : [];
     let obstacle: Down | undefined;
     if (links.some(({ addresses }) => addresses.length > 0)) {
       this.#recheck = false;
@@ -123,11 +123,11 @@ export class AddressClaim {
     const plugged: PortSpec[] = [];
     const inside = [['link', 'set', 'lo', 'up']];
     const plug = async (port: PortSpec): Promise<void> => {
-      const wanted = plugOf(port, interfaceOf(port));
+      const wanted = vethOf(port, interfaceOf(port));
       const link = links.find(({ name }) => name === wanted.inner);
       await bridges.withBridge(port, (bridge) =>
         ip(undefined, [
-          ...(link ? [] : [creation(wanted, namespace)]),
+          ...(link ? [] : [createVeth(wanted, namespace)]),
           ['link', 'set', wanted.outer, 'master', bridge.name, 'up'],
         ]),
       );
@@ -145,7 +145,7 @@ export class AddressClaim {
   async #probeBriefly(ports: readonly PortSpec[]): Promise<Down | undefined> {
     if (ports.length === 0) return undefined;
     const deadline = performance.now() + HANDOVER_MS;
-    const outer = ports.map((port) => plugOf(port, interfaceOf(port)).outer);
+    const outer = ports.map((port) => vethOf(port, interfaceOf(port)).outer);
     for (;;) {
       const states = (await listBridgePorts(outer)).map(({ state }) => state);
       if (states.every((state) => state === 'forwarding')) break;
@@ -170,7 +170,7 @@ export class AddressClaim {
     const spare = probeNamespaceOf(namespace);
     this.#recheckedAt = performance.now();
     try {
-      await removeNamespace(spare, isPlug);
+      await removeNamespace(spare, isVeth);
       await prepareNamespace(spare);
       await ip(
         namespace,
@@ -185,7 +185,7 @@ export class AddressClaim {
     } catch (error) {
       log.warn(`Could not probe the router's addresses: ${messageOf(error)}`);
     } finally {
-      await removeNamespace(spare, isPlug);
+      await removeNamespace(spare, isVeth);
     }
     // It has gone again, but the switches may still send the router's traffic its way.
     await announce(namespace, ports);

@@ -1,4 +1,4 @@
-/** The `l3` provider: a router's tunnels run in the router's own namespace. */
+/** The `l3` datapath. The agent builds the router itself, in the namespace `qrouter-<id>`, and its tunnels run there. */
 import { call } from '../../../bus/bus.js';
 import type { GatewaySpec } from '../../../contract/gateway-spec.js';
 import { ANSWER_TIMEOUT_MS, heartbeat, SERVER_TOPIC } from '../../../contract/methods.js';
@@ -6,7 +6,8 @@ import type { RoutingSpec } from '../../../contract/routing-spec.js';
 import { type Link, listLinks } from '../../../linux/ip.js';
 import { canonicalCidr } from '../../../model/addresses.js';
 import { Loop } from '../../../runtime/loop.js';
-import type { Announcement, Built, Datapath, GatewayContext, GatewayDatapath, NamespaceLayout } from '../datapath.js';
+import type { StageContext, StageInput } from '../../stage/stage.js';
+import type { Announcement, Datapath, Links, LinksStage, NamespaceLayout } from '../datapath.js';
 import { bareAddress } from '../links.js';
 import { AddressClaim, Claims, removeProbe } from './address-claim.js';
 import type { Bridges } from './bridges.js';
@@ -19,32 +20,35 @@ export interface L3Timers {
   readonly advertMs: number;
 }
 
-export function l3Host(bridges: Bridges, timers: L3Timers): Datapath {
+export function l3Datapath(bridges: Bridges, timers: L3Timers): Datapath {
   const network = { bridges, uplinks: new Uplinks(), claims: new Claims() };
   return {
-    provider: 'l3',
     fenced: false,
-    announce: (announcement) => beat(announcement, bridges, timers.heartbeatMs),
-    home: (plot) => new L3Home(plot, network, timers.advertMs),
-    outerEnds: () => bridges.namespaces(),
+    announce: (announcement) => sendHeartbeats(announcement, bridges, timers.heartbeatMs),
+    linksStage: (context) => new L3Links(context, network, timers.advertMs),
+    outerNamespaces: () => bridges.namespaces(),
   };
 }
 
-function beat(
-  { hostName, engine, bus, log, onRegistered }: Announcement,
+function sendHeartbeats(
+  { hostName, configuration, bus, log, onRegistered }: Announcement,
   bridges: Bridges,
   everyMs: number,
 ): () => Promise<void> {
-  const configurations = { provider: 'l3', ...engine, bridge_mappings: Object.fromEntries(bridges.mappings) } as const;
-  let heard = false;
+  const configurations = {
+    provider: 'l3',
+    ...configuration,
+    bridge_mappings: Object.fromEntries(bridges.mappings),
+  } as const;
+  let registered = false;
   const loop = new Loop({
     task: 'send a heartbeat',
     log,
     everyMs,
     async run() {
-      const known = heard;
-      heard = false;
-      // One that is lost must not use up the time of the next.
+      const wasRegistered = registered;
+      registered = false;
+      // The wait for a lost heartbeat must not delay the next one.
       await call(
         bus,
         SERVER_TOPIC,
@@ -52,8 +56,8 @@ function beat(
         { host: hostName, configurations },
         Math.min(everyMs, ANSWER_TIMEOUT_MS),
       );
-      heard = true;
-      if (!known) onRegistered();
+      registered = true;
+      if (!wasRegistered) onRegistered();
     },
   });
   bus.onConnect(() => loop.wake());
@@ -68,67 +72,71 @@ interface HostNetwork {
   readonly claims: Claims;
 }
 
-class L3Home implements GatewayDatapath {
+/** What the stage last left in the namespace. `routing` is the routing spec as JSON. */
+type Applied =
+  | { readonly kind: 'unknown' }
+  | { readonly kind: 'probing' }
+  | { readonly kind: 'built'; readonly routing: string; readonly layout: NamespaceLayout };
+
+class L3Links implements LinksStage {
   readonly namespace: string;
-  readonly #plot: GatewayContext;
+  readonly possibleNamespaces: readonly string[];
+  readonly #context: StageContext;
   readonly #network: HostNetwork;
   readonly #keepalived: Keepalived;
   readonly #claim: AddressClaim;
-  /** The site of a router that waits for its addresses. */
-  readonly #bare: NamespaceLayout;
-  #routing: string | undefined;
-  #last: { readonly routing: string; readonly site: NamespaceLayout } | undefined;
+  #applied: Applied = { kind: 'unknown' };
+  /** The routing spec that the address claim last saw, as JSON. */
+  #claimed: string | undefined;
+  /** The physical networks without an uplink, as they were last logged. */
   #cutOff = '';
 
-  constructor(plot: GatewayContext, network: HostNetwork, advertMs: number) {
-    const namespace = `qrouter-${plot.routerId}`;
+  constructor(context: StageContext, network: HostNetwork, advertMs: number) {
+    const namespace = `qrouter-${context.routerId}`;
     this.namespace = namespace;
-    this.#plot = plot;
+    this.possibleNamespaces = [namespace];
+    this.#context = context;
     this.#network = network;
-    this.#keepalived = new Keepalived({ ...plot, namespace, advertMs });
-    this.#claim = new AddressClaim({ ...plot, ...network, namespace });
-    this.#bare = siteOf(namespace, []);
+    this.#keepalived = new Keepalived({ ...context, namespace, advertMs });
+    this.#claim = new AddressClaim({ ...context, ...network, namespace });
   }
 
-  async locate({ routing }: GatewaySpec): Promise<NamespaceLayout> {
-    return siteOf(this.namespace, plannedLinks(routing));
+  async layoutOf({ routing }: GatewaySpec): Promise<NamespaceLayout> {
+    return layoutFrom(this.namespace, plannedLinks(routing));
   }
 
-  async build(router: GatewaySpec, verify: boolean): Promise<Built> {
-    const { routing } = router;
+  async set(spec: GatewaySpec, { verify }: StageInput): Promise<Links> {
+    const { routing } = spec;
     const text = JSON.stringify(routing);
-    const obstacle = await this.#claim.obstacle(router, verify || text !== this.#routing);
-    this.#routing = text;
+    const before = this.#applied;
+    const obstacle = await this.#claim.obstacle(spec, verify || text !== this.#claimed);
+    this.#claimed = text;
     if (obstacle) {
-      this.#last = undefined;
-      return { site: this.#bare, connected: false, obstacle, problems: [] };
+      this.#applied = { kind: 'probing' };
+      const rebuilt = verify || before.kind !== 'probing';
+      return { layout: layoutFrom(this.namespace, []), rebuilt, connected: false, obstacle, problems: [] };
     }
-    let site = !verify && this.#last?.routing === text ? this.#last.site : undefined;
-    let problems: string[] = [];
-    let links: Link[] | undefined;
-    if (!site) {
-      this.#last = undefined;
-      problems = await buildRouter(this.namespace, this.#plot.routerId, routing, this.#network.bridges);
-      links = await listLinks(this.namespace);
-      // A backup holds no address, yet its guard must be ready for the moment that it does.
-      site = siteOf(this.namespace, routing.ha ? plannedLinks(routing) : links);
-      if (problems.length === 0) this.#last = { routing: text, site };
-    }
+    const unchanged = !verify && before.kind === 'built' && before.routing === text;
+    const { layout, links, problems } = unchanged
+      ? { layout: before.layout, links: undefined, problems: [] }
+      : await this.#build(routing);
     const connected = !problems.some((problem) => problem.startsWith('qg-'));
-    if (!routing.ha) return { site, connected, problems };
-    const candidacy = { fit: connected, priority: await this.#priority(routing) };
-    const election = await this.#keepalived.converge(routing, routing.ha, links, candidacy);
-    return { site, connected, election, problems };
+    const observed = { layout, rebuilt: !unchanged, connected, problems };
+    if (!routing.ha) return observed;
+    const candidacy = { eligible: connected, priority: await this.#priority(routing) };
+    return { ...observed, election: await this.#keepalived.converge(routing, routing.ha, links, candidacy) };
   }
 
-  async presume(routing: RoutingSpec): Promise<NamespaceLayout | undefined> {
-    if (routing.ha) return undefined;
-    this.#last = { routing: JSON.stringify(routing), site: siteOf(this.namespace, plannedLinks(routing)) };
-    return this.#last.site;
+  /** An HA router is always set again, since keepalived changes its addresses while no agent runs. */
+  async adopt({ routing }: GatewaySpec): Promise<boolean> {
+    if (routing.ha) return false;
+    const layout = layoutFrom(this.namespace, plannedLinks(routing));
+    this.#applied = { kind: 'built', routing: JSON.stringify(routing), layout };
+    return true;
   }
 
   async remove(): Promise<void> {
-    this.#last = undefined;
+    this.#applied = { kind: 'unknown' };
     this.detach();
     await this.#keepalived.remove();
     await removeProbe(this.namespace);
@@ -138,11 +146,21 @@ class L3Home implements GatewayDatapath {
   detach(): void {
     this.#keepalived.detach();
     this.#claim.stop();
-    this.#network.uplinks.forget(this.#plot.routerId);
+    this.#network.uplinks.forget(this.#context.routerId);
+  }
+
+  async #build(routing: RoutingSpec): Promise<{ layout: NamespaceLayout; links: Link[]; problems: string[] }> {
+    this.#applied = { kind: 'unknown' };
+    const problems = await buildRouter(this.namespace, this.#context.routerId, routing, this.#network.bridges);
+    const links = await listLinks(this.namespace);
+    // A backup holds no address, but its firewall must be ready for the moment that it becomes primary.
+    const layout = layoutFrom(this.namespace, routing.ha ? plannedLinks(routing) : links);
+    if (problems.length === 0) this.#applied = { kind: 'built', routing: JSON.stringify(routing), layout };
+    return { layout, links, problems };
   }
 
   async #priority({ ports }: RoutingSpec): Promise<number> {
-    const { routerId, log, onEvent } = this.#plot;
+    const { routerId, log, onEvent } = this.#context;
     const { bridges, uplinks } = this.#network;
     const connected = await uplinks.connected(routerId, onEvent);
     const cutOff = ports.filter(
@@ -158,14 +176,14 @@ class L3Home implements GatewayDatapath {
   }
 }
 
-type Seen = Pick<Link, 'name' | 'up' | 'addresses'>;
+type LinkState = Pick<Link, 'name' | 'up' | 'addresses'>;
 
-function plannedLinks({ ports }: RoutingSpec): Seen[] {
+function plannedLinks({ ports }: RoutingSpec): LinkState[] {
   return ports.map((port) => ({ name: interfaceOf(port), up: true, addresses: port.addresses }));
 }
 
-/** Goes by the interface names that Neutron's routers have too. */
-function siteOf(namespace: string, links: readonly Seen[]): NamespaceLayout {
+/** Tells inside from outside by the interface names, which are the same as on Neutron's routers. */
+function layoutFrom(namespace: string, links: readonly LinkState[]): NamespaceLayout {
   const inside = links.filter((link) => link.name.startsWith('qr-'));
   const outside = links.filter((link) => link.name.startsWith('qg-') && link.up);
   return {

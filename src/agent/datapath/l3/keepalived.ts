@@ -17,10 +17,10 @@ import type { Log } from '../../../runtime/log.js';
 import { waitFor } from '../../../runtime/wait.js';
 import type { GatewayFiles } from '../../stage/gateway-files.js';
 import type { Election } from '../datapath.js';
-import { addressesOf, addressing } from '../links.js';
+import { addressCommands, addressesOf } from '../links.js';
 import { lacksRoutes, routeTable } from '../routes.js';
 import { type Health, KeepalivedWatchdog, vrrpChildOf } from './keepalived-watchdog.js';
-import { haInterfaceOf, interfaceOf, isPlug } from './namespace.js';
+import { haInterfaceOf, interfaceOf, isVeth } from './namespace.js';
 
 const FOLDER = 'vrrp';
 
@@ -45,7 +45,7 @@ const CHECK = `read -r fit holder </run/keepalived.lease && [ "$fit" = fit ] || 
 [ "$holder" -ef /run/keepalived.lease ] || { read -r state _ </run/keepalived.state; [ "$state" = MASTER ]; }
 `;
 
-export interface ElectionHome {
+export interface KeepalivedContext {
   readonly routerId: string;
   readonly files: GatewayFiles;
   readonly namespace: string;
@@ -57,27 +57,27 @@ export interface ElectionHome {
 /** How well this host can serve the router. */
 export interface Candidacy {
   /** False if it must not be primary at all. */
-  readonly fit: boolean;
+  readonly eligible: boolean;
   /** The backup takes over from a primary whose priority is lower than its own. */
   readonly priority: number;
 }
 
 export class Keepalived {
-  readonly #home: ElectionHome;
+  readonly #context: KeepalivedContext;
   readonly #onRun: Detached;
   /** Where an earlier version ran it. */
   readonly #onDisk: Detached;
   #process: Detached;
   #loaded: string | undefined;
-  #lease: { readonly file: FileHandle; fit?: boolean } | undefined;
+  #lease: { readonly file: FileHandle; eligible?: boolean } | undefined;
   #election: Election | undefined;
   #health: Health = 'running';
   #watching: { readonly files: FSWatcher; readonly timer: NodeJS.Timeout } | undefined;
 
-  constructor(home: ElectionHome) {
-    this.#home = home;
-    this.#onRun = new Detached('keepalived', join(home.files.spare, FOLDER), home.namespace);
-    this.#onDisk = new Detached('keepalived', join(home.files.folder, FOLDER), home.namespace);
+  constructor(context: KeepalivedContext) {
+    this.#context = context;
+    this.#onRun = new Detached('keepalived', join(context.files.spare, FOLDER), context.namespace);
+    this.#onDisk = new Detached('keepalived', join(context.files.folder, FOLDER), context.namespace);
     this.#process = this.#onRun;
   }
 
@@ -86,19 +86,19 @@ export class Keepalived {
     routing: RoutingSpec,
     ha: HaSpec,
     links: readonly Link[] | undefined,
-    { fit, priority }: Candidacy,
+    { eligible, priority }: Candidacy,
   ): Promise<Election> {
-    const { log, files } = this.#home;
+    const { log, files } = this.#context;
     if (this.#health.endsWith('hangs')) {
       log.warn(`keepalived's ${this.#health}, so it is replaced`);
       await this.#stop();
     }
     if (!this.#watching || this.#process === this.#onDisk) await this.#chooseFolder();
-    const settings = settingsFile(this.#home, routing, ha, priority);
+    const settings = settingsFile(this.#context, routing, ha, priority);
     const reload = settings !== this.#loaded;
     const write = async (): Promise<void> => {
       if (reload) await this.#process.configure(settings);
-      await this.#stand(fit);
+      await this.#writeLease(eligible);
     };
     await write().catch((error) => {
       if (this.#process === this.#onDisk) files.noteFault(error);
@@ -116,7 +116,7 @@ export class Keepalived {
     const term = (await this.#read('state')) + (await this.#read('rival'));
     if (!links && term === this.#election?.term) return this.#election;
     // Scripts that run at once may write in either order, so the address decides.
-    const primary = this.#holdsToken(await listLinks(this.#home.namespace));
+    const primary = this.#holdsToken(await listLinks(this.#context.namespace));
     this.#election = { state: primary ? 'primary' : 'backup', term };
     return this.#election;
   }
@@ -140,7 +140,7 @@ export class Keepalived {
 
   /** Moving it takes a restart, so a primary from before an upgrade stays on the disk until it steps down, or that fails. */
   async #chooseFolder(): Promise<void> {
-    const { files, namespace } = this.#home;
+    const { files, namespace } = this.#context;
     const onDisk = (await lstat(this.#onDisk.folder).catch(() => undefined))?.isDirectory() ?? false;
     const stays =
       onDisk && !files.failing && (await this.#onDisk.isRunning()) && this.#holdsToken(await listLinks(namespace));
@@ -157,7 +157,7 @@ export class Keepalived {
 
   /** A child that hangs is killed: resumed, it would first advertise itself as the primary that it no longer is. */
   async #stop(): Promise<void> {
-    const { namespace } = this.#home;
+    const { namespace } = this.#context;
     const [daemon, health] = [this.#process, this.#health];
     this.#unwatch();
     const child = await vrrpChildOf(daemon);
@@ -171,25 +171,28 @@ export class Keepalived {
 
   /** One that was killed leaves them. The next would remove only those that it is configured with, and may not start. */
   async #dropAddresses({ index, slot }: HaSpec): Promise<void> {
-    const { namespace } = this.#home;
+    const { namespace } = this.#context;
     const { own, prefix } = haLink(index, slot);
-    const links = (await listLinks(namespace)).filter(isPlug);
+    const links = (await listLinks(namespace)).filter(isVeth);
     await ip(
       namespace,
-      links.flatMap((link) => addressing(link.name, link.name.startsWith('ha-') ? [`${own}/${prefix}`] : [], link)),
+      links.flatMap((link) =>
+        addressCommands(link.name, link.name.startsWith('ha-') ? [`${own}/${prefix}`] : [], link),
+      ),
     );
   }
 
-  async #stand(fit: boolean): Promise<void> {
+  async #writeLease(eligible: boolean): Promise<void> {
     // Never truncated, so that the check does not find it empty.
     this.#lease ??= { file: await open(this.#process.file('lease'), constants.O_RDWR | constants.O_CREAT, 0o600) };
     const { file } = this.#lease;
-    if (fit !== this.#lease.fit) await file.write(`${fit ? 'fit' : 'unfit'} /proc/${process.pid}/fd/${file.fd}\n`, 0);
-    this.#lease.fit = fit;
+    if (eligible !== this.#lease.eligible)
+      await file.write(`${eligible ? 'fit' : 'unfit'} /proc/${process.pid}/fd/${file.fd}\n`, 0);
+    this.#lease.eligible = eligible;
   }
 
   #holdsToken(links: readonly Link[]): boolean {
-    return addressesOf(links.find(({ name }) => name === haInterfaceOf(this.#home.routerId))).length > 1;
+    return addressesOf(links.find(({ name }) => name === haInterfaceOf(this.#context.routerId))).length > 1;
   }
 
   async #start(): Promise<void> {
@@ -202,7 +205,7 @@ export class Keepalived {
     await waitFor('keepalived to start', async () => (await checkAlive()) ?? (await this.#read('state')) !== '', {
       timeoutMs: START_TIMEOUT_MS,
     });
-    this.#home.log.info('Started keepalived');
+    this.#context.log.info('Started keepalived');
   }
 
   /** It does not put back an address that someone took away; starting over hands the router to the other host. */
@@ -217,7 +220,8 @@ export class Keepalived {
   /** Nor does it put back a route, until a reload makes the primary set all of them again. */
   async #hasLostRoutes(routing: RoutingSpec, links: readonly Link[]): Promise<boolean> {
     return (
-      this.#holdsToken(links) && lacksRoutes(routeTable(routing, interfaceOf), await listRoutes(this.#home.namespace))
+      this.#holdsToken(links) &&
+      lacksRoutes(routeTable(routing, interfaceOf), await listRoutes(this.#context.namespace))
     );
   }
 
@@ -228,7 +232,7 @@ export class Keepalived {
 
   #watch(): void {
     if (this.#watching) return;
-    const { onEvent } = this.#home;
+    const { onEvent } = this.#context;
     const watchdog = new KeepalivedWatchdog();
     const look = async (): Promise<void> => {
       // Looks that overlapped would all see the same moment, and take it for a hang.
@@ -257,7 +261,7 @@ export class Keepalived {
  * since neighbours may have learned the MAC of a former one that hung.
  */
 function settingsFile(
-  { routerId, advertMs }: ElectionHome,
+  { routerId, advertMs }: KeepalivedContext,
   routing: RoutingSpec,
   ha: HaSpec,
   priority: number,

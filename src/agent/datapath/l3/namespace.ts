@@ -8,20 +8,20 @@ import { messageOf } from '../../../runtime/failure.js';
 import {
   addressesOf,
   bareAddress,
-  creation,
+  createVeth,
+  innerEndCommands,
   linkName,
-  type Plug,
-  plugOf,
   prepareNamespace,
   removeNamespace,
-  settings,
+  type Veth,
+  vethOf,
 } from '../links.js';
 import { routeCommands, routeTable } from '../routes.js';
 import type { Attachment, Bridges } from './bridges.js';
 
-type BridgedPlug = Plug & Attachment;
+type BridgedVeth = Veth & Attachment;
 
-export const isPlug = (link: Link): boolean => /^(q[gr]|ha)-/.test(link.name);
+export const isVeth = (link: Link): boolean => /^(q[gr]|ha)-/.test(link.name);
 
 export function interfaceOf(port: PortSpec): string {
   return linkName(port.role === 'gateway' ? 'qg-' : 'qr-', port.id);
@@ -45,17 +45,17 @@ export async function buildRouter(
   await applyTable(namespace, 'culvert_router', firewall(routerId, routing));
 
   const { ha } = routing;
-  const plugs = ha
-    ? [electionPlug(routerId, ha, links), ...routing.ports.map((port) => haPlug(port, ha))]
-    : routing.ports.map((port): BridgedPlug => ({ ...port, ...plugOf(port, interfaceOf(port)) }));
-  const unwanted = links.filter((link) => isPlug(link) && !plugs.some(({ inner }) => inner === link.name));
+  const veths = ha
+    ? [vrrpVeth(routerId, ha, links), ...routing.ports.map((port) => haVeth(port, ha))]
+    : routing.ports.map((port): BridgedVeth => ({ ...port, ...vethOf(port, interfaceOf(port)) }));
+  const unwanted = links.filter((link) => isVeth(link) && !veths.some(({ inner }) => inner === link.name));
   await ip(namespace, [['link', 'set', 'lo', 'up']]);
   await deleteLinks(namespace, unwanted);
   if (unwanted.length > 0) await bridges.prune();
 
   const problems: string[] = [];
-  const fresh: Plug[] = [];
-  for (const each of plugs) {
+  const fresh: Veth[] = [];
+  for (const each of veths) {
     const link = links.find(({ name }) => name === each.inner);
     try {
       await plug(namespace, each, link, bridges);
@@ -65,7 +65,7 @@ export async function buildRouter(
     }
   }
   if (ha) return problems;
-  const present = links.some((link) => link.name !== 'lo' && !isProbing(link, plugs))
+  const present = links.some((link) => link.name !== 'lo' && !isProbing(link, veths))
     ? await listStaticRoutes(namespace)
     : [];
   const routes = routeCommands(routeTable(routing, interfaceOf), present);
@@ -76,39 +76,35 @@ export async function buildRouter(
 }
 
 export async function removeRouter(namespace: string, bridges: Bridges): Promise<void> {
-  await removeNamespace(namespace, isPlug);
+  await removeNamespace(namespace, isVeth);
   await bridges.prune();
 }
 
-async function plug(namespace: string, wanted: BridgedPlug, link: Link | undefined, bridges: Bridges): Promise<void> {
+async function plug(namespace: string, wanted: BridgedVeth, link: Link | undefined, bridges: Bridges): Promise<void> {
   await bridges.withBridge(wanted, (bridge) =>
     ip(bridge.namespace, [
-      ...(link ? [] : [creation(wanted, namespace)]),
+      ...(link ? [] : [createVeth(wanted, namespace)]),
       ['link', 'set', wanted.outer, 'mtu', wanted.mtu, 'master', bridge.name, 'up'],
     ]),
   );
   // Coming up again, it gets the link-local address that goes with the router's MAC.
   const reset = link && isProbing(link, [wanted]) ? [['link', 'set', wanted.inner, 'down']] : [];
-  await ip(namespace, [...reset, ...settings(wanted, link)]);
+  await ip(namespace, [...reset, ...innerEndCommands(wanted, link)]);
 }
 
 /** A link that has so far only probed for the router's addresses has another MAC, and no address or route. */
-function isProbing(link: Link, plugs: readonly Plug[]): boolean {
-  return link.addresses.length === 0 && plugs.some(({ inner, mac }) => inner === link.name && mac !== link.mac);
+function isProbing(link: Link, veths: readonly Veth[]): boolean {
+  return link.addresses.length === 0 && veths.some(({ inner, mac }) => inner === link.name && mac !== link.mac);
 }
 
 /** The second host has MACs of its own, so that nothing a backup sends can draw the primary's traffic. */
-function haPlug(port: PortSpec, { slot }: HaSpec): BridgedPlug {
+function haVeth(port: PortSpec, { slot }: HaSpec): BridgedVeth {
   const first = (Number.parseInt(port.mac_address.slice(0, 2), 16) ^ 0x08) | 0x02;
   const mac = slot === 0 ? port.mac_address : first.toString(16).padStart(2, '0') + port.mac_address.slice(2);
-  return { ...port, ...plugOf(port, interfaceOf(port)), mac, addresses: undefined };
+  return { ...port, ...vethOf(port, interfaceOf(port)), mac, addresses: undefined };
 }
 
-function electionPlug(
-  routerId: string,
-  { physical_network, index, slot }: HaSpec,
-  links: readonly Link[],
-): BridgedPlug {
+function vrrpVeth(routerId: string, { physical_network, index, slot }: HaSpec, links: readonly Link[]): BridgedVeth {
   const { own, token, prefix } = haLink(index, slot);
   const inner = haInterfaceOf(routerId);
   const held = addressesOf(links.find(({ name }) => name === inner)).filter((each) => bareAddress(each) === token);

@@ -1,25 +1,25 @@
 /**
- * The `l3` provider beside neutron-l3-agent, which builds the routers and holds their elections. This host only
- * observes: tunnels run in whichever of a router's namespaces holds its external address now.
+ * The `l3` datapath beside neutron-l3-agent, which builds the routers and runs their VRRP elections. This stage only
+ * observes them. Tunnels run in whichever of a router's namespaces holds its external address now.
  */
 import { existsSync, mkdirSync, watch } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
 import type { GatewaySpec } from '../../../contract/gateway-spec.js';
 import { type Link, listLinks } from '../../../linux/ip.js';
 import { type IpMonitor, monitorLinks } from '../../../linux/ip-monitor.js';
+import type { EspBackend } from '../../../linux/kernel.js';
 import { namespaceExists, namespaceInode } from '../../../linux/namespaces.js';
 import { applyTable, deleteTable, type Table } from '../../../linux/nftables.js';
 import { namespacePath } from '../../../linux/run.js';
 import { canonicalCidr } from '../../../model/addresses.js';
 import { messageOf } from '../../../runtime/failure.js';
 import { Loop } from '../../../runtime/loop.js';
-import { FIREWALL_TABLE } from '../../firewall/rules.js';
-import type { EspBackend } from '../../ike/engine.js';
-import type { Built, Datapath, GatewayContext, GatewayDatapath, NamespaceLayout } from '../datapath.js';
+import type { StageContext, StageInput } from '../../stage/stage.js';
+import type { Datapath, Links, LinksStage, NamespaceLayout } from '../datapath.js';
 import { bareAddress } from '../links.js';
 
-/** A namespace's name is there a moment before it can be entered. */
-const SETTLE_MS = 1000;
+/** A namespace's name appears a moment before the namespace can be entered. */
+const NAMESPACE_READY_MS = 1000;
 
 const SCOPE_TABLE = 'culvert_scope';
 /**
@@ -33,15 +33,14 @@ const SCOPE_MARK: Table = {
   },
 };
 
-/** A distributed router has both, and its gateway in the first. */
+/** A distributed router has both namespaces, and its gateway is in the first. */
 const namespacesOf = (routerId: string): string[] => [`snat-${routerId}`, `qrouter-${routerId}`];
 
-export function neutronRouterHost(esp: EspBackend): Datapath {
+export function neutronL3Datapath(esp: EspBackend): Datapath {
   const watchers = new Map<string, () => void>();
   return {
-    provider: 'l3',
     fenced: false,
-    // The L3 agent's heartbeat stands for the host. No hint comes when a router is placed here, but its namespace does.
+    // The L3 agent's heartbeat stands for the host. No hint is sent when a router is placed here, so namespaces are watched.
     announce({ log, onRegistered, onArrival }) {
       const arrivals = new Loop({ task: 'ask about new routers', log, run: async () => onArrival() });
       mkdirSync(namespacePath(''), { recursive: true });
@@ -49,7 +48,7 @@ export function neutronRouterHost(esp: EspBackend): Datapath {
         const routerId = /^(?:qrouter|snat)-(.+)/.exec(name ?? '')?.[1];
         const onChange = watchers.get(routerId ?? '');
         if (onChange) onChange();
-        else if (routerId) arrivals.wakeWithin(SETTLE_MS);
+        else if (routerId) arrivals.wakeWithin(NAMESPACE_READY_MS);
       }).on('error', (error) => log.warn(`Could not watch the namespaces: ${messageOf(error)}`));
       onRegistered();
       return () => {
@@ -57,8 +56,8 @@ export function neutronRouterHost(esp: EspBackend): Datapath {
         return arrivals.stop();
       };
     },
-    home: (plot) => new NeutronRouter(plot, watchers, esp),
-    outerEnds: async () => [],
+    linksStage: (context) => new NeutronL3Links(context, watchers, esp),
+    outerNamespaces: async () => [],
   };
 }
 
@@ -69,85 +68,94 @@ interface NamespaceLinks {
   readonly links: readonly Link[];
 }
 
-class NeutronRouter implements GatewayDatapath {
-  readonly #plot: GatewayContext;
+class NeutronL3Links implements LinksStage {
+  readonly possibleNamespaces: readonly string[];
+  readonly #context: StageContext;
   readonly #watchers: Map<string, () => void>;
   readonly #esp: EspBackend;
   readonly #monitors = new Map<number, IpMonitor>();
   #namespace: string;
-  #settling: NodeJS.Timeout | undefined;
-  /** Undefined once something may have changed. */
-  #sightings: Promise<NamespaceLinks[]> | undefined;
+  #recheck: NodeJS.Timeout | undefined;
+  /** A cache of the namespaces' links. It is dropped whenever they may have changed. */
+  #observed: Promise<NamespaceLinks[]> | undefined;
   #addresses: readonly string[] = [];
-  /** Set if the external address has been away since the last build, however briefly. */
+  /** Set if the external address has been missing since the last `set`, however briefly. */
   #interrupted = false;
-  #last: { readonly inode: number; readonly site: NamespaceLayout } | undefined;
+  #last: { readonly inode: number; readonly layout: NamespaceLayout } | undefined;
 
-  constructor(plot: GatewayContext, watchers: Map<string, () => void>, esp: EspBackend) {
-    this.#plot = plot;
+  constructor(context: StageContext, watchers: Map<string, () => void>, esp: EspBackend) {
+    this.#context = context;
     this.#watchers = watchers;
     this.#esp = esp;
+    this.possibleNamespaces = namespacesOf(context.routerId);
     this.#namespace =
-      namespacesOf(plot.routerId).find((name) => existsSync(namespacePath(name))) ?? `qrouter-${plot.routerId}`;
-    watchers.set(plot.routerId, this.#onNamespace);
+      this.possibleNamespaces.find((name) => existsSync(namespacePath(name))) ?? `qrouter-${context.routerId}`;
+    watchers.set(context.routerId, this.#onNamespace);
   }
 
   get namespace(): string {
     return this.#namespace;
   }
 
-  async locate(router: GatewaySpec): Promise<NamespaceLayout | undefined> {
-    const seen = await this.#find(router);
-    return seen && siteOf(seen);
+  async layoutOf(spec: GatewaySpec): Promise<NamespaceLayout | undefined> {
+    const found = await this.#find(spec);
+    return found && layoutFrom(found);
   }
 
-  async build(router: GatewaySpec, verify: boolean): Promise<Built | undefined> {
-    if (verify) this.#sightings = undefined;
-    const seen = await this.#find(router);
-    if (this.#last && this.#last.inode !== seen?.inode) {
+  async set(spec: GatewaySpec, { verify }: StageInput): Promise<Links | undefined> {
+    if (verify) this.#observed = undefined;
+    const found = await this.#find(spec);
+    if (this.#last && this.#last.inode !== found?.inode) {
       // The daemon must leave the old namespace before one starts in the new.
-      await this.#clear([SCOPE_TABLE]);
-      this.#plot.onEvent();
+      await this.#removeScopeTable();
+      this.#context.onEvent();
       return undefined;
     }
-    if (!seen) return undefined;
+    if (!found) return undefined;
 
-    this.#namespace = seen.namespace;
-    const found = siteOf(seen);
-    const site = this.#last && isDeepStrictEqual(this.#last.site, found) ? this.#last.site : found;
-    if (this.#esp === 'userspace' && (verify || !this.#last)) await applyTable(seen.namespace, SCOPE_TABLE, SCOPE_MARK);
-    this.#last = { inode: seen.inode, site };
+    this.#namespace = found.namespace;
+    const layout = layoutFrom(found);
+    const rebuilt = verify || !isDeepStrictEqual(this.#last?.layout, layout);
+    if (this.#esp === 'userspace' && (verify || !this.#last))
+      await applyTable(found.namespace, SCOPE_TABLE, SCOPE_MARK);
+    this.#last = { inode: found.inode, layout };
 
-    const uplink = this.#uplinkOf(seen);
-    const elected = seen.links.some(({ name }) => name.startsWith('ha-'));
-    // Another host may have had the address meanwhile, so a turn as backup ends the SAs that its peers have dropped.
+    const uplink = this.#uplinkOf(found);
+    const isHa = found.links.some(({ name }) => name.startsWith('ha-'));
+    // If another host had the address meanwhile, the peers have dropped our SAs. One pass as backup closes them here too.
     const state = uplink && !this.#interrupted ? 'primary' : 'backup';
-    if (this.#interrupted) this.#plot.onEvent();
+    if (this.#interrupted) this.#context.onEvent();
     this.#interrupted = false;
-    return { site, connected: uplink?.up ?? false, election: elected ? { state, term: '' } : undefined, problems: [] };
+    const election = isHa ? ({ state, term: '' } as const) : undefined;
+    return { layout, rebuilt, connected: uplink?.up ?? false, election, problems: [] };
+  }
+
+  /** neutron-l3-agent may have changed anything while no agent of ours ran. */
+  async adopt(): Promise<boolean> {
+    return false;
   }
 
   async remove(): Promise<void> {
     this.#watch([]);
-    await this.#clear([FIREWALL_TABLE, SCOPE_TABLE]);
+    await this.#removeScopeTable();
   }
 
   detach(): void {
-    const { routerId } = this.#plot;
+    const { routerId } = this.#context;
     if (this.#watchers.get(routerId) === this.#onNamespace) this.#watchers.delete(routerId);
-    clearTimeout(this.#settling);
+    clearTimeout(this.#recheck);
     this.#watch([]);
   }
 
   /** The namespace that has the router's external address, or else its external link. */
   async #find({ tunnels }: GatewaySpec): Promise<NamespaceLinks | undefined> {
     this.#addresses = tunnels.flatMap(({ local }) => [local.external_v4_ip ?? [], local.external_v6_ip ?? []].flat());
-    this.#sightings ??= this.#look();
-    const sightings = await this.#sightings.catch((error) => {
-      this.#sightings = undefined;
+    this.#observed ??= this.#observe();
+    const observed = await this.#observed.catch((error) => {
+      this.#observed = undefined;
       throw error;
     });
-    return sightings.find((each) => this.#uplinkOf(each)) ?? sightings.find(({ links }) => links.some(isOutside));
+    return observed.find((each) => this.#uplinkOf(each)) ?? observed.find(({ links }) => links.some(isOutside));
   }
 
   #uplinkOf({ links }: NamespaceLinks): Link | undefined {
@@ -160,46 +168,45 @@ class NeutronRouter implements GatewayDatapath {
 
   readonly #onChange = (lostAddresses: readonly string[] = []): void => {
     if (lostAddresses.some((each) => this.#isExternal(each))) this.#interrupted = true;
-    this.#sightings = undefined;
-    this.#plot.onEvent();
+    this.#observed = undefined;
+    this.#context.onEvent();
   };
 
-  /** Also for a monitor that has just started, as nothing says from when on it listens. */
+  /** Observes now and again shortly. That also covers a new monitor, which does not say when it starts to listen. */
   readonly #onNamespace = (): void => {
-    clearTimeout(this.#settling);
-    this.#settling = setTimeout(this.#onChange, SETTLE_MS);
+    clearTimeout(this.#recheck);
+    this.#recheck = setTimeout(this.#onChange, NAMESPACE_READY_MS);
     this.#onChange();
   };
 
-  async #look(): Promise<NamespaceLinks[]> {
-    const sightings: NamespaceLinks[] = [];
-    for (const namespace of namespacesOf(this.#plot.routerId)) {
+  async #observe(): Promise<NamespaceLinks[]> {
+    const observed: NamespaceLinks[] = [];
+    for (const namespace of this.possibleNamespaces) {
       const inode = namespaceInode(namespace);
-      if (inode) sightings.push({ namespace, inode, links: await listLinks(namespace) });
+      if (inode) observed.push({ namespace, inode, links: await listLinks(namespace) });
     }
-    this.#watch(sightings);
-    return sightings;
+    this.#watch(observed);
+    return observed;
   }
 
-  /** Leaves a monitor in each of these, and in no other: one would keep a deleted namespace alive. */
-  #watch(sightings: readonly NamespaceLinks[]): void {
+  /** Runs a monitor in exactly these namespaces. A monitor would keep a deleted namespace alive. */
+  #watch(observed: readonly NamespaceLinks[]): void {
     for (const [inode, monitor] of this.#monitors) {
-      if (monitor.running && sightings.some((each) => each.inode === inode)) continue;
+      if (monitor.running && observed.some((each) => each.inode === inode)) continue;
       monitor.stop();
       this.#monitors.delete(inode);
     }
-    for (const { namespace, inode } of sightings.filter((each) => !this.#monitors.has(each.inode))) {
+    for (const { namespace, inode } of observed.filter((each) => !this.#monitors.has(each.inode))) {
       this.#monitors.set(inode, monitorLinks(namespace, this.#onChange));
       this.#onNamespace();
     }
   }
 
-  /** Two nftables tables are all that is made here. */
-  async #clear(tables: readonly string[]): Promise<void> {
-    this.#sightings = undefined;
-    for (const namespace of namespacesOf(this.#plot.routerId)) {
-      if (!(await namespaceExists(namespace))) continue;
-      for (const table of tables) await deleteTable(namespace, table);
+  /** That table is all that this stage makes. */
+  async #removeScopeTable(): Promise<void> {
+    this.#observed = undefined;
+    for (const namespace of this.possibleNamespaces) {
+      if (await namespaceExists(namespace)) await deleteTable(namespace, SCOPE_TABLE);
     }
     this.#last = undefined;
   }
@@ -207,7 +214,7 @@ class NeutronRouter implements GatewayDatapath {
 
 const isOutside = ({ name }: Link): boolean => name.startsWith('qg-');
 
-function siteOf({ namespace, links }: NamespaceLinks): NamespaceLayout {
+function layoutFrom({ namespace, links }: NamespaceLinks): NamespaceLayout {
   const inside = links.filter(({ name }) => /^(qr|sg)-/.test(name));
   return {
     namespace,
@@ -215,6 +222,6 @@ function siteOf({ namespace, links }: NamespaceLinks): NamespaceLayout {
     attached: inside.flatMap(({ addresses }) => addresses.map(canonicalCidr)),
     outside: links.filter(isOutside).flatMap(({ addresses }) => addresses.map(bareAddress)),
     tunnelsOnly: false,
-    borrowed: true,
+    foreign: true,
   };
 }

@@ -1,44 +1,46 @@
-/** The `ovn` provider: a router's tunnels run in `qvpn-<router>`, which OVN joins to the router and to the outside. */
-
+/**
+ * The `ovn` datapath. A gateway is the namespace `qvpn-<router>`, with two veth pairs into the integration bridge. OVN
+ * joins one to the external network, and the other to the router over a transit network.
+ */
 import type { GatewaySpec } from '../../../contract/gateway-spec.js';
 import type { PortSpec, RoutingSpec } from '../../../contract/routing-spec.js';
 import { deleteLinks, type IpCommand, ip, type Link, listLinks, listStaticRoutes } from '../../../linux/ip.js';
+import type { EspBackend } from '../../../linux/kernel.js';
 import { disableChecksumOffload, namespaceExists } from '../../../linux/namespaces.js';
 import { succeeds } from '../../../linux/run.js';
 import { canonicalCidr, hostCidr } from '../../../model/addresses.js';
 import { Batcher } from '../../../runtime/batcher.js';
 import type { Log } from '../../../runtime/log.js';
 import type { OvsdbEndpoint } from '../../../wire/ovsdb/client.js';
-import type { EspBackend } from '../../ike/engine.js';
-import type { Built, Datapath, GatewayContext, GatewayDatapath, NamespaceLayout } from '../datapath.js';
+import type { StageContext, StageInput } from '../../stage/stage.js';
+import type { Datapath, Links, LinksStage, NamespaceLayout } from '../datapath.js';
 import {
-  addressing,
+  addressCommands,
   bareAddress,
-  creation,
+  createVeth,
+  innerEndCommands,
   linkName,
-  type Plug,
-  plugOf,
   prepareNamespace,
   removeNamespace,
-  settings,
   tuneNamespace,
+  type Veth,
+  vethOf,
 } from '../links.js';
 import { routeCommands, routeTable } from '../routes.js';
 import { Registration } from './registration.js';
 import { LocalSwitch, type SwitchPort } from './switch.js';
 
 const interfaceOf = (port: PortSpec): string => linkName(port.role === 'gateway' ? 'vg' : 'vr', port.id);
-const isPlug = (link: Link): boolean => /^v[gr]/.test(link.name);
+const isVeth = (link: Link): boolean => /^v[gr]/.test(link.name);
 
-export function ovnHost(local: OvsdbEndpoint, southbound: OvsdbEndpoint, esp: EspBackend, log: Log): Datapath {
+export function ovnDatapath(local: OvsdbEndpoint, southbound: OvsdbEndpoint, esp: EspBackend, log: Log): Datapath {
   const localSwitch = new LocalSwitch(local, log);
-  // Routers that arrive together then reach the switch together, and OVN works their flows out once.
-  const founding = new Batcher<IpCommand>(
+  // Gateways that arrive together are created in one batch. They then reach the switch together, and OVN computes flows once.
+  const creations = new Batcher<IpCommand>(
     (commands) => ip(undefined, commands),
     () => false,
   );
   return {
-    provider: 'ovn',
     // A port passes packets only on the chassis that it is bound to.
     fenced: true,
     announce(announcement) {
@@ -49,147 +51,155 @@ export function ovnHost(local: OvsdbEndpoint, southbound: OvsdbEndpoint, esp: Es
         localSwitch.client.close();
       };
     },
-    home: (plot) => new OvnHome(plot, localSwitch, founding, esp),
-    outerEnds: async () => [undefined],
+    linksStage: (context) => new OvnLinks(context, localSwitch, creations, esp),
+    outerNamespaces: async () => [undefined],
   };
 }
 
-class OvnHome implements GatewayDatapath {
+class OvnLinks implements LinksStage {
   readonly namespace: string;
+  readonly possibleNamespaces: readonly string[];
   readonly detach: () => void;
   readonly #routerId: string;
   readonly #switch: LocalSwitch;
-  readonly #founding: Batcher<IpCommand>;
+  readonly #creations: Batcher<IpCommand>;
   readonly #esp: EspBackend;
-  #last: { readonly routing: string; readonly site: NamespaceLayout } | undefined;
+  /** The routing spec that the namespace was last built for, as JSON. */
+  #applied: string | undefined;
 
   constructor(
-    { routerId, onEvent }: GatewayContext,
+    { routerId, onEvent }: StageContext,
     localSwitch: LocalSwitch,
-    founding: Batcher<IpCommand>,
+    creations: Batcher<IpCommand>,
     esp: EspBackend,
   ) {
     this.namespace = `qvpn-${routerId}`;
+    this.possibleNamespaces = [this.namespace];
     this.detach = localSwitch.watch(routerId, onEvent);
     this.#routerId = routerId;
     this.#switch = localSwitch;
-    this.#founding = founding;
+    this.#creations = creations;
     this.#esp = esp;
   }
 
-  async locate({ routing }: GatewaySpec): Promise<NamespaceLayout> {
-    return siteOf(this.namespace, routing);
+  async layoutOf({ routing }: GatewaySpec): Promise<NamespaceLayout> {
+    return layoutFrom(this.namespace, routing);
   }
 
-  async build({ routing }: GatewaySpec, verify: boolean): Promise<Built> {
+  async set({ routing }: GatewaySpec, { verify }: StageInput): Promise<Links> {
     const text = JSON.stringify(routing);
     const ports = routing.ports.map(switchPortOf);
-    // Tunnels that run go on being looked after while Open vSwitch's database is away.
-    if (!this.#last) await this.#switch.ready();
-    if (verify || this.#last?.routing !== text) {
-      this.#last = undefined;
-      await this.#make(routing);
-      this.#last = { routing: text, site: siteOf(this.namespace, routing) };
+    // Once the gateway is built, its tunnels are maintained even while Open vSwitch's database is unavailable.
+    if (!this.#applied) await this.#switch.ready();
+    const rebuilt = verify || this.#applied !== text;
+    if (rebuilt) {
+      this.#applied = undefined;
+      await this.#build(routing);
+      this.#applied = text;
     } else {
       await this.#switch.setPorts(this.#routerId, ports);
     }
     const connected = ports.every(({ id }) => this.#switch.isInstalled(this.#routerId, id));
-    return { site: this.#last.site, connected, problems: [] };
+    return { layout: layoutFrom(this.namespace, routing), rebuilt, connected, problems: [] };
   }
 
-  async presume(routing: RoutingSpec): Promise<NamespaceLayout> {
+  async adopt({ routing }: GatewaySpec): Promise<boolean> {
     await this.#switch.ready();
-    this.#last = { routing: JSON.stringify(routing), site: siteOf(this.namespace, routing) };
-    return this.#last.site;
+    this.#applied = JSON.stringify(routing);
+    return true;
   }
 
   async remove(): Promise<void> {
-    this.#last = undefined;
+    this.#applied = undefined;
     await this.#switch.ready();
-    if (await namespaceExists(this.namespace)) await this.#adopt(await listLinks(this.namespace));
+    if (await namespaceExists(this.namespace)) await this.#claimStockPorts(await listLinks(this.namespace));
     await this.#switch.setPorts(this.#routerId, []);
-    await removeNamespace(this.namespace, isPlug);
+    await removeNamespace(this.namespace, isVeth);
   }
 
-  async #make(routing: RoutingSpec): Promise<void> {
+  async #build(routing: RoutingSpec): Promise<void> {
     const { namespace } = this;
-    const plugs = routing.ports.map((port) => plugOf(port, interfaceOf(port)));
-    const plugIn = (ports: readonly PortSpec[]): Promise<void> =>
+    const veths = routing.ports.map((port) => vethOf(port, interfaceOf(port)));
+    const setSwitchPorts = (ports: readonly PortSpec[]): Promise<void> =>
       this.#switch.setPorts(this.#routerId, ports.map(switchPortOf));
-    const links = (await this.#found(plugs)) ? undefined : await prepareNamespace(namespace);
+    const links = (await this.#create(veths)) ? undefined : await prepareNamespace(namespace);
     const linkOf = (name: string): Link | undefined => links?.find((link) => link.name === name);
     if (links) {
-      await this.#adopt(links);
+      await this.#claimStockPorts(links);
       // Open vSwitch would hold on to a device that is gone, so a new one gets a new port.
-      await plugIn(routing.ports.filter((port) => linkOf(interfaceOf(port))));
+      await setSwitchPorts(routing.ports.filter((port) => linkOf(interfaceOf(port))));
       // A namespace that was deleted keeps its links for as long as a daemon runs in it.
-      for (const { inner, outer } of plugs) if (!linkOf(inner)) await succeeds('ip', ['link', 'delete', outer]);
-      const ours = plugs.filter(({ outer }, index) => {
+      for (const { inner, outer } of veths) if (!linkOf(inner)) await succeeds('ip', ['link', 'delete', outer]);
+      const ours = veths.filter(({ outer }, index) => {
         const name = this.#switch.nameOf(this.#routerId, routing.ports[index]?.id ?? '');
         return (name ?? outer) === outer;
       });
-      await ip(undefined, outerEnds(namespace, ours, linkOf));
+      await ip(undefined, outerEndCommands(namespace, ours, linkOf));
     }
-    await plugIn(routing.ports);
+    await setSwitchPorts(routing.ports);
     if (!links)
       await tuneNamespace(
         namespace,
-        plugs.map(({ inner }) => ({ name: inner, up: false })),
+        veths.map(({ inner }) => ({ name: inner, up: false })),
       );
 
-    const unwanted = (links ?? []).filter((link) => isPlug(link) && !plugs.some(({ inner }) => inner === link.name));
+    const unwanted = (links ?? []).filter((link) => isVeth(link) && !veths.some(({ inner }) => inner === link.name));
     await deleteLinks(namespace, unwanted);
     await ip(namespace, [
       ['link', 'set', 'lo', 'up'],
-      ...addressing('lo', this.#esp === 'userspace' ? footholds(routing) : [], linkOf('lo')),
-      ...plugs.flatMap((plug) => settings(plug, linkOf(plug.inner))),
+      ...addressCommands('lo', this.#esp === 'userspace' ? localSourceAddresses(routing) : [], linkOf('lo')),
+      ...veths.flatMap((veth) => innerEndCommands(veth, linkOf(veth.inner))),
       ...routeCommands(routeTable(routing, interfaceOf), links ? await listStaticRoutes(namespace) : []),
     ]);
     if (this.#switch.inUserSpace)
       await disableChecksumOffload(
         namespace,
-        plugs.map(({ inner }) => inner),
+        veths.map(({ inner }) => inner),
       );
   }
 
-  /** A stock agent's links have the names of ours, and are internal ports of the switch or veths. They stay as they are. */
-  #adopt(links: readonly Link[]): Promise<void> {
-    const names = links.filter(isPlug).flatMap(({ name }) => [name, `tap${name.slice(2)}`]);
+  /** A stock agent's links have the same names as ours, and are veths or internal ports of the switch. They are kept. */
+  #claimStockPorts(links: readonly Link[]): Promise<void> {
+    const names = links.filter(isVeth).flatMap(({ name }) => [name, `tap${name.slice(2)}`]);
     return this.#switch.adopt(this.#routerId, names);
   }
 
-  /** The quick way to a new namespace with its links. False if it was there, or if anything went wrong. */
-  async #found(plugs: readonly Plug[]): Promise<boolean> {
+  /** Creates the namespace and its veth pairs with one program. Returns false if it already existed, or if that failed. */
+  async #create(veths: readonly Veth[]): Promise<boolean> {
     if (await namespaceExists(this.namespace)) return false;
     await this.#switch.setPorts(this.#routerId, []);
-    const commands = [['netns', 'add', this.namespace], ...outerEnds(this.namespace, plugs, () => undefined)];
-    return this.#founding.run(commands).then(
+    const commands = [['netns', 'add', this.namespace], ...outerEndCommands(this.namespace, veths, () => undefined)];
+    return this.#creations.run(commands).then(
       () => true,
       () => false,
     );
   }
 }
 
-function outerEnds(namespace: string, plugs: readonly Plug[], linkOf: (name: string) => Link | undefined): IpCommand[] {
-  const missing = plugs.filter(({ inner }) => !linkOf(inner));
+function outerEndCommands(
+  namespace: string,
+  veths: readonly Veth[],
+  linkOf: (name: string) => Link | undefined,
+): IpCommand[] {
+  const missing = veths.filter(({ inner }) => !linkOf(inner));
   return [
-    ...missing.map((plug) => creation(plug, namespace)),
-    // The host itself has no business on a tenant's link.
+    ...missing.map((veth) => createVeth(veth, namespace)),
+    // The host itself must neither send nor answer on a tenant's link.
     ...missing.map(({ outer }) => ['link', 'set', outer, 'addrgenmode', 'none', 'arp', 'off']),
-    ...plugs.map(({ outer, mtu }) => ['link', 'set', outer, 'mtu', mtu, 'up']),
+    ...veths.map(({ outer, mtu }) => ['link', 'set', outer, 'mtu', mtu, 'up']),
   ];
 }
 
 function switchPortOf(port: PortSpec): SwitchPort {
-  return { name: plugOf(port, '').outer, id: port.id, mac: port.mac_address };
+  return { name: vethOf(port, '').outer, id: port.id, mac: port.mac_address };
 }
 
-/** User-space ESP needs an address of the namespace's own in each local subnet. No host has the subnet's first. */
-function footholds({ routes }: RoutingSpec): string[] {
+/** User-space ESP needs the namespace to have an address in each local subnet. No host uses the network address. */
+function localSourceAddresses({ routes }: RoutingSpec): string[] {
   return routes.map(({ destination }) => hostCidr(destination));
 }
 
-function siteOf(namespace: string, { ports, routes }: RoutingSpec): NamespaceLayout {
+function layoutFrom(namespace: string, { ports, routes }: RoutingSpec): NamespaceLayout {
   const inside = ports.filter((port) => port.role === 'interface');
   return {
     namespace,

@@ -1,4 +1,5 @@
 /** Registers the agent in its chassis's row of the southbound database, and answers the servers' pings there. */
+import type { z } from 'zod';
 import {
   ACKNOWLEDGED_KEY,
   AGENT_ID_KEY,
@@ -6,6 +7,7 @@ import {
   agentIdOf,
   BUS_KEY,
   DESCRIPTION_KEY,
+  type describedCloud,
 } from '../../../contract/chassis.js';
 import { Loop } from '../../../runtime/loop.js';
 import { OvsdbClient, type OvsdbEndpoint } from '../../../wire/ovsdb/client.js';
@@ -43,7 +45,7 @@ export class Registration {
   }
 
   async #register(): Promise<void> {
-    const { hostName, engine, bus, log, onRegistered } = this.#announcement;
+    const { hostName, configuration, cloudId, bus, log, onRegistered } = this.#announcement;
     // What was last seen will do: the agent is alive even while its switch is being restarted.
     if (!this.#switch.chassisName) await this.#switch.ready();
     const chassis = this.#switch.chassisName;
@@ -54,11 +56,12 @@ export class Registration {
     const [global] = client.rows('SB_Global').values();
     if (!row) throw new Error(`the chassis ${chassis} is not in the southbound database; is ovn-controller running?`);
 
-    const description: AgentDescription = {
+    const description: AgentDescription & z.input<typeof describedCloud> = {
       host: hostName,
       configurations: {
         provider: 'ovn',
-        ...engine,
+        ...configuration,
+        cloud_id: cloudId(),
         bridge_mappings: this.#switch.bridgeMappings,
         chassis_name: chassis,
       },

@@ -102,10 +102,11 @@ export class LocalSwitch {
   /** Leaves the router with exactly these ports. */
   async setPorts(routerId: string, wanted: readonly SwitchPort[]): Promise<void> {
     const owned = this.#owned.get(routerId) ?? new Map<string, Row>();
-    const sound = wanted.filter(({ id }) => this.#interfaceOf(routerId, id));
+    const present = wanted.filter(({ id }) => this.#interfaceOf(routerId, id));
     const operations: Operation[] = [];
     for (const [key, row] of owned) {
-      if (!key.startsWith('Port ') || sound.some(({ id }) => this.nameOf(routerId, id) === row.text('name'))) continue;
+      if (!key.startsWith('Port ') || present.some(({ id }) => this.nameOf(routerId, id) === row.text('name')))
+        continue;
       const self = uuid(row.uuid);
       operations.push({
         op: 'mutate',
@@ -114,7 +115,7 @@ export class LocalSwitch {
         mutations: [['ports', 'delete', self]],
       });
     }
-    for (const { name, id, mac } of wanted.filter((port) => !sound.includes(port))) {
+    for (const { name, id, mac } of wanted.filter((port) => !present.includes(port))) {
       const tag = { [ROUTER_KEY]: routerId };
       const keys = { ...tag, 'iface-id': id, 'attached-mac': mac, 'iface-status': 'active' };
       const suffix = id.replaceAll('-', '');

@@ -1,6 +1,6 @@
+import type { EspBackend } from '../../../linux/kernel.js';
 import { run } from '../../../linux/run.js';
 import type { Capabilities } from '../../../model/engines.js';
-import type { EspBackend } from '../engine.js';
 
 /** With the plugins that the agent insists on, it has every algorithm of the API. */
 export async function strongSwanCapabilities(esp: EspBackend, kernelLacks: readonly string[]): Promise<Capabilities> {

@@ -1,12 +1,13 @@
 /** strongSwan as an engine: one charon for each router, driven over vici. */
 
 import { isDeepStrictEqual } from 'node:util';
+import type { EspBackend } from '../../../linux/kernel.js';
 import { probesPeer } from '../../../model/connection-rules.js';
 import { down } from '../../../model/status.js';
 import { codeOf } from '../../../runtime/failure.js';
 import { waitFor, within } from '../../../runtime/wait.js';
 import type { NamespaceLayout } from '../../datapath/datapath.js';
-import type { AddressOwnership, DaemonContext, EspBackend, IkeDaemon, IkeResult, Requests, Tunnel } from '../engine.js';
+import type { AddressOwnership, DaemonContext, IkeDaemon, IkeResult, Requests, Tunnel } from '../engine.js';
 import { settingsRefused } from '../failures.js';
 import { KernelState } from '../kernel-state.js';
 import { connectionOf, makePlan, type Plan, type Surroundings } from './plan.js';

@@ -19,11 +19,12 @@ import {
   ikeProposal,
   MAX_SINGLE_PAIRS,
 } from '../../../ipsec/render/strongswan.js';
+import type { EspBackend } from '../../../linux/kernel.js';
 import { probesPeer } from '../../../model/connection-rules.js';
 import type { Down } from '../../../model/status.js';
 import { groupBy } from '../../../runtime/group-by.js';
 import type { Message } from '../../../wire/vici/message.js';
-import type { EspBackend, Tunnel } from '../engine.js';
+import type { Tunnel } from '../engine.js';
 import { type Digest, digester, identitiesOf, KEY_CONFLICT, outvoted, pairKey } from '../planning.js';
 
 /**

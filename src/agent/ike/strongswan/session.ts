@@ -1,8 +1,9 @@
 import { z } from 'zod';
+import type { EspBackend } from '../../../linux/kernel.js';
 import { ViciClient, ViciRefusal } from '../../../wire/vici/client.js';
 import type { Message } from '../../../wire/vici/message.js';
 import type { CountSa } from '../../telemetry/traffic.js';
-import type { DaemonContext, EspBackend } from '../engine.js';
+import type { DaemonContext } from '../engine.js';
 import type { Plan } from './plan.js';
 import { type IkeSa, parseSas } from './sas.js';
 import { countChildren } from './snapshots.js';

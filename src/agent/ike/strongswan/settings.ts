@@ -1,6 +1,7 @@
 /** The daemon-wide configuration. No tenant's text is in it. */
+
+import type { EspBackend } from '../../../linux/kernel.js';
 import { BYPASS_MARK } from '../../firewall/prefixes.js';
-import type { EspBackend } from '../engine.js';
 
 /** The seconds before each retransmission: 1, 1.4, 2, 2.7 and so on, up to 10. */
 const RETRANSMIT = { first: 1, base: 1.4, limit: 10 } as const;

@@ -8,9 +8,9 @@ import { SERVER_TOPIC } from '../../../contract/methods.js';
 import { servicesOnHost } from '../../../contract/stock.js';
 import { Batcher } from '../../../runtime/batcher.js';
 import { groupBy } from '../../../runtime/group-by.js';
-import type { News } from '../server-link.js';
+import type { HintKind } from '../server-link.js';
 
-export interface Patience {
+export interface ListingTimeouts {
   /** How long an answer serves for `routerIds`. */
   readonly keepMs: number;
   /** The server also says "nothing" while it has lost sight of the agent. This is how long it must go on saying so. */
@@ -20,7 +20,7 @@ export interface Patience {
 }
 
 export class Listing {
-  readonly #patience: Patience;
+  readonly #timeouts: ListingTimeouts;
   readonly #asking: Batcher<null, void>;
   #routers = new Map<string, readonly unknown[]>();
   #askedAt = Number.NEGATIVE_INFINITY;
@@ -33,8 +33,8 @@ export class Listing {
   readonly #hinted = new Set<string>();
   readonly #removed = new Set<string>();
 
-  constructor(bus: Bus, host: string, patience: Patience) {
-    this.#patience = patience;
+  constructor(bus: Bus, host: string, timeouts: ListingTimeouts) {
+    this.#timeouts = timeouts;
     this.#asking = new Batcher(
       () => this.#ask(bus, host),
       () => false,
@@ -47,8 +47,8 @@ export class Listing {
   }
 
   /** A removal is taken at its word: asking would bring the router back before it could be given to another host. */
-  heard(routerId: string, news: News): void {
-    if (news === 'removed') {
+  onHint(routerId: string, kind: HintKind): void {
+    if (kind === 'removed') {
       this.#removed.add(routerId);
       this.#routers.delete(routerId);
     } else {
@@ -59,15 +59,15 @@ export class Listing {
   }
 
   async routerIds(): Promise<string[]> {
-    const unsure = this.#emptySince !== undefined && this.#emptyFor < this.#patience.emptyMs;
-    if (unsure || this.#age >= this.#patience.keepMs) this.outdate();
+    const unsure = this.#emptySince !== undefined && this.#emptyFor < this.#timeouts.emptyMs;
+    if (unsure || this.#age >= this.#timeouts.keepMs) this.outdate();
     await this.#refresh();
     return [...this.#routers.keys()];
   }
 
   /** Null on evidence that the host should have none for this router. */
   async servicesOf(routerId: string): Promise<readonly unknown[] | null> {
-    const { emptyMs, hintedEmptyMs } = this.#patience;
+    const { emptyMs, hintedEmptyMs } = this.#timeouts;
     for (;;) {
       if (this.#removed.has(routerId)) return null;
       await this.#refresh();

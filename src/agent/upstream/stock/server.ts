@@ -10,8 +10,8 @@ import { readAnySpec, type SpecV1 } from '../../../contract/spec-v1.js';
 import { type StockService, stockService, updateStatus } from '../../../contract/stock.js';
 import type { ProviderName } from '../../../model/network.js';
 import type { Log } from '../../../runtime/log.js';
-import type { News, ServerLink } from '../server-link.js';
-import { Listing, type Patience } from './listing.js';
+import type { HintKind, ServerLink } from '../server-link.js';
+import { Listing, type ListingTimeouts } from './listing.js';
 import { FOREIGN_ROUTING, fetchGateway, type Gateway, gatewayRouting } from './routing.js';
 
 /** What is remembered of a router from one fetch to the next. */
@@ -25,7 +25,7 @@ interface Known {
 export interface StockSettings {
   readonly host: string;
   readonly provider: ProviderName;
-  readonly patience: Patience;
+  readonly timeouts: ListingTimeouts;
 }
 
 export class StockServer implements ServerLink {
@@ -39,11 +39,11 @@ export class StockServer implements ServerLink {
     this.#bus = bus;
     this.#settings = settings;
     this.#log = log;
-    this.#listing = new Listing(bus, settings.host, settings.patience);
+    this.#listing = new Listing(bus, settings.host, settings.timeouts);
   }
 
-  heard(routerId: string, news: News): void {
-    this.#listing.heard(routerId, news);
+  onHint(routerId: string, kind: HintKind): void {
+    this.#listing.onHint(routerId, kind);
   }
 
   list(starting: boolean): Promise<string[]> {
@@ -90,7 +90,7 @@ export class StockServer implements ServerLink {
   /** A gateway lasts as long as the router has services, and no hint tells of a change to its network. */
   async #routing(id: string, known: Known): Promise<RoutingSpec> {
     const [serviceIds, at] = [known.services.map((service) => service.id).join(), performance.now()];
-    if (known.gateway?.serviceIds !== serviceIds || at - known.gateway.at >= this.#settings.patience.keepMs)
+    if (known.gateway?.serviceIds !== serviceIds || at - known.gateway.at >= this.#settings.timeouts.keepMs)
       known.gateway = { value: await fetchGateway(this.#bus, id), serviceIds, at };
     const connections = known.services.flatMap((service) => service.ipsec_site_connections);
     return gatewayRouting(

@@ -9,7 +9,7 @@ import { flushKernel, IKE_PROGRAMS } from '../../ike/process.js';
 
 const GRACE_MS = 3000;
 
-export class Predecessor {
+export class StockLeftovers {
   readonly #folder: string | undefined;
 
   /** `folder` is its `config_base_dir`. Without one, nothing is taken over. */
@@ -26,7 +26,7 @@ export class Predecessor {
    * Ends every IKE daemon in the namespace, if the router has such a folder; true if it had. The folder holds keys, and
    * a stock agent writes it anew, so it goes too.
    */
-  async end(routerId: string, namespace: string): Promise<boolean> {
+  async endDaemon(routerId: string, namespace: string): Promise<boolean> {
     const folder = this.#folder && join(this.#folder, routerId);
     if (!folder || !(await unlessMissing(stat(folder)))) return false;
     if (await namespaceExists(namespace)) {

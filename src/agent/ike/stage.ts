@@ -1,0 +1,97 @@
+/**
+ * The IKE stage runs a gateway's tunnels in an IKE daemon, in the namespace that the links stage has built. It also keeps
+ * the routes into the tunnels, because those follow the SAs.
+ */
+import type { GatewaySpec } from '../../contract/gateway-spec.js';
+import { down } from '../../model/status.js';
+import type { Resolver } from '../../runtime/resolver.js';
+import type { Links } from '../datapath/datapath.js';
+import type { Stage, StageContext } from '../stage/stage.js';
+import type { DaemonContext, Engines, IkeResult, Requests } from './engine.js';
+import { GatewayDaemon } from './gateway-daemon.js';
+import { PeerNames } from './peer-names.js';
+import { runTunnels, unsupportedStates, whyStopped } from './tunnels.js';
+
+export interface IkeInput extends Requests {
+  /** What the links stage observed. It is undefined while the gateway has no namespace on this host. */
+  readonly links: Links | undefined;
+  /** Whether to do the daemon's periodic maintenance too. */
+  readonly maintain: boolean;
+}
+
+/** `set` returns no state for any tunnel on an HA backup, or without a namespace. */
+export type IkeStage = Stage<IkeInput, IkeResult>;
+
+export interface IkeContext extends StageContext, Pick<DaemonContext, 'count'> {
+  readonly engines: Engines;
+  readonly resolve: Resolver;
+  /** The name that the gateway's namespace has now. */
+  readonly namespace: () => string;
+  /** Ends the daemon that a stock agent left in the namespace. Returns false if it left none. */
+  readonly endStockDaemon: (namespace: string) => Promise<boolean>;
+}
+
+const NO_TUNNELS: IkeResult = { states: new Map(), snapshots: new Map(), recheckInMs: Number.POSITIVE_INFINITY };
+
+export class IkeDaemonStage implements IkeStage {
+  readonly #context: IkeContext;
+  readonly #names: PeerNames;
+  #daemon: GatewayDaemon;
+
+  constructor(context: IkeContext) {
+    this.#context = context;
+    this.#names = new PeerNames(context.files, context.resolve, context.onEvent);
+    this.#daemon = this.#newDaemon(context.namespace());
+  }
+
+  async set(spec: GatewaySpec, { links, maintain, ...requests }: IkeInput): Promise<IkeResult> {
+    if (!links) {
+      await this.#daemon.stop();
+      return NO_TUNNELS;
+    }
+    if (links.layout.namespace !== this.#daemon.namespace) {
+      await this.#daemon.stop();
+      this.#daemon = this.#newDaemon(links.layout.namespace);
+    }
+    if (links.rebuilt) await this.#takeOver();
+    // Without tunnels, the daemon is stopped and its files are removed.
+    const running = links.election?.state === 'backup' ? { ...spec, tunnels: [], unsupported: [] } : spec;
+    const result = await runTunnels(running, links, this.#daemon, this.#names, requests);
+    if (maintain) await this.#daemon.maintain();
+    return result;
+  }
+
+  /** Our own daemon needs nothing here: `set` always adopts one that is running, with its SAs. */
+  async adopt(): Promise<boolean> {
+    await this.#takeOver();
+    return true;
+  }
+
+  async remove(): Promise<void> {
+    await this.#takeOver();
+    await this.#daemon.stop();
+  }
+
+  detach(): void {
+    this.#daemon.detach();
+  }
+
+  #newDaemon(namespace: string): GatewayDaemon {
+    const { engines, files, log, count, onEvent } = this.#context;
+    return new GatewayDaemon(engines, { folder: files.folder, files, namespace, log, count, onEvent });
+  }
+
+  /** A stock agent's daemon carries the tunnels until this ends it, so this waits until the earlier stages are done. */
+  async #takeOver(): Promise<void> {
+    const { endStockDaemon, namespace, log } = this.#context;
+    if (!(await endStockDaemon(namespace()))) return;
+    log.info("Ended the stock agent's IKE daemon");
+    await this.#daemon.stop();
+  }
+}
+
+/** The tunnels' states when this stage, or an earlier one, has failed. */
+export function failedResult(spec: GatewaySpec): IkeResult {
+  const failed = spec.tunnels.map((tunnel) => [tunnel.id, whyStopped(spec, tunnel) ?? down('daemon_failed')] as const);
+  return { ...NO_TUNNELS, states: new Map([...failed, ...unsupportedStates(spec)]) };
+}
