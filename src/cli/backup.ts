@@ -2,18 +2,26 @@
 
 import { existsSync } from 'node:fs';
 import { mkdtemp, readdir, readFile, rm } from 'node:fs/promises';
-import { basename, dirname, join } from 'node:path';
+import { basename, dirname, join, resolve } from 'node:path';
 import { type Flags, loadConfig } from '../config/load.js';
 import type { Config } from '../config/options.js';
 import { tryLock } from '../linux/lock.js';
 import { codeOf, messageOf, SetupError, unlessMissing } from '../runtime/failure.js';
 import { replaceFile } from '../runtime/replace-file.js';
-import { formatKeys, parseKeys } from '../runtime/sealer.js';
-import { type Contents, packBackup, unpackBackup } from '../server/store/backup.js';
+import { formatKeys, newKey, parseKeys } from '../runtime/sealer.js';
+import { VERSION } from '../runtime/version.js';
+import { type Contents, packBackup, type Snapshot, snapshotOf, unpackBackup } from '../server/store/backup.js';
 import { checkDatabaseIsOurs } from './cloud-state.js';
 import { print } from './output.js';
-import { claimKeyFile } from './rotate-key.js';
-import { claimStateDir, existingDatabase, keyFileOf, readCloudId, routersIn, statePath } from './state-dir.js';
+import {
+  claimKeyFile,
+  claimStateDir,
+  existingDatabase,
+  keyFileOf,
+  readCloudId,
+  routersIn,
+  statePath,
+} from './state-dir.js';
 
 export async function backup(file: string, flags: Flags): Promise<number> {
   const config = configOfOneBox(flags);
@@ -21,9 +29,24 @@ export async function backup(file: string, flags: Flags): Promise<number> {
   await checkDatabaseIsOurs(config);
   if (existsSync(file)) throw new SetupError(`${file} exists already. Choose another name.`);
   if (!existsSync(dirname(file))) throw new SetupError(`There is no directory ${dirname(file)}.`);
-  const { connections } = await withScratch(config, `Cannot back up ${database}`, async (scratch) => {
-    const packed = await packBackup(database, scratch, async () => ({
-      pskKey: await readFile(keyFileOf(config), 'utf8'),
+  const { connections } = await writeBackup(config, snapshotOf(database), file, `Cannot back up ${database}`);
+  print(`Wrote ${file}, with ${connections} connection(s). It opens their PSKs, so keep it secret.`);
+  return 0;
+}
+
+/** Gives the path of the backup, which is in the state directory. */
+export async function backUpBeforeMigration(config: Config, snapshot: Snapshot): Promise<string> {
+  const time = new Date().toISOString().replace(/[-:.]/g, '');
+  const file = resolve(config.stateDir, `backup-before-${VERSION}-${time}.gz`);
+  await writeBackup(config, snapshot, file, `The database was not migrated, as its backup ${file} could not be made`);
+  return file;
+}
+
+function writeBackup(config: Config, snapshot: Snapshot, file: string, failure: string): Promise<Contents> {
+  return withScratch(config, failure, async (scratch) => {
+    const packed = await packBackup(snapshot, scratch, async (hasKey) => ({
+      // Before a server's first start, the database holds only tokens, and there may be no key file.
+      pskKey: hasKey || existsSync(keyFileOf(config)) ? await readFile(keyFileOf(config), 'utf8') : newKey(),
       clouds: await unlessMissing(readFile(statePath(config.stateDir, 'clouds'), 'utf8')),
     }));
     // A backup that could not be restored is found out now.
@@ -31,8 +54,6 @@ export async function backup(file: string, flags: Flags): Promise<number> {
     await replaceFile(file, packed);
     return contents;
   });
-  print(`Wrote ${file}, with ${connections} connection(s). It opens their PSKs, so keep it secret.`);
-  return 0;
 }
 
 export async function restore(file: string, flags: Flags & { replace?: boolean }): Promise<number> {
@@ -111,10 +132,12 @@ function configOfOneBox(flags: Flags): Config {
 
 /** In the state directory, which holds the same secrets. `failure` opens the message if `work` fails. */
 async function withScratch<T>(config: Config, failure: string, work: (scratch: string) => Promise<T>): Promise<T> {
-  await clearScratch(config.stateDir);
-  const scratch = await mkdtemp(join(config.stateDir, 'scratch-'));
-  const release = tryLock(join(scratch, 'lock'));
+  let scratch: string | undefined;
+  let release: (() => void) | undefined;
   try {
+    await clearScratch(config.stateDir);
+    scratch = await mkdtemp(join(config.stateDir, 'scratch-'));
+    release = tryLock(join(scratch, 'lock'));
     return await work(scratch);
   } catch (error) {
     const cause = codeOf(error)?.startsWith('Z_')
@@ -122,7 +145,7 @@ async function withScratch<T>(config: Config, failure: string, work: (scratch: s
       : messageOf(error);
     throw new SetupError(`${failure}: ${cause.replace(/\.$/, '')}.`);
   } finally {
-    await rm(scratch, { recursive: true, force: true });
+    if (scratch) await rm(scratch, { recursive: true, force: true });
     release?.();
   }
 }

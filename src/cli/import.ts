@@ -6,6 +6,7 @@ import { type DatabaseUrl, parseDatabaseUrl } from '../model/database-url.js';
 import { messageOf, SetupError } from '../runtime/failure.js';
 import { formatReport } from '../server/import/report.js';
 import { runImport } from '../server/import/run.js';
+import { refuseOlderDatabase } from './open-database.js';
 import { keyFileOf, makeStateDir } from './state-dir.js';
 
 interface ImportFlags extends Flags {
@@ -24,14 +25,15 @@ export async function importStock(flags: ImportFlags): Promise<number> {
       "Give the --config-file of Culvert's server: it needs [database] connection, and in [culvert], network_core = neutron and provider = ovn.",
     );
   }
+  const to = config.databaseUrl;
   const dryRun = Boolean(flags.dryRun);
   const outcome = await runImport({
     from,
-    to: config.databaseUrl,
+    to,
     keyFile: keyFileOf(config),
     forbiddenAlgorithms: config.forbiddenAlgorithms,
     dryRun,
-    prepare: () => makeStateDir(config.stateDir),
+    prepare: () => refuseOlderDatabase(to).then(() => makeStateDir(config.stateDir)),
   });
   process.stdout.write(formatReport(outcome, dryRun));
   return outcome.plan.refused.length > 0 ? SOME_NOT_TAKEN : 0;

@@ -1,16 +1,16 @@
 import { type Flags, loadConfig } from '../config/load.js';
-import { tryLock } from '../linux/lock.js';
 import { SetupError } from '../runtime/failure.js';
 import { dropOldKeys, stageKey, switchKey } from '../server/secrets/rotation.js';
 import { factOf } from '../server/store/facts.js';
-import { Store } from '../server/store/store.js';
+import { openForCommand } from './open-database.js';
 import { print } from './output.js';
-import { existingDatabase, keyFileOf } from './state-dir.js';
+import { claimKeyFile, existingDatabase, keyFileOf } from './state-dir.js';
 
 export async function rotateKey(flags: Flags & { copied?: boolean; dropOld?: boolean }): Promise<number> {
   const config = loadConfig(flags, process.env);
   const path = keyFileOf(config);
-  const store = await Store.open(config.databaseUrl ?? existingDatabase(config.stateDir));
+  if (!config.databaseUrl) existingDatabase(config.stateDir);
+  const store = await openForCommand(config);
   try {
     if (!(await store.read((db) => factOf(db, 'psk_key_id')))) {
       throw new SetupError('No server has run on this database, so it has no key to rotate.');
@@ -33,9 +33,4 @@ export async function rotateKey(flags: Flags & { copied?: boolean; dropOld?: boo
   } finally {
     await store.close();
   }
-}
-
-/** For as long as this process runs. */
-export function claimKeyFile(path: string): void {
-  if (!tryLock(`${path}.lock`)) throw new SetupError(`Another rotation or restore of ${path} is running.`);
 }

@@ -23,12 +23,12 @@ import { signingBus } from '../server/rpc/cloud-check.js';
 import { startServer } from '../server/server.js';
 import { checkNetworkCore, checkProvider } from '../server/store/facts.js';
 import { StoreUnavailable } from '../server/store/failures.js';
-import { Store } from '../server/store/store.js';
 import { adoptDatabase, checkDatabaseIsOurs } from './cloud-state.js';
 import { ovnEndpoint } from './connections.js';
 import { writeCloudsYaml } from './first-admin.js';
 import { frontOf, neutronAccess } from './front.js';
-import { makeStateDir, statePath } from './state-dir.js';
+import { openForServer } from './open-database.js';
+import { makeStateDir } from './state-dir.js';
 
 export interface RunningServer {
   readonly url: string;
@@ -53,7 +53,7 @@ export async function startServerRole(
   await makeStateDir(stateDir);
   const patiently = <T>(step: () => Promise<T>): Promise<T> => whileStoreIsAway(step, config.startupTimeoutMs, log);
   await patiently(() => checkDatabaseIsOurs(config));
-  const store = await patiently(() => Store.open(config.databaseUrl ?? statePath(stateDir, 'database')));
+  const store = await patiently(() => openForServer(config, (message) => log.warn(message)));
   const { id, sealer } = await patiently(() => adoptDatabase(config, store, log));
   const { provider, core } =
     config.provider === 'ovn' ? await connectToOvn(config, front, id, log) : { provider: l3Provider, core: undefined };

@@ -16,8 +16,8 @@ import { peekIdentity } from '../server/store/peek.js';
 import { agentContextOf, checkHost, routersOnHost } from './agent-role.js';
 import { ovnEndpoint } from './connections.js';
 import { print } from './output.js';
-import { claimKeyFile } from './rotate-key.js';
 import {
+  claimKeyFile,
   claimStateDir,
   keyFileOf,
   ranUnderStockServer,

@@ -10,6 +10,8 @@ import { messageOf, SetupError } from '../runtime/failure.js';
 import { createLog } from '../runtime/log.js';
 import { waitFor } from '../runtime/wait.js';
 import { StorageFault, type StorageFaultKind } from '../server/store/failures.js';
+import { refuseIncompatible, type Schema } from '../server/store/migrate.js';
+import { peekSchema } from '../server/store/peek.js';
 import { routersOnHost } from './agent-role.js';
 import type { Finding } from './checks.js';
 import { checkDatabaseIsOurs } from './cloud-state.js';
@@ -29,11 +31,14 @@ const CURES: Readonly<Record<StorageFaultKind, string>> = {
 export async function checkDatabase(config: Config): Promise<Finding[]> {
   const { databaseUrl, stateDir } = config;
   const path = statePath(stateDir, 'database');
+  let schema: Schema;
   try {
     await checkDatabaseIsOurs(config);
     if (databaseUrl) await (await import('../server/store/mariadb.js')).checkStorage(databaseUrl);
     else if (existsSync(path)) await (await import('../server/store/sqlite.js')).checkStorage(path);
     else return [];
+    schema = await peekSchema(databaseUrl ?? path);
+    refuseIncompatible(schema);
   } catch (error) {
     if (error instanceof StorageFault) return [{ level: 'fail', text: `${error.message}. ${CURES[error.kind]}` }];
     if (!(error instanceof SetupError)) throw error;
@@ -41,7 +46,12 @@ export async function checkDatabase(config: Config): Promise<Finding[]> {
   }
   const complaint = await complaintOfServer(config);
   if (complaint) return [{ level: 'fail', text: `The running server answers: ${complaint} Its log has the cause.` }];
-  return [{ level: 'ok', text: 'The database is sound.' }];
+  const sound: Finding = { level: 'ok', text: 'The database is sound.' };
+  if (schema.applied.length === 0 || schema.pending.length === 0) return [sound];
+  const next = databaseUrl
+    ? 'The first server of this release migrates it; take a dump before that.'
+    : 'The next start backs it up and migrates it.';
+  return [sound, { level: 'warn', text: `The database is an older Culvert's. ${next}` }];
 }
 
 const unavailable = z.object({ NeutronError: z.object({ message: z.string() }) });

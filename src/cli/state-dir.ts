@@ -56,6 +56,11 @@ export function keyFileOf({ pskKeyFile, stateDir }: Config): string {
   return pskKeyFile ?? statePath(stateDir, 'pskKey');
 }
 
+/** For as long as this process runs. */
+export function claimKeyFile(path: string): void {
+  if (!tryLock(`${path}.lock`)) throw new SetupError(`Another rotation or restore of ${path} is running.`);
+}
+
 /** For commands that must not make a database where a directory was mistyped. */
 export function existingDatabase(stateDir: string): string {
   const path = statePath(stateDir, 'database');

@@ -4,8 +4,8 @@ import type { Role } from '../model/caller.js';
 import { projectId } from '../model/fields.js';
 import { SetupError } from '../runtime/failure.js';
 import { issueToken } from '../server/identity/tokens.js';
-import { Store } from '../server/store/store.js';
 import { checkDatabaseIsOurs } from './cloud-state.js';
+import { openForCommand } from './open-database.js';
 import { print } from './output.js';
 import { makeStateDir, statePath } from './state-dir.js';
 
@@ -16,10 +16,9 @@ export async function token(flags: Flags & { readonly project: string; readonly 
   if (!projectId.safeParse(flags.project).success)
     throw new SetupError('--project: expected 1 to 255 characters, without spaces.');
   if (!databaseUrl) await makeStateDir(stateDir);
-  const database = databaseUrl ?? statePath(stateDir, 'database');
-  const isNew = typeof database === 'string' && !existsSync(database);
+  const isNew = !databaseUrl && !existsSync(statePath(stateDir, 'database'));
   if (!databaseUrl) await checkDatabaseIsOurs(config);
-  const store = await Store.open(database);
+  const store = await openForCommand(config);
   if (isNew) process.stderr.write(`culvert: made a new database; the token is for a server on ${stateDir} only.\n`);
   const issued = await issueToken(store, { projectId: flags.project, role: flags.role }, Date.now() + tokenLifetimeMs);
   await store.close();

@@ -10,7 +10,16 @@ import Database from 'better-sqlite3';
 import { messageOf, SetupError } from '../../runtime/failure.js';
 import { Sealer } from '../../runtime/sealer.js';
 import { factOf } from './facts.js';
+import { peekIdentity } from './peek.js';
 import { Store } from './store.js';
+
+/** Writes the database, as of one moment, to the new file `copy`. */
+export type Snapshot = (copy: string) => Promise<unknown>;
+
+/** It does not hold the database's writers up. */
+export function snapshotOf(path: string): Snapshot {
+  return async (copy) => withDatabase(path, (db) => db.prepare('vacuum into ?').run(copy));
+}
 
 export interface Companions {
   readonly pskKey: string;
@@ -27,26 +36,32 @@ export interface Contents extends Companions {
 }
 
 /**
- * Takes the database as of one moment, without holding its writers up. `readCompanions` is asked afterwards, as a
- * key is in its file before any row needs it. `scratch` is a private, empty directory.
+ * `readCompanions` is asked after the snapshot, as a key is in its file before any row needs it. It is told whether the
+ * database has a key yet. `scratch` is a private, empty directory.
  */
 export async function packBackup(
-  path: string,
+  snapshot: Snapshot,
   scratch: string,
-  readCompanions: () => Promise<Companions>,
+  readCompanions: (hasKey: boolean) => Promise<Companions>,
 ): Promise<Buffer> {
   const copy = join(scratch, 'snapshot');
   const madeAt = new Date().toISOString();
-  withDatabase(path, (db) => db.prepare('vacuum into ?').run(copy));
-  const { pskKey, clouds = null } = await readCompanions();
+  await snapshot(copy);
+  const hasKey = (await peekIdentity(copy)).keyId !== undefined;
+  const { pskKey, clouds = null } = await readCompanions(hasKey);
   withDatabase(copy, (db) => {
+    // A server refuses a directory that has a key file and a database that names no key.
+    if (!hasKey) db.prepare("insert into facts values ('psk_key_id', ?)").run(new Sealer(pskKey, 'The key file').keyId);
     db.exec('create table backup (madeAt text, pskKey text, clouds text)');
     db.prepare('insert into backup values (?, ?, ?)').run(madeAt, pskKey, clouds);
   });
   return promisify(gzip)(await readFile(copy));
 }
 
-/** Gives what a backup holds, in today's format, once it has checked that all of it can be used. */
+/**
+ * Gives what a backup holds, once it has checked on a migrated copy that all of it can be used. The database is given
+ * as it was backed up, so the release that made it can still run on it.
+ */
 export async function unpackBackup(backup: Buffer, scratch: string): Promise<Contents> {
   const copy = join(scratch, 'unpacked');
   await writeFile(copy, await promisify(gunzip)(backup));
@@ -58,9 +73,10 @@ export async function unpackBackup(backup: Buffer, scratch: string): Promise<Con
     db.exec('drop table backup; vacuum');
     return row;
   });
+  const database = await readFile(copy);
   const store = await Store.open(copy);
   const summary = await summarize(store, pskKey, scratch).finally(() => store.close());
-  return { database: await readFile(copy), madeAt, pskKey, clouds: clouds ?? undefined, ...summary };
+  return { database, madeAt, pskKey, clouds: clouds ?? undefined, ...summary };
 }
 
 /** Rejects unless every PSK opens. */

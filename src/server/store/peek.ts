@@ -3,6 +3,7 @@ import { Kysely, sql } from 'kysely';
 import type { DatabaseUrl } from '../../model/database-url.js';
 import { messageOf, SetupError } from '../../runtime/failure.js';
 import { cannotOpen, StoreUnavailable } from './failures.js';
+import { type Schema, schemaOf } from './migrate.js';
 import type { Tables } from './tables.js';
 
 /** The ids are absent if no server has run on the database. Older servers wrote only the key's. */
@@ -12,34 +13,48 @@ export interface DatabaseIdentity {
   readonly provider: string | undefined;
 }
 
-type Fact = Tables['facts'];
+/** Gives a table's rows, and none if the table does not exist. */
+type ReadTable = <T extends keyof Tables>(table: T) => Promise<Tables[T][]>;
 
 export async function peekIdentity(place: string | DatabaseUrl): Promise<DatabaseIdentity> {
-  const facts = await (typeof place === 'string' ? factsInSqlite(place) : factsInMariadb(place));
-  const fact = (name: Fact['name']): string | undefined => facts.find((each) => each.name === name)?.value;
+  const facts = await peek(place, (read) => read('facts'));
+  const fact = (name: Tables['facts']['name']): string | undefined => facts.find((each) => each.name === name)?.value;
   return { cloudId: fact('cloud_id'), keyId: fact('psk_key_id'), provider: fact('provider') };
 }
 
-async function factsInSqlite(path: string): Promise<Fact[]> {
+export function peekSchema(place: string | DatabaseUrl): Promise<Schema> {
+  // In this order, as a migration is declared before it is applied.
+  return peek(place, async (read) => schemaOf(await read('kysely_migration'), await read('migration_compatibility')));
+}
+
+export function peek<T>(place: string | DatabaseUrl, work: (read: ReadTable) => Promise<T>): Promise<T> {
+  return typeof place === 'string' ? inSqlite(place, work) : inMariadb(place, work);
+}
+
+async function inSqlite<T>(path: string, work: (read: ReadTable) => Promise<T>): Promise<T> {
   const { peekSqlite } = await import('./sqlite.js');
-  try {
-    const facts = peekSqlite(path, (database) =>
-      database.prepare("select 1 from sqlite_master where name = 'facts'").get()
-        ? database.prepare<[], Fact>('select name, value from facts').all()
+  const read = async <Table extends keyof Tables>(table: Table): Promise<Tables[Table][]> =>
+    peekSqlite(path, (database) =>
+      database.prepare('select 1 from sqlite_master where name = ?').get(table)
+        ? database.prepare<[], Tables[Table]>(`select * from ${table}`).all()
         : [],
-    );
-    return facts ?? [];
+    ) ?? [];
+  try {
+    return await work(read);
   } catch (error) {
     if (!(error instanceof StoreUnavailable)) throw error;
     throw new SetupError(`Cannot open ${path}. ${messageOf(error)}. Check the disk, or restore a backup.`);
   }
 }
 
-async function factsInMariadb(url: DatabaseUrl): Promise<Fact[]> {
+async function inMariadb<T>(url: DatabaseUrl, work: (read: ReadTable) => Promise<T>): Promise<T> {
   const db = new Kysely<Tables>({ dialect: (await import('./mariadb.js')).mariadbDialect(url, 'read') });
+  const read = async <Table extends keyof Tables>(table: Table): Promise<Tables[Table][]> => {
+    const { rows } = await sql`show tables like ${table}`.execute(db);
+    return rows.length > 0 ? (await sql<Tables[Table]>`select * from ${sql.table(table)}`.execute(db)).rows : [];
+  };
   try {
-    const { rows } = await sql`show tables like 'facts'`.execute(db);
-    return rows.length > 0 ? await db.selectFrom('facts').selectAll().execute() : [];
+    return await work(read);
   } catch (error) {
     throw cannotOpen(url, error);
   } finally {

@@ -70,11 +70,22 @@ class TransactionalAdapter extends SqliteAdapter {
   }
 }
 
-export function openSqlite(path: string): { readonly dialect: Dialect; readonly storage: Storage } {
+/** `exclusive` keeps every other process out until the database is closed, and fails at once if one has it open. */
+export function openSqlite(
+  path: string,
+  access: 'shared' | 'exclusive' = 'shared',
+): { readonly dialect: Dialect; readonly storage: Storage } {
   // SQLite gives its log files the mode of the database.
   closeSync(openSync(path, 'a', 0o600));
-  const database = new Database(path, { timeout: 10_000 });
-  database.pragma('journal_mode = WAL');
+  const database = new Database(path, { timeout: access === 'exclusive' ? 0 : 10_000 });
+  try {
+    if (access === 'exclusive') database.pragma('locking_mode = EXCLUSIVE');
+    database.pragma('journal_mode = WAL');
+    if (access === 'exclusive') database.exec('begin exclusive; commit');
+  } catch (error) {
+    database.close();
+    throw error;
+  }
   // A write that was acknowledged survives a power cut.
   database.pragma('synchronous = FULL');
   database.pragma('foreign_keys = ON');

@@ -5,6 +5,7 @@ import { codeOf, messageOf, SetupError } from '../../runtime/failure.js';
 import { Conflict, cannotOpen, StorageFault, StoreUnavailable } from './failures.js';
 import { Health, type Storage } from './health.js';
 import { migrate } from './migrate.js';
+import { peekSchema } from './peek.js';
 import type { Db, Tables } from './tables.js';
 
 /** How long a transaction is tried again before the database counts as too busy. */
@@ -36,7 +37,10 @@ export class Store {
     this.shared = shared;
   }
 
-  /** Opens a SQLite file, which it makes if need be, or a MariaDB database, and brings it to the newest format. */
+  /**
+   * Opens a SQLite file, which it makes if need be, or a MariaDB database, and migrates it without asking.
+   * Servers and commands come here through `cli/open-database.ts`, which first makes sure that this is safe.
+   */
   static open(place: string | DatabaseUrl): Promise<Store> {
     return typeof place === 'string' ? Store.#openSqlite(place) : Store.#openMariadb(place);
   }
@@ -49,10 +53,11 @@ export class Store {
 
   static async #openSqlite(path: string): Promise<Store> {
     const { openSqlite, explainSqliteError: explain } = await import('./sqlite.js');
+    const schema = await peekSchema(path);
     try {
       const { dialect, storage } = openSqlite(path);
       const db = new Kysely<Tables>({ dialect });
-      await migrate(db, '');
+      await migrate(db, schema, '');
       return new Store({ reader: db, writer: db, shared: false, storage, explain });
     } catch (error) {
       if (!codeOf(error)?.startsWith('SQLITE_') && !(explain(error) instanceof StorageFault)) throw error;
@@ -64,14 +69,15 @@ export class Store {
     const { checkStorage, mariadbDialect, TABLE_OPTIONS } = await import('./mariadb.js');
     const connect = (purpose: Parameters<typeof mariadbDialect>[1]): Db =>
       new Kysely<Tables>({ dialect: mariadbDialect(url, purpose) });
-    const schema = connect('migrate');
+    const schema = await peekSchema(url);
+    const migrating = connect('migrate');
     try {
-      await migrate(schema, TABLE_OPTIONS);
+      await migrate(migrating, schema, TABLE_OPTIONS);
     } catch (error) {
       if (error instanceof SetupError && !(error instanceof StoreUnavailable)) throw error;
       throw cannotOpen(url, error);
     } finally {
-      await schema.destroy();
+      await migrating.destroy();
     }
     const storage = { checkIntegrity: () => checkStorage(url) };
     return new Store({ reader: connect('read'), writer: connect('write'), shared: true, storage });

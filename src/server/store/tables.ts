@@ -153,6 +153,25 @@ export interface Tables extends ResourceTables, IdentityTables, NeutronTables {
   quotas: { project_id: string; resource: QuotaName; hard_limit: number };
   /** Claimed by whoever counts a project's resources against a limit. */
   quota_claims: { project_id: string; resource: QuotaName; revision: number };
+  /** One for each server process that has not stopped cleanly. `migration` is the newest that it knows. */
+  servers: {
+    id: string;
+    host: string;
+    address: string;
+    version: string;
+    features: string;
+    migration: string;
+    started_at: number;
+    heartbeat_at: number;
+  };
+  /** One row; see `claimServers`. */
+  servers_claim: { id: 1; revision: number };
+  /** The features that a resource requires. A row outlasts its resource, and then does not count. */
+  feature_uses: { resource_id: string; resource_table: string; feature: string };
+  /** Kysely's list of the migrations that have run. */
+  kysely_migration: { name: string; timestamp: string };
+  /** A server may run beside the migration `name` if it knows the migration `compatible_from`. */
+  migration_compatibility: { name: string; compatible_from: string };
   /** What every server of this database must agree on. */
   facts: { name: 'cloud_id' | 'provider' | 'network_core' | 'psk_key_id' | 'checked_at'; value: string };
 }
