@@ -23,7 +23,7 @@ const outcomeOf = (request) =>
 const converged = (cloud) => expect.poll(() => audit(cloud)).toEqual([]);
 
 describe.each(['on', 'off'])('with innodb_snapshot_isolation %s', (setting) => {
-  test('C10: services that race leave one gateway or none, and 200 ports made at once get 200 addresses', async () => {
+  test('services that race leave one gateway or none, and 200 ports made at once get 200 addresses', async () => {
     const cloud = await newCloud({ ...CLUSTER, mariadbFlags: [`--innodb-snapshot-isolation=${setting}`] });
     const via = (index) => cloud.lab.admin(index % 2);
     const times = (count, work) => Promise.all(Array.from({ length: count }, (_, index) => work(via(index))));

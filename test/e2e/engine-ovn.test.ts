@@ -5,6 +5,13 @@ import { engineSuite, withRig } from '../engine/suite.js';
 withRig({ provider: 'ovn', esp: 'userspace', engines: ['strongswan'] }, (rig) =>
   engineSuite(rig, 'strongswan', {
     peers: ['strongswan'],
-    only: [/^A(?!2: with)/, /^A2: with IKEv2 and bi.*proposal/, /^[BC](?!6: with)/, /^Diagnostics: with IKEv2/],
+    only: [
+      /^(Interop|Fields|Neighbours):/,
+      /^Reasons: (?!with)/,
+      /^Reasons: with IKEv2 and bi.*proposal/,
+      /^Healing: (?!.*both ends start at once)/,
+      /^Diagnostics: with IKEv2/,
+      /^A reset/,
+    ],
   }),
 );

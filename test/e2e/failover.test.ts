@@ -116,7 +116,7 @@ describe('scenario 4: an agent dies', () => {
     const [first, second] = lab.hosts;
     const [one, two] = [(await cloud.agentOn(first)).id, (await cloud.agentOn(second)).id];
 
-    // C7
+    // A dead host's connections go DOWN, though its tunnels still run.
     await lab.crash(first);
     await cloud.down(connection, 'agent_unreachable');
     await cloud.pings(2);

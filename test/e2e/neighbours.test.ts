@@ -14,7 +14,7 @@ const towards = async (peer, cidr) => (await peer.children()).filter((child) => 
 describe.each([1, 2])('IKEv%i', (version) => {
   const ike = { ike_version: `v${version}` };
 
-  test('B1: adding, editing, re-keying, disabling and deleting a second connection leaves the first alone', async () => {
+  test('adding, editing, re-keying, disabling and deleting a second connection leaves the first alone', async () => {
     const world = await newWorld();
     const [first, second] = [await world.addPeer(2), await world.addPeer(3)];
     await world.tunnelTo(first, { ike }, { version });
@@ -57,7 +57,7 @@ describe.each([1, 2])('IKEv%i', (version) => {
   test.each([
     ['the same timers', {}],
     ['other timers', { dpd: { interval: 5, timeout: 20 } }],
-  ])('B1, B4: a second connection to the same peer, with %s, comes and goes alone', async (_, connection) => {
+  ])('a second connection to the same peer, with %s, comes and goes alone', async (_, connection) => {
     const world = await newWorld();
     const peer = await world.addPeer(2);
     const children = [
@@ -89,7 +89,7 @@ describe.each([1, 2])('IKEv%i', (version) => {
     expect([(await newerTraffic.stop()).lost, spisOf(await towards(peer, '10.2.1.0/24'))]).toEqual([[], newerSpis]);
   });
 
-  test("B4: each of two peers authenticates with its own key, and not with the other's", async () => {
+  test("each of two peers authenticates with its own key, and not with the other's", async () => {
     const world = await newWorld();
     const peers = [await world.addPeer(2), await world.addPeer(3)];
     const connections = [];
@@ -114,7 +114,7 @@ describe.each([1, 2])('IKEv%i', (version) => {
   });
 });
 
-test('B2: a rename, or a PUT of every field with its present value, renegotiates nothing', async () => {
+test('a rename, or a PUT of every field with its present value, renegotiates nothing', async () => {
   const world = await newWorld();
   const [peer, witness] = [await world.addPeer(2), await world.addPeer(3)];
   const connection = await world.tunnelTo(peer);
@@ -142,7 +142,7 @@ test('B2: a rename, or a PUT of every field with its present value, renegotiates
   });
 });
 
-test('B6: of connections with the same subnets, the oldest that is up carries the traffic', async () => {
+test('of connections with the same subnets, the oldest that is up carries the traffic', async () => {
   const world = await newWorld();
   const [first, second] = [await world.addPeer(2), await world.addPeer(3)];
   for (const [namespace, address, device] of [
@@ -172,7 +172,7 @@ test('B6: of connections with the same subnets, the oldest that is up carries th
   await prove(world, second);
 });
 
-test('B3: services of two projects share a router, survive a restart, and go one at a time', async () => {
+test('services of two projects share a router, survive a restart, and go one at a time', async () => {
   const world = await newWorld();
   const [first, second] = [await world.addPeer(2), await world.addPeer(3)];
   const own = await world.tunnelTo(first);

@@ -147,7 +147,7 @@ test('a host repairs its switch port, its link and its namespace', async () => {
   }
 });
 
-test('A10: IPv6 tenants get a transit of their own, under a running tunnel; IPv6 peers work too', async () => {
+test('IPv6 tenants get a transit of their own, under a running tunnel; IPv6 peers work too', async () => {
   const cloud = await newSite();
   const [peer, far] = [await cloud.addPeer(2), await cloud.addPeer(3)];
   await cloud.tunnelTo(peer);
@@ -165,7 +165,7 @@ test('A10: IPv6 tenants get a transit of their own, under a running tunnel; IPv6
   });
 });
 
-test('C8: nothing leaves in clear while disabled, unscheduled or outbid by a route, and nothing forged comes in', async () => {
+test('nothing leaves in clear while disabled, unscheduled or outbid by a route, and nothing forged comes in', async () => {
   const cloud = await newSite();
   const { api, site } = cloud;
   const peer = await cloud.addPeer(2);
@@ -211,7 +211,7 @@ test('C8: nothing leaves in clear while disabled, unscheduled or outbid by a rou
     .toContain(`> ${peer.host}: ICMP echo`);
 });
 
-test('A11: with the peer CIDR 0.0.0.0/0, all but local traffic is tunnelled', async () => {
+test('with the peer CIDR 0.0.0.0/0, all but local traffic is tunnelled', async () => {
   const cloud = await newSite();
   const peer = await cloud.addPeer(2);
   await cloud.tunnelTo(peer, { peerCidrs: ['0.0.0.0/0'] }, { children: [['0.0.0.0/0', '10.1.0.0/24']] });
@@ -223,7 +223,7 @@ test('A11: with the peer CIDR 0.0.0.0/0, all but local traffic is tunnelled', as
   await reaches('host-a', '10.1.0.1').toBe(1);
 });
 
-test("B7: two tenants with the same addresses at both ends never see each other's packets", async () => {
+test("two tenants with the same addresses at both ends never see each other's packets", async () => {
   const cloud = await newSite();
   const { api, lab } = cloud;
   const [peer, twin] = [await cloud.addPeer(2), await cloud.addPeer(3)];

@@ -39,7 +39,7 @@ test('scenario 1: a service and a connection are created, until the tunnel is AC
   await expect(cloud.connect(peer, {}, { service: patient })).rejects.toMatchObject(refusal(400, 'VPNGatewayNotReady'));
   expect(await api.list(port, `name=vpn-gw-${routerId}`)).toEqual([]);
 
-  // E4: it heals when an agent appears.
+  // The service recovers when an agent appears.
   await first.agent.start();
   await expect
     .poll(() => api.show(vpnService, patient.id))

@@ -20,7 +20,7 @@ async function newSite(config) {
   return cloud;
 }
 
-test('scenario 3: a tunnel goes down and comes back; only changes are sent, each until it is acknowledged (C2)', async () => {
+test('scenario 3: a tunnel goes down and comes back; only changes are sent, each until it is acknowledged', async () => {
   const cloud = await newSite();
   const { api, lab } = cloud;
   const [peer, steady] = [await cloud.addPeer(2), await cloud.addPeer(3)];
@@ -86,7 +86,7 @@ test('scenario 3: the periodic check finds a daemon that hangs, and repeats what
   await prove(world, peer);
 });
 
-test('C1: a message of any kind may be lost, and things may change while the agent is down or starting', async () => {
+test('a message of any kind may be lost, and things may change while the agent is down or starting', async () => {
   const cloud = await newSite('[ipsec]\nipsec_status_check_interval = 2\n');
   const [{ agent, name }] = cloud.lab.hosts;
   const peer = await cloud.addPeer(2);
@@ -170,7 +170,7 @@ test('an agent that starts while the servers are away looks after its tunnels', 
   await prove(cloud, peer);
 });
 
-test('C5: a passive peer that appears late, or restarts, is connected to with no traffic', async () => {
+test('a passive peer that appears late, or restarts, is connected to with no traffic', async () => {
   const world = await newWorld();
   const peer = await world.addPeer(2);
   const connection = await world.connect(peer, QUICK_DPD);
@@ -213,7 +213,7 @@ describe.each([2, 1])('IKEv%i', (version) => {
   });
 });
 
-test('B5: of 50 routers, one cannot be plugged and one has a silent peer; the others come up', async () => {
+test('of 50 routers, one cannot be plugged and one has a silent peer; the others come up', async () => {
   const cloud = await newCloud({ provider: 'l3', hosts: 1 });
   const { api } = cloud;
   const peer = await cloud.addPeer(2);

@@ -11,7 +11,7 @@ import { siteConnection, vpnService } from '../../dist/model/vpn.js';
 import { leakOf, newWorld, spisOf } from '../support/tunnels.js';
 import { startPing } from '../support/world.js';
 
-describe('C3', () => {
+describe('tunnels outlive their agent', () => {
   test.each([
     ['SIGKILL', 2, []],
     ['SIGKILL', 1, []],
@@ -79,7 +79,7 @@ describe('C3', () => {
   });
 });
 
-describe('C8', () => {
+describe('the firewall fails closed', () => {
   test.each(['connection', 'service'])('nothing leaves in clear for a disabled %s', async (which) => {
     const world = await newWorld();
     const peer = await world.addPeer(2);

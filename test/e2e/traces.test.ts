@@ -33,7 +33,7 @@ async function networkOf(namespace) {
 }
 
 test.each(['running', 'killed while the agent was away'])(
-  'C9: deleting everything leaves nothing, with the daemon %s',
+  'deleting everything leaves nothing, with the daemon %s',
   async (daemonIs) => {
     const world = await newWorld();
     const { api, box } = world;
@@ -74,7 +74,7 @@ test.each(['running', 'killed while the agent was away'])(
   },
 );
 
-test('C9: a router that was deleted just before a crash is cleaned up at the next start', async () => {
+test('a router that was deleted just before a crash is cleaned up at the next start', async () => {
   const world = await newWorld();
   const { id } = await world.api.create(router, { external_gateway_info: { network_id: world.wan.id } });
   await expect.poll(namespaces).toContain(`qrouter-${id}`);
@@ -85,7 +85,7 @@ test('C9: a router that was deleted just before a crash is cleaned up at the nex
   expect(namespaces()).not.toContain(`qrouter-${id}`);
 });
 
-test('C11: a key is in no log, command line, environment, error or file', async () => {
+test('a key is in no log, command line, environment, error or file', async () => {
   const marker = 'MARKER-7c1e9b-key';
   const spellings = [marker, Buffer.from(marker).toString('hex'), Buffer.from(marker).toString('base64').slice(0, -4)];
   const world = await newWorld();

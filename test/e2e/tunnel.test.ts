@@ -55,7 +55,7 @@ describe.each([1, 2])('IKEv%i', (version) => {
   });
 });
 
-test('A5: in IKEv2 one SA carries two subnets at each end, if the peer lists them together', async () => {
+test('in IKEv2 one SA carries two subnets at each end, if the peer lists them together', async () => {
   const world = await newWorld();
   const peer = await world.addPeer(2);
   const wish = { subnetIds: [world.subnets.a, world.subnets.b], peerCidrs: ['10.2.0.1/24', '10.2.1.0/24'] };
@@ -65,7 +65,7 @@ test('A5: in IKEv2 one SA carries two subnets at each end, if the peer lists the
   expect(await peer.children()).toHaveLength(1);
 });
 
-test('A12: legacy mode works like endpoint groups', async () => {
+test('legacy mode works like endpoint groups', async () => {
   const world = await newWorld();
   const { api } = world;
   const peer = await world.addPeer(2);
@@ -85,7 +85,7 @@ test('A12: legacy mode works like endpoint groups', async () => {
   await prove(world, peer);
 });
 
-test('A11: with the peer CIDR 0.0.0.0/0, IKE and local traffic survive and the rest is tunnelled', async () => {
+test('with the peer CIDR 0.0.0.0/0, IKE and local traffic survive and the rest is tunnelled', async () => {
   const world = await newWorld();
   const peer = await world.addPeer(2);
   const wish = { subnetIds: [world.subnets.a, world.subnets.b], peerCidrs: ['0.0.0.0/0'] };

@@ -17,7 +17,7 @@ export async function filterInternet(...rules) {
 
 export function fieldTests(rig) {
   test.each(['v2', 'v1'])(
-    'A8: with IKE%s each DPD action comes up, and all but "disabled" notice a cut',
+    'Fields: with IKE%s each DPD action comes up, and all but "disabled" notice a cut',
     async (ike_version) => {
       const actions = rig.brief ? ['disabled', 'hold'] : ['disabled', 'hold', 'clear', 'restart', 'restart-by-peer'];
       const tunnels = [];
@@ -38,7 +38,7 @@ export function fieldTests(rig) {
     },
   );
 
-  test('A12: legacy mode works like endpoint groups', async () => {
+  test('Fields: legacy mode works like endpoint groups', async () => {
     const peer = await rig.peer();
     const { api, world } = rig;
     const { router_id, flavor_id } = world.site.service;
@@ -56,29 +56,32 @@ export function fieldTests(rig) {
     await api.remove(vpnService, service.id);
   });
 
-  test.each(['v2', 'v1'])('A14: with IKE%s, a peer behind NAT is known by its private address', async (ike_version) => {
-    // A new one: an earlier test's last packet could start a flow that escapes the translation.
-    const peer = await rig.newPeer();
-    const [ownAddress, { namespace, address }] = [`10.${peer.n}.1.1`, peer];
-    // The daemon is given an inner address of its gateway, which the gateway's own firewall translates.
-    await applyTable(namespace, 'nat', {
-      in: { hook: 'type nat hook prerouting priority -100', rules: [`ip daddr ${address} dnat ip to ${ownAddress}`] },
-      out: {
-        hook: 'type nat hook postrouting priority 100',
-        rules: [`ip saddr ${ownAddress} oifname "eth0" snat ip to ${address}`],
-      },
-    });
-    peer.ownAddress = ownAddress;
-    await rig.tunnel(peer, { ike: { ike_version }, connection: { peer_id: ownAddress } });
-    expect(await rig.traffic(peer)).toEqual(PROVEN);
-    expect(peer.log).toMatch(/local host is behind NAT/);
-  });
+  test.each(['v2', 'v1'])(
+    'Fields: with IKE%s, a peer behind NAT is known by its private address',
+    async (ike_version) => {
+      // A new one: an earlier test's last packet could start a flow that escapes the translation.
+      const peer = await rig.newPeer();
+      const [ownAddress, { namespace, address }] = [`10.${peer.n}.1.1`, peer];
+      // The daemon is given an inner address of its gateway, which the gateway's own firewall translates.
+      await applyTable(namespace, 'nat', {
+        in: { hook: 'type nat hook prerouting priority -100', rules: [`ip daddr ${address} dnat ip to ${ownAddress}`] },
+        out: {
+          hook: 'type nat hook postrouting priority 100',
+          rules: [`ip saddr ${ownAddress} oifname "eth0" snat ip to ${address}`],
+        },
+      });
+      peer.ownAddress = ownAddress;
+      await rig.tunnel(peer, { ike: { ike_version }, connection: { peer_id: ownAddress } });
+      expect(await rig.traffic(peer)).toEqual(PROVEN);
+      expect(peer.log).toMatch(/local host is behind NAT/);
+    },
+  );
 
   test.each([
     [6, 4],
     [4, 6],
     [6, 6],
-  ])('A10: IPv%i in IPv%i', async (inner, outer) => {
+  ])('Fields: IPv%i in IPv%i', async (inner, outer) => {
     const peer = await rig.peer();
     const { gateway, gateway6, subnets } = rig.world;
     const [near, far] = inner === 6 ? ['fd00:1::/64', `fd00:${peer.n}::/64`] : ['10.1.0.0/24', peer.cidr];
@@ -108,7 +111,7 @@ export function fieldTests(rig) {
 
 /** TCP fills the router's queues until they drop packets, a neighbour's too, so it runs alone. */
 export function bulkTest(rig) {
-  test('A7: with mtu 1400, TCP gets through a path that drops larger packets, fragments and ICMP', async () => {
+  test('Fields: with mtu 1400, TCP gets through a path that drops larger packets, fragments and ICMP', async () => {
     const peer = await rig.peer();
     await rig.tunnel(peer, { connection: { mtu: 1400 } });
     await rig.reaches('host-a', peer.host);
@@ -121,7 +124,7 @@ export function bulkTest(rig) {
 
 /** It swallows the subnets of every other connection, so it runs alone. */
 export function everythingTest(rig) {
-  test('A11: with the peer CIDR 0.0.0.0/0, IKE and local traffic survive and the rest is tunnelled', async () => {
+  test('Fields: with the peer CIDR 0.0.0.0/0, IKE and local traffic survive and the rest is tunnelled', async () => {
     const peer = await rig.peer();
     const { a, b } = rig.world.subnets;
     const children = ['10.1.0.0/24', '10.1.1.0/24'].map((near) => ['0.0.0.0/0', near]);

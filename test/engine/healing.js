@@ -42,7 +42,7 @@ async function killDaemon(rig) {
 }
 
 export function sealTests(rig) {
-  test('C4: a killed daemon is started again, and nothing leaves in clear meanwhile', async () => {
+  test('Healing: a killed daemon is started again, and nothing leaves in clear meanwhile', async () => {
     const peer = await rig.peer();
     const connection = await rig.tunnel(peer);
     const before = await spisOf(peer);
@@ -56,7 +56,7 @@ export function sealTests(rig) {
     expect(await rig.traffic(peer)).toEqual(PROVEN);
   });
 
-  test('C8: nothing leaves in clear for a disabled connection or service', async () => {
+  test('Healing: nothing leaves in clear for a disabled connection or service', async () => {
     const peer = await rig.peer();
     const connection = await rig.tunnel(peer);
     const switches = [
@@ -92,7 +92,7 @@ export function adoptionTests(rig) {
     });
   }
 
-  test('C3, C4: with no agent a tunnel runs on, and a dead daemon leaks nothing; a new agent adopts what runs', async () => {
+  test('Healing: with no agent a tunnel runs on, and a dead daemon leaks nothing; a new agent adopts what runs', async () => {
     const peer = await rig.peer();
     await rig.tunnel(peer);
     const [before, pid] = [await spisOf(peer), rig.daemonPid()];
@@ -118,19 +118,22 @@ export function adoptionTests(rig) {
 }
 
 export function healingTests(rig) {
-  test.each(['v2', 'v1'])('C5: with IKE%s, a passive peer that appears late is connected to', async (ike_version) => {
-    const peer = await rig.peer();
-    const wish = { ike: { ike_version } };
-    await peer.stop();
-    const connection = await rig.down(await rig.connect(peer, wish), 'peer_unreachable');
-    await peer.start();
-    await peer.configure(rig.farSide(peer, wish));
-    await rig.active(connection);
-    expect(await rig.traffic(peer)).toEqual(PROVEN);
-  });
+  test.each(['v2', 'v1'])(
+    'Healing: with IKE%s, a passive peer that appears late is connected to',
+    async (ike_version) => {
+      const peer = await rig.peer();
+      const wish = { ike: { ike_version } };
+      await peer.stop();
+      const connection = await rig.down(await rig.connect(peer, wish), 'peer_unreachable');
+      await peer.start();
+      await peer.configure(rig.farSide(peer, wish));
+      await rig.active(connection);
+      expect(await rig.traffic(peer)).toEqual(PROVEN);
+    },
+  );
 
   test.each(['v2', 'v1'])(
-    'C6: with IKE%s, both ends start at once, over and over, and SAs do not pile up',
+    'Healing: with IKE%s, both ends start at once, over and over, and SAs do not pile up',
     async (ike_version) => {
       const peer = await rig.peer();
       const connection = await rig.tunnel(peer, { ike: { ike_version } });
@@ -146,7 +149,7 @@ export function healingTests(rig) {
     },
   );
 
-  test('C9, C11: the key is in no log or command line, and nothing of a deleted connection remains', async () => {
+  test('Healing: the key is in no log or command line, and nothing of a deleted connection remains', async () => {
     const [peer, psk] = [await rig.peer(), 'marker-7f3a9c-key'];
     const connection = await rig.tunnel(peer, { psk });
     const pid = rig.daemonPid();

@@ -30,7 +30,7 @@ const POLICIES = [
 export function interopTests(rig, kind) {
   const inKernel = rig.esp === 'kernel';
 
-  test.each(POLICIES)(`A1, A3: %s negotiates exactly its policies, against ${kind}`, async (name, ike, ipsec) => {
+  test.each(POLICIES)(`Interop: %s negotiates exactly its policies, against ${kind}`, async (name, ike, ipsec) => {
     const peer = await rig.peer(kind);
     const wish = { ike, ipsec, psk: name === 'IKEv1' ? '0xabcdef12' : 'pä"ss w#rd' };
     const heard = peer.log.length;
@@ -41,7 +41,7 @@ export function interopTests(rig, kind) {
   });
 
   if (kind === 'strongswan') {
-    test(`A1: an IPsec policy with a group of its own is negotiated, or refused by name, against ${kind}`, async () => {
+    test(`Interop: an IPsec policy with a group of its own is negotiated, or refused by name, against ${kind}`, async () => {
       const peer = await rig.peer();
       const wish = { ipsec: { pfs: 'group31' } };
       if (rig.offer.lacks.v2.pfs_apart.length === 0) {
@@ -54,7 +54,7 @@ export function interopTests(rig, kind) {
   }
 
   test.each(['v2', 'v1'])(
-    `A1: AH with IKE%s is negotiated, or refused by name, against ${kind}`,
+    `Interop: AH with IKE%s is negotiated, or refused by name, against ${kind}`,
     async (ike_version) => {
       const peer = await rig.peer(kind);
       const wish = { ike: { ike_version }, ipsec: { transform_protocol: 'ah', auth_algorithm: 'sha384' } };
@@ -71,7 +71,7 @@ export function interopTests(rig, kind) {
   );
 
   test.each(['v2', 'v1'])(
-    `A1: transport mode with IKE%s reaches the peer itself, or is refused by name, against ${kind}`,
+    `Interop: transport mode with IKE%s reaches the peer itself, or is refused by name, against ${kind}`,
     async (ike_version) => {
       const peer = await rig.peer(kind);
       const peerCidrs = [`${peer.address}/32`];
@@ -99,7 +99,7 @@ export function interopTests(rig, kind) {
     ['v1', 'keyid:#00ff41', 'peer@example.org'],
     ['v1', 'CN=gw, O=Near End', 'peer.example.org'],
   ])(
-    `A4, A6: with IKE%s, %s waits in silence until %s connects, against ${kind}`,
+    `Interop: with IKE%s, %s waits in silence until %s connects, against ${kind}`,
     async (ike_version, local_id, peer_id) => {
       const peer = await rig.peer(kind);
       const wish = { ike: { ike_version }, connection: { local_id, peer_id, initiator: 'response-only' } };
@@ -116,7 +116,7 @@ export function interopTests(rig, kind) {
   );
 
   test.each(['v1', 'v2'])(
-    `A5, A13: IKE%s carries every pair of two subnets and two CIDRs, against ${kind}`,
+    `Interop: IKE%s carries every pair of two subnets and two CIDRs, against ${kind}`,
     async (ike_version) => {
       const peer = await rig.peer(kind);
       const { a, b } = rig.world.subnets;

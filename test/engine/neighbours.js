@@ -57,7 +57,7 @@ export function besideWitness(rig, body) {
       for (const { connection } of witnesses) await rig.remove(connection);
     });
     body();
-    test('A9, B1: through all that and two rekeys, they have kept their status, and in IKEv2 lost no packet', async () => {
+    test('Neighbours: through all that and two rekeys, they have kept their status, and in IKEv2 lost no packet', async () => {
       for (const { version, peer, connection, pinging, story } of witnesses) {
         const count = (pattern) => peer.log.match(pattern)?.length ?? 0;
         const [replaced, uncounted] = REPLACED[version];
@@ -75,7 +75,7 @@ export function besideWitness(rig, body) {
 
 export function neighbourTests(rig) {
   test.each(['v2', 'v1'])(
-    'B1, B4: with IKE%s, the first of two connections to one peer is changed and deleted, and the second keeps its SA',
+    'Neighbours: with IKE%s, the first of two connections to one peer is changed and deleted, and the second keeps its SA',
     async (ike_version) => {
       const peer = await rig.peer();
       const [ike, other] = [{ ike_version }, `10.${peer.n}.1`];
@@ -119,7 +119,7 @@ export function neighbourTests(rig) {
     },
   );
 
-  test('B1, B2: a rename renegotiates nothing, and a new key takes effect at once', async () => {
+  test('Neighbours: a rename renegotiates nothing, and a new key takes effect at once', async () => {
     const peer = await rig.peer();
     const connection = await rig.tunnel(peer);
     const before = await until(
@@ -140,7 +140,7 @@ export function neighbourTests(rig) {
     expect(await rig.traffic(peer)).toEqual(PROVEN);
   });
 
-  test('B6: of two connections with the same subnets one carries them, and the other takes over', async () => {
+  test('Neighbours: of two connections with the same subnets one carries them, and the other takes over', async () => {
     const [peer, standby] = [await rig.peer(), await rig.peer()];
     const first = await rig.tunnel(peer);
     await standby.configure(rig.farSide(standby, {}, { children: [[peer.cidr, '10.1.0.0/24']] }));

@@ -42,7 +42,7 @@ export function reasonTests(rig, engine) {
   ).filter(([, , , reason]) => reason);
 
   test.each(cases)(
-    'A2: with IKE%s and %s, a peer with the wrong %s gives %s',
+    'Reasons: with IKE%s and %s, a peer with the wrong %s gives %s',
     async (version, initiator, _, reason, mistake) => {
       const peer = await rig.peer();
       const wish = { ike: { ike_version: version }, connection: { initiator } };
@@ -59,7 +59,7 @@ export function reasonTests(rig, engine) {
 
   // Libreswan takes any group here, and does not say which; docs/engines.md has that among its limits.
   if (engine === 'strongswan')
-    test('A2: in IKEv1, a peer that asks for another PFS group gets no tunnel', async () => {
+    test('Reasons: in IKEv1, a peer that asks for another PFS group gets no tunnel', async () => {
       const peer = await rig.peer();
       const wish = { ike: { ike_version: 'v1' }, connection: { initiator: 'response-only' } };
       await peer.configure(rig.farSide(peer, wish, { esp: 'aes256-sha256-modp1536' }));
@@ -69,7 +69,7 @@ export function reasonTests(rig, engine) {
       expect(outcome.status_reason).toBe(PROPOSAL);
     });
 
-  test('A2: a PFS group that differs shows at the first rekey in IKEv2', async () => {
+  test('Reasons: a PFS group that differs shows at the first rekey in IKEv2', async () => {
     const peer = await rig.peer();
     const connection = await rig.tunnel(peer, {}, { esp: 'aes256-sha256-ecp256' });
     const heard = peer.log.length;

@@ -6,36 +6,36 @@ const BOTH = ['strongswan', 'libreswan'];
 
 /** What CI has time for: where the engines, or the kernel and user space, differ. test/e2e runs all of it in user space. */
 const inCi = (...patterns) => (brief ? patterns : undefined);
-const AGAINST_BOTH = /^A1, A3: (IKEv2.*strongswan|IKEv1.*libreswan)/;
-const ONLY_IN_KERNEL = /^A1: (AH|transport mode) with IKEv2.*strongswan/;
-const SEALED = /^C[48]:/;
+const AGAINST_BOTH = /^Interop: (IKEv2 negotiates.*strongswan|IKEv1 negotiates.*libreswan)/;
+const ONLY_IN_KERNEL = /^Interop: (AH|transport mode) with IKEv2.*strongswan/;
+const NO_LEAK = /^Healing: .*nothing leaves in clear/;
 
 withRig({ provider: 'l3', esp: 'kernel', engines: BOTH, brief }, (rig) => {
   engineSuite(rig, 'strongswan', {
     peers: BOTH,
-    only: inCi(AGAINST_BOTH, ONLY_IN_KERNEL, /NAT rule/, SEALED, /a trap/, /^Repair: routes/),
+    only: inCi(AGAINST_BOTH, ONLY_IN_KERNEL, /NAT rule/, NO_LEAK, /a trap/, /^Repair: routes/),
   });
   engineSuite(rig, 'libreswan', {
     peers: BOTH,
     only: inCi(
       AGAINST_BOTH,
       ONLY_IN_KERNEL,
-      /^A2: with IKEv2 and (bi-directional.* key|response-only.* subnet) gives/,
-      /^A5.*IKEv1.*strongswan/,
-      /^A9/,
+      /^Reasons: with IKEv2 and (bi-directional.* key|response-only.* subnet) gives/,
+      /^Interop: IKEv1 carries every pair.*strongswan/,
+      /^Neighbours: through all that and two rekeys/,
       /seeded/,
-      /^B1, B4: with IKEv2/,
+      /^Neighbours: with IKEv2/,
       /^Diagnostics: with IKEv2/,
       /^Download: IKEv2.*libreswan/,
-      SEALED,
-      /^C[39]/,
+      NO_LEAK,
+      /^Healing: (with no agent a tunnel runs on|the key is in no log)/,
       /^Repair: (routes|on a read-only)/,
     ),
   });
 });
 
 withRig({ provider: 'ovn', esp: 'kernel', engines: BOTH, brief }, (rig) => {
-  engineSuite(rig, 'strongswan', { peers: ['strongswan'], only: inCi(/^A1, A3: IKEv2/, SEALED) });
+  engineSuite(rig, 'strongswan', { peers: ['strongswan'], only: inCi(/^Interop: IKEv2 negotiates/, NO_LEAK) });
   if (!brief) engineSuite(rig, 'libreswan', { peers: ['strongswan'] });
 });
 

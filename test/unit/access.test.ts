@@ -31,7 +31,7 @@ test.each(PATHS)("%s: another project's are not there, a reader only reads, an a
   await refuses(() => reader.send('DELETE', `${path}/${id}`), 403, 'PolicyNotAuthorized');
 });
 
-test('E7: a reader sees a connection without its key', async () => {
+test('a reader sees a connection without its key', async () => {
   const { reader, connect } = await newSite();
   const connection = await connect();
   expect(await reader.get(CONNECTIONS)).toEqual([{ ...connection, psk: null }]);

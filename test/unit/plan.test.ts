@@ -51,11 +51,11 @@ test.each([
   ['@#0A0b', 'keyid:#0a0b'],
   ['keyid:ab', 'keyid:#6162'],
   ['{0}:=', 'keyid:#7b307d3a3d'],
-])('A4: the identity %s reaches the daemon as %s', (text, expected) => {
+])('the identity %s reaches the daemon as %s', (text, expected) => {
   expect(identityText(identityOf(text))).toBe(expected);
 });
 
-test('C5: attempts that are refused at once back off, with jitter, to at most 10 s; none starts before the site is connected', () => {
+test('attempts that are refused at once back off, with jitter, to at most 10 s; none starts before the site is connected', () => {
   const wanted = plan([tunnel('a')]);
   const steering = new Steering();
   expect(steering.decide(wanted, [], 0, false).actions).toEqual([]);

@@ -282,7 +282,7 @@ describe('a dead agent', () => {
     expect((await Promise.all(routers.map(hostsOf))).flat()).toEqual(['host-2', 'host-2', 'host-2']);
   });
 
-  test('C7: makes its connections DOWN, and what it said before is refused', async () => {
+  test('makes its connections DOWN, and what it said before is refused', async () => {
     const { report, reportOf, ask, show, pass, member, service, connect, router, hostsOf } = await reportingSite();
     await report('host-1', ACTIVE);
     const old = await reportOf('host-1', ACTIVE);

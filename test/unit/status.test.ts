@@ -22,7 +22,7 @@ async function reportingSite() {
   return { ...site, id, report, show: () => site.member.get(`${CONNECTIONS}/${id}`) };
 }
 
-test('D3: a new connection stays pending, with its reason, until its time is up', async () => {
+test('a new connection stays pending, with its reason, until its time is up', async () => {
   const { report, show, clock, cloud } = await reportingSite();
   await report(down('proposal_mismatch'));
   await expirePending(cloud);
@@ -36,7 +36,7 @@ test('D3: a new connection stays pending, with its reason, until its time is up'
   });
 });
 
-test('D3: one that is created disabled is DOWN at once, and a service without connections never is', async () => {
+test('one that is created disabled is DOWN at once, and a service without connections never is', async () => {
   const { member, connect, report, id, service, clock } = await reportingSite();
   const disabled = await connect({ admin_state_up: false });
   expect(disabled).toMatchObject({ status: 'DOWN', status_reason: 'admin_disabled' });
@@ -58,7 +58,7 @@ test.each([{ host: 'host-2' }, { epoch: 0 }, { sequence: 1 }])('a report with %j
   expect(await show()).toMatchObject({ status: 'DOWN', status_reason: 'peer_unreachable' });
 });
 
-test('A13: the host, and no other, gets the router with its keys and clean CIDRs', async () => {
+test('the host, and no other, gets the router with its keys and clean CIDRs', async () => {
   const { fetch, router, connect, group } = await newSite();
   expect((await fetch('host-1', router.id)).vpnservices).toEqual([]);
   await connect({ peer_ep_group_id: await group('cidr', '10.2.0.1/24') });

@@ -36,7 +36,7 @@ describe.each([
     });
   });
 
-  test('E5: weak algorithms are refused unless the operator allows them', async () => {
+  test('weak algorithms are refused unless the operator allows them', async () => {
     const strict = await newServer();
     await strict.refuses(() => strict.member.post(path, { auth_algorithm: 'sha1' }), 400, 'HTTPBadRequest', 'sha1');
     const { id } = await strict.member.create(path);
@@ -101,7 +101,7 @@ describe('endpoint groups', () => {
 describe('services', () => {
   const path = 'vpn/vpnservices';
 
-  test("take the router's gateway address, and E1: can be changed while pending", async () => {
+  test("take the router's gateway address, and can be changed while pending", async () => {
     const { member, service } = await newSite();
     expect(service).toMatchObject({
       external_v4_ip: '198.51.100.2',
@@ -129,7 +129,7 @@ describe('services', () => {
     await refuses(() => member.post(path, { router_id: router.id, flavor_id: NOTHING }), 404, 'FlavorNotFound');
   });
 
-  test('E6, E8: keep their router, its gateway and their subnets', async () => {
+  test('keep their router, its gateway and their subnets', async () => {
     const { admin, member, refuses, router, subnet, external, service, connect } = await newSite();
     const detach = () => member.act(router.id, 'remove_router_interface', { subnet_id: subnet.id });
     await refuses(() => member.send('DELETE', `routers/${router.id}`), 409, 'RouterInUse', service.id);
@@ -152,7 +152,7 @@ describe('services', () => {
 });
 
 describe('connections', () => {
-  test('D1: have their defaults, also for empty and null values', async () => {
+  test('have their defaults, also for empty and null values', async () => {
     const { connect, usual } = await newSite();
     expect(await connect({ dpd: {}, admin_state_up: null, peer_cidrs: null })).toEqual({
       ...usual,
@@ -178,7 +178,7 @@ describe('connections', () => {
     });
   });
 
-  test('D2: take numbers and booleans as strings, and part of dpd', async () => {
+  test('take numbers and booleans as strings, and part of dpd', async () => {
     const { member, connect } = await newSite();
     const connection = await connect({ dpd: { interval: '10' } });
     expect(
@@ -260,7 +260,7 @@ describe('connections', () => {
     for (const [changes, type] of cases) await refuses(() => member.put(CONNECTIONS, id, changes), 400, type);
   });
 
-  test("E2: keep a peer's name, and look it up only when it is new", async () => {
+  test("keep a peer's name, and look it up only when it is new", async () => {
     const { member, refuses, names, connect } = await newSite();
     names.set('peer.example', ['2001:db8::9', '203.0.113.9']).set('six.example', ['2001:db8::9']);
     const { id } = await connect({ peer_address: 'peer.example' });
