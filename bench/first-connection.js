@@ -1,7 +1,7 @@
 // From the POST of a router's first connection to ACTIVE in the API, with the peer ready.
 // Each round starts with no daemon and no firewall table for the router, and polls every 5 ms.
 import { existsSync } from 'node:fs';
-import { prepareConnection } from '../dist/lab/tenancy.js';
+import { prepareConnection } from '../dist/lab/provisioning.js';
 import { ping } from '../dist/lab/topology.js';
 import { siteConnection } from '../dist/model/vpn.js';
 import { waitFor } from '../dist/runtime/wait.js';

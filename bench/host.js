@@ -2,7 +2,7 @@
 // The provider is l3, so the agent builds the routers too. Server, MariaDB, RabbitMQ and the peers share its cores.
 import { appendFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { createNet, createSite, prepareConnection } from '../dist/lab/tenancy.js';
+import { createNet, createSite, prepareConnection } from '../dist/lab/provisioning.js';
 import { siteConnection } from '../dist/model/vpn.js';
 import { waitFor } from '../dist/runtime/wait.js';
 import { Cloud } from '../test/support/cloud.js';

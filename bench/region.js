@@ -1,6 +1,6 @@
 // Two servers, MariaDB and RabbitMQ with 500 simulated agents, 20,000 routers and 100,000 connections. The provider is l3.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { createNet, createSite, flat, prepareConnection } from '../dist/lab/tenancy.js';
+import { createNet, createSite, flat, prepareConnection } from '../dist/lab/provisioning.js';
 import { siteConnection } from '../dist/model/vpn.js';
 import { Cloud } from '../test/support/cloud.js';
 import { cpuOf, memoryOf, report, rounded, rounds, timed } from './figures.js';

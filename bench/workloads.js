@@ -1,7 +1,7 @@
 // What api.js and stock.js each do to their cloud, as a member of a project.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Client } from '../dist/client/api-client.js';
-import { createNet, createRouter, prepareConnection } from '../dist/lab/tenancy.js';
+import { createNet, createRouter, prepareConnection } from '../dist/lab/provisioning.js';
 import { ikePolicy, siteConnection, vpnService } from '../dist/model/vpn.js';
 import { PSK } from '../test/support/world.js';
 import { rounds, timed } from './figures.js';

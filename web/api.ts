@@ -63,7 +63,7 @@ export interface Router {
   readonly external_gateway_info: object | null;
 }
 
-export class Refusal extends Error {
+export class ApiRefusal extends Error {
   readonly status: number;
 
   constructor(status: number, message: string) {
@@ -103,7 +103,7 @@ export const request: Requester = async (method, path, body) => {
     const response = await send(method, `${ROOT}/v2.0/${path}`, { 'x-auth-token': savedLogin()?.token ?? '' }, body);
     return response.status === 204 ? {} : await response.json();
   } catch (error) {
-    if (error instanceof Refusal && error.status === 401 && savedLogin()) {
+    if (error instanceof ApiRefusal && error.status === 401 && savedLogin()) {
       sessionStorage.removeItem(SAVED);
       dispatchEvent(new Event(EXPIRED));
     }
@@ -158,7 +158,7 @@ async function send(method: string, url: string, headers: Record<string, string>
     throw new Error(`${url.startsWith('/') ? 'The server' : new URL(url).origin} does not answer.`);
   });
   if (response.ok) return response;
-  const said = await response.json().catch(() => ({}));
-  const message = (said.NeutronError ?? said.error)?.message ?? `The server answered ${response.status}.`;
-  throw new Refusal(response.status, String(message));
+  const errorBody = await response.json().catch(() => ({}));
+  const message = (errorBody.NeutronError ?? errorBody.error)?.message ?? `The server answered ${response.status}.`;
+  throw new ApiRefusal(response.status, String(message));
 }

@@ -11,7 +11,7 @@ export interface Bus {
   readonly connected: boolean;
   /** Rejects if the method fails, if no answer comes in time, and at once if the bus is or gets cut off. */
   call(topic: string, method: string, args: unknown, timeoutMs?: number): Promise<unknown>;
-  /** Returns at once and never fails: a cast is a hint. */
+  /** Returns at once and never fails: a cast may be lost, so nothing may depend on it alone. */
   cast(topic: string, method: string, args: unknown): void;
   /** Answers the topic's messages until the returned function is called. */
   serve(topic: string, handlers: ReadonlyMap<string, Handler>): () => void;

@@ -4,7 +4,7 @@ import { within } from '../runtime/wait.js';
 import { toJson } from '../wire/oslo/envelope.js';
 import { type Bus, CALL_TIMEOUT_MS, type Handler } from './bus.js';
 
-/** The bus of one process. Messages still pass through JSON, so neither side can lean on the other's objects. */
+/** The bus of one process. Messages still pass through JSON, so neither side can depend on the other's objects. */
 export class LocalBus implements Bus {
   readonly connected = true;
   readonly #topics = new Map<string, { readonly handlers: ReadonlyMap<string, Handler> }>();
@@ -44,7 +44,7 @@ export class LocalBus implements Bus {
   }
 
   onConnect(_listener: () => void): void {
-    // It was never apart.
+    // This bus never disconnects, so it never reconnects.
   }
 
   /** A cast has reached its handler by the time `cast` returns, so there is nothing to flush. */

@@ -32,8 +32,8 @@ export interface RabbitBusOptions {
   readonly tls?: Tls;
 }
 
-/** How long a first call waits for the first connection, and each stage of closing for the broker. */
-const BRIEFLY_MS = 1000;
+/** How long an early call waits for the first connection, and how long each stage of closing waits for the broker. */
+const SHORT_TIMEOUT_MS = 1000;
 /** Node runs a timer at once if its delay does not fit in 32 bits. */
 const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
 
@@ -124,16 +124,16 @@ export class RabbitBus implements Bus {
     this.#converge();
     if (!this.#casts.idle) await this.#firstAttempt();
     const drained = (): boolean => !this.#connection.link || (this.#casts.idle && this.#topics.idle);
-    await waitFor('the last messages', drained, { timeoutMs: BRIEFLY_MS }).catch(() => undefined);
+    await waitFor('the last messages', drained, { timeoutMs: SHORT_TIMEOUT_MS }).catch(() => undefined);
     await this.#connection.stop((link) => {
       const leaving = this.#topics.converge(link).then(() => link.close(this.#calls.queue));
-      return within('the broker', BRIEFLY_MS, leaving);
+      return within('the broker', SHORT_TIMEOUT_MS, leaving);
     });
   }
 
-  /** A process that has only just started should not find the broker away. */
+  /** Keeps the calls of a process that has just started from failing while it is still connecting. */
   #firstAttempt(): Promise<void> {
-    return within('the first connection', BRIEFLY_MS, this.#connection.tried).catch(() => undefined);
+    return within('the first connection', SHORT_TIMEOUT_MS, this.#connection.tried).catch(() => undefined);
   }
 
   #converge(): void {
@@ -158,7 +158,7 @@ export class RabbitBus implements Bus {
   }
 }
 
-/** amqplib would write a longer name as a broken frame, which costs the connection. */
+/** amqplib would write a longer name as a broken frame, and the broker would close the connection. */
 function checkTopic(topic: string): void {
   if (!topic || !fitsName(topic)) throw new Error(`A topic must have 1 to ${MAX_NAME_BYTES} bytes.`);
 }

@@ -139,7 +139,7 @@ async function planOf(api: Client, request: Requester, name: string, flags: Conn
     psk,
     ikeVersion: flags.ikeVersion,
     responseOnly: flags.responseOnly === true,
-    suite: { encryption_algorithm: flags.encryption, auth_algorithm: flags.hash, pfs: flags.group },
+    proposal: { encryption_algorithm: flags.encryption, auth_algorithm: flags.hash, pfs: flags.group },
   };
 }
 

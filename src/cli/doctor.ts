@@ -1,7 +1,7 @@
 import { access, constants, readFile, stat } from 'node:fs/promises';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
-import { doubtsAbout, type Flags, hasStockFiles, loadAgentConfig, loadConfig } from '../config/load.js';
+import { configWarnings, type Flags, hasStockFiles, loadAgentConfig, loadConfig } from '../config/load.js';
 import type { Config } from '../config/options.js';
 import { codeOf, messageOf, SetupError, unlessMissing } from '../runtime/failure.js';
 import {
@@ -29,7 +29,7 @@ export async function doctor(flags: Flags & { readonly for?: Profile }): Promise
   try {
     const stock = (flags.for ?? 'agent') === 'agent' && hasStockFiles(flags, process.env);
     config = (stock ? loadAgentConfig : loadConfig)(flags, process.env);
-    for (const text of stock ? [] : doubtsAbout(flags, process.env)) findings.push({ level: 'warn', text });
+    for (const text of stock ? [] : configWarnings(flags, process.env)) findings.push({ level: 'warn', text });
     profile = flags.for ?? (config.databaseUrl ? 'server' : stock || config.transportUrl ? 'agent' : 'up');
     findings.push(checkProfile(config, profile), ...(await checkServices(config, profile)));
     reachable = findings.every(({ level }) => level !== 'fail');

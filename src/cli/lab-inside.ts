@@ -5,8 +5,8 @@ import { constants } from 'node:os';
 import { Session } from '../client/login.js';
 import { loadConfig } from '../config/load.js';
 import { DEMO_BRIDGES, runDemo } from '../lab/demo.js';
-import { answerDoorway, type Doorway } from '../lab/doorway.js';
 import { Lab } from '../lab/lab.js';
+import { listenInside, type PortForward } from '../lab/port-forward.js';
 import { ENDING_SIGNALS, exitStatus, requireSandbox } from '../lab/sandbox.js';
 import { QUOTA_NAMES, UNLIMITED } from '../model/quotas.js';
 import { codeOf, messageOf } from '../runtime/failure.js';
@@ -39,40 +39,40 @@ for (const name of ENDING_SIGNALS) {
 
 await exitWith(async () => {
   requireSandbox();
-  const wish = errand.parse(JSON.parse(process.argv[2] ?? ''));
+  const settings = errand.parse(JSON.parse(process.argv[2] ?? ''));
   const { esp, findings } = await checkDataPlane('auto');
   refuseFailures(findings);
   const extra = process.env.CULVERT_LAB_CONFIG_FILE;
   const lab = await new Lab({
     dir: LAB_DIR,
-    provider: wish.provider,
-    cluster: wish.kind === 'lab' && wish.cluster,
-    physicalNetworks: wish.kind === 'demo' ? DEMO_BRIDGES : LAB_BRIDGES,
+    provider: settings.provider,
+    cluster: settings.kind === 'lab' && settings.cluster,
+    physicalNetworks: settings.kind === 'demo' ? DEMO_BRIDGES : LAB_BRIDGES,
     config: `${NO_QUOTAS}\n${extra ? readFileSync(extra, 'utf8') : ''}`,
   }).start();
   const env = await environmentOf(lab);
 
-  if (wish.kind === 'lab') {
-    const leave = wish.command.length === 0 ? ' Leave the shell to remove it.' : '';
+  if (settings.kind === 'lab') {
+    const leave = settings.command.length === 0 ? ' Leave the shell to remove it.' : '';
     process.stderr.write(
       `culvert: the lab is ready at ${env.NEUTRON_URL}, with its logs in ${LAB_DIR}. ${describeEsp(esp)}${leave}\n`,
     );
-    return runCommand(wish.command, env);
+    return runCommand(settings.command, env);
   }
 
   print(`Culvert runs in throw-away namespaces. ${describeEsp(esp)}\n`);
-  const interlude = async (doorway: Doorway): Promise<void> => {
-    await answerDoorway(doorway, String(env.NEUTRON_URL));
+  const whileUp = async (portForward: PortForward): Promise<void> => {
+    await listenInside(portForward, String(env.NEUTRON_URL));
     print(
       `\nThe tunnel is up, and the API is at $NEUTRON_URL, with $TOKEN_ADMIN. Try: ip netns exec host-west ping 10.2.0.10`,
     );
-    print(`Open the console in your browser: http://127.0.0.1:${doorway.port}/console#token=${env.TOKEN_ADMIN}`);
+    print(`Open the console in your browser: http://127.0.0.1:${portForward.port}/console#token=${env.TOKEN_ADMIN}`);
     print(process.stdin.isTTY ? 'Leave this shell to clean up.' : 'Press Ctrl-C to clean up.');
     // With no terminal there is nobody to leave a shell; the lab keeps the process alive until a signal comes.
     await (process.stdin.isTTY ? runCommand([], env) : new Promise(() => undefined));
   };
-  const { keep } = wish;
-  await runDemo({ lab, print, interlude: keep ? () => interlude(keep) : undefined });
+  const { keep } = settings;
+  await runDemo({ lab, print, whileUp: keep ? () => whileUp(keep) : undefined });
   return 0;
 });
 

@@ -1,6 +1,7 @@
 /** The outer half of `lab` and `demo`: it checks the host, and starts the inner half in a sandbox. */
-import { openDoorway } from '../lab/doorway.js';
+
 import { OVN_PROGRAMS } from '../lab/ovn.js';
+import { listenOutside } from '../lab/port-forward.js';
 import { runInSandbox } from '../lab/sandbox.js';
 import type { Program } from '../linux/programs.js';
 import type { ProviderName } from '../model/network.js';
@@ -9,7 +10,7 @@ import { agentPrograms, checkPrograms, refuseFailures } from './checks.js';
 import type { Errand } from './lab-errand.js';
 
 export async function demo(provider: ProviderName, keep: boolean): Promise<number> {
-  return launch({ kind: 'demo', provider, keep: keep ? await openDoorway() : null });
+  return launch({ kind: 'demo', provider, keep: keep ? await listenOutside() : null });
 }
 
 export async function launch(errand: Errand): Promise<number> {

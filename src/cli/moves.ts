@@ -3,7 +3,7 @@
 import { z } from 'zod';
 import type { Client, View } from '../client/api-client.js';
 import { Refused } from '../client/http.js';
-import { Arrival } from '../model/arrival.js';
+import { MoveProgress } from '../model/move-progress.js';
 import {
   type HostLoad,
   type Move,
@@ -34,26 +34,26 @@ const routers = z.array(z.object({ id: z.string() }));
 
 export function drain(host: string, flags: MoveFlags): Promise<number> {
   return withApi(flags, async (api) => {
-    const stations = await survey(api);
-    const drained = stations.find((station) => station.host === host);
+    const hosts = await listHosts(api);
+    const drained = hosts.find((each) => each.host === host);
     if (!drained) {
-      throw new SetupError(`No agent is on ${host}. There are: ${stations.map((each) => each.host).join(', ')}.`);
+      throw new SetupError(`No agent is on ${host}. There are: ${hosts.map((each) => each.host).join(', ')}.`);
     }
-    const planned = await planFor(api, stations, drained);
+    const planned = await planFor(api, hosts, drained);
     if (planned.steps.length === 0 && planned.refusals.length > 0) {
       throw new SetupError([...planned.refusals, 'Nothing was changed.'].join('\n'));
     }
     if (flags.dryRun) {
-      rehearse(planned.steps);
+      printPlan(planned.steps);
       for (const line of planned.refusals) print(line);
       return planned.refusals.length > 0 ? 1 : 0;
     }
     await api.request('PUT', `agents/${drained.id}`, { agent: { admin_state_up: false } });
     print(`${host} takes no new routers. To undo that: openstack network agent set --enable ${drained.id}`);
     // Planned anew, as routers may have arrived in the meantime.
-    const latest = await survey(api);
+    const latest = await listHosts(api);
     const { steps, refusals } = await planFor(api, latest, latest.find(({ id }) => id === drained.id) ?? drained);
-    const status = await carryOut(api, steps, flags);
+    const status = await execute(api, steps, flags);
     const left = await routersOn(api, drained.id);
     const alone = steps.filter((step) => 'other' in step && !left.includes(step.routerId));
     for (const line of refusals) print(line);
@@ -67,22 +67,22 @@ export function drain(host: string, flags: MoveFlags): Promise<number> {
 
 export function rebalance(flags: MoveFlags): Promise<number> {
   return withApi(flags, async (api) => {
-    const stations = await survey(api);
-    const routerIds = stations.flatMap((station) => (station.available ? station.routerIds : []));
-    const moves = planRebalance(stations, await placementsOf(api, routerIds));
+    const hosts = await listHosts(api);
+    const routerIds = hosts.flatMap((each) => (each.available ? each.routerIds : []));
+    const moves = planRebalance(hosts, await placementsOf(api, routerIds));
     if (moves.length === 0) print('The routers are spread as evenly as they can be.');
-    return flags.dryRun ? rehearse(moves) : carryOut(api, moves, flags);
+    return flags.dryRun ? printPlan(moves) : execute(api, moves, flags);
   });
 }
 
 /** `refusals` has the lines that say which routers must stay, and why. */
 async function planFor(
   api: Client,
-  stations: readonly HostLoad[],
+  hosts: readonly HostLoad[],
   drained: HostLoad,
 ): Promise<{ steps: Step[]; refusals: string[] }> {
   const placements = await placementsOf(api, drained.routerIds);
-  const { moves, withdrawals, stranded } = planDrain(stations, drained, placements);
+  const { moves, withdrawals, stranded } = planDrain(hosts, drained, placements);
   const refusals = stranded.flatMap((id) => [
     `No other agent can take router ${id}.`,
     ...(placements.get(id)?.refusals ?? []).flatMap((each) => (each.agent_id === drained.id ? [] : `  ${each.reason}`)),
@@ -109,7 +109,7 @@ function describe(step: Step): string {
   return `router ${routerId} from ${from.host} to ${step.to.host}${companions}`;
 }
 
-function rehearse(steps: readonly Step[]): number {
+function printPlan(steps: readonly Step[]): number {
   for (const step of steps) print(`Would move ${describe(step)}`);
   return 0;
 }
@@ -122,14 +122,14 @@ function request(api: Client, step: Step): Promise<unknown> {
 }
 
 /** Stops at the first router whose tunnels do not come back, so that a bad host does not get all of them. */
-async function carryOut(api: Client, steps: readonly Step[], { timeout }: MoveFlags): Promise<number> {
+async function execute(api: Client, steps: readonly Step[], { timeout }: MoveFlags): Promise<number> {
   let status = 0;
   for (const [index, step] of steps.entries()) {
     const { routerId, from } = step;
     const title = `[${index + 1}/${steps.length}] ${describe(step)}`;
     const routerIds = [routerId, ...('other' in step ? [] : step.companions)];
     const down = (): Promise<View[]> => connectionsOf(api, routerIds, 'DOWN');
-    const arrival = new Arrival(await connectionsOf(api, routerIds, 'ACTIVE'), await down());
+    const progress = new MoveProgress(await connectionsOf(api, routerIds, 'ACTIVE'), await down());
     const startedAt = performance.now();
     try {
       await request(api, step);
@@ -140,12 +140,12 @@ async function carryOut(api: Client, steps: readonly Step[], { timeout }: MoveFl
       if (!gone) status = 1;
       continue;
     }
-    const arrived = async (): Promise<boolean> => arrival.isComplete(await down(), performance.now());
+    const isComplete = async (): Promise<boolean> => progress.isComplete(await down(), performance.now());
     try {
-      await waitFor('the tunnels', arrived, { timeoutMs: timeout * 1000, everyMs: 25 });
+      await waitFor('the tunnels', isComplete, { timeoutMs: timeout * 1000, everyMs: 25 });
     } catch (error) {
       if (!(error instanceof TimeoutError)) throw error;
-      const missing = arrival.missing(await down()).map(({ id, status_reason }) => `${id} (${status_reason})`);
+      const missing = progress.missing(await down()).map(({ id, status_reason }) => `${id} (${status_reason})`);
       if (missing.length > 0) {
         print(`${title}: moved, but still DOWN after ${timeout} s: ${missing.join(', ')}`);
         print('Stopped here. Run this again to go on with the rest.');
@@ -170,13 +170,13 @@ async function connectionsOf(api: Client, routerIds: readonly string[], status: 
   return found;
 }
 
-async function survey(api: Client): Promise<HostLoad[]> {
-  const stations: HostLoad[] = [];
+async function listHosts(api: Client): Promise<HostLoad[]> {
+  const hosts: HostLoad[] = [];
   for (const { id, host, alive, admin_state_up } of agents.parse((await api.request('GET', VPN_AGENTS)).agents)) {
-    stations.push({ id, host, alive, available: alive && admin_state_up, routerIds: await routersOn(api, id) });
+    hosts.push({ id, host, alive, available: alive && admin_state_up, routerIds: await routersOn(api, id) });
   }
-  if (stations.length === 0) throw new SetupError("The API lists no agents. Is the token an admin's?");
-  return stations;
+  if (hosts.length === 0) throw new SetupError("The API lists no agents. Is the token an admin's?");
+  return hosts;
 }
 
 async function routersOn(api: Client, agentId: string): Promise<string[]> {

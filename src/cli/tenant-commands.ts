@@ -1,6 +1,6 @@
 /** The commands for whoever owns connections. They use only the API. */
 import { type Command, Option } from 'commander';
-import { STRONG_SUITE } from '../client/new-connection.js';
+import { STRONG_PROPOSAL } from '../client/new-connection.js';
 import { PEER_FORMATS } from '../ipsec/peer-config/names.js';
 import { collect, seconds } from './arguments.js';
 import { exitWith } from './exit.js';
@@ -34,9 +34,9 @@ export function addTenantCommands(program: Command): void {
     .option('--local-id <id>', "the gateway's identity (default: its address)")
     .option('--psk-file <file>', 'read the key there, or with - from stdin (default: a new one of 256 bits)')
     .addOption(new Option('--ike-version <version>').choices(['v1', 'v2']).default('v2'))
-    .option('--encryption <cipher>', `(default: ${STRONG_SUITE.encryption_algorithm}, or aes-256 with v1)`)
-    .option('--hash <hash>', `(default: ${STRONG_SUITE.auth_algorithm})`)
-    .option('--group <group>', `the Diffie-Hellman group (default: ${STRONG_SUITE.pfs})`)
+    .option('--encryption <cipher>', `(default: ${STRONG_PROPOSAL.encryption_algorithm}, or aes-256 with v1)`)
+    .option('--hash <hash>', `(default: ${STRONG_PROPOSAL.auth_algorithm})`)
+    .option('--group <group>', `the Diffie-Hellman group (default: ${STRONG_PROPOSAL.pfs})`)
     .option('--response-only', 'leave it to the peer to start the tunnel')
     .option('--wait <seconds>', 'fail, and undo, unless the tunnel is up by then', seconds)
     .addHelpText(

@@ -27,7 +27,7 @@ export interface CloudEntry extends Omit<z.output<typeof entry>, 'auth'> {
   readonly auth: Auth;
 }
 
-/** What `secureFile` says of the cloud is laid over the rest. */
+/** Values in `secureFile` override those in `file`. */
 export function readCloud(file: string, name = OUR_CLOUD, secureFile?: string): CloudEntry {
   const [open, secure] = [file, secureFile].map((each) => Object(each && Object(readYaml(each)).clouds?.[name]));
   const cloud = entry.safeParse({ ...open, ...secure, auth: open.auth && { ...open.auth, ...secure.auth } }).data;
@@ -76,7 +76,7 @@ export function cloudOfEnvironment(env: NodeJS.ProcessEnv): CloudEntry | undefin
   const auth: Auth = Object.fromEntries(AUTH_KEYS.map((key) => [key, value(key)]));
   if (!auth.token && !auth.password && !auth.application_credential_secret) return undefined;
   return {
-    // Whoever sets a token beside a password means the token.
+    // A token takes precedence over a password.
     auth: auth.token ? { ...auth, password: undefined, application_credential_secret: undefined } : auth,
     region_name: value('region_name'),
     interface: value('interface'),

@@ -93,7 +93,7 @@ export class Session implements Sender {
 
   async #logIn(): Promise<Login> {
     const { token: given, password, application_credential_secret, project_id, project_name } = this.#auth;
-    // A token that comes alone is only looked up: an exchange without a scope would lose the one that it has.
+    // A token without other credentials or a project is only validated. Exchanging it would give an unscoped token.
     const alone = !(password || application_credential_secret || project_id || project_name) && given;
     const request = alone
       ? { method: 'GET', url: this.tokensUrl, headers: { 'x-auth-token': alone, 'x-subject-token': alone } }

@@ -1,11 +1,14 @@
-/** Makes all that one connection needs, or nothing. The command line and the console share it, so it uses no Node. */
+/**
+ * Creates a connection with its policies, endpoint groups and service, and deletes them again after a failure. The
+ * console shares this with the command line, so it uses no API of Node.js.
+ */
 
 type Fields = Readonly<Record<string, unknown>>;
 
 /** `path` is below `/v2.0/`. Rejects unless the answer is a success. */
 export type Requester = (method: string, path: string, body?: Fields) => Promise<Fields>;
 
-export const STRONG_SUITE = { encryption_algorithm: 'aes-256-gcm-16', auth_algorithm: 'sha384', pfs: 'group20' };
+export const STRONG_PROPOSAL = { encryption_algorithm: 'aes-256-gcm-16', auth_algorithm: 'sha384', pfs: 'group20' };
 /** IKEv1 has no GCM. */
 const STRONG_V1_CIPHER = 'aes-256';
 
@@ -20,7 +23,7 @@ export interface ConnectionPlan {
   readonly psk: string;
   readonly ikeVersion: string;
   readonly responseOnly: boolean;
-  readonly suite?: Partial<Record<keyof typeof STRONG_SUITE, string | undefined>>;
+  readonly proposal?: Partial<Record<keyof typeof STRONG_PROPOSAL, string | undefined>>;
 }
 
 /** 256 bits, in letters and digits that any device takes. */
@@ -43,7 +46,7 @@ export async function subnetsOf(request: Requester, routerId: string): Promise<L
   const ids = inside.flatMap(({ fixed_ips }) => fixed_ips.map(({ subnet_id }) => `id=${subnet_id}`));
   if (ids.length === 0) return [];
   const subnets = (await request('GET', `subnets?${ids.join('&')}`)).subnets as LocalSubnet[];
-  // Under OVN, those join the router to its tunnels.
+  // Leaves out the transit subnets, which connect the router to its VPN gateway under OVN.
   return subnets.filter(({ name }) => !(name.startsWith('vpn-transit-subnet') && name.endsWith(routerId)));
 }
 
@@ -58,23 +61,23 @@ export class NewConnection {
 
   /** Gives the connection's id. After a failure, call `undo`. */
   async make(plan: ConnectionPlan): Promise<string> {
-    const { name, router, ikeVersion, suite = {} } = plan;
+    const { name, router, ikeVersion, proposal = {} } = plan;
     const create = async (path: string, key: string, attributes: Fields): Promise<string> => {
       const body = { [key]: { name, project_id: router.project_id, ...attributes } };
       const { id } = (await this.#request('POST', `vpn/${path}`, body))[key] as { id: string };
       this.#made.push(`vpn/${path}/${id}`);
       return id;
     };
-    const chosen = Object.fromEntries(Object.entries(suite).filter(([, value]) => value));
+    const chosen = Object.fromEntries(Object.entries(proposal).filter(([, value]) => value));
     const v1Cipher = ikeVersion === 'v1' && { encryption_algorithm: STRONG_V1_CIPHER };
     const ikepolicy_id = await create('ikepolicies', 'ikepolicy', {
-      ...STRONG_SUITE,
+      ...STRONG_PROPOSAL,
       ...v1Cipher,
       ...chosen,
       ike_version: ikeVersion,
       lifetime: { value: 28_800 },
     });
-    const ipsecpolicy_id = await create('ipsecpolicies', 'ipsecpolicy', { ...STRONG_SUITE, ...v1Cipher, ...chosen });
+    const ipsecpolicy_id = await create('ipsecpolicies', 'ipsecpolicy', { ...STRONG_PROPOSAL, ...v1Cipher, ...chosen });
     const group = (type: string, endpoints: readonly string[]): Promise<string> =>
       create('endpoint-groups', 'endpoint_group', { type, endpoints });
     const local_ep_group_id = await group('subnet', plan.subnetIds);

@@ -1,4 +1,4 @@
-/** What runs tunnels. */
+/** The options that choose the IKE engine and the ESP implementation. */
 import { ENGINES, type EngineName } from '../model/engines.js';
 import { type Get, option } from './option.js';
 import { listOf, oneOf, type Read } from './values.js';
@@ -25,7 +25,7 @@ export function engineOptions(get: Get) {
         'esp',
         oneOf(['auto', 'kernel', 'userspace']),
         'auto',
-        'Where strongSwan encrypts: `kernel`, `userspace`, or with `auto` in the kernel if it can. A running daemon keeps its own.',
+        'Where strongSwan encrypts: `kernel`, `userspace`, or with `auto` in the kernel if it can. A running daemon keeps the mode that it started with.',
       ),
     ),
   } as const;

@@ -47,7 +47,7 @@ export function identityOptions(get: Get) {
         'enable_proxy_headers_parsing',
         boolean,
         'false',
-        "Believe the nearest proxy's `X-Forwarded-For`, `-Proto` and `-Host`. Only if clients cannot get around it.",
+        "Trust the nearest proxy's `X-Forwarded-For`, `-Proto` and `-Host`. Only if clients cannot get around it.",
       ),
     ),
     apiTls: {
@@ -65,7 +65,7 @@ export function identityOptions(get: Get) {
         'password_hash_rounds',
         whole(4, 20),
         '16',
-        'A new password takes scrypt 2 to this power KiB of memory, and time in proportion.',
+        'The scrypt cost of a new password: 2 to this power KiB of memory, and time in proportion.',
       ),
     ),
     keystone: {
@@ -102,7 +102,7 @@ export function identityOptions(get: Get) {
           'token_cache_time',
           (text) => (text === '-1' || text === '0' ? 0 : seconds(text)),
           '300',
-          'Seconds that a validation is believed, and so that a revoked token may still work. `-1` asks each time.',
+          'Seconds that a validation is cached. A revoked token may work for that long. `-1` asks each time.',
         ),
       ),
       cacheSize: get(

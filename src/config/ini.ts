@@ -27,7 +27,8 @@ export function parseIni(file: string, bytes: Buffer): Entry[] {
     const indent = raw.search(/[^ \t]/);
     const above = indent > 0 ? open : undefined;
     const header = /^\[([^\]]*)\]\s*(?:[#;].*)?$/s.exec(line)?.[1]?.trim();
-    // To oslo every indented line is more of the value above. One that plainly is an option was never meant so.
+    // oslo reads every indented line as a continuation of the value above. Here, an indented line that clearly sets an
+    // option is read as that option.
     const isOption =
       !above || (indent > above.indent ? /^[\w.-]+\s*=/.test(line) && !above.afterComma : /^\w+\s*(=|:\s)/.test(line));
     const [, name, value = ''] = (isOption && /^([^=:[][^=:]*)[=:](.*)$/s.exec(line)) || [];
@@ -53,7 +54,7 @@ export function sectionNamed(text: string): string {
   return text.toUpperCase() === 'DEFAULT' ? 'DEFAULT' : text.toLowerCase();
 }
 
-/** The same for every setting of one option. */
+/** Identifies an option, wherever it is set. */
 export function keyOf({ section, name }: Pick<Entry, 'section' | 'name'>): string {
   return `[${section}] ${name}`;
 }

@@ -4,9 +4,9 @@ import { messageOf, SetupError } from '../runtime/failure.js';
 import { readEntries } from './files.js';
 import { type Entry, keyOf } from './ini.js';
 import { type Config, declareOptions, listOptions } from './options.js';
-import { checkSpelling, findMisplaced } from './spelling.js';
 import { asStockAgent, namesStockDriver } from './stock-options.js';
 import { type Setting, substitute } from './substitution.js';
+import { checkTypos, findMisplaced } from './typos.js';
 
 export interface Flags {
   readonly configFile?: readonly string[];
@@ -22,7 +22,7 @@ export interface Flags {
 
 export function loadConfig(flags: Flags, env: NodeJS.ProcessEnv = {}): Config {
   const fromFiles = entriesOf(flags, env);
-  checkSpelling(fromFiles, listOptions());
+  checkTypos(fromFiles, listOptions());
   return resolve(fromFiles, overridesOf(flags, env));
 }
 
@@ -36,7 +36,7 @@ export function loadAgentConfig(flags: Flags, env: NodeJS.ProcessEnv = {}): Conf
   if (!hasStockFiles(flags, env)) return loadConfig(flags, env);
   const fromFiles = asStockAgent(entriesOf(flags, env));
   const [ours, overrides] = [fromFiles.filter(({ section }) => section === 'culvert'), overridesOf(flags, env)];
-  checkSpelling(ours, listOptions());
+  checkTypos(ours, listOptions());
   const config = resolve(
     fromFiles,
     overrides.filter(({ name }) => name !== 'state_path'),
@@ -55,8 +55,8 @@ function resolve(fromFiles: readonly Entry[], overrides: readonly Entry[]): Conf
   return inUrl.length > 0 ? read(fromFiles, [...overrides, ...inUrl]) : config;
 }
 
-/** Doubts about the files that are no reason to refuse them. */
-export function doubtsAbout(flags: Flags, env: NodeJS.ProcessEnv): string[] {
+/** Warnings about the files. None is a reason to refuse them. */
+export function configWarnings(flags: Flags, env: NodeJS.ProcessEnv): string[] {
   return findMisplaced(entriesOf(flags, env), listOptions());
 }
 
@@ -85,7 +85,7 @@ function read(fromFiles: readonly Entry[], overrides: readonly Entry[]): Config 
   });
 }
 
-/** What would pass for a path or a password, and be the wrong one. */
+/** Refuses text that would be accepted as a path or a password, but is not what the operator meant. */
 function checkText(text: string): string {
   if (text.includes('\ufffd')) throw new Error('it is not UTF-8; save the file as UTF-8');
   if (text === '<None>') throw new Error("<None> is how OpenStack's samples show an unset option; remove the line");

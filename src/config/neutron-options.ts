@@ -12,7 +12,7 @@ export function neutronOptions(get: Get) {
         'network_core',
         oneOf(NETWORK_CORES),
         'builtin',
-        'Who has the networks and routers: `builtin`, or [`neutron`](beside-neutron.md). A database keeps the one that it was first used with.',
+        'Which service owns the networks and routers: `builtin`, or [`neutron`](beside-neutron.md). A database keeps the one that it was first used with.',
       ),
     ),
     neutron: {
@@ -31,7 +31,7 @@ export function neutronOptions(get: Get) {
           'neutron_timeout',
           delay,
           '30',
-          'Seconds that Neutron has to answer a request. A client waits half as long again for all that its change needs.',
+          'Seconds that Neutron has to answer a request. A client waits at most 1.5 times this for all the requests that its change needs.',
         ),
       ),
       checkIntervalMs: get(

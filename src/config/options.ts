@@ -10,8 +10,8 @@ import { identityOptions } from './identity-options.js';
 import { metricsOptions } from './metrics-options.js';
 import { neutronOptions } from './neutron-options.js';
 import { type Get, type Option, option } from './option.js';
-import { sharingOptions } from './sharing-options.js';
 import { stockOptions } from './stock-options.js';
+import { tenantOptions } from './tenant-options.js';
 import {
   bindHost,
   boolean,
@@ -218,7 +218,7 @@ export function declareOptions(get: Get) {
     ),
     ...engineOptions(get),
     ...identityOptions(get),
-    ...sharingOptions(get),
+    ...tenantOptions(get),
     ...metricsOptions(get),
     ...neutronOptions(get),
     ...stockOptions(get),

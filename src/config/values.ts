@@ -27,7 +27,7 @@ export const seconds: Read<number> = (text) =>
     ? Number(text) * 1000
     : expected('a number of seconds, such as 30 or 0.5');
 
-/** Seconds that a timer waits. Node's timers take more than 24 days for one millisecond. */
+/** Seconds that a timer waits. It is capped, because Node treats a delay of more than 24 days as one millisecond. */
 export const delay: Read<number> = (text) => {
   const ms = seconds(text);
   return ms <= 1e9 ? ms : expected('at most 1000000 seconds');

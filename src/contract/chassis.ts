@@ -1,4 +1,4 @@
-/** How an agent under `ovn` shows itself to the servers: keys in `external_ids` of its `Chassis_Private` row. */
+/** How an agent under `ovn` registers with the servers: it sets keys in `external_ids` of its `Chassis_Private` row. */
 import { v5 } from 'uuid';
 import { z } from 'zod';
 import { agentConfiguration } from './methods.js';
@@ -6,10 +6,10 @@ import { agentConfiguration } from './methods.js';
 /** These two are Neutron's. The second holds the last `nb_cfg` that the agent has seen. */
 export const AGENT_ID_KEY = 'neutron:ovn-vpnagent-id';
 export const ACKNOWLEDGED_KEY = 'neutron:ovn-vpnagent-sb-cfg';
-/** JSON: what a heartbeat says under `l3`. */
+/** Holds, as JSON, the same description that a heartbeat carries under `l3`. */
 export const DESCRIPTION_KEY = 'culvert:vpn-agent';
 
-/** `lost` while the agent has no broker. */
+/** Has the value `lost` while the agent is not connected to the broker. */
 export const BUS_KEY = 'culvert:vpn-bus';
 
 const CHASSIS_NAMESPACE = 'e1ce3b12-b1e0-4c81-ba27-07c0fec9c12b';
@@ -18,8 +18,8 @@ export const agentDescription = z.object({ host: z.string().min(1).max(200), con
 export type AgentDescription = z.output<typeof agentDescription>;
 
 /**
- * In the same JSON. Null is from an agent with routers that has not yet met their cloud. It is absent from an older
- * agent's, and from one that has no cloud yet; any cloud may use those.
+ * The cloud id in the same JSON. It is null if the agent has routers but has not yet learnt their cloud's id. It is
+ * absent if the agent is older or belongs to no cloud yet, and any cloud may use such an agent.
  */
 export const describedCloud = z.object({ configurations: z.object({ cloud_id: z.string().nullish() }) });
 

@@ -16,9 +16,9 @@ import { type TunnelHeader, type TunnelSpec, tunnelHeader, tunnelSpec } from './
 /** Raised only for a change that features cannot express. `spec-v1.ts` has the version before. */
 export const SPEC_VERSION = 2;
 
-/** Where the gateway stands with the server. None of this changes what runs, but for `placed_at`. */
+/** The server's counters for the gateway. Of these, only `placed_at` affects what runs. */
 export const placementFields = {
-  /** Rises with every change. A hint that gives this one or an older is answered already. */
+  /** Rises with every change. A notification with this revision or an older one needs no new fetch. */
   revision: z.int(),
   /** Changes when what this host has reported so far no longer counts, as after a move. */
   epoch: z.int(),

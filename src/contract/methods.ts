@@ -1,7 +1,7 @@
 /** The messages between server and agent. Topics and the names of the stock methods are Neutron's. */
 import { z } from 'zod';
 import { inspection } from '../model/diagnostics.js';
-import { offer } from '../model/engines.js';
+import { engineCapabilities } from '../model/engines.js';
 import { uuid } from '../model/fields.js';
 import { PROVIDERS } from '../model/network.js';
 import { featureList } from './features.js';
@@ -11,7 +11,7 @@ import { anySpec } from './spec-v1.js';
 
 export const SERVER_TOPIC = 'ipsec_driver';
 
-/** Every call is cheap and is repeated, so an answer that is lost is not waited for long. */
+/** Short, because every call is cheap and is retried. */
 export const ANSWER_TIMEOUT_MS = 5000;
 
 export function agentTopic(host: string): string {
@@ -30,7 +30,7 @@ export const routerChanged = method(
 /** Server to agent: this router has left the host. */
 export const routerRemoved = method('vpnservice_removed_from_agent', z.object({ router_id: uuid }), z.null());
 
-/** Server to agent: these routers are now the host's. The answer says only that it has heard. */
+/** Server to agent: these routers are now the host's. The answer only acknowledges the message. */
 export const routersAdded = method(
   'vpnservice_added_to_agent',
   z.object({ router_ids: z.array(uuid), revisions: z.array(z.int()).optional() }),
@@ -61,10 +61,10 @@ export const agentConfiguration = z.object({
   /** The first release's agents and stock agents announce neither of these two. */
   version: z.string().max(200).optional(),
   features: featureList.optional(),
-  /** For routers whose services ask for none. */
+  /** The default engine, for routers whose services ask for none. */
   engine: z.string(),
   /** What the host can do. An agent that does not say is taken to run anything with its `engine`. */
-  engines: z.array(offer.extend({ name: z.string() })).optional(),
+  engines: z.array(engineCapabilities.extend({ name: z.string() })).optional(),
   /** Where packets are encrypted: `kernel` or `userspace`. A stock agent does not say. */
   esp: z.string().optional(),
   bridge_mappings: z.record(z.string(), z.string()),
@@ -72,10 +72,12 @@ export const agentConfiguration = z.object({
 });
 export type AgentConfiguration = z.output<typeof agentConfiguration>;
 
-/** Under `l3`. An agent under `ovn` shows that it is alive in the southbound database. */
+/** Sent only under `l3`. An agent under `ovn` shows that it is alive in the southbound database. */
 export const heartbeat = method('report_state', z.object({ host, configurations: agentConfiguration }), z.null());
 
-/** Also gives hosts to routers that have none. `starting` is set until an agent's first sync has been answered. */
+/**
+ * The call also schedules routers that have no host. `starting` is set until an agent's first sync has been answered.
+ */
 export const listRouters = method(
   'get_router_ids_on_host',
   z.object({ host, provider, starting: z.boolean() }),
@@ -83,8 +85,8 @@ export const listRouters = method(
 );
 
 /**
- * Null is evidence that the router is gone, or is another host's. `spec_version` is the newest that the agent reads.
- * The first release's agents send none and its servers ignore it, so either end may be the older.
+ * Null means that the router is gone, or is another host's. `spec_version` is the newest that the agent reads. The
+ * first release's agents send none and its servers ignore it, so either end may be the older.
  */
 export const fetchRouter = method(
   'get_router_on_host',

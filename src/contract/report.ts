@@ -5,7 +5,10 @@ import { uuid } from '../model/fields.js';
 /** Any name will do, so that a newer agent's reason does not fail its whole report. */
 const reason = z.string().regex(/^[a-z][a-z\d_]{0,63}$/);
 
-/** Of the settings that the state describes. It is absent where the spec gave none, and from the first release's agent. */
+/**
+ * The generation of the settings that the status describes. It is absent where the spec gave none, and from the first
+ * release's agent.
+ */
 const generation = z.int().optional();
 
 const tunnelReport = z.discriminatedUnion('status', [

@@ -23,8 +23,9 @@ export const stockService = z.looseObject({
 export type StockService = z.output<typeof stockService>;
 
 /**
- * Each item is a `stockService`, to be read apart so that one fault holds up one router. Under `ovn` the answer is
- * also empty while the server does not know the agent, and asking gives the host every router that has none.
+ * Each item is a `stockService`, and is parsed separately so that a faulty one affects only its own router. Under `ovn`
+ * the answer is also empty while the server does not know the agent, and the call schedules every router without a host
+ * onto this one.
  */
 export const servicesOnHost = method(
   'get_vpn_services_on_host',

@@ -13,7 +13,7 @@ import { featureList } from './features.js';
 
 /** What an agent needs to report a tunnel that it does not understand. These fields never change. */
 export const tunnelHeader = z.object({
-  /** The connection's. */
+  /** The connection's id. */
   id: uuid,
   service_id: uuid,
   /** Null from a server that keeps none. */

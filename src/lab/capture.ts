@@ -10,8 +10,8 @@ import { ping } from './topology.js';
 /** Sent over loopback to mark the end: once tcpdump has printed it, it has printed all before it. */
 const END_MARK = '127.0.0.77';
 /** ARP, and the ICMPv6 that does its job. */
-const NEIGHBOURLY = /\bARP\b|neighbor (solicitation|advertisement)|router solicitation|multicast listener/;
-/** What a gateway says while its daemon is not listening yet. */
+const NEIGHBOUR_DISCOVERY = /\bARP\b|neighbor (solicitation|advertisement)|router solicitation|multicast listener/;
+/** The ICMP errors that a gateway sends while its daemon is not listening yet. */
 const NO_DAEMON = /unreachable.*udp port 4?500\b|udp port 4?500 unreachable/;
 
 let captures = 0;
@@ -79,7 +79,9 @@ export class Capture {
     const esp = packets.filter((line) => /\bESP\(spi=/.test(line));
     const ike = packets.filter((line) => /\bisakmp/.test(line));
     const known = new Set([...esp, ...ike]);
-    const clear = packets.filter((line) => !known.has(line) && !NEIGHBOURLY.test(line) && !NO_DAEMON.test(line));
+    const clear = packets.filter(
+      (line) => !known.has(line) && !NEIGHBOUR_DISCOVERY.test(line) && !NO_DAEMON.test(line),
+    );
     return { esp: esp.length, ike: ike.length, clear };
   }
 

@@ -1,4 +1,4 @@
-/** Two sites, an Internet between them, and a tunnel that is made, proven, cut and healed. */
+/** Two sites, an Internet between them, and a tunnel that is made, tested, cut and restored. */
 import { randomBytes } from 'node:crypto';
 import type { Client, View } from '../client/api-client.js';
 import { setForwarding } from '../linux/namespaces.js';
@@ -6,7 +6,7 @@ import { siteConnection } from '../model/vpn.js';
 import { waitFor } from '../runtime/wait.js';
 import { Capture } from './capture.js';
 import type { Lab } from './lab.js';
-import { createNet, createSite, deleteEverything, flat, prepareConnection, type Site } from './tenancy.js';
+import { createNet, createSite, deleteEverything, flat, prepareConnection, type Site } from './provisioning.js';
 import { ping, Topology } from './topology.js';
 
 const INTERNET = 'internet';
@@ -14,21 +14,21 @@ const PINGS = 5;
 
 const WEST = { name: 'west', wan: '198.51.100', lan: '10.1.0' } as const;
 const EAST = { name: 'east', wan: '203.0.113', lan: '10.2.0' } as const;
-type Place = typeof WEST | typeof EAST;
+type SitePlan = typeof WEST | typeof EAST;
 
 /** The physical networks that the demo's cloud must have. */
 export const DEMO_BRIDGES: ReadonlyMap<string, string> = new Map(
   [WEST, EAST].flatMap(({ name }) => ['wan', 'lan'].map((side) => [`${side}-${name}`, `br-${side}-${name}`] as const)),
 );
 
-export interface Stage {
+export interface DemoOptions {
   readonly lab: Lab;
   readonly print: (line: string) => void;
   /** Runs while the tunnel is up, before the clean-up. */
-  readonly interlude?: (() => Promise<void>) | undefined;
+  readonly whileUp?: (() => Promise<void>) | undefined;
 }
 
-export async function runDemo({ lab, print, interlude }: Stage): Promise<void> {
+export async function runDemo({ lab, print, whileUp }: DemoOptions): Promise<void> {
   const admin = lab.admin();
   const step = async (title: string, work: () => Promise<string>): Promise<void> => {
     const start = performance.now();
@@ -36,8 +36,8 @@ export async function runDemo({ lab, print, interlude }: Stage): Promise<void> {
     print(`${`${Math.round(performance.now() - start)} ms`.padStart(8)}  ${title}: ${outcome}`);
   };
   const topology = new Topology();
-  const sites = new Map<Place, Site>();
-  const gatewayOf = (place: Place): string => String(sites.get(place)?.service.external_v4_ip);
+  const sites = new Map<SitePlan, Site>();
+  const gatewayOf = (plan: SitePlan): string => String(sites.get(plan)?.service.external_v4_ip);
   const connections: View[] = [];
   const both = (status: string): Promise<View[]> =>
     Promise.all(connections.map(({ id }) => admin.connectionBecomes(id, { status })));
@@ -55,16 +55,16 @@ export async function runDemo({ lab, print, interlude }: Stage): Promise<void> {
     return 'a host at each site, and an Internet between their uplinks';
   });
   await step('Make two sites through the API', async () => {
-    for (const place of [WEST, EAST]) sites.set(place, await makeSite(admin, place));
-    return [WEST, EAST].map((place) => `${place.name} ${place.lan}.0/24 behind ${gatewayOf(place)}`).join(', ');
+    for (const plan of [WEST, EAST]) sites.set(plan, await makeSite(admin, plan));
+    return [WEST, EAST].map((plan) => `${plan.name} ${plan.lan}.0/24 behind ${gatewayOf(plan)}`).join(', ');
   });
   await step('Connect them', async () => {
     const psk = randomBytes(24).toString('base64url');
-    for (const [place, site] of sites) {
-      const far = place === WEST ? EAST : WEST;
+    for (const [plan, site] of sites) {
+      const far = plan === WEST ? EAST : WEST;
       const connection = { name: `to-${far.name}`, dpd: { action: 'restart', interval: 1, timeout: 3 } };
-      const wish = { peerAddress: gatewayOf(far), peerCidrs: [`${far.lan}.0/24`], psk, connection };
-      connections.push(await admin.create(siteConnection, await prepareConnection(admin, site, wish)));
+      const settings = { peerAddress: gatewayOf(far), peerCidrs: [`${far.lan}.0/24`], psk, connection };
+      connections.push(await admin.create(siteConnection, await prepareConnection(admin, site, settings)));
     }
     await both('ACTIVE');
     return 'both connections are ACTIVE (IKEv2, AES-256, SHA-256, group 14)';
@@ -81,13 +81,13 @@ export async function runDemo({ lab, print, interlude }: Stage): Promise<void> {
     const [connection] = await both('DOWN');
     return `both are DOWN, ${connection?.status_reason} (the DPD timeout is 3 s)`;
   });
-  await step('Mend the link', async () => {
+  await step('Restore the link', async () => {
     await setForwarding(INTERNET, true);
     await both('ACTIVE');
     return 'both are ACTIVE again, unprompted';
   });
   await step('Ping again', pingAcross);
-  await interlude?.();
+  await whileUp?.();
   await step('Clean up', async () => {
     await deleteEverything(admin);
     await topology.remove();
@@ -108,7 +108,7 @@ async function wireUp(topology: Topology): Promise<void> {
   }
 }
 
-async function makeSite(admin: Client, { name, wan, lan }: Place): Promise<Site> {
+async function makeSite(admin: Client, { name, wan, lan }: SitePlan): Promise<Site> {
   const uplink = await createNet(admin, { name: `wan-${name}`, 'router:external': true, ...flat(`wan-${name}`) }, [
     `${wan}.0/24`,
   ]);

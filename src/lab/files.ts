@@ -1,4 +1,7 @@
-/** Files that running processes make and remove. Each is read in one step: one that was there at a check may be gone. */
+/**
+ * Files that running processes make and remove. Each is read without checking first, as it could vanish after the
+ * check.
+ */
 import { readdirSync, readFileSync } from 'node:fs';
 import { isMissing } from '../runtime/failure.js';
 

@@ -54,7 +54,7 @@ export interface LabHost {
   readonly machine: Machine;
   readonly chassis: Chassis | undefined;
   readonly agent: Service;
-  /** What the agent reads besides the lab's. */
+  /** The agent's own configuration file, which it reads after the lab's. */
   readonly configFile: string;
 }
 
@@ -133,7 +133,7 @@ export class Lab {
       await ovn?.start();
       await all(hosts.map((host) => this.#buildHost(host, bridges, physical)));
       for (const { chassis } of hosts)
-        for (const other of hosts) if (other.chassis) await chassis?.greet(other.chassis);
+        for (const other of hosts) if (other.chassis) await chassis?.resolveTunnelMac(other.chassis);
     };
     await all([rabbit?.start(), mariadb?.start(), network()]);
     const started = hosts.slice(0, agents);
@@ -161,11 +161,11 @@ export class Lab {
     return new Client(this.servers[server]?.url ?? '', this.adminToken);
   }
 
-  /** A power cut: nothing on the host gets to say goodbye. */
+  /** A power cut: nothing on the host shuts down cleanly. */
   async crash({ machine, chassis, agent }: LabHost): Promise<void> {
     await machine.setConnected(false);
     await all([agent, ...(chassis?.services ?? [])].map((service) => service.kill()));
-    await machine.loseMemory();
+    await machine.powerOff();
   }
 
   async boot({ machine, chassis, agent }: LabHost): Promise<void> {
@@ -201,10 +201,10 @@ export class Lab {
       });
     const own = join(machine.dir, 'agent.conf');
     const mappings = [...physicalNetworks].map((pair) => pair.join(':')).join(',');
-    const plugs = chassis
+    const networkSettings = chassis
       ? `[ovs]\novsdb_connection = ${chassis.remote}\n`
       : `[linux_bridge]\nbridge_mappings = ${mappings}\n`;
-    writeFileSync(own, `[DEFAULT]\nhost = ${name}\n${plugs}`);
+    writeFileSync(own, `[DEFAULT]\nhost = ${name}\n${networkSettings}`);
     const files = [this.configFile, own].flatMap((file) => ['--config-file', file]);
     const command = machine.command([
       process.execPath,

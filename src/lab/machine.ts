@@ -105,8 +105,8 @@ export class Machine {
     return files.flatMap((file) => pidIn(file) ?? []);
   }
 
-  /** What is left of a host after a power cut is its files. */
-  async loseMemory(): Promise<void> {
+  /** Ends the host's daemons and removes its namespaces. As after a power cut, only its files remain. */
+  async powerOff(): Promise<void> {
     await Promise.all(this.daemonPids().map((pid) => terminate(pid, 0)));
     for (const name of this.namespaces()) {
       await run('umount', ['-n', '--lazy', '--quiet', join(this.#namespaces, name)]).catch(() => undefined);
@@ -119,7 +119,7 @@ export class Machine {
     if (!this.#watcher) return;
     this.#watcher.close();
     machines.delete(this);
-    await this.loseMemory();
+    await this.powerOff();
     await run('umount', ['-n', '--lazy', this.#namespaces]);
     await ip(
       undefined,
@@ -128,12 +128,15 @@ export class Machine {
     await deleteNamespace(this.name);
   }
 
-  /** Twice, as a name that one host gives up may be due to another that came before it. */
+  /** Makes two passes, because a host may free a name that an earlier host in the list is waiting for. */
   static #showAll(): void {
     for (const machine of [...machines, ...machines]) machine.#show();
   }
 
-  /** In the lab's `ip netns`, each has its own name, or `NAME@HOST` while another host has that. */
+  /**
+   * In the lab's `ip netns`, each namespace appears under its own name, or as `NAME@HOST` while another host uses that
+   * name.
+   */
   #show(): void {
     const present = this.namespaces();
     for (const [name, shown] of this.#shown) {

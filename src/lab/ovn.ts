@@ -138,7 +138,7 @@ export class Chassis {
     return run('ovs-vsctl', [`--db=${this.remote}`, '--timeout=60', ...args]);
   }
 
-  /** Also after a crash. */
+  /** Also restarts the chassis after a crash. */
   async start(): Promise<void> {
     const { southboundRemote, tunnelAddress, physicalNetworks, gateway } = this.#options;
     const bridges = ['br-tunnels', ...physicalNetworks.values()];
@@ -188,7 +188,7 @@ export class Chassis {
   }
 
   /** Open vSwitch drops a tunnel's first packet while it asks for the other end's MAC. */
-  async greet(other: Chassis): Promise<void> {
+  async resolveTunnelMac(other: Chassis): Promise<void> {
     await ping(this.#machine.name, other.#options.tunnelAddress, 1);
   }
 

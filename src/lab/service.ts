@@ -13,7 +13,7 @@ export interface ServiceOptions {
   /** Added to the lab's own environment, or in its place with `inheritsEnv: false`. */
   readonly env?: NodeJS.ProcessEnv;
   readonly inheritsEnv?: boolean;
-  /** What it writes once it is of use. */
+  /** What it logs once it is ready. */
   readonly ready: RegExp;
 }
 
@@ -32,7 +32,7 @@ export class Service {
     return this.#child?.exitCode === null && this.#child.signalCode === null ? this.#child.pid : undefined;
   }
 
-  /** Of all its runs. */
+  /** The log of all its runs. */
   get log(): string {
     return readFileSync(this.#options.logPath, 'utf8');
   }
@@ -42,7 +42,7 @@ export class Service {
     return this.log.slice(this.#startedAt);
   }
 
-  /** Starting one that runs succeeds. */
+  /** Succeeds if it is already running. */
   async start(): Promise<void> {
     await this.launch();
     await this.says(this.#options.ready);

@@ -34,7 +34,7 @@ export class Topology {
 
   async addBridges(names: readonly string[]): Promise<void> {
     this.#bridges.push(...names);
-    // Its own address would otherwise change with its ports, and it has no business on the wire.
+    // A bridge gets no link-local address: that would change with its ports, and the bridge should send nothing.
     await ip(
       undefined,
       names.flatMap((name) => [

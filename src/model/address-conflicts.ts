@@ -17,7 +17,7 @@ export interface RouterAddresses {
 
 export interface AddressConflicts {
   readonly warnings: readonly Warning[];
-  /** Set if they leave the tunnel nothing to carry. */
+  /** Set if the conflicts leave the tunnel nothing to carry. */
   readonly state: Down | undefined;
 }
 
@@ -38,7 +38,7 @@ function peerAddressWarnings({ own }: RouterAddresses, peerAddress: string): War
   return [{ code: 'peer_address_own', message }];
 }
 
-/** A peer CIDR that covers a subnet and has addresses left is an ordinary one. */
+/** A peer CIDR may cover attached subnets, as long as some of its addresses lie outside them. */
 function peerCidrWarning({ attached }: RouterAddresses, cidr: string): Warning | undefined {
   const range = rangeOf(cidr);
   const outer = attached.find((subnet) => contains(subnet.range, range));

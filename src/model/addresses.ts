@@ -16,7 +16,7 @@ export interface Cidr extends Range {
 
 const BITS = { 4: 32, 6: 128 } as const;
 
-/** Only the standard spellings: no octal, no short forms such as `10.1`, no zone. */
+/** Only the standard notations: no octal, no short forms such as `10.1`, no zone. */
 export function isAddress(text: string): boolean {
   return isIP(text) !== 0 && !text.includes('%');
 }
@@ -42,7 +42,7 @@ export function rangeOf(text: string): Cidr {
   return { version, prefix, first: value & ~hostBits, last: value | hostBits };
 }
 
-/** The library tries every historic spelling of IPv4, which takes many times as long. */
+/** IPv4 is parsed here, because ipaddr.js tries every historic notation and takes many times as long. */
 function numberOf(address: string): bigint {
   if (isIPv4(address)) return BigInt(address.split('.').reduce((sum, byte) => sum * 256 + Number(byte), 0));
   return ipaddr.IPv6.parse(address).parts.reduce((sum, part) => (sum << 16n) | BigInt(part), 0n);

@@ -32,9 +32,9 @@ export function isAead(cipher: Cipher): boolean {
   return /-(ccm|gcm)-/.test(cipher);
 }
 
-export function checkAllowed(suite: Partial<Proposal>, forbidden: readonly Algorithm[]): void {
+export function checkAllowed(proposal: Partial<Proposal>, forbidden: readonly Algorithm[]): void {
   for (const field of ['encryption_algorithm', 'auth_algorithm', 'pfs'] as const) {
-    const value = suite[field];
+    const value = proposal[field];
     if (value && forbidden.includes(value)) {
       throw new ApiError('HTTPBadRequest', `Invalid ${field}: this cloud does not allow ${value}.`);
     }

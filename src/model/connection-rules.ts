@@ -110,7 +110,7 @@ export function checkPeerReachable(gateway: Gateway, addresses: readonly string[
 export const TRANSPORT_RULE =
   'The encapsulation_mode transport reaches only the peer itself; make peer_address an IP address and the only peer CIDR, or use tunnel.';
 
-/** A packet in transport mode has one pair of addresses, so they are the gateways'. */
+/** A packet in transport mode has one pair of addresses, so they must be those of the two gateways. */
 export function fitsTransportMode(peerAddress: string, peerCidrs: readonly string[]): boolean {
   return isAddress(peerAddress) && peerCidrs.every((cidr) => canonicalCidr(cidr) === hostCidr(peerAddress));
 }

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { STATUSES } from './status.js';
 
 const count = z.number().min(0);
-const word = z.string().max(200);
+const shortText = z.string().max(200);
 const time = z.string().max(40);
 
 export const traffic = z.object({ packets_in: count, packets_out: count, bytes_in: count, bytes_out: count });
@@ -11,19 +11,19 @@ export type Traffic = z.output<typeof traffic>;
 
 export const NO_TRAFFIC: Traffic = { packets_in: 0, packets_out: 0, bytes_in: 0, bytes_out: 0 };
 
-/** In the daemon's own words. Null where the SA has none, as a first IKEv2 child has no group. */
+/** The daemon's names for the algorithms. Null where the SA has none: the first child SA of IKEv2 has no group. */
 const negotiated = {
-  encryption: word.nullable(),
-  hash: word.nullable(),
-  group: word.nullable(),
+  encryption: shortText.nullable(),
+  hash: shortText.nullable(),
+  group: shortText.nullable(),
   rekey_in: count.nullable(),
 };
 
 const ikeSa = z.object({
-  id: word,
+  id: shortText,
   version: z.enum(['v1', 'v2']),
-  local_address: word,
-  peer_address: word,
+  local_address: shortText,
+  peer_address: shortText,
   ...negotiated,
   nat_detected: z.boolean(),
   /** Empty also where the daemon does not say which end it is. */
@@ -32,15 +32,15 @@ const ikeSa = z.object({
 export type IkeSaView = z.output<typeof ikeSa>;
 
 const childSa = z.object({
-  spi_in: word,
-  spi_out: word,
-  local_cidrs: z.array(word),
-  peer_cidrs: z.array(word),
+  spi_in: shortText,
+  spi_out: shortText,
+  local_cidrs: z.array(shortText),
+  peer_cidrs: z.array(shortText),
   ...negotiated,
 });
 export type ChildSaView = z.output<typeof childSa>;
 
-const pair = z.object({ local: word, peer: word, state: z.enum(['up', 'down']) });
+const pair = z.object({ local: shortText, peer: shortText, state: z.enum(['up', 'down']) });
 export type PairView = z.output<typeof pair>;
 
 const event = z.object({
@@ -70,7 +70,7 @@ export type Sample = z.output<typeof sample>;
 export const inspection = traffic.extend({
   observed_at: time,
   counted_since: time,
-  engine: word.nullable(),
+  engine: shortText.nullable(),
   ike_sas: z.array(ikeSa),
   child_sas: z.array(childSa),
   pairs: z.array(pair),
@@ -79,8 +79,8 @@ export const inspection = traffic.extend({
 });
 export type Inspection = z.output<typeof inspection>;
 
-/** Whether the agent could be asked, each with what the tenant is told. */
-export const ACCESS_DETAILS = {
+/** The values of `source`, which says whether the agent could be asked, each with its message for the tenant. */
+export const SOURCE_DETAILS = {
   live: 'The agent has just looked at the IKE daemon.',
   stale: 'The agent answers, but the IKE daemon is slow; this is what it saw at observed_at.',
   not_received: 'The agent has not got the connection yet; tell the operator if this lasts.',
@@ -89,13 +89,13 @@ export const ACCESS_DETAILS = {
   agent_unreachable: 'The agent of the router does not answer, though its tunnels may be running; tell the operator.',
   stock_agent: 'The host of the router runs a stock agent, which tells nothing but the status.',
 } as const;
-export type Access = keyof typeof ACCESS_DETAILS;
+export type Source = keyof typeof SOURCE_DETAILS;
 
 const step = z.object({
-  name: word,
-  title: word,
+  name: shortText,
+  title: shortText,
   outcome: z.enum(['ok', 'waiting', 'warning', 'failed', 'unchecked']),
-  reason: word.nullable(),
+  reason: shortText.nullable(),
   /** What is wrong and what to do about it. */
   advice: z.string().nullable(),
 });
@@ -104,14 +104,14 @@ export type Step = z.output<typeof step>;
 /** Something that keeps traffic out of the tunnel, whatever the status. */
 const warning = z.object({
   /** For programs. More may be added. */
-  code: word,
+  code: shortText,
   message: z.string(),
 });
 export type Warning = z.output<typeof warning>;
 
-const unknowable = count.nullable();
+const countOrNull = count.nullable();
 
-/** The API's answer. Without the agent's word, counters and times are null and lists are empty. */
+/** The API's answer. If the agent did not answer, counters and times are null and lists are empty. */
 export const diagnostics = inspection
   .extend({
     connection_id: z.string(),
@@ -121,14 +121,14 @@ export const diagnostics = inspection
     /** As on the connection. An older server sends neither. */
     generation: z.int().nullable().default(null),
     observed_generation: z.int().nullable().default(null),
-    source: z.enum(Object.keys(ACCESS_DETAILS) as [Access]),
+    source: z.enum(Object.keys(SOURCE_DETAILS) as [Source]),
     source_detail: z.string(),
     observed_at: time.nullable(),
     counted_since: time.nullable(),
-    packets_in: unknowable,
-    packets_out: unknowable,
-    bytes_in: unknowable,
-    bytes_out: unknowable,
+    packets_in: countOrNull,
+    packets_out: countOrNull,
+    bytes_in: countOrNull,
+    bytes_out: countOrNull,
     last_failure: z.object({ at: time, reason: z.string(), detail: z.string().nullable() }).nullable(),
     steps: z.array(step),
     /** An older server sends none. */

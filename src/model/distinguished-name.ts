@@ -1,4 +1,7 @@
-/** X.500 names as people write them, `C=CH, CN=gw` or `/C=CH/CN=gw`, in DER. Daemons would each read the text their own way. */
+/**
+ * Encodes an X.500 name, written as `C=CH, CN=gw` or `/C=CH/CN=gw`, in DER. The daemons are given the DER form, because
+ * each would parse the text in its own way.
+ */
 
 const PRINTABLE = 0x13;
 const IA5 = 0x16;

@@ -28,9 +28,9 @@ const ofVersion = z.object({
 export const lacks = z.object({ v1: ofVersion, v2: ofVersion });
 export type Unsupported = z.output<typeof lacks>;
 
-/** An engine that a host has. */
-export const offer = z.object({ name: z.enum(ENGINES), version: z.string(), lacks });
-export type Capabilities = z.output<typeof offer>;
+/** An engine that a host has, and what it cannot do there. */
+export const engineCapabilities = z.object({ name: z.enum(ENGINES), version: z.string(), lacks });
+export type Capabilities = z.output<typeof engineCapabilities>;
 
 type Policy = Proposal & { readonly lifetime_value: number };
 type ValuesOf<Fields extends z.ZodRawShape> = z.output<z.ZodObject<Fields>>;
@@ -43,18 +43,18 @@ export interface Policies {
 
 /** A router's engine on a host: the one that its services ask for, or else the host's first. */
 export function chooseEngine<Engine extends { readonly name: string }>(
-  offers: readonly Engine[],
+  engines: readonly Engine[],
   wanted: string | null,
 ): Engine | undefined {
-  return offers.find(({ name }) => name === (wanted ?? name));
+  return engines.find(({ name }) => name === (wanted ?? name));
 }
 
-/** Names the first setting that the engine cannot run. A value that would have no effect is not held against it. */
+/** Names the first setting that the engine cannot run. Values that would have no effect are ignored. */
 export function firstUnsupported(
   { lacks }: Pick<Capabilities, 'lacks'>,
   { ikepolicy, ipsecpolicy }: Policies,
 ): string | undefined {
-  const lacking = lacks[ikepolicy.ike_version];
+  const unsupported = lacks[ikepolicy.ike_version];
   const ah = ipsecpolicy.transform_protocol === 'ah';
   const inIpsec = (
     [
@@ -64,12 +64,12 @@ export function firstUnsupported(
       ...(ah || !isAead(ipsecpolicy.encryption_algorithm) ? (['auth_algorithm'] as const) : []),
       'pfs',
     ] as const
-  ).find((field) => lacking.ipsecpolicy.includes(ipsecpolicy[field]));
+  ).find((field) => unsupported.ipsecpolicy.includes(ipsecpolicy[field]));
   if (inIpsec) return `${inIpsec} ${ipsecpolicy[inIpsec]} in an IPsec policy`;
   const inIke = (['ike_version', 'encryption_algorithm', 'auth_algorithm', 'pfs'] as const).find((field) =>
-    lacking.ikepolicy.includes(ikepolicy[field]),
+    unsupported.ikepolicy.includes(ikepolicy[field]),
   );
   if (inIke) return `${inIke} ${ikepolicy[inIke]} in an IKE policy`;
-  const apart = ipsecpolicy.pfs !== ikepolicy.pfs && lacking.pfs_apart.includes(ipsecpolicy.pfs);
+  const apart = ipsecpolicy.pfs !== ikepolicy.pfs && unsupported.pfs_apart.includes(ipsecpolicy.pfs);
   return apart ? `pfs ${ipsecpolicy.pfs} in an IPsec policy beside ${ikepolicy.pfs} in the IKE policy` : undefined;
 }

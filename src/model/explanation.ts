@@ -1,5 +1,5 @@
 /** The way from the API to the peer, step by step, and the first step at which a connection is stuck. */
-import { ACCESS_DETAILS, type Access, type Inspection, type Step } from './diagnostics.js';
+import { type Inspection, SOURCE_DETAILS, type Source, type Step } from './diagnostics.js';
 import { isOutdated, isReason, NOT_APPLIED, REASON_DETAILS, type Reason, type StatusFields } from './status.js';
 
 const TITLES = {
@@ -40,30 +40,30 @@ const STEP_OF: Readonly<Record<Reason, Name>> = {
   not_routed: 'traffic',
 };
 
-/** What the agent's silence says, which may be newer than the status. */
-const BARRED: Readonly<Partial<Record<Access, readonly [Name, Reason]>>> = {
+/** The step that has failed if the agent gave no inspection. This may be newer than the stored status. */
+const FAILED_STEP_OF_SOURCE: Readonly<Partial<Record<Source, readonly [Name, Reason]>>> = {
   unscheduled: ['host', 'unscheduled'],
   electing: ['host', 'negotiating'],
   agent_unreachable: ['agent', 'agent_unreachable'],
   not_received: ['received', 'negotiating'],
 };
 
-/** Traffic is judged by about this much of its past. */
+/** The traffic step looks at the counters of about this period. */
 const RECENT_MS = 120_000;
 
-export interface Evidence extends Omit<StatusFields, 'status'> {
-  readonly access: Access;
-  readonly seen: Inspection | undefined;
+export interface ConnectionFacts extends Omit<StatusFields, 'status'> {
+  readonly source: Source;
+  readonly inspection: Inspection | undefined;
 }
 
 type Finding = Pick<Step, 'outcome' | 'reason' | 'advice'> & { readonly name: Name };
 
-export function explain(evidence: Evidence): Step[] {
-  const finding = firstObstacle(evidence) ?? judgeTraffic(evidence.seen);
+export function explain(facts: ConnectionFacts): Step[] {
+  const finding = firstFailedStep(facts) ?? checkTraffic(facts.inspection);
   const at = NAMES.indexOf(finding.name);
   // A stock agent does not say how far a tunnel that is down has come.
-  const blind = evidence.access === 'stock_agent' && evidence.status_reason !== null;
-  const known = blind ? Math.min(at, NAMES.indexOf('received')) : at;
+  const noDetail = facts.source === 'stock_agent' && facts.status_reason !== null;
+  const known = noDetail ? Math.min(at, NAMES.indexOf('received')) : at;
   return NAMES.map((name, index) => ({
     name,
     title: TITLES[name],
@@ -74,36 +74,36 @@ export function explain(evidence: Evidence): Step[] {
   }));
 }
 
-function firstObstacle(evidence: Evidence): Finding | undefined {
-  const { status_reason: reason, status_detail, access, seen } = evidence;
+function firstFailedStep(facts: ConnectionFacts): Finding | undefined {
+  const { status_reason: reason, status_detail, source, inspection } = facts;
   const finding = (name: Name, reason: string, advice: string): Finding => {
     const outcome = reason === 'negotiating' || reason === 'waiting_for_peer' ? 'waiting' : 'failed';
     return { name, outcome, reason, advice };
   };
-  const outdated = isOutdated(evidence);
-  const barred = BARRED[access];
-  if (barred && (outdated || reason !== 'admin_disabled')) return finding(...barred, ACCESS_DETAILS[access]);
+  const outdated = isOutdated(facts);
+  const failedStep = FAILED_STEP_OF_SOURCE[source];
+  if (failedStep && (outdated || reason !== 'admin_disabled')) return finding(...failedStep, SOURCE_DETAILS[source]);
   if (outdated) return finding('received', 'negotiating', NOT_APPLIED);
   if (!reason) return undefined;
-  // It is a newer agent's, so which step it belongs to is not known.
+  // The reason comes from a newer agent, so its step is not known.
   if (!isReason(reason)) return finding('daemon', reason, status_detail ?? reason);
-  // The server holds such a tunnel back while the router does not send it the traffic.
-  const held = reason === 'negotiating' && seen?.pairs.every(({ state }) => state === 'up');
-  return finding(held ? 'traffic' : STEP_OF[reason], reason, status_detail ?? REASON_DETAILS[reason]);
+  // The server reports a tunnel that is up as negotiating until the router routes the traffic to it.
+  const notRoutedYet = reason === 'negotiating' && inspection?.pairs.every(({ state }) => state === 'up');
+  return finding(notRoutedYet ? 'traffic' : STEP_OF[reason], reason, status_detail ?? REASON_DETAILS[reason]);
 }
 
-function judgeTraffic(seen: Inspection | undefined): Finding {
+function checkTraffic(inspection: Inspection | undefined): Finding {
   const finding = (outcome: Step['outcome'], advice: string | null): Finding => ({
     name: 'traffic',
     outcome,
     reason: null,
     advice,
   });
-  if (!seen) return finding('unchecked', null);
-  const since = Date.parse(seen.observed_at) - RECENT_MS;
-  const earlier = seen.traffic_history.findLast(({ at }) => Date.parse(at) <= since);
-  const received = seen.packets_in > (earlier?.packets_in ?? 0);
-  const sent = seen.packets_out > (earlier?.packets_out ?? 0);
+  if (!inspection) return finding('unchecked', null);
+  const since = Date.parse(inspection.observed_at) - RECENT_MS;
+  const earlier = inspection.traffic_history.findLast(({ at }) => Date.parse(at) <= since);
+  const received = inspection.packets_in > (earlier?.packets_in ?? 0);
+  const sent = inspection.packets_out > (earlier?.packets_out ?? 0);
   if (received && sent) return finding('ok', null);
   if (!received && !sent)
     return finding('unchecked', `The tunnel has carried no packet ${earlier ? 'lately' : 'yet'}.`);

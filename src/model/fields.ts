@@ -1,4 +1,4 @@
-/** The kinds of value that resources are made of, with the loose spellings that OpenStack clients send. */
+/** The kinds of value that resources are made of, with the loose forms that OpenStack clients send. */
 import { z } from 'zod';
 import { canonicalAddress, canonicalCidr, isAddress, isCidr } from './addresses.js';
 
@@ -28,9 +28,9 @@ export const projectId = text.refine((value) => /^[^\s\p{Cc}]+$/u.test(value), '
 
 /** The boolean that a client means by `true`, `"True"`, `1` and the like; anything else is handed back. */
 export function readBoolean(value: unknown): unknown {
-  const spelling = typeof value === 'string' || typeof value === 'number' ? String(value).toLowerCase() : '';
-  if (['true', '1', 'yes', 'on'].includes(spelling)) return true;
-  if (['false', '0', 'no', 'off'].includes(spelling)) return false;
+  const lowerCase = typeof value === 'string' || typeof value === 'number' ? String(value).toLowerCase() : '';
+  if (['true', '1', 'yes', 'on'].includes(lowerCase)) return true;
+  if (['false', '0', 'no', 'off'].includes(lowerCase)) return false;
   return value;
 }
 

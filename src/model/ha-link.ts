@@ -1,4 +1,4 @@
-/** The link on which the two hosts of an HA router elect the primary: a /29 of its own, on a network that all share. */
+/** The VRRP link between the two hosts of an HA router. Each router has its own /29 on a network that all share. */
 import { formatAddress, rangeOf } from './addresses.js';
 
 const POOL = rangeOf('169.254.192.0/18');
@@ -10,7 +10,7 @@ export const MAX_HA_ROUTERS = Number((POOL.last - POOL.first + 1n) / SIZE);
 export interface HaLink {
   readonly own: string;
   readonly peer: string;
-  /** Held by the primary. */
+  /** The virtual address, which the primary holds. */
   readonly token: string;
   readonly prefix: number;
 }

@@ -28,14 +28,17 @@ export function isWildcard(text: string): boolean {
   return text.includes('*') || /^%any6?$/.test(text) || (isAddress(text) && rangeOf(text).first === 0n);
 }
 
-/** The same for two identities that a daemon may not tell apart. */
+/** A key that is equal for two identities that a daemon may not tell apart. */
 export function identityKey(identity: Identity): string {
   if (identity.type === 'keyid') return `keyid ${identity.hex}`;
   const text = identity.type === 'dn' ? Buffer.from(identity.hex, 'hex').toString('latin1') : identity.value;
   return `${identity.type} ${text.toLowerCase().replace(/\.+$/, '')}`;
 }
 
-/** Libreswan has no way to write these as a name or an e-mail address, and reads at most so much of any identity. */
+/**
+ * Whether every engine can take the identity. Libreswan's syntax cannot express some characters in a name or an e-mail
+ * address, and it limits the length of any identity.
+ */
 export function isPortable(identity: Identity): boolean {
   if ('hex' in identity) return identity.hex.length <= 2 * MAX_ENCODED_BYTES;
   const { type, value } = identity;
@@ -43,7 +46,7 @@ export function isPortable(identity: Identity): boolean {
   return type === 'email' ? value.indexOf('@') > 0 : !/^[#~[]/.test(value);
 }
 
-/** Why new text is no good as an identity, if it is not. What was stored earlier goes on meaning what it can. */
+/** Why a new `peer_id` or `local_id` is refused, if it is. Values that are already stored are not checked again. */
 export function whyUnusable(text: string): string | undefined {
   const identity = identityOf(text);
   if (identity.type !== 'dn' && looksDistinguished(text)) {

@@ -1,14 +1,14 @@
 /** Which routers should go where, when an operator empties a host or evens out the load. */
 import { z } from 'zod';
 
-/** What the server says of where a router may go. */
+/** The server's constraints on where a router may go. */
 export const routerPlacement = z.object({
   /** The routers that share a private network with it. */
   moves_with: z.array(z.string()),
   refusals: z.array(z.object({ agent_id: z.string(), reason: z.string() })),
 });
 
-/** By router id. One that is missing may go anywhere, alone. */
+/** By router id. A router that is not listed may go anywhere, and no other moves with it. */
 export type Placements = ReadonlyMap<string, z.output<typeof routerPlacement>>;
 
 export interface HostLoad {
@@ -43,21 +43,21 @@ export interface Drain {
 }
 
 interface Load {
-  readonly station: HostLoad;
+  readonly host: HostLoad;
   readonly routerIds: Set<string>;
 }
 
-export function planDrain(stations: readonly HostLoad[], from: HostLoad, placements: Placements): Drain {
-  const others = stations.filter(({ id }) => id !== from.id);
+export function planDrain(hosts: readonly HostLoad[], from: HostLoad, placements: Placements): Drain {
+  const others = hosts.filter(({ id }) => id !== from.id);
   const loads = loadsOf(others);
-  const source = { station: from, routerIds: new Set(from.routerIds) };
+  const source = { host: from, routerIds: new Set(from.routerIds) };
   const moves: Move[] = [];
   const withdrawals: Withdrawal[] = [];
   const stranded: string[] = [];
   for (const routerId of source.routerIds) {
-    const target = lightestFirst(loads).find((load) => mayTake(load, routerId, placements));
+    const target = leastLoadedFirst(loads).find((load) => mayTake(load, routerId, placements));
     const other = others.find(({ alive, routerIds }) => alive && routerIds.includes(routerId));
-    if (target) moves.push(shift(routerId, source, target, placements));
+    if (target) moves.push(planMove(routerId, source, target, placements));
     else if (other) withdrawals.push({ routerId, from, other });
     else stranded.push(routerId);
   }
@@ -65,16 +65,16 @@ export function planDrain(stations: readonly HostLoad[], from: HostLoad, placeme
 }
 
 /** Moves routers from fuller hosts to emptier ones for as long as that narrows the gap between the two. */
-export function planRebalance(stations: readonly HostLoad[], placements: Placements): Move[] {
-  const loads = loadsOf(stations);
+export function planRebalance(hosts: readonly HostLoad[], placements: Placements): Move[] {
+  const loads = loadsOf(hosts);
   const next = (): Move | undefined => {
-    for (const source of lightestFirst(loads).toReversed()) {
-      for (const target of lightestFirst(loads)) {
+    for (const source of leastLoadedFirst(loads).toReversed()) {
+      for (const target of leastLoadedFirst(loads)) {
         const gap = source.routerIds.size - target.routerIds.size;
         const routerId = [...source.routerIds].find(
           (id) => 1 + companionsOn(source, id, placements).length < gap && mayTake(target, id, placements),
         );
-        if (routerId !== undefined) return shift(routerId, source, target, placements);
+        if (routerId !== undefined) return planMove(routerId, source, target, placements);
       }
     }
     return undefined;
@@ -84,9 +84,9 @@ export function planRebalance(stations: readonly HostLoad[], placements: Placeme
   return moves;
 }
 
-/** The server cannot know of the moves that are only planned so far. */
-function mayTake({ station, routerIds }: Load, routerId: string, placements: Placements): boolean {
-  const refused = placements.get(routerId)?.refusals.some(({ agent_id }) => agent_id === station.id);
+/** The host's routers are checked too, because the server does not know of the moves that are only planned. */
+function mayTake({ host, routerIds }: Load, routerId: string, placements: Placements): boolean {
+  const refused = placements.get(routerId)?.refusals.some(({ agent_id }) => agent_id === host.id);
   return !refused && !routerIds.has(routerId);
 }
 
@@ -94,21 +94,19 @@ function companionsOn({ routerIds }: Load, routerId: string, placements: Placeme
   return placements.get(routerId)?.moves_with.filter((id) => routerIds.has(id)) ?? [];
 }
 
-function shift(routerId: string, source: Load, target: Load, placements: Placements): Move {
+function planMove(routerId: string, source: Load, target: Load, placements: Placements): Move {
   const companions = companionsOn(source, routerId, placements);
   for (const id of [routerId, ...companions]) {
     source.routerIds.delete(id);
     target.routerIds.add(id);
   }
-  return { routerId, from: source.station, to: target.station, companions };
+  return { routerId, from: source.host, to: target.host, companions };
 }
 
-function loadsOf(stations: readonly HostLoad[]): Load[] {
-  return stations
-    .filter(({ available }) => available)
-    .map((station) => ({ station, routerIds: new Set(station.routerIds) }));
+function loadsOf(hosts: readonly HostLoad[]): Load[] {
+  return hosts.filter(({ available }) => available).map((host) => ({ host, routerIds: new Set(host.routerIds) }));
 }
 
-function lightestFirst(loads: readonly Load[]): Load[] {
+function leastLoadedFirst(loads: readonly Load[]): Load[] {
   return loads.toSorted((a, b) => a.routerIds.size - b.routerIds.size);
 }

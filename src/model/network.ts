@@ -12,7 +12,7 @@ export const VPN_NAMESPACE = 'network:vpn_namespace';
 /** The `project_id` of what the server makes for itself. No token has it, so only admins see such things. */
 export const NO_PROJECT = '';
 
-/** Who has the networks and routers. */
+/** Which service owns the networks and routers. */
 export const NETWORK_CORES = ['builtin', 'neutron'] as const;
 export type NetworkCoreName = (typeof NETWORK_CORES)[number];
 
@@ -22,7 +22,7 @@ export type ProviderName = (typeof PROVIDERS)[number];
 
 const route = z.strictObject({ destination: cidr, nexthop: address });
 export const routes = distinctList(route);
-/** Without the limit of a request: connections may add any number. */
+/** Unlike a request's list, this has no length limit, since connections may add any number of routes. */
 export const storedRoutes = z.array(route);
 export type Route = z.output<typeof route>;
 

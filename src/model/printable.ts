@@ -1,4 +1,4 @@
-/** Tenants' text for a terminal, where a control character could move the cursor or turn the line around. */
+/** Escapes tenants' text for a terminal, where a control character could move the cursor or reverse the line. */
 
 export function printable(text: string): string {
   return text.replace(/[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu, (each) => `\\u${hex(each)}`);

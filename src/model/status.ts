@@ -47,12 +47,12 @@ export function down(reason: Reason, detail: string = REASON_DETAILS[reason]): D
   return { status: 'DOWN', reason, detail };
 }
 
-/** Whether a gateway is doing its part for a connection that is down for `reason`, or up if that is null. */
+/** Whether a gateway is running a connection with this status reason. Null is the reason of an ACTIVE one. */
 export function isServed(reason: string | null): boolean {
   return reason === null || !['admin_disabled', 'daemon_failed', 'unscheduled', 'agent_unreachable'].includes(reason);
 }
 
-/** Whether something has gone wrong, rather than being under way or meant. */
+/** Whether something has gone wrong, rather than being in progress or intended. */
 export function isFailure(reason: string | null): boolean {
   return reason !== null && !['negotiating', 'waiting_for_peer', 'admin_disabled', 'shadowed'].includes(reason);
 }
@@ -68,12 +68,15 @@ export interface StatusFields {
 
 export const NOT_APPLIED = 'The gateway has not applied the latest change yet; tell the operator if this lasts.';
 
-/** Whether the status describes settings that have been changed since. That of a new connection describes its first. */
+/**
+ * Whether the status describes settings that have been changed since. A new connection's status counts as describing
+ * generation 1.
+ */
 export function isOutdated({ generation, observed_generation }: Omit<StatusFields, `status${string}`>): boolean {
   return typeof observed_generation === 'number' && Math.max(observed_generation, 1) < (generation ?? 0);
 }
 
-/** The connection as people are shown it: an outdated status gives way to Neutron's name for a change under way. */
+/** The connection as people are shown it: an outdated status is replaced by Neutron's PENDING_UPDATE. */
 export function withCurrentStatus<Connection extends StatusFields>(
   connection: Connection,
 ): Omit<Connection, 'status'> & StatusFields {

@@ -5,23 +5,23 @@ interface Request<T, Result> {
 }
 
 /**
- * Joins the requests that arrive while a batch is being done into the next one, so a lone request waits for nothing.
- * If a batch fails, `retry` says whether its requests are tried one by one or all fail.
+ * Collects the requests that arrive while one batch runs into the next batch. A lone request runs without delay. If a
+ * batch fails, `retry` says whether its requests are tried one by one or all fail.
  */
 export class Batcher<T, Result = unknown> {
   readonly #work: (items: T[]) => Promise<Result>;
   readonly #retry: (error: unknown) => boolean;
-  readonly #most: number;
+  readonly #maxRequests: number;
   #waiting: Request<T, Result>[] = [];
   #busy = false;
 
-  /** A batch has at most `most` requests. */
+  /** A batch has at most `maxRequests` requests. */
   constructor(
     work: (items: T[]) => Promise<Result>,
     retry: (error: unknown) => boolean,
-    most = Number.POSITIVE_INFINITY,
+    maxRequests = Number.POSITIVE_INFINITY,
   ) {
-    this.#most = most;
+    this.#maxRequests = maxRequests;
     this.#work = work;
     this.#retry = retry;
   }
@@ -46,12 +46,12 @@ export class Batcher<T, Result = unknown> {
 
   async #attempt(requests: Request<T, Result>[]): Promise<void> {
     while (requests.length > 0) {
-      const batch = requests.splice(0, this.#most);
+      const batch = requests.splice(0, this.#maxRequests);
       try {
         const result = await this.#work(batch.flatMap(({ items }) => items));
         for (const { resolve } of batch) resolve(result);
       } catch (error) {
-        // Those that did not fit would only meet the same outage, one timeout after another.
+        // The requests that did not fit in the batch fail too. They would meet the same outage, one timeout each.
         if (!this.#retry(error)) for (const { reject } of [...batch, ...requests.splice(0)]) reject(error);
         else if (batch.length === 1) batch[0]?.reject(error);
         else for (const request of batch) await this.#attempt([request]);

@@ -1,4 +1,7 @@
-/** What a role tells Prometheus. The library is loaded only where metrics are switched on. */
+/**
+ * The metrics that a server or an agent exports to Prometheus. The library is loaded only where metrics are switched
+ * on.
+ */
 import { channel } from 'node:diagnostics_channel';
 
 export interface AnsweredRequest {

@@ -8,8 +8,8 @@ const TIMEOUT_MS = 3000;
 export type Resolver = (name: string) => Promise<string[]>;
 
 /**
- * /etc/hosts, and then DNS, with no search list. The C library's resolver runs on two threads that cannot be
- * called back, so a few names whose servers are silent would hold up every other tenant's.
+ * Looks in /etc/hosts and then in DNS, with no search list. The C library's resolver is not used: its lookups share two
+ * threads and cannot be cancelled, so a few names whose servers are silent would hold up every other tenant's.
  */
 export const systemResolver: Resolver = async (name) => {
   const listed = await inHostsFile(name);

@@ -36,10 +36,11 @@ export class MissingKey extends SetupError {
 }
 
 /**
- * Encrypts what holds pre-shared keys before it is stored, as `<key id>:<base64 of nonce, tag and ciphertext>`.
- * The row's id is authenticated too, so a value copied to another row does not open.
+ * Encrypts what holds pre-shared keys before it is stored, as `<key id>:<base64 of nonce, tag and ciphertext>`. The
+ * row's id is authenticated too, so a value copied to another row cannot be decrypted.
  *
- * Asked for a key that it lacks, it reads its file again. That is how a running server follows a rotation.
+ * When it needs a key that it does not have, it reads the key file again. That is how a running server picks up a key
+ * rotation.
  */
 export class Sealer {
   /** The newest key of the file when it was first read. */

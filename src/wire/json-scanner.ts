@@ -9,9 +9,9 @@ const CLOSE_OBJECT = 0x7d;
 export const MAX_NESTING = 64;
 
 /**
- * Follows JSON's brackets without building anything. `JSON.parse` takes any depth, at some fifty bytes of memory
- * for each byte, and what walks the result then runs out of stack. No byte of a multi-byte character can pass for
- * a bracket or a quote.
+ * Tracks the nesting of JSON without parsing it, so that a message that is too deep can be refused first. `JSON.parse`
+ * takes any depth, at some fifty bytes of memory for each byte, and what walks the result then runs out of stack. No
+ * byte of a multi-byte character can pass for a bracket or a quote.
  */
 export class JsonScanner {
   #depth = 0;
@@ -23,7 +23,7 @@ export class JsonScanner {
     return this.#depth;
   }
 
-  /** Gives the offset after the bracket that closes the outermost or is one too many, or else the chunk's end. */
+  /** Gives the offset after the bracket that ends the message or exceeds `MAX_NESTING`, or else the chunk's end. */
   scan(chunk: Buffer, start = 0): number {
     for (let at = start; at < chunk.length; at++) {
       const byte = chunk[at];

@@ -1,7 +1,7 @@
 // A lab with the router of cases.js, which it takes from one configuration to the next through the API.
 import { join } from 'node:path';
 import { pidIn } from '../../dist/lab/files.js';
-import { createNet, createRouter, createSite, flat } from '../../dist/lab/tenancy.js';
+import { createNet, createRouter, createSite, flat } from '../../dist/lab/provisioning.js';
 import { namespaceExists } from '../../dist/linux/namespaces.js';
 import { signal, terminate } from '../../dist/linux/processes.js';
 import { run } from '../../dist/linux/run.js';

@@ -1,6 +1,6 @@
 // Holds the cloud to its promises, from the outside: the API, swanctl, OVN's tools, pings, probes and a capture.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { deleteEverything } from '../../dist/lab/tenancy.js';
+import { deleteEverything } from '../../dist/lab/provisioning.js';
 import { ping } from '../../dist/lab/topology.js';
 import { listLinks } from '../../dist/linux/ip.js';
 import { run } from '../../dist/linux/run.js';

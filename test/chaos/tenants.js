@@ -1,7 +1,7 @@
 // The sites of a chaos run. Each has a standing tunnel that carries traffic, and others that come, change and go.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Refused } from '../../dist/client/api-client.js';
-import { createNet, createRouter, createSite, flat, prepareConnection } from '../../dist/lab/tenancy.js';
+import { createNet, createRouter, createSite, flat, prepareConnection } from '../../dist/lab/provisioning.js';
 import { router } from '../../dist/model/network.js';
 import { siteConnection, vpnService } from '../../dist/model/vpn.js';
 import { PSK } from '../support/world.js';

@@ -2,7 +2,7 @@
 import { cpSync, existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { createNet, flat } from '../../dist/lab/tenancy.js';
+import { createNet, flat } from '../../dist/lab/provisioning.js';
 import { network } from '../../dist/model/network.js';
 import { endpointGroup, ikePolicy, ipsecPolicy, siteConnection } from '../../dist/model/vpn.js';
 import { newClientLab, OPENTOFU_HOME } from '../support/clients.js';

@@ -4,7 +4,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { Client } from '../../dist/client/api-client.js';
-import { createNet, createRouter, prepareConnection } from '../../dist/lab/tenancy.js';
+import { createNet, createRouter, prepareConnection } from '../../dist/lab/provisioning.js';
 import { port } from '../../dist/model/network.js';
 import { ikePolicy, siteConnection, vpnService } from '../../dist/model/vpn.js';
 import { scratchDir } from '../support/api.js';

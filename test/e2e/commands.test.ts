@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { Client } from '../../dist/client/api-client.js';
 import { textOf } from '../../dist/lab/files.js';
-import { createNet, flat } from '../../dist/lab/tenancy.js';
+import { createNet, flat } from '../../dist/lab/provisioning.js';
 import { descendantsOf, isAlive } from '../../dist/linux/processes.js';
 import { pathOf } from '../../dist/linux/programs.js';
 import { run } from '../../dist/linux/run.js';

@@ -5,7 +5,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { chromium } from 'playwright-core';
 import { afterAll, afterEach, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { createNet, createRouter, createSite } from '../../dist/lab/tenancy.js';
+import { createNet, createRouter, createSite } from '../../dist/lab/provisioning.js';
 import { ping } from '../../dist/lab/topology.js';
 import { ikePolicy, siteConnection, vpnService } from '../../dist/model/vpn.js';
 import { Cloud } from '../support/cloud.js';

@@ -3,7 +3,7 @@
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { createNet } from '../../dist/lab/tenancy.js';
+import { createNet } from '../../dist/lab/provisioning.js';
 import { ping } from '../../dist/lab/topology.js';
 import { run } from '../../dist/linux/run.js';
 import { REASON_DETAILS } from '../../dist/model/status.js';

@@ -2,7 +2,7 @@
 // Takes about 120 s.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { createSite } from '../../dist/lab/tenancy.js';
+import { createSite } from '../../dist/lab/provisioning.js';
 import { port } from '../../dist/model/network.js';
 import { siteConnection, vpnService } from '../../dist/model/vpn.js';
 import { audit } from '../support/audit.js';

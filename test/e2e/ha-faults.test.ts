@@ -3,7 +3,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { createSite } from '../../dist/lab/tenancy.js';
+import { createSite } from '../../dist/lab/provisioning.js';
 import { isAlive } from '../../dist/linux/processes.js';
 import { run } from '../../dist/linux/run.js';
 import { culvert } from '../support/culvert.js';

@@ -3,7 +3,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { textOf } from '../../dist/lab/files.js';
-import { deleteEverything } from '../../dist/lab/tenancy.js';
+import { deleteEverything } from '../../dist/lab/provisioning.js';
 import { isAlive } from '../../dist/linux/processes.js';
 import { run } from '../../dist/linux/run.js';
 import { router } from '../../dist/model/network.js';

@@ -1,7 +1,7 @@
 // Section B of the cases: a change touches only its own connection.
 // Takes about 50 s.
 import { describe, expect, test } from 'vitest';
-import { createNet, createSite, prepareConnection } from '../../dist/lab/tenancy.js';
+import { createNet, createSite, prepareConnection } from '../../dist/lab/provisioning.js';
 import { ping } from '../../dist/lab/topology.js';
 import { run } from '../../dist/linux/run.js';
 import { router } from '../../dist/model/network.js';

@@ -4,7 +4,7 @@ import { chmodSync, copyFileSync, readdirSync, readFileSync, statSync, writeFile
 import { join } from 'node:path';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { expect, onTestFinished, test } from 'vitest';
-import { prepareConnection } from '../../dist/lab/tenancy.js';
+import { prepareConnection } from '../../dist/lab/provisioning.js';
 import { ikePolicy, siteConnection } from '../../dist/model/vpn.js';
 import { newKey } from '../../dist/runtime/sealer.js';
 import { scratchDir } from '../support/api.js';

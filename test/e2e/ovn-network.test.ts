@@ -3,8 +3,8 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { Client } from '../../dist/client/api-client.js';
+import { createRouter, createSite, deleteEverything } from '../../dist/lab/provisioning.js';
 import { Service } from '../../dist/lab/service.js';
-import { createRouter, createSite, deleteEverything } from '../../dist/lab/tenancy.js';
 import { ping } from '../../dist/lab/topology.js';
 import { setForwarding } from '../../dist/linux/namespaces.js';
 import { run } from '../../dist/linux/run.js';
@@ -138,7 +138,7 @@ test('a host repairs its switch port, its link and its namespace', async () => {
     () => chassis.vsctl('del-port', tap),
     () => run('ip', ['link', 'delete', tap], { namespace: name }),
     () => run('nsenter', [`--mount=/proc/${agent.pid}/ns/mnt`, 'ip', 'netns', 'delete', `qvpn-${cloud.site.routerId}`]),
-    () => machine.loseMemory(),
+    () => machine.powerOff(),
     () => chassis.vswitchd.kill().then(() => chassis.start()),
   ]) {
     await damage();

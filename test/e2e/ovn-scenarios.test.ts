@@ -3,7 +3,7 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { createRouter, createSite, prepareConnection } from '../../dist/lab/tenancy.js';
+import { createRouter, createSite, prepareConnection } from '../../dist/lab/provisioning.js';
 import { isAlive } from '../../dist/linux/processes.js';
 import { run } from '../../dist/linux/run.js';
 import { network, port, router, subnet } from '../../dist/model/network.js';

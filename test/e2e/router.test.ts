@@ -1,7 +1,7 @@
 // The built-in network core, on real namespaces.
 // Takes about 10 s.
 import { expect, test } from 'vitest';
-import { createNet, createSite } from '../../dist/lab/tenancy.js';
+import { createNet, createSite } from '../../dist/lab/provisioning.js';
 import { ping } from '../../dist/lab/topology.js';
 import { run } from '../../dist/linux/run.js';
 import { network, router } from '../../dist/model/network.js';

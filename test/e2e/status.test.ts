@@ -2,7 +2,7 @@
 // Takes about 140 s.
 import Database from 'better-sqlite3';
 import { describe, expect, test } from 'vitest';
-import { createNet, createSite, flat } from '../../dist/lab/tenancy.js';
+import { createNet, createSite, flat } from '../../dist/lab/provisioning.js';
 import { ping } from '../../dist/lab/topology.js';
 import { run } from '../../dist/linux/run.js';
 import { port, router, subnet } from '../../dist/model/network.js';

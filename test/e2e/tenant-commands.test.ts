@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { copyFileSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { createRouter } from '../../dist/lab/tenancy.js';
+import { createRouter } from '../../dist/lab/provisioning.js';
 import { endpointGroup, ikePolicy, ipsecPolicy, siteConnection, vpnService } from '../../dist/model/vpn.js';
 import { scratchDir } from '../support/api.js';
 import { Cloud } from '../support/cloud.js';

@@ -4,7 +4,7 @@ import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { textOf } from '../../dist/lab/files.js';
-import { createNet, createSite, deleteEverything } from '../../dist/lab/tenancy.js';
+import { createNet, createSite, deleteEverything } from '../../dist/lab/provisioning.js';
 import { isAlive } from '../../dist/linux/processes.js';
 import { run } from '../../dist/linux/run.js';
 import { router } from '../../dist/model/network.js';

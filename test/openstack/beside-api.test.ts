@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { createNet } from '../../dist/lab/tenancy.js';
+import { createNet } from '../../dist/lab/provisioning.js';
 import { network, subnet } from '../../dist/model/network.js';
 import { endpointGroup } from '../../dist/model/vpn.js';
 import { BIN, start } from '../support/culvert.js';

@@ -1,6 +1,6 @@
 // What routes can and cannot keep inside the tunnels, on stock Neutron's OVN. Each test goes on from the last.
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { createNet } from '../../dist/lab/tenancy.js';
+import { createNet } from '../../dist/lab/provisioning.js';
 import { ip } from '../../dist/linux/ip.js';
 import { router } from '../../dist/model/network.js';
 import { endpointGroup, siteConnection } from '../../dist/model/vpn.js';

@@ -1,7 +1,7 @@
 // Real traffic beside stock Neutron: on our agents and on a stock one, through failover, drift and Neutron's faults.
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { exchange } from '../../dist/client/http.js';
-import { createNet, createRouter } from '../../dist/lab/tenancy.js';
+import { createNet, createRouter } from '../../dist/lab/provisioning.js';
 import { ping } from '../../dist/lab/topology.js';
 import { network, port, router } from '../../dist/model/network.js';
 import { siteConnection, vpnService } from '../../dist/model/vpn.js';

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { connect } from 'amqplib';
 import { pidIn } from '../../dist/lab/files.js';
 import { Lab } from '../../dist/lab/lab.js';
-import { createNet, createSite } from '../../dist/lab/tenancy.js';
+import { createNet, createSite } from '../../dist/lab/provisioning.js';
 import { deleteNamespace } from '../../dist/linux/namespaces.js';
 import { applyTable, deleteTable } from '../../dist/linux/nftables.js';
 import { port } from '../../dist/model/network.js';

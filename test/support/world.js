@@ -6,7 +6,7 @@
  *   host-b 10.1.1.10 ─┘   (Culvert)           (captures here)   └─ peer-3 203.0.113.3 ── host-3 10.3.0.10, 10.3.1.10
  */
 import { Capture } from '../../dist/lab/capture.js';
-import { createNet, createSite, flat, prepareConnection } from '../../dist/lab/tenancy.js';
+import { createNet, createSite, flat, prepareConnection } from '../../dist/lab/provisioning.js';
 import { parsePing, ping, Topology } from '../../dist/lab/topology.js';
 import { setForwarding } from '../../dist/linux/namespaces.js';
 import { siteConnection } from '../../dist/model/vpn.js';

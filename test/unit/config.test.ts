@@ -2,9 +2,9 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { ovnEndpoint } from '../../src/cli/connections.js';
-import { doubtsAbout, loadConfig } from '../../src/config/load.js';
+import { configWarnings, loadConfig } from '../../src/config/load.js';
 import { listOptions } from '../../src/config/options.js';
-import { checkSpelling } from '../../src/config/spelling.js';
+import { checkTypos } from '../../src/config/typos.js';
 import { scratchDir } from '../support/api.js';
 
 function load(texts, flags = {}, env = {}) {
@@ -175,13 +175,13 @@ test.each([
   ['DEFAULT', 'region_name', 'keystone_authtoken', 'region_name'],
 ])('[%s] %s is not taken for a misspelt [%s] %s', (section, name, ourSection, ourName) => {
   const options = [{ section: ourSection, name: ourName }, ...listOptions()];
-  expect(() => checkSpelling([{ section, name }], options)).not.toThrow();
+  expect(() => checkTypos([{ section, name }], options)).not.toThrow();
 });
 
 test('an option of ours in the wrong section is a doubt, unless it is set in the right one too', () => {
   const file = join(scratchDir(), 'a.conf');
   writeFileSync(file, '[agent]\nagent_down_time = 9\ndebug = true\n[DEFAULT]\ndebug = true\n[nova]\nhost = a');
-  expect(doubtsAbout({ configFile: [file] }, {})).toEqual([
+  expect(configWarnings({ configFile: [file] }, {})).toEqual([
     `${file}:2: [agent] agent_down_time is ignored. If it is for Culvert, move it to [DEFAULT].`,
   ]);
 });

@@ -100,7 +100,7 @@ describe('events', () => {
 });
 
 describe('an explanation', () => {
-  const steps = (evidence) => explain({ status_reason: null, status_detail: null, access: 'live', ...evidence });
+  const steps = (evidence) => explain({ status_reason: null, status_detail: null, source: 'live', ...evidence });
   const outcomes = (evidence) =>
     steps(evidence)
       .map(({ outcome }) => outcome)
@@ -122,11 +122,11 @@ describe('an explanation', () => {
   );
 
   test("believes the agent's silence over a status that is still ACTIVE", () => {
-    expect(steps({ access: 'agent_unreachable' }).find(({ reason }) => reason)).toMatchObject({ name: 'agent' });
+    expect(steps({ source: 'agent_unreachable' }).find(({ reason }) => reason)).toMatchObject({ name: 'agent' });
   });
 
   test('does not vouch for steps that a stock agent has not reported', () => {
-    expect(outcomes({ access: 'stock_agent', status_reason: 'negotiating' })).toMatch(/^(ok ){3}(unchecked )+waiting/);
+    expect(outcomes({ source: 'stock_agent', status_reason: 'negotiating' })).toMatch(/^(ok ){3}(unchecked )+waiting/);
   });
 
   test.each([
@@ -135,7 +135,7 @@ describe('an explanation', () => {
     [3, 0, 'warning'],
     [3, 3, 'ok'],
   ])('of a tunnel with %i packets in and %i out ends in %s', (received, sent, outcome) => {
-    expect(outcomes({ seen: seen(received, sent) })).toBe(`${'ok '.repeat(12)}${outcome}`);
+    expect(outcomes({ inspection: seen(received, sent) })).toBe(`${'ok '.repeat(12)}${outcome}`);
   });
 
   test.each([
@@ -149,7 +149,7 @@ describe('an explanation', () => {
       packets_out: packets,
     });
     const history = [sample(0, 0), sample(7, 5), sample(9, received)];
-    expect(outcomes({ seen: seen(received, sent, history) })).toBe(`${'ok '.repeat(12)}${outcome}`);
+    expect(outcomes({ inspection: seen(received, sent, history) })).toBe(`${'ok '.repeat(12)}${outcome}`);
   });
 });
 

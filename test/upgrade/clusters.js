@@ -1,5 +1,5 @@
 // A cluster of the release, with two servers, two hosts and two sites.
-import { createSite } from '../../dist/lab/tenancy.js';
+import { createSite } from '../../dist/lab/provisioning.js';
 import { newCloud } from '../support/tunnels.js';
 import { CONFIG, Installation } from './installation.js';
 

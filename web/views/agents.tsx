@@ -5,7 +5,7 @@ import { useLoaded } from '../hooks.js';
 import { Ago, Badge, Heading, nameOf, Progress } from '../parts.js';
 
 const EVERY_MS = 5000;
-/** With more, their routers are fetched only on request. */
+/** With more agents than this, their routers are fetched only on request. */
 const OPEN_AT_MOST = 8;
 
 interface Agent {

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import { CONNECTIONS, type Connection, Refusal, request } from '../api.js';
+import { ApiRefusal, CONNECTIONS, type Connection, request } from '../api.js';
 import { useAction } from '../hooks.js';
 import { Dialog, Field, nameOf, Problem, type Values } from '../parts.js';
 
@@ -82,7 +82,7 @@ async function deleteParts(connection: Connection): Promise<void> {
   ];
   for (const [collection, id] of parts.filter(([, each]) => each)) {
     await request('DELETE', `vpn/${collection}/${id}`).catch((error) => {
-      if (!(error instanceof Refusal && error.status < 500)) throw error;
+      if (!(error instanceof ApiRefusal && error.status < 500)) throw error;
     });
   }
 }

@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import type { Diagnostics, Step } from '../../src/model/diagnostics.js';
 import { withCurrentStatus } from '../../src/model/status.js';
 import { duration, natOf, proposalText } from '../../src/model/units.js';
-import { CONNECTION_FIELDS, CONNECTIONS, type Connection, get, type Login, Refusal } from '../api.js';
+import { ApiRefusal, CONNECTION_FIELDS, CONNECTIONS, type Connection, get, type Login } from '../api.js';
 import { useLoaded } from '../hooks.js';
 import { Ago, Badge, Card, Heading, nameOf, Progress, Table, toneOf } from '../parts.js';
 import { ConnectionActions } from './connection-actions.js';
@@ -28,10 +28,10 @@ export function ConnectionView({ id, login }: { readonly id: string; readonly lo
       get<Connection>(`${path}?${CONNECTION_FIELDS}`, 'ipsec_site_connection'),
       get<Transition[]>(`${path}/status-history`, 'status_history'),
     ]);
-  // Apart, so that an agent that is slow to answer holds nothing else up.
+  // Loaded separately, so that an agent that is slow to answer holds nothing else up.
   const stored = useLoaded(id, loadStored, EVERY_MS);
   const live = useLoaded(id, () => get<Diagnostics>(`${path}/diagnostics`, 'diagnostics'), EVERY_MS);
-  if (stored.error instanceof Refusal && stored.error.status === 404) {
+  if (stored.error instanceof ApiRefusal && stored.error.status === 404) {
     return (
       <div class="card empty">
         <Heading text="No such connection" />
@@ -43,7 +43,7 @@ export function ConnectionView({ id, login }: { readonly id: string; readonly lo
   if (!stored.data) return <Progress of={stored} />;
   const [connection, history] = [withCurrentStatus(stored.data[0]), stored.data[1]];
   // The two are loaded apart, so the diagnostics may still be those of the settings before a change.
-  const found = live.data && (live.data.generation ?? 0) >= connection.generation ? live.data : undefined;
+  const diagnostics = live.data && (live.data.generation ?? 0) >= connection.generation ? live.data : undefined;
   const reload = (): void => {
     stored.reload();
     live.reload();
@@ -54,28 +54,28 @@ export function ConnectionView({ id, login }: { readonly id: string; readonly lo
         <Heading text={nameOf(connection)} />
         {login.mayWrite && <ConnectionActions connection={connection} onChange={reload} />}
       </div>
-      <p class="verdict" role="status">
+      <p class="status-line" role="status">
         <Badge tone={toneOf(connection)}>{connection.status}</Badge>{' '}
         {connection.status_reason && <code>{connection.status_reason}</code>}{' '}
         {connection.status_detail ?? `The tunnel to ${connection.peer_address} is up.`}
       </p>
       <Progress of={stored.error ? stored : live} />
-      {found && found.source !== 'live' && <p class="notice">{found.source_detail}</p>}
-      {found?.warnings.map(({ message }) => (
+      {diagnostics && diagnostics.source !== 'live' && <p class="notice">{diagnostics.source_detail}</p>}
+      {diagnostics?.warnings.map(({ message }) => (
         <p key={message} class="notice">
           <Badge tone="waiting">warning</Badge> {message}
         </p>
       ))}
-      {found && (
+      {diagnostics && (
         <div class="columns">
           <Card title="From the API to the peer">
-            <ol class="steps">{found.steps.map(step)}</ol>
+            <ol class="steps">{diagnostics.steps.map(step)}</ol>
           </Card>
           <div>
             <Card title="Traffic">
-              <TrafficChart key={found.counted_since} found={found} />
+              <TrafficChart key={diagnostics.counted_since} diagnostics={diagnostics} />
             </Card>
-            <Card title="Negotiated">{negotiated(found)}</Card>
+            <Card title="Negotiated">{negotiated(diagnostics)}</Card>
           </div>
         </div>
       )}
@@ -83,7 +83,7 @@ export function ConnectionView({ id, login }: { readonly id: string; readonly lo
         <PeerDownload id={id} />
       </Card>
       <div class="columns">
-        <Card title="Recent IKE events">{events(found?.events ?? [])}</Card>
+        <Card title="Recent IKE events">{events(diagnostics?.events ?? [])}</Card>
         <Card title="Status history">
           <Table columns={['When', 'Status', 'Reason']}>{history.map(transition)}</Table>
         </Card>

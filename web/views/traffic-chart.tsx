@@ -6,21 +6,21 @@ import { Ago } from '../parts.js';
 
 const [WIDTH, HEIGHT, LEFT, TOP, BOTTOM] = [520, 150, 76, 8, 22];
 const SPAN_MS = 3_600_000;
-/** Over less, one packet would look like a flood. */
+/** Over a shorter step, one packet would look like a flood. */
 const SHORTEST_STEP_MS = 1000;
 
 type Point = Pick<Sample, 'bytes_in' | 'bytes_out'> & { readonly at: number };
 
 /** The agent's samples of the last hour, and after them the finer ones that this view has seen. */
-export function TrafficChart({ found }: { readonly found: Diagnostics }): VNode {
-  const { observed_at, counted_since, packets_in, packets_out, bytes_in, bytes_out } = found;
+export function TrafficChart({ diagnostics }: { readonly diagnostics: Diagnostics }): VNode {
+  const { observed_at, counted_since, packets_in, packets_out, bytes_in, bytes_out } = diagnostics;
   const seen = useRef<Point[]>([]);
   if (!observed_at || !counted_since || bytes_in === null || bytes_out === null)
     return <p class="quiet">Only the agent knows this.</p>;
   const now = Date.parse(observed_at);
   if (now - (seen.current.at(-1)?.at ?? 0) >= SHORTEST_STEP_MS)
     seen.current = [...seen.current.filter(({ at }) => at > now - SPAN_MS), { at: now, bytes_in, bytes_out }];
-  const earlier = found.traffic_history
+  const earlier = diagnostics.traffic_history
     .map((sample) => ({ ...sample, at: Date.parse(sample.at) }))
     .filter(({ at }) => at <= (seen.current[0]?.at ?? now) - SHORTEST_STEP_MS);
   return (

@@ -3,13 +3,12 @@ import type { GatewaySpec } from '../../contract/gateway-spec.js';
 import { peerOf, phasesOf, type TunnelSpec } from '../../contract/tunnel-spec.js';
 import { engineOfFlavor } from '../../model/engines.js';
 import { groupBy } from '../../runtime/group-by.js';
-import { remembering } from '../../runtime/remembering.js';
+import { memoize } from '../../runtime/memoize.js';
 import type { Sealer } from '../../runtime/sealer.js';
+import { connectionsOfRouter, loadEnds } from '../queries/connections.js';
 import { findRow, getRow } from '../resources/collection.js';
 import { IKE_POLICIES, IPSEC_POLICIES, SUBNETS } from '../resources/sources.js';
 import type { Db } from '../store/tables.js';
-import { connectionsOfRouter } from '../queries/connections.js';
-import { loadEnds } from '../queries/connections.js';
 
 /** The part of a gateway's spec that follows from its router's services and connections. */
 export type Tunnels = Pick<GatewaySpec, 'engine' | 'protected_prefixes' | 'tunnels'>;
@@ -25,10 +24,10 @@ export async function loadTunnels(db: Db, sealer: Sealer, routerId: string, only
     .execute();
   const connections = (await connectionsOfRouter(db, routerId)).filter(({ id }) => !only || id === only);
   const { localSubnetsOf, peersOf } = await loadEnds(db, connections);
-  const ikePolicy = remembering((id) => getRow(db, IKE_POLICIES, id));
-  const ipsecPolicy = remembering((id) => getRow(db, IPSEC_POLICIES, id));
+  const ikePolicy = memoize((id) => getRow(db, IKE_POLICIES, id));
+  const ipsecPolicy = memoize((id) => getRow(db, IPSEC_POLICIES, id));
   // Not by the router's ports: beside Neutron a subnet can be detached, and that must not stop the other tunnels.
-  const cidrOf = remembering(async (id) => (await findRow(db, SUBNETS, id))?.cidr);
+  const cidrOf = memoize(async (id) => (await findRow(db, SUBNETS, id))?.cidr);
   const byService = groupBy(connections, (row) => row.vpnservice_id);
 
   const tunnels: TunnelSpec[] = [];
@@ -64,4 +63,3 @@ export async function loadTunnels(db: Db, sealer: Sealer, routerId: string, only
     tunnels,
   };
 }
-

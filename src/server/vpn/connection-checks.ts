@@ -10,19 +10,16 @@ import {
 } from '../../model/connection-rules.js';
 import { ApiError, quote } from '../../model/errors.js';
 import { whyUnusable } from '../../model/identity.js';
-import { remembering } from '../../runtime/remembering.js';
+import { memoize } from '../../runtime/memoize.js';
 import type { ServerContext } from '../core/context.js';
+import { loadEndpoints, peerCidrsOf } from '../queries/connections.js';
 import { loadRouterPorts, requireAttached } from '../queries/router-ports.js';
 import { getRow, getVisible, type Reading } from '../resources/collection.js';
 import { ENDPOINT_GROUPS, IPSEC_POLICIES } from '../resources/sources.js';
 import type { Db, Row } from '../store/tables.js';
-import { loadEndpoints } from '../queries/connections.js';
-import { peerCidrsOf } from '../queries/connections.js';
 
 type Connection = Row<'ipsec_site_connections'>;
 type Service = Row<'vpnservices'>;
-
-
 
 /** Gives the check for connections of `service`, which are new or replace `before`. It looks each thing up once. */
 export function connectionChecker(
@@ -31,14 +28,14 @@ export function connectionChecker(
   before?: Connection,
 ): (connection: Connection) => Promise<void> {
   const { db } = reading;
-  const groupOf = remembering((id) => {
+  const groupOf = memoize((id) => {
     // An admin may have given the connection a group that its owner cannot see.
     const kept = id === before?.local_ep_group_id || id === before?.peer_ep_group_id;
     return kept ? getRow(db, ENDPOINT_GROUPS, id) : getVisible(reading, ENDPOINT_GROUPS, id);
   });
-  const membersOf = remembering(async (id) => (await loadEndpoints(db, [id]))(id));
-  const portsOf = remembering((id) => loadRouterPorts(db, id));
-  const policyOf = remembering((id) => getRow(db, IPSEC_POLICIES, id));
+  const membersOf = memoize(async (id) => (await loadEndpoints(db, [id]))(id));
+  const portsOf = memoize((id) => loadRouterPorts(db, id));
+  const policyOf = memoize((id) => getRow(db, IPSEC_POLICIES, id));
   const endpointsOf = async (id: string, type: 'subnet' | 'cidr'): Promise<string[]> => {
     const group = await groupOf(id);
     if (group.type === type) return membersOf(id);

@@ -6,9 +6,9 @@ import { ApiError } from '../../model/errors.js';
 import type { CreateOf } from '../../model/resource.js';
 import { down, whyDisabled } from '../../model/status.js';
 import { DEFAULT_DPD, type siteConnection } from '../../model/vpn.js';
-import { remembering } from '../../runtime/remembering.js';
+import { memoize } from '../../runtime/memoize.js';
 import { seekCapableHost } from '../gateways/scheduler.js';
-import { connectionsOfRouter } from '../queries/connections.js';
+import { connectionsOfRouter, peerCidrsOf } from '../queries/connections.js';
 import { claimVisible, defineCollection, getRow, getVisible, type Origin } from '../resources/collection.js';
 import { CONNECTIONS, IKE_POLICIES, IPSEC_POLICIES, SERVICES } from '../resources/sources.js';
 import { pskOf, pskSealer } from '../secrets/psks.js';
@@ -17,7 +17,6 @@ import { followConnections } from '../status/status.js';
 import { updateRow } from '../store/rows.js';
 import { bit, type Db, type Row } from '../store/tables.js';
 import { checkPeerName, connectionChecker } from './connection-checks.js';
-import { peerCidrsOf } from '../queries/connections.js';
 import { FIRST_GENERATION } from './generation.js';
 
 export const connections = defineCollection({
@@ -82,8 +81,8 @@ export const connections = defineCollection({
     const serviceId = creations[0]?.input.vpnservice_id ?? '';
     await request.touchRouter((await getVisible(request, SERVICES, serviceId)).router_id);
     const service = await getRow(db, SERVICES, serviceId);
-    const ikeOf = remembering((id) => claimVisible(request, IKE_POLICIES, id));
-    const ipsecOf = remembering((id) => claimVisible(request, IPSEC_POLICIES, id));
+    const ikeOf = memoize((id) => claimVisible(request, IKE_POLICIES, id));
+    const ipsecOf = memoize((id) => claimVisible(request, IPSEC_POLICIES, id));
     // In one order for all, or two transactions could each wait for a policy that the other has.
     for (const id of creations.map(({ input }) => input.ikepolicy_id).sort()) await ikeOf(id);
     for (const id of creations.map(({ input }) => input.ipsecpolicy_id).sort()) await ipsecOf(id);

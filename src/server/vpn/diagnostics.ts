@@ -3,7 +3,7 @@ import { call } from '../../bus/bus.js';
 import type { Method } from '../../contract/method.js';
 import { agentTopic, INSPECT_TIMEOUT_MS, inspectConnection, resetConnection } from '../../contract/methods.js';
 import { type Caller, requireWriter } from '../../model/caller.js';
-import { ACCESS_DETAILS, type Access, type Diagnostics } from '../../model/diagnostics.js';
+import { type Diagnostics, SOURCE_DETAILS, type Source } from '../../model/diagnostics.js';
 import { ApiError } from '../../model/errors.js';
 import { explain } from '../../model/explanation.js';
 import { isFailure, isOutdated, REASON_DETAILS } from '../../model/status.js';
@@ -58,12 +58,12 @@ export async function diagnose(context: ServerContext, caller: Caller, id: strin
     generation,
     observed_generation,
     source: access,
-    source_detail: ACCESS_DETAILS[access],
+    source_detail: SOURCE_DETAILS[access],
     ...(seen ?? UNSEEN),
     last_failure: failure
       ? { at: failure.changed_at, reason: String(failure.status_reason), detail: failure.status_detail }
       : null,
-    steps: explain({ ...row, access, seen }),
+    steps: explain({ ...row, source: access, inspection: seen }),
     warnings: warnings.slice(0, MAX_WARNINGS),
   };
 }
@@ -77,7 +77,7 @@ export async function reset(context: ServerContext, caller: Caller, id: string, 
   }
   const answer = await askAgent(context, caller, id, resetConnection);
   if (answer === true) return;
-  const why = ACCESS_DETAILS[answer === false ? 'not_received' : answer];
+  const why = SOURCE_DETAILS[answer === false ? 'not_received' : answer];
   throw new ApiError(answer === 'agent_unreachable' ? 'ServiceUnavailable' : 'ConnectionNotResettable', why);
 }
 
@@ -87,7 +87,7 @@ async function askAgent<Result>(
   caller: Caller,
   id: string,
   method: Method<{ router_id: string; connection_id: string }, Result>,
-): Promise<Result | Access> {
+): Promise<Result | Source> {
   const { args, where } = await context.store.read(async (db) => {
     const row = await getVisible({ db, caller }, CONNECTIONS, id);
     const { router_id } = await getRow(db, SERVICES, row.vpnservice_id);
@@ -104,7 +104,7 @@ async function whereToAsk(
   context: ServerContext,
   db: Db,
   routerId: string,
-): Promise<{ readonly host: string } | Access> {
+): Promise<{ readonly host: string } | Source> {
   const slots = (await loadPlacements(db, routerId)).filter(({ host }) => host !== null);
   const { host } = slots.find(({ lost, standby }) => !lost && !standby) ?? {};
   if (host) return (await isNative(context, db, host)) ? { host } : 'stock_agent';

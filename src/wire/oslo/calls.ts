@@ -42,7 +42,8 @@ export class Calls {
   async call(link: Link, topic: string, method: string, args: unknown, timeoutMs: number): Promise<unknown> {
     const id = newId();
     const body = encodeRequest(method, args, { id, queue: this.#queue });
-    // A server that is behind takes the oldest calls. Were those about to time out, all its work would be wasted.
+    // An overloaded server takes the oldest calls first. They expire at half the timeout, so that it does not spend all
+    // its time on calls whose callers are about to give up.
     const expiresMs = Math.ceil(timeoutMs / 2);
     const answer = new Promise((resolve, reject) => {
       this.#waiting.set(id, { resolve, reject });

@@ -22,7 +22,10 @@ export interface CastsOptions {
   readonly link: () => Pick<Link, 'blocked' | 'publish'> | undefined;
 }
 
-/** Casts on their way to the broker. Equal ones that wait are sent once; when too many wait, the oldest go. */
+/**
+ * Casts on their way to the broker. Identical queued casts are sent once. If too many are queued, the oldest are
+ * dropped.
+ */
 export class Casts {
   readonly #options: CastsOptions;
   readonly #backlog = new Map<string, Cast>();

@@ -21,8 +21,8 @@ export interface ConnectionOptions {
 const LOGIN_TIMEOUT_MS = 5000;
 export const DECLARE_TIMEOUT_MS = 30_000;
 const LONGEST_PAUSE_MS = 2000;
-/** A link that ends sooner counts as a failure, or a fault that follows each login would be retried flat out. */
-const STEADY_MS = 5000;
+/** A link that ends sooner counts as a failure. Otherwise a fault just after each login would get no back-off. */
+const STABLE_MS = 5000;
 
 /** Keeps a link to one of the brokers, trying them in turn for as long as it takes. */
 export class Connection {
@@ -34,7 +34,7 @@ export class Connection {
   /** The last fault of each broker, so that a long outage is logged once. */
   readonly #faults = new Map<Broker, string>();
   #markTried: () => void = () => undefined;
-  #life: AbortController | undefined;
+  #lifetime: AbortController | undefined;
   #link: Link | undefined;
 
   constructor(options: ConnectionOptions) {
@@ -50,12 +50,12 @@ export class Connection {
     return this.#link?.signal.aborted ? undefined : this.#link;
   }
 
-  /** `farewell` is the last use of the link, and must have a deadline. */
-  async stop(farewell: (link: Link) => Promise<void>): Promise<void> {
+  /** `closeLink` is the last use of the link, and must have a deadline. */
+  async stop(closeLink: (link: Link) => Promise<void>): Promise<void> {
     const { link } = this;
     this.#stopping.abort();
-    if (link) await farewell(link).catch((error) => this.#options.log.debug(`Left RabbitMQ: ${messageOf(error)}`));
-    this.#life?.abort(new Error('The connection was closed.'));
+    if (link) await closeLink(link).catch((error) => this.#options.log.debug(`Left RabbitMQ: ${messageOf(error)}`));
+    this.#lifetime?.abort(new Error('The connection was closed.'));
     await this.#running;
   }
 
@@ -63,7 +63,7 @@ export class Connection {
     const { signal } = this.#stopping;
     for (let rounds = 0; !signal.aborted; rounds += 1) {
       for (const broker of this.#options.url.hosts) {
-        if (!signal.aborted && (await this.#use(broker)) >= STEADY_MS) rounds = 0;
+        if (!signal.aborted && (await this.#use(broker)) >= STABLE_MS) rounds = 0;
       }
       await sleep(backoffMs(rounds, LONGEST_PAUSE_MS), undefined, { signal }).catch(() => undefined);
     }
@@ -72,40 +72,40 @@ export class Connection {
   /** Resolves once the broker is lost, with how long the link lasted. */
   async #use(broker: Broker): Promise<number> {
     const { url, log, heartbeatSeconds, tls, prepare, onReady } = this.#options;
-    const life = new AbortController();
-    this.#life = life;
+    const lifetime = new AbortController();
+    this.#lifetime = lifetime;
     try {
-      const onBlocked = (reason: string | undefined): void => this.#noteBlocked(reason);
-      const opening = Link.open({ broker, virtualHost: url.virtualHost, heartbeatSeconds, tls, onBlocked }, life);
+      const onBlocked = (reason: string | undefined): void => this.#logBlocked(reason);
+      const opening = Link.open({ broker, virtualHost: url.virtualHost, heartbeatSeconds, tls, onBlocked }, lifetime);
       const link = await within('the broker to take the login', LOGIN_TIMEOUT_MS, opening);
       await within('the broker to declare the queues', DECLARE_TIMEOUT_MS, prepare(link));
-      life.signal.throwIfAborted();
+      lifetime.signal.throwIfAborted();
       this.#link = link;
     } catch (error) {
-      life.abort(error);
-      this.#noteFault(broker, 'Could not connect to', life.signal.reason);
+      lifetime.abort(error);
+      this.#logFault(broker, 'Could not connect to', lifetime.signal.reason);
       return 0;
     } finally {
       this.#markTried();
     }
     const since = performance.now();
-    const ended = once(life.signal, 'abort');
+    const ended = once(lifetime.signal, 'abort');
     this.#faults.clear();
     log.info(`Connected to RabbitMQ at ${addressOf(broker)}.`);
     onReady();
     await ended;
-    this.#noteFault(broker, 'Lost', life.signal.reason);
+    this.#logFault(broker, 'Lost', lifetime.signal.reason);
     return performance.now() - since;
   }
 
-  #noteFault(broker: Broker, what: string, error: unknown): void {
+  #logFault(broker: Broker, what: string, error: unknown): void {
     if (this.#stopping.signal.aborted) return;
     const line = `${what} RabbitMQ at ${addressOf(broker)}: ${messageOf(error)}`;
     this.#options.log[this.#faults.get(broker) === line ? 'debug' : 'warn'](line);
     this.#faults.set(broker, line);
   }
 
-  #noteBlocked(reason: string | undefined): void {
+  #logBlocked(reason: string | undefined): void {
     const { log, onUnblocked } = this.#options;
     if (reason === undefined) {
       log.info('RabbitMQ takes messages again.');

@@ -79,7 +79,7 @@ async function run({ method, args, supported, version }: Request, methods: Metho
   const refuse = (type: string, message: string, subject: string): Outcome => ({
     failure: { type, module: OSLO_DISPATCHER, message, args: [subject] },
   });
-  // Anything else in the place of a name is part of a body, and stays out of the log.
+  // Text that does not look like a method's name could be a secret from the body, so it stays out of the log.
   const name = /^[a-z][a-z_\d]{0,63}$/.test(method) ? method : 'a method with an odd name';
   if (!supported) {
     return refuse('UnsupportedVersion', `Nothing answers ${name} in that version or namespace.`, version);
@@ -113,7 +113,7 @@ function sendTo(link: Link, caller: ReturnAddress, body: Buffer): Promise<boolea
   return link.publish({ exchange: '', routingKey: caller.queue, body, mandatory: true });
 }
 
-/** oslo's call monitor: a sign of life at half the caller's patience, but at most one a second. */
+/** oslo's call monitor: sends heartbeats at half the caller's timeout, but at most one a second. */
 function sendHeartbeats(link: Link, { caller, monitorSeconds = 0 }: Request): () => void {
   if (!caller || monitorSeconds < 2) return () => undefined;
   const timer = setInterval(

@@ -20,7 +20,7 @@ export class FormatError extends Error {
 /** The other end ran the method, or looked for it, and failed. */
 export class RemoteError extends Error {
   override readonly name = 'RemoteError';
-  /** The class of the exception over there, such as `NoSuchMethod`. */
+  /** The class of the remote exception, such as `NoSuchMethod`. */
   readonly type: string;
 
   constructor(type: string, message: string) {
@@ -42,7 +42,7 @@ export interface Request {
   readonly version: string;
   /** A cast has none. */
   readonly caller: ReturnAddress | undefined;
-  /** The caller gives up after so long without a sign of life. */
+  /** The caller gives up after so long without a heartbeat. */
   readonly monitorSeconds: number | undefined;
 }
 

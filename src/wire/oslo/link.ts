@@ -40,30 +40,30 @@ const PROPERTIES = { contentType: 'application/json', contentEncoding: 'utf-8', 
  */
 export class Link {
   readonly model: ChannelModel;
-  readonly #life: AbortController;
+  readonly #lifetime: AbortController;
   readonly #publisher: ConfirmChannel;
   readonly #consumer: Channel;
   readonly #unconfirmed = new Set<{ readonly body: Buffer; returned: boolean }>();
   #blocked = false;
 
-  private constructor(life: AbortController, model: ChannelModel, publisher: ConfirmChannel, consumer: Channel) {
-    this.#life = life;
+  private constructor(lifetime: AbortController, model: ChannelModel, publisher: ConfirmChannel, consumer: Channel) {
+    this.#lifetime = lifetime;
     this.model = model;
     this.#publisher = publisher;
     this.#consumer = consumer;
     publisher.on('return', (message) => this.#markReturned(message));
   }
 
-  /** Aborting `life` destroys the socket, at any stage. The link aborts it too, with the fault as the reason. */
-  static async open(options: LinkOptions, life: AbortController): Promise<Link> {
-    setMaxListeners(0, life.signal);
-    const end = (error?: Error): void => life.abort(error ?? new Error('The broker closed the connection.'));
-    const model = await logIn(options, life.signal);
+  /** Aborting `lifetime` destroys the socket, at any stage. The link aborts it too, with the fault as the reason. */
+  static async open(options: LinkOptions, lifetime: AbortController): Promise<Link> {
+    setMaxListeners(0, lifetime.signal);
+    const end = (error?: Error): void => lifetime.abort(error ?? new Error('The broker closed the connection.'));
+    const model = await logIn(options, lifetime.signal);
     model.on('error', end).on('close', end);
     const publisher = (await model.createConfirmChannel()).on('error', end);
     const consumer = (await model.createChannel()).on('error', end);
     await consumer.prefetch(PREFETCH);
-    const link = new Link(life, model, publisher, consumer);
+    const link = new Link(lifetime, model, publisher, consumer);
     const setBlocked = (reason?: string): void => {
       link.#blocked = reason !== undefined;
       options.onBlocked(reason);
@@ -74,7 +74,7 @@ export class Link {
 
   /** Aborted once the link has ended. */
   get signal(): AbortSignal {
-    return this.#life.signal;
+    return this.#lifetime.signal;
   }
 
   get blocked(): boolean {
@@ -108,7 +108,9 @@ export class Link {
     return () => this.#consumer.cancel(consumerTag);
   }
 
-  /** Says goodbye, which a broker that is blocked or gone never answers. Acknowledgements go out first. */
+  /**
+   * Closes the connection cleanly. This never resolves if the broker is blocked or gone. Acknowledgements go out first.
+   */
   async close(ownQueue: string): Promise<void> {
     await this.#consumer.close();
     await this.#publisher.deleteQueue(ownQueue);
@@ -116,7 +118,7 @@ export class Link {
   }
 
   end(reason: unknown): void {
-    this.#life.abort(reason);
+    this.#lifetime.abort(reason);
   }
 
   #settle(message: Message, outcome: 'taken' | 'requeue'): void {
@@ -128,7 +130,10 @@ export class Link {
     }
   }
 
-  /** A return precedes its confirmation and has no number, but each body holds a unique id. */
+  /**
+   * A returned message arrives before its confirmation and has no delivery tag. It is matched by its body, which holds
+   * a unique id.
+   */
   #markReturned({ content }: Message): void {
     for (const entry of this.#unconfirmed) entry.returned ||= entry.body.equals(content);
   }

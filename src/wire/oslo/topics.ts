@@ -10,8 +10,8 @@ interface Subscriptions {
 }
 
 /**
- * The topics that are served, and their consumers. A message is acknowledged after it is handled, where oslo
- * does so before: the call that a server was handling when it died goes to another, and does not time out.
+ * The topics that are served, and their consumers. A message is acknowledged after it is handled, whereas oslo does so
+ * before. So a call that a server was handling when it died goes to another, and does not time out.
  */
 export class Topics {
   readonly #topology: Topology;

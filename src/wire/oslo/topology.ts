@@ -33,13 +33,13 @@ export async function declareTopic(model: ChannelModel, topology: Topology, topi
         `${optionBehind(difference)} as its other users do, or delete the queue.`,
     );
   }
-  await onSpareChannel(model, (channel) => channel.bindQueue(topic, topology.exchange, topic));
+  await onTemporaryChannel(model, (channel) => channel.bindQueue(topic, topology.exchange, topic));
 }
 
 export async function declareReplyQueue(model: ChannelModel, topology: Topology, name: string): Promise<void> {
   const quorum = topology.transientQuorumQueues;
   const options = { ...queueOptions(quorum, quorum), expires: REPLY_QUEUE_EXPIRY_MS };
-  await onSpareChannel(model, (channel) => channel.assertQueue(name, options));
+  await onTemporaryChannel(model, (channel) => channel.assertQueue(name, options));
 }
 
 function isDurable({ durableQueues, quorumQueues }: Topology): boolean {
@@ -67,7 +67,7 @@ function optionBehind(argument: string): string {
 /** Gives the argument in which the thing that exists differs, if it does. */
 async function declare(model: ChannelModel, work: (channel: Channel) => Promise<unknown>): Promise<string | undefined> {
   try {
-    await onSpareChannel(model, work);
+    await onTemporaryChannel(model, work);
     return undefined;
   } catch (error) {
     const refused = error instanceof Error && 'code' in error && error.code === PRECONDITION_FAILED;
@@ -78,7 +78,7 @@ async function declare(model: ChannelModel, work: (channel: Channel) => Promise<
 }
 
 /** A refusal closes the channel that it happens on. */
-async function onSpareChannel(model: ChannelModel, work: (channel: Channel) => Promise<unknown>): Promise<void> {
+async function onTemporaryChannel(model: ChannelModel, work: (channel: Channel) => Promise<unknown>): Promise<void> {
   const channel = await model.createChannel();
   // `work` rejects with the same error.
   channel.on('error', () => undefined);

@@ -1,3 +1,10 @@
+/**
+ * The client of one OVSDB database, which may be served by a Raft cluster.
+ *
+ * A server can fail, lose its leadership or fall behind at any time. The client tries the remotes in turn and runs one
+ * `Session` at a time, which feeds a replica of the monitored tables. The replica outlives the sessions, and a server
+ * that is behind it is refused, so callers never see the data go back in time.
+ */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createSecureContext, type SecureContext } from 'node:tls';
 import { backoffMs } from '../../runtime/backoff.js';
@@ -28,17 +35,17 @@ export interface OvsdbOptions {
   readonly monitor?: Monitor;
 }
 
-/** Where a database is, and how to keep in touch with it. */
+/** Where a database is, and the timeouts for reaching it. */
 export type OvsdbEndpoint = Pick<OvsdbOptions, 'remotes' | 'tls' | 'probeMs' | 'timeoutMs' | 'maxBackoffMs'>;
 
-type Listener<T> = (news: T) => void;
+type Listener<T> = (event: T) => void;
 
 interface Lock {
   held: boolean;
   readonly listeners: Listener<boolean>[];
 }
 
-/** A lasting link to one database, through whichever of its servers is fit for use, with a replica of some tables. */
+/** Reconnects until it is closed. */
 export class OvsdbClient {
   readonly #options: OvsdbOptions;
   readonly #secureContext: SecureContext | undefined;
@@ -113,15 +120,15 @@ export class OvsdbClient {
   }
 
   /**
-   * Queues for a lock, on this connection and every later one. The lock counts as not held until the listener
-   * hears otherwise. Each member of a cluster has its own locks, so rivals must all be `leaderOnly`.
+   * Queues for a lock, on this connection and every later one. The lock counts as not held until the listener hears
+   * otherwise. Each member of a cluster has its own locks, so all clients that compete for one must be `leaderOnly`.
    */
   lock(name: string, listener: Listener<boolean>): void {
     if (!/^[A-Za-z_]\w*$/.test(name)) throw new Error(`"${name}" cannot name a lock: use letters, digits and _.`);
     const lock = this.#locks.get(name);
     if (lock) {
       lock.listeners.push(listener);
-      if (lock.held) this.#tell([listener], true);
+      if (lock.held) this.#notify([listener], true);
       return;
     }
     this.#locks.set(name, { held: false, listeners: [listener] });
@@ -193,8 +200,8 @@ export class OvsdbClient {
       for (const name of this.#locks.keys()) this.#session?.lock(name);
       for (const settle of this.#waiters) settle();
     }
-    if (changes.length > 0) this.#tell(this.#changeListeners, changes);
-    if (first) this.#tell(this.#connectionListeners, true);
+    if (changes.length > 0) this.#notify(this.#changeListeners, changes);
+    if (first) this.#notify(this.#connectionListeners, true);
   }
 
   #onEnd(remote: string, reason: string): void {
@@ -206,29 +213,29 @@ export class OvsdbClient {
     const repeated = this.#faults.get(remote) === reason;
     this.#faults.set(remote, reason);
     if (!wasConnected) {
-      // Passing over followers is routine, so this is no warning. Callers hear of it if no server will do.
+      // Skipping followers is routine, so this is not a warning. Callers get the reason if no server is usable.
       log[repeated ? 'debug' : 'info']({ remote }, `Could not use a server of ${database}: ${reason}`);
       return;
     }
     log.warn({ remote }, `Lost the connection to ${database}: ${reason}`);
     for (const name of this.#locks.keys()) this.#setLock(name, false);
-    this.#tell(this.#connectionListeners, false);
+    this.#notify(this.#connectionListeners, false);
   }
 
   #setLock(name: string, held: boolean): void {
     const lock = this.#locks.get(name);
     if (!lock || lock.held === held) return;
     lock.held = held;
-    this.#tell(lock.listeners, held);
+    this.#notify(lock.listeners, held);
   }
 
-  #tell<T>(listeners: readonly Listener<T>[], news: T): void {
+  #notify<T>(listeners: readonly Listener<T>[], event: T): void {
     const { database, log } = this.#options;
     const report = (error: unknown): void => log.error({ err: error }, `A listener to ${database} failed.`);
     for (const listener of [...listeners]) {
       if (this.#closed) return;
       try {
-        const outcome: unknown = listener(news);
+        const outcome: unknown = listener(event);
         if (outcome instanceof Promise) outcome.catch(report);
       } catch (error) {
         report(error);

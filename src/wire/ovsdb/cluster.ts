@@ -9,7 +9,10 @@ export function statusMonitor(database: string): Monitor {
   return { [STATUS_TABLE]: { columns: ['connected', 'leader', 'cid', 'index'], where: [['name', '==', database]] } };
 }
 
-/** Judges servers by their status. It outlives connections, so that the data never goes back in time. */
+/**
+ * Decides from a server's status whether it may be used. It outlives connections, so that the data never goes back in
+ * time.
+ */
 export class ClusterView {
   readonly #database: string;
   readonly #leaderOnly: boolean;
@@ -22,7 +25,7 @@ export class ClusterView {
   }
 
   /** Why the server must not be used, if so. A standalone one calls itself connected and leader, and has no index. */
-  judge(status: Row | undefined): string | undefined {
+  whyUnusable(status: Row | undefined): string | undefined {
     if (!status) return `The server has no database ${this.#database}.`;
     if (!status.flag('connected')) return 'The server is not connected to its cluster.';
     if (this.#leaderOnly && !status.flag('leader')) return 'The server is not the leader of its cluster.';

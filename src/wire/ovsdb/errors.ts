@@ -3,7 +3,7 @@ export class OvsdbUnavailable extends Error {
   override readonly name = 'OvsdbUnavailable';
 }
 
-/** The server is well, and said no. Nothing of the transaction was committed. */
+/** The server is working, and refused the request. Nothing of the transaction was committed. */
 export class OvsdbRefusal extends Error {
   override readonly name = 'OvsdbRefusal';
   /** The protocol's word for it, such as `constraint violation`, `not owner` or `timed out`. */

@@ -1,5 +1,5 @@
-import { Backlog } from '../backlog.js';
 import { JsonScanner, MAX_NESTING } from '../json-scanner.js';
+import { ReceiveBuffer } from '../receive-buffer.js';
 import { OvsdbFormatError } from './errors.js';
 
 const OPEN = 0x7b;
@@ -15,7 +15,7 @@ const MAX_MESSAGE_BYTES = 128 * 1024 * 1024;
 export class Framer {
   readonly #maxBytes: number;
   readonly #scanner = new JsonScanner();
-  readonly #backlog = new Backlog();
+  readonly #buffer = new ReceiveBuffer();
 
   constructor(maxBytes = MAX_MESSAGE_BYTES) {
     this.#maxBytes = maxBytes;
@@ -32,11 +32,11 @@ export class Framer {
       const end = this.#scanner.scan(chunk, start);
       if (this.#scanner.depth > MAX_NESTING)
         throw new OvsdbFormatError(`A message is over ${MAX_NESTING} levels deep.`);
-      if (this.#backlog.length + end - start > this.#maxBytes) {
+      if (this.#buffer.length + end - start > this.#maxBytes) {
         throw new OvsdbFormatError(`A message is over ${this.#maxBytes} bytes long.`);
       }
-      this.#backlog.add(chunk.subarray(start, end));
-      if (this.#scanner.depth === 0) yield parse(this.#backlog.take());
+      this.#buffer.add(chunk.subarray(start, end));
+      if (this.#scanner.depth === 0) yield parse(this.#buffer.take());
       start = end;
     }
   }

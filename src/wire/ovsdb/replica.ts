@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { applyDifference, type Datum, decodeDatum } from './datum.js';
 import { OvsdbFormatError } from './errors.js';
 import type { Schema, TableType } from './schema.js';
-import { shaped } from './shape.js';
+import { validate } from './validate.js';
 import { Row } from './values.js';
 
 export interface Change {
@@ -35,7 +35,7 @@ export class Replica {
 
   /** Takes a new monitor's initial contents. Rows that have not changed stay the same objects. */
   replace(schema: Schema, wire: unknown): Change[] {
-    const contents = shaped(tableUpdates, wire);
+    const contents = validate(tableUpdates, wire);
     const changes = this.#read(schema, contents);
     for (const [table, rows] of this.#tables) {
       const sent = contents[table] ?? {};
@@ -46,7 +46,7 @@ export class Replica {
 
   /** Takes an `update2` notification. */
   update(schema: Schema, wire: unknown): Change[] {
-    return this.#store(this.#read(schema, shaped(tableUpdates, wire)));
+    return this.#store(this.#read(schema, validate(tableUpdates, wire)));
   }
 
   #read(schema: Schema, updates: z.infer<typeof tableUpdates>): Change[] {

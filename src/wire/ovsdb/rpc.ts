@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { codeOf, messageOf } from '../../runtime/failure.js';
 import { OvsdbRefusal, OvsdbUnavailable } from './errors.js';
 import { Framer } from './framing.js';
-import { shaped } from './shape.js';
+import { validate } from './validate.js';
 
 export const wireError = z.object({ error: z.string(), details: z.string().optional() });
 
@@ -12,7 +12,7 @@ const wireMessage = z.union([
   z.object({ id: z.unknown().optional(), method: z.string(), params: z.array(z.unknown()) }),
 ]);
 
-/** How `JSON.stringify` writes NUL and half a surrogate pair. On either, ovsdb-server hangs up without a word. */
+/** How `JSON.stringify` writes NUL and half a surrogate pair. On either, ovsdb-server hangs up without an error. */
 const FATAL_ESCAPE = /(?<!\\)(?:\\\\)*\\u(?:0000|d[89a-f])/;
 
 export interface RpcOptions {
@@ -91,7 +91,7 @@ export class Rpc {
     this.#probe?.refresh();
     try {
       for (const message of this.#framer.read(chunk)) {
-        this.#dispatch(shaped(wireMessage, message));
+        this.#dispatch(validate(wireMessage, message));
         if (this.#ended) return;
       }
     } catch (error) {

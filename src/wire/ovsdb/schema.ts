@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { type Datum, decodeDatum } from './datum.js';
-import { shaped } from './shape.js';
+import { validate } from './validate.js';
 
 const DEFAULT_ATOMS = {
   integer: 0,
@@ -36,7 +36,7 @@ export type Schema = ReadonlyMap<string, TableType>;
 /** Keeps what is needed to read `update2` messages. */
 export function parseSchema(wire: unknown): Schema {
   return new Map(
-    Object.entries(shaped(wireSchema, wire).tables).map(([table, { columns }]) => [
+    Object.entries(validate(wireSchema, wire).tables).map(([table, { columns }]) => [
       table,
       new Map(Object.entries(columns).map(([column, { type }]) => [column, describe(type)])),
     ]),

@@ -8,8 +8,8 @@ import { type Monitor, planMonitor } from './monitor.js';
 import { type Change, Replica } from './replica.js';
 import { Rpc } from './rpc.js';
 import { parseSchema } from './schema.js';
-import { shaped } from './shape.js';
 import { decodeResults, encodeOperation } from './transaction.js';
+import { validate } from './validate.js';
 import type { Operation, Result } from './values.js';
 
 const lockAnswer = z.object({ locked: z.boolean() });
@@ -58,7 +58,7 @@ export class Session {
   lock(name: string): void {
     const { log, onLock } = this.#options;
     this.#rpc
-      .request('lock', [name], (result) => onLock(name, shaped(lockAnswer, result).locked))
+      .request('lock', [name], (result) => onLock(name, validate(lockAnswer, result).locked))
       .catch((error) => {
         // A read-only backup refuses locks. It hangs up when it becomes active, and is then asked again.
         if (error instanceof OvsdbRefusal) log.warn(`Could not ask for the OVSDB lock ${name}: ${error.message}`);
@@ -80,8 +80,8 @@ export class Session {
     const status = new Replica([STATUS_TABLE]);
     await this.#follow('status', STATUS_DATABASE, statusMonitor(database), status, () => {
       const [row] = status.rows(STATUS_TABLE).values();
-      const objection = cluster.judge(row);
-      if (objection !== undefined) this.end(objection);
+      const problem = cluster.whyUnusable(row);
+      if (problem !== undefined) this.end(problem);
     });
     await this.#follow('data', database, monitor, replica, onUpdate);
   }
@@ -103,9 +103,9 @@ export class Session {
   }
 
   #onNotification(method: string, [subject, updates]: unknown[]): void {
-    if (method === 'update2') this.#monitors.get(shaped(z.string(), subject))?.(updates);
-    else if (method === 'locked') this.#options.onLock(shaped(z.string(), subject), true);
-    else if (method === 'stolen') this.#options.onLock(shaped(z.string(), subject), false);
+    if (method === 'update2') this.#monitors.get(validate(z.string(), subject))?.(updates);
+    else if (method === 'locked') this.#options.onLock(validate(z.string(), subject), true);
+    else if (method === 'stolen') this.#options.onLock(validate(z.string(), subject), false);
     else if (method === 'monitor_canceled') this.end('The server cancelled a monitor.');
   }
 }

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { decodeDatum } from './datum.js';
 import { OvsdbFormatError, OvsdbRefusal } from './errors.js';
-import { shaped } from './shape.js';
+import { validate } from './validate.js';
 import { type Operation, type Result, Row } from './values.js';
 
 const wireUuid = z.tuple([z.literal('uuid'), z.string()]).transform(([, id]) => id);
@@ -23,9 +23,11 @@ export function encodeOperation(operation: Operation): Operation {
   return { ...operation, columns: ['_uuid', ...operation.columns] };
 }
 
-/** One result for each of `count` operations. A commit that fails adds its error after results that all look well. */
+/**
+ * One result for each of `count` operations. A commit that fails adds its error after results that all look successful.
+ */
 export function decodeResults(wire: unknown, count: number): Result[] {
-  const answers = shaped(wireResults, wire).filter((answer) => answer !== null);
+  const answers = validate(wireResults, wire).filter((answer) => answer !== null);
   for (const { error, details } of answers) if (error !== undefined) throw new OvsdbRefusal(error, details);
   if (answers.length !== count) throw new OvsdbFormatError(`${count} operations got ${answers.length} results.`);
   return answers;
@@ -33,5 +35,5 @@ export function decodeResults(wire: unknown, count: number): Result[] {
 
 function decodeRow({ _uuid, ...cells }: Record<string, unknown>): Row {
   const columns = new Map(Object.entries(cells).map(([name, wire]) => [name, decodeDatum(wire)]));
-  return new Row(shaped(wireUuid, _uuid), columns);
+  return new Row(validate(wireUuid, _uuid), columns);
 }

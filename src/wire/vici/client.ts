@@ -18,7 +18,7 @@ const EVENT = 7;
 /** The daemon drops a client that sends more. */
 const MAX_REQUEST_BYTES = 512 * 1024;
 
-/** The daemon is well, and said no. */
+/** The daemon is working, and refused the request. */
 export class ViciRefusal extends Error {
   override readonly name = 'ViciRefusal';
 }

@@ -9,7 +9,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Client } from '../../../dist/client/api-client.js';
 import { textOf } from '../../../dist/lab/files.js';
-import { createNet, createRouter, flat, prepareConnection } from '../../../dist/lab/tenancy.js';
+import { createNet, createRouter, flat, prepareConnection } from '../../../dist/lab/provisioning.js';
 import { ip } from '../../../dist/linux/ip.js';
 import {
   deleteNamespace,

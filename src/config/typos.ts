@@ -1,6 +1,8 @@
 /**
- * A file may be shared with OpenStack's services, even within a section, so an unknown option is no mistake by
- * itself. It is one in [culvert], or if it is a slip of the fingers away from one of ours.
+ * Finds misspelt and misplaced options.
+ *
+ * A file may be shared with OpenStack's services, even within a section, so an unknown option is not always a mistake.
+ * It is refused only if it is in [culvert], or if its name is very close to one of Culvert's.
  */
 import { distance } from 'fastest-levenshtein';
 import { SetupError } from '../runtime/failure.js';
@@ -9,7 +11,7 @@ import type { Option } from './option.js';
 
 const OWN_SECTION = 'culvert';
 
-/** Real names in OpenStack that look like slips for others. */
+/** Real names in OpenStack that look like typos of Culvert's. */
 const STOCK_SECTIONS = new Set(['ovn', 'ovs', 'quota']);
 const STOCK_OPTIONS = ['auth_uri', 'auth_url', 'memcache_servers', 'user_name', 'user-name'].map((name) =>
   keyOf({ section: 'keystone_authtoken', name }),
@@ -22,7 +24,7 @@ const GENERAL_SECTIONS = new Set(['keystone_authtoken', 'ssl']);
 
 type Declared = Pick<Option<unknown>, 'section' | 'name'>;
 
-export function checkSpelling(entries: readonly Entry[], options: readonly Declared[]): void {
+export function checkTypos(entries: readonly Entry[], options: readonly Declared[]): void {
   const sections = new Set(options.map(({ section }) => section));
   const fine = new Set([...options.map(keyOf), ...STOCK_OPTIONS]);
   for (const entry of entries) {
@@ -31,16 +33,16 @@ export function checkSpelling(entries: readonly Entry[], options: readonly Decla
     const meant =
       sections.has(section) || STOCK_SECTIONS.has(section)
         ? section
-        : [...sections].find((each) => isSlip(section, each));
+        : [...sections].find((each) => isTypo(section, each));
     if (meant === undefined) continue;
-    const suspects = options.filter((option) => {
-      if (option.section !== meant) return meant === 'DEFAULT' && isLostInDefault(name, option);
-      return isSlip(name, option.name);
+    const candidates = options.filter((option) => {
+      if (option.section !== meant) return meant === 'DEFAULT' && isMisplacedInDefault(name, option);
+      return isTypo(name, option.name);
     });
-    const option = nearest(name, suspects.length === 0 && meant === OWN_SECTION ? options : suspects);
+    const option = nearest(name, candidates.length === 0 && meant === OWN_SECTION ? options : candidates);
     if (option) {
       // The second half of a URL that was broken over two lines reads as a name too.
-      const shown = suspects.length > 0 || /^[a-z][a-z_\d]{0,63}$/.test(name) ? name : 'of that name';
+      const shown = candidates.length > 0 || /^[a-z][a-z_\d]{0,63}$/.test(name) ? name : 'of that name';
       throw new SetupError(
         `${place}: [${section}] has no option ${shown}. Did you mean ${option.name} in [${option.section}]?`,
       );
@@ -49,7 +51,7 @@ export function checkSpelling(entries: readonly Entry[], options: readonly Decla
   }
 }
 
-/** What may be another service's option, or else one of ours that has no effect where it is. */
+/** Warns of Culvert's option names in the wrong section. They have no effect there, but may be another service's. */
 export function findMisplaced(entries: readonly Entry[], options: readonly Declared[]): string[] {
   const sections = new Set(options.map(({ section }) => section));
   const declared = new Set(options.map(keyOf));
@@ -63,13 +65,16 @@ export function findMisplaced(entries: readonly Entry[], options: readonly Decla
   });
 }
 
-function isLostInDefault(name: string, option: Declared): boolean {
+function isMisplacedInDefault(name: string, option: Declared): boolean {
   if (name !== option.name || !name.includes('_')) return false;
   return option.section === OWN_SECTION || !(GENERAL_SECTIONS.has(option.section) || STOCK_IN_DEFAULT.test(name));
 }
 
-/** Two wrong letters are a slip only in a long word, or swapped. Otherwise they make another: `port`, `pool`. */
-function isSlip(written: string, right: string): boolean {
+/**
+ * Two wrong letters count as a typo only in a long word, or if they are swapped. Otherwise they may make a different
+ * word, as with `port` and `pool`.
+ */
+function isTypo(written: string, right: string): boolean {
   if (Math.abs(written.length - right.length) > 2) return false;
   const [a, b] = [plain(written), plain(right)];
   const off = distance(a, b);

@@ -1,5 +1,5 @@
 /** Loads each id once. */
-export function remembering<T>(load: (id: string) => Promise<T>): (id: string) => Promise<T> {
+export function memoize<T>(load: (id: string) => Promise<T>): (id: string) => Promise<T> {
   const known = new Map<string, Promise<T>>();
   return (id) => {
     const value = known.get(id) ?? load(id);

@@ -2,7 +2,7 @@ import type { z } from 'zod';
 import { OvsdbFormatError } from './errors.js';
 
 /** Checks something that the server sent. */
-export function shaped<T>(schema: z.ZodType<T>, wire: unknown): T {
+export function validate<T>(schema: z.ZodType<T>, wire: unknown): T {
   const parsed = schema.safeParse(wire);
   if (parsed.success) return parsed.data;
   const [issue] = parsed.error.issues;

@@ -1,4 +1,4 @@
-/** What keeps a shared service in bounds, and its secrets safe. */
+/** The options that protect tenants: quotas, the encryption of pre-shared keys, and the audit log. */
 import { MAX_INTEGER } from '../model/fields.js';
 import { perQuota, type Quotas, UNLIMITED } from '../model/quotas.js';
 import { type Get, option } from './option.js';
@@ -7,7 +7,7 @@ import { optional, path, type Read, whole } from './values.js';
 /** As in Neutron, any negative number means no limit. */
 const quota: Read<number> = (text) => (/^-0*[1-9]\d*$/.test(text) ? UNLIMITED : whole(0, MAX_INTEGER)(text));
 
-export function sharingOptions(get: Get) {
+export function tenantOptions(get: Get) {
   const byDefault = get(
     option(
       'quotas',

@@ -5,14 +5,14 @@ import { type AddressInfo, connect, createServer, type NetConnectOpts, type Serv
 import { join } from 'node:path';
 import { pipeline } from 'node:stream';
 
-export interface Doorway {
+export interface PortForward {
   readonly socketPath: string;
-  /** On the outside's loopback. */
+  /** On the loopback interface outside the sandbox. */
   readonly port: number;
 }
 
-/** Outside. It lasts until the process exits. */
-export async function openDoorway(): Promise<Doorway> {
+/** Runs outside the sandbox, and relays a TCP port to the socket until the process exits. */
+export async function listenOutside(): Promise<PortForward> {
   // Not the user's folder for temporary files, which may be below /run, or too long for a socket.
   const folder = mkdtempSync('/tmp/culvert-door-');
   process.once('exit', () => rmSync(folder, { recursive: true, force: true }));
@@ -22,8 +22,8 @@ export async function openDoorway(): Promise<Doorway> {
   return { socketPath, port: (server.address() as AddressInfo).port };
 }
 
-/** Inside. */
-export async function answerDoorway({ socketPath }: Doorway, apiUrl: string): Promise<void> {
+/** Runs inside the sandbox, and relays the socket to the API. */
+export async function listenInside({ socketPath }: PortForward, apiUrl: string): Promise<void> {
   const { hostname: host, port } = new URL(apiUrl);
   await once(relayTo({ host, port: Number(port) }).listen(socketPath), 'listening');
 }

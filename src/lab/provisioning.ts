@@ -17,7 +17,7 @@ export interface Site {
   readonly service: View;
 }
 
-export interface ConnectionWish {
+export interface ConnectionSettings {
   readonly peerAddress: string;
   readonly peerCidrs: readonly string[];
   readonly psk: string;
@@ -68,24 +68,24 @@ export async function createSite(
 }
 
 /** Makes the policies and endpoint groups of a connection, and gives the attributes to create it with. */
-export async function prepareConnection(api: Client, site: Site, wish: ConnectionWish): Promise<Attributes> {
-  const suite = { encryption_algorithm: 'aes-256', auth_algorithm: 'sha256', pfs: 'group14' };
+export async function prepareConnection(api: Client, site: Site, settings: ConnectionSettings): Promise<Attributes> {
+  const proposal = { encryption_algorithm: 'aes-256', auth_algorithm: 'sha256', pfs: 'group14' };
   return {
     vpnservice_id: site.service.id,
-    ikepolicy_id: (await api.create(ikePolicy, { ...suite, ike_version: 'v2', ...wish.ike })).id,
-    ipsecpolicy_id: (await api.create(ipsecPolicy, { ...suite, ...wish.ipsec })).id,
+    ikepolicy_id: (await api.create(ikePolicy, { ...proposal, ike_version: 'v2', ...settings.ike })).id,
+    ipsecpolicy_id: (await api.create(ipsecPolicy, { ...proposal, ...settings.ipsec })).id,
     local_ep_group_id: (
-      await api.create(endpointGroup, { type: 'subnet', endpoints: wish.subnetIds ?? site.subnetIds })
+      await api.create(endpointGroup, { type: 'subnet', endpoints: settings.subnetIds ?? site.subnetIds })
     ).id,
-    peer_ep_group_id: (await api.create(endpointGroup, { type: 'cidr', endpoints: wish.peerCidrs })).id,
-    peer_address: wish.peerAddress,
-    peer_id: wish.peerAddress,
-    psk: wish.psk,
-    ...wish.connection,
+    peer_ep_group_id: (await api.create(endpointGroup, { type: 'cidr', endpoints: settings.peerCidrs })).id,
+    peer_address: settings.peerAddress,
+    peer_id: settings.peerAddress,
+    psk: settings.psk,
+    ...settings.connection,
   };
 }
 
-/** Deletes everything that the client sees, in an order that the in-use guards allow. */
+/** Deletes everything that the client sees, in an order that the in-use checks allow. */
 export async function deleteEverything(api: Client): Promise<void> {
   for (const resource of [siteConnection, vpnService, endpointGroup, ikePolicy, ipsecPolicy]) {
     for (const { id } of await api.list(resource)) await api.remove(resource, id);
