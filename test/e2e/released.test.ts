@@ -5,17 +5,20 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import { createConnection } from 'mysql2/promise';
-import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
+import { afterAll, describe, expect, onTestFailed, onTestFinished, test } from 'vitest';
 import { connect, readCloud } from '../../dist/client/clouds.js';
 import { LabMariadb } from '../../dist/lab/mariadb.js';
 import { OvnCentral } from '../../dist/lab/ovn.js';
 import { LAB_BUS, SocketBus } from '../../dist/lab/socket-bus.js';
+import { parseDatabaseUrl } from '../../dist/model/database-url.js';
 import { createLog } from '../../dist/runtime/log.js';
+import { Store } from '../../dist/server/store/store.js';
 import { fixtureFile, fixtureRecords, fixtureText } from '../released/release.js';
 import { RIGHTS, readStoredValues, tryCredentials } from '../released/stored-values.js';
 import { culvert, startCulvert } from '../support/culvert.js';
 
 const CLOUDS = ['sqlite-l3', 'sqlite-ovn', 'mariadb-l3', 'mariadb-ovn'];
+const RELEASED_MIGRATIONS = 4;
 const KEYSTONE = 'http://127.0.0.1:5000';
 const mysqlUrl = (database) => `mysql://culvert@127.0.0.1/${database}`;
 
@@ -77,9 +80,16 @@ async function loadState(part) {
   return { ...state, tables, query };
 }
 
+/** As a server's start does, but with nothing that a server would go on to change. */
+async function migrate(part, dir) {
+  const place = part.startsWith('mariadb') ? parseDatabaseUrl(mysqlUrl('culvert')) : join(dir, 'culvert.db');
+  await (await Store.open(place)).close();
+}
+
 /** Starts a server, and asks it all that the release's was asked. Gives its URL. */
 async function expectSameAnswers(part, { dir, flags }, adminToken, options?) {
   const server = startCulvert(['server', ...flags], { env: { ...process.env, [LAB_BUS]: join(dir, 'bus') } });
+  onTestFailed(() => console.error(server.output.stdout + server.output.stderr));
   onTestFinished(async () => {
     server.child.kill('SIGKILL');
     await server.done;
@@ -112,21 +122,8 @@ test.each([...CLOUDS, 'sqlite-failover', 'mariadb-neutron'])(
   async (part) => {
     const { dir, tables, query } = await loadState(part);
     const before = await Promise.all(tables.map((table) => query(`select * from ${table}`)));
-    // This command migrates, and then only adds a token.
-    const settings = join(dir, 'database.conf');
-    writeFileSync(settings, part.startsWith('mariadb') ? `[database]\nconnection = ${mysqlUrl('culvert')}\n` : '');
-    const token = await culvert([
-      'token',
-      '--project',
-      'new',
-      '--role',
-      'reader',
-      '--state-dir',
-      dir,
-      '--config-file',
-      settings,
-    ]);
-    expect(token, token.stderr).toMatchObject({ status: 0 });
+    await migrate(part, dir);
+    expect((await query('select name from kysely_migration')).length).toBeGreaterThan(RELEASED_MIGRATIONS);
     for (const [index, table] of tables.entries()) {
       const rows = before[index].map((row) => expect.objectContaining(row));
       expect(await query(`select * from ${table}`), table).toEqual(expect.arrayContaining(rows));
@@ -171,7 +168,8 @@ describe('beside Neutron', () => {
 
   test("by the release's ledger, a second import finds nothing changed, and follows what changes in Neutron", async () => {
     await loadDump('neutron', fixtureText(part, 'neutron.sql'));
-    const runImport = async ({ flags }) => {
+    const runImport = async ({ dir, flags }) => {
+      await migrate(part, dir);
       const { status, stdout, stderr } = await culvert(['import', '--from', mysqlUrl('neutron'), ...flags]);
       expect([status, stderr]).toEqual([0, '']);
       return stdout;

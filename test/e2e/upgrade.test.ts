@@ -13,7 +13,7 @@ import { Tunnels } from '../upgrade/tunnels.js';
 const startTunnels = (world) =>
   new Tunnels(world, [{ ...world.site, name: 'the box', guest: 'host-a', cidr: '10.1.0.0/24' }]).start();
 
-test('one box keeps its SPIs, packets, values and tokens through an upgrade', async () => {
+test('one box keeps its SPIs, packets, values and tokens through an upgrade and the way back', async () => {
   const box = Object.assign(new Box({ bridges: BRIDGES, config: CONFIG }), { bin: RELEASED_BIN });
   const world = cleanUpAfterTest(await new World().build(box));
   const issueToken = async (project, role) => (await box.client(project, role)).token();
@@ -21,13 +21,30 @@ test('one box keeps its SPIs, packets, values and tokens through an upgrade', as
   const tunnels = await startTunnels(world);
   const stored = await readStoredValues(box.url, box.adminToken);
 
+  const expectNothingLost = async (when) => {
+    await tunnels.expectChangesToWork();
+    expect(await readStoredValues(box.url, box.adminToken), when).toMatchObject(stored);
+    expect(await tryCredentials(box.url, credentials), when).toEqual(RIGHTS);
+    await tunnels.expectUndisturbed(when);
+  };
+  const upgrade = async () => {
+    await box.stop();
+    box.bin = BIN;
+    await box.start();
+  };
+
+  await upgrade();
+  await expectNothingLost('after the upgrade');
+
   await box.stop();
-  box.bin = BIN;
+  box.bin = RELEASED_BIN;
+  const [backup] = await box.says(/backup-before-[\w.-]+\.gz/);
+  expect(await box.command('restore', '--replace', join(box.dir, backup))).toMatchObject({ status: 0, stderr: '' });
   await box.start();
-  await tunnels.expectChangesToWork();
-  expect(await readStoredValues(box.url, box.adminToken)).toMatchObject(stored);
-  expect(await tryCredentials(box.url, credentials)).toEqual(RIGHTS);
-  await tunnels.expectUndisturbed('after the upgrade');
+  await expectNothingLost('after the way back');
+
+  await upgrade();
+  await expectNothingLost('after the second upgrade');
   await tunnels.expectKeysToWork();
 });
 

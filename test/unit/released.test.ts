@@ -19,22 +19,22 @@ import { scratchDir } from '../support/api.js';
 const recordsOf = (name, ...parts) => parts.flatMap((part) => fixtureRecords(part, name));
 const readRouter = (sent) => readAnySpec(anySpec.parse(sent));
 
-/** The tunnels that the agent hands to a daemon on a host that can run everything, and the term of their names. */
+/** The tunnels that the agent hands to a daemon on a host that can run everything, and the epoch of their names. */
 async function tunnelsOf({ router, electionTerm, resolved }) {
   const nothing = { ikepolicy: [], ipsecpolicy: [], pfs_apart: [] };
   const handed = {};
-  const converge = async (_namespace, tunnels, { term }) => {
-    Object.assign(handed, { tunnels, term });
-    return { states: new Map(), sightings: new Map(), lookAgainInMs: 0 };
+  const converge = async (_namespace, tunnels, { epoch }) => {
+    Object.assign(handed, { tunnels, epoch });
+    return { states: new Map(), snapshots: new Map(), recheckInMs: 0 };
   };
-  const daemon = { offerFor: () => ({ lacks: { v1: nothing, v2: nothing } }), use: async () => ({ converge }) };
+  const daemon = { capabilitiesOf: () => ({ lacks: { v1: nothing, v2: nothing } }), use: async () => ({ converge }) };
   const names = {
     recall: async (peers) => new Map(peers.map(({ connectionId }) => [connectionId, { address: resolved }])),
     refresh: () => 0,
   };
   const outside = router.vpnservices.flatMap((service) => [service.external_v4_ip, service.external_v6_ip]);
-  const built = { site: { outside }, connected: true, election: { term: electionTerm }, problems: [] };
-  await runTunnels(readRouter(router), built, daemon, names, {});
+  const links = { layout: { outside }, connected: true, election: { term: electionTerm }, problems: [] };
+  await runTunnels(readRouter(router), links, daemon, names, {});
   return handed;
 }
 
@@ -43,8 +43,8 @@ describe.each(fixtureRecords('sa-names', 'routers.jsonl'))('SA names: $name', (p
   test.each(['kernel', 'userspace'])(
     'strongSwan with ESP in %s has the names and settings of the release',
     async (esp) => {
-      const { tunnels, term } = await tunnelsOf(pinned);
-      const plan = planStrongswan(tunnels, { esp, salt: pinned.salt + term, loaded: new Set() });
+      const { tunnels, epoch } = await tunnelsOf(pinned);
+      const plan = planStrongswan(tunnels, { esp, salt: pinned.salt + epoch, loaded: new Set() });
       const [keys, connections] = [plan.keys, plan.connections].map(Object.fromEntries);
       const given = { keys, connections, refused: [...plan.refused.keys()] };
       const namesOf = ({ keys, connections }) =>
@@ -60,8 +60,8 @@ describe.each(fixtureRecords('sa-names', 'routers.jsonl'))('SA names: $name', (p
   );
 
   test('Libreswan has the names and settings of the release', async () => {
-    const { tunnels, term } = await tunnelsOf(pinned);
-    const plan = planLibreswan(tunnels, { salt: pinned.salt + term, loaded: new Set(), carrying: new Set() });
+    const { tunnels, epoch } = await tunnelsOf(pinned);
+    const plan = planLibreswan(tunnels, { salt: pinned.salt + epoch, loaded: new Set(), carrying: new Set() });
     const { conns, secrets, refused } = pinned.libreswan;
     expect([...plan.conns.keys()].sort()).toEqual(Object.keys(conns).sort());
     for (const [name, text] of plan.conns)
