@@ -53,7 +53,8 @@ export async function exchange(request: HttpRequest, transport: Transport = DEFA
   const { method, url, headers, body } = request;
   const { timeoutMs = 60_000 } = transport;
   // Loaded on first use, as a server with the built-in identity and network core never needs it.
-  const undici = await import('undici');
+  // In the bundle, a CommonJS library that is loaded late has only its default export.
+  const { default: undici } = await import('undici');
   const dispatcher = dispatchers.get(transport) ?? newDispatcher(undici, transport);
   dispatchers.set(transport, dispatcher);
   const target = new URL(url);
