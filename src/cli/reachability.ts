@@ -20,7 +20,9 @@ export function checkServices(config: Config, profile: Profile): Promise<Finding
   const ovnDatabase = (which: 'northbound' | 'southbound', name: string): Promise<Finding> =>
     attempt(`OVN's ${which} database`, config[which].option, () => greetOvsdb(ovnEndpoint(config, which), name));
   const checks = [
-    profile === 'server' && databaseUrl && attempt('MariaDB', '[database] connection', () => Store.greet(databaseUrl)),
+    profile === 'server' &&
+      databaseUrl &&
+      attempt('MariaDB', '[database] connection', () => Store.checkLogin(databaseUrl)),
     profile !== 'up' && transportUrl && attempt('RabbitMQ', 'transport_url', () => greetBroker(config)),
     ovn && profile !== 'agent' && !neutron && ovnDatabase('northbound', 'OVN_Northbound'),
     neutron && attempt('Neutron', '[culvert] neutron_url', () => greetNeutron(new Neutron(neutron))),
@@ -32,9 +34,9 @@ export function checkServices(config: Config, profile: Profile): Promise<Finding
   return Promise.all(checks.flatMap((check) => check || []));
 }
 
-async function attempt(service: string, option: string, greet: () => Promise<void>): Promise<Finding> {
+async function attempt(service: string, option: string, checkLogin: () => Promise<void>): Promise<Finding> {
   try {
-    await greet();
+    await checkLogin();
     return { level: 'ok', text: `${service} answers.` };
   } catch (error) {
     return {

@@ -10,16 +10,18 @@ import { systemResolver } from '../runtime/resolver.js';
 import type { Front } from '../server/api/app.js';
 import { applyChange } from '../server/core/change.js';
 import type { ServerContext } from '../server/core/context.js';
+import { reconcileRouter } from '../server/gateways/reconcile.js';
 import { renameHosts } from '../server/gateways/scheduler.js';
 import { serverGauges } from '../server/metrics.js';
+import { builtInCore } from '../server/providers/built-in-core.js';
 import { l3Provider } from '../server/providers/l3.js';
 import { Neutron } from '../server/providers/neutron/client.js';
-import { makerOf } from '../server/providers/neutron/ownership.js';
+import { ownerOf } from '../server/providers/neutron/ownership.js';
 import { besideNeutron } from '../server/providers/neutron/provider.js';
 import { Northbound } from '../server/providers/ovn/northbound.js';
 import { ovnProvider } from '../server/providers/ovn/provider.js';
 import { Southbound } from '../server/providers/ovn/southbound.js';
-import { signingBus } from '../server/rpc/cloud-check.js';
+import { withCloudId } from '../server/rpc/cloud-check.js';
 import { startServer } from '../server/server.js';
 import { checkNetworkCore, checkProvider } from '../server/store/facts.js';
 import { StoreUnavailable } from '../server/store/failures.js';
@@ -56,7 +58,9 @@ export async function startServerRole(
   const store = await patiently(() => openForServer(config, (message) => log.warn(message)));
   const { id, sealer } = await patiently(() => adoptDatabase(config, store, log));
   const { provider, core } =
-    config.provider === 'ovn' ? await connectToOvn(config, front, id, log) : { provider: l3Provider, core: undefined };
+    config.provider === 'ovn'
+      ? await connectToOvn(config, front, id, log)
+      : { provider: l3Provider, core: builtInCore };
   // Only now, so that a start that fails for want of OVN does not bind a new database to it.
   await patiently(() => checkProvider(store, config.provider));
   await patiently(() => checkNetworkCore(store, config.networkCore));
@@ -64,9 +68,10 @@ export async function startServerRole(
     cloudId: id,
     store,
     sealer,
-    bus: signingBus(bus, id),
+    bus: withCloudId(bus, id),
     provider,
     core,
+    reconcileRouter,
     log,
     settings: config,
     resolve: systemResolver,
@@ -122,14 +127,15 @@ async function connectToOvn(
     ? besideNeutron(
         {
           neutron: new Neutron(access),
-          maker: makerOf(access.sender, front.keystone, cloudId),
+          owner: ownerOf(access.sender, front.keystone, cloudId),
           checkIntervalMs: config.neutron.checkIntervalMs,
-          patienceMs: 1.5 * config.neutron.timeoutMs,
+          timeoutMs: 1.5 * config.neutron.timeoutMs,
           log,
         },
         southbound,
       )
     : {
+        core: builtInCore,
         provider: ovnProvider(
           new Northbound(ovnEndpoint(config, 'northbound'), cloudId, () => southbound.chassis, log),
           southbound,

@@ -3,7 +3,7 @@ import { Loop } from '../runtime/loop.js';
 import { createApp, type Front } from './api/app.js';
 import type { ServerContext } from './core/context.js';
 import { REPEAT_HINTS_AFTER_MS, repeatHints } from './core/hints.js';
-import { AgentWatch } from './gateways/liveness.js';
+import { AgentMonitor } from './gateways/liveness.js';
 import { purgeExpiredTokens } from './identity/tokens.js';
 import { serveAgents } from './rpc/agent-calls.js';
 import { expirePending } from './status/pending.js';
@@ -25,7 +25,7 @@ export function startServer(context: ServerContext, isReady: () => boolean, fron
   const app = createApp(context, isReady, front);
   const stopAnswering = serveAgents(context);
   const stopProvider = context.provider.start(context);
-  const watch = new AgentWatch(context);
+  const monitor = new AgentMonitor(context);
   const loops = [
     new Loop({ task: 'repeat hints', log, everyMs: REPEAT_HINTS_AFTER_MS, run: () => repeatHints(context) }),
     new Loop({ task: 'expire pending connections', log, everyMs: 500, run: () => expirePending(context) }),
@@ -37,7 +37,7 @@ export function startServer(context: ServerContext, isReady: () => boolean, fron
     }),
   ];
   for (const loop of loops) loop.wake();
-  watch.start();
+  monitor.start();
   return {
     async listen(address) {
       try {
@@ -52,7 +52,7 @@ export function startServer(context: ServerContext, isReady: () => boolean, fron
     async stop() {
       await app.close();
       stopAnswering();
-      await Promise.all([...loops, watch].map((each) => each.stop()));
+      await Promise.all([...loops, monitor].map((each) => each.stop()));
       await stopProvider();
     },
   };

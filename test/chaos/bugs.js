@@ -8,10 +8,10 @@ const WORKER = 'agent/gateway/worker.js';
  */
 export const BUGS = {
   'fail-open': {
-    file: 'server/gateways/spec.js',
+    file: 'server/queries/connections.js',
     edits: {
-      '.select(ENDS)':
-        ".select(ENDS).where('c.admin_state_up', '=', 1).where((c) => c('c.status_reason', 'is', null).or('c.status_reason', '!=', 'authentication_failed'))",
+      '.select(SELECTOR_COLUMNS)':
+        ".select(SELECTOR_COLUMNS).where('c.admin_state_up', '=', 1).where((c) => c('c.status_reason', 'is', null).or('c.status_reason', '!=', 'authentication_failed'))",
     },
     shows: /a packet for a peer .* arrive[sd] in internet|left in clear/,
   },

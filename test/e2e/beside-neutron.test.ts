@@ -11,23 +11,29 @@ import { newKey, Sealer } from '../../src/runtime/sealer.js';
 import { createApp } from '../../src/server/api/app.js';
 import { applyChange } from '../../src/server/core/change.js';
 import { Lease } from '../../src/server/core/leases.js';
+import { reconcileRouter } from '../../src/server/gateways/reconcile.js';
 import { recordAgent } from '../../src/server/gateways/registration.js';
 import { adoptRouter } from '../../src/server/providers/neutron/adoption.js';
-import { markDue } from '../../src/server/providers/neutron/sync-state.js';
 import { Neutron } from '../../src/server/providers/neutron/client.js';
 import { findDrift } from '../../src/server/providers/neutron/drift.js';
 import { besideNeutron } from '../../src/server/providers/neutron/provider.js';
+import { markDue } from '../../src/server/providers/neutron/sync-state.js';
 import { serveAgents } from '../../src/server/rpc/agent-calls.js';
 import { Store } from '../../src/server/store/store.js';
 import { CONNECTIONS, newDatabase } from '../support/api.js';
 import { FakeNeutron } from '../support/fake-neutron.js';
 import { FAULTS, startFaultyNeutron } from '../support/faulty-neutron.js';
 
-const MAKER = { projectId: 'service', mark: 'ours' };
+const OWNER = { projectId: 'service', mark: 'ours' };
 const HOST = 'host-1';
 const SERVICES = 'vpn/vpnservices';
 const ROUTE = { destination: '10.2.0.0/24', nexthop: '169.254.0.2' };
-const GEAR = ['network:router_interface', 'network:vpn_namespace', 'network:vpn_router_gateway', 'vpn-transit-network'];
+const VPN_RESOURCES = [
+  'network:router_interface',
+  'network:vpn_namespace',
+  'network:vpn_router_gateway',
+  'vpn-transit-network',
+];
 
 /** A tenant's router in Neutron, and a server with one live agent. */
 async function newSite() {
@@ -47,15 +53,16 @@ async function newSite() {
   const log = createLog('silent');
   const southbound = {
     client: { connected: false, close() {} },
-    pulses: { of: () => ({ alive: true, heardAt: 0 }) },
+    liveness: { of: () => ({ alive: true, heardAt: 0 }) },
     agents: new Map(),
     withoutBus: new Map(),
   };
   const store = await Store.open(await newDatabase());
   let skewMs = 0;
   const cloud = {
-    ...besideNeutron({ neutron, maker: async () => MAKER, checkIntervalMs: 1e9, patienceMs: 1e9, log }, southbound),
+    ...besideNeutron({ neutron, owner: async () => OWNER, checkIntervalMs: 1e9, timeoutMs: 1e9, log }, southbound),
     ...{ store, log, sealer: new Sealer(newKey(), 'psk.key'), bus: new LocalBus(log), now: () => Date.now() + skewMs },
+    reconcileRouter,
     settings: { engines: ['strongswan'], forbiddenAlgorithms: [], pendingTimeoutMs: 0, agentDownTimeMs: 75_000 },
   };
   const stop = cloud.provider.start(cloud);
@@ -97,7 +104,7 @@ async function newSite() {
           const left = await store.read(unfinished);
           if (left.length > 0) {
             skewMs += 1000;
-            await applyChange(cloud, (change) => change.claim('routers', router.id));
+            await applyChange(cloud, (change) => change.lock('routers', router.id));
           }
           return left;
         },
@@ -112,7 +119,7 @@ async function newSite() {
     connect: (vpnservice_id, changes) =>
       send('POST', CONNECTIONS, { ipsec_site_connection: { vpnservice_id, ...policies, ...peer, ...changes } }),
     /** What Neutron has beyond the tenant's own. */
-    gear: () =>
+    vpnResources: () =>
       [...fake.ports, ...fake.networks]
         .filter((thing) => !before.has(thing))
         .map((thing) => thing.device_owner ?? thing.name.slice(0, -37))
@@ -120,7 +127,7 @@ async function newSite() {
     portOf: (owner) => fake.ports.find((port) => port.device_owner === `network:vpn_${owner}`),
     async check() {
       await settle();
-      await findDrift(cloud, neutron, MAKER);
+      await findDrift(cloud, neutron, OWNER);
       await settle();
     },
   };
@@ -145,14 +152,14 @@ test('a fault at any request of a create or a delete leaks nothing, and loses no
     const service = await orAgain(site.addService);
     const connection = await orAgain(() => site.connect(service.id));
     await site.settle();
-    expect([site.gear(), router.routes], label).toEqual([GEAR, [ROUTE]]);
+    expect([site.vpnResources(), router.routes], label).toEqual([VPN_RESOURCES, [ROUTE]]);
     expect(service.external_v4_ip, label).toBe(site.portOf('router_gateway').fixed_ips[0].ip_address);
     expect((await send('DELETE', `${CONNECTIONS}/${connection.id}`)).code, label).toBe(204);
     expect((await send('DELETE', `${SERVICES}/${service.id}`)).code, label).toBe(204);
     await site.settle();
     front.choose = () => undefined;
     if (front.late.length > 0) await front.finishLate().then(site.check);
-    expect([site.gear(), router.routes, await send('GET', SERVICES)], label).toEqual([[], [], { code: 200 }]);
+    expect([site.vpnResources(), router.routes, await send('GET', SERVICES)], label).toEqual([[], [], { code: 200 }]);
     expect(methods.length, label).toBeGreaterThan(step);
     return methods;
   };
@@ -192,14 +199,14 @@ test('drift is repaired, a detached subnet stops nothing, and a deleted router l
   fake.drop('routers', router.id);
   fake.ports = fake.ports.filter((port) => port.device_id !== router.id || port === gateway);
   await site.check();
-  expect([site.gear(), await fetch()]).toEqual([[], null]);
+  expect([site.vpnResources(), await fetch()]).toEqual([[], null]);
   expect(await send('GET', `${SERVICES}/${service.id}`)).toMatchObject({ status: 'ERROR', external_v4_ip: null });
 });
 
 test("what stock VPNaaS made is left alone until it is adopted, and a tenant's look-alike always", async () => {
   const { fake, router, cloud, send, ask, ...site } = await newSite();
   const name = `vpn-transit-network-${router.id}`;
-  const lookAlike = fake.add('networks', { name, project_id: 'demo', description: MAKER.mark });
+  const lookAlike = fake.add('networks', { name, project_id: 'demo', description: OWNER.mark });
   const stocks = { project_id: '', 'binding:host_id': HOST };
   const transit = fake.add('networks', { ...stocks, name });
   const { id, ...subnet } = fake.add('subnets', {
@@ -250,7 +257,7 @@ test("what stock VPNaaS made is left alone until it is adopted, and a tenant's l
   ]);
 
   await send('DELETE', `${SERVICES}/${service.id}`);
-  expect(site.gear()).toEqual(['vpn-transit-network']);
+  expect(site.vpnResources()).toEqual(['vpn-transit-network']);
   expect(fake.networks).toContain(lookAlike);
 });
 
@@ -306,7 +313,7 @@ async function routedSite() {
     /** Lets the server find what has changed and try it, for a router whose work cannot be finished. */
     async retry() {
       await site.cloud.store.write((db) => markDue(db, router.id));
-      await site.cloud.core.catchUp(router.id);
+      await site.cloud.core.waitForRouter(router.id);
     },
   };
 }
@@ -378,8 +385,8 @@ test.each([
 
 test.each([
   ['the periodic check', ({ check }) => check()],
-  ['a request', ({ cloud, router, settle }) => cloud.core.refreshRouter(cloud, router.id).then(settle)],
-])('a subnet that is attached over a peer CIDR, and detached, is found by %s', async (_, look) => {
+  ['a request', ({ cloud, router, settle }) => cloud.core.refreshRouter(cloud, async () => router.id).then(settle)],
+])('a subnet that is attached over a peer CIDR, and detached, is found by %s', async (_, check) => {
   const site = await routedSite();
   const { fake, verdict, toTunnels, router } = site;
   const id = await site.tunnel(['10.2.0.0/25']);
@@ -394,7 +401,7 @@ test.each([
   const change = async (work) => {
     const before = await revision();
     work();
-    await look(site);
+    await check(site);
     await expect.poll(() => hinted).toBeGreaterThan(before);
   };
   const lan = { network_id: fake.add('networks', {}).id, cidr: '10.2.0.0/24', gateway_ip: '10.2.0.1' };

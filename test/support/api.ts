@@ -11,7 +11,9 @@ import { fetchRouter, heartbeat, listRouters, SERVER_TOPIC } from '../../src/con
 import { createLog } from '../../src/runtime/log.js';
 import { newKey, Sealer } from '../../src/runtime/sealer.js';
 import { createApp } from '../../src/server/api/app.js';
+import { reconcileRouter } from '../../src/server/gateways/reconcile.js';
 import { issueToken } from '../../src/server/identity/tokens.js';
+import { builtInCore } from '../../src/server/providers/built-in-core.js';
 import { l3Provider } from '../../src/server/providers/l3.js';
 import { serveAgents } from '../../src/server/rpc/agent-calls.js';
 import { Store } from '../../src/server/store/store.js';
@@ -73,6 +75,8 @@ export async function newServer(settings = {}) {
     log,
     sealer: new Sealer(newKey(), 'psk.key'),
     provider: l3Provider,
+    core: builtInCore,
+    reconcileRouter,
     bus: new LocalBus(log),
     settings: { ...SETTINGS, ...settings },
     resolve: async (name) => names.get(name) ?? [],

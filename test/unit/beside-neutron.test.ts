@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { frontOf } from '../../src/cli/front.js';
 import { loadConfig } from '../../src/config/load.js';
-import { blankNetwork } from '../../src/server/providers/neutron/placeholders.js';
+import { placeholderNetwork } from '../../src/server/providers/neutron/placeholders.js';
 import { checkNetworkCore } from '../../src/server/store/facts.js';
 import { Store } from '../../src/server/store/store.js';
 import { newDatabase, scratchDir } from '../support/api.js';
@@ -42,7 +42,7 @@ test.each(['auth_strategy', 'transport_url', 'connection', 'provider', 'neutron_
 test('a database keeps its network core, even one from before that was written down', async () => {
   const store = await Store.open(await newDatabase());
   onTestFinished(() => store.close());
-  await store.write((db) => db.insertInto('networks').values(blankNetwork('a', 0)).execute());
+  await store.write((db) => db.insertInto('networks').values(placeholderNetwork('a', 0)).execute());
   await expect(checkNetworkCore(store, 'neutron')).rejects.toThrow('is for network_core = builtin');
   await checkNetworkCore(store, 'builtin');
 });

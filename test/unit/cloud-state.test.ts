@@ -10,7 +10,7 @@ import { agentTopic, resetConnection } from '../../src/contract/methods.js';
 import { createLog } from '../../src/runtime/log.js';
 import { newKey } from '../../src/runtime/sealer.js';
 import { findDrift } from '../../src/server/providers/neutron/drift.js';
-import { makerOf } from '../../src/server/providers/neutron/ownership.js';
+import { ownerOf } from '../../src/server/providers/neutron/ownership.js';
 import { signingBus } from '../../src/server/rpc/cloud-check.js';
 import { openSealer } from '../../src/server/store/facts.js';
 import { Store } from '../../src/server/store/store.js';
@@ -44,7 +44,7 @@ test('a first start that was cut off before its key was in use can be repeated',
 test("a server on an empty database cleans up its own ports in Neutron, and not another cloud's", async () => {
   const { cloud } = await newServer();
   const keystone = { identify: async () => ({ projectId: 'service', role: 'admin' }) };
-  const [ours, theirs] = await Promise.all([1, 2].map(() => makerOf({ token: () => '' }, keystone, randomUUID())()));
+  const [ours, theirs] = await Promise.all([1, 2].map(() => ownerOf({ token: () => '' }, keystone, randomUUID())()));
   const ports = [ours, theirs].map(({ mark }) => {
     const id = randomUUID();
     return { id, name: `vpn-gw-${id}`, project_id: 'service', description: mark };

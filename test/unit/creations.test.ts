@@ -84,7 +84,7 @@ test('a commit whose answer is lost is not run again', async () => {
 test('a request that waits for a slow core holds up no other', async () => {
   const { cloud, member, usual } = await newSite();
   const waiting = [];
-  cloud.core = { refreshRouter: async () => undefined, catchUp: () => new Promise((resolve) => waiting.push(resolve)) };
+  cloud.core = { ...cloud.core, waitForRouter: () => new Promise((resolve) => waiting.push(resolve)) };
   const first = member.post(CONNECTIONS, usual);
   await expect.poll(() => waiting).toHaveLength(1);
   const second = member.post(CONNECTIONS, usual);

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { agentIdOf } from '../../src/contract/chassis.js';
 import { planDrain, planRebalance } from '../../src/model/moves.js';
-import { Pulses } from '../../src/server/providers/ovn/liveness.js';
+import { AgentLiveness } from '../../src/server/providers/ovn/liveness.js';
 
 test("an agent's id is the one that Neutron gives its chassis", () => {
   expect(['chassis-1', 'chassis-2'].map(agentIdOf)).toEqual([
@@ -16,20 +16,20 @@ test("an agent's id is the one that Neutron gives its chassis", () => {
 describe('with agent_down_time at 4 s, an agent', () => {
   const T = 1_000_000;
   function watched() {
-    const pulses = new Pulses(4000);
+    const liveness = new AgentLiveness(4000);
     const see = (seconds, nbCfg, acknowledged) =>
-      pulses.observe(nbCfg, new Map(acknowledged === undefined ? [] : [['a', acknowledged]]), T + seconds * 1000);
+      liveness.observe(nbCfg, new Map(acknowledged === undefined ? [] : [['a', acknowledged]]), T + seconds * 1000);
     see(0, 1, 1);
-    return { pulses, see, aliveAt: (...times) => times.map((seconds) => pulses.of('a', T + seconds * 1000).alive) };
+    return { liveness, see, aliveAt: (...times) => times.map((seconds) => liveness.of('a', T + seconds * 1000).alive) };
   }
 
   test('is dead 4 s after its last answer, and alive with the next', () => {
-    const { pulses, see, aliveAt } = watched();
-    pulses.arrivals.clear();
+    const { liveness, see, aliveAt } = watched();
+    liveness.arrivals.clear();
     see(2, 2, 1);
     expect(aliveAt(3.9, 4)).toEqual([true, false]);
     see(5, 3, 3);
-    expect([aliveAt(5), [...pulses.arrivals]]).toEqual([[true], ['a']]);
+    expect([aliveAt(5), [...liveness.arrivals]]).toEqual([[true], ['a']]);
   });
 
   test('does not die while no ping gets through, nor from the jump afterwards', () => {
@@ -40,11 +40,11 @@ describe('with agent_down_time at 4 s, an agent', () => {
   });
 
   test('does not die while the database is out of reach, and gets time afterwards', () => {
-    const { pulses, see, aliveAt } = watched();
+    const { liveness, see, aliveAt } = watched();
     see(2, 2, 1);
-    pulses.setListening(false, T + 2100);
+    liveness.setListening(false, T + 2100);
     expect(aliveAt(100)).toEqual([true]);
-    pulses.setListening(true, T + 100_000);
+    liveness.setListening(true, T + 100_000);
     expect(aliveAt(101.9, 102)).toEqual([true, false]);
   });
 
@@ -52,7 +52,7 @@ describe('with agent_down_time at 4 s, an agent', () => {
     const { see, aliveAt } = watched();
     see(1, 1, undefined);
     expect(aliveAt(3.9, 4)).toEqual([true, false]);
-    const late = new Pulses(4000);
+    const late = new AgentLiveness(4000);
     late.observe(
       9,
       new Map([

@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { loadConfig } from '../../src/config/load.js';
 import { perQuota } from '../../src/model/quotas.js';
 import { applyChange } from '../../src/server/core/change.js';
-import { makeGear } from '../../src/server/providers/ovn/gateway-ports.js';
+import { createGatewayPorts } from '../../src/server/providers/ovn/gateway-ports.js';
 import { getRow } from '../../src/server/resources/collection.js';
 import { ROUTERS } from '../../src/server/resources/sources.js';
 import { CONNECTIONS, newServer, newSite, scratchDir } from '../support/api.js';
@@ -74,7 +74,7 @@ test('every resource is held to its quota, whoever makes it for the project', as
 test('gateway ports and transit networks do not count', async () => {
   const { cloud, admin, member, router, external } = await newSite();
   await applyChange(cloud, async (change) =>
-    makeGear(change, await getRow(change.db, ROUTERS, router.id), external.id),
+    createGatewayPorts(change, await getRow(change.db, ROUTERS, router.id), [0], external.id),
   );
   const counts = await Promise.all(
     ['networks', 'subnets', 'ports'].map(async (path) => (await admin.get(path)).length),

@@ -2,12 +2,12 @@
 import { describe, expect, test } from 'vitest';
 import { agentTopic, listRouters, reportStatus } from '../../src/contract/methods.js';
 import { down } from '../../src/model/status.js';
-import { AgentWatch } from '../../src/server/gateways/liveness.js';
+import { AgentMonitor } from '../../src/server/gateways/liveness.js';
 import { addSubnet, CONNECTIONS, NOTHING, newServer, newSite } from '../support/api.js';
 
 function withScheduler(server) {
   const { admin, cloud, clock, beat } = server;
-  const watch = new AgentWatch(cloud);
+  const watch = new AgentMonitor(cloud);
   return {
     ...server,
     idOf: async (host) => (await admin.get(`agents?host=${host}`))[0].id,
@@ -17,7 +17,7 @@ function withScheduler(server) {
       for (let passed = 0; passed < seconds; passed += 20) {
         clock.now += 20_000;
         for (const host of hosts) await beat(host);
-        await watch.look();
+        await watch.check();
       }
       await watch.stop();
     },
@@ -224,12 +224,12 @@ describe('who may take a router', () => {
 
   test('failover waits for a host that has the networks of all', async () => {
     const { cloud, beat, bridges, clock, places } = await pair({ automaticFailover: true });
-    const watch = new AgentWatch(cloud);
+    const watch = new AgentMonitor(cloud);
     const pass = async (hosts) => {
       for (let step = 0; step < 10; step++) {
         clock.now += 20_000;
         for (const [host, name] of Object.entries(hosts)) await beat(host, bridges(name));
-        await watch.look();
+        await watch.check();
       }
       return places();
     };

@@ -4,21 +4,18 @@ import { z } from 'zod';
 import { agentConfiguration } from '../../contract/methods.js';
 import { type Caller, requireAdmin } from '../../model/caller.js';
 import { ApiError, quote } from '../../model/errors.js';
-import { uuid } from '../../model/fields.js';
 import type { Attributes } from '../../model/input.js';
 import { routerPlacement } from '../../model/moves.js';
 import { agentUpdate, scheduleRequest } from '../../model/network.js';
 import { applyRequest } from '../core/change.js';
-import { type Change } from '../core/context.js';
-import type { ServerContext } from '../core/context.js';
+import type { Change, ServerContext } from '../core/context.js';
 import { type Agent, listAgents } from '../gateways/agents.js';
 import { refusalOf, requirementsOf } from '../gateways/eligibility.js';
 import { getAgent, removeAgent, schedule, unschedule } from '../gateways/manual.js';
 import type { Call } from '../http/endpoint.js';
 import { routers } from '../network/routers.js';
 import { loadPlacements, slotsOn } from '../queries/placements.js';
-import { findRow, getRow } from '../resources/collection.js';
-import { Operations } from '../resources/operations.js';
+import { getRow } from '../resources/collection.js';
 import { bit, type Db } from '../store/tables.js';
 import { filtersOf, matching } from './matching.js';
 import { inputOf, type Route } from './route.js';
@@ -54,12 +51,6 @@ export function agentRoutes(context: ServerContext): Route[] {
   const onAgent = <T>({ caller, id }: Call, work: (change: Change, agent: Agent) => Promise<T>): Promise<T> => {
     requireAdmin(caller, ACTION);
     return applyRequest(context, async (change) => work(change, await getAgent(context, change.db, id)));
-  };
-  /** A router that has rows here is not asked for, so that it can be moved while the core is away. */
-  const learnOf = async (caller: Caller, id: string): Promise<void> => {
-    if (!context.core || !uuid.safeParse(id).success) return;
-    if (!(await context.store.read((db) => findRow(db, routers, id))))
-      await context.core.admitRouter(context, caller, id);
   };
   return [
     {
@@ -115,10 +106,7 @@ export function agentRoutes(context: ServerContext): Route[] {
           requireAdmin(caller, ACTION);
           const idsOf = async (db: Db): Promise<string[]> =>
             (await slotsOn(db, (await getAgent(context, db, id)).host)).map((slot) => slot.router_id);
-          if (context.core) return { routers: await context.core.showRouters(caller, await context.store.read(idsOf)) };
-          return context.store.read(async (db) => ({
-            routers: await new Operations(context, routers).viewsByIds({ context, db, caller }, await idsOf(db)),
-          }));
+          return { routers: await context.core.showRouters(context, caller, idsOf) };
         },
       },
       POST: {
@@ -130,7 +118,7 @@ export function agentRoutes(context: ServerContext): Route[] {
           // The id of the path is the agent's.
           subject.id = undefined;
           requireAdmin(call.caller, ACTION);
-          if (context.core) await learnOf(call.caller, inputOf(call, SCHEDULE).router_id);
+          await context.core.fetchUnknownRouterAs(context, call.caller, () => inputOf(call, SCHEDULE).router_id);
           return onAgent(call, async (change, agent) => {
             const { router_id, from_agent_id } = inputOf(call, SCHEDULE);
             subject.id = router_id;
@@ -160,7 +148,7 @@ export function agentRoutes(context: ServerContext): Route[] {
         answer: z.object({ agents: z.array(hostingAgentView), placement: routerPlacement.optional() }),
         async run({ caller, id, query }) {
           requireAdmin(caller, ACTION);
-          await learnOf(caller, id);
+          await context.core.fetchUnknownRouterAs(context, caller, () => id);
           return context.store.read(async (db) => {
             const { ha } = await getRow(db, routers, id);
             const slots = await loadPlacements(db, id);
@@ -176,7 +164,7 @@ export function agentRoutes(context: ServerContext): Route[] {
               const reason = refusalOf(agent, requirements);
               return reason ? { agent_id: agent.id, reason } : [];
             });
-            return { agents, placement: { moves_with: requirements.companions, refusals } };
+            return { agents, placement: { moves_with: requirements.colocated, refusals } };
           });
         },
       },

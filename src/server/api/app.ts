@@ -19,13 +19,13 @@ import { mountIdentity } from '../identity/mount.js';
 import { keystoneError, needsToken, Refusal } from '../identity/refusal.js';
 import { NoAccess } from '../identity/roles.js';
 import { IDENTITY_PATH } from '../identity/settings.js';
-import { mountJoint } from './neutron-proxy.js';
 import { STORAGE_FAULTS, StorageFault, StoreUnavailable } from '../store/failures.js';
 import { refuseClient } from './client-errors.js';
 import { mountConsole } from './console.js';
 import { versionDocument } from './discovery.js';
 import { allEndpoints } from './endpoints.js';
 import { withLifetimeEcho } from './lifetime-echo.js';
+import { mountNeutronProxy } from './neutron-proxy.js';
 
 export interface Front {
   /** With `ca`, clients need a certificate. */
@@ -104,7 +104,8 @@ export function createApp(
   mountConsole(app, keystone?.loginUrl(''), authority.roles);
   const recordAuthFailure = authFailureRecorder(context);
   const endpoints = allEndpoints(context);
-  const own = context.core ? mountJoint(app, context, context.core, authority, endpoints) : endpoints;
+  const { api } = context.core;
+  const own = api.type === 'proxied' ? mountNeutronProxy(app, context, api.relay, authority, endpoints) : endpoints;
   for (const endpoint of own) mount(app, context, authority, recordAuthFailure, withLifetimeEcho(endpoint));
   if (!keystone) mountIdentity(app, context);
   return app;

@@ -7,16 +7,18 @@ import { discoveryRoutes } from './discovery.js';
 import { flavorRoutes } from './flavors.js';
 import { withOpenApi } from './openapi.js';
 import { quotaRoutes } from './quotas.js';
-import { resourceRoutes } from './resources.js';
+import { networkRoutes, vpnRoutes } from './resources.js';
 import { endpointOf } from './route.js';
 
 /** Everything below `/v2.0`. */
 export function allEndpoints(context: ServerContext): Endpoint[] {
   checkAuditLog(context);
+  const servesNetworks = context.core.api.type === 'local';
   const routes = [
-    ...discoveryRoutes(context.core !== undefined),
+    ...discoveryRoutes(!servesNetworks),
     ...flavorRoutes(context.settings.engines),
-    ...resourceRoutes(context),
+    ...vpnRoutes(context),
+    ...(servesNetworks ? networkRoutes(context) : []),
     ...connectionActions(context),
     ...agentRoutes(context),
     ...quotaRoutes(context),

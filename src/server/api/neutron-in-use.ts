@@ -8,16 +8,20 @@ import { ApiError } from '../../model/errors.js';
 import { type Attributes, isAttributes } from '../../model/input.js';
 import type { ServerContext } from '../core/context.js';
 import type { Call, Endpoint } from '../http/endpoint.js';
+import {
+  checkNotInEndpointGroup,
+  checkRouterDeletable,
+  checkSubnetDetachable,
+  checkTransitKept,
+} from '../network/in-use.js';
 import { routesInUse } from '../network/router-routes.js';
-import { checkNotInEndpointGroup } from '../network/in-use.js';
+import { isToTunnels } from '../providers/neutron/routes.js';
 import { loadRouterPorts } from '../queries/router-ports.js';
 import { routesOf } from '../queries/router-routes.js';
+import { anyService } from '../queries/services.js';
 import { findRow } from '../resources/collection.js';
 import { ROUTERS, SUBNETS } from '../resources/sources.js';
 import type { Db, Row } from '../store/tables.js';
-import { anyService } from '../queries/services.js';
-import { checkRouterDeletable, checkSubnetDetachable, checkTransitKept } from '../network/in-use.js';
-import { isToTunnels } from '../providers/neutron/routes.js';
 
 type Router = Row<'routers'>;
 
@@ -26,7 +30,7 @@ function mayChange(caller: Caller, row: { readonly project_id: string }): boolea
   return caller.role !== 'reader' && owns(caller, row);
 }
 
-export function guards({ store }: ServerContext): Endpoint[] {
+export function inUseChecks({ store }: ServerContext): Endpoint[] {
   const onRouter = (check: (db: Db, router: Router, call: Call) => Promise<void>) => (call: Call) =>
     store.read(async (db) => {
       const router = await findRow(db, ROUTERS, call.id);
@@ -84,7 +88,7 @@ function checkRoutes(router: Router, sent: unknown, request: 'keeps' | 'removes'
     return `${typeof destination === 'string' && isCidr(destination) && canonicalCidr(destination)} ${nexthop}`;
   });
   const lost = routesOf(router)
-    .filter(isToTunnels)
+    .filter((route) => isToTunnels(router.id, route))
     .filter(({ destination, nexthop }) => named.includes(`${destination} ${nexthop}`) === (request === 'removes'))
     .map(({ destination }) => destination);
   if (lost.length > 0) throw routesInUse(lost);

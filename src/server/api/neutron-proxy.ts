@@ -3,18 +3,17 @@
  * a client that may use Neutron but not VPNs gets from these paths what it would get from Neutron alone.
  */
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
-import type { HttpAnswer } from '../../client/http.js';
+import type { HttpAnswer, HttpRequest } from '../../client/http.js';
 import { jsonOf } from '../../client/login.js';
 import type { Caller } from '../../model/caller.js';
 import { ApiError } from '../../model/errors.js';
 import { isAttributes } from '../../model/input.js';
 import type { ServerContext } from '../core/context.js';
-import type { NetworkCore } from '../core/context.js';
 import { parseBody } from '../http/body.js';
 import { type Endpoint, METHODS, SUCCESS } from '../http/endpoint.js';
 import { callOf, headerOf, type PathIds, queryOf } from '../http/request.js';
 import type { Authority } from '../identity/authority.js';
-import { guards } from './neutron-in-use.js';
+import { inUseChecks } from './neutron-in-use.js';
 
 /** Each with the field that tells its items apart. */
 const LISTS = new Map([
@@ -25,7 +24,7 @@ const LISTS = new Map([
 ]);
 const ITEMS = ['/extensions/:id', '/agents/:id', '/flavors/:id'];
 
-const PASSED_ON = [
+const REQUEST_HEADERS = [
   'x-auth-token',
   'x-service-token',
   'x-openstack-request-id',
@@ -33,24 +32,24 @@ const PASSED_ON = [
   'accept-language',
   'user-agent',
 ];
-const PASSED_BACK = ['content-type', 'www-authenticate', 'x-openstack-request-id', 'retry-after'];
+const RESPONSE_HEADERS = ['content-type', 'www-authenticate', 'x-openstack-request-id', 'retry-after'];
 
 type Request = FastifyRequest<{ Params: PathIds }>;
 
 /** Gives the endpoints that are Culvert's alone. */
-export function mountJoint(
+export function mountNeutronProxy(
   app: FastifyInstance,
   context: ServerContext,
-  core: NetworkCore,
+  sendToNeutron: (request: HttpRequest) => Promise<HttpAnswer>,
   authority: Authority,
   endpoints: readonly Endpoint[],
 ): Endpoint[] {
   const relay = (request: Request): Promise<HttpAnswer> =>
-    core.relay({
+    sendToNeutron({
       method: request.method === 'HEAD' ? 'GET' : request.method,
       url: request.url,
       headers: Object.fromEntries(
-        PASSED_ON.flatMap((name) => (headerOf(request, name) ? [[name, headerOf(request, name)]] : [])),
+        REQUEST_HEADERS.flatMap((name) => (headerOf(request, name) ? [[name, headerOf(request, name)]] : [])),
       ),
       body: Buffer.isBuffer(request.body) && request.body.length > 0 ? parseBody(request.body) : undefined,
     });
@@ -98,7 +97,7 @@ export function mountJoint(
       }
     });
   }
-  for (const endpoint of guards(context)) {
+  for (const endpoint of inUseChecks(context)) {
     mount(endpoint, async (request, reply, check) => {
       await check();
       return passBack(reply, await relay(request));
@@ -108,7 +107,7 @@ export function mountJoint(
 }
 
 function passBack(reply: FastifyReply, { status, headers, text }: HttpAnswer): FastifyReply {
-  for (const name of PASSED_BACK) if (headers[name]) void reply.header(name, headers[name]);
+  for (const name of RESPONSE_HEADERS) if (headers[name]) void reply.header(name, headers[name]);
   return reply.code(status).send(text || undefined);
 }
 

@@ -31,18 +31,17 @@ const routerInterface = z.object({
   subnet_ids: z.array(uuid),
 });
 
-export function resourceRoutes(context: ServerContext): Route[] {
+export function vpnRoutes(context: ServerContext): Route[] {
   return [
     ...collectionRoutes(context, ikePolicies),
     ...collectionRoutes(context, ipsecPolicies),
     ...collectionRoutes(context, endpointGroups),
     ...collectionRoutes(context, services),
     ...collectionRoutes(context, connections),
-    ...(context.core ? [] : networkRoutes(context)),
   ];
 }
 
-function networkRoutes(context: ServerContext): Route[] {
+export function networkRoutes(context: ServerContext): Route[] {
   return [
     ...collectionRoutes(context, networks),
     ...collectionRoutes(context, subnets),

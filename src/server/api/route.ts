@@ -48,7 +48,7 @@ export function endpointOf(context: ServerContext, route: Route): Endpoint {
       if (call.query.size > MAX_QUERY_PARAMETERS) {
         throw new ApiError('HTTPBadRequest', `The query has more than ${MAX_QUERY_PARAMETERS} parameters.`);
       }
-      return operation.run(body ? noting(call, body, subject) : call, subject);
+      return operation.run(body ? recordingFields(call, body, subject) : call, subject);
     };
     const handle = (call: Call): Promise<unknown> => {
       if (method === 'GET') return run(call, {});
@@ -64,7 +64,7 @@ export function endpointOf(context: ServerContext, route: Route): Endpoint {
 }
 
 /** Notes the fields of the body once it is read. Only declared ones: any other name is the client's own text. */
-function noting(call: Call, { key, schema }: Body, subject: Subject): Call {
+function recordingFields(call: Call, { key, schema }: Body, subject: Subject): Call {
   const declared = schema instanceof z.ZodObject ? Object.keys(schema.shape) : [];
   return {
     ...call,

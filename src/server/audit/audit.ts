@@ -29,7 +29,7 @@ export interface Attempt extends Subject {
 /** An id in a path is the client's text, and may be of any length. */
 const MAX_ID_LENGTH = 255;
 /** Anyone can send a request without a valid token, and must not be able to fill the disk so. */
-const STRANGERS_A_MINUTE = 60;
+const MAX_ANONYMOUS_PER_MINUTE = 60;
 
 /** Runs `work`, and records how it ended. An error with a `status` below 500 is a refusal. */
 export async function audited<T>(
@@ -54,7 +54,7 @@ export function authFailureRecorder(context: Recorder): (attempt: Attempt, error
   return (attempt, error) => {
     if (!attempt.caller) {
       const now = context.now();
-      if (now >= minute.endsAt) minute = { endsAt: now + 60_000, left: STRANGERS_A_MINUTE };
+      if (now >= minute.endsAt) minute = { endsAt: now + 60_000, left: MAX_ANONYMOUS_PER_MINUTE };
       if (minute.left-- <= 0) return;
     }
     recordError(context, attempt, error);

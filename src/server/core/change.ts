@@ -1,18 +1,18 @@
-/** One transaction, and all that follows from it. */
-
-import { loadPlacements } from '../queries/placements.js';
-import { followObstacles } from '../status/obstacles.js';
-import { followPlacement } from '../status/status.js';
+/**
+ * Runs a write transaction together with everything that is derived from it.
+ *
+ * One request can alter a router's ports, routes, placement and status, and agents must then be told. A use case only
+ * writes its own rows and touches the router. Before the commit, each touched router is reconciled, and the work that
+ * is left for outside the database is stored. After the commit, the hints are sent.
+ *
+ * So derived rows are never behind what they are derived from, and nothing leaves the process for a transaction that
+ * is rolled back. A transaction is run again after a conflict, so `work` puts its side effects in `afterCommit`.
+ */
 import { Conflict } from '../store/failures.js';
 import { raiseRevision } from '../store/rows.js';
 import type { Db } from '../store/tables.js';
-import type { ServerContext } from './context.js';
-import { type Hint } from './context.js';
+import type { Change, ChangedRow, Hint, ServerContext } from './context.js';
 import { rememberHints, sendHints } from './hints.js';
-import type { Change } from './context.js';
-import type { Marked } from './context.js';
-
-
 
 export async function applyChange<T>(context: ServerContext, work: (change: Change) => Promise<T>): Promise<T> {
   const { result, effects } = await context.store.write(async (db) => {
@@ -24,25 +24,25 @@ export async function applyChange<T>(context: ServerContext, work: (change: Chan
   return result;
 }
 
-/** For a client's request, whose answer should find the routers that it changed as it left them, in any core. */
+/** For a client's request. Its answer waits until the network core has had the change too. */
 export async function applyRequest<T>(context: ServerContext, work: (change: Change) => Promise<T>): Promise<T> {
   const { result, routers } = await applyChange(context, async (change) => ({
     result: await work(change),
     routers: change.routers,
   }));
-  await catchUp(context, routers);
+  await waitForCore(context, routers);
   return result;
 }
 
-/** What fails here is finished later, as are the many routers of an agent that is removed. */
-export async function catchUp({ core }: ServerContext, routers: ReadonlySet<string>): Promise<void> {
-  for (const id of routers.size === 1 ? routers : []) await core?.catchUp(id);
+/** Waits only for a single router. The many routers of a removed agent are finished later, as is one that fails. */
+export async function waitForCore({ core }: ServerContext, routers: ReadonlySet<string>): Promise<void> {
+  for (const id of routers.size === 1 ? routers : []) await core.waitForRouter(id);
 }
 
 function begin(context: ServerContext, db: Db): { change: Change; finish: () => Promise<(() => void)[]> } {
-  const claimed = new Set<string>();
-  const marked = new Map<string, Marked>();
-  const touched = new Set<string>();
+  const locked = new Set<string>();
+  const marked = new Map<string, ChangedRow>();
+  const pending = new Set<string>();
   const routers = new Set<string>();
   const hints = new Map<string, Hint>();
   const effects: (() => void)[] = [];
@@ -50,38 +50,33 @@ function begin(context: ServerContext, db: Db): { change: Change; finish: () => 
   const change: Change = {
     context,
     db,
-    async claim(table, id) {
-      if (claimed.has(`${table} ${id}`)) return;
-      // The row was there a moment ago. The next attempt will find it gone, and say so in the right words.
+    async lock(table, id) {
+      if (locked.has(`${table} ${id}`)) return;
+      // The row was there a moment ago. The next attempt will find it gone, and refuse with the right error.
       if (!(await raiseRevision(db, table, id))) throw new Conflict(`${table} lost ${id}.`);
-      claimed.add(`${table} ${id}`);
+      locked.add(`${table} ${id}`);
       change.mark(table, id);
     },
     mark: (table, id) => void marked.set(`${table} ${id}`, { table, id }),
     async touchRouter(routerId) {
-      await change.claim('routers', routerId);
-      touched.add(routerId);
+      await change.lock('routers', routerId);
+      pending.add(routerId);
       routers.add(routerId);
     },
     routers,
     hint: (hint) => void hints.set(`${hint.host} ${hint.routerId}`, hint),
-    async settle() {
+    async reconcile() {
       // A set's iterator also visits what is added on the way.
-      for (const routerId of touched) {
-        const concernsHosts = await context.provider.settle(change, routerId);
-        const placements = await loadPlacements(db, routerId);
-        await followPlacement(change, routerId, placements);
-        await followObstacles(change, routerId);
-        for (const { host, revision } of concernsHosts ? placements : [])
-          if (host) change.hint({ host, routerId, revision });
-        touched.delete(routerId);
+      for (const routerId of pending) {
+        await context.reconcileRouter(change, routerId);
+        pending.delete(routerId);
       }
     },
     afterCommit: (effect) => void effects.push(effect),
   };
 
   const finish = async (): Promise<(() => void)[]> => {
-    await change.settle();
+    await change.reconcile();
     const publish = await context.provider.record(change, [...marked.values()]);
     await rememberHints(change, [...hints.values()]);
     return [publish, () => sendHints(context, [...hints.values()]), ...effects];

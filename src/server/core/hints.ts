@@ -2,12 +2,9 @@
 import { cast } from '../../bus/bus.js';
 import { agentTopic, routerChanged, routerRemoved } from '../../contract/methods.js';
 import { drain, enqueue } from '../store/outbox.js';
-import type { Change } from './context.js';
-import type { ServerContext } from './context.js';
-import type { Hint } from './context.js';
+import type { Change, Hint, ServerContext } from './context.js';
 
 export const REPEAT_HINTS_AFTER_MS = 1000;
-
 
 export function sendHints({ bus }: ServerContext, hints: readonly Hint[]): void {
   for (const { host, routerId, revision, removed } of hints) {

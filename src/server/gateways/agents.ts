@@ -1,7 +1,6 @@
 /** The hosts that run routers, and whether they are alive. */
 import { type AgentConfiguration, agentConfiguration } from '../../contract/methods.js';
-import type { ServerContext } from '../core/context.js';
-import type { Liveness } from '../core/context.js';
+import type { Liveness, ServerContext } from '../core/context.js';
 import type { Db, Tables } from '../store/tables.js';
 
 export interface Agent extends Omit<Tables['agents'], 'configurations'>, Liveness {
@@ -16,12 +15,6 @@ export async function listAgents(context: ServerContext, db: Db): Promise<Agent[
 export async function findAgent(context: ServerContext, db: Db, host: string): Promise<Agent | undefined> {
   const row = await db.selectFrom('agents').selectAll().where('host', '=', host).executeTakeFirst();
   return row && agentOf(context, row);
-}
-
-/** Whether the host's agent knows Culvert's calls, and not only the stock ones. */
-export async function isNative(context: ServerContext, db: Db, host: string): Promise<boolean> {
-  if (!context.core) return true;
-  return (await db.selectFrom('native_hosts').select('host').where('host', '=', host).executeTakeFirst()) !== undefined;
 }
 
 function agentOf(context: ServerContext, row: Tables['agents']): Agent {

@@ -8,7 +8,7 @@ import { applyChange } from '../core/change.js';
 import type { ServerContext } from '../core/context.js';
 import { loadPlacements, loadsOf, type Placement, type Slot, slotsOn } from '../queries/placements.js';
 import { raiseRevision } from '../store/rows.js';
-import { type Agent, isNative } from './agents.js';
+import type { Agent } from './agents.js';
 import { assign, chooseHost, move } from './scheduler.js';
 
 const CALLS = 2;
@@ -69,7 +69,7 @@ export class Failover {
         if (moved.some((each) => each.router_id === router_id)) continue;
         const host = await chooseHost(change, router_id);
         if (!host) continue;
-        await change.claim('routers', router_id);
+        await change.lock('routers', router_id);
         const slots = await loadPlacements(change.db, router_id);
         const slot = slots.find((each) => each.host === from);
         if (!slot || slots.some((each) => each.host === host)) continue;
@@ -83,9 +83,9 @@ export class Failover {
   }
 
   async #handOver(host: string, slots: readonly Placement[]): Promise<void> {
-    const { bus, log, store } = this.#context;
+    const { bus, core, log, store } = this.#context;
     // A stock agent answers only when all its tunnels are set up, and acts on the hint just as well.
-    if (!(await store.read((db) => isNative(this.#context, db, host)))) return;
+    if (await store.read((db) => core.hasStockAgent(db, host))) return;
     const router_ids = slots.map((slot) => slot.router_id);
     for (let calls = 0; calls < CALLS; calls++) {
       try {

@@ -5,21 +5,21 @@ import type { ServerContext } from '../core/context.js';
 import { newEpoch, slotsOn } from '../queries/placements.js';
 import { type Agent, listAgents } from './agents.js';
 import { Failover } from './failover.js';
-import { placeUnhosted } from './scheduler.js';
+import { placeUnscheduled } from './scheduler.js';
 
-export class AgentWatch {
+export class AgentMonitor {
   readonly #context: ServerContext;
   readonly #failover: Failover;
   readonly #loop: Loop;
   /** Since when this server has been able to hear agents. Their silence before that is no evidence. */
   #listeningSince: number | undefined;
-  #lookedAt = 0;
+  #checkedAt = 0;
 
   constructor(context: ServerContext) {
     const everyMs = Math.min(context.settings.agentDownTimeMs / 20, 1000);
     this.#context = context;
     this.#failover = new Failover(context);
-    this.#loop = new Loop({ task: 'watch the agents', log: context.log, everyMs, run: () => this.look() });
+    this.#loop = new Loop({ task: 'watch the agents', log: context.log, everyMs, run: () => this.check() });
     context.bus.onConnect(() => (this.#listeningSince = undefined));
   }
 
@@ -32,7 +32,7 @@ export class AgentWatch {
     await this.#failover.idle();
   }
 
-  async look(): Promise<void> {
+  async check(): Promise<void> {
     const context = this.#context;
     const agents = await context.store
       .read((db) => listAgents(context, db))
@@ -43,23 +43,23 @@ export class AgentWatch {
     const now = context.now();
     const { agentDownTimeMs, automaticFailover } = context.settings;
     // After a long pause it was this process, or its database, that stood still.
-    if (now - this.#lookedAt > agentDownTimeMs / 2) this.#listeningSince = undefined;
-    this.#lookedAt = now;
-    const judging = context.provider.mayJudge();
-    this.#listeningSince = judging && context.bus.connected ? (this.#listeningSince ?? now) : undefined;
+    if (now - this.#checkedAt > agentDownTimeMs / 2) this.#listeningSince = undefined;
+    this.#checkedAt = now;
+    const responsible = context.provider.mayFailOver();
+    this.#listeningSince = responsible && context.bus.connected ? (this.#listeningSince ?? now) : undefined;
 
-    for (const agent of agents) if (judging && agent.alive && agent.lost) await welcome(context, agent);
+    for (const agent of agents) if (responsible && agent.alive && agent.lost) await markAlive(context, agent);
     if (this.#listeningSince !== undefined && now - this.#listeningSince >= agentDownTimeMs) {
       for (const agent of agents) if (!agent.alive && !agent.lost) await setLost(context, agent, 1);
       if (automaticFailover && (await this.#failover.step(agents))) this.#loop.wake();
     }
-    this.#lookedAt = context.now();
+    this.#checkedAt = context.now();
   }
 }
 
-async function welcome(context: ServerContext, agent: Agent): Promise<void> {
+async function markAlive(context: ServerContext, agent: Agent): Promise<void> {
   await setLost(context, agent, 0);
-  await placeUnhosted(context, agent.host, 'arrival');
+  await placeUnscheduled(context, agent.host, 'arrival');
 }
 
 /** The new epoch makes what the agent said before count for nothing, and makes it say everything again. */

@@ -1,12 +1,11 @@
 /** What an operator does to agents and placements. */
 import { ApiError, quote } from '../../model/errors.js';
-import type { Change } from '../core/context.js';
-import type { ServerContext } from '../core/context.js';
+import type { Change, ServerContext } from '../core/context.js';
 import { loadPlacements, type Slot, slotsOn } from '../queries/placements.js';
+import { anyService } from '../queries/services.js';
 import { getRow } from '../resources/collection.js';
 import { ROUTERS } from '../resources/sources.js';
 import type { Db } from '../store/tables.js';
-import { anyService } from '../queries/services.js';
 import { type Agent, listAgents } from './agents.js';
 import { refusalOf, requirementsOf } from './eligibility.js';
 import { assign, move } from './scheduler.js';
@@ -20,7 +19,7 @@ export async function getAgent(context: ServerContext, db: Db, id: string): Prom
 /** Giving a router to the agent that has it succeeds. With `from`, it leaves that agent in the same step. */
 export async function schedule(change: Change, routerId: string, to: Agent, from: Agent | undefined): Promise<void> {
   const { context, db } = change;
-  const slots = await claimSlots(change, routerId);
+  const slots = await lockSlots(change, routerId);
   if (slots.some(({ host }) => host === to.host)) return;
   const slot = from ? slotOn(slots, from) : slots.find(({ host }) => host === null);
   if (!slot) {
@@ -36,20 +35,20 @@ export async function schedule(change: Change, routerId: string, to: Agent, from
 }
 
 export async function unschedule(change: Change, routerId: string, from: Agent): Promise<void> {
-  await assign(change, slotOn(await claimSlots(change, routerId), from), null);
+  await assign(change, slotOn(await lockSlots(change, routerId), from), null);
 }
 
 /** Its routers are left without a host, for a live agent to take. */
 export async function removeAgent(change: Change, agent: Agent): Promise<void> {
   if (agent.alive) throw new ApiError('AgentInUse', `The agent on ${agent.host} is alive; stop it first.`);
   for (const { router_id } of await slotsOn(change.db, agent.host)) {
-    const slot = (await claimSlots(change, router_id)).find(({ host }) => host === agent.host);
+    const slot = (await lockSlots(change, router_id)).find(({ host }) => host === agent.host);
     if (slot) await assign(change, slot, null);
   }
   await change.db.deleteFrom('agents').where('id', '=', agent.id).execute();
 }
 
-async function claimSlots(change: Change, routerId: string): Promise<Slot[]> {
+async function lockSlots(change: Change, routerId: string): Promise<Slot[]> {
   await change.touchRouter((await getRow(change.db, ROUTERS, routerId)).id);
   return loadPlacements(change.db, routerId);
 }

@@ -2,8 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import type { AgentConfiguration } from '../../contract/methods.js';
 import { applyChange } from '../core/change.js';
-import { type Change } from '../core/context.js';
-import type { ServerContext } from '../core/context.js';
+import type { Change, ServerContext } from '../core/context.js';
 import { newEpoch, slotsOn } from '../queries/placements.js';
 
 /** A host has one agent. `id` is given where the provider has one for it. True if the agent is new. */
@@ -15,7 +14,7 @@ export function recordAgent(
 ): Promise<boolean> {
   return applyChange(context, async (change) => {
     const { db } = change;
-    if (id) await followRename(change, id, host);
+    if (id) await applyHostRename(change, id, host);
     const latest = { id, heartbeat_at: context.now(), configurations: JSON.stringify(configuration) };
     const { numUpdatedRows } = await db
       .updateTable('agents')
@@ -33,7 +32,7 @@ export function recordAgent(
 }
 
 /** An agent that comes back under another host name keeps its routers. It has dropped them meanwhile, and starts anew. */
-async function followRename(change: Change, id: string, host: string): Promise<void> {
+async function applyHostRename(change: Change, id: string, host: string): Promise<void> {
   const { db } = change;
   const former = await db
     .selectFrom('agents')

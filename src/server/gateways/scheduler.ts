@@ -3,8 +3,9 @@
 import { down } from '../../model/status.js';
 import { messageOf } from '../../runtime/failure.js';
 import { applyChange } from '../core/change.js';
-import { type Change } from '../core/context.js';
-import type { ServerContext } from '../core/context.js';
+import type { Change, ServerContext } from '../core/context.js';
+import type { VpnGateway } from '../queries/gateways.js';
+import { gatewayOfSlot, isHa, loadGateway, newSlots } from '../queries/gateways.js';
 import { loadPlacements, loadsOf, type Slot } from '../queries/placements.js';
 import { declareDown } from '../status/status.js';
 import { StoreUnavailable } from '../store/failures.js';
@@ -19,9 +20,7 @@ const MANUAL_MOVE_MS = 10_000;
 const MOVING = down('negotiating', 'The router is starting on another host.');
 
 export async function placeNewRouter(change: Change, routerId: string, ha: boolean): Promise<void> {
-  const unhosted = { router_id: routerId, host: null, epoch: 0, report_sequence: 0, standby: bit(ha), moved_at: 0 };
-  const slots = (ha ? [0, 1] : [0]).map((slot) => ({ ...unhosted, slot }));
-  await change.db.insertInto('placements').values(slots).execute();
+  await change.db.insertInto('placements').values(newSlots(routerId, ha)).execute();
   await change.touchRouter(routerId);
   if (change.context.provider.hosts === 'every router') await place(change, routerId);
 }
@@ -56,7 +55,7 @@ export async function chooseHost(change: Change, routerId: string, preferred?: s
  * Moves the router if another host can run more of its tunnels, unless one is up: a new connection must not cost its
  * neighbours a packet. If only `added` is new, a host that can run that is good enough.
  */
-export async function seekCapableHost(change: Change, routerId: string, added?: Needs): Promise<void> {
+export async function moveToCapableHost(change: Change, routerId: string, added?: Needs): Promise<void> {
   const { context, db } = change;
   for (const slot of await loadPlacements(db, routerId)) {
     const here = slot.host ? await findAgent(context, db, slot.host) : undefined;
@@ -64,7 +63,7 @@ export async function seekCapableHost(change: Change, routerId: string, added?: 
     if (await hasTunnelUp(db, routerId)) return;
     const needs = await needsOf(db, routerId);
     if (unmetBy(here, needs) === 0) continue;
-    for (const id of await context.provider.companionsOf(db, routerId)) if (await hasTunnelUp(db, id)) return;
+    for (const id of await context.provider.colocatedWith(db, routerId)) if (await hasTunnelUp(db, id)) return;
     const host = await chooseHost(change, routerId);
     const there = host ? await findAgent(context, db, host) : undefined;
     if (there && unmetBy(there, needs) < unmetBy(here, needs)) await move(change, slot, there.host);
@@ -75,40 +74,46 @@ export async function seekCapableHost(change: Change, routerId: string, added?: 
 export async function move(change: Change, slot: Slot, host: string): Promise<string[]> {
   const { context, db } = change;
   await assign(change, slot, host);
-  const companions = await context.provider.companionsOf(db, slot.router_id);
-  for (const id of companions) for (const other of await loadPlacements(db, id)) await assign(change, other, host);
-  return companions;
+  const colocated = await context.provider.colocatedWith(db, slot.router_id);
+  for (const id of colocated) for (const other of await loadPlacements(db, id)) await assign(change, other, host);
+  return colocated;
 }
 
 /** Moves one slot to `host`, or with null leaves it empty. */
-export async function assign(change: Change, { router_id, slot }: Slot, host: string | null): Promise<void> {
+export async function assign(change: Change, target: Slot, host: string | null): Promise<void> {
+  const { router_id, slot } = target;
   const { context, db } = change;
   await change.touchRouter(router_id);
-  const slots = await loadPlacements(db, router_id);
-  const before = slots.find((each) => each.slot === slot);
-  if (!before || before.host === host) return;
+  const gateway = await loadGateway(db, gatewayOfSlot(target));
+  const before = gateway?.slots.find((each) => each.slot === slot);
+  if (!gateway || !before || before.host === host) return;
   await db
     .updateTable('placements')
-    .set({ host, epoch: before.epoch + 1, report_sequence: 0, standby: bit(slots.length > 1), moved_at: context.now() })
+    .set({ host, epoch: before.epoch + 1, report_sequence: 0, standby: bit(isHa(gateway)), moved_at: context.now() })
     .where('router_id', '=', router_id)
     .where('slot', '=', slot)
     .execute();
   if (before.host) change.hint({ host: before.host, routerId: router_id, removed: true });
-  if (host && !before.standby) await declareDown(change, router_id, MOVING);
+  if (host && !before.standby) await declareDown(change, gateway, MOVING);
   change.afterCommit(() => context.log.info({ router: router_id, from: before.host, to: host }, 'Router placed'));
+}
+
+/** Takes the gateways off their hosts. */
+export async function unscheduleGateways(change: Change, gateways: readonly VpnGateway[]): Promise<void> {
+  for (const slot of gateways.flatMap(({ slots }) => slots)) if (slot.host) await assign(change, slot, null);
 }
 
 /**
  * Places the routers that need a host and lack one, now that `host` has shown that it is there. Under `ovn` that
  * host takes them. Each has a transaction of its own, so one that cannot be placed holds up no other.
  */
-export async function placeUnhosted(
+export async function placeUnscheduled(
   context: ServerContext,
   host: string,
   occasion: 'arrival' | 'routine',
 ): Promise<void> {
   const forServices = context.provider.hosts === 'routers with a service';
-  const unhosted = await context.store.read((db) =>
+  const unscheduled = await context.store.read((db) =>
     db
       .selectFrom('placements')
       .select('router_id')
@@ -118,7 +123,7 @@ export async function placeUnhosted(
       .$if(forServices, (query) => query.where('router_id', 'in', db.selectFrom('vpnservices').select('router_id')))
       .execute(),
   );
-  for (const { router_id } of unhosted) {
+  for (const { router_id } of unscheduled) {
     await applyChange(context, async (change) => {
       const exists = (await loadPlacements(change.db, router_id)).length > 0;
       const preferred = forServices ? host : undefined;

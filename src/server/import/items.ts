@@ -1,7 +1,10 @@
 /** What an import compares: the same shape for an object of Neutron's database and for one of Culvert's. */
 import type { Row } from '../store/tables.js';
 
-type Settings<T> = Omit<T, 'id' | 'revision' | 'created_at' | `status${string}` | `${string}generation`>;
+type Settings<T> = Omit<
+  T,
+  'id' | 'revision' | 'created_at' | `status${string}` | `${string}generation` | 'awaits_route'
+>;
 
 /** What a tenant or an operator chose. Status is observed, so it is no reason to write. Lists are JSON text. */
 export interface Fields {

@@ -1,8 +1,8 @@
 /** Culvert's side of an import. */
 import { createHash } from 'node:crypto';
 import type { Sealer } from '../../runtime/sealer.js';
-import type { Db, Owned } from '../store/tables.js';
 import { loadEndpoints } from '../queries/connections.js';
+import type { Db, Owned } from '../store/tables.js';
 import { type Item, keyOf } from './items.js';
 import { type Digests, readLedger } from './ledger.js';
 
@@ -56,6 +56,7 @@ export async function readPresent(db: Db, sealer: Sealer): Promise<Present> {
       status_changed_at,
       generation,
       observed_generation,
+      awaits_route,
       sealed_psk,
       ...row
     } = whole;

@@ -124,7 +124,7 @@ async function writeItem(
       const created_at = state.status === 'ACTIVE' ? now - 1 : now;
       await db
         .insertInto(item.kind)
-        .values({ ...origin, created_at, ...row, ...state, generation: 1, observed_generation: null })
+        .values({ ...origin, created_at, ...row, ...state, generation: 1, observed_generation: null, awaits_route: 0 })
         .execute();
       return recordTransition(db, id, state, state.status_changed_at);
     }

@@ -1,13 +1,12 @@
 /** What the network core must ask before it changes something that a VPN may stand on. */
 import { ApiError } from '../../model/errors.js';
-import type { Db, Row } from '../store/tables.js';
 import { anyService } from '../queries/services.js';
+import type { Db, Row } from '../store/tables.js';
 
 export async function checkRouterDeletable(db: Db, routerId: string): Promise<void> {
   const service = await anyService(db, routerId);
   if (service) throw new ApiError('RouterInUse', `Router ${routerId} is used by VPN service ${service.id}.`);
 }
-
 
 export function checkTransitKept(router: Row<'routers'>, networkId: string): void {
   if (networkId !== router.transit_network_id) return;
@@ -37,7 +36,6 @@ export async function checkSubnetDetachable(db: Db, routerId: string, subnetId: 
   }
 }
 
-
 /**
  * An endpoint group keeps a subnet from being deleted only while the group's project can see the subnet. Otherwise a
  * project that a network was once shared with could block its owner for good. Such a group keeps the subnet's id, and
@@ -58,4 +56,3 @@ export async function checkNotInEndpointGroup(db: Db, subnetId: string): Promise
     .executeTakeFirst();
   if (group) throw new ApiError('SubnetInUse', `Subnet ${subnetId} is in endpoint group ${group.id}.`);
 }
-

@@ -5,7 +5,7 @@ import { type AddressRequest, pools } from '../../model/network.js';
 import { firstFreeAddress, isHostOf } from '../../model/subnet-rules.js';
 import type { Change } from '../core/context.js';
 import { loadAddresses } from '../queries/router-ports.js';
-import { newOrigin } from '../resources/collection.js';
+import { newBaseColumns } from '../resources/collection.js';
 import { deleteRow } from '../store/rows.js';
 import type { Db, Row } from '../store/tables.js';
 
@@ -22,9 +22,9 @@ export async function createPort(
   requests: readonly AddressRequest[] | undefined,
 ): Promise<Port> {
   const { context, db } = change;
-  await change.claim('networks', columns.network_id);
+  await change.lock('networks', columns.network_id);
   const port: Port = {
-    ...newOrigin(context, columns.project_id),
+    ...newBaseColumns(context, columns.project_id),
     name: '',
     description: '',
     admin_state_up: 1,
@@ -55,7 +55,7 @@ export async function assignAddresses(
   if (requests && requests.length > MAX_ADDRESSES) {
     throw new ApiError('InvalidInput', `A port has at most ${MAX_ADDRESSES} fixed_ips.`);
   }
-  await change.claim('networks', port.network_id);
+  await change.lock('networks', port.network_id);
   change.mark('ports', port.id);
   const subnets = await subnetsOf(db, port.network_id);
   const previous = (await loadAddresses(db, [port.id]))(port.id);
@@ -86,11 +86,11 @@ export async function assignAddresses(
     return true;
   };
 
-  const wishes = requests
+  const choices = requests
     ? requests.map((request) => ({ from: [subnetFor(port.network_id, subnets, request)], address: request.ip_address }))
     : [4, 6].map((version) => ({ from: subnets.filter((each) => each.ip_version === version), address: undefined }));
   // Exact addresses go first, so that a free choice cannot take one of them.
-  const ordered = [...wishes.entries()].sort(([, a], [, b]) => Number(!a.address) - Number(!b.address));
+  const ordered = [...choices.entries()].sort(([, a], [, b]) => Number(!a.address) - Number(!b.address));
   const held = (subnet: Subnet): number => Number(previous.some((old) => old.subnet_id === subnet.id));
   for (const [position, { from, address }] of ordered) {
     let served = from.length === 0;

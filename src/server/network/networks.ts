@@ -10,8 +10,8 @@ import { defineCollection, type Request } from '../resources/collection.js';
 import { NETWORKS } from '../resources/sources.js';
 import { deleteRow, inBatches, updateRow } from '../store/rows.js';
 import { bit, type Row } from '../store/tables.js';
-import { subnetsOf } from './ipam.js';
 import { checkNotInEndpointGroup } from './in-use.js';
+import { subnetsOf } from './ipam.js';
 
 const PHYSICAL_MTU = 1500;
 
@@ -45,7 +45,7 @@ export const networks = defineCollection({
     });
   },
 
-  async create(request, input, origin) {
+  async create(request, input, base) {
     const {
       'provider:network_type': type,
       'provider:physical_network': physnet,
@@ -61,7 +61,7 @@ export const networks = defineCollection({
     await request.db
       .insertInto('networks')
       .values({
-        ...origin,
+        ...base,
         ...rest,
         admin_state_up: bit(input.admin_state_up),
         shared: bit(input.shared),

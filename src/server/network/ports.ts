@@ -6,7 +6,7 @@ import { ApiError } from '../../model/errors.js';
 import type { AddressRequest } from '../../model/network.js';
 import { groupBy } from '../../runtime/group-by.js';
 import { loadAddresses, ROUTER_OWNERS, showAddresses } from '../queries/router-ports.js';
-import { claimVisible, defineCollection, getRow, type Request } from '../resources/collection.js';
+import { defineCollection, getRow, lockVisible, type Request } from '../resources/collection.js';
 import { NETWORKS, PORTS } from '../resources/sources.js';
 import { type Condition, oneOf, updateRow } from '../store/rows.js';
 import { bit, type Row } from '../store/tables.js';
@@ -37,15 +37,15 @@ export const ports = defineCollection({
     });
   },
 
-  async create(request, { fixed_ips, 'binding:host_id': host, ...input }, origin) {
-    const network = await claimVisible(request, NETWORKS, input.network_id);
+  async create(request, { fixed_ips, 'binding:host_id': host, ...input }, base) {
+    const network = await lockVisible(request, NETWORKS, input.network_id);
     checkNotTransit(network);
     if (host) requireAdmin(request.caller, BINDING);
     if (!network.shared) requireOwner(request.caller, network, 'add a port to a network that is not shared');
     if (input.mac_address) requireOwner(request.caller, network, 'choose a mac_address on a network');
     checkChoice(request, network, fixed_ips);
     checkOwner(input.device_owner);
-    const columns = { ...origin, ...input, admin_state_up: bit(input.admin_state_up), binding_host_id: host ?? '' };
+    const columns = { ...base, ...input, admin_state_up: bit(input.admin_state_up), binding_host_id: host ?? '' };
     await createPort(request, columns, fixed_ips);
   },
 
@@ -66,7 +66,8 @@ export const ports = defineCollection({
       checkOwner(device_owner);
     }
     if (readdressed) {
-      const isNew = (wish: AddressRequest): boolean => !current.some((held) => held.ip_address === wish.ip_address);
+      const isNew = (requested: AddressRequest): boolean =>
+        !current.some((held) => held.ip_address === requested.ip_address);
       checkChoice(request, await getRow(db, NETWORKS, row.network_id), fixed_ips.filter(isNew));
       await assignAddresses(request, row, fixed_ips);
     }

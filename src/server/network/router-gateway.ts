@@ -2,7 +2,7 @@ import { requireAdmin } from '../../model/caller.js';
 import { ApiError } from '../../model/errors.js';
 import { type GatewayRequest, NO_PROJECT, ROUTER_GATEWAY } from '../../model/network.js';
 import { type AddressedPort, gatewayAddresses, loadRouterPorts } from '../queries/router-ports.js';
-import { claimVisible, type Request } from '../resources/collection.js';
+import { lockVisible, type Request } from '../resources/collection.js';
 import { NETWORKS } from '../resources/sources.js';
 import { updateRow } from '../store/rows.js';
 import { bit, type Row } from '../store/tables.js';
@@ -35,7 +35,7 @@ async function plug(
   { network_id, external_fixed_ips }: GatewayRequest,
   kept: AddressedPort | undefined,
 ): Promise<void> {
-  const network = await claimVisible(request, NETWORKS, network_id);
+  const network = await lockVisible(request, NETWORKS, network_id);
   if (!network.router_external) throw new ApiError('BadRequest', `Network ${network_id} is not an external network.`);
   const chosen = external_fixed_ips?.length ? external_fixed_ips : undefined;
   if (chosen?.some(({ ip_address }) => ip_address && !kept?.addresses.some((held) => held.ip_address === ip_address))) {

@@ -10,7 +10,7 @@ import {
   loadRouterPorts,
   type RouterPorts,
 } from '../queries/router-ports.js';
-import { claimVisible, type Request } from '../resources/collection.js';
+import { lockVisible, type Request } from '../resources/collection.js';
 import { PORTS, SUBNETS } from '../resources/sources.js';
 import { updateRow } from '../store/rows.js';
 import type { Row } from '../store/tables.js';
@@ -55,18 +55,18 @@ export function checkSubnetsDistinct(ports: RouterPorts): void {
     port.addresses.map(({ cidr }) => ({ port, cidr, range: rangeOf(cidr) })),
   );
   for (const link of links) {
-    const rival = links.find((other) => other.port !== link.port && overlaps(other.range, link.range));
-    if (rival) {
+    const overlapping = links.find((other) => other.port !== link.port && overlaps(other.range, link.range));
+    if (overlapping) {
       throw new ApiError(
         'BadRequest',
-        `Router ${ports.routerId} cannot be on both ${link.cidr} and ${rival.cidr}: they overlap.`,
+        `Router ${ports.routerId} cannot be on both ${link.cidr} and ${overlapping.cidr}: they overlap.`,
       );
     }
   }
 }
 
 async function attachSubnet(request: Request, router: Router, subnetId: string): Promise<string> {
-  const subnet = await claimVisible(request, SUBNETS, subnetId);
+  const subnet = await lockVisible(request, SUBNETS, subnetId);
   requireOwner(request.caller, subnet, 'give the gateway address of a subnet to a router');
   const { interfaces } = await loadRouterPorts(request.db, router.id);
   if (interfaces.some((port) => port.addresses.some((each) => each.subnet_id === subnet.id))) {
@@ -90,9 +90,9 @@ async function attachSubnet(request: Request, router: Router, subnetId: string):
 }
 
 async function attachPort(request: Request, router: Router, portId: string): Promise<string> {
-  const port = await claimVisible(request, PORTS, portId);
+  const port = await lockVisible(request, PORTS, portId);
   requireOwner(request.caller, port, 'attach a port to a router');
-  await request.claim('networks', port.network_id);
+  await request.lock('networks', port.network_id);
   if (port.device_id) throw new ApiError('PortInUse', `Port ${port.id} already belongs to a device.`);
   await updateRow(request.db, 'ports', port.id, {
     device_id: router.id,

@@ -40,9 +40,9 @@ export const routers = defineCollection({
     };
   },
 
-  async create(request, { external_gateway_info: gateway, routes, ...input }, origin) {
+  async create(request, { external_gateway_info: gateway, routes, ...input }, base) {
     const row = {
-      ...origin,
+      ...base,
       ...input,
       admin_state_up: bit(input.admin_state_up),
       ha: bit(input.ha),

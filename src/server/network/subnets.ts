@@ -3,13 +3,13 @@ import { requireOwner } from '../../model/caller.js';
 import { ApiError } from '../../model/errors.js';
 import { pools, ROUTER_INTERFACE } from '../../model/network.js';
 import { checkCidr, checkLayout, defaultGateway, defaultPools } from '../../model/subnet-rules.js';
-import { claimVisible, defineCollection, getRow, type Request } from '../resources/collection.js';
+import { defineCollection, getRow, lockVisible, type Request } from '../resources/collection.js';
 import { NETWORKS, SUBNETS } from '../resources/sources.js';
 import { updateRow } from '../store/rows.js';
 import { bit, type Row } from '../store/tables.js';
+import { checkNotInEndpointGroup } from './in-use.js';
 import { subnetsOf } from './ipam.js';
 import { checkCarriesIpv6, checkNotTransit, touchRoutersOn } from './networks.js';
-import { checkNotInEndpointGroup } from './in-use.js';
 
 export const subnets = defineCollection({
   ...SUBNETS,
@@ -29,24 +29,25 @@ export const subnets = defineCollection({
     subnetpool_id: null,
   }),
 
-  async create(request, { ipv6_ra_mode: _ra, ipv6_address_mode: _mode, ...input }, origin) {
+  async create(request, { ipv6_ra_mode: _ra, ipv6_address_mode: _mode, ...input }, base) {
     const { cidr } = input;
-    const network = await claimVisible(request, NETWORKS, input.network_id);
+    const network = await lockVisible(request, NETWORKS, input.network_id);
     requireOwner(request.caller, network, 'add a subnet to a network');
     checkNotTransit(network);
     checkCidr(cidr, input.ip_version);
     if (input.ip_version === 6) checkCarriesIpv6(network.mtu);
-    const rival = (await subnetsOf(request.db, network.id)).find((other) =>
+    const overlapping = (await subnetsOf(request.db, network.id)).find((other) =>
       overlaps(rangeOf(other.cidr), rangeOf(cidr)),
     );
-    if (rival) throw new ApiError('InvalidInput', `The cidr ${cidr} overlaps ${rival.cidr}, of subnet ${rival.id}.`);
+    if (overlapping)
+      throw new ApiError('InvalidInput', `The cidr ${cidr} overlaps ${overlapping.cidr}, of subnet ${overlapping.id}.`);
     const gateway_ip = input.gateway_ip === undefined ? defaultGateway(cidr) : input.gateway_ip;
     const allocationPools = input.allocation_pools ?? defaultPools(cidr, gateway_ip);
     checkLayout(cidr, gateway_ip, allocationPools);
     await request.db
       .insertInto('subnets')
       .values({
-        ...origin,
+        ...base,
         ...input,
         gateway_ip,
         allocation_pools: JSON.stringify(allocationPools),
@@ -58,7 +59,7 @@ export const subnets = defineCollection({
   },
 
   async update(request, row, input) {
-    await request.claim('networks', row.network_id);
+    await request.lock('networks', row.network_id);
     checkNotTransit(await getRow(request.db, NETWORKS, row.network_id));
     const gateway = input.gateway_ip === undefined ? row.gateway_ip : input.gateway_ip;
     const allocationPools = input.allocation_pools ?? pools.parse(JSON.parse(row.allocation_pools));
@@ -76,8 +77,8 @@ export const subnets = defineCollection({
     });
   },
 
-  async release({ db, claim }, row) {
-    await claim('networks', row.network_id);
+  async release({ db, lock }, row) {
+    await lock('networks', row.network_id);
     await checkNotInEndpointGroup(db, row.id);
     const user = await db
       .selectFrom('ip_allocations')

@@ -1,19 +1,19 @@
 /** The `l3` provider: every router is a namespace on some host, and its tunnels run in it. */
 import { ApiError, quote } from '../../model/errors.js';
 import { groupBy } from '../../runtime/group-by.js';
-import type { Change } from '../core/context.js';
-import type { Provider } from '../core/context.js';
+import type { Change, Provider } from '../core/context.js';
 import { listAgents } from '../gateways/agents.js';
-import { lackedBy, networksOf, refusalOf, requirementsOf } from '../gateways/eligibility.js';
+import { firstMissingNetwork, refusalOf, requirementsOf } from '../gateways/eligibility.js';
 import { assign, chooseHost, move } from '../gateways/scheduler.js';
 import { portSpec } from '../network/port-spec.js';
+import { hostOf, isHa, loadGateways } from '../queries/gateways.js';
 import { loadPlacements, type Slot } from '../queries/placements.js';
 import { allPorts, gatewayAddresses, loadRouterPorts, ROUTER_OWNERS } from '../queries/router-ports.js';
 import { routesOf } from '../queries/router-routes.js';
 import { getRow } from '../resources/collection.js';
 import { ROUTERS } from '../resources/sources.js';
-import type { Db } from '../store/tables.js';
-import { followGateway } from '../vpn/service-addresses.js';
+import type { Bit, Db } from '../store/tables.js';
+import { setServiceAddresses } from '../vpn/service-addresses.js';
 
 export const l3Provider: Provider = {
   name: 'l3',
@@ -25,19 +25,21 @@ export const l3Provider: Provider = {
     alive: now() - heartbeat_at < settings.agentDownTimeMs,
     heardAt: heartbeat_at,
   }),
-  mayJudge: () => true,
+  mayFailOver: () => true,
   physicalNetworks: () => [],
 
-  async settle(change, routerId) {
-    await followGateway(change.db, routerId, gatewayAddresses((await loadRouterPorts(change.db, routerId)).gateway));
-    await gather(change, routerId);
-    await followBridges(change, routerId);
+  async reconcile(change, routerId) {
+    const { gateway } = await loadRouterPorts(change.db, routerId);
+    await setServiceAddresses(change.db, routerId, gatewayAddresses(gateway), 'refuse');
+    await colocate(change, routerId);
+    await moveToHostWithBridges(change, routerId);
     return true;
   },
-  companionsOf: async (db, routerId) => (await groupOf(db, routerId)).filter((id) => id !== routerId),
+  colocatedWith: async (db, routerId) => (await groupOf(db, routerId)).filter((id) => id !== routerId),
   record: async () => () => undefined,
 
-  async routing({ settings }, db, { row, ports, slot }) {
+  transitAddressesOf: () => [],
+  async routing({ settings }, db, { router: row, routerPorts: ports, slot }) {
     const wanted = [];
     for (const port of allPorts(ports)) {
       wanted.push(await portSpec(db, row, port, port === ports.gateway ? 'gateway' : 'interface'));
@@ -52,13 +54,13 @@ export const l3Provider: Provider = {
 };
 
 /** A router that gains a port on a physical network that its host lacks goes to a host that has it, if there is one. */
-async function followBridges(change: Change, routerId: string): Promise<void> {
-  const needed = await networksOf(change, [routerId]);
+async function moveToHostWithBridges(change: Change, routerId: string): Promise<void> {
+  const needed = await change.context.core.physicalNetworksOf(change, [routerId]);
   if (needed.length === 0) return;
   const agents = await listAgents(change.context, change.db);
   for (const slot of await loadPlacements(change.db, routerId)) {
     const agent = agents.find(({ host }) => host === slot.host);
-    const better = agent && lackedBy(agent, needed) && (await chooseHost(change, routerId));
+    const better = agent && firstMissingNetwork(agent, needed) && (await chooseHost(change, routerId));
     if (better) await move(change, slot, better);
   }
 }
@@ -67,18 +69,21 @@ async function followBridges(change: Change, routerId: string): Promise<void> {
  * A private network is a bridge on one host, so the routers on it are brought together, on a host that may take them
  * all: where other projects' routers need not move, else where most of them are, else on any.
  */
-async function gather(change: Change, routerId: string): Promise<void> {
+async function colocate(change: Change, routerId: string): Promise<void> {
   const { context, db } = change;
   const neighbours = await neighboursOf(db, [routerId]);
   if (neighbours.length === 0) return;
-  const [own, second] = await loadPlacements(db, routerId);
-  if (second || neighbours.some(({ slot }) => slot > 0)) {
+  // The router's namespace is its gateway, so there is only one.
+  const [gateway] = await loadGateways(db, routerId);
+  if (!gateway) return;
+  if (isHa(gateway) || neighbours.some(({ ha }) => ha)) {
     throw new ApiError(
       'BadRequest',
       'An HA router can share only provider networks with other routers, as a private network stays on one host.',
     );
   }
-  if (!own?.host || neighbours.every(({ host }) => host === null || host === own.host)) return;
+  const ownHost = hostOf(gateway);
+  if (!ownHost || neighbours.every(({ host }) => host === null || host === ownHost)) return;
 
   const members: (Slot & { readonly project: string })[] = [];
   for (const id of await groupOf(db, routerId)) {
@@ -93,7 +98,7 @@ async function gather(change: Change, routerId: string): Promise<void> {
     .map(([host, there]) => ({
       host,
       others: there.filter(({ project }) => project !== owner).length,
-      all: there.length - (host === own.host ? 0.5 : 0),
+      all: there.length - (host === ownHost ? 0.5 : 0),
     }))
     .sort((a, b) => b.others - a.others || b.all - a.all);
   const host = best?.host ?? (await chooseHost(change, routerId));
@@ -125,7 +130,7 @@ async function groupOf(db: Db, routerId: string): Promise<string[]> {
 function neighboursOf(
   db: Db,
   routerIds: readonly string[],
-): Promise<{ router_id: string; host: string | null; slot: number }[]> {
+): Promise<{ router_id: string; host: string | null; ha: Bit }[]> {
   const networks = db
     .selectFrom('ports as own')
     .innerJoin('networks as n', 'n.id', 'own.network_id')
@@ -136,7 +141,8 @@ function neighboursOf(
   return db
     .selectFrom('ports as other')
     .innerJoin('placements as p', 'p.router_id', 'other.device_id')
-    .select(['p.router_id', 'p.host', 'p.slot'])
+    .innerJoin('routers as r', 'r.id', 'p.router_id')
+    .select(['p.router_id', 'p.host', 'r.ha'])
     .where('other.network_id', 'in', networks)
     .where('other.device_owner', 'in', ROUTER_OWNERS)
     .where('other.device_id', 'not in', routerIds)

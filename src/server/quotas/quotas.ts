@@ -4,8 +4,7 @@ import { ApiError, quote } from '../../model/errors.js';
 import { NO_PROJECT } from '../../model/network.js';
 import { perQuota, QUOTA_NAMES, type QuotaName, type Quotas, UNLIMITED } from '../../model/quotas.js';
 import { groupBy } from '../../runtime/group-by.js';
-import type { Change } from '../core/context.js';
-import type { ServerContext } from '../core/context.js';
+import type { Change, Reader, ServerContext } from '../core/context.js';
 import type { Db, ResourceTable, Tables } from '../store/tables.js';
 
 const TABLES: Readonly<Record<QuotaName, ResourceTable>> = {
@@ -20,8 +19,6 @@ const TABLES: Readonly<Record<QuotaName, ResourceTable>> = {
   ipsec_site_connection: 'ipsec_site_connections',
 };
 
-type Place = Pick<Change, 'context' | 'db'>;
-
 /** The configured limits, with a project's `own` in their place. */
 export function limitsFrom({ settings }: ServerContext, own: readonly Tables['quotas'][] = []): Quotas {
   return perQuota(
@@ -29,12 +26,12 @@ export function limitsFrom({ settings }: ServerContext, own: readonly Tables['qu
   );
 }
 
-export async function limitsOf({ context, db }: Place, projectId: string): Promise<Quotas> {
+export async function limitsOf({ context, db }: Reader, projectId: string): Promise<Quotas> {
   return limitsFrom(context, await db.selectFrom('quotas').selectAll().where('project_id', '=', projectId).execute());
 }
 
 /** Of the projects that have a limit of their own. */
-export async function limitsByProject({ context, db }: Place): Promise<[string, Quotas][]> {
+export async function limitsByProject({ context, db }: Reader): Promise<[string, Quotas][]> {
   const rows = await db.selectFrom('quotas').selectAll().orderBy('project_id').execute();
   return [...groupBy(rows, (row) => row.project_id)].map(([projectId, own]) => [projectId, limitsFrom(context, own)]);
 }
@@ -53,7 +50,7 @@ export async function checkQuota(change: Change, table: ResourceTable, projectId
   if (!name) return;
   const limit = (await limitsOf(change, projectId))[name] ?? UNLIMITED;
   if (limit === UNLIMITED) return;
-  await claimQuota(change.db, projectId, name);
+  await lockQuota(change.db, projectId, name);
   if ((await usageOf(change.db, projectId, name)) <= limit) return;
   throw new ApiError(
     'OverQuota',
@@ -65,7 +62,7 @@ export async function setLimits({ db }: Change, project_id: string, limits: Quot
   for (const resource of QUOTA_NAMES) {
     const hard_limit = limits[resource];
     if (hard_limit === undefined) continue;
-    await claimQuota(db, project_id, resource);
+    await lockQuota(db, project_id, resource);
     const used = force || hard_limit === UNLIMITED ? undefined : await usageOf(db, project_id, resource);
     if (used !== undefined && used > hard_limit) {
       throw new ApiError(
@@ -83,7 +80,7 @@ export async function resetLimits(db: Db, projectId: string): Promise<void> {
 }
 
 /** Like `Change.claim`. Of two that make the row at once, one breaks its key and is run again. */
-async function claimQuota(db: Db, project_id: string, resource: QuotaName): Promise<void> {
+async function lockQuota(db: Db, project_id: string, resource: QuotaName): Promise<void> {
   const { numUpdatedRows } = await db
     .updateTable('quota_claims')
     .set({ revision: sql`revision + 1` })

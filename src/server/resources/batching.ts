@@ -6,20 +6,20 @@ import type { Caller } from '../../model/caller.js';
 import { ApiError } from '../../model/errors.js';
 import { Batcher } from '../../runtime/batcher.js';
 import type { Subject } from '../audit/audit.js';
-import { applyChange, catchUp } from '../core/change.js';
+import { applyChange, waitForCore } from '../core/change.js';
 import type { ServerContext } from '../core/context.js';
 import { checkQuota } from '../quotas/quotas.js';
 import type { ResourceTable } from '../store/tables.js';
 import type { Creation, Creator, Request } from './collection.js';
 
 /** So that others do not wait long for the rows that the transaction claims. */
-const MOST_TOGETHER = 32;
+const MAX_BATCH = 32;
 
 interface Posted<Create> extends Creation<Create> {
   readonly subject: Subject;
 }
 
-interface Made<View> {
+interface Created<View> {
   readonly views: readonly View[];
   readonly routers: ReadonlySet<string>;
 }
@@ -30,7 +30,7 @@ export class Creations<Create, View extends { readonly id: string }> {
   readonly #context: ServerContext;
   readonly #collection: Creator<Create> & { readonly table: ResourceTable };
   readonly #present: Present<View>;
-  readonly #queues = new Map<string, { readonly batcher: Batcher<Posted<Create>, Made<View>>; waiting: number }>();
+  readonly #queues = new Map<string, { readonly batcher: Batcher<Posted<Create>, Created<View>>; waiting: number }>();
 
   constructor(
     context: ServerContext,
@@ -44,26 +44,26 @@ export class Creations<Create, View extends { readonly id: string }> {
 
   /** Gives the row as its transaction leaves it. */
   async make(caller: Caller, posted: Posted<Create>): Promise<View> {
-    const { id, project_id: owner } = posted.origin;
+    const { id, project_id: owner } = posted.base;
     const collection = this.#collection;
-    const transact = (all: readonly Posted<Create>[]): Promise<Made<View>> => this.#transact(caller, owner, all);
+    const transact = (all: readonly Posted<Create>[]): Promise<Created<View>> => this.#transact(caller, owner, all);
     // Callers of one project and role have the same rights, so any of them can stand for the rest.
     const key = 'groupOf' in collection && [caller.projectId, caller.role, owner, collection.groupOf(posted.input)];
     const made = await (key ? this.#join(JSON.stringify(key), posted, transact) : transact([posted]));
     const view = made?.views.find((each) => each.id === id);
     if (!made || !view) throw new Error(`The new row ${id} is not in ${collection.table}.`);
     // Outside the queue, which must not wait for Neutron.
-    await catchUp(this.#context, made.routers);
+    await waitForCore(this.#context, made.routers);
     return view;
   }
 
   async #join(
     key: string,
     posted: Posted<Create>,
-    transact: (all: readonly Posted<Create>[]) => Promise<Made<View>>,
-  ): Promise<Made<View> | undefined> {
+    transact: (all: readonly Posted<Create>[]) => Promise<Created<View>>,
+  ): Promise<Created<View> | undefined> {
     const queue = this.#queues.get(key) ?? {
-      batcher: new Batcher(transact, (error) => error instanceof ApiError, MOST_TOGETHER),
+      batcher: new Batcher(transact, (error) => error instanceof ApiError, MAX_BATCH),
       waiting: 0,
     };
     this.#queues.set(key, queue);
@@ -75,21 +75,21 @@ export class Creations<Create, View extends { readonly id: string }> {
     }
   }
 
-  #transact(caller: Caller, owner: string, all: readonly Posted<Create>[]): Promise<Made<View>> {
+  #transact(caller: Caller, owner: string, all: readonly Posted<Create>[]): Promise<Created<View>> {
     const collection = this.#collection;
     return applyChange(this.#context, async (change) => {
       const request = { ...change, caller };
-      for (const { origin, subject } of all) {
-        change.mark(collection.table, origin.id);
+      for (const { base, subject } of all) {
+        change.mark(collection.table, base.id);
         // First of the effects, as a later one may refuse the request and leave the row.
-        change.afterCommit(() => Object.assign(subject, { id: origin.id }));
+        change.afterCommit(() => Object.assign(subject, { id: base.id }));
       }
       if ('groupOf' in collection) await collection.createAll(request, all);
-      else for (const { input, origin } of all) await collection.create(request, input, origin);
-      await change.settle();
+      else for (const { input, base } of all) await collection.create(request, input, base);
+      await change.reconcile();
       const views = await this.#present(
         request,
-        all.map(({ origin }) => origin.id),
+        all.map(({ base }) => base.id),
       );
       await checkQuota(change, collection.table, owner);
       return { views, routers: change.routers };

@@ -4,8 +4,7 @@ import { sql } from 'kysely';
 import { type Caller, owns } from '../../model/caller.js';
 import { ApiError, quote } from '../../model/errors.js';
 import type { Resource } from '../../model/resource.js';
-import type { Change } from '../core/context.js';
-import type { ServerContext } from '../core/context.js';
+import type { Change, ServerContext } from '../core/context.js';
 import { type Condition, oneOf, selectRows } from '../store/rows.js';
 import type { Db, Owned, ResourceTable, Row } from '../store/tables.js';
 
@@ -17,26 +16,26 @@ export interface Source<T extends ResourceTable> {
   readonly alsoVisible?: (projectId: string) => Condition;
 }
 
-export interface Reading {
+export interface ReadRequest {
   readonly context: ServerContext;
   readonly db: Db;
   readonly caller: Caller;
 }
 
 /** A caller's transaction. */
-export type Request = Change & Reading;
+export type Request = Change & ReadRequest;
 
 /** The columns of a new row that do not come from its attributes. */
-export type Origin = Omit<Owned, 'name' | 'description'>;
+export type BaseColumns = Omit<Owned, 'name' | 'description'>;
 
 export interface Creation<Create> {
   readonly input: Create;
-  readonly origin: Origin;
+  readonly base: BaseColumns;
 }
 
 /** Makes rows one by one, or all that have the same group in one transaction; see `creations.ts`. */
 export type Creator<Create> =
-  | { create(request: Request, input: Create, origin: Origin): Promise<void> }
+  | { create(request: Request, input: Create, base: BaseColumns): Promise<void> }
   | {
       groupOf(input: Create): string;
       /** It may be run again for a part of them, so it refuses nothing after the commit. */
@@ -52,7 +51,7 @@ interface Served<T extends ResourceTable, Create, Update, Field extends string> 
   /** Filters besides the resource's own keys. */
   readonly filters?: ReadonlyMap<string, (values: string[]) => Condition>;
   /** Loads what the rows refer to, and returns what shows each of them. */
-  presenter(reading: Reading, rows: Row<T>[]): Promise<(row: Row<T>) => Record<NoInfer<Field>, unknown>>;
+  presenter(reading: ReadRequest, rows: Row<T>[]): Promise<(row: Row<T>) => Record<NoInfer<Field>, unknown>>;
   /** Set if the presenter loads nothing and there is no `alsoVisible`, so that reading needs no transaction. */
   readonly selfContained?: true;
   /** Checks that wait on the network, and so run before the transaction. */
@@ -71,7 +70,7 @@ export function defineCollection<T extends ResourceTable, Create, Update, Field 
   return collection;
 }
 
-export function newOrigin(context: ServerContext, projectId: string): Origin {
+export function newBaseColumns(context: ServerContext, projectId: string): BaseColumns {
   return { id: randomUUID(), project_id: projectId, revision: 0, created_at: context.now() };
 }
 
@@ -92,7 +91,7 @@ export function ownOrNotFound<T extends ResourceTable>(
 }
 
 export async function findVisible<T extends ResourceTable>(
-  { db, caller }: Pick<Reading, 'db' | 'caller'>,
+  { db, caller }: Pick<ReadRequest, 'db' | 'caller'>,
   source: Source<T>,
   id: string,
 ): Promise<Row<T> | undefined> {
@@ -102,7 +101,7 @@ export async function findVisible<T extends ResourceTable>(
 
 /** Another project's row is answered as one that does not exist. */
 export async function getVisible<T extends ResourceTable>(
-  reading: Pick<Reading, 'db' | 'caller'>,
+  reading: Pick<ReadRequest, 'db' | 'caller'>,
   source: Source<T>,
   id: string,
 ): Promise<Row<T>> {
@@ -110,12 +109,12 @@ export async function getVisible<T extends ResourceTable>(
 }
 
 /** For a row that the transaction depends on: it stays as it is returned until the commit. */
-export async function claimVisible<T extends ResourceTable>(
+export async function lockVisible<T extends ResourceTable>(
   request: Request,
   source: Source<T>,
   id: string,
 ): Promise<Row<T>> {
-  await request.claim(source.table, (await getVisible(request, source, id)).id);
+  await request.lock(source.table, (await getVisible(request, source, id)).id);
   return getVisible(request, source, id);
 }
 

@@ -17,9 +17,9 @@ import {
   findVisible,
   getRow,
   getVisible,
-  newOrigin,
+  newBaseColumns,
   ownOrNotFound,
-  type Reading,
+  type ReadRequest,
   type Request,
   type Source,
   visibleTo,
@@ -53,7 +53,7 @@ export async function changeRow<T extends ResourceTable, Result>(
     subject.owner = row.project_id;
     requireWriter(caller);
     requireOwner(caller, row, `change this ${source.resource.singular}`);
-    await change.claim(source.table, row.id);
+    await change.lock(source.table, row.id);
     return work(request, await getRow(change.db, source, row.id));
   });
 }
@@ -99,12 +99,12 @@ export class Operations<T extends ResourceTable, Create, Update, Field extends s
   async create(caller: Caller, attributes: Attributes, subject: Subject): Promise<View> {
     requireWriter(caller);
     const { project_id, tenant_id, ...rest } = attributes;
-    const origin = newOrigin(this.#context, ownerOf(caller, { project_id, tenant_id }));
-    subject.owner = origin.project_id;
+    const base = newBaseColumns(this.#context, ownerOf(caller, { project_id, tenant_id }));
+    subject.owner = base.project_id;
     const input = parseCreate(this.#collection.resource, rest);
     await this.#collection.beforeCreate?.(this.#context, caller, input);
-    const created = await this.#creations.make(caller, { input, origin, subject });
-    return { ...created, ...(await this.#collection.afterCreate?.(this.#context, origin.id, input)) };
+    const created = await this.#creations.make(caller, { input, base, subject });
+    return { ...created, ...(await this.#collection.afterCreate?.(this.#context, base.id, input)) };
   }
 
   async update(caller: Caller, id: string, attributes: Attributes, subject: Subject): Promise<View> {
@@ -129,11 +129,11 @@ export class Operations<T extends ResourceTable, Create, Update, Field extends s
 
   /** The row as the request leaves it. */
   async viewById(request: Request, id: string): Promise<View> {
-    await request.settle();
+    await request.reconcile();
     return this.#view(request, await getRow(request.db, this.#collection, id));
   }
 
-  async viewsByIds(reading: Reading, ids: readonly string[]): Promise<View[]> {
+  async viewsByIds(reading: ReadRequest, ids: readonly string[]): Promise<View[]> {
     const rows = await rowsById(reading.db, this.#collection.table, ids);
     return rows.map(await this.#presenter(reading, rows));
   }
@@ -156,18 +156,18 @@ export class Operations<T extends ResourceTable, Create, Update, Field extends s
     }
   }
 
-  #read<Result>(caller: Caller, work: (reading: Reading) => Promise<Result>): Promise<Result> {
+  #read<Result>(caller: Caller, work: (reading: ReadRequest) => Promise<Result>): Promise<Result> {
     const context = this.#context;
     return context.store[this.#collection.selfContained ? 'readWithoutTransaction' : 'read']((db) =>
       work({ context, db, caller }),
     );
   }
 
-  async #view(reading: Reading, row: Row<T>): Promise<View> {
+  async #view(reading: ReadRequest, row: Row<T>): Promise<View> {
     return (await this.#presenter(reading, [row]))(row);
   }
 
-  async #presenter(reading: Reading, rows: Row<T>[]): Promise<(row: Row<T>) => View> {
+  async #presenter(reading: ReadRequest, rows: Row<T>[]): Promise<(row: Row<T>) => View> {
     const present = await this.#collection.presenter(reading, rows);
     return (row) => ({ id: row.id, project_id: row.project_id, tenant_id: row.project_id, ...present(row) });
   }

@@ -9,7 +9,7 @@ import { hasAnyRouter } from '../store/facts.js';
 const WARN_EVERY_MS = 60_000;
 
 /** The same handlers, which a call from another cloud's agent does not reach. */
-export function forOwnAgents(context: ServerContext, handlers: ReadonlyMap<string, Handler>): Map<string, Handler> {
+export function withCloudCheck(context: ServerContext, handlers: ReadonlyMap<string, Handler>): Map<string, Handler> {
   let warnAt = 0;
   const checked =
     (handler: Handler): Handler =>
@@ -39,10 +39,10 @@ async function isOurs({ cloudId, store }: ServerContext, { id: claimed, router_i
 }
 
 /** Names the cloud in the calls that an agent acts on. The others are hints, which only make it ask its own servers. */
-export function signingBus(bus: Bus, cloud_id: string): Bus {
-  const signed = [inspectConnection.name, resetConnection.name];
+export function withCloudId(bus: Bus, cloud_id: string): Bus {
+  const checkedCalls = [inspectConnection.name, resetConnection.name];
   return overrideBus(bus, {
     call: (topic, name, args, timeoutMs) =>
-      bus.call(topic, name, signed.includes(name) ? Object.assign({ cloud_id }, args) : args, timeoutMs),
+      bus.call(topic, name, checkedCalls.includes(name) ? Object.assign({ cloud_id }, args) : args, timeoutMs),
   });
 }

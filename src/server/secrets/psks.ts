@@ -1,8 +1,7 @@
 /** Pre-shared keys, as requests read and write them. */
 import { ApiError } from '../../model/errors.js';
 import { MissingKey } from '../../runtime/sealer.js';
-import type { Change } from '../core/context.js';
-import type { ServerContext } from '../core/context.js';
+import type { Change, ServerContext } from '../core/context.js';
 import { factOf } from '../store/facts.js';
 import type { Row } from '../store/tables.js';
 

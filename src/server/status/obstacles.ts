@@ -9,12 +9,12 @@ import type { TunnelReport } from '../../contract/report.js';
 import { addressConflicts, type RouterAddresses } from '../../model/address-conflicts.js';
 import { canonicalAddress, rangeOf, versionOf } from '../../model/addresses.js';
 import type { Warning } from '../../model/diagnostics.js';
-import { type Down, down, isServed, type TunnelState } from '../../model/status.js';
-import type { Change } from '../core/context.js';
-import type { ServerContext } from '../core/context.js';
-import { connectionsOfRouter, loadEnds } from '../queries/connections.js';
-import { TRANSIT } from '../providers/ovn/gateway-ports.js';
-import { loadPlacements, newEpoch } from '../queries/placements.js';
+import { type Down, down, isServed } from '../../model/status.js';
+import type { Change, ServerContext } from '../core/context.js';
+import { connectionsOfRouter, loadSelectors } from '../queries/connections.js';
+import type { GatewayId } from '../queries/gateways.js';
+import { activeSlotOf, gatewayIndexOfConnection, loadGateways } from '../queries/gateways.js';
+import { newEpoch } from '../queries/placements.js';
 import { allPorts, loadRouterPorts } from '../queries/router-ports.js';
 import { unroutedOf } from '../queries/router-routes.js';
 import { findRow, getRow } from '../resources/collection.js';
@@ -24,28 +24,31 @@ import { type NewState, setStates } from './status.js';
 
 type Connection = Row<'ipsec_site_connections'>;
 
-const ROUTE_PENDING = down(
-  'negotiating',
-  'The tunnel is up, but the router does not send it the traffic for the peer yet; tell the operator if this lasts.',
-);
+const AWAITING_ROUTE: NewState = {
+  ...down(
+    'negotiating',
+    'The tunnel is up, but the router does not send it the traffic for the peer yet; tell the operator if this lasts.',
+  ),
+  awaitsRoute: true,
+};
 
 export interface Obstacles {
   readonly warnings: readonly Warning[];
   readonly conflict: Down | undefined;
-  readonly unrouted: Down | undefined;
+  readonly unrouted: NewState | undefined;
 }
 
-/** Gives the obstacles of each of `connections`, which are the router's. */
+/** Returns a look-up of the obstacles of `connections`, which all belong to the router. */
 export async function loadObstacles(
   context: ServerContext,
   db: Db,
   router: Row<'routers'>,
   connections: readonly Connection[],
 ): Promise<(row: Connection) => Obstacles> {
-  const addresses = await loadAddresses(db, router);
-  const { peersOf } = await loadEnds(db, connections);
+  const addresses = await loadRouterAddresses(context, db, router);
+  const { peersOf } = await loadSelectors(db, connections);
   const unrouted = new Set(unroutedOf(router));
-  const whyUnrouted = unrouted.size > 0 ? await context.core?.whyUnrouted(db, router) : undefined;
+  const whyUnrouted = unrouted.size > 0 ? await context.core.whyUnrouted(db, router) : undefined;
   return (row) => {
     const peers = peersOf(row);
     const { warnings, state } = addressConflicts(addresses, row.peer_address, peers);
@@ -54,15 +57,15 @@ export async function loadObstacles(
     return {
       warnings: [...warnings, ...lasting],
       conflict: state,
-      unrouted: lasting[0] ? down('not_routed', lasting[0].message) : missing.length > 0 ? ROUTE_PENDING : undefined,
+      unrouted: lasting[0] ? down('not_routed', lasting[0].message) : missing.length > 0 ? AWAITING_ROUTE : undefined,
     };
   };
 }
 
-/** Stores what an agent has reported, except where an obstacle overrules it. */
+/** Stores what the gateway's agent has reported, except where an obstacle overrules it. */
 export async function setReportedStates(
   change: Change,
-  routerId: string,
+  { routerId, index }: GatewayId,
   reportedOf: (row: Connection) => TunnelReport | undefined,
 ): Promise<void> {
   const { context, db } = change;
@@ -70,7 +73,7 @@ export async function setReportedStates(
   if (connections.length === 0) return;
   const obstaclesOf = await loadObstacles(context, db, await getRow(db, ROUTERS, routerId), connections);
   const stateOf = (row: Connection): NewState | undefined => {
-    const reported = reportedOf(row);
+    const reported = gatewayIndexOfConnection(row) === index && reportedOf(row);
     if (!reported) return undefined;
     const overruled = overrule(obstaclesOf(row), reported.status === 'DOWN' ? reported.reason : null);
     return { ...(overruled ?? reported), generation: reported.generation ?? null };
@@ -79,43 +82,49 @@ export async function setReportedStates(
 }
 
 /** Updates the status of the router's connections after its subnets, routes or peers have changed. */
-export async function followObstacles(change: Change, routerId: string): Promise<void> {
+export async function deriveFromObstacles(change: Change, routerId: string): Promise<void> {
   const { context, db } = change;
   const connections = await connectionsOfRouter(db, routerId);
   const router = connections.length > 0 && (await findRow(db, ROUTERS, routerId));
-  const primary =
-    router && (await loadPlacements(db, routerId)).find((each) => each.host && !each.lost && !each.standby);
-  // Without a host, that is the reason.
-  if (!router || !primary) return;
+  if (!router) return;
+  const activeSlots = new Map((await loadGateways(db, routerId)).map((each) => [each.index, activeSlotOf(each)]));
+  if (![...activeSlots.values()].some(Boolean)) return;
   const obstaclesOf = await loadObstacles(context, db, router, connections);
-  let cleared = false;
-  const stateOf = (row: Connection): TunnelState | undefined => {
+  const outdated = new Set<number>();
+  const stateOf = (row: Connection): NewState | undefined => {
+    const active = activeSlots.get(gatewayIndexOfConnection(row));
+    // A gateway without an active host keeps that as its connections' reason.
+    if (!active) return undefined;
     const obstacles = obstaclesOf(row);
-    // A missing route overrules only ACTIVE, so that is what the agent last said.
-    if (row.status_reason === 'not_routed' || row.status_detail === ROUTE_PENDING.detail)
+    // A missing route overrules only ACTIVE, so that is what the agent last reported.
+    if (row.status_reason === 'not_routed' || row.awaits_route)
       return overrule(obstacles, null) ?? { status: 'ACTIVE' };
     if (row.status_reason !== 'address_conflict' || obstacles.conflict) return overrule(obstacles, row.status_reason);
-    cleared = true;
+    // The conflict has gone, but it has hidden whatever the agent reported meanwhile.
+    outdated.add(active.slot);
     return down('negotiating');
   };
   await setStates(change, routerId, stateOf, connections);
-  // A conflict has hidden whatever the agent said meanwhile.
-  if (cleared) await askAgain(change, routerId, primary.slot);
+  for (const slot of outdated) await requestFullReport(change, routerId, slot);
 }
 
-/** Has the host in `slot` report everything anew, as what it said before was not believed. */
-export async function askAgain(change: Change, routerId: string, slot: number): Promise<void> {
+/** Starts a new epoch, which makes the host in `slot` report every tunnel again. */
+export async function requestFullReport(change: Change, routerId: string, slot: number): Promise<void> {
   await change.touchRouter(routerId);
   await newEpoch(change.db).where('router_id', '=', routerId).where('slot', '=', slot).execute();
 }
 
 /** `reason` is null for a tunnel that is up. A conflict is often why a negotiation fails, so it hides that failure. */
-function overrule({ conflict, unrouted }: Obstacles, reason: string | null): Down | undefined {
+function overrule({ conflict, unrouted }: Obstacles, reason: string | null): NewState | undefined {
   if (reason === null) return conflict ?? unrouted;
   return isServed(reason) && reason !== 'unsupported_on_host' ? conflict : undefined;
 }
 
-async function loadAddresses(db: Db, router: Row<'routers'>): Promise<RouterAddresses> {
+async function loadRouterAddresses(
+  { provider }: ServerContext,
+  db: Db,
+  router: Row<'routers'>,
+): Promise<RouterAddresses> {
   const ports = await loadRouterPorts(db, router.id);
   const services = await db
     .selectFrom('vpnservices')
@@ -128,7 +137,7 @@ async function loadAddresses(db: Db, router: Row<'routers'>): Promise<RouterAddr
   const own = [
     ...allPorts(ports).flatMap(({ addresses }) => addresses.map(({ ip_address }) => ip_address)),
     ...services.flatMap((each) => [each.external_v4_ip ?? [], each.external_v6_ip ?? []].flat()),
-    ...subnets.flatMap(({ cidr, transit }) => (transit ? TRANSIT[versionOf(cidr)].tunnels : [])),
+    ...subnets.flatMap(({ cidr, transit }) => (transit ? provider.transitAddressesOf(router.id, versionOf(cidr)) : [])),
   ];
   return {
     attached: [...new Map(subnets.map((subnet) => [subnet.cidr, subnet])).values()],

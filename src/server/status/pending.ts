@@ -3,7 +3,7 @@ import type { ServerContext } from '../core/context.js';
 import { raiseRevision } from '../store/rows.js';
 import { setStates } from './status.js';
 
-/** Turns DOWN the new connections whose time is up. They keep their reason. */
+/** Sets a connection DOWN once it has been PENDING_CREATE for too long. It keeps its reason. */
 export async function expirePending(context: ServerContext): Promise<void> {
   const dueBefore = context.now() - context.settings.pendingTimeoutMs;
   const routers = await context.store.read((db) =>
@@ -19,9 +19,9 @@ export async function expirePending(context: ServerContext): Promise<void> {
   for (const { router_id } of routers) {
     await applyChange(context, async (change) => {
       await raiseRevision(change.db, 'routers', router_id);
-      await setStates(change, router_id, ({ status, status_reason, status_detail, created_at }) =>
+      await setStates(change, router_id, ({ status, status_reason, status_detail, awaits_route, created_at }) =>
         status === 'PENDING_CREATE' && created_at <= dueBefore && status_reason
-          ? { status: 'DOWN', reason: status_reason, detail: status_detail ?? '' }
+          ? { status: 'DOWN', reason: status_reason, detail: status_detail ?? '', awaitsRoute: awaits_route === 1 }
           : undefined,
       );
     });

@@ -1,30 +1,43 @@
-/** How the status of connections and services changes. Whoever changes it has claimed the router. */
+/**
+ * Writes the status of connections and services.
+ *
+ * Status is observed: it comes from an agent's report, or from the server when no agent can report. Both go through
+ * `setStates`, which records each transition in the history and derives the service's status from its connections. The
+ * caller must have locked the router, so that two writers cannot interleave.
+ */
 import { type Down, down, isServed, type ReportedState, type Status, whyDisabled } from '../../model/status.js';
 import type { Change } from '../core/context.js';
 import { connectionsOfRouter } from '../queries/connections.js';
-import type { Placement } from '../queries/placements.js';
+import type { GatewayId, VpnGateway } from '../queries/gateways.js';
+import { gatewayIndexOfConnection } from '../queries/gateways.js';
 import { updateRow } from '../store/rows.js';
 import type { Db, Row } from '../store/tables.js';
+import { bit } from '../store/tables.js';
 import { recordTransition } from './history.js';
 
 type Connection = Row<'ipsec_site_connections'>;
 
-/** With `generation`, it also says which settings it describes. Null is from an agent that cannot say. */
-export type NewState = ReportedState & { readonly generation?: number | null };
+export type NewState = ReportedState & {
+  /** The generation that the state describes, if that changes. Null is from an agent that cannot say. */
+  readonly generation?: number | null;
+  /** Set if the tunnel is up, and the connection becomes ACTIVE as soon as its route is in place. */
+  readonly awaitsRoute?: boolean;
+};
 
 const ELECTING = down('negotiating', 'The two hosts of the router are choosing which of them runs the tunnel.');
 
-/** Where no host's word can be had, the server says why. */
-export async function followPlacement(change: Change, routerId: string, slots: readonly Placement[]): Promise<void> {
+/** If the gateway has no host whose reports count, sets its connections DOWN with the reason for that. */
+export async function deriveFromPlacement(change: Change, gateway: VpnGateway): Promise<void> {
+  const { slots } = gateway;
   const reachable = slots.filter(({ host, lost }) => host !== null && !lost);
   if (slots.length === 0 || reachable.some(({ standby }) => !standby)) return;
   const unreachable = slots.some(({ lost, standby }) => lost && (!standby || reachable.length === 0));
   const state = unreachable ? down('agent_unreachable') : reachable.length > 0 ? ELECTING : down('unscheduled');
-  await declareDown(change, routerId, state);
+  await declareDown(change, gateway, state);
 }
 
-/** A connection that is known to be disabled keeps that as its reason. */
-export async function declareDown(change: Change, routerId: string, state: Down): Promise<void> {
+/** Sets the gateway's connections DOWN. One that is known to be disabled keeps that as its reason. */
+export async function declareDown(change: Change, { routerId, index }: GatewayId, state: Down): Promise<void> {
   const disabled = await change.db
     .selectFrom('vpnservices')
     .select('id')
@@ -32,23 +45,27 @@ export async function declareDown(change: Change, routerId: string, state: Down)
     .where('admin_state_up', '=', 0)
     .execute();
   await setStates(change, routerId, (row) => {
+    if (gatewayIndexOfConnection(row) !== index) return undefined;
     const off = whyDisabled(row.admin_state_up === 1, !disabled.some(({ id }) => id === row.vpnservice_id));
-    // A host that cannot be reached has not heard of it, and may be running the tunnel.
+    // A host that cannot be reached has not heard that the connection is disabled, and may be running the tunnel.
     const known = off && (row.status_reason === 'admin_disabled' || state.reason !== 'agent_unreachable');
     return { ...(known ? off : state), generation: row.generation };
   });
 }
 
 /** A service is ACTIVE while its gateway serves at least one of its connections, whatever the peer does. */
-export async function followConnections(db: Db, serviceId: string, rows: readonly Connection[]): Promise<void> {
+export async function deriveServiceStatus(db: Db, serviceId: string, rows: readonly Connection[]): Promise<void> {
   const served = rows.some((row) => isServed(row.status_reason));
-  // Nothing runs for a service without connections, so it is as it was when new.
+  // Nothing runs for a service without connections, so it returns to the status of a new one.
   const undecided = rows.every((row) => row.status === 'PENDING_CREATE');
   const status: Status = served ? 'ACTIVE' : undecided ? 'PENDING_CREATE' : 'DOWN';
   await updateRow(db, 'vpnservices', serviceId, { status });
 }
 
-/** `connections` are all of the router's, if the caller has read them already. */
+/**
+ * Stores the state that `stateOf` gives each of the router's connections, and derives the status of their services.
+ * A caller that has read all the router's connections passes them, which saves a query.
+ */
 export async function setStates(
   change: Change,
   routerId: string,
@@ -63,7 +80,7 @@ export async function setStates(
     rows.push(state ? await setState(change, row, state) : row);
   }
   for (const id of services) {
-    await followConnections(
+    await deriveServiceStatus(
       change.db,
       id,
       rows.filter((row) => row.vpnservice_id === id),
@@ -78,10 +95,11 @@ async function setState(change: Change, row: Connection, state: NewState): Promi
   const young = row.status === 'PENDING_CREATE' && row.created_at > context.now() - context.settings.pendingTimeoutMs;
   const status = young && reason !== null && reason !== 'admin_disabled' ? row.status : state.status;
   const { generation: observed_generation = row.observed_generation } = state;
+  const internal = { observed_generation, awaits_route: bit(state.awaitsRoute ?? false) };
   if (status === row.status && reason === row.status_reason && detail === row.status_detail) {
-    if (observed_generation !== row.observed_generation)
-      await updateRow(db, 'ipsec_site_connections', row.id, { observed_generation });
-    return { ...row, observed_generation };
+    if (observed_generation !== row.observed_generation || internal.awaits_route !== row.awaits_route)
+      await updateRow(db, 'ipsec_site_connections', row.id, internal);
+    return { ...row, ...internal };
   }
   const now = new Date(context.now()).toISOString();
   const values = {
@@ -90,8 +108,8 @@ async function setState(change: Change, row: Connection, state: NewState): Promi
     status_detail: detail,
     status_changed_at: status === row.status ? row.status_changed_at : now,
   };
-  await updateRow(db, 'ipsec_site_connections', row.id, { ...values, observed_generation });
+  await updateRow(db, 'ipsec_site_connections', row.id, { ...values, ...internal });
   await recordTransition(db, row.id, values, now);
   change.afterCommit(() => context.log.info({ connection: row.id, status, reason }, 'Connection status changed'));
-  return { ...row, ...values, observed_generation };
+  return { ...row, ...values, ...internal };
 }

@@ -16,16 +16,16 @@ export interface Storage {
 }
 
 /** Anyone may ask for the health, and must not be able to keep the disk busy with that. */
-const VERDICT_LASTS_MS = 1000;
+const RESULT_CACHE_MS = 1000;
 /** Where the free space cannot be seen, a small write may fit although the disk is still full. */
-const FULL_LASTS_MS = 10_000;
+const DISK_FULL_HOLD_MS = 10_000;
 
 export class Health {
   readonly #storage: Storage;
   readonly #write: (work: (db: Db) => Promise<unknown>) => Promise<unknown>;
   #corrupt = false;
   #full: { readonly fault: StorageFault; readonly until: number } | undefined;
-  #verdict: { readonly outcome: Promise<void>; until: number } | undefined;
+  #result: { readonly outcome: Promise<void>; until: number } | undefined;
 
   constructor(storage: Storage, write: (work: (db: Db) => Promise<unknown>) => Promise<unknown>) {
     this.#storage = storage;
@@ -37,18 +37,18 @@ export class Health {
     if (!(error instanceof StorageFault)) return;
     this.#corrupt ||= error.kind === 'corrupt';
     if (error.kind === 'full' && !this.#storage.checkDisk) {
-      this.#full = { fault: error, until: performance.now() + FULL_LASTS_MS };
+      this.#full = { fault: error, until: performance.now() + DISK_FULL_HOLD_MS };
     }
-    this.#verdict = { outcome: Promise.reject(error), until: performance.now() + VERDICT_LASTS_MS };
-    this.#verdict.outcome.catch(() => undefined);
+    this.#result = { outcome: Promise.reject(error), until: performance.now() + RESULT_CACHE_MS };
+    this.#result.outcome.catch(() => undefined);
   }
 
   /** Rejects with the cause. */
   check(): Promise<void> {
-    if (this.#verdict && performance.now() < this.#verdict.until) return this.#verdict.outcome;
-    const outcome = this.#test().finally(() => (verdict.until = performance.now() + VERDICT_LASTS_MS));
-    const verdict = { outcome, until: Number.POSITIVE_INFINITY };
-    this.#verdict = verdict;
+    if (this.#result && performance.now() < this.#result.until) return this.#result.outcome;
+    const outcome = this.#test().finally(() => (result.until = performance.now() + RESULT_CACHE_MS));
+    const result = { outcome, until: Number.POSITIVE_INFINITY };
+    this.#result = result;
     return outcome;
   }
 

@@ -120,7 +120,7 @@ class MariadbDriver implements Driver {
 
   async acquireConnection(): Promise<Session> {
     const connection = await this.#fromPool();
-    const session = new Session(connection, this.#purpose.timeoutMs, (outage) => this.#giveUp(outage));
+    const session = new Session(connection, this.#purpose.timeoutMs, (outage) => this.#failWaiters(outage));
     if (this.#prepared.has(connection.connection)) return session;
     try {
       await session.send(`${SESSION}, session autocommit = ${this.#purpose.autocommit}`);
@@ -167,7 +167,7 @@ class MariadbDriver implements Driver {
         () => undefined,
       );
       const outage = error instanceof StoreUnavailable ? error : unavailable(error);
-      this.#giveUp(outage);
+      this.#failWaiters(outage);
       throw outage;
     } finally {
       this.#waiting.delete(refuse);
@@ -175,7 +175,7 @@ class MariadbDriver implements Driver {
   }
 
   /** Those who queue would each find the same outage, one timeout after another. */
-  #giveUp(outage: StoreUnavailable): void {
+  #failWaiters(outage: StoreUnavailable): void {
     for (const refuse of this.#waiting) refuse(outage);
   }
 }
@@ -183,12 +183,12 @@ class MariadbDriver implements Driver {
 class Session implements DatabaseConnection {
   #connection: PoolConnection | undefined;
   readonly #timeoutMs: number;
-  readonly #onSilence: (outage: StoreUnavailable) => void;
+  readonly #onTimeout: (outage: StoreUnavailable) => void;
 
-  constructor(connection: PoolConnection, timeoutMs: number, onSilence: (outage: StoreUnavailable) => void) {
+  constructor(connection: PoolConnection, timeoutMs: number, onTimeout: (outage: StoreUnavailable) => void) {
     this.#connection = connection;
     this.#timeoutMs = timeoutMs;
-    this.#onSilence = onSilence;
+    this.#onTimeout = onTimeout;
   }
 
   async executeQuery<R>({ sql, parameters }: CompiledQuery): Promise<QueryResult<R>> {
@@ -215,7 +215,7 @@ class Session implements DatabaseConnection {
       }
       // After a switchover, a new connection may reach a server that works.
       this.discard();
-      if (error instanceof TimeoutError) this.#onSilence(unavailable(error));
+      if (error instanceof TimeoutError) this.#onTimeout(unavailable(error));
       throw fault ?? unavailable(error);
     }
   }

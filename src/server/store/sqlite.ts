@@ -105,12 +105,12 @@ export function openSqlite(
     createQueryCompiler: () => stock.createQueryCompiler(),
     createIntrospector: (db) => stock.createIntrospector(db),
   };
-  const checkAnew = async (): Promise<void> => {
+  const checkUncached = async (): Promise<void> => {
     // A page that has been repaired may still be in the cache as it was.
     database.pragma('shrink_memory');
     checkIntegrity(database);
   };
-  return { dialect, storage: { checkDisk: () => checkDisk(path), checkIntegrity: checkAnew } };
+  return { dialect, storage: { checkDisk: () => checkDisk(path), checkIntegrity: checkUncached } };
 }
 
 /** For `doctor`, which must change nothing. */
@@ -129,8 +129,8 @@ async function checkDisk(path: string): Promise<void> {
 }
 
 function checkIntegrity(database: Database.Database): void {
-  const verdict = String(database.pragma('integrity_check(1)', { simple: true }));
-  if (verdict !== 'ok') throw new StorageFault('corrupt', verdict.replace(/\s+/g, ' '));
+  const result = String(database.pragma('integrity_check(1)', { simple: true }));
+  if (result !== 'ok') throw new StorageFault('corrupt', result.replace(/\s+/g, ' '));
 }
 
 /** Reads a database and leaves its files as they are. Undefined if it is missing or has no bytes. */

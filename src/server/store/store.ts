@@ -9,7 +9,7 @@ import { peekSchema } from './peek.js';
 import type { Db, Tables } from './tables.js';
 
 /** How long a transaction is tried again before the database counts as too busy. */
-const CONFLICT_PATIENCE_MS = 15_000;
+const CONFLICT_TIMEOUT_MS = 15_000;
 
 interface Parts {
   readonly reader: Db;
@@ -46,7 +46,7 @@ export class Store {
   }
 
   /** Logs in, and changes nothing. */
-  static async greet(url: DatabaseUrl): Promise<void> {
+  static async checkLogin(url: DatabaseUrl): Promise<void> {
     const db = new Kysely({ dialect: (await import('./mariadb.js')).mariadbDialect(url, 'read') });
     await sql`select 1`.execute(db).finally(() => db.destroy());
   }
@@ -113,7 +113,7 @@ export class Store {
   }
 
   async #write<T>(work: (db: Db) => Promise<T>): Promise<T> {
-    let deadline = performance.now() + CONFLICT_PATIENCE_MS;
+    let deadline = performance.now() + CONFLICT_TIMEOUT_MS;
     for (let attempt = 1; ; attempt++) {
       const queuedAt = performance.now();
       try {

@@ -67,6 +67,8 @@ export interface ResourceTables {
     generation: number;
     /** The generation that the status describes: 0 until there is one, and null under an agent that cannot say. */
     observed_generation: number | null;
+    /** Set while the agent reports the tunnel as up, and only a route that is on its way keeps it from ACTIVE. */
+    awaits_route: Bit;
   };
   networks: Owned & {
     admin_state_up: Bit;

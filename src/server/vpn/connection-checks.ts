@@ -14,7 +14,7 @@ import { memoize } from '../../runtime/memoize.js';
 import type { ServerContext } from '../core/context.js';
 import { loadEndpoints, peerCidrsOf } from '../queries/connections.js';
 import { loadRouterPorts, requireAttached } from '../queries/router-ports.js';
-import { getRow, getVisible, type Reading } from '../resources/collection.js';
+import { getRow, getVisible, type ReadRequest } from '../resources/collection.js';
 import { ENDPOINT_GROUPS, IPSEC_POLICIES } from '../resources/sources.js';
 import type { Db, Row } from '../store/tables.js';
 
@@ -23,7 +23,7 @@ type Service = Row<'vpnservices'>;
 
 /** Gives the check for connections of `service`, which are new or replace `before`. It looks each thing up once. */
 export function connectionChecker(
-  reading: Reading,
+  reading: ReadRequest,
   service: Service,
   before?: Connection,
 ): (connection: Connection) => Promise<void> {

@@ -7,13 +7,14 @@ import type { CreateOf } from '../../model/resource.js';
 import { down, whyDisabled } from '../../model/status.js';
 import { DEFAULT_DPD, type siteConnection } from '../../model/vpn.js';
 import { memoize } from '../../runtime/memoize.js';
-import { seekCapableHost } from '../gateways/scheduler.js';
+import type { RouterLookUp } from '../core/context.js';
+import { moveToCapableHost } from '../gateways/scheduler.js';
 import { connectionsOfRouter, peerCidrsOf } from '../queries/connections.js';
-import { claimVisible, defineCollection, getRow, getVisible, type Origin } from '../resources/collection.js';
+import { type BaseColumns, defineCollection, getRow, getVisible, lockVisible } from '../resources/collection.js';
 import { CONNECTIONS, IKE_POLICIES, IPSEC_POLICIES, SERVICES } from '../resources/sources.js';
 import { pskOf, pskSealer } from '../secrets/psks.js';
 import { beginHistories } from '../status/history.js';
-import { followConnections } from '../status/status.js';
+import { deriveServiceStatus } from '../status/status.js';
 import { updateRow } from '../store/rows.js';
 import { bit, type Db, type Row } from '../store/tables.js';
 import { checkPeerName, connectionChecker } from './connection-checks.js';
@@ -53,20 +54,16 @@ export const connections = defineCollection({
 
   async beforeCreate(context, caller, input) {
     const service = (db: Db): Promise<Row<'vpnservices'>> => getVisible({ db, caller }, SERVICES, input.vpnservice_id);
-    await context.core?.refreshRouter(context, (await context.store.read(service)).router_id);
+    await context.core.refreshRouter(context, async (db) => (await service(db)).router_id);
     await checkPeerName(context, input.peer_address, service);
   },
 
   async beforeUpdate(context, caller, id, { peer_address, local_ep_group_id }) {
-    if (context.core) {
-      const { router_id } = await context.store.read(async (db) =>
-        getRow(db, SERVICES, (await getVisible({ db, caller }, CONNECTIONS, id)).vpnservice_id),
-      );
-      // Other changes, such as of the key, go through while the core is away.
-      await (local_ep_group_id
-        ? context.core.refreshRouter(context, router_id)
-        : context.core.knowRouter(context, router_id));
-    }
+    const router: RouterLookUp = async (db) =>
+      (await getRow(db, SERVICES, (await getVisible({ db, caller }, CONNECTIONS, id)).vpnservice_id)).router_id;
+    // Only new local subnets need fresh rows. Other changes, such as a new key, go through while Neutron is down.
+    if (local_ep_group_id) await context.core.refreshRouter(context, router);
+    else await context.core.refreshUnreadRouter(context, router);
     if (peer_address === undefined) return;
     await checkPeerName(context, peer_address, async (db) => {
       const row = await getVisible({ db, caller }, CONNECTIONS, id);
@@ -81,8 +78,8 @@ export const connections = defineCollection({
     const serviceId = creations[0]?.input.vpnservice_id ?? '';
     await request.touchRouter((await getVisible(request, SERVICES, serviceId)).router_id);
     const service = await getRow(db, SERVICES, serviceId);
-    const ikeOf = memoize((id) => claimVisible(request, IKE_POLICIES, id));
-    const ipsecOf = memoize((id) => claimVisible(request, IPSEC_POLICIES, id));
+    const ikeOf = memoize((id) => lockVisible(request, IKE_POLICIES, id));
+    const ipsecOf = memoize((id) => lockVisible(request, IPSEC_POLICIES, id));
     // In one order for all, or two transactions could each wait for a policy that the other has.
     for (const id of creations.map(({ input }) => input.ikepolicy_id).sort()) await ikeOf(id);
     for (const id of creations.map(({ input }) => input.ipsecpolicy_id).sort()) await ipsecOf(id);
@@ -91,14 +88,14 @@ export const connections = defineCollection({
 
     const rows: Row<'ipsec_site_connections'>[] = [];
     const enabled: Policies[] = [];
-    for (const { input, origin } of creations) {
+    for (const { input, base } of creations) {
       const [ikepolicy, ipsecpolicy] = [await ikeOf(input.ikepolicy_id), await ipsecOf(input.ipsecpolicy_id)];
       for (const policy of [ikepolicy, ipsecpolicy]) checkAllowed(policy, context.settings.forbiddenAlgorithms);
       checkPolicies(ikepolicy, ipsecpolicy);
       if (service.status === 'ERROR') {
         throw new ApiError('VPNGatewayNotReady', `VPN service ${service.id} has no gateway until an agent is alive.`);
       }
-      const row = newRow(input, origin, service, seal(origin.id, input.psk));
+      const row = newRow(input, base, service, seal(base.id, input.psk));
       await check(row);
       rows.push(row);
       if (row.status_reason !== 'admin_disabled') enabled.push({ ikepolicy, ipsecpolicy });
@@ -106,7 +103,7 @@ export const connections = defineCollection({
     await db.insertInto('ipsec_site_connections').values(rows).execute();
     await beginHistories(db, rows);
     const added = { engine: engineOfFlavor(service.flavor_id), policies: enabled };
-    if (enabled.length > 0) await seekCapableHost(request, service.router_id, added);
+    if (enabled.length > 0) await moveToCapableHost(request, service.router_id, added);
   },
 
   async update(request, row, { psk, dpd, peer_cidrs, admin_state_up, ...input }) {
@@ -127,7 +124,7 @@ export const connections = defineCollection({
     await connectionChecker(request, service, row)({ ...row, ...changes });
     const generation = row.generation + (affectsTunnel(row, changes) ? 1 : 0);
     await updateRow(request.db, 'ipsec_site_connections', row.id, { ...changes, generation });
-    if (changes.admin_state_up > row.admin_state_up) await seekCapableHost(request, service.router_id);
+    if (changes.admin_state_up > row.admin_state_up) await moveToCapableHost(request, service.router_id);
   },
 
   async release(request, row) {
@@ -137,7 +134,7 @@ export const connections = defineCollection({
     const siblings = (await connectionsOfRouter(db, service.router_id)).filter(
       (other) => other.vpnservice_id === service.id && other.id !== row.id,
     );
-    await followConnections(db, service.id, siblings);
+    await deriveServiceStatus(db, service.id, siblings);
   },
 });
 
@@ -148,14 +145,14 @@ function affectsTunnel(row: Row<'ipsec_site_connections'>, changes: Partial<Row<
 
 function newRow(
   { psk: _, dpd, ...input }: CreateOf<typeof siteConnection>,
-  origin: Origin,
+  base: BaseColumns,
   service: Row<'vpnservices'>,
   sealed_psk: string,
 ): Row<'ipsec_site_connections'> {
   const disabled = whyDisabled(input.admin_state_up, service.admin_state_up === 1);
   const { reason, detail } = disabled ?? down(input.initiator === 'response-only' ? 'waiting_for_peer' : 'negotiating');
   return {
-    ...origin,
+    ...base,
     ...input,
     ...FIRST_GENERATION,
     peer_cidrs: JSON.stringify(input.peer_cidrs),
@@ -169,6 +166,7 @@ function newRow(
     status: disabled ? 'DOWN' : 'PENDING_CREATE',
     status_reason: reason,
     status_detail: detail,
-    status_changed_at: new Date(origin.created_at).toISOString(),
+    awaits_route: 0,
+    status_changed_at: new Date(base.created_at).toISOString(),
   };
 }

@@ -10,8 +10,8 @@ import { isFailure, isOutdated, REASON_DETAILS } from '../../model/status.js';
 import { messageOf } from '../../runtime/failure.js';
 import type { Subject } from '../audit/audit.js';
 import type { ServerContext } from '../core/context.js';
-import { isNative } from '../gateways/agents.js';
-import { loadPlacements } from '../queries/placements.js';
+import type { GatewayId } from '../queries/gateways.js';
+import { activeSlotOf, gatewayOfConnection, loadGateway } from '../queries/gateways.js';
 import { getRow, getVisible } from '../resources/collection.js';
 import { CONNECTIONS, ROUTERS, SERVICES } from '../resources/sources.js';
 import { historyOf } from '../status/history.js';
@@ -22,7 +22,7 @@ const TIMEOUT_MS = INSPECT_TIMEOUT_MS + 1000;
 /** Each of a connection's many peer CIDRs may have one. */
 const MAX_WARNINGS = 20;
 
-const UNSEEN = {
+const NOT_INSPECTED = {
   observed_at: null,
   counted_since: null,
   engine: null,
@@ -59,7 +59,7 @@ export async function diagnose(context: ServerContext, caller: Caller, id: strin
     observed_generation,
     source: access,
     source_detail: SOURCE_DETAILS[access],
-    ...(seen ?? UNSEEN),
+    ...(seen ?? NOT_INSPECTED),
     last_failure: failure
       ? { at: failure.changed_at, reason: String(failure.status_reason), detail: failure.status_detail }
       : null,
@@ -91,7 +91,8 @@ async function askAgent<Result>(
   const { args, where } = await context.store.read(async (db) => {
     const row = await getVisible({ db, caller }, CONNECTIONS, id);
     const { router_id } = await getRow(db, SERVICES, row.vpnservice_id);
-    return { args: { router_id, connection_id: row.id }, where: await whereToAsk(context, db, router_id) };
+    const where = await whereToAsk(context, db, gatewayOfConnection(router_id, row));
+    return { args: { router_id, connection_id: row.id }, where };
   });
   if (typeof where === 'string') return where;
   return call(context.bus, agentTopic(where.host), method, args, TIMEOUT_MS).catch((error) => {
@@ -100,14 +101,11 @@ async function askAgent<Result>(
   });
 }
 
-async function whereToAsk(
-  context: ServerContext,
-  db: Db,
-  routerId: string,
-): Promise<{ readonly host: string } | Source> {
-  const slots = (await loadPlacements(db, routerId)).filter(({ host }) => host !== null);
-  const { host } = slots.find(({ lost, standby }) => !lost && !standby) ?? {};
-  if (host) return (await isNative(context, db, host)) ? { host } : 'stock_agent';
+async function whereToAsk(context: ServerContext, db: Db, id: GatewayId): Promise<{ readonly host: string } | Source> {
+  const gateway = await loadGateway(db, id);
+  const host = gateway && activeSlotOf(gateway)?.host;
+  if (host) return (await context.core.hasStockAgent(db, host)) ? 'stock_agent' : { host };
+  const slots = gateway?.slots.filter((slot) => slot.host !== null) ?? [];
   if (slots.length === 0) return 'unscheduled';
   return slots.some(({ lost }) => lost) ? 'agent_unreachable' : 'electing';
 }

@@ -2,10 +2,10 @@ import { canonicalCidr, isCidr } from '../../model/addresses.js';
 import { ApiError, quote } from '../../model/errors.js';
 import { uuid } from '../../model/fields.js';
 import { checkNotTransit } from '../network/networks.js';
-import { defineCollection, findRow, findVisible, getRow, type Request } from '../resources/collection.js';
-import { ENDPOINT_GROUPS, NETWORKS, SUBNETS } from '../resources/sources.js';
-import { updateRow } from '../store/rows.js';
 import { loadEndpoints } from '../queries/connections.js';
+import { defineCollection, getRow, type Request } from '../resources/collection.js';
+import { ENDPOINT_GROUPS, NETWORKS } from '../resources/sources.js';
+import { updateRow } from '../store/rows.js';
 
 export const endpointGroups = defineCollection({
   ...ENDPOINT_GROUPS,
@@ -17,21 +17,21 @@ export const endpointGroups = defineCollection({
     return ({ id, name, description, type }) => ({ name, description, type, endpoints: endpointsOf(id) });
   },
   async beforeCreate(context, caller, { type, endpoints }) {
-    if (!context.core || type !== 'subnet') return;
+    if (type !== 'subnet') return;
     const ids = endpoints.flatMap((endpoint) => uuid.safeParse(endpoint).data ?? []);
-    const seen = await context.core.admitSubnets(context, caller, ids);
-    for (const id of ids) if (!seen.has(id)) throw noSuchSubnet(id);
+    const [refused] = await context.core.fetchSubnetsAs(context, caller, ids);
+    if (refused) throw noSuchSubnet(refused);
   },
-  async create(request, { endpoints: given, ...columns }, origin) {
+  async create(request, { endpoints: given, ...columns }, base) {
     const endpoints = columns.type === 'subnet' ? given.map((id) => id.toLowerCase()) : given;
     await checkEndpoints(request, columns.type, endpoints);
     await request.db
       .insertInto('endpoint_groups')
-      .values({ ...origin, ...columns })
+      .values({ ...base, ...columns })
       .execute();
     await request.db
       .insertInto('endpoints')
-      .values(endpoints.map((endpoint, position) => ({ endpoint_group_id: origin.id, position, endpoint })))
+      .values(endpoints.map((endpoint, position) => ({ endpoint_group_id: base.id, position, endpoint })))
       .execute();
   },
   update: ({ db }, row, input) => updateRow(db, 'endpoint_groups', row.id, input),
@@ -46,7 +46,6 @@ export const endpointGroups = defineCollection({
   },
 });
 
-
 async function checkEndpoints(request: Request, type: string, endpoints: readonly string[]): Promise<void> {
   if (endpoints.length === 0) throw new ApiError('MissingEndpointForEndpointGroup', 'The list of endpoints is empty.');
   const seen = new Set<string>();
@@ -59,14 +58,11 @@ async function checkEndpoints(request: Request, type: string, endpoints: readonl
     if (seen.has(meaning)) throw invalid('repeats an earlier one');
     seen.add(meaning);
     if (type !== 'subnet') continue;
-    // Another's core has its own rules of sharing, and has been asked.
-    const subnet = await (request.context.core
-      ? findRow(request.db, SUBNETS, endpoint)
-      : findVisible(request, SUBNETS, endpoint));
+    const subnet = await request.context.core.findSubnet(request.db, request.caller, endpoint);
     if (!subnet) throw noSuchSubnet(endpoint);
     // No foreign key guards an endpoint. Deleting the subnet claims its network, and so does deleting that.
-    await request.claim('networks', subnet.network_id);
-    await request.claim('subnets', subnet.id);
+    await request.lock('networks', subnet.network_id);
+    await request.lock('subnets', subnet.id);
     checkNotTransit(await getRow(request.db, NETWORKS, subnet.network_id));
   }
 }

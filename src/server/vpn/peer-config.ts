@@ -7,6 +7,7 @@ import { ApiError } from '../../model/errors.js';
 import { identityOf } from '../../model/identity.js';
 import type { ServerContext } from '../core/context.js';
 import { loadTunnels } from '../gateways/spec.js';
+import { gatewayOfConnection } from '../queries/gateways.js';
 import { getRow, getVisible } from '../resources/collection.js';
 import { CONNECTIONS, SERVICES } from '../resources/sources.js';
 
@@ -19,7 +20,8 @@ export async function peerConfigOf(
 ): Promise<PeerConfig> {
   const { tunnels } = await context.store.read(async (db) => {
     const row = await getVisible({ db, caller }, CONNECTIONS, id);
-    return loadTunnels(db, context.sealer, (await getRow(db, SERVICES, row.vpnservice_id)).router_id, row.id);
+    const { router_id } = await getRow(db, SERVICES, row.vpnservice_id);
+    return loadTunnels(db, context.sealer, gatewayOfConnection(router_id, row), row.id);
   });
   const [tunnel] = tunnels;
   if (!tunnel) throw new ApiError('BadRequest', 'None of the local subnets exists any more.');

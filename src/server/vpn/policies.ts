@@ -1,7 +1,7 @@
 import { checkAllowed, type Proposal } from '../../model/algorithms.js';
 import { ApiError } from '../../model/errors.js';
 import { DEFAULT_LIFETIME_SECONDS } from '../../model/vpn.js';
-import { type Creation, defineCollection, type Origin, type Request } from '../resources/collection.js';
+import { type BaseColumns, type Creation, defineCollection, type Request } from '../resources/collection.js';
 import { IKE_POLICIES, IPSEC_POLICIES } from '../resources/sources.js';
 import { updateRow } from '../store/rows.js';
 import type { Row } from '../store/tables.js';
@@ -58,8 +58,8 @@ type Columns<Input> = Omit<Input, 'lifetime'> & { lifetime_value: number };
 function newRows<Input extends PolicyInput>(
   request: Request,
   creations: readonly Creation<Input>[],
-): (Origin & Columns<Input>)[] {
-  return creations.map(({ input, origin }) => ({ ...origin, ...columnsOf(request, input, DEFAULT_LIFETIME_SECONDS) }));
+): (BaseColumns & Columns<Input>)[] {
+  return creations.map(({ input, base }) => ({ ...base, ...columnsOf(request, input, DEFAULT_LIFETIME_SECONDS) }));
 }
 
 function columnsOf<Input extends PolicyInput>(

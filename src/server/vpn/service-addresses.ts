@@ -1,23 +1,54 @@
-/** Peers are configured with the gateway's addresses, so under a service it may gain one but not lose one. */
-import { ApiError } from '../../model/errors.js';
-import type { Db } from '../store/tables.js';
+/**
+ * Copies a gateway's external addresses to the services of its router. A tunnel starts from its service's address, so
+ * a change of address raises the generation of the service's connections.
+ */
 import type { Gateway } from '../../model/connection-rules.js';
+import { ApiError } from '../../model/errors.js';
 import { updateRow } from '../store/rows.js';
-export async function followGateway(db: Db, routerId: string, gateway: Gateway): Promise<void> {
-  for (const service of await db.selectFrom('vpnservices').selectAll().where('router_id', '=', routerId).execute()) {
-    const changed = (['external_v4_ip', 'external_v6_ip'] as const).filter(
-      (field) => service[field] !== gateway[field],
-    );
+import type { Db } from '../store/tables.js';
+import { raiseGenerations } from './generation.js';
+
+const FIELDS = ['external_v4_ip', 'external_v6_ip'] as const;
+
+/**
+ * Peers are configured with the addresses. So where this server decides them, a service may gain an address, but
+ * `onLoss` is 'refuse'. Where Neutron has changed them already, it is 'accept'.
+ *
+ * Returns true if a generation was raised. The caller must then touch the router, unless it has already.
+ */
+export async function setServiceAddresses(
+  db: Db,
+  routerId: string,
+  addresses: Gateway,
+  onLoss: 'refuse' | 'accept',
+): Promise<boolean> {
+  const services = await db
+    .selectFrom('vpnservices as s')
+    .select(['s.id', 's.status', ...FIELDS])
+    .select(({ exists, selectFrom }) =>
+      exists(selectFrom('ipsec_site_connections as c').select('c.id').whereRef('c.vpnservice_id', '=', 's.id')).as(
+        'has_connections',
+      ),
+    )
+    .where('s.router_id', '=', routerId)
+    .execute();
+  let raised = false;
+  for (const service of services) {
+    const changed = FIELDS.filter((field) => service[field] !== addresses[field]);
     const lost = changed.map((field) => service[field]).find(Boolean);
-    if (lost) {
+    if (lost && onLoss === 'refuse') {
       throw new ApiError(
         'RouterInUse',
         `Router ${routerId} must keep its gateway address ${lost}, which VPN service ${service.id} uses.`,
       );
     }
-    // A service is in ERROR only for want of a gateway.
-    const status = service.status === 'ERROR' ? 'PENDING_CREATE' : undefined;
-    if (changed.length > 0) await updateRow(db, 'vpnservices', service.id, { ...gateway, status });
+    // A service is in ERROR only because it has no gateway.
+    const recovered = service.status === 'ERROR' && FIELDS.some((field) => addresses[field]);
+    if (changed.length === 0 && !recovered) continue;
+    await updateRow(db, 'vpnservices', service.id, { ...addresses, status: recovered ? 'PENDING_CREATE' : undefined });
+    if (changed.length === 0 || !service.has_connections) continue;
+    await raiseGenerations(db, 'vpnservice_id', service.id);
+    raised = true;
   }
+  return raised;
 }
-

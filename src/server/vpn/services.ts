@@ -1,12 +1,11 @@
 import { engineOfFlavor } from '../../model/engines.js';
 import { ApiError } from '../../model/errors.js';
-import { applyChange } from '../core/change.js';
-import { place, seekCapableHost } from '../gateways/scheduler.js';
+import { moveToCapableHost, place } from '../gateways/scheduler.js';
 import { checkNotTransit } from '../network/networks.js';
 import { loadRouterPorts, requireAttached } from '../queries/router-ports.js';
 import { defineCollection, getRow, getVisible } from '../resources/collection.js';
 import { NETWORKS, ROUTERS, SERVICES, SUBNETS } from '../resources/sources.js';
-import { deleteRow, raiseRevision, updateRow } from '../store/rows.js';
+import { updateRow } from '../store/rows.js';
 import { bit, type Db } from '../store/tables.js';
 import { raiseGenerations } from './generation.js';
 
@@ -24,8 +23,8 @@ export const services = defineCollection({
     external_v6_ip: row.external_v6_ip,
     status: row.status,
   }),
-  beforeCreate: async (context, caller, { router_id }) => context.core?.admitRouter(context, caller, router_id),
-  async create(request, input, origin) {
+  beforeCreate: (context, caller, { router_id }) => context.core.fetchRouterAs(context, caller, router_id),
+  async create(request, input, base) {
     const engine = engineOfFlavor(input.flavor_id);
     if (input.flavor_id && !(engine && request.context.settings.engines.includes(engine))) {
       throw new ApiError('FlavorNotFound', `Flavor ${input.flavor_id} does not exist.`);
@@ -41,39 +40,25 @@ export const services = defineCollection({
       const subnet = await getRow(request.db, SUBNETS, requireAttached(ports, input.subnet_id).subnet_id);
       checkNotTransit(await getRow(request.db, NETWORKS, subnet.network_id));
     }
-    // The provider gives the addresses as the change settles.
-    const unsettled = { external_v4_ip: null, external_v6_ip: null, status: 'PENDING_CREATE' } as const;
+    // The provider fills in the addresses when the router is reconciled.
+    const initial = { external_v4_ip: null, external_v6_ip: null, status: 'PENDING_CREATE' } as const;
     await request.db
       .insertInto('vpnservices')
-      .values({ ...origin, ...input, ...unsettled, admin_state_up: bit(input.admin_state_up) })
+      .values({ ...base, ...input, ...initial, admin_state_up: bit(input.admin_state_up) })
       .execute();
     if (request.context.provider.hosts === 'every router' || (await place(request, router.id))) {
-      if (engine) await seekCapableHost(request, router.id);
+      if (engine) await moveToCapableHost(request, router.id);
       return;
     }
-    await updateRow(request.db, 'vpnservices', origin.id, { status: 'ERROR' });
+    await updateRow(request.db, 'vpnservices', base.id, { status: 'ERROR' });
     request.afterCommit(() => {
       throw new ApiError(
         'RouterReschedulingFailed',
-        `No VPN agent is alive, enabled and on the external network of router ${router.id}. VPN service ${origin.id} is in ERROR until one is.`,
+        `No VPN agent is alive, enabled and on the external network of router ${router.id}. VPN service ${base.id} is in ERROR until one is.`,
       );
     });
   },
-  /** A service that another's core would not give a gateway is taken back, so that a client may simply try again. */
-  async afterCreate(context, id, { router_id }) {
-    if (!context.core) return undefined;
-    const outcome = await applyChange(context, async (change) => {
-      await raiseRevision(change.db, 'routers', router_id);
-      const { external_v4_ip, external_v6_ip, status } = await getRow(change.db, SERVICES, id);
-      if (external_v4_ip || external_v6_ip) return { external_v4_ip, external_v6_ip, status };
-      const refusal = await context.core?.failureOf(change.db, router_id);
-      await change.touchRouter(router_id);
-      await deleteRow(change.db, 'vpnservices', id);
-      return refusal;
-    });
-    if (outcome instanceof ApiError) throw outcome;
-    return outcome;
-  },
+  afterCreate: (context, id, { router_id }) => context.core.confirmService(context, id, router_id),
   async update(request, row, input) {
     await request.touchRouter(row.router_id);
     await updateRow(request.db, 'vpnservices', row.id, { ...input, admin_state_up: bit(input.admin_state_up) });

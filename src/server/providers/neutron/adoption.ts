@@ -1,8 +1,10 @@
 /** How a router that stock VPNaaS has equipped becomes one of this server's. */
+
+import { FIRST_GATEWAY } from '../../queries/gateways.js';
 import { updateRow } from '../../store/rows.js';
 import type { Db } from '../../store/tables.js';
-import { blankNetwork, blankSubnet, ensureRouter } from './placeholders.js';
-import { markDue } from './sync-state.js';
+import { ensureRouter, placeholderNetwork, placeholderSubnet } from './placeholders.js';
+import { markDue, portColumnsOf } from './sync-state.js';
 
 /** The network of the subnets that have not been read from Neutron yet. */
 const UNKNOWN_NETWORK = '00000000-0000-0000-0000-000000000000';
@@ -31,11 +33,12 @@ export interface StockRouter {
  */
 export async function adoptRouter(db: Db, router: StockRouter, now: number): Promise<void> {
   const { routerId, host } = router;
+  const ports = { index: FIRST_GATEWAY, external: router.gatewayPortId, transit: router.transitPortId };
   await ensureRouter(db, routerId, router.projectId, now);
   await updateRow(db, 'routers', routerId, { transit_network_id: router.transitNetworkId });
   await db
     .updateTable('neutron_routers')
-    .set({ gateway_port_id: router.gatewayPortId, transit_port_id: router.transitPortId, claimed: 1 })
+    .set({ ...portColumnsOf([ports]), claimed: 1 })
     .where('router_id', '=', routerId)
     .execute();
   await markDue(db, routerId);
@@ -56,11 +59,11 @@ export async function adoptRouter(db: Db, router: StockRouter, now: number): Pro
   for (const id of router.subnetIds) {
     if (await db.selectFrom('subnets').select('id').where('id', '=', id).executeTakeFirst()) continue;
     if (!(await db.selectFrom('networks').select('id').where('id', '=', UNKNOWN_NETWORK).executeTakeFirst())) {
-      await db.insertInto('networks').values(blankNetwork(UNKNOWN_NETWORK, now)).execute();
+      await db.insertInto('networks').values(placeholderNetwork(UNKNOWN_NETWORK, now)).execute();
     }
     await db
       .insertInto('subnets')
-      .values(blankSubnet(id, UNKNOWN_NETWORK, now))
+      .values(placeholderSubnet(id, UNKNOWN_NETWORK, now))
       .execute();
   }
 }

@@ -41,8 +41,8 @@ const SHAPES = {
 };
 
 export type Kind = keyof typeof SHAPES;
-export type Seen<K extends Kind> = z.output<(typeof SHAPES)[K]>;
-const shapes: { readonly [K in Kind]: z.ZodType<Seen<K>> } = SHAPES;
+export type NeutronResource<K extends Kind> = z.output<(typeof SHAPES)[K]>;
+const shapes: { readonly [K in Kind]: z.ZodType<NeutronResource<K>> } = SHAPES;
 
 export type Filters = Readonly<Record<string, string | readonly string[]>>;
 
@@ -72,7 +72,7 @@ export class Neutron {
     return new Neutron({ ...this.#access, sender: withToken(token, this.#access.transport) });
   }
 
-  checking(beforeEach: () => void): Neutron {
+  withPrecondition(beforeEach: () => void): Neutron {
     return new Neutron(this.#access, beforeEach);
   }
 
@@ -100,17 +100,17 @@ export class Neutron {
     return isAttributes(answer) ? answer : {};
   }
 
-  async find<K extends Kind>(kind: K, id: string): Promise<Seen<K> | undefined> {
-    const answer = await unlessGone(this.request('GET', `${kind}s/${id}`));
+  async find<K extends Kind>(kind: K, id: string): Promise<NeutronResource<K> | undefined> {
+    const answer = await unlessNotFound(this.request('GET', `${kind}s/${id}`));
     return answer && read(shapes[kind], answer[kind], kind);
   }
 
   /** Every page. */
-  async list<K extends Kind>(kind: K, filters: Filters): Promise<Seen<K>[]> {
+  async list<K extends Kind>(kind: K, filters: Filters): Promise<NeutronResource<K>[]> {
     const pairs = Object.entries(filters).flatMap(([name, values]) =>
       [values].flat().map((value): [string, string] => [name, value]),
     );
-    const items = new Map<string, Seen<K>>();
+    const items = new Map<string, NeutronResource<K>>();
     for (let query = `?${new URLSearchParams(pairs)}`; query; ) {
       const answer = await this.request('GET', `${kind}s${query}`);
       for (const item of read(z.array(shapes[kind]), answer[`${kind}s`], kind)) items.set(item.id, item);
@@ -123,26 +123,29 @@ export class Neutron {
     return [...items.values()];
   }
 
-  async listByIds<K extends Kind>(kind: K, ids: readonly string[]): Promise<Seen<K>[]> {
+  async listByIds<K extends Kind>(kind: K, ids: readonly string[]): Promise<NeutronResource<K>[]> {
     const distinct = [...new Set(ids)];
-    const items: Seen<K>[] = [];
+    const items: NeutronResource<K>[] = [];
     for (let start = 0; start < distinct.length; start += IDS_PER_REQUEST) {
       items.push(...(await this.list(kind, { id: distinct.slice(start, start + IDS_PER_REQUEST) })));
     }
     return items;
   }
 
-  async create<K extends Kind>(kind: K, attributes: object): Promise<Seen<K>> {
+  async create<K extends Kind>(kind: K, attributes: object): Promise<NeutronResource<K>> {
     return read(shapes[kind], (await this.request('POST', `${kind}s`, { [kind]: attributes }))[kind], kind);
   }
 
-  async update<K extends Kind>(kind: K, id: string, attributes: object, action = ''): Promise<Seen<K>> {
+  async update<K extends Kind>(kind: K, id: string, attributes: object, action = ''): Promise<NeutronResource<K>> {
     const answer = await this.request('PUT', `${kind}s/${id}${action && `/${action}`}`, { [kind]: attributes });
     return read(shapes[kind], answer[kind], kind);
   }
 
   /** Neutron answers 412 if the router has changed since it was read. */
-  async updateUnchanged({ id, revision_number }: Seen<'router'>, attributes: object): Promise<Seen<'router'>> {
+  async updateUnchanged(
+    { id, revision_number }: NeutronResource<'router'>,
+    attributes: object,
+  ): Promise<NeutronResource<'router'>> {
     const condition = { 'if-match': `revision_number=${revision_number}` };
     const answer = await this.request('PUT', `routers/${id}`, { router: attributes }, condition);
     return read(shapes.router, answer.router, 'router');
@@ -150,17 +153,18 @@ export class Neutron {
 
   /** Deleting nothing succeeds. */
   async remove(kind: Kind, id: string): Promise<void> {
-    await unlessGone(this.request('DELETE', `${kind}s/${id}`));
+    await unlessNotFound(this.request('DELETE', `${kind}s/${id}`));
   }
 }
 
 /** Only Neutron's word on the resource counts: a proxy, or a Neutron without the plugin, answers 404 too. */
-export async function unlessGone<T>(request: Promise<T>): Promise<T | undefined> {
+export async function unlessNotFound<T>(request: Promise<T>): Promise<T | undefined> {
   try {
     return await request;
   } catch (error) {
-    const gone = error instanceof Refused && error.status === 404 && /^(Router|Network|Subnet|Port)/.test(error.type);
-    if (gone) return undefined;
+    const notFound =
+      error instanceof Refused && error.status === 404 && /^(Router|Network|Subnet|Port)/.test(error.type);
+    if (notFound) return undefined;
     throw error;
   }
 }

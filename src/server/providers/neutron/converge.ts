@@ -1,30 +1,42 @@
-/** One pass over one router: read Neutron, mend it, and write down what it has. The caller holds the router's lease. */
-
+/**
+ * One pass of convergence for one router: read Neutron, repair it, and record what it now has.
+ *
+ * The requests to Neutron run outside any transaction, and one transaction at the end records the result. The caller
+ * holds the router's lease, so no other server makes a pass at the same time. If the desired state changes during the
+ * pass, the router stays due and gets another.
+ */
 import { isDeepStrictEqual } from 'node:util';
 import { Refused } from '../../../client/http.js';
-import { versionOf } from '../../../model/addresses.js';
+import type { RoutingSpec } from '../../../contract/routing-spec.js';
 import { down } from '../../../model/status.js';
 import { applyChange } from '../../core/change.js';
-import { type Change } from '../../core/context.js';
-import type { ServerContext } from '../../core/context.js';
-import { connectionsOfRouter, loadEnds } from '../../queries/connections.js';
-import { gatewayAddresses } from '../../queries/router-ports.js';
+import type { Change, ServerContext } from '../../core/context.js';
+import { loadSelectorsOfRouter } from '../../queries/connections.js';
+import { FIRST_GATEWAY } from '../../queries/gateways.js';
+import { loadProtectedPrefixes } from '../../queries/protected-prefixes.js';
+import { gatewayAddresses, loadRouterPorts } from '../../queries/router-ports.js';
 import { findRow, getRow } from '../../resources/collection.js';
 import { ROUTERS } from '../../resources/sources.js';
-import { followObstacles } from '../../status/obstacles.js';
+import { deriveFromObstacles } from '../../status/obstacles.js';
 import { declareDown } from '../../status/status.js';
 import { deleteRow, raiseRevision, updateRow } from '../../store/rows.js';
 import type { Db } from '../../store/tables.js';
-import { tunnelRouting } from '../ovn/provider.js';
-import { peersOfRouter, setVpnRoutes } from '../ovn/reconcile.js';
+import { setServiceAddresses } from '../../vpn/service-addresses.js';
+import { namespaceRouting } from '../ovn/namespace.js';
+import { setVpnRoutes } from '../ovn/vpn-routes.js';
 import type { Neutron } from './client.js';
-import { copyRouter, type Ground, ownPorts, readGround } from './copies.js';
-import { dismantle, ensureGateway, ensureTransit, type Site, survey } from './provision.js';
-import { isMarked, type Maker } from './ownership.js';
-import { loadPlugs } from './gateway-ports.js';
+import type { NetworksAndSubnets } from './copies.js';
+import { copyRouter, ownPorts, readNetworksAndSubnets } from './copies.js';
+import { loadDesiredState } from './desired-state.js';
+import { loadGatewayPorts, loadPortsOfGateway } from './gateway-ports.js';
+import type { ObservedRouter } from './observed-state.js';
+import { observeRouter } from './observed-state.js';
+import type { Owner } from './ownership.js';
+import { isOurs } from './ownership.js';
+import { deprovision, provision } from './provision.js';
 import { ensureRoutes, routesAsText, unroutedIn } from './routes.js';
-import { trackingOf } from './sync-state.js';
-import { type Wish, wishOf } from './desired-state.js';
+import type { PortIds } from './sync-state.js';
+import { allPortIds, loadSyncState, portColumnsOf, portIdsOf, setPhysicalNetwork } from './sync-state.js';
 
 const ROUTER_GONE = down('unscheduled', 'The router has been deleted; delete this connection and its VPN service.');
 
@@ -32,30 +44,33 @@ const ROUTER_GONE = down('unscheduled', 'The router has been deleted; delete thi
 export async function converge(
   context: ServerContext,
   neutron: Neutron,
-  maker: Maker,
+  owner: Owner,
   routerId: string,
 ): Promise<void> {
-  const { wish, tracking, row, localSubnets } = await context.store.read(async (db) => ({
-    wish: await wishOf(db, routerId),
-    tracking: await trackingOf(db, routerId),
+  const { desired, syncState, row, localSubnets } = await context.store.read(async (db) => ({
+    desired: await loadDesiredState(db, routerId),
+    syncState: await loadSyncState(db, routerId),
     row: await findRow(db, ROUTERS, routerId),
-    localSubnets: await localSubnetsOf(db, routerId),
+    localSubnets: await localSubnetsOfRouter(db, routerId),
   }));
   const readAt = context.now();
-  const site = await survey(neutron, maker, routerId, [tracking?.gateway_port_id, row?.transit_network_id]);
-  const revision = site.router?.revision_number ?? 0;
-  if (!site.router || wish.services.length === 0) {
-    const ours = (thing: Parameters<typeof isMarked>[1]): boolean => tracking?.claimed === 1 || isMarked(maker, thing);
-    await dismantle(site, site.gateways.filter(ours), site.networks.filter(ours));
-    return applyChange(context, (change) => noteRemoved(change, site, revision));
+  const idsInUse = [...allPortIds(portIdsOf(syncState)), row?.transit_network_id ?? []].flat();
+  const indexes = desired.gateways.map(({ index }) => index);
+  const observed = await observeRouter(neutron, owner, routerId, indexes, idsInUse);
+  const revision = observed.router?.revision_number ?? 0;
+  if (!observed.router || desired.services.length === 0) {
+    await deprovision(observed, (resource) => syncState?.claimed === 1 || isOurs(owner, resource));
+    return applyChange(context, (change) => recordRemoval(change, observed, revision));
   }
 
-  const linkRefusal = await refusalOf(mend(site, wish));
-  const plugs = [site.gateways[0] ?? [], site.tunnelEnd ?? []].flat();
-  const legacy = wish.services.flatMap((service) => service.subnet_id ?? []);
-  const ground = await readGround(neutron, [...site.ports, ...plugs], [...legacy, ...localSubnets]);
-  const refusal = linkRefusal ?? (site.tunnelEnd && (await refusalOf(ensureRoutes(site, wish.peers, ground.subnets))));
-  await applyChange(context, (change) => noteEquipped(change, site, ground, readAt, refusal));
+  let refusal = await refusalOf(provision(observed, desired));
+  const ports = [...observed.ports, ...observed.externalPorts.values(), ...observed.transitPorts.values()];
+  const serviceSubnets = desired.services.flatMap((service) => service.subnet_id ?? []);
+  const networking = await readNetworksAndSubnets(neutron, ports, [...serviceSubnets, ...localSubnets]);
+  if (!refusal && observed.transitPorts.size > 0) {
+    refusal = await refusalOf(ensureRoutes(observed, desired.protectedPrefixes, networking.subnets));
+  }
+  await applyChange(context, (change) => recordProvisioning(change, observed, networking, readAt, refusal));
   if (refusal) throw refusal;
 }
 
@@ -70,120 +85,111 @@ async function refusalOf(work: Promise<void>): Promise<Refused | undefined> {
   }
 }
 
-async function mend(site: Site, { host, peers, services }: Wish): Promise<void> {
-  await dismantle(site, site.gateways.slice(1), site.networks.slice(1));
-  const former = new Set(services.flatMap((each) => [each.external_v4_ip ?? [], each.external_v6_ip ?? []].flat()));
-  // As in stock VPNaaS, a router that has never had a host gets nothing.
-  if (host || site.gateways.length > 0 || former.size > 0) await ensureGateway(site, host, [...former]);
-  if (!site.router || site.gateways.length === 0) return;
-  await ensureTransit(
-    site,
-    site.router,
-    host,
-    peers.some((cidr) => versionOf(cidr) === 6),
-  );
+async function localSubnetsOfRouter(db: Db, routerId: string): Promise<string[]> {
+  const { connections, localSubnetsOf } = await loadSelectorsOfRouter(db, routerId);
+  return connections.flatMap(localSubnetsOf);
 }
 
-async function localSubnetsOf(db: Db, routerId: string): Promise<string[]> {
-  const connections = await connectionsOfRouter(db, routerId);
-  return connections.flatMap((await loadEnds(db, connections)).localSubnetsOf);
-}
-
-async function noteEquipped(
+async function recordProvisioning(
   change: Change,
-  site: Site,
-  ground: Ground,
+  observed: ObservedRouter,
+  networking: NetworksAndSubnets,
   readAt: number,
   refusal: Refused | undefined,
 ): Promise<void> {
   const { db } = change;
-  const whole = !refusal;
-  const { router, routerId, tunnelEnd } = site;
-  const [gateway] = site.gateways;
+  const { router, routerId, externalPorts, transitPorts, transitNetwork } = observed;
   if (!router || !(await raiseRevision(db, 'routers', routerId))) return;
-  const before = await linksOf(db, routerId);
-  const plugs = gateway && tunnelEnd ? [gateway, tunnelEnd] : [];
-  if (plugs.length > 0 || whole) await setPlugs(db, routerId, gateway?.id, tunnelEnd?.id, router.revision_number);
-  await copyRouter(change, site.maker, {
-    ...ground,
-    router,
-    readAt,
-    ports: [...ownPorts(router, site.ports), ...plugs],
-  });
-  const external = ground.networks.find(({ id }) => id === (gateway ?? router.external_gateway_info)?.network_id);
+  const before = await loadNamespaceRouting(db, routerId);
+  // A gateway can be used only once it has both its ports.
+  const usablePorts = [...transitPorts].flatMap(([index, transit]) => [externalPorts.get(index) ?? [], transit].flat());
+  if (usablePorts.length > 0 || !refusal) {
+    const ids = [...externalPorts].map(([index, { id }]) => ({
+      index,
+      external: id,
+      transit: transitPorts.get(index)?.id ?? null,
+    }));
+    await recordPortIds(db, routerId, ids, router.revision_number);
+  }
+  const ports = [...ownPorts(router, observed.ports), ...usablePorts];
+  await copyRouter(change, observed.owner, { ...networking, router, readAt, ports });
+  const externalId = (externalPorts.get(FIRST_GATEWAY) ?? router.external_gateway_info)?.network_id;
+  const external = networking.networks.find(({ id }) => id === externalId);
   await setPhysicalNetwork(db, routerId, external?.['provider:physical_network']);
-  if (site.networks[0]) await updateRow(db, 'routers', routerId, { transit_network_id: site.networks[0].id });
+  if (transitNetwork) await updateRow(db, 'routers', routerId, { transit_network_id: transitNetwork.id });
 
-  const ofRouter = db.updateTable('vpnservices').where('router_id', '=', routerId);
-  if (plugs.length > 0) {
-    await ofRouter.set(gatewayAddresses((await loadPlugs(db, routerId))?.gateway)).execute();
-    await ofRouter.set({ status: 'PENDING_CREATE' }).where('status', '=', 'ERROR').execute();
-  } else if (whole) await ofRouter.set({ status: 'ERROR' }).execute();
-  await noteRoutes(change, site, ground, refusal);
-  if (isDeepStrictEqual(before, await linksOf(db, routerId))) await followObstacles(change, routerId);
-  else await change.touchRouter(routerId);
+  let readdressed = false;
+  if (transitPorts.has(FIRST_GATEWAY)) {
+    const first = await loadPortsOfGateway(db, { routerId, index: FIRST_GATEWAY });
+    readdressed = await setServiceAddresses(db, routerId, gatewayAddresses(first?.external), 'accept');
+  } else if (!refusal) await failServices(db, routerId);
+  await recordRoutes(change, observed, networking, refusal);
+  if (readdressed || !isDeepStrictEqual(before, await loadNamespaceRouting(db, routerId)))
+    await change.touchRouter(routerId);
+  else await deriveFromObstacles(change, routerId);
 }
 
-export async function setPhysicalNetwork(db: Db, routerId: string, name: string | null | undefined): Promise<void> {
-  await db
-    .updateTable('neutron_routers')
-    .set({ physical_network: name ?? null })
-    .where('router_id', '=', routerId)
-    .execute();
-}
-
-/** A connection is ACTIVE only while the router sends it its traffic. */
-async function noteRoutes({ db }: Change, site: Site, ground: Ground, refusal: Refused | undefined): Promise<void> {
-  const { routerId } = site;
-  const peers = await peersOfRouter(db, routerId);
-  // An import leaves them unset.
-  await setVpnRoutes(db, await getRow(db, ROUTERS, routerId), peers);
+/** Records which prefixes are still unrouted, as a connection is ACTIVE only while the router sends it its traffic. */
+async function recordRoutes(
+  { db }: Change,
+  observed: ObservedRouter,
+  { subnets }: NetworksAndSubnets,
+  refusal: Refused | undefined,
+): Promise<void> {
+  const { routerId } = observed;
+  const protectedPrefixes = await loadProtectedPrefixes(db, routerId);
+  // An imported router has no stored VPN routes until this point.
+  await setVpnRoutes(db, await getRow(db, ROUTERS, routerId), protectedPrefixes);
   await updateRow(db, 'routers', routerId, {
-    routes: routesAsText(site.router?.routes ?? []),
-    unrouted: JSON.stringify(unroutedIn(site, peers, ground.subnets)),
+    routes: routesAsText(observed.router?.routes ?? []),
+    unrouted: JSON.stringify(unroutedIn(observed, protectedPrefixes, subnets)),
   });
-  // The status that follows in this transaction says why.
-  const tracking = db.updateTable('neutron_routers').where('router_id', '=', routerId);
-  await tracking.set({ failure: refusal?.type ?? null }).execute();
+  // The status is derived later in this transaction, and needs the failure to explain a missing route.
+  const syncState = db.updateTable('neutron_routers').where('router_id', '=', routerId);
+  await syncState.set({ failure: refusal?.type ?? null }).execute();
 }
 
-async function noteRemoved(change: Change, { routerId, router }: Site, revision: number): Promise<void> {
+async function recordRemoval(change: Change, { routerId, router }: ObservedRouter, revision: number): Promise<void> {
   const { db } = change;
-  const tracking = db.updateTable('neutron_routers').where('router_id', '=', routerId);
+  const syncState = db.updateTable('neutron_routers').where('router_id', '=', routerId);
   if (!(await raiseRevision(db, 'routers', routerId))) return;
-  await setPlugs(db, routerId, undefined, undefined, revision);
+  await recordPortIds(db, routerId, [], revision);
   const transit = (await findRow(db, ROUTERS, routerId))?.transit_network_id;
   if (transit) await db.deleteFrom('ports').where('network_id', '=', transit).execute();
   await updateRow(db, 'routers', routerId, { transit_network_id: null });
-  if ((await wishOf(db, routerId)).services.length === 0) await tracking.set({ claimed: 0 }).execute();
+  const { services, gateways } = await loadDesiredState(db, routerId);
+  if (services.length === 0) await syncState.set({ claimed: 0 }).execute();
   else if (!router) {
     await change.touchRouter(routerId);
-    await tracking.set({ stock_report: null }).execute();
-    await declareDown(change, routerId, ROUTER_GONE);
-    const ofRouter = db.updateTable('vpnservices').where('router_id', '=', routerId);
-    await ofRouter.set({ status: 'ERROR', external_v4_ip: null, external_v6_ip: null }).execute();
+    await syncState.set({ stock_report: null }).execute();
+    await setServiceAddresses(db, routerId, gatewayAddresses(undefined), 'accept');
+    for (const gateway of gateways) await declareDown(change, gateway, ROUTER_GONE);
+    await failServices(db, routerId);
   }
 }
 
-async function setPlugs(
-  db: Db,
-  routerId: string,
-  gatewayId: string | undefined,
-  transitId: string | undefined,
-  seen_revision: number,
-): Promise<void> {
-  const before = await trackingOf(db, routerId);
-  for (const id of [before?.gateway_port_id, before?.transit_port_id]) {
-    if (id && id !== gatewayId && id !== transitId) await deleteRow(db, 'ports', id);
+async function failServices(db: Db, routerId: string): Promise<void> {
+  await db.updateTable('vpnservices').set({ status: 'ERROR' }).where('router_id', '=', routerId).execute();
+}
+
+/** It also deletes the copies of the ports that are no longer in use. */
+async function recordPortIds(db: Db, routerId: string, ids: readonly PortIds[], seen_revision: number): Promise<void> {
+  const kept = allPortIds(ids);
+  for (const id of allPortIds(portIdsOf(await loadSyncState(db, routerId)))) {
+    if (!kept.includes(id)) await deleteRow(db, 'ports', id);
   }
-  const values = { gateway_port_id: gatewayId ?? null, transit_port_id: transitId ?? null, seen_revision };
+  const values = { ...portColumnsOf(ids), seen_revision };
   await db.updateTable('neutron_routers').set(values).where('router_id', '=', routerId).execute();
 }
 
-/** What a host is told of Neutron's side, so that it gets a hint only if that has changed. */
-async function linksOf(db: Db, routerId: string): Promise<unknown> {
-  const row = await findRow(db, ROUTERS, routerId);
-  const seen = (await trackingOf(db, routerId))?.seen_revision !== null;
-  const plugs = seen ? await loadPlugs(db, routerId) : undefined;
-  return row && plugs && tunnelRouting(db, { row, tunnels: [] }, plugs);
+/** The part of each gateway's spec that comes from Neutron. The hosts get a hint only if it has changed. */
+async function loadNamespaceRouting(db: Db, routerId: string): Promise<RoutingSpec[]> {
+  const router = await findRow(db, ROUTERS, routerId);
+  const read = (await loadSyncState(db, routerId))?.seen_revision !== null;
+  const gateways = read ? await loadGatewayPorts(db, routerId) : [];
+  if (!router || gateways.length === 0) return [];
+  const routerPorts = await loadRouterPorts(db, routerId);
+  const specs: RoutingSpec[] = [];
+  for (const ports of gateways) specs.push(await namespaceRouting(db, { router, routerPorts, tunnels: [] }, ports));
+  return specs;
 }

@@ -6,11 +6,10 @@ import { messageOf } from '../../../runtime/failure.js';
 import { Loop } from '../../../runtime/loop.js';
 import type { ServerContext } from '../../core/context.js';
 import { Lease } from '../../core/leases.js';
-import { NEVER } from './sync-state.js';
 import type { Neutron } from './client.js';
 import { converge } from './converge.js';
-import type { Maker } from './ownership.js';
-import { trackingOf } from './sync-state.js';
+import type { Owner } from './ownership.js';
+import { loadSyncState, NEVER } from './sync-state.js';
 
 const POLL_MS = 500;
 /** How many routers a server takes on by itself at once. Those that requests wait for come on top. */
@@ -22,20 +21,20 @@ const FULL_COMPARISON_MS = 600_000;
 export class Converger {
   readonly #context: ServerContext;
   readonly #neutron: Neutron;
-  readonly #maker: () => Promise<Maker>;
+  readonly #owner: () => Promise<Owner>;
   readonly #loop: Loop;
   readonly #running = new Map<string, Promise<unknown>>();
   #stopped = false;
 
-  constructor(context: ServerContext, neutron: Neutron, maker: () => Promise<Maker>) {
+  constructor(context: ServerContext, neutron: Neutron, owner: () => Promise<Owner>) {
     this.#context = context;
     this.#neutron = neutron;
-    this.#maker = maker;
+    this.#owner = owner;
     this.#loop = new Loop({
       task: 'find work for Neutron',
       log: context.log,
       everyMs: POLL_MS,
-      run: () => this.#look(),
+      run: () => this.#check(),
     });
   }
 
@@ -49,11 +48,12 @@ export class Converger {
     await Promise.all(this.#running.values());
   }
 
-  async catchUp(routerId: string, patienceMs: number): Promise<void> {
-    const deadline = performance.now() + patienceMs;
+  /** Starts a pass if none is running, and waits until the router's present generation has been tried. */
+  async waitFor(routerId: string, timeoutMs: number): Promise<void> {
+    const deadline = performance.now() + timeoutMs;
     let wanted: number | undefined;
     while (performance.now() < deadline && !this.#stopped) {
-      const row = await this.#context.store.read((db) => trackingOf(db, routerId));
+      const row = await this.#context.store.read((db) => loadSyncState(db, routerId));
       if (!row) return;
       wanted ??= row.generation;
       if (row.tried >= wanted) return;
@@ -63,7 +63,7 @@ export class Converger {
     }
   }
 
-  async #look(): Promise<void> {
+  async #check(): Promise<void> {
     const { store, now } = this.#context;
     if (this.#running.size >= AT_ONCE) return;
     const due = await store.read(async (db) => {
@@ -95,14 +95,14 @@ export class Converger {
 
   async #attempt(routerId: string, lease: Lease): Promise<void> {
     const { store, now, log } = this.#context;
-    const before = await store.read((db) => trackingOf(db, routerId));
+    const before = await store.read((db) => loadSyncState(db, routerId));
     if (!before || before.due_at > now()) return;
-    const neutron = this.#neutron.checking(() => {
+    const neutron = this.#neutron.withPrecondition(() => {
       if (this.#stopped || !lease.held) throw new Error('This server no longer has its lease.');
     });
     let failure: string | null = null;
     try {
-      await converge(this.#context, neutron, await this.#maker(), routerId);
+      await converge(this.#context, neutron, await this.#owner(), routerId);
     } catch (error) {
       if (this.#stopped) return;
       failure = error instanceof Refused && error.status < 500 ? error.type : '';
@@ -113,7 +113,7 @@ export class Converger {
     await store.write(async (db) => {
       const row = db.updateTable('neutron_routers').where('router_id', '=', routerId);
       await row.set({ tried: before.generation, failure, failures }).execute();
-      const idle = !(await trackingOf(db, routerId))?.claimed && failures === 0;
+      const idle = !(await loadSyncState(db, routerId))?.claimed && failures === 0;
       const delayMs = failures ? backoffMs(failures, LONGEST_RETRY_MS) : FULL_COMPARISON_MS * (1 + Math.random());
       // What has changed meanwhile stays due.
       const unchanged = row.where('generation', '=', before.generation);

@@ -11,18 +11,19 @@ import { findRow } from '../../resources/collection.js';
 import { NETWORKS, PORTS, ROUTERS, SUBNETS } from '../../resources/sources.js';
 import { deleteRow, raiseRevision, updateRow } from '../../store/rows.js';
 import { bit, type Db } from '../../store/tables.js';
-import { blank, blankNetwork, blankSubnet, ensureRouter } from './placeholders.js';
-import type { Neutron, Seen } from './client.js';
-import { isHidden, type Maker, TRANSIT_NETWORK } from './ownership.js';
+import { TRANSIT_NETWORK_PREFIX } from '../topology.js';
+import type { Neutron, NeutronResource } from './client.js';
+import { isServiceOwned, type Owner } from './ownership.js';
+import { ensureRouter, placeholder, placeholderNetwork, placeholderSubnet } from './placeholders.js';
 
-export interface Ground {
-  readonly networks: readonly Seen<'network'>[];
-  readonly subnets: readonly Seen<'subnet'>[];
+export interface NetworksAndSubnets {
+  readonly networks: readonly NeutronResource<'network'>[];
+  readonly subnets: readonly NeutronResource<'subnet'>[];
 }
 
-export interface Picture extends Ground {
-  readonly router: Seen<'router'>;
-  readonly ports: readonly Seen<'port'>[];
+export interface RouterSnapshot extends NetworksAndSubnets {
+  readonly router: NeutronResource<'router'>;
+  readonly ports: readonly NeutronResource<'port'>[];
   /** When the reading began. What was copied after that is newer, and stays. */
   readonly readAt: number;
 }
@@ -33,12 +34,15 @@ const INTERFACE_OWNERS = [
   'network:ha_router_replicated_interface',
 ];
 
-export function isInterface(port: Seen<'port'>): boolean {
+export function isInterface(port: NeutronResource<'port'>): boolean {
   return INTERFACE_OWNERS.includes(port.device_owner);
 }
 
 /** Of the ports that have a router's id, its interfaces and the gateway that it routes by. */
-export function ownPorts(router: Seen<'router'>, ports: readonly Seen<'port'>[]): Seen<'port'>[] {
+export function ownPorts(
+  router: NeutronResource<'router'>,
+  ports: readonly NeutronResource<'port'>[],
+): NeutronResource<'port'>[] {
   const external = router.external_gateway_info?.network_id;
   const gateway = ports.find((port) => port.device_owner === ROUTER_GATEWAY && port.network_id === external);
   const interfaces = ports.filter(isInterface).map((port) => ({ ...port, device_owner: ROUTER_INTERFACE }));
@@ -52,11 +56,11 @@ export async function attachedSubnets(db: Db, routerId: string): Promise<string[
 }
 
 /** What the ports stand on, and the subnets of `alsoSubnets`. */
-export async function readGround(
+export async function readNetworksAndSubnets(
   neutron: Neutron,
-  ports: readonly Seen<'port'>[],
+  ports: readonly NeutronResource<'port'>[],
   alsoSubnets: readonly string[] = [],
-): Promise<Ground> {
+): Promise<NetworksAndSubnets> {
   const subnetIds = ports.flatMap((port) => port.fixed_ips.map((each) => each.subnet_id));
   const subnets = await neutron.listByIds('subnet', [...subnetIds, ...alsoSubnets]);
   const networkIds = [...ports, ...subnets].map((each) => each.network_id);
@@ -64,12 +68,16 @@ export async function readGround(
 }
 
 /** Gives the ids of what was copied. A subnet whose network went while they were read is left out. */
-export async function copyGround({ context, db }: Change, maker: Maker, ground: Ground): Promise<Set<string>> {
+export async function copyNetworksAndSubnets(
+  { context, db }: Change,
+  owner: Owner,
+  networking: NetworksAndSubnets,
+): Promise<Set<string>> {
   const now = context.now();
   const copied = new Set<string>();
   const byId = (a: { id: string }, b: { id: string }): number => a.id.localeCompare(b.id);
-  for (const network of [...ground.networks].sort(byId)) {
-    const transit = isHidden(maker, network) && network.name?.startsWith(TRANSIT_NETWORK);
+  for (const network of [...networking.networks].sort(byId)) {
+    const transit = isServiceOwned(owner, network) && network.name?.startsWith(TRANSIT_NETWORK_PREFIX);
     const values = {
       // This is how the use cases know a transit network.
       project_id: transit ? NO_PROJECT : network.project_id,
@@ -80,19 +88,19 @@ export async function copyGround({ context, db }: Change, maker: Maker, ground: 
     if (!row)
       await db
         .insertInto('networks')
-        .values({ ...blankNetwork(network.id, now), ...values })
+        .values({ ...placeholderNetwork(network.id, now), ...values })
         .execute();
     else if (differs(row, values, now)) await updateRow(db, 'networks', row.id, { ...values, created_at: now });
     copied.add(network.id);
   }
-  for (const { id, project_id, network_id, cidr, ip_version, gateway_ip } of [...ground.subnets].sort(byId)) {
+  for (const { id, project_id, network_id, cidr, ip_version, gateway_ip } of [...networking.subnets].sort(byId)) {
     if (!copied.has(network_id)) continue;
     const values = { project_id, network_id, cidr, ip_version, gateway_ip };
     const row = await findRow(db, SUBNETS, id);
     if (!row)
       await db
         .insertInto('subnets')
-        .values({ ...blankSubnet(id, network_id, now), ...values })
+        .values({ ...placeholderSubnet(id, network_id, now), ...values })
         .execute();
     else if (differs(row, values, now)) await updateRow(db, 'subnets', id, { ...values, created_at: now });
     copied.add(id);
@@ -101,24 +109,27 @@ export async function copyGround({ context, db }: Change, maker: Maker, ground: 
 }
 
 /** A copy that nothing refers to is dropped at this age. */
-export const KEPT_MS = 600_000;
+export const MAX_UNUSED_AGE_MS = 600_000;
 
 /** Many routers share an external network, so its rows are not written just to renew their age, until that is due. */
 function differs(row: { created_at: number }, values: object, now: number): boolean {
   const stored = new Map<string, unknown>(Object.entries(row));
-  return row.created_at < now - KEPT_MS / 2 || Object.entries(values).some(([key, value]) => stored.get(key) !== value);
+  return (
+    row.created_at < now - MAX_UNUSED_AGE_MS / 2 ||
+    Object.entries(values).some(([key, value]) => stored.get(key) !== value)
+  );
 }
 
-export async function copyRouter(change: Change, maker: Maker, picture: Picture): Promise<void> {
+export async function copyRouter(change: Change, owner: Owner, snapshot: RouterSnapshot): Promise<void> {
   const { context, db } = change;
-  const { router, readAt } = picture;
+  const { router, readAt } = snapshot;
   const now = context.now();
   if (!(await raiseRevision(db, 'routers', router.id))) await ensureRouter(db, router.id, router.project_id, now);
   const { project_id, admin_state_up } = router;
   await updateRow(db, 'routers', router.id, { project_id, admin_state_up: bit(admin_state_up), created_at: now });
 
-  const copied = await copyGround(change, maker, picture);
-  const ports = picture.ports.filter((port) => copied.has(port.network_id));
+  const copied = await copyNetworksAndSubnets(change, owner, snapshot);
+  const ports = snapshot.ports.filter((port) => copied.has(port.network_id));
   const outdated = await db
     .selectFrom('ports')
     .select('id')
@@ -132,10 +143,10 @@ export async function copyRouter(change: Change, maker: Maker, picture: Picture)
   }
 }
 
-async function copyPort(db: Db, port: Seen<'port'>, now: number): Promise<void> {
+async function copyPort(db: Db, port: NeutronResource<'port'>, now: number): Promise<void> {
   const { id, network_id, mac_address, device_id, device_owner, fixed_ips } = port;
   const row = {
-    ...blank(id, port.project_id, now),
+    ...placeholder(id, port.project_id, now),
     ...{ network_id, mac_address, device_id, device_owner },
     admin_state_up: bit(port.admin_state_up),
     binding_host_id: port['binding:host_id'] ?? '',
@@ -169,7 +180,7 @@ async function copyPort(db: Db, port: Seen<'port'>, now: number): Promise<void> 
 
 /** Drops the copies that no VPN refers to, and that no request has asked for lately. */
 export async function dropUnused({ context, db }: Change): Promise<void> {
-  const old = context.now() - KEPT_MS;
+  const old = context.now() - MAX_UNUSED_AGE_MS;
   const idle = await db
     .selectFrom('routers')
     .select('id')

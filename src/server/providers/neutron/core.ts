@@ -3,40 +3,45 @@ import { isDeepStrictEqual } from 'node:util';
 import { Refused, Unreachable } from '../../../client/http.js';
 import type { Caller } from '../../../model/caller.js';
 import { ApiError } from '../../../model/errors.js';
+import { uuid } from '../../../model/fields.js';
 import { messageOf } from '../../../runtime/failure.js';
 import type { Log } from '../../../runtime/log.js';
 import { applyChange } from '../../core/change.js';
-import type { ServerContext } from '../../core/context.js';
-import type { NetworkCore } from '../../core/context.js';
+import type { NetworkCore, ServerContext } from '../../core/context.js';
 import { KeystoneUnavailable } from '../../identity/keystone.js';
 import { needsToken } from '../../identity/refusal.js';
-import { markDue } from './sync-state.js';
-import type { Neutron, Seen } from './client.js';
-import { setPhysicalNetwork } from './converge.js';
-import { attachedSubnets, copyGround, copyRouter, ownPorts, readGround } from './copies.js';
-import type { Maker } from './ownership.js';
+import { findRow, getRow } from '../../resources/collection.js';
+import { ROUTERS, SERVICES, SUBNETS } from '../../resources/sources.js';
+import { deleteRow, raiseRevision } from '../../store/rows.js';
+import { hasStockAgent } from './agent-type.js';
+import type { Neutron, NeutronResource } from './client.js';
+import { attachedSubnets, copyNetworksAndSubnets, copyRouter, ownPorts, readNetworksAndSubnets } from './copies.js';
+import type { Owner } from './ownership.js';
 import { whyUnrouted } from './routes.js';
 import { withStockCalls } from './stock-calls.js';
-import { trackingOf } from './sync-state.js';
+import { hasGatewayPort, loadSyncState, markDue, setPhysicalNetwork } from './sync-state.js';
 
-export interface Neighbour {
+export interface NeutronDependencies {
   readonly neutron: Neutron;
   /** Asks Keystone, the first time. */
-  readonly maker: () => Promise<Maker>;
+  readonly owner: () => Promise<Owner>;
   readonly checkIntervalMs: number;
   /** How long a request waits for Neutron to have its change. */
-  readonly patienceMs: number;
+  readonly timeoutMs: number;
   readonly log: Log;
 }
 
-export function neutronCore({ neutron, maker, log }: Neighbour, catchUp: NetworkCore['catchUp']): NetworkCore {
-  const asking = async <T>(work: () => Promise<T>): Promise<T> => {
+export function neutronCore(
+  { neutron, owner, log }: NeutronDependencies,
+  waitForRouter: NetworkCore['waitForRouter'],
+): NetworkCore {
+  const unlessUnavailable = async <T>(work: () => Promise<T>): Promise<T> => {
     try {
       return await work();
     } catch (error) {
       if (![Refused, Unreachable, KeystoneUnavailable].some((kind) => error instanceof kind)) throw error;
       log.warn(messageOf(error));
-      throw neutronAway();
+      throw neutronUnavailable();
     }
   };
   const as = <T>(caller: Caller, read: (theirs: Neutron) => Promise<T>): Promise<T> =>
@@ -48,54 +53,94 @@ export function neutronCore({ neutron, maker, log }: Neighbour, catchUp: Network
   const copy = async (
     context: ServerContext,
     id: string,
-    read: () => Promise<Seen<'router'> | undefined>,
+    read: () => Promise<NeutronResource<'router'> | undefined>,
   ): Promise<void> => {
     const readAt = context.now();
     const router = await read();
     if (!router) throw new ApiError('RouterNotFound', `Router ${id} does not exist.`);
     const ports = ownPorts(router, await neutron.list('port', { device_id: router.id }));
-    const [ground, by] = [await readGround(neutron, ports), await maker()];
+    const [networking, by] = [await readNetworksAndSubnets(neutron, ports), await owner()];
     await applyChange(context, async (change) => {
       const before = await attachedSubnets(change.db, router.id);
-      await copyRouter(change, by, { ...ground, router, ports, readAt });
-      if ((await trackingOf(change.db, router.id))?.gateway_port_id) {
+      await copyRouter(change, by, { ...networking, router, ports, readAt });
+      if (hasGatewayPort(await loadSyncState(change.db, router.id))) {
         if (isDeepStrictEqual(before, await attachedSubnets(change.db, router.id))) return;
         // The host's firewall and the router's routes both depend on them.
         await change.touchRouter(router.id);
         return markDue(change.db, router.id);
       }
-      const external = ground.networks.find((each) => each.id === router.external_gateway_info?.network_id);
+      const external = networking.networks.find((each) => each.id === router.external_gateway_info?.network_id);
       await setPhysicalNetwork(change.db, router.id, external?.['provider:physical_network']);
     });
   };
   const refreshRouter = (context: ServerContext, id: string): Promise<void> =>
-    asking(() => copy(context, id, () => neutron.find('router', id)));
+    unlessUnavailable(() => copy(context, id, () => neutron.find('router', id)));
+
+  const fetchRouterAs: NetworkCore['fetchRouterAs'] = (context, caller, id) =>
+    unlessUnavailable(() => copy(context, id, () => as(caller, (theirs) => theirs.find('router', id))));
 
   return {
-    admitRouter: (context, caller, id) =>
-      asking(() => copy(context, id, () => as(caller, (theirs) => theirs.find('router', id)))),
-    refreshRouter,
-    async knowRouter(context, id) {
-      if ((await context.store.read((db) => trackingOf(db, id)))?.seen_revision === null)
-        await refreshRouter(context, id);
+    api: { type: 'proxied', relay: (request) => unlessUnavailable(() => neutron.relay(request)) },
+    fetchRouterAs,
+    async fetchUnknownRouterAs(context, caller, idOf) {
+      const id = idOf();
+      if (!uuid.safeParse(id).success) return;
+      if (!(await context.store.read((db) => findRow(db, ROUTERS, id)))) await fetchRouterAs(context, caller, id);
     },
-    admitSubnets: (context, caller, ids) =>
-      asking(async () => {
+    refreshRouter: async (context, lookUp) => refreshRouter(context, await context.store.read(lookUp)),
+    async refreshUnreadRouter(context, lookUp) {
+      const syncState = await context.store.read(async (db) => loadSyncState(db, await lookUp(db)));
+      if (syncState?.seen_revision === null) await refreshRouter(context, syncState.router_id);
+    },
+    fetchSubnetsAs: (context, caller, ids) =>
+      unlessUnavailable(async () => {
         const subnets = await as(caller, (theirs) => theirs.listByIds('subnet', ids));
         const networks = await neutron.listByIds(
           'network',
           subnets.map((subnet) => subnet.network_id),
         );
-        const by = await maker();
-        return applyChange(context, (change) => copyGround(change, by, { subnets, networks }));
+        const by = await owner();
+        const copied = await applyChange(context, (change) =>
+          copyNetworksAndSubnets(change, by, { subnets, networks }),
+        );
+        return ids.filter((id) => !copied.has(id));
       }),
-    catchUp,
-    failureOf: async (db, routerId) => refusalOf((await trackingOf(db, routerId))?.failure),
+    // Neutron has its own rules of sharing, and `fetchSubnetsAs` has asked it.
+    findSubnet: (db, _caller, id) => findRow(db, SUBNETS, id),
+    async showRouters(context, caller, idsOf) {
+      const ids = await context.store.read(idsOf);
+      return unlessUnavailable(() => as(caller, (theirs) => theirs.listByIds('router', ids)));
+    },
+    async physicalNetworksOf({ db }, routerIds) {
+      const rows = await db
+        .selectFrom('neutron_routers')
+        .select(['router_id as routerId', 'physical_network as name'])
+        .where('router_id', 'in', routerIds)
+        .execute();
+      return rows.flatMap(({ routerId, name }) => (name === null ? [] : { routerId, name }));
+    },
+    waitForRouter,
+    confirmService,
     whyUnrouted,
-    showRouters: (caller, ids) => asking(() => as(caller, (theirs) => theirs.listByIds('router', ids))),
-    relay: (request) => asking(() => neutron.relay(request)),
-    answerAgents: withStockCalls,
+    hasStockAgent,
+    agentHandlers: withStockCalls,
   };
+}
+
+async function confirmService(context: ServerContext, id: string, routerId: string): Promise<object> {
+  const outcome = await applyChange(context, async (change) => {
+    const { db } = change;
+    await raiseRevision(db, 'routers', routerId);
+    const { external_v4_ip, external_v6_ip, status } = await getRow(db, SERVICES, id);
+    if (external_v4_ip || external_v6_ip) return { external_v4_ip, external_v6_ip, status };
+    const refusal = refusalOf((await loadSyncState(db, routerId))?.failure);
+    await change.touchRouter(routerId);
+    await deleteRow(db, 'vpnservices', id);
+    return refusal;
+  });
+  // It is thrown only now, so that the deletion is committed.
+  if (outcome instanceof ApiError) throw outcome;
+  return outcome;
 }
 
 /** Neutron's own message would tell a tenant of the service project, so only its type is passed on. */
@@ -114,10 +159,10 @@ function refusalOf(type: string | null | undefined): ApiError {
         'Neutron refuses the link to the VPN; the router must have no subnet in 169.254.0.0/28.',
       );
     default:
-      return neutronAway();
+      return neutronUnavailable();
   }
 }
 
-function neutronAway(): ApiError {
+function neutronUnavailable(): ApiError {
   return new ApiError('ServiceUnavailable', 'Neutron is not available; try again shortly.');
 }

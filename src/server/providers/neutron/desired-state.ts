@@ -1,62 +1,57 @@
-/** What Neutron should have for a router, and the note that it is to be given it. */
+/** What Neutron should have for a router, and how a transaction that changes it marks the router as due. */
 import { createHash } from 'node:crypto';
 import type { Change } from '../../core/context.js';
-import { assign } from '../../gateways/scheduler.js';
-import { loadPlacements } from '../../queries/placements.js';
+import { unscheduleGateways } from '../../gateways/scheduler.js';
+import type { VpnGateway } from '../../queries/gateways.js';
+import { hostOf, loadGateways } from '../../queries/gateways.js';
+import { loadProtectedPrefixes } from '../../queries/protected-prefixes.js';
 import { findRow } from '../../resources/collection.js';
 import { ROUTERS } from '../../resources/sources.js';
 import type { Db, Tables } from '../../store/tables.js';
-import { peersOfRouter, setVpnRoutes } from '../ovn/reconcile.js';
-import { markDue } from './sync-state.js';
-import { followStockReport } from './stock-reports.js';
-import { trackingOf } from './sync-state.js';
+import { setVpnRoutes } from '../ovn/vpn-routes.js';
+import { applyStockReport } from './stock-reports.js';
+import { hasGatewayPort, loadSyncState, markDue } from './sync-state.js';
 
-export interface Wish {
+export interface DesiredState {
   readonly services: readonly Pick<Tables['vpnservices'], 'id' | 'subnet_id' | 'external_v4_ip' | 'external_v6_ip'>[];
-  /** Empty if it has none. */
-  readonly host: string;
-  readonly peers: readonly string[];
+  readonly gateways: readonly VpnGateway[];
+  readonly protectedPrefixes: readonly string[];
 }
 
-export async function wishOf(db: Db, routerId: string): Promise<Wish> {
+export async function loadDesiredState(db: Db, routerId: string): Promise<DesiredState> {
   const services = await db
     .selectFrom('vpnservices')
     .select(['id', 'subnet_id', 'external_v4_ip', 'external_v6_ip'])
     .where('router_id', '=', routerId)
     .orderBy('id')
     .execute();
-  const [slot] = await loadPlacements(db, routerId);
-  return { services, host: slot?.host ?? '', peers: await peersOfRouter(db, routerId) };
+  return {
+    services,
+    gateways: await loadGateways(db, routerId),
+    protectedPrefixes: await loadProtectedPrefixes(db, routerId),
+  };
 }
 
-
-export function digestOf({ services, host, peers }: Wish): string {
-  return createHash('sha256')
-    .update(JSON.stringify([services.map(({ id }) => id), host, peers]))
-    .digest('hex');
-}
-
-/** A change that Neutron need not know of, such as a new key, costs it nothing. */
-export async function settleRouter(change: Change, routerId: string): Promise<boolean> {
+/** Marks the router as due only if its desired state has changed, so a change such as a new key costs Neutron nothing. */
+export async function reconcileBesideNeutron(change: Change, routerId: string): Promise<boolean> {
   const { db } = change;
   const router = await findRow(db, ROUTERS, routerId);
   if (!router) return false;
-  const [slot] = await loadPlacements(db, routerId);
-  let wish = await wishOf(db, routerId);
-  if (wish.services.length === 0 && slot?.host) {
-    await assign(change, slot, null);
-    wish = { ...wish, host: '' };
-  }
-  const tracking = await trackingOf(db, routerId);
-  // The routes of an adopted router are taken to be there until it has been read.
-  const unread = tracking?.seen_revision === null && tracking.gateway_port_id !== null;
-  if (!unread) await setVpnRoutes(db, router, wish.peers);
-  const digest = digestOf(wish);
-  if (digest !== tracking?.wish) {
-    const values = { wish: digest, claimed: wish.services.length > 0 ? (1 as const) : undefined };
+  const { services, gateways, protectedPrefixes } = await loadDesiredState(db, routerId);
+  if (services.length === 0) await unscheduleGateways(change, gateways);
+  const hosts = gateways.map((gateway) => (services.length === 0 ? '' : hostOf(gateway)));
+  const syncState = await loadSyncState(db, routerId);
+  // The routes of an adopted router are assumed to be in place until it has been read.
+  const unread = syncState?.seen_revision === null && hasGatewayPort(syncState);
+  if (!unread) await setVpnRoutes(db, router, protectedPrefixes);
+  const digest = createHash('sha256')
+    .update(JSON.stringify([services.map(({ id }) => id), ...hosts, protectedPrefixes]))
+    .digest('hex');
+  if (digest !== syncState?.wish) {
+    const values = { wish: digest, claimed: services.length > 0 ? (1 as const) : undefined };
     await db.updateTable('neutron_routers').set(values).where('router_id', '=', routerId).execute();
     await markDue(db, routerId);
   }
-  await followStockReport(change, routerId);
-  return wish.peers.length > 0 || router.vpn_routes !== '[]';
+  await applyStockReport(change, routerId);
+  return protectedPrefixes.length > 0 || router.vpn_routes !== '[]';
 }

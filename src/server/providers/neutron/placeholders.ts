@@ -1,15 +1,16 @@
 /** Rows that stand for Neutron's, with nothing in them yet but what says which they are. */
 import { NO_PROJECT } from '../../../model/network.js';
+import { newSlots } from '../../queries/gateways.js';
 import type { Db, Owned, Row } from '../../store/tables.js';
-import { ensureTracked } from './sync-state.js';
+import { ensureSyncState } from './sync-state.js';
 
-export function blank(id: string, project_id: string, now: number): Owned {
+export function placeholder(id: string, project_id: string, now: number): Owned {
   return { id, project_id, name: '', description: '', revision: 0, created_at: now };
 }
 
-export function blankNetwork(id: string, now: number): Row<'networks'> {
+export function placeholderNetwork(id: string, now: number): Row<'networks'> {
   return {
-    ...blank(id, NO_PROJECT, now),
+    ...placeholder(id, NO_PROJECT, now),
     admin_state_up: 1,
     shared: 0,
     router_external: 0,
@@ -20,26 +21,20 @@ export function blankNetwork(id: string, now: number): Row<'networks'> {
   };
 }
 
-export function blankSubnet(id: string, network_id: string, now: number): Row<'subnets'> {
+export function placeholderSubnet(id: string, network_id: string, now: number): Row<'subnets'> {
   const unused = { allocation_pools: '[]', enable_dhcp: 0, dns_nameservers: '[]', host_routes: '[]' } as const;
-  return { ...blank(id, NO_PROJECT, now), ...unused, network_id, cidr: '', ip_version: 4, gateway_ip: null };
+  return { ...placeholder(id, NO_PROJECT, now), ...unused, network_id, cidr: '', ip_version: 4, gateway_ip: null };
 }
 
 /** Gives the router its rows, without a host, unless it has them. */
 export async function ensureRouter(db: Db, id: string, projectId: string, now: number): Promise<void> {
-  await ensureTracked(db, id);
+  await ensureSyncState(db, id);
   if (await db.selectFrom('routers').select('id').where('id', '=', id).executeTakeFirst()) return;
   const plain = { admin_state_up: 1, enable_snat: 1, ha: 0, ha_index: null, distributed: 0, status: 'ACTIVE' } as const;
   const unrouted = { routes: '[]', vpn_routes: '[]', unrouted: '[]', transit_network_id: null };
   await db
     .insertInto('routers')
-    .values({ ...blank(id, projectId, now), ...plain, ...unrouted })
+    .values({ ...placeholder(id, projectId, now), ...plain, ...unrouted })
     .execute();
-  await db
-    .insertInto('placements')
-    .values({ router_id: id, slot: 0, host: null, epoch: 0, report_sequence: 0, standby: 0, moved_at: 0 })
-    .execute();
+  await db.insertInto('placements').values(newSlots(id, false)).execute();
 }
-
-
-

@@ -1,40 +1,43 @@
 /** The `ovn` provider beside Neutron, which alone writes to OVN. */
 
 import { Loop } from '../../../runtime/loop.js';
+import type { NetworkCore, Provider } from '../../core/context.js';
 import { Lease, RENEW_MS } from '../../core/leases.js';
-import type { NetworkCore } from '../../core/context.js';
-import type { Provider } from '../../core/context.js';
 import { chassisAgents } from '../ovn/agents.js';
-import { OVERLAY, tunnelRouting } from '../ovn/provider.js';
 import { pingIntervalMs } from '../ovn/liveness.js';
+import { namespaceRouting } from '../ovn/namespace.js';
+import { OVN_TRAITS } from '../ovn/provider.js';
 import type { Southbound } from '../ovn/southbound.js';
 import { Converger } from './converger.js';
-import { type Neighbour, neutronCore } from './core.js';
+import { type NeutronDependencies, neutronCore } from './core.js';
+import { reconcileBesideNeutron } from './desired-state.js';
 import { findDrift } from './drift.js';
-import { loadPlugs } from './gateway-ports.js';
-import { settleRouter } from './desired-state.js';
+import { loadPortsOfGateway } from './gateway-ports.js';
 
 /** It closes the southbound database when it is stopped. */
-export function besideNeutron(neighbour: Neighbour, southbound: Southbound): { provider: Provider; core: NetworkCore } {
-  const { neutron, maker, log } = neighbour;
+export function besideNeutron(
+  dependencies: NeutronDependencies,
+  southbound: Southbound,
+): { provider: Provider; core: NetworkCore } {
+  const { neutron, owner, log } = dependencies;
   const agents = chassisAgents(southbound, () => undefined);
   let converger: Converger | undefined;
   let leadership: Lease | undefined;
 
   const provider: Provider = {
-    ...OVERLAY,
+    ...OVN_TRAITS,
     start(context) {
       const lease = new Lease(context, 'leader');
-      const converging = new Converger(context, neutron, maker);
+      const converging = new Converger(context, neutron, owner);
       [leadership, converger] = [lease, converging];
       const asLeader = (task: string, everyMs: number, run: () => Promise<unknown>): Loop =>
         new Loop({ task, log, everyMs, run: async () => void (lease.held && (await run())) });
-      const duties = [
+      const leaderTasks = [
         // Listing agents makes Neutron raise nb_cfg, which every agent answers in the southbound database.
         asLeader('ping the agents', pingIntervalMs(context.settings.agentDownTimeMs), () =>
           neutron.request('GET', 'agents?agent_type=VPN%20Agent'),
         ),
-        asLeader('check Neutron', neighbour.checkIntervalMs, async () => findDrift(context, neutron, await maker())),
+        asLeader('check Neutron', dependencies.checkIntervalMs, async () => findDrift(context, neutron, await owner())),
       ];
       const lead = async (): Promise<void> => {
         // A leader that cannot hear agents lets another server try.
@@ -42,30 +45,30 @@ export function besideNeutron(neighbour: Neighbour, southbound: Southbound): { p
         const led = lease.held;
         if (!(await lease.take()) || led) return;
         log.info('Leading the servers');
-        for (const duty of duties) duty.wake();
+        for (const task of leaderTasks) task.wake();
       };
       const leading = new Loop({ task: 'take the lead', log, everyMs: RENEW_MS, run: lead });
       context.bus.onConnect(() => leading.wake());
       const stopAgents = agents.start(context);
       for (const loop of [leading, converging]) loop.wake();
       return async () => {
-        await Promise.all([...[leading, converging, ...duties].map((each) => each.stop()), stopAgents()]);
+        await Promise.all([...[leading, converging, ...leaderTasks].map((each) => each.stop()), stopAgents()]);
         await lease.release();
         southbound.client.close();
       };
     },
     livenessOf: agents.livenessOf,
-    mayJudge: () => Boolean(leadership?.held) && southbound.client.connected,
+    mayFailOver: () => Boolean(leadership?.held) && southbound.client.connected,
     physicalNetworks: agents.physicalNetworks,
-    settle: settleRouter,
+    reconcile: reconcileBesideNeutron,
     record: async (_change, marked) => () => marked.some(({ table }) => table === 'routers') && converger?.wake(),
-    async routing(_cloud, db, router) {
-      const plugs = await loadPlugs(db, router.row.id);
-      return plugs && router.tunnels.length > 0 ? tunnelRouting(db, router, plugs) : null;
+    async routing(_context, db, gateway) {
+      const ports = await loadPortsOfGateway(db, { routerId: gateway.router.id, index: gateway.index });
+      return ports && gateway.tunnels.length > 0 ? namespaceRouting(db, gateway, ports) : null;
     },
   };
   return {
     provider,
-    core: neutronCore(neighbour, async (routerId) => converger?.catchUp(routerId, neighbour.patienceMs)),
+    core: neutronCore(dependencies, async (routerId) => converger?.waitFor(routerId, dependencies.timeoutMs)),
   };
 }

@@ -1,155 +1,169 @@
 /**
- * Makes and removes, in Neutron, what `providers/ovn/gear.ts` draws. Every step first looks at what is there, and a
- * thing is known by its name and project, so this can be cut off at any request and run again.
+ * Creates and removes the topology of `providers/topology.ts` through Neutron's API.
+ *
+ * Neutron has no transactions, and a request that times out may still take effect. So every step first looks at what
+ * exists, and a resource is recognised by its name or device owner and by its project. The work can be cut off at any
+ * request and run again.
  */
 import { Refused } from '../../../client/http.js';
-import { contains, hostCidr, type IpVersion, rangeOf, versionOf } from '../../../model/addresses.js';
-import { type Route, VPN_GATEWAY, VPN_NAMESPACE } from '../../../model/network.js';
-import { TRANSIT } from '../ovn/gateway-ports.js';
-import { type Neutron, type Seen, unlessGone } from './client.js';
+import { VPN_NAMESPACE } from '../../../model/network.js';
+import type { VpnGateway } from '../../queries/gateways.js';
+import { FIRST_GATEWAY, hostOf } from '../../queries/gateways.js';
+import type { TransitPort } from '../topology.js';
+import {
+  externalPort,
+  isOnTransitNetwork,
+  matchPorts,
+  transitNetworkName,
+  transitPort,
+  transitSubnets,
+} from '../topology.js';
+import type { NeutronResource } from './client.js';
+import { type Neutron, unlessNotFound } from './client.js';
 import { isInterface } from './copies.js';
-import { GATEWAY_PORT, isHidden, type Maker, TRANSIT_NETWORK, TRANSIT_PORT, transitSubnetName } from './ownership.js';
+import type { DesiredState } from './desired-state.js';
+import type { ObservedRouter, Resources } from './observed-state.js';
+import { byPreference } from './observed-state.js';
+import type { Ownable } from './ownership.js';
 import { editRoutes } from './routes.js';
 
-type Port = Seen<'port'>;
+type Port = NeutronResource<'port'>;
 
-/** One router as Neutron has it. The functions here keep it up to date with what they do. */
-export interface Site {
-  readonly neutron: Neutron;
-  readonly maker: Maker;
-  readonly routerId: string;
-  /** Undefined if it has been deleted. */
-  router: Seen<'router'> | undefined;
-  /** Those with the router's id. */
-  ports: Port[];
-  /** Of these two there should be one each. The one to keep is first. */
-  gateways: Port[];
-  networks: Seen<'network'>[];
-  tunnelEnd?: Port;
+/** Removes the ports that the topology does not want, and creates or corrects those that it does. */
+export async function provision(observed: ObservedRouter, desired: DesiredState): Promise<void> {
+  await removeResources(observed, observed.unwanted);
+  const serviceAddresses = new Set(
+    desired.services.flatMap((each) => [each.external_v4_ip ?? [], each.external_v6_ip ?? []].flat()),
+  );
+  for (const gateway of desired.gateways) {
+    await ensureExternalPort(observed, gateway, gateway.index === FIRST_GATEWAY ? [...serviceAddresses] : []);
+  }
+  const gateways = desired.gateways.filter(({ index }) => observed.externalPorts.has(index));
+  if (!observed.router || gateways.length === 0) return;
+  await ensureTransitNetwork(observed, observed.router, gateways, desired.protectedPrefixes);
 }
 
-/** `inUse` are the ids that win over others of the same name. After those, the oldest does. */
-export async function survey(
-  neutron: Neutron,
-  maker: Maker,
-  routerId: string,
-  inUse: readonly (string | null | undefined)[],
-): Promise<Site> {
-  const router = await neutron.find('router', routerId);
-  const ports = await neutron.list('port', { device_id: routerId });
-  const networks = await neutron.list('network', { name: TRANSIT_NETWORK + routerId });
-  const rank = (thing: Port | Seen<'network'>): string =>
-    `${inUse.includes(thing.id) ? 0 : 1} ${thing.created_at} ${thing.id}`;
-  const hidden = <T extends Port | Seen<'network'>>(things: T[]): T[] =>
-    things.filter((thing) => isHidden(maker, thing)).sort((a, b) => rank(a).localeCompare(rank(b)));
-  const gateways = hidden(ports.filter((port) => port.device_owner === VPN_GATEWAY));
-  return { neutron, maker, routerId, router, ports, gateways, networks: hidden(networks) };
+/** Removes all that `mayRemove` allows, for a router that has lost its last service or has been deleted. */
+export function deprovision(observed: ObservedRouter, mayRemove: (resource: Ownable) => boolean): Promise<void> {
+  const { externalPorts, transitNetwork, unwanted } = observed;
+  return removeResources(observed, {
+    ports: [...externalPorts.values(), ...unwanted.ports].filter(mayRemove),
+    networks: [transitNetwork ?? [], unwanted.networks].flat().filter(mayRemove),
+  });
 }
 
-export async function dismantle(
-  site: Site,
-  gateways: readonly Port[],
-  networks: readonly Seen<'network'>[],
-): Promise<void> {
-  const { neutron } = site;
-  for (const port of gateways) await neutron.remove('port', port.id);
+async function removeResources(observed: ObservedRouter, { ports, networks }: Resources): Promise<void> {
+  const { neutron } = observed;
+  for (const port of ports) await neutron.remove('port', port.id);
   for (const network of networks) {
     for (const port of await neutron.list('port', { network_id: network.id })) {
       if (port.device_owner === VPN_NAMESPACE) await neutron.remove('port', port.id);
-      // Other ports, such as the one for metadata, go with the network.
-      if (!isInterface(port)) continue;
-      if (port.device_id === site.routerId)
-        await editRoutes(site, 'remove', site.router?.routes.filter(isByTransit) ?? []);
-      const path = `routers/${port.device_id}/remove_router_interface`;
-      // A request that failed midway may have left a port that its router does not know.
-      if (await unlessGone(neutron.request('PUT', path, { port_id: port.id }))) continue;
-      await unlessGone(neutron.update('port', port.id, { device_owner: '', device_id: '' }));
-      await neutron.remove('port', port.id);
+      // Neutron deletes the other ports, such as the one for metadata, with the network.
+      if (isInterface(port)) await removeRouterInterface(observed, port);
     }
     await neutron.remove('network', network.id);
-    site.ports = site.ports.filter((port) => port.network_id !== network.id);
+    observed.ports = observed.ports.filter((port) => port.network_id !== network.id);
   }
-  site.gateways = site.gateways.filter((port) => !gateways.includes(port));
-  site.networks = site.networks.filter((network) => !networks.includes(network));
 }
 
-/** `former` are the addresses that peers know, for a port that has been deleted. */
-export async function ensureGateway(site: Site, host: string, former: readonly string[]): Promise<void> {
-  const { neutron, routerId, maker } = site;
-  const [present] = site.gateways;
-  const network_id = site.router?.external_gateway_info?.network_id;
-  if (present) site.gateways = [await bind(neutron, present, host, {})];
-  if (present || !network_id) return;
+async function removeRouterInterface(observed: ObservedRouter, port: Port): Promise<void> {
+  const { neutron } = observed;
+  if (port.device_id === observed.routerId) {
+    const routes = observed.router?.routes.filter(({ nexthop }) => isOnTransitNetwork(nexthop)) ?? [];
+    await editRoutes(observed, 'remove', routes);
+  }
+  const path = `routers/${port.device_id}/remove_router_interface`;
+  if (await unlessNotFound(neutron.request('PUT', path, { port_id: port.id }))) return;
+  // A request that failed midway has left a port that its router does not know.
+  await unlessNotFound(neutron.update('port', port.id, { device_owner: '', device_id: '' }));
+  await neutron.remove('port', port.id);
+}
+
+/** `former` are the addresses that the peers know. A port that has been deleted gets them again if they are free. */
+async function ensureExternalPort(
+  observed: ObservedRouter,
+  gateway: VpnGateway,
+  former: readonly string[],
+): Promise<void> {
+  const { neutron, routerId, owner, externalPorts } = observed;
+  const host = hostOf(gateway);
+  const present = externalPorts.get(gateway.index);
+  if (present) {
+    externalPorts.set(gateway.index, await updatePort(neutron, present, host, {}));
+    return;
+  }
+  const network_id = observed.router?.external_gateway_info?.network_id;
+  // As in stock VPNaaS, a gateway that has never had a host gets nothing.
+  if (!network_id || (!host && former.length === 0)) return;
   const port = {
+    ...externalPort(routerId, gateway.index),
     network_id,
-    name: GATEWAY_PORT + routerId,
-    description: maker.mark,
-    device_id: routerId,
-    device_owner: VPN_GATEWAY,
+    description: owner.mark,
     'binding:host_id': host,
   };
   const asBefore = { fixed_ips: former.map((ip_address) => ({ ip_address })) };
-  const made = await neutron.create('port', former.length > 0 ? { ...port, ...asBefore } : port).catch((error) => {
+  const created = await neutron.create('port', former.length > 0 ? { ...port, ...asBefore } : port).catch((error) => {
     const taken =
       error instanceof Refused && /^(IpAddressAlreadyAllocated|IpAddressInUse|InvalidIpFor)/.test(error.type);
     if (!taken || former.length === 0) throw error;
     return neutron.create('port', port);
   });
-  site.gateways = [made];
+  externalPorts.set(gateway.index, created);
 }
 
-export async function ensureTransit(site: Site, router: Seen<'router'>, host: string, ipv6: boolean): Promise<void> {
-  const { neutron, routerId, maker } = site;
-  const [present] = site.networks;
-  const network =
-    present ?? (await neutron.create('network', { name: TRANSIT_NETWORK + routerId, description: maker.mark }));
-  site.networks = [network];
-  const network_id = network.id;
-  const subnets = present ? await neutron.list('subnet', { network_id }) : [];
-  const ports = present ? await neutron.list('port', { network_id, device_owner: VPN_NAMESPACE }) : [];
-
-  const fixed_ips: Port['fixed_ips'] = [];
-  for (const version of [4, 6] as const) {
-    let subnet = subnets.find(({ cidr }) => cidr === TRANSIT[version].cidr);
-    if (!subnet && version === 6 && !ipv6) continue;
-    subnet ??= await neutron.create('subnet', { network_id, ...transitSubnet(router, version) });
-    const subnet_id = subnet.id;
-    fixed_ips.push({ subnet_id, ip_address: TRANSIT[version].tunnels });
-    if (site.ports.some((port) => isInterface(port) && port.fixed_ips.some((each) => each.subnet_id === subnet_id)))
-      continue;
-    await neutron.request('PUT', `routers/${routerId}/add_router_interface`, { subnet_id });
-    site.ports = await neutron.list('port', { device_id: routerId });
-  }
-
-  // Neutron treats a port with the router's id on one of its networks as the router's own.
-  const device_id = fixed_ips[0]?.subnet_id;
-  const [port] = ports;
-  if (port) {
-    const whole = fixed_ips.every(({ ip_address }) => port.fixed_ips.some((each) => each.ip_address === ip_address));
-    site.tunnelEnd = await bind(neutron, port, host, whole ? {} : { fixed_ips, device_id });
-    return;
-  }
-  site.tunnelEnd = await neutron.create('port', {
-    ...{ network_id, fixed_ips, device_id },
-    name: TRANSIT_PORT + routerId,
-    description: maker.mark,
-    device_owner: VPN_NAMESPACE,
-    'binding:host_id': host,
+async function ensureTransitNetwork(
+  observed: ObservedRouter,
+  router: NeutronResource<'router'>,
+  gateways: readonly VpnGateway[],
+  protectedPrefixes: readonly string[],
+): Promise<void> {
+  const { neutron, routerId, owner } = observed;
+  const existed = observed.transitNetwork !== undefined;
+  observed.transitNetwork ??= await neutron.create('network', {
+    name: transitNetworkName(routerId),
+    description: owner.mark,
   });
+  const network_id = observed.transitNetwork.id;
+  const existing = existed ? await neutron.list('subnet', { network_id }) : [];
+  const ports = existed ? await neutron.list('port', { network_id, device_owner: VPN_NAMESPACE }) : [];
+
+  const subnets: { subnet_id: string; cidr: string }[] = [];
+  for (const wanted of transitSubnets(routerId, protectedPrefixes, existing)) {
+    // The subnet is the tenant's, or Neutron would refuse the tenant's own updates of the router's routes.
+    const { id: subnet_id } =
+      existing.find(({ cidr }) => cidr === wanted.cidr) ??
+      (await neutron.create('subnet', { ...wanted, network_id, project_id: router.project_id, enable_dhcp: false }));
+    subnets.push({ subnet_id, cidr: wanted.cidr });
+    await ensureRouterInterface(observed, subnet_id);
+  }
+
+  const indexes = gateways.map(({ index }) => index);
+  const { byGateway, unwanted } = matchPorts(routerId, indexes, byPreference(ports, observed.idsInUse));
+  await removeResources(observed, { ports: unwanted, networks: [] });
+  for (const gateway of gateways) {
+    const wanted = transitPort(routerId, gateway.index, subnets);
+    const [present, host] = [byGateway.get(gateway.index), hostOf(gateway)];
+    const port = present
+      ? await updatePort(neutron, present, host, addressChanges(present, wanted))
+      : await neutron.create('port', { ...wanted, network_id, description: owner.mark, 'binding:host_id': host });
+    observed.transitPorts.set(gateway.index, port);
+  }
 }
 
-/** It is the tenant's, or Neutron would refuse the tenant's own updates of the router's routes. */
-function transitSubnet({ id, project_id }: Seen<'router'>, ip_version: IpVersion): object {
-  const { cidr, router: gateway_ip } = TRANSIT[ip_version];
-  return { name: transitSubnetName(id, ip_version), project_id, cidr, ip_version, gateway_ip, enable_dhcp: false };
+async function ensureRouterInterface(observed: ObservedRouter, subnet_id: string): Promise<void> {
+  const { neutron, routerId, ports } = observed;
+  if (ports.some((port) => isInterface(port) && port.fixed_ips.some((each) => each.subnet_id === subnet_id))) return;
+  await neutron.request('PUT', `routers/${routerId}/add_router_interface`, { subnet_id });
+  observed.ports = await neutron.list('port', { device_id: routerId });
 }
 
-/** Without a host, a port stays where it is. */
-async function bind(neutron: Neutron, port: Port, host: string, changes: object): Promise<Port> {
+function addressChanges(port: Port, { fixed_ips, device_id }: TransitPort): object {
+  const complete = fixed_ips.every(({ ip_address }) => port.fixed_ips.some((each) => each.ip_address === ip_address));
+  return complete ? {} : { fixed_ips, device_id };
+}
+
+/** Applies `changes` and binds the port to `host`. Without a host, the port stays bound where it is. */
+async function updatePort(neutron: Neutron, port: Port, host: string, changes: object): Promise<Port> {
   const all = { ...changes, ...(host && port['binding:host_id'] !== host && { 'binding:host_id': host }) };
   return Object.keys(all).length > 0 ? neutron.update('port', port.id, all) : port;
-}
-
-function isByTransit({ nexthop }: Route): boolean {
-  return contains(rangeOf(TRANSIT[versionOf(nexthop)].cidr), rangeOf(hostCidr(nexthop)));
 }

@@ -9,17 +9,18 @@ import { identityOf } from '../../../model/identity.js';
 import { isAttributes } from '../../../model/input.js';
 import { groupBy } from '../../../runtime/group-by.js';
 import type { ServerContext } from '../../core/context.js';
-import { isNative } from '../../gateways/agents.js';
-import { placeUnhosted } from '../../gateways/scheduler.js';
+import { placeUnscheduled } from '../../gateways/scheduler.js';
 import { loadTunnels } from '../../gateways/spec.js';
+import { FIRST_GATEWAY, gatewayOfSlot } from '../../queries/gateways.js';
 import { slotsOn } from '../../queries/placements.js';
 import { type AddressedPort, showAddresses } from '../../queries/router-ports.js';
 import { findRow, getRow } from '../../resources/collection.js';
 import { CONNECTIONS, IKE_POLICIES, IPSEC_POLICIES, NETWORKS, SERVICES, SUBNETS } from '../../resources/sources.js';
 import type { Db } from '../../store/tables.js';
-import { TRANSIT } from '../ovn/gateway-ports.js';
-import { loadPlugs } from './gateway-ports.js';
-import { takeStockReport } from './stock-reports.js';
+import { routerAddress } from '../topology.js';
+import { recordAgentType } from './agent-type.js';
+import { loadPortsOfGateway } from './gateway-ports.js';
+import { receiveStockReport } from './stock-reports.js';
 
 export function withStockCalls(
   context: ServerContext,
@@ -27,7 +28,7 @@ export function withStockCalls(
 ): ReadonlyMap<string, Handler> {
   const { store } = context;
   const [, takeStock] = handle(updateStatus, async ({ status }) => {
-    await takeStockReport(context, status);
+    await receiveStockReport(context, status);
     return null;
   });
   return new Map([
@@ -40,26 +41,26 @@ export function withStockCalls(
       listRouters.name,
       async (args) => {
         const ids = await own.get(listRouters.name)?.(args);
-        await noteCalls(context, listRouters.args.parse(args).host, true);
+        await recordAgentType(context, listRouters.args.parse(args).host, 'culvert');
         return ids;
       },
     ],
     handle(servicesOnHost, async ({ host }) => {
-      await noteCalls(context, host, false);
-      await placeUnhosted(context, host, 'routine');
+      await recordAgentType(context, host, 'stock');
+      await placeUnscheduled(context, host, 'routine');
       return store.read((db) => servicesOn(context, db, host));
     }),
     handle(transitDetails, ({ router_id }) =>
       store.read(async (db) => {
-        const plugs = await loadPlugs(db, router_id);
-        if (!plugs) throw new Error(`Router ${router_id} has no VPN gateway.`);
-        const { id, mtu } = await getRow(db, NETWORKS, plugs.gateway.network_id);
+        const ports = await loadPortsOfGateway(db, { routerId: router_id, index: FIRST_GATEWAY });
+        if (!ports) throw new Error(`Router ${router_id} has no VPN gateway.`);
+        const { id, mtu } = await getRow(db, NETWORKS, ports.external.network_id);
         // A stock agent gives each address of this port the length of the IPv4 prefix.
-        const addresses = plugs.tunnelEnd.addresses.filter(({ cidr }) => versionOf(cidr) === 4);
+        const addresses = ports.transit.addresses.filter(({ cidr }) => versionOf(cidr) === 4);
         return {
-          gw_port: stockPort(plugs.gateway),
-          transit_port: stockPort({ ...plugs.tunnelEnd, addresses }),
-          transit_gateway_ip: TRANSIT[4].router,
+          gw_port: stockPort(ports.external),
+          transit_port: stockPort({ ...ports.transit, addresses }),
+          transit_gateway_ip: routerAddress(4),
           external_network: { id, mtu },
         };
       }),
@@ -73,24 +74,15 @@ export function withStockCalls(
   ]);
 }
 
-/** The keys that an agent leaves in the southbound database outlast it, so it is known by what it asks. */
-async function noteCalls(context: ServerContext, host: string, native: boolean): Promise<void> {
-  if ((await context.store.read((db) => isNative(context, db, host))) === native) return;
-  await context.store.write(async (db) => {
-    await db.deleteFrom('native_hosts').where('host', '=', host).execute();
-    if (native) await db.insertInto('native_hosts').values({ host }).execute();
-  });
-}
-
 function stockPort({ id, network_id, mac_address, addresses }: AddressedPort): StockPort {
   return { id, network_id, mac_address, fixed_ips: showAddresses(addresses) };
 }
 
 async function servicesOn(context: ServerContext, db: Db, host: string): Promise<{ router_id: string }[]> {
   const all = [];
-  for (const { router_id } of await slotsOn(db, host)) {
-    if (!(await loadPlugs(db, router_id))) continue;
-    const { tunnels } = await loadTunnels(db, context.sealer, router_id);
+  for (const gateway of (await slotsOn(db, host)).map(gatewayOfSlot)) {
+    if (!(await loadPortsOfGateway(db, gateway))) continue;
+    const { tunnels } = await loadTunnels(db, context.sealer, gateway);
     for (const [serviceId, ofService] of groupBy(tunnels, ({ service_id }) => service_id)) {
       const row = await getRow(db, SERVICES, serviceId);
       // Its route to an IPv6 subnet fails, and ends its sync for every router.
@@ -116,7 +108,11 @@ async function servicesOn(context: ServerContext, db: Db, host: string): Promise
 
 /** A stock agent reads many columns that Culvert's has no use for. */
 async function stockConnection(db: Db, tunnel: TunnelSpec): Promise<object> {
-  const { sealed_psk: _, ...row } = await getRow(db, CONNECTIONS, tunnel.id);
+  const { sealed_psk, generation, observed_generation, awaits_route, ...row } = await getRow(
+    db,
+    CONNECTIONS,
+    tunnel.id,
+  );
   const { peer_id, local_id, peer_address } = row;
   const { external_v4_ip, external_v6_ip } = tunnel.local;
   // Its daemon would look a bare name up, and use the address.

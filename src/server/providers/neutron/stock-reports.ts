@@ -7,13 +7,12 @@ import { z } from 'zod';
 import { jsonOf } from '../../../client/login.js';
 import { down, whyDisabled } from '../../../model/status.js';
 import { applyChange } from '../../core/change.js';
-import { type Change } from '../../core/context.js';
-import type { ServerContext } from '../../core/context.js';
-import { isNative } from '../../gateways/agents.js';
+import type { Change, ServerContext } from '../../core/context.js';
 import { connectionsOfRouter } from '../../queries/connections.js';
-import { loadPlacements } from '../../queries/placements.js';
+import { FIRST_GATEWAY, loadGateway } from '../../queries/gateways.js';
 import { setReportedStates } from '../../status/obstacles.js';
-import { raiseRevision } from '../../store/rows.js';
+import { inBatches, raiseRevision } from '../../store/rows.js';
+import { hasStockAgent } from './agent-type.js';
 
 const NO_REASON = down(
   'negotiating',
@@ -28,49 +27,59 @@ export interface StockStatus {
   readonly ipsec_site_connections: Readonly<Record<string, { readonly status: string }>>;
 }
 
-export async function takeStockReport(context: ServerContext, services: readonly StockStatus[]): Promise<void> {
+export async function receiveStockReport(context: ServerContext, services: readonly StockStatus[]): Promise<void> {
   for (const { id, ipsec_site_connections } of services) {
     await applyChange(context, async (change) => {
       const { db } = change;
       const service = await db.selectFrom('vpnservices').select('router_id').where('id', '=', id).executeTakeFirst();
       if (!service || !(await raiseRevision(db, 'routers', service.router_id))) return;
-      const news = Object.entries(ipsec_site_connections).map(([key, { status }]) => [key, status === 'ACTIVE']);
-      await followStockReport(change, service.router_id, Object.fromEntries(news));
+      const reported = Object.entries(ipsec_site_connections).map(([key, { status }]) => [key, status === 'ACTIVE']);
+      await applyStockReport(change, service.router_id, Object.fromEntries(reported));
     });
   }
 }
 
-/** The caller has claimed the router. `news` says which connections are up. */
-export async function followStockReport(
+/** The caller has claimed the router. `reported` says which connections are up. */
+export async function applyStockReport(
   change: Change,
   routerId: string,
-  news: Record<string, boolean> = {},
+  reported: Record<string, boolean> = {},
 ): Promise<void> {
   const { db } = change;
-  const [slot] = await loadPlacements(db, routerId);
-  if (!slot?.host) return;
-  const tracking = db.selectFrom('neutron_routers').select('stock_report').where('router_id', '=', routerId);
-  const stored = (await tracking.executeTakeFirst())?.stock_report ?? null;
+  const gateway = await loadGateway(db, { routerId, index: FIRST_GATEWAY });
+  const slot = gateway?.slots.find(({ host }) => host !== null);
+  if (!gateway || !slot?.host) return;
+  const syncState = db.selectFrom('neutron_routers').select('stock_report').where('router_id', '=', routerId);
+  const stored = (await syncState.executeTakeFirst())?.stock_report ?? null;
   const keep = async (stock_report: string | null): Promise<void> => {
     if (stock_report === stored) return;
     await db.updateTable('neutron_routers').set({ stock_report }).where('router_id', '=', routerId).execute();
   };
-  if (await isNative(change.context, db, slot.host)) return keep(null);
+  if (!(await hasStockAgent(db, slot.host))) return keep(null);
 
   const before = kept.safeParse(jsonOf(stored ?? '')).data;
-  const said = { ...(before?.placed_at === slot.moved_at && before.up), ...news };
+  const latest = { ...(before?.placed_at === slot.moved_at && before.up), ...reported };
   const connections = await connectionsOfRouter(db, routerId);
   // One that came by an import is ACTIVE on the word that its agent gave to the stock server.
-  const words = connections.flatMap(({ id, status }) => {
-    const up = said[id] ?? (status === 'ACTIVE' || undefined);
+  const known = connections.flatMap(({ id, status }) => {
+    const up = latest[id] ?? (status === 'ACTIVE' || undefined);
     return up === undefined ? [] : [[id, up] as const];
   });
-  await keep(JSON.stringify({ placed_at: slot.moved_at, up: Object.fromEntries(words) }));
+  await keep(JSON.stringify({ placed_at: slot.moved_at, up: Object.fromEntries(known) }));
   if (slot.lost) return;
 
   const services = await db.selectFrom('vpnservices').selectAll().where('router_id', '=', routerId).execute();
-  const states = new Map(words.map(([id, up]) => [id, up ? ({ status: 'ACTIVE' } as const) : NO_REASON]));
-  await setReportedStates(change, routerId, (row) => {
+  const states = new Map(known.map(([id, up]) => [id, up ? ({ status: 'ACTIVE' } as const) : NO_REASON]));
+  // A stock agent never says which generation it runs, so a client must not wait for one, even before its first report.
+  const unreported = connections.filter(
+    ({ id, observed_generation }) => !states.has(id) && observed_generation !== null,
+  );
+  await inBatches(
+    unreported.map(({ id }) => id),
+    (ids) =>
+      db.updateTable('ipsec_site_connections').set({ observed_generation: null }).where('id', 'in', ids).execute(),
+  );
+  await setReportedStates(change, gateway, (row) => {
     const state = states.get(row.id);
     if (state !== NO_REASON) return state;
     const enabled = services.some(({ id, admin_state_up }) => id === row.vpnservice_id && admin_state_up);

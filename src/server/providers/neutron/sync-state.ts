@@ -1,13 +1,14 @@
 /** Later than any time that a clock will show. */
-import type { Db } from '../../store/tables.js';
-import type { Tables } from '../../store/tables.js';
+
+import { FIRST_GATEWAY } from '../../queries/gateways.js';
+import type { Db, Tables } from '../../store/tables.js';
 export const NEVER = Number.MAX_SAFE_INTEGER;
 
-export function trackingOf(db: Db, routerId: string): Promise<Tables['neutron_routers'] | undefined> {
+export function loadSyncState(db: Db, routerId: string): Promise<Tables['neutron_routers'] | undefined> {
   return db.selectFrom('neutron_routers').selectAll().where('router_id', '=', routerId).executeTakeFirst();
 }
 
-export async function ensureTracked(db: Db, router_id: string): Promise<void> {
+export async function ensureSyncState(db: Db, router_id: string): Promise<void> {
   const known = db.selectFrom('neutron_routers').select('router_id').where('router_id', '=', router_id);
   if (await known.executeTakeFirst()) return;
   await db
@@ -25,3 +26,38 @@ export async function markDue(db: Db, routerId: string): Promise<void> {
     .execute();
 }
 
+export async function setPhysicalNetwork(db: Db, routerId: string, name: string | null | undefined): Promise<void> {
+  await db
+    .updateTable('neutron_routers')
+    .set({ physical_network: name ?? null })
+    .where('router_id', '=', routerId)
+    .execute();
+}
+
+/** The ids of the ports that a gateway uses in Neutron. */
+export interface PortIds {
+  readonly index: number;
+  readonly external: string | null;
+  readonly transit: string | null;
+}
+
+type PortColumns = Pick<Tables['neutron_routers'], 'gateway_port_id' | 'transit_port_id'>;
+
+/** The table has columns for the first gateway alone. This function and the next are its only mapping to gateways. */
+export function portIdsOf(row: PortColumns | undefined): PortIds[] {
+  return row ? [{ index: FIRST_GATEWAY, external: row.gateway_port_id, transit: row.transit_port_id }] : [];
+}
+
+export function portColumnsOf(gateways: readonly PortIds[]): PortColumns {
+  const first = gateways.find(({ index }) => index === FIRST_GATEWAY);
+  return { gateway_port_id: first?.external ?? null, transit_port_id: first?.transit ?? null };
+}
+
+export function allPortIds(gateways: readonly PortIds[]): string[] {
+  return gateways.flatMap(({ external, transit }) => [external ?? [], transit ?? []].flat());
+}
+
+/** Whether any gateway has had a port in Neutron recorded. */
+export function hasGatewayPort(row: PortColumns | undefined): boolean {
+  return portIdsOf(row).some(({ external }) => external !== null);
+}

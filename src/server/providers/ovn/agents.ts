@@ -1,21 +1,20 @@
 /** The agents that the southbound database shows, for whoever has the network core. */
 import { isDeepStrictEqual } from 'node:util';
 import { Loop } from '../../../runtime/loop.js';
-import type { ServerContext } from '../../core/context.js';
-import type { Provider } from '../../core/context.js';
+import type { Provider, ServerContext } from '../../core/context.js';
 import { listAgents } from '../../gateways/agents.js';
 import { recordAgent } from '../../gateways/registration.js';
-import { placeUnhosted } from '../../gateways/scheduler.js';
+import { placeUnscheduled } from '../../gateways/scheduler.js';
 import type { Southbound } from './southbound.js';
 
 export function chassisAgents(
   southbound: Southbound,
-  onArrival: () => void,
+  onAgentUp: () => void,
 ): Pick<Provider, 'start' | 'livenessOf' | 'physicalNetworks'> {
   let busSince = Date.now();
   return {
     start(context) {
-      const run = (): Promise<void> => recordAgents(context, southbound, onArrival);
+      const run = (): Promise<void> => recordAgents(context, southbound, onAgentUp);
       const recording = new Loop({ task: 'record the agents', log: context.log, retryMs: 1000, run });
       context.bus.onConnect(() => (busSince = Date.now()));
       southbound.onAgents = () => recording.wake();
@@ -24,12 +23,12 @@ export function chassisAgents(
     },
     livenessOf({ bus, settings }, { id, heartbeat_at }) {
       const now = Date.now();
-      const pulse = southbound.pulses.of(id, now);
+      const state = southbound.liveness.of(id, now);
       // An agent that lacks the broker while this server has it can neither be told nor tell anything.
       const cutOffSince = Math.max(southbound.withoutBus.get(id) ?? now, bus.connected ? busSince : now);
       return {
-        alive: (pulse?.alive ?? false) && now - cutOffSince < settings.agentDownTimeMs,
-        heardAt: Math.max(pulse?.heardAt ?? 0, heartbeat_at),
+        alive: (state?.alive ?? false) && now - cutOffSince < settings.agentDownTimeMs,
+        heardAt: Math.max(state?.heardAt ?? 0, heartbeat_at),
       };
     },
     physicalNetworks: () => southbound.chassis.flatMap((chassis) => chassis.physicalNetworks),
@@ -37,20 +36,20 @@ export function chassisAgents(
 }
 
 /** The store has a row for each agent too, for what an operator sets and so that a dead one stays listed. */
-async function recordAgents(context: ServerContext, southbound: Southbound, onArrival: () => void): Promise<void> {
-  const { agents, pulses, withoutCloud } = southbound;
+async function recordAgents(context: ServerContext, southbound: Southbound, onAgentUp: () => void): Promise<void> {
+  const { agents, liveness, withoutCloud } = southbound;
   const known = new Map((await context.store.read((db) => listAgents(context, db))).map((agent) => [agent.id, agent]));
   for (const [id, { host, configurations }] of agents) {
-    if (!pulses.of(id, Date.now())?.alive) continue;
+    if (!liveness.of(id, Date.now())?.alive) continue;
     const row = known.get(id);
     // One that was upgraded before the servers is ours if we have known it.
     if (!row && withoutCloud.has(id)) continue;
     if (row?.host !== host || !isDeepStrictEqual(row.configurations, configurations)) {
       await recordAgent(context, host, configurations, id);
     }
-    if (!pulses.arrivals.has(id)) continue;
-    await placeUnhosted(context, host, 'arrival');
-    pulses.arrivals.delete(id);
-    onArrival();
+    if (!liveness.arrivals.has(id)) continue;
+    await placeUnscheduled(context, host, 'arrival');
+    liveness.arrivals.delete(id);
+    onAgentUp();
   }
 }

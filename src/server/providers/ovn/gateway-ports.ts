@@ -1,42 +1,38 @@
 /**
- * What a router with a VPN service gets under `ovn`, as ordinary rows of the network core:
- *
- *   tenant ── router ── transit network ── vpn-ns port [ qvpn namespace ] vpn-gw port ── external network
- *
- * They are made and removed in the transaction of the service, so no crash can leave some of them behind.
+ * Creates and removes the topology of `providers/topology.ts` as ordinary rows of the built-in core. That happens in
+ * the transaction of the service, so no crash can leave a part of it behind.
  */
-import { type IpVersion, versionOf } from '../../../model/addresses.js';
 import { ApiError } from '../../../model/errors.js';
 import { NO_PROJECT, ROUTER_INTERFACE, VPN_GATEWAY, VPN_NAMESPACE } from '../../../model/network.js';
 import type { Change } from '../../core/context.js';
 import { assignAddresses, createPort, deletePort, subnetsOf } from '../../network/ipam.js';
 import { checkSubnetsDistinct } from '../../network/router-interfaces.js';
-import { type AddressedPort, loadRouterPorts, withAddresses } from '../../queries/router-ports.js';
-import { newOrigin } from '../../resources/collection.js';
+import { gatewayIndexesOf } from '../../queries/gateways.js';
+import type { AddressedPort, FixedIp } from '../../queries/router-ports.js';
+import { loadRouterPorts, withAddresses } from '../../queries/router-ports.js';
+import { newBaseColumns } from '../../resources/collection.js';
 import { deleteRow, updateRow } from '../../store/rows.js';
 import type { Db, Row } from '../../store/tables.js';
+import type { TransitSubnet } from '../topology.js';
+import { externalPort, matchPorts, transitNetworkName, transitPool, transitPort, transitSubnets } from '../topology.js';
+import type { GatewayPorts } from './namespace.js';
 
 type Router = Row<'routers'>;
 
-/** The IPv6 prefix is a unique local one that spells "culvert". */
-export const TRANSIT = {
-  4: { cidr: '169.254.0.0/28', router: '169.254.0.1', tunnels: '169.254.0.2', last: '169.254.0.14' },
-  6: {
-    cidr: 'fd63:756c:7665:7274::/64',
-    router: 'fd63:756c:7665:7274::1',
-    tunnels: 'fd63:756c:7665:7274::2',
-    last: 'fd63:756c:7665:7274::e',
-  },
-} as const;
-
-export interface Gear {
-  readonly gateway: AddressedPort;
-  /** The two ends of the transit network. */
-  readonly routerEnd: AddressedPort;
-  readonly tunnelEnd: AddressedPort;
+export interface VpnPorts {
+  /** The router's own port on the transit network. */
+  readonly routerPort: AddressedPort;
+  /** A gateway that has never had a host has no ports, and is not listed. */
+  readonly gateways: readonly GatewayPorts[];
 }
 
-export async function loadGear(db: Db, { id, transit_network_id }: Router): Promise<Gear | undefined> {
+interface Transit {
+  readonly networkId: string;
+  readonly subnets: readonly { readonly subnet_id: string; readonly cidr: string }[];
+}
+
+/** Undefined for a router without a transit network. */
+export async function loadVpnPorts(db: Db, { id, transit_network_id }: Router): Promise<VpnPorts | undefined> {
   if (!transit_network_id) return undefined;
   const rows = await db
     .selectFrom('ports')
@@ -46,20 +42,94 @@ export async function loadGear(db: Db, { id, transit_network_id }: Router): Prom
     )
     .execute();
   const ports = await withAddresses(db, rows);
-  const [gateway, routerEnd, tunnelEnd] = [VPN_GATEWAY, ROUTER_INTERFACE, VPN_NAMESPACE].map((owner) =>
-    ports.find((port) => port.device_owner === owner),
-  );
-  if (!gateway || !routerEnd || !tunnelEnd) throw new Error(`Router ${id} has lost a port of its VPN.`);
-  return { gateway, routerEnd, tunnelEnd };
+  const ownedBy = (owner: string): AddressedPort[] => ports.filter((port) => port.device_owner === owner);
+  const [routerPort] = ownedBy(ROUTER_INTERFACE);
+  const externals = matchPorts(id, gatewayIndexesOf(id), ownedBy(VPN_GATEWAY)).byGateway;
+  const transits = matchPorts(id, gatewayIndexesOf(id), ownedBy(VPN_NAMESPACE)).byGateway;
+  const gateways = [...externals].flatMap(([index, external]) => {
+    const transit = transits.get(index);
+    return transit ? { index, external, transit } : [];
+  });
+  const complete = gateways.length > 0 && gateways.length === Math.max(externals.size, transits.size);
+  if (!routerPort || !complete) throw new Error(`Router ${id} has lost a port of its VPN.`);
+  return { routerPort, gateways };
 }
 
-/** Gives the router as it is afterwards. */
-export async function makeGear(change: Change, router: Router, externalId: string): Promise<Router> {
+/** Creates the ports of these gateways, and the transit network unless `existing` has it. Returns the updated router. */
+export async function createGatewayPorts(
+  change: Change,
+  router: Router,
+  indexes: readonly number[],
+  externalNetworkId: string,
+  existing?: VpnPorts,
+): Promise<Router> {
+  const { networkId, subnets } = existing
+    ? { networkId: existing.routerPort.network_id, subnets: existing.routerPort.addresses }
+    : await createTransitNetwork(change, router);
+  for (const index of indexes) {
+    const { fixed_ips, ...identity } = transitPort(router.id, index, subnets);
+    await createPort(change, { ...identity, project_id: NO_PROJECT, network_id: networkId }, fixed_ips);
+  }
+  // These come last, as they lock the external network, which every tenant's requests wait for.
+  for (const index of indexes) {
+    const port = { ...externalPort(router.id, index), project_id: NO_PROJECT, network_id: externalNetworkId };
+    await createPort(change, port, undefined);
+  }
+  return { ...router, transit_network_id: networkId };
+}
+
+/** Adds the transit subnets that these prefixes need, and gives the router and the gateways addresses in them. */
+export async function extendTransitNetwork(
+  change: Change,
+  router: Router,
+  { routerPort, gateways }: VpnPorts,
+  protectedPrefixes: readonly string[],
+): Promise<void> {
+  const present = routerPort.addresses;
+  const missing = transitSubnets(router.id, protectedPrefixes, present).filter(
+    (subnet) => !present.some(({ cidr }) => cidr === subnet.cidr),
+  );
+  if (missing.length === 0) return;
+  const addresses = [...present, ...(await createSubnets(change, router, routerPort.network_id, missing))];
+  await assignAddresses(change, routerPort, addresses);
+  for (const { index, transit } of gateways) {
+    await assignAddresses(change, transit, transitPort(router.id, index, addresses).fixed_ips);
+  }
+  checkSubnetsDistinct(await loadRouterPorts(change.db, router.id));
+}
+
+export async function removeVpnPorts(
+  change: Change,
+  router: Router,
+  { routerPort, gateways }: VpnPorts,
+): Promise<void> {
+  const { db } = change;
+  const networkId = routerPort.network_id;
+  const ports = [...gateways.flatMap(({ external, transit }) => [external, transit]), routerPort];
+  for (const port of ports) await deletePort(change, port.id);
+  for (const subnet of await subnetsOf(db, networkId)) await deleteRow(db, 'subnets', subnet.id);
+  change.mark('networks', networkId);
+  await deleteRow(db, 'networks', networkId);
+  await updateRow(db, 'routers', router.id, { transit_network_id: null, vpn_routes: '[]', unrouted: '[]' });
+}
+
+/** The tunnels leave by the router's external network, and their peers know their addresses on it. */
+export function requireExternalNetwork(
+  router: Router,
+  routerGateway: AddressedPort | undefined,
+  ports: VpnPorts | undefined,
+): AddressedPort {
+  const moved = ports?.gateways.some(({ external }) => external.network_id !== routerGateway?.network_id);
+  if (routerGateway && !moved) return routerGateway;
+  throw new ApiError('RouterInUse', `Router ${router.id} must keep its gateway's network while it has a VPN service.`);
+}
+
+async function createTransitNetwork(change: Change, router: Router): Promise<Transit> {
   const { context, db } = change;
   const { type, mtu } = context.provider.privateNetworks;
   const network = {
-    ...newOrigin(context, NO_PROJECT),
-    name: `vpn-transit-network-${router.id}`,
+    ...newBaseColumns(context, NO_PROJECT),
+    name: transitNetworkName(router.id),
     description: '',
     admin_state_up: 1,
     shared: 0,
@@ -71,82 +141,30 @@ export async function makeGear(change: Change, router: Router, externalId: strin
   } as const;
   await db.insertInto('networks').values(network).execute();
   await updateRow(db, 'routers', router.id, { transit_network_id: network.id });
-  const subnet_id = await addTransitSubnet(change, router, network.id, 4);
-
-  const onTransit = { project_id: NO_PROJECT, network_id: network.id };
-  await createPort(change, { ...onTransit, device_id: router.id, device_owner: ROUTER_INTERFACE, status: 'ACTIVE' }, [
-    { subnet_id, ip_address: TRANSIT[4].router },
-  ]);
-  await createPort(
-    change,
-    { ...onTransit, name: `vpn-ns-${router.id}`, device_id: subnet_id, device_owner: VPN_NAMESPACE },
-    [{ subnet_id, ip_address: TRANSIT[4].tunnels }],
-  );
+  const subnets = await createSubnets(change, router, network.id, transitSubnets(router.id, [], []));
+  const routerPort = { device_id: router.id, device_owner: ROUTER_INTERFACE, status: 'ACTIVE' } as const;
+  await createPort(change, { ...routerPort, project_id: NO_PROJECT, network_id: network.id }, subnets);
   checkSubnetsDistinct(await loadRouterPorts(db, router.id));
-  // Last, as it claims the external network, which every tenant's requests wait for.
-  await createPort(
-    change,
-    {
-      project_id: NO_PROJECT,
-      network_id: externalId,
-      name: `vpn-gw-${router.id}`,
-      device_id: router.id,
-      device_owner: VPN_GATEWAY,
-    },
-    undefined,
-  );
-  return { ...router, transit_network_id: network.id };
+  return { networkId: network.id, subnets };
 }
 
-/** Once made, it stays as long as the rest. */
-export async function addIpv6Transit(change: Change, router: Router, { routerEnd, tunnelEnd }: Gear): Promise<void> {
-  if (tunnelEnd.addresses.some(({ cidr }) => versionOf(cidr) === 6)) return;
-  const subnet_id = await addTransitSubnet(change, router, tunnelEnd.network_id, 6);
-  await assignAddresses(change, routerEnd, [...routerEnd.addresses, { subnet_id, ip_address: TRANSIT[6].router }]);
-  await assignAddresses(change, tunnelEnd, [...tunnelEnd.addresses, { subnet_id, ip_address: TRANSIT[6].tunnels }]);
-  checkSubnetsDistinct(await loadRouterPorts(change.db, router.id));
-}
-
-export async function removeGear(change: Change, router: Router, gear: Gear): Promise<void> {
-  const { db } = change;
-  const networkId = gear.tunnelEnd.network_id;
-  for (const port of [gear.gateway, gear.tunnelEnd, gear.routerEnd]) await deletePort(change, port.id);
-  for (const subnet of await subnetsOf(db, networkId)) await deleteRow(db, 'subnets', subnet.id);
-  change.mark('networks', networkId);
-  await deleteRow(db, 'networks', networkId);
-  await updateRow(db, 'routers', router.id, { transit_network_id: null, vpn_routes: '[]', unrouted: '[]' });
-}
-
-/** The tunnels leave by the network of the router's own gateway, and their peers know them by its addresses. */
-export function checkGatewayKept(
-  router: Router,
-  own: AddressedPort | undefined,
-  gear: Gear | undefined,
-): AddressedPort {
-  if (own && (!gear || own.network_id === gear.gateway.network_id)) return own;
-  throw new ApiError('RouterInUse', `Router ${router.id} must keep its gateway's network while it has a VPN service.`);
-}
-
-async function addTransitSubnet(
-  change: Change,
+/** Returns the address that the router is to have in each. */
+async function createSubnets(
+  { context, db }: Change,
   router: Router,
   network_id: string,
-  version: IpVersion,
-): Promise<string> {
-  const { cidr, router: gateway_ip, tunnels, last } = TRANSIT[version];
-  const subnet = {
-    ...newOrigin(change.context, router.project_id),
-    name: `vpn-transit-subnet${version === 6 ? '6' : ''}-${router.id}`,
+  subnets: readonly TransitSubnet[],
+): Promise<FixedIp[]> {
+  const rows = subnets.map((subnet): Row<'subnets'> & TransitSubnet => ({
+    ...newBaseColumns(context, router.project_id),
+    ...subnet,
     description: '',
     network_id,
-    cidr,
-    ip_version: version,
-    gateway_ip,
-    allocation_pools: JSON.stringify([{ start: tunnels, end: last }]),
+    allocation_pools: JSON.stringify([transitPool(subnet.ip_version)]),
     enable_dhcp: 0,
     dns_nameservers: '[]',
     host_routes: '[]',
-  } as const;
-  await change.db.insertInto('subnets').values(subnet).execute();
-  return subnet.id;
+  }));
+  await db.insertInto('subnets').values(rows).execute();
+  return rows.map(({ id, cidr, gateway_ip }) => ({ subnet_id: id, ip_address: gateway_ip, cidr, gateway_ip }));
 }

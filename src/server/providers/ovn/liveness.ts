@@ -6,7 +6,7 @@
  */
 import type { Liveness } from '../../core/context.js';
 
-interface Pulse {
+interface PingState {
   acknowledged: number | undefined;
   heardAt: number;
   /** Since when it has owed an answer. */
@@ -17,12 +17,12 @@ export function pingIntervalMs(agentDownTimeMs: number): number {
   return Math.max(Math.floor(agentDownTimeMs / 2000), 1) * 1000;
 }
 
-export class Pulses {
+export class AgentLiveness {
   readonly #downTimeMs: number;
-  readonly #pulses = new Map<string, Pulse>();
+  readonly #liveness = new Map<string, PingState>();
   readonly #arrivals = new Set<string>();
   /** While the database is out of reach, the verdicts stand as they were then. */
-  #deafSince: number | undefined;
+  #disconnectedAt: number | undefined;
 
   constructor(agentDownTimeMs: number) {
     this.#downTimeMs = agentDownTimeMs;
@@ -31,34 +31,34 @@ export class Pulses {
   /** `acknowledged` has every agent that is registered now. */
   observe(nbCfg: number, acknowledged: ReadonlyMap<string, number>, now: number): void {
     for (const [id, value] of acknowledged) {
-      const pulse = this.#pulses.get(id);
-      if (pulse?.acknowledged === value) continue;
+      const state = this.#liveness.get(id);
+      if (state?.acknowledged === value) continue;
       // At first sight, only one that is no more than a ping behind can be taken to have answered lately.
-      const stale = !pulse && Math.abs(nbCfg - value) > 1;
+      const stale = !state && Math.abs(nbCfg - value) > 1;
       if (!stale && !this.of(id, now)?.alive) this.#arrivals.add(id);
-      this.#pulses.set(id, { acknowledged: value, heardAt: stale ? 0 : now, askedAt: stale ? 0 : undefined });
+      this.#liveness.set(id, { acknowledged: value, heardAt: stale ? 0 : now, askedAt: stale ? 0 : undefined });
     }
-    for (const [id, pulse] of this.#pulses) {
-      pulse.acknowledged = acknowledged.get(id);
+    for (const [id, state] of this.#liveness) {
+      state.acknowledged = acknowledged.get(id);
       // A database that was restored counts from a lower number.
-      if (pulse.acknowledged !== nbCfg) pulse.askedAt ??= now;
+      if (state.acknowledged !== nbCfg) state.askedAt ??= now;
     }
   }
 
   setListening(listening: boolean, now: number): void {
-    for (const [id, pulse] of this.#pulses) {
-      if (listening && pulse.askedAt !== undefined && this.of(id, now)?.alive) pulse.askedAt = now;
+    for (const [id, state] of this.#liveness) {
+      if (listening && state.askedAt !== undefined && this.of(id, now)?.alive) state.askedAt = now;
     }
-    this.#deafSince = listening ? undefined : (this.#deafSince ?? now);
+    this.#disconnectedAt = listening ? undefined : (this.#disconnectedAt ?? now);
   }
 
   of(id: string, now: number): Liveness | undefined {
-    const pulse = this.#pulses.get(id);
-    if (!pulse) return undefined;
-    const at = this.#deafSince ?? now;
-    const patienceMs = Math.max(this.#downTimeMs - pingIntervalMs(this.#downTimeMs), this.#downTimeMs / 2);
-    const overdue = pulse.askedAt !== undefined && at - pulse.askedAt >= patienceMs;
-    return { alive: !overdue || at - pulse.heardAt < this.#downTimeMs, heardAt: pulse.heardAt };
+    const state = this.#liveness.get(id);
+    if (!state) return undefined;
+    const at = this.#disconnectedAt ?? now;
+    const timeoutMs = Math.max(this.#downTimeMs - pingIntervalMs(this.#downTimeMs), this.#downTimeMs / 2);
+    const overdue = state.askedAt !== undefined && at - state.askedAt >= timeoutMs;
+    return { alive: !overdue || at - state.heardAt < this.#downTimeMs, heardAt: state.heardAt };
   }
 
   /** The agents that are new or alive again. The caller deletes each one that it has dealt with. */

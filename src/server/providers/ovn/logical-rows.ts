@@ -13,8 +13,8 @@ import {
 } from '../../queries/router-ports.js';
 import { routesOf, vpnRoutesOf } from '../../queries/router-routes.js';
 import type { Row } from '../../store/tables.js';
-import { TRANSIT } from './gateway-ports.js';
-import type { WantedRow } from './row-diff.js';
+import { isTransitCidr } from '../topology.js';
+import type { DesiredRow } from './row-diff.js';
 import type { Chassis } from './southbound.js';
 
 type Network = Row<'networks'>;
@@ -26,15 +26,15 @@ const MAX_GATEWAY_CHASSIS = 5;
 const nameOf = (id: string): string => `culvert-${id}`;
 const routerPortOf = (portId: string): string => `lrp-${portId}`;
 
-export function networkRows({ id, provider_physical_network: physnet }: Network): WantedRow[] {
-  const rows: WantedRow[] = [{ table: 'Logical_Switch', key: nameOf(id), columns: {} }];
+export function networkRows({ id, provider_physical_network: physnet }: Network): DesiredRow[] {
+  const rows: DesiredRow[] = [{ table: 'Logical_Switch', key: nameOf(id), columns: {} }];
   if (physnet === null) return rows;
   const columns = { type: 'localnet', addresses: ['unknown'], options: { network_name: physnet } };
   return [...rows, { table: 'Logical_Switch_Port', key: `provnet-${id}`, parent: nameOf(id), columns }];
 }
 
 /** `chassis` is where the port must be bound: null for nowhere, and undefined for wherever it is plugged. */
-export function portRows(port: AddressedPort, network: Network, chassis: string | null | undefined): WantedRow[] {
+export function portRows(port: AddressedPort, network: Network, chassis: string | null | undefined): DesiredRow[] {
   const enabled = port.admin_state_up === 1 && network.admin_state_up === 1;
   const addresses = [[port.mac_address, ...port.addresses.map((each) => each.ip_address)].join(' ')];
   const binding: Record<string, string> = chassis === undefined ? {} : { 'requested-chassis': chassis ?? NOWHERE };
@@ -57,9 +57,9 @@ export function routerRows(
   ports: RouterPorts,
   networks: ReadonlyMap<string, Network>,
   chassis: readonly Chassis[],
-): WantedRow[] {
+): DesiredRow[] {
   const parent = nameOf(router.id);
-  const child = (table: WantedRow['table'], columns: WantedRow['columns']): WantedRow => ({
+  const child = (table: DesiredRow['table'], columns: DesiredRow['columns']): DesiredRow => ({
     table,
     key: createHash('sha256')
       .update(JSON.stringify([parent, columns]))
@@ -70,7 +70,7 @@ export function routerRows(
   });
   const attached = ports.interfaces.flatMap((port) => port.addresses.map(({ cidr }) => cidr));
   const address = router.enable_snat ? gatewayAddresses(ports.gateway).external_v4_ip : null;
-  const translated = attached.filter((cidr) => versionOf(cidr) === 4 && cidr !== TRANSIT[4].cidr);
+  const translated = attached.filter((cidr) => versionOf(cidr) === 4 && !isTransitCidr(cidr));
   const options = { always_learn_from_arp_request: 'false', dynamic_neigh_routers: 'true' };
   return [
     { table: 'Logical_Router', key: parent, columns: { enabled: router.admin_state_up === 1, options } },
@@ -94,9 +94,9 @@ function linkRows(
   ports: RouterPorts,
   networks: ReadonlyMap<string, Network>,
   chassis: readonly Chassis[],
-): WantedRow[] {
+): DesiredRow[] {
   const smallestMtu = Math.min(...[...networks.values()].map(({ mtu }) => mtu));
-  return allPorts(ports).flatMap((port): WantedRow[] => {
+  return allPorts(ports).flatMap((port): DesiredRow[] => {
     const network = networks.get(port.network_id);
     if (!network || port.addresses.length === 0) return [];
     const key = routerPortOf(port.id);
@@ -111,7 +111,7 @@ function linkRows(
     return [
       { table: 'Logical_Router_Port', key, parent: nameOf(routerId), columns },
       ...hosts.map(
-        (name, rank): WantedRow => ({
+        (name, rank): DesiredRow => ({
           table: 'Gateway_Chassis',
           key: `${key}_${name}`,
           parent: key,
@@ -155,21 +155,24 @@ function staticRoutes(router: Row<'routers'>, { gateway }: RouterPorts, attached
  * prefix, or the external subnet, would win over a peer CIDR. And only the router knows whether a packet came from
  * outside, as the namespace gets them all by the transit network.
  */
-function policies(router: Row<'routers'>, ports: RouterPorts, attached: readonly string[]): WantedRow['columns'][] {
+function policies(router: Row<'routers'>, ports: RouterPorts, attached: readonly string[]): DesiredRow['columns'][] {
   const { gateway, interfaces } = ports;
   const transit = interfaces.find((port) => port.network_id === router.transit_network_id);
   if (!gateway || !transit) return [];
-  const peerCidrs = vpnRoutesOf(router).map((route) => route.destination);
-  const ranges = protectedRanges(peerCidrs, [...attached, ...gateway.addresses.map((each) => each.ip_address)]);
+  // These routes are derived from the protected prefixes and nothing else.
+  const routes = vpnRoutesOf(router);
+  const protectedPrefixes = [...new Set(routes.map((route) => route.destination))];
+  const ranges = protectedRanges(protectedPrefixes, [...attached, ...gateway.addresses.map((each) => each.ip_address)]);
   const [outside, tunnels] = [gateway, transit].map(({ id }) => `"${routerPortOf(id)}"`);
   return ([4, 6] as const).flatMap((version) => {
     const cidrs = ranges.filter((range) => range.version === version).flatMap((range) => [...cidrsOf(range)]);
     if (cidrs.length === 0) return [];
     const [ip, peers] = [`ip${version}`, `{${cidrs.join(', ')}}`];
+    const nexthops = [...new Set(routes.map((route) => route.nexthop))].filter((hop) => versionOf(hop) === version);
     return [
       { priority: 300, action: 'drop', match: `inport == ${outside} && ${ip}.src == ${peers}` },
       { priority: 200, action: 'drop', match: `inport == ${outside} && ${ip}.dst == ${peers}` },
-      { priority: 100, action: 'reroute', match: `${ip}.dst == ${peers}`, nexthops: [TRANSIT[version].tunnels] },
+      { priority: 100, action: 'reroute', match: `${ip}.dst == ${peers}`, nexthops },
       // A route may lead part of a local subnet to the uplink.
       { priority: 50, action: 'drop', match: `inport == ${tunnels} && outport == ${outside} && ${ip}` },
     ].map((policy) => ({ nexthops: [], ...policy }));

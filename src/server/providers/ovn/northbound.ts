@@ -15,11 +15,11 @@ import type { ServerContext } from '../../core/context.js';
 import { StoreUnavailable } from '../../store/failures.js';
 import { drain } from '../../store/outbox.js';
 import { updateRow } from '../../store/rows.js';
-import { Mirror, MONITOR } from './row-diff.js';
 import { pingIntervalMs } from './liveness.js';
+import { allResourceKeys, loadDesiredRows } from './resources.js';
+import { MONITOR, RowDiff } from './row-diff.js';
 import type { Chassis } from './southbound.js';
-import { allUnits, loadUnits } from './resources.js';
-import { confirmRouted } from './unrouted.js';
+import { confirmRouted } from './vpn-routes.js';
 
 /** Served by the holder of the lock alone. */
 const TOPIC = 'culvert_northbound';
@@ -30,15 +30,15 @@ const POLL_MS = 500;
 const FULL_COMPARISON_MS = 600_000;
 const BATCH = 500;
 /** How long the holder may be without its database before it lets another server try. */
-const UNFIT_MS = 3000;
+const STORE_TIMEOUT_MS = 3000;
 
 export class Northbound {
   readonly client: OvsdbClient;
-  readonly #mirror: Mirror;
+  readonly #diff: RowDiff;
   readonly #lock: string;
   readonly #chassis: () => readonly Chassis[];
   /** Units whose rows were changed in the database, by us or by others, and those that it refused. */
-  readonly #suspects = new Set<string>();
+  readonly #dirty = new Set<string>();
   #compareAllAt = 0;
   /** When the holder last had its database, and its broker. */
   #hadAt = { store: 0, bus: 0 };
@@ -48,13 +48,13 @@ export class Northbound {
   constructor(endpoint: OvsdbEndpoint, cloudId: string, chassis: () => readonly Chassis[], log: Log) {
     // In a clustered database each member has locks of its own.
     this.client = new OvsdbClient({ ...endpoint, database: 'OVN_Northbound', leaderOnly: true, log, monitor: MONITOR });
-    this.#mirror = new Mirror(cloudId);
+    this.#diff = new RowDiff(cloudId);
     this.#lock = `culvert_${cloudId.replaceAll('-', '')}`;
     this.#chassis = chassis;
     this.client.onChange((changes) => {
-      const units = this.#mirror.apply(changes);
-      if (!this.leading || units.length === 0) return;
-      for (const unit of units) this.#suspects.add(unit);
+      const resources = this.#diff.apply(changes);
+      if (!this.leading || resources.length === 0) return;
+      for (const resource of resources) this.#dirty.add(resource);
       this.#writing?.wake();
     });
   }
@@ -115,53 +115,58 @@ export class Northbound {
     } finally {
       const now = performance.now();
       if (context.bus.connected) this.#hadAt.bus = now;
-      const busPatienceMs = Math.max(context.settings.agentDownTimeMs, UNFIT_MS);
-      if (now - this.#hadAt.store > UNFIT_MS || now - this.#hadAt.bus > busPatienceMs) this.client.requeue(this.#lock);
+      const busTimeoutMs = Math.max(context.settings.agentDownTimeMs, STORE_TIMEOUT_MS);
+      if (now - this.#hadAt.store > STORE_TIMEOUT_MS || now - this.#hadAt.bus > busTimeoutMs)
+        this.client.requeue(this.#lock);
     }
   }
 
   async #write(context: ServerContext): Promise<void> {
     if (performance.now() >= this.#compareAllAt) {
       const due = this.#compareAllAt;
-      for (const unit of [...(await context.store.read(allUnits)), ...this.#mirror.units()]) this.#suspects.add(unit);
+      for (const resource of [...(await context.store.read(allResourceKeys)), ...this.#diff.resources()])
+        this.#dirty.add(resource);
       if (this.#compareAllAt === due) this.#compareAllAt = performance.now() + FULL_COMPARISON_MS;
     }
     const refusals: string[] = [];
     const more = await drain(context.store, 'northbound', Number.MAX_SAFE_INTEGER, async (changed) => {
-      const units = [...new Set([...changed, ...[...this.#suspects].slice(0, BATCH)])];
-      for (const unit of units) this.#suspects.delete(unit);
+      const resources = [...new Set([...changed, ...[...this.#dirty].slice(0, BATCH)])];
+      for (const resource of resources) this.#dirty.delete(resource);
       try {
-        if (units.length > 0) await this.#converge(context, units, refusals);
+        if (resources.length > 0) await this.#converge(context, resources, refusals);
       } catch (error) {
-        for (const unit of units) this.#suspects.add(unit);
+        for (const resource of resources) this.#dirty.add(resource);
         throw error;
       }
     });
-    if (more || this.#suspects.size > refusals.length) this.#writing?.wake();
+    if (more || this.#dirty.size > refusals.length) this.#writing?.wake();
     if (refusals.length > 0) throw new Error(refusals.slice(0, 3).join('; '));
   }
 
   /** If the database refuses the whole, the halves are tried, so that one bad unit holds up no other. */
-  async #converge(context: ServerContext, units: readonly string[], refusals: string[]): Promise<void> {
-    const { rows, plugged, routers } = await context.store.read((db) => loadUnits(context, db, units, this.#chassis()));
-    const operations = this.#mirror.plan(rows);
+  async #converge(context: ServerContext, resources: readonly string[], refusals: string[]): Promise<void> {
+    const { rows, boundPorts, routers } = await context.store.read((db) =>
+      loadDesiredRows(context, db, resources, this.#chassis()),
+    );
+    const operations = this.#diff.plan(rows);
     try {
       if (operations.length > 0) await this.#transact(operations);
     } catch (error) {
       if (!(error instanceof OvsdbRefusal) || error.error === 'not owner') throw error;
-      const half = Math.ceil(units.length / 2);
-      if (units.length > 1) {
-        for (const part of [units.slice(0, half), units.slice(half)]) await this.#converge(context, part, refusals);
+      const half = Math.ceil(resources.length / 2);
+      if (resources.length > 1) {
+        for (const part of [resources.slice(0, half), resources.slice(half)])
+          await this.#converge(context, part, refusals);
         return;
       }
-      for (const unit of units) this.#suspects.add(unit);
-      refusals.push(`${units[0]}: ${messageOf(error)}`);
+      for (const resource of resources) this.#dirty.add(resource);
+      refusals.push(`${resources[0]}: ${messageOf(error)}`);
       return;
     }
     for (const router of routers) if (router.unrouted !== '[]') await confirmRouted(context, router);
 
-    const outdated = plugged.flatMap(({ id, status }) => {
-      const seen = this.#mirror.find('Logical_Switch_Port', id)?.flag('up') ? 'ACTIVE' : 'DOWN';
+    const outdated = boundPorts.flatMap(({ id, status }) => {
+      const seen = this.#diff.find('Logical_Switch_Port', id)?.flag('up') ? 'ACTIVE' : 'DOWN';
       return seen === status ? [] : ({ id, status: seen } as const);
     });
     if (outdated.length === 0) return;

@@ -1,24 +1,24 @@
 /** The `ovn` provider: routers are OVN's, and each one's tunnels run in a namespace beside it. */
-import type { RoutingSpec } from '../../../contract/routing-spec.js';
-import { versionOf } from '../../../model/addresses.js';
-import type { HostedRouter, Provider } from '../../core/context.js';
-import { portSpec } from '../../network/port-spec.js';
-import { loadRouterPorts } from '../../queries/router-ports.js';
+import type { Provider } from '../../core/context.js';
+import { gatewayIndexesOf } from '../../queries/gateways.js';
 import { enqueue } from '../../store/outbox.js';
-import type { Db } from '../../store/tables.js';
+import { transitAddress } from '../topology.js';
 import { chassisAgents } from './agents.js';
-import { type Gear, loadGear, TRANSIT } from './gateway-ports.js';
+import { loadVpnPorts } from './gateway-ports.js';
+import { namespaceRouting } from './namespace.js';
 import type { Northbound } from './northbound.js';
-import { settleRouter } from './reconcile.js';
+import { reconcileInBuiltInCore } from './reconcile.js';
+import { resourceKeysOf } from './resources.js';
 import type { Southbound } from './southbound.js';
-import { unitsOf } from './resources.js';
 
-export const OVERLAY = {
+/** What the provider has in common under both network cores. */
+export const OVN_TRAITS = {
   name: 'ovn',
   // What Geneve leaves of 1500 bytes.
   privateNetworks: { type: 'geneve', mtu: 1442 },
   hosts: 'routers with a service',
-  companionsOf: async () => [],
+  colocatedWith: async () => [],
+  transitAddressesOf: (routerId, version) => gatewayIndexesOf(routerId).map((index) => transitAddress(index, version)),
 } satisfies Partial<Provider>;
 
 /** It closes the two databases when it is stopped. */
@@ -26,7 +26,7 @@ export function ovnProvider(northbound: Northbound, southbound: Southbound): Pro
   // The host of an agent that is back may be on another chassis than it was.
   const agents = chassisAgents(southbound, () => northbound.compareAll());
   return {
-    ...OVERLAY,
+    ...OVN_TRAITS,
 
     start(context) {
       southbound.onChassis = () => northbound.compareAll();
@@ -39,41 +39,19 @@ export function ovnProvider(northbound: Northbound, southbound: Southbound): Pro
     },
 
     livenessOf: agents.livenessOf,
-    mayJudge: () => northbound.leading && southbound.client.connected,
+    mayFailOver: () => northbound.leading && southbound.client.connected,
     physicalNetworks: agents.physicalNetworks,
 
-    settle: settleRouter,
+    reconcile: reconcileInBuiltInCore,
     async record({ context, db }, marked) {
-      const units = unitsOf(marked);
-      await enqueue(db, 'northbound', units, context.now());
-      return () => units.length > 0 && northbound.wake(context);
+      const resources = resourceKeysOf(marked);
+      await enqueue(db, 'northbound', resources, context.now());
+      return () => resources.length > 0 && northbound.wake(context);
     },
-    async routing(_cloud, db, router) {
-      const gear = router.tunnels.length > 0 ? await loadGear(db, router.row) : undefined;
-      return gear ? tunnelRouting(db, router, gear) : null;
+    async routing(_context, db, gateway) {
+      if (gateway.tunnels.length === 0) return null;
+      const ports = (await loadVpnPorts(db, gateway.router))?.gateways.find(({ index }) => index === gateway.index);
+      return ports ? namespaceRouting(db, gateway, ports) : null;
     },
-  };
-}
-
-export async function tunnelRouting(
-  db: Db,
-  { row, tunnels, ...router }: Pick<HostedRouter, 'row' | 'tunnels'> & Partial<HostedRouter>,
-  gear: Omit<Gear, 'routerEnd'>,
-): Promise<RoutingSpec> {
-  const ports = [
-    await portSpec(db, row, gear.gateway, 'gateway'),
-    await portSpec(db, row, gear.tunnelEnd, 'interface'),
-  ];
-  // The namespace must know every attached subnet, as none of them is part of a peer CIDR.
-  const families = gear.tunnelEnd.addresses.map(({ cidr }) => versionOf(cidr));
-  const attached = (router.ports ?? (await loadRouterPorts(db, row.id))).interfaces
-    .flatMap((port) => port.addresses.map(({ cidr }) => cidr))
-    .filter((cidr) => families.includes(versionOf(cidr)) && cidr !== TRANSIT[versionOf(cidr)].cidr);
-  const local = new Set([...attached, ...tunnels.flatMap(({ traffic }) => traffic.local_cidrs)]);
-  return {
-    ports: ports.flatMap((port) => port ?? []),
-    enable_snat: false,
-    routes: [...local].sort().map((destination) => ({ destination, nexthop: TRANSIT[versionOf(destination)].router })),
-    ha: null,
   };
 }

@@ -1,45 +1,66 @@
-/** Brings a router's gear, routes and port bindings in line with its services, connections and host. */
+/** Brings a router's gateway ports, routes and port bindings in line with its services, connections and hosts. */
 import { versionOf } from '../../../model/addresses.js';
 import type { Change } from '../../core/context.js';
-import { assign } from '../../gateways/scheduler.js';
-import { endsOfRouter, loadEnds } from '../../queries/connections.js';
+import { unscheduleGateways } from '../../gateways/scheduler.js';
 import { assignAddresses } from '../../network/ipam.js';
-import { loadPlacements } from '../../queries/placements.js';
-import { type AddressedPort, gatewayAddresses, loadRouterPorts } from '../../queries/router-ports.js';
-import { unroutedOf, vpnRoutesOf } from '../../queries/router-routes.js';
+import { FIRST_GATEWAY, hostOf, loadGateways } from '../../queries/gateways.js';
+import { loadProtectedPrefixes } from '../../queries/protected-prefixes.js';
+import type { AddressedPort } from '../../queries/router-ports.js';
+import { gatewayAddresses, loadRouterPorts } from '../../queries/router-ports.js';
+import { anyService } from '../../queries/services.js';
 import { findRow } from '../../resources/collection.js';
 import { ROUTERS } from '../../resources/sources.js';
 import { updateRow } from '../../store/rows.js';
-import type { Db, Row } from '../../store/tables.js';
-import { anyService } from '../../queries/services.js';
-import { followGateway } from '../../vpn/service-addresses.js';
-import { addIpv6Transit, checkGatewayKept, type Gear, loadGear, makeGear, removeGear, TRANSIT } from './gateway-ports.js';
+import { setServiceAddresses } from '../../vpn/service-addresses.js';
+import {
+  createGatewayPorts,
+  extendTransitNetwork,
+  loadVpnPorts,
+  removeVpnPorts,
+  requireExternalNetwork,
+} from './gateway-ports.js';
+import { setVpnRoutes } from './vpn-routes.js';
 
-/** A host is told only of a router that has, or just had, connections. */
-export async function settleRouter(change: Change, routerId: string): Promise<boolean> {
+/** Returns whether the hosts need a hint, which they do only for a router that has, or just had, connections. */
+export async function reconcileInBuiltInCore(change: Change, routerId: string): Promise<boolean> {
   const { db } = change;
   let router = await findRow(db, ROUTERS, routerId);
   if (!router) return false;
-  const [slot] = await loadPlacements(db, routerId);
-  let gear = await loadGear(db, router);
+  const gateways = await loadGateways(db, routerId);
+  let ports = await loadVpnPorts(db, router);
   if (!(await anyService(db, routerId))) {
-    if (gear) await removeGear(change, router, gear);
-    if (slot?.host) await assign(change, slot, null);
+    if (ports) await removeVpnPorts(change, router, ports);
+    await unscheduleGateways(change, gateways);
     return false;
   }
 
-  const own = checkGatewayKept(router, (await loadRouterPorts(db, routerId)).gateway, gear);
-  if (!gear && slot?.host) {
-    router = await makeGear(change, router, own.network_id);
-    gear = await loadGear(db, router);
-  } else if (gear && familiesOf(own).some((family) => !gear || !familiesOf(gear.gateway).includes(family))) {
-    await assignAddresses(change, gear.gateway, undefined);
-    gear = await loadGear(db, router);
+  const routerGateway = requireExternalNetwork(router, (await loadRouterPorts(db, routerId)).gateway, ports);
+  const existing = ports?.gateways ?? [];
+  const missing = gateways.filter(
+    (gateway) => hostOf(gateway) && !existing.some(({ index }) => index === gateway.index),
+  );
+  // A gateway gains each address family that the router gains.
+  const outdated = existing.filter(({ external }) =>
+    familiesOf(routerGateway).some((family) => !familiesOf(external).includes(family)),
+  );
+  if (missing.length > 0) {
+    const indexes = missing.map(({ index }) => index);
+    router = await createGatewayPorts(change, router, indexes, routerGateway.network_id, ports);
   }
-  if (!gear) return false;
-  await followGateway(db, routerId, gatewayAddresses(gear.gateway));
-  for (const port of [gear.gateway, gear.tunnelEnd]) await bind(change, port, slot?.host ?? '');
-  return (await routePeers(change, router, gear)) || router.vpn_routes !== '[]';
+  for (const { external } of outdated) await assignAddresses(change, external, undefined);
+  if (missing.length > 0 || outdated.length > 0) ports = await loadVpnPorts(db, router);
+  if (!ports) return false;
+
+  for (const gateway of gateways) {
+    const own = ports.gateways.find(({ index }) => index === gateway.index);
+    if (!own) continue;
+    if (own.index === FIRST_GATEWAY) await setServiceAddresses(db, routerId, gatewayAddresses(own.external), 'refuse');
+    for (const port of [own.external, own.transit]) await bind(change, port, hostOf(gateway));
+  }
+  const protectedPrefixes = await loadProtectedPrefixes(db, routerId);
+  await extendTransitNetwork(change, router, ports, protectedPrefixes);
+  await setVpnRoutes(db, router, protectedPrefixes);
+  return protectedPrefixes.length > 0 || router.vpn_routes !== '[]';
 }
 
 function familiesOf(port: AddressedPort): number[] {
@@ -50,29 +71,4 @@ async function bind(change: Change, port: AddressedPort, host: string): Promise<
   if (port.binding_host_id === host) return;
   change.mark('ports', port.id);
   await updateRow(change.db, 'ports', port.id, { binding_host_id: host });
-}
-
-/** True if there are any. */
-async function routePeers(change: Change, router: Row<'routers'>, gear: Gear): Promise<boolean> {
-  const peers = await peersOfRouter(change.db, router.id);
-  if (peers.some((cidr) => versionOf(cidr) === 6)) await addIpv6Transit(change, router, gear);
-  await setVpnRoutes(change.db, router, peers);
-  return peers.length > 0;
-}
-
-/** Disabled connections keep their routes, or their traffic would leave in clear. */
-export async function peersOfRouter(db: Db, routerId: string): Promise<string[]> {
-  const connections = await endsOfRouter(db, routerId);
-  return [...new Set(connections.flatMap((await loadEnds(db, connections)).peersOf))];
-}
-
-export async function setVpnRoutes(db: Db, router: Row<'routers'>, peers: readonly string[]): Promise<void> {
-  const vpn_routes = JSON.stringify(
-    peers.map((cidr) => ({ destination: cidr, nexthop: TRANSIT[versionOf(cidr)].tunnels })),
-  );
-  if (vpn_routes === router.vpn_routes) return;
-  const routed = new Set(vpnRoutesOf(router).map((route) => route.destination));
-  for (const cidr of unroutedOf(router)) routed.delete(cidr);
-  const unrouted = JSON.stringify(peers.filter((cidr) => !routed.has(cidr)));
-  await updateRow(db, 'routers', router.id, { vpn_routes, unrouted });
 }

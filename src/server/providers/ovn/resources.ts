@@ -1,46 +1,45 @@
 /** A unit is one network, port or router, written `<table>/<id>`. This reads units from the store. */
 import { VPN_GATEWAY, VPN_NAMESPACE } from '../../../model/network.js';
-import type { Marked } from '../../core/context.js';
-import type { ServerContext } from '../../core/context.js';
+import type { ChangedRow, ServerContext } from '../../core/context.js';
 import { listAgents } from '../../gateways/agents.js';
 import { allPorts, loadPortsOfRouters, ROUTER_OWNERS, withAddresses } from '../../queries/router-ports.js';
 import { rowsById } from '../../store/rows.js';
 import type { Db, Row } from '../../store/tables.js';
 import { networkRows, portRows, routerRows } from './logical-rows.js';
-import type { WantedRow } from './row-diff.js';
+import type { DesiredRow } from './row-diff.js';
 import type { Chassis } from './southbound.js';
 
 /** In the order that they are written: a port needs its network. */
 const KINDS = ['networks', 'ports', 'routers'] as const;
 type Kind = (typeof KINDS)[number];
 
-export interface Wanted {
-  readonly rows: ReadonlyMap<string, readonly WantedRow[]>;
+export interface DesiredRows {
+  readonly rows: ReadonlyMap<string, readonly DesiredRow[]>;
   /** The ports whose status is OVN's to say. */
-  readonly plugged: readonly Row<'ports'>[];
+  readonly boundPorts: readonly Row<'ports'>[];
   readonly routers: readonly Row<'routers'>[];
 }
 
-export function unitsOf(marked: readonly Marked[]): string[] {
+export function resourceKeysOf(marked: readonly ChangedRow[]): string[] {
   return marked.filter(({ table }) => KINDS.some((kind) => kind === table)).map(({ table, id }) => `${table}/${id}`);
 }
 
-export async function allUnits(db: Db): Promise<string[]> {
-  const units: Marked[] = [];
+export async function allResourceKeys(db: Db): Promise<string[]> {
+  const resources: ChangedRow[] = [];
   for (const table of KINDS)
-    for (const { id } of await db.selectFrom(table).select('id').execute()) units.push({ table, id });
-  return unitsOf(units);
+    for (const { id } of await db.selectFrom(table).select('id').execute()) resources.push({ table, id });
+  return resourceKeysOf(resources);
 }
 
 /** The result also has the networks of the ports. */
-export async function loadUnits(
+export async function loadDesiredRows(
   context: ServerContext,
   db: Db,
-  units: readonly string[],
+  resources: readonly string[],
   chassis: readonly Chassis[],
-): Promise<Wanted> {
+): Promise<DesiredRows> {
   const idsOf = (kind: Kind): string[] =>
-    units.flatMap((unit) => (unit.startsWith(`${kind}/`) ? unit.slice(kind.length + 1) : []));
+    resources.flatMap((resource) => (resource.startsWith(`${kind}/`) ? resource.slice(kind.length + 1) : []));
 
   const ports = await withAddresses(db, await rowsById(db, 'ports', idsOf('ports')));
   const routers = await rowsById(db, 'routers', idsOf('routers'));
@@ -55,12 +54,12 @@ export async function loadUnits(
     if (host) return agents.find((agent) => agent.host === host)?.configurations.chassis_name ?? host;
     return [VPN_GATEWAY, VPN_NAMESPACE].includes(device_owner) ? null : undefined;
   };
-  const rows = new Map<string, WantedRow[]>();
+  const rows = new Map<string, DesiredRow[]>();
   for (const id of networkIds) {
     const network = networks.get(id);
     rows.set(`networks/${id}`, network ? networkRows(network) : []);
   }
-  for (const unit of units) if (!rows.has(unit)) rows.set(unit, []);
+  for (const resource of resources) if (!rows.has(resource)) rows.set(resource, []);
   for (const port of ports) {
     const network = networks.get(port.network_id);
     if (network) rows.set(`ports/${port.id}`, portRows(port, network, chassisOf(port)));
@@ -73,5 +72,5 @@ export async function loadUnits(
     );
     rows.set(`routers/${router.id}`, routerRows(router, portsOf(router.id), own, chassis));
   }
-  return { rows, routers, plugged: ports.filter((port) => !ROUTER_OWNERS.includes(port.device_owner)) };
+  return { rows, routers, boundPorts: ports.filter((port) => !ROUTER_OWNERS.includes(port.device_owner)) };
 }

@@ -18,7 +18,7 @@ import {
 } from '../../../wire/ovsdb/values.js';
 
 const CLOUD = 'culvert:cloud';
-const UNIT = 'culvert:unit';
+const RESOURCE = 'culvert:unit';
 const KEY = 'culvert:key';
 
 /** `heldBy` is the table and column that keep a row in being. Rows with a `name` column have their key there. */
@@ -54,7 +54,7 @@ export const MONITOR = Object.fromEntries(
   Object.entries(LAYOUTS).map(([table, { columns }]) => [table, { columns: [...columns, 'external_ids'] }]),
 );
 
-export interface WantedRow {
+export interface DesiredRow {
   readonly table: Table;
   /** Unique in its table. */
   readonly key: string;
@@ -63,15 +63,15 @@ export interface WantedRow {
   readonly columns: Readonly<Record<string, Datum>>;
 }
 
-interface Held {
+interface IndexedRow {
   readonly table: string;
   readonly row: Row;
 }
 
 /** An index of the replica. */
-export class Mirror {
+export class RowDiff {
   readonly #cloudId: string;
-  readonly #byUnit = new Index();
+  readonly #byResource = new Index();
   readonly #byKey = new Index();
 
   constructor(cloudId: string) {
@@ -82,19 +82,19 @@ export class Mirror {
   apply(changes: readonly Change[]): string[] {
     return changes.flatMap(({ table, before, after }) => {
       for (const row of before ? [before] : []) {
-        this.#byUnit.remove(this.#unitOf(row), row);
+        this.#byResource.remove(this.#resourceOf(row), row);
         this.#byKey.remove(this.#keyOf(table, row), row);
       }
       for (const row of after ? [after] : []) {
-        this.#byUnit.add(this.#unitOf(row), { table, row });
+        this.#byResource.add(this.#resourceOf(row), { table, row });
         this.#byKey.add(this.#keyOf(table, row), { table, row });
       }
-      return [before, after].flatMap((row) => (row && this.#unitOf(row)) ?? []);
+      return [before, after].flatMap((row) => (row && this.#resourceOf(row)) ?? []);
     });
   }
 
-  units(): string[] {
-    return this.#byUnit.keys();
+  resources(): string[] {
+    return this.#byResource.keys();
   }
 
   find(table: string, key: string): Row | undefined {
@@ -102,28 +102,30 @@ export class Mirror {
   }
 
   /** `wanted` has all the rows of each unit; none for one that is to go. */
-  plan(wanted: ReadonlyMap<string, readonly WantedRow[]>): Operation[] {
+  plan(wanted: ReadonlyMap<string, readonly DesiredRow[]>): Operation[] {
     const operations: Operation[] = [];
     const inserted = new Map<string, Value>();
-    for (const [unit, rows] of wanted) {
+    for (const [resource, rows] of wanted) {
       const kept = new Set<string>();
       for (const row of rows) {
         const existing = this.find(row.table, row.key);
         const name = `row${operations.length}`;
         const self = existing ? uuid(existing.uuid) : namedUuid(name);
-        const tags = { [CLOUD]: this.#cloudId, [UNIT]: unit, [KEY]: row.key };
+        const tags = { [CLOUD]: this.#cloudId, [RESOURCE]: resource, [KEY]: row.key };
         if (existing) kept.add(existing.uuid);
         else inserted.set(`${row.table} ${row.key}`, self);
         operations.push(...(existing ? corrections(row, existing, tags) : [insertion(row, name, tags)]));
         operations.push(...this.#attachment(row, existing, self, inserted));
       }
-      operations.push(...this.#byUnit.get(unit).flatMap((held) => (kept.has(held.row.uuid) ? [] : removal(held))));
+      operations.push(
+        ...this.#byResource.get(resource).flatMap((held) => (kept.has(held.row.uuid) ? [] : removal(held))),
+      );
     }
     return operations;
   }
 
   #attachment(
-    row: WantedRow,
+    row: DesiredRow,
     existing: Row | undefined,
     self: Value,
     inserted: ReadonlyMap<string, Value>,
@@ -140,21 +142,21 @@ export class Mirror {
     ];
   }
 
-  #unitOf(row: Row): string | undefined {
+  #resourceOf(row: Row): string | undefined {
     const tags = row.map('external_ids');
-    return tags[CLOUD] === this.#cloudId ? tags[UNIT] : undefined;
+    return tags[CLOUD] === this.#cloudId ? tags[RESOURCE] : undefined;
   }
 
   #keyOf(table: string, row: Row): string | undefined {
-    const key = isNamed(table) ? row.text('name') : this.#unitOf(row) && row.map('external_ids')[KEY];
+    const key = isNamed(table) ? row.text('name') : this.#resourceOf(row) && row.map('external_ids')[KEY];
     return key ? `${table} ${key}` : undefined;
   }
 }
 
 class Index {
-  readonly #groups = new Map<string, Map<string, Held>>();
+  readonly #groups = new Map<string, Map<string, IndexedRow>>();
 
-  add(key: string | undefined, held: Held): void {
+  add(key: string | undefined, held: IndexedRow): void {
     if (key !== undefined) this.#groups.set(key, (this.#groups.get(key) ?? new Map()).set(held.row.uuid, held));
   }
 
@@ -164,7 +166,7 @@ class Index {
     if (group?.size === 0) this.#groups.delete(key ?? '');
   }
 
-  get(key: string): Held[] {
+  get(key: string): IndexedRow[] {
     return [...(this.#groups.get(key)?.values() ?? [])];
   }
 
@@ -177,12 +179,12 @@ function isNamed(table: string): boolean {
   return LAYOUTS[table]?.columns.includes('name') ?? false;
 }
 
-function insertion({ table, key, columns }: WantedRow, name: string, tags: Record<string, string>): Operation {
+function insertion({ table, key, columns }: DesiredRow, name: string, tags: Record<string, string>): Operation {
   const all = { ...columns, ...(isNamed(table) && { name: key }), external_ids: tags };
   return { op: 'insert', table, 'uuid-name': name, row: encode(Object.entries(all)) };
 }
 
-function corrections({ table, columns }: WantedRow, row: Row, tags: Record<string, string>): Operation[] {
+function corrections({ table, columns }: DesiredRow, row: Row, tags: Record<string, string>): Operation[] {
   const all = { ...columns, external_ids: { ...row.map('external_ids'), ...tags } };
   const wrong = Object.entries(all).filter(([column, datum]) => !holds(row, column, datum));
   return wrong.length > 0
@@ -191,7 +193,7 @@ function corrections({ table, columns }: WantedRow, row: Row, tags: Record<strin
 }
 
 /** The database itself deletes a row that nothing holds. */
-function removal({ table, row }: Held): Operation {
+function removal({ table, row }: IndexedRow): Operation {
   const [holder, column] = LAYOUTS[table]?.heldBy ?? [];
   const self = uuid(row.uuid);
   const where: Condition[] = [column ? [column, 'includes', self] : ['_uuid', '==', self]];

@@ -13,7 +13,7 @@ import {
 import { uuid } from '../../../model/fields.js';
 import type { Log } from '../../../runtime/log.js';
 import { OvsdbClient, type OvsdbEndpoint } from '../../../wire/ovsdb/client.js';
-import { Pulses } from './liveness.js';
+import { AgentLiveness } from './liveness.js';
 
 export interface Chassis {
   readonly name: string;
@@ -24,7 +24,7 @@ export interface Chassis {
 
 export class Southbound {
   readonly client: OvsdbClient;
-  readonly pulses: Pulses;
+  readonly liveness: AgentLiveness;
   chassis: readonly Chassis[] = [];
   /** By id. */
   agents: ReadonlyMap<string, AgentDescription> = new Map();
@@ -42,7 +42,7 @@ export class Southbound {
   constructor(endpoint: OvsdbEndpoint, cloudId: string, agentDownTimeMs: number, log: Log, stockAgents = false) {
     this.#cloudId = cloudId;
     this.#stockAgents = stockAgents;
-    this.pulses = new Pulses(agentDownTimeMs);
+    this.liveness = new AgentLiveness(agentDownTimeMs);
     this.client = new OvsdbClient({
       ...endpoint,
       database: 'OVN_Southbound',
@@ -54,7 +54,7 @@ export class Southbound {
       },
     });
     this.client.onChange(() => this.#read());
-    this.client.onConnection((connected) => this.pulses.setListening(connected, Date.now()));
+    this.client.onConnection((connected) => this.liveness.setListening(connected, Date.now()));
   }
 
   #read(): void {
@@ -77,7 +77,7 @@ export class Southbound {
       acknowledged.set(id, Number(keys[ACKNOWLEDGED_KEY]) || 0);
     }
     const [global] = this.client.rows('SB_Global').values();
-    this.pulses.observe(global?.number('nb_cfg') ?? 0, acknowledged, Date.now());
+    this.liveness.observe(global?.number('nb_cfg') ?? 0, acknowledged, Date.now());
     this.agents = agents;
     this.withoutBus = withoutBus;
     this.onAgents();

@@ -1,4 +1,8 @@
-import type { Kysely } from 'kysely';
+import { type Kysely, sql } from 'kysely';
+
+/** Before `awaits_route`, this status detail was the only mark of a connection that waits for its route. */
+const AWAITS_ROUTE_DETAIL =
+  'The tunnel is up, but the router does not send it the traffic for the peer yet; tell the operator if this lasts.';
 
 export async function up(db: Kysely<unknown>): Promise<void> {
   const name = 'ipsec_site_connections';
@@ -9,4 +13,7 @@ export async function up(db: Kysely<unknown>): Promise<void> {
   if (lacks('generation'))
     await table.addColumn('generation', 'bigint', (column) => column.notNull().defaultTo(1)).execute();
   if (lacks('observed_generation')) await table.addColumn('observed_generation', 'bigint').execute();
+  if (lacks('awaits_route'))
+    await table.addColumn('awaits_route', 'integer', (column) => column.notNull().defaultTo(0)).execute();
+  await sql`update ${sql.table(name)} set awaits_route = 1 where status_detail = ${AWAITS_ROUTE_DETAIL}`.execute(db);
 }
