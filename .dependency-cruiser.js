@@ -21,7 +21,28 @@ const PARTS = {
  * The folders inside a part, lowest first. Each may import only those before it; folders in one list do not import
  * each other. Files directly in the part come last.
  */
-const LAYERS = {};
+const LAYERS = {
+  server: [
+    'store',
+    'queries',
+    'core',
+    'cluster',
+    'audit',
+    'quotas',
+    'secrets',
+    'http',
+    'identity',
+    'resources',
+    'status',
+    'gateways',
+    'network',
+    'vpn',
+    'providers',
+    'rpc',
+    'import',
+    'api',
+  ],
+};
 
 const within = (folders) => `^src/(${folders.join('|')})/`;
 const forbid = (name, from, to) => ({ name, severity: 'error', from, to });
@@ -57,6 +78,16 @@ export default {
     forbid('unknown-part', { path: '^src/', pathNot: within(Object.keys(PARTS)) }, {}),
     ...partRules,
     ...layerRules,
+    forbid(
+      'topology-is-pure',
+      { path: '^src/server/providers/topology' },
+      { path: '^src/', pathNot: within(['model']) },
+    ),
+    forbid(
+      'provider-imports-upward',
+      { path: '^src/server/providers/', pathNot: within(['server/providers/neutron']) },
+      { path: within(['server/providers/neutron']) },
+    ),
   ],
   options: { parser: 'swc', tsPreCompilationDeps: true, exclude: 'node_modules' },
 };
