@@ -37,7 +37,7 @@ groups:
         annotations:
           summary: "The agent on {{ $labels.host }} is dead, and still has routers."
 
-      # The other reasons are for tenants and their peers to mend.
+      # The other reasons are for tenants and their peers to fix.
       - alert: CulvertConnectionsNotServed
         expr: max by (state) (culvert_connections{state=~"daemon_failed|unscheduled|agent_unreachable"}) > 0
         for: 5m

@@ -40,7 +40,7 @@ export async function checkHost(config: Config, log: Log): Promise<EspBackend> {
   return esp;
 }
 
-/** For an agent under Culvert's servers. One in the server's own process needs none. */
+/** Checks that the servers belong to the agent's cloud. An agent in the server's own process does not need it. */
 export async function openMembership(config: Config, bus: Bus, log: Log): Promise<Membership> {
   return Membership.open(bus, {
     cloudId: await readCloudId(config.stateDir, 'agentCloudId'),
@@ -110,7 +110,7 @@ function datapathOf(config: Config, esp: EspBackend, log: Log, stock: boolean): 
 }
 
 function stockServer({ host, provider, agentDownTimeMs }: Config, bus: Bus, log: Log): StockServer {
-  // Under `ovn`, each listing may give this host a router that an operator is moving, so listings are kept for long.
+  // Under `ovn`, each listing may give this host a router that an operator is moving, so listings are cached longer.
   const timeouts = { keepMs: provider === 'ovn' ? 600_000 : 0, emptyMs: agentDownTimeMs, hintedEmptyMs: 2000 };
   return new StockServer(bus, { host, provider, timeouts }, log);
 }

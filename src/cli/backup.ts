@@ -30,7 +30,7 @@ export async function backup(file: string, flags: Flags): Promise<number> {
   if (existsSync(file)) throw new SetupError(`${file} exists already. Choose another name.`);
   if (!existsSync(dirname(file))) throw new SetupError(`There is no directory ${dirname(file)}.`);
   const { connections } = await writeBackup(config, snapshotOf(database), file, `Cannot back up ${database}`);
-  print(`Wrote ${file}, with ${connections} connection(s). It opens their PSKs, so keep it secret.`);
+  print(`Wrote ${file}, with ${connections} connection(s). It can decrypt their PSKs, so keep it secret.`);
   return 0;
 }
 
@@ -49,7 +49,7 @@ function writeBackup(config: Config, snapshot: Snapshot, file: string, failure: 
       pskKey: hasKey || existsSync(keyFileOf(config)) ? await readFile(keyFileOf(config), 'utf8') : newKey(),
       clouds: await unlessMissing(readFile(statePath(config.stateDir, 'clouds'), 'utf8')),
     }));
-    // A backup that could not be restored is found out now.
+    // Unpacking it proves that the backup can be restored.
     const contents = await unpackBackup(packed, scratch);
     await replaceFile(file, packed);
     return contents;
@@ -91,7 +91,10 @@ async function wouldRemoveOthersRouters(config: Config, { cloudId, routerIds, ps
   return ![...parseKeys(pskKey, keyFileOf(config)).keys()].some((id) => keys.has(id));
 }
 
-/** Wherever this is cut off, the directory's database has its key. Gives where the files of before are kept. */
+/**
+ * The steps are ordered so that the directory's database has its key even if this is interrupted. Gives the folder that
+ * holds the replaced files.
+ */
 async function install(config: Config, contents: Contents): Promise<string | undefined> {
   const database = statePath(config.stateDir, 'database');
   const clouds = statePath(config.stateDir, 'clouds');
@@ -106,7 +109,7 @@ async function install(config: Config, contents: Contents): Promise<string | und
   await replaceFile(keyFile, formatKeys([...others, ...restored].map(([, key]) => key)));
   // The next start writes the restored database's id.
   await rm(cloudId, { force: true });
-  // SQLite would play the old database's log into the new one.
+  // SQLite would replay the old database's log into the new one.
   for (const suffix of ['-wal', '-shm']) await rm(`${database}${suffix}`, { force: true });
   await replaceFile(database, contents.database);
   if (contents.clouds === undefined) await rm(clouds, { force: true });
@@ -114,7 +117,7 @@ async function install(config: Config, contents: Contents): Promise<string | und
   return aside;
 }
 
-/** A damaged file has none. */
+/** A missing or damaged file counts as having no keys. */
 async function keysIn(path: string): Promise<Map<string, Buffer>> {
   try {
     return parseKeys(await readFile(path, 'utf8'), path);
@@ -130,7 +133,10 @@ function configOfOneBox(flags: Flags): Config {
   throw new SetupError('This is for one box. With [database] connection, use mariadb-dump and keep a copy of psk.key.');
 }
 
-/** In the state directory, which holds the same secrets. `failure` opens the message if `work` fails. */
+/**
+ * Runs `work` in a scratch folder inside the state directory, which holds the same secrets. If it fails, the message
+ * starts with `failure`.
+ */
 async function withScratch<T>(config: Config, failure: string, work: (scratch: string) => Promise<T>): Promise<T> {
   let scratch: string | undefined;
   let release: (() => void) | undefined;

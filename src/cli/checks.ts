@@ -35,8 +35,8 @@ export function agentPrograms({
   return haPhysicalNetwork ? [...programs, 'keepalived'] : programs;
 }
 
-export function finding(sound: boolean, ok: string, otherwise: string, level: 'warn' | 'fail' = 'fail'): Finding {
-  return sound ? { level: 'ok', text: ok } : { level, text: otherwise };
+export function finding(passed: boolean, ok: string, otherwise: string, level: 'warn' | 'fail' = 'fail'): Finding {
+  return passed ? { level: 'ok', text: ok } : { level, text: otherwise };
 }
 
 export function refuseFailures(findings: readonly Finding[]): void {
@@ -147,7 +147,7 @@ export function checkProfile(
   { databaseUrl, transportUrl, provider, bridgeMappings }: Config,
   profile: Profile,
 ): Finding {
-  const lacking = [
+  const missing = [
     !transportUrl && 'transport_url',
     profile === 'server' && !databaseUrl && '[database] connection',
   ].filter(Boolean);
@@ -156,10 +156,10 @@ export function checkProfile(
       '"culvert up" runs on its own SQLite database and needs no broker. Remove transport_url and [database] connection, or run "culvert server" and "culvert agent".';
     return { level: 'fail', text };
   }
-  if (profile !== 'up' && lacking.length > 0 && !process.env[LAB_BUS]) {
+  if (profile !== 'up' && missing.length > 0 && !process.env[LAB_BUS]) {
     return {
       level: 'fail',
-      text: `"culvert ${profile}" needs ${lacking.join(' and ')}. For one machine alone, use "culvert up".`,
+      text: `"culvert ${profile}" needs ${missing.join(' and ')}. For one machine alone, use "culvert up".`,
     };
   }
   return finding(

@@ -9,16 +9,16 @@ import { quote } from '../model/errors.js';
 import { router } from '../model/network.js';
 import type { Reason } from '../model/status.js';
 import { SetupError } from '../runtime/failure.js';
-import { diagnose, obstacleOf, warningsOf } from './explain.js';
-import { printJson, remark } from './output.js';
-import { deliver, fetchPeerConfig, type PeerConfigFlags } from './peer-config.js';
-import { findOne, soleOf, withApi } from './session.js';
+import { blockingStepOf, diagnose, warningsOf } from './explain.js';
+import { printJson, printNote } from './output.js';
+import { fetchPeerConfig, outputPeerConfig, type PeerConfigFlags } from './peer-config.js';
+import { findOne, onlyMatch, withApi } from './session.js';
 
-const FIRST_VERDICT_MS = 30_000;
+const FIRST_RESULT_MS = 30_000;
 const POLL_MS = 100;
 
-/** What setting up the peer can mend. */
-const PEERS_TURN: ReadonlySet<unknown> = new Set<Reason>([
+/** The reasons that setting up the peer can fix. */
+const FIXED_AT_PEER: ReadonlySet<unknown> = new Set<Reason>([
   'waiting_for_peer',
   'peer_unreachable',
   'authentication_failed',
@@ -27,10 +27,10 @@ const PEERS_TURN: ReadonlySet<unknown> = new Set<Reason>([
   'selector_mismatch',
   'shadowed',
 ]);
-/** What a change to the router can mend, so the connection is kept and the warnings say what to do. */
-const ROUTERS_TURN: ReadonlySet<unknown> = new Set<Reason>(['address_conflict', 'not_routed']);
-/** What no wait will mend. */
-const HOPELESS: ReadonlySet<unknown> = new Set(['unsupported_on_host', 'admin_disabled', ...ROUTERS_TURN]);
+/** The reasons that a change to the router can fix. The connection is kept, and the warnings say what to do. */
+const FIXED_AT_ROUTER: ReadonlySet<unknown> = new Set<Reason>(['address_conflict', 'not_routed']);
+/** The reasons that waiting will not fix. */
+const PERMANENT: ReadonlySet<unknown> = new Set(['unsupported_on_host', 'admin_disabled', ...FIXED_AT_ROUTER]);
 
 export interface ConnectFlags extends PeerConfigFlags {
   readonly router?: string;
@@ -62,49 +62,50 @@ export async function connectSite(name: string, flags: ConnectFlags): Promise<nu
       const id = await making.make(plan);
       const config = await fetchPeerConfig(api, id, flags.format);
       // The peer can be set up only with these, so they come before a wait that depends on it.
-      if (flags.wait !== undefined) await deliver(config, flags);
-      const found = await awaitVerdict(api, id, flags.wait, interruption.signal);
-      if (flags.wait === undefined) await deliver(config, flags);
+      if (flags.wait !== undefined) await outputPeerConfig(config, flags);
+      const found = await waitForResult(api, id, flags.wait, interruption.signal);
+      if (flags.wait === undefined) await outputPeerConfig(config, flags);
       const { status, status_reason, status_detail, warnings } = found;
       if (flags.json) printJson({ id, status, status_reason, status_detail, warnings, peer_config: config });
-      for (const line of warningsOf(found)) remark(line);
-      const first = ROUTERS_TURN.has(status_reason)
+      for (const line of warningsOf(found)) printNote(line);
+      const first = FIXED_AT_ROUTER.has(status_reason)
         ? 'See to the warning above'
         : 'Set the peer up with these settings';
       const next = `${first}, and follow it with: culvert explain ${id}`;
-      remark(`Connection ${id} is ${status_reason ? `made, but not up (${status_reason}). ${next}` : 'ACTIVE.'}`);
+      printNote(`Connection ${id} is ${status_reason ? `made, but not up (${status_reason}). ${next}` : 'ACTIVE.'}`);
       return 0;
     } catch (error) {
       const left = await making.undo();
-      if (left.length > 0) remark(`Could not delete these again: ${left.join(', ')}`);
+      if (left.length > 0) printNote(`Could not delete these again: ${left.join(', ')}`);
       else if (error instanceof Unreachable)
-        remark('All was undone, but for anything that the unanswered request made.');
-      else remark(`All was undone${flags.outputDir ? `, so any settings in ${flags.outputDir} are void` : ''}.`);
+        printNote('All was undone, but for anything that the unanswered request made.');
+      else printNote(`All was undone${flags.outputDir ? `, so any settings in ${flags.outputDir} are void` : ''}.`);
       throw error;
     }
   });
 }
 
-/** Without `waitSeconds`, it is enough that only the peer is missing. */
-async function awaitVerdict(
+/** Without `waitSeconds`, a connection that only needs its peer to be set up counts as a success. */
+async function waitForResult(
   api: Client,
   id: string,
   waitSeconds: number | undefined,
   interrupted: AbortSignal,
 ): Promise<Diagnostics> {
-  const deadline = performance.now() + (waitSeconds === undefined ? FIRST_VERDICT_MS : 1000 * waitSeconds);
+  const deadline = performance.now() + (waitSeconds === undefined ? FIRST_RESULT_MS : 1000 * waitSeconds);
   for (let pauseMs = POLL_MS; ; pauseMs = Math.min(1.5 * pauseMs, 1000)) {
     const found = await diagnose(api, id);
     if (interrupted.aborted) throw new SetupError('Interrupted.');
-    const obstacle = obstacleOf(found);
-    if (!obstacle) return found;
-    if (waitSeconds === undefined && [PEERS_TURN, ROUTERS_TURN].some((set) => set.has(obstacle.reason))) return found;
+    const blockingStep = blockingStepOf(found);
+    if (!blockingStep) return found;
+    if (waitSeconds === undefined && [FIXED_AT_PEER, FIXED_AT_ROUTER].some((set) => set.has(blockingStep.reason)))
+      return found;
     const late = performance.now() > deadline;
     // A stock agent gives no reasons, so the peer may well be all that is missing.
     if (late && waitSeconds === undefined && found.source === 'stock_agent') return found;
-    if (late || HOPELESS.has(obstacle.reason)) {
-      for (const line of warningsOf(found)) remark(line);
-      throw new SetupError(`The connection did not come up. ${obstacle.reason}: ${obstacle.advice}`);
+    if (late || PERMANENT.has(blockingStep.reason)) {
+      for (const line of warningsOf(found)) printNote(line);
+      throw new SetupError(`The connection did not come up. ${blockingStep.reason}: ${blockingStep.advice}`);
     }
     await sleep(pauseMs);
   }
@@ -118,7 +119,7 @@ async function planOf(api: Client, request: Requester, name: string, flags: Conn
   const { id, project_id } = await chooseRouter(api, flags.router);
   const attached = await subnetsOf(request, id);
   const named = (asked: string): (typeof attached)[number] =>
-    soleOf(
+    onlyMatch(
       attached.filter((each) => [each.id, each.name, each.cidr].includes(asked)),
       "The router's subnet",
       asked,
@@ -127,7 +128,7 @@ async function planOf(api: Client, request: Requester, name: string, flags: Conn
   const subnets = flags.subnet?.map(named) ?? attached.filter(({ cidr }) => versionOf(cidr) === version);
   if (subnets.length === 0) throw new SetupError(`Router ${id} has no IPv${version} subnet.`);
   // An admin sees the routers of every project.
-  remark(`Connecting ${subnets.map(({ cidr }) => cidr).join(', ')} of router ${id}, in project ${project_id}.`);
+  printNote(`Connecting ${subnets.map(({ cidr }) => cidr).join(', ')} of router ${id}, in project ${project_id}.`);
   return {
     name,
     router: { id, project_id: String(project_id) },
@@ -150,7 +151,7 @@ async function chooseRouter(api: Client, asked: string | undefined): ReturnType<
   throw new SetupError(only ? 'There are several routers; choose one with --router.' : 'No router has a gateway.');
 }
 
-/** An editor's mark at the start and its line ends are no part of the key. */
+/** A byte order mark and trailing line ends are not part of the key. */
 function readKey(file: string): string {
   const text = readFileSync(file === '-' ? 0 : file, 'utf8').replace(/^\ufeff|[\r\n]+$/g, '');
   if (/[\ufffd\0]/.test(text)) throw new SetupError(`${file} is not UTF-8; save it as UTF-8.`);

@@ -15,7 +15,7 @@ import {
   finding,
   type Profile,
 } from './checks.js';
-import { frontOf } from './front.js';
+import { apiSecurityOf } from './front.js';
 import { print } from './output.js';
 import { checkServices } from './reachability.js';
 import { checkDatabase, checkServersCloud } from './state-checks.js';
@@ -34,7 +34,7 @@ export async function doctor(flags: Flags & { readonly for?: Profile }): Promise
     findings.push(checkProfile(config, profile), ...(await checkServices(config, profile)));
     reachable = findings.every(({ level }) => level !== 'fail');
     // It refuses TLS files and Keystone options that a server could not start with.
-    if (profile !== 'agent') frontOf(config);
+    if (profile !== 'agent') apiSecurityOf(config);
   } catch (error) {
     if (!(error instanceof SetupError)) throw error;
     findings.push({ level: 'fail', text: error.message });
@@ -59,7 +59,7 @@ export async function doctor(flags: Flags & { readonly for?: Profile }): Promise
 }
 
 function asFindings(error: unknown): Finding[] {
-  // `checkState` has told of a directory that cannot be used.
+  // `checkState` has already reported a directory that cannot be used.
   return ['EACCES', 'ENOTDIR'].includes(codeOf(error) ?? '') ? [] : [{ level: 'fail', text: messageOf(error) }];
 }
 

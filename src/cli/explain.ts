@@ -8,7 +8,7 @@ import { siteConnection } from '../model/vpn.js';
 import { print, printJson, table } from './output.js';
 import { findOne, type SessionFlags, withApi } from './session.js';
 
-/** Apart from 1, which is for a command that could not be run. */
+/** The exit status. It differs from 1, which means that the command could not be run. */
 const NOT_UP = 2;
 const SHOWN_EVENTS = 8;
 
@@ -28,7 +28,7 @@ export function explain(nameOrId: string, flags: Flags): Promise<number> {
     const found = await diagnose(api, id);
     if (flags.json) printJson(found);
     else print(reportOf(String(name), found));
-    return obstacleOf(found) ? NOT_UP : 0;
+    return blockingStepOf(found) ? NOT_UP : 0;
   });
 }
 
@@ -46,7 +46,7 @@ export async function diagnose(api: Client, id: string): Promise<Diagnostics> {
   return diagnostics.parse((await api.request('GET', `${siteConnection.path}/${id}/diagnostics`)).diagnostics);
 }
 
-export function obstacleOf({ steps }: Diagnostics): Step | undefined {
+export function blockingStepOf({ steps }: Diagnostics): Step | undefined {
   return steps.find(({ outcome }) => outcome === 'failed' || outcome === 'waiting');
 }
 
@@ -56,7 +56,7 @@ export function warningsOf({ warnings }: Diagnostics): string[] {
 
 function reportOf(name: string, found: Diagnostics): string {
   const { connection_id, status, steps, events } = withCurrentStatus(found);
-  const notable = obstacleOf(found) ?? steps.find(({ advice }) => advice);
+  const notable = blockingStepOf(found) ?? steps.find(({ advice }) => advice);
   const eventRows = events
     .slice(0, SHOWN_EVENTS)
     .map(({ at, message, count }) => [`${age(at)} ago`, count > 1 ? `${message} (${count} times)` : message]);

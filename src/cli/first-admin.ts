@@ -1,4 +1,4 @@
-/** The admin of a server's clouds.yaml. */
+/** Creates the first admin, and writes its login to the server's clouds.yaml. */
 import { randomBytes } from 'node:crypto';
 import { cloudsYaml } from '../client/clouds.js';
 import type { Config } from '../config/options.js';
@@ -11,8 +11,8 @@ import { ownCaFile } from './front.js';
 import { statePath } from './state-dir.js';
 
 /**
- * Unless the file exists. Where there is a user `admin` already, as on a cluster's second server, the file gets a user
- * of its own: a new password for the old one would break the files that others hold.
+ * Does nothing if the file exists. Where there is a user `admin` already, as on a cluster's second server, the file
+ * gets a user of its own: a new password for the old one would break the files that others hold.
  */
 export async function writeCloudsYaml(config: Config, store: Store, url: string): Promise<void> {
   let made: { readonly userId: string; readonly text: string } | undefined;

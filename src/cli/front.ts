@@ -1,4 +1,4 @@
-/** From the configuration to what stands between clients and the API: TLS, and who validates tokens. */
+/** Reads the API's TLS and token validation from the configuration, and the server's own login to other services. */
 
 import { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
@@ -8,13 +8,13 @@ import { Session } from '../client/login.js';
 import type { Config } from '../config/options.js';
 import { isAddress } from '../model/addresses.js';
 import { SetupError } from '../runtime/failure.js';
-import type { Front } from '../server/api/app.js';
+import type { ApiSecurity } from '../server/api/app.js';
 import { Keystone } from '../server/identity/keystone.js';
 import type { NeutronAccess } from '../server/providers/neutron/client.js';
 import { readPems } from './pems.js';
 
-/** Contacts nothing: a server starts while Keystone is away, and answers 503 until it is back. */
-export function frontOf(config: Config): Front {
+/** Contacts nothing: a server starts while Keystone is unavailable, and answers 503 until it is back. */
+export function apiSecurityOf(config: Config): ApiSecurity {
   const { authStrategy, keystone } = config;
   if (authStrategy !== 'builtin' && authStrategy !== 'keystone') {
     throw new SetupError(`auth_strategy = ${authStrategy} is not offered. Use builtin or keystone.`);
@@ -75,7 +75,7 @@ export function neutronAccess(config: Config): NeutronAccess | undefined {
   };
 }
 
-function tlsOf({ apiTls: { on, cert, key = cert, ca } }: Config): Front['tls'] {
+function tlsOf({ apiTls: { on, cert, key = cert, ca } }: Config): ApiSecurity['tls'] {
   if (!on) return undefined;
   if (!cert) throw new SetupError('use_ssl needs [ssl] cert_file and key_file.');
   return readPems({ cert, key, ca }, '[ssl]');

@@ -1,4 +1,6 @@
-/** The inner half of `lab` and `demo`. It needs no clean-up of its own: the sandbox ends with it. */
+/**
+ * The part of `lab` and `demo` that runs inside the sandbox. It needs no clean-up of its own: the sandbox ends with it.
+ */
 import { type ChildProcess, spawn } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { constants } from 'node:os';
@@ -16,7 +18,7 @@ import { DOMAIN, IDENTITY_PATH } from '../server/identity/settings.js';
 import { Store } from '../server/store/store.js';
 import { checkDataPlane, describeEsp, refuseFailures } from './checks.js';
 import { exitWith } from './exit.js';
-import { errand } from './lab-errand.js';
+import { labRequest } from './lab-errand.js';
 import { print } from './output.js';
 import { statePath } from './state-dir.js';
 
@@ -24,7 +26,10 @@ const LAB_DIR = '/run/culvert';
 const LAB_BRIDGES = new Map([['public', 'br-ex']]);
 const NO_QUOTAS = ['[quotas]', ...QUOTA_NAMES.map((name) => `quota_${name} = ${UNLIMITED}`)].join('\n');
 
-/** All have the password of clouds.yaml, whose own user may have another name where two servers started at once. */
+/**
+ * All get the password in clouds.yaml. `admin` is listed because the file's user may have another name, if two servers
+ * started at once.
+ */
 const USERS = [
   { name: 'admin', projectId: 'admin', role: 'admin' },
   { name: 'member', projectId: 'demo', role: 'member' },
@@ -39,7 +44,7 @@ for (const name of ENDING_SIGNALS) {
 
 await exitWith(async () => {
   requireSandbox();
-  const settings = errand.parse(JSON.parse(process.argv[2] ?? ''));
+  const settings = labRequest.parse(JSON.parse(process.argv[2] ?? ''));
   const { esp, findings } = await checkDataPlane('auto');
   refuseFailures(findings);
   const extra = process.env.CULVERT_LAB_CONFIG_FILE;
@@ -107,7 +112,7 @@ async function environmentOf(lab: Lab): Promise<NodeJS.ProcessEnv> {
   };
 }
 
-/** Without a command, a shell. The statuses of one that cannot be run are those that a shell gives. */
+/** Runs a shell if no command is given. A command that cannot be run gives 126 or 127, as in a shell. */
 async function runCommand(
   [file = process.env.SHELL || 'sh', ...args]: readonly string[],
   env: NodeJS.ProcessEnv,

@@ -1,4 +1,4 @@
-/** The outer half of `lab` and `demo`: it checks the host, and starts the inner half in a sandbox. */
+/** The part of `lab` and `demo` that runs on the host: it checks the host, and starts `lab-inside.ts` in a sandbox. */
 
 import { OVN_PROGRAMS } from '../lab/ovn.js';
 import { listenOutside } from '../lab/port-forward.js';
@@ -7,20 +7,20 @@ import type { Program } from '../linux/programs.js';
 import type { ProviderName } from '../model/network.js';
 import { packageFile } from '../runtime/package-file.js';
 import { agentPrograms, checkPrograms, refuseFailures } from './checks.js';
-import type { Errand } from './lab-errand.js';
+import type { LabRequest } from './lab-errand.js';
 
 export async function demo(provider: ProviderName, keep: boolean): Promise<number> {
   return launch({ kind: 'demo', provider, keep: keep ? await listenOutside() : null });
 }
 
-export async function launch(errand: Errand): Promise<number> {
+export async function launch(request: LabRequest): Promise<number> {
   const programs = new Set<Program>([
-    ...agentPrograms({ provider: errand.provider, haPhysicalNetwork: '' }),
+    ...agentPrograms({ provider: request.provider, haPhysicalNetwork: '' }),
     'setpriv',
   ]);
-  if (errand.provider === 'ovn') for (const program of OVN_PROGRAMS) programs.add(program);
-  if (errand.kind === 'demo') programs.add('ping').add('tcpdump');
-  else if (errand.cluster) programs.add('mariadbd');
+  if (request.provider === 'ovn') for (const program of OVN_PROGRAMS) programs.add(program);
+  if (request.kind === 'demo') programs.add('ping').add('tcpdump');
+  else if (request.cluster) programs.add('mariadbd');
   refuseFailures([checkPrograms([...programs])]);
-  return runInSandbox([process.execPath, packageFile('dist/program/lab-inside.js'), JSON.stringify(errand)]);
+  return runInSandbox([process.execPath, packageFile('dist/program/lab-inside.js'), JSON.stringify(request)]);
 }

@@ -45,7 +45,7 @@ function daemon(name: string): Command {
 }
 
 /** A command that moves routers. */
-function mover(name: string): Command {
+function moveCommand(name: string): Command {
   return configured(name)
     .option('--url <url>', "the API (default: $OS_ENDPOINT, or that of the state directory's clouds.yaml)")
     .option('--timeout <seconds>', "how long a router's tunnels may take to come back", seconds, 30)
@@ -61,7 +61,7 @@ program
   .command('demo')
   .summary('connect two throw-away sites and ping across')
   .description(
-    "Builds two sites in throw-away namespaces, connects them through the API, pings across, cuts the link and mends it. The host's own network is not touched.",
+    "Builds two sites in throw-away namespaces, connects them through the API, pings across, cuts the link and restores it. The host's own network is not touched.",
   )
   .addOption(provider())
   .option('--keep', "print the web console's URL and open a shell beside the running tunnel, before cleaning up")
@@ -127,7 +127,7 @@ daemon('agent')
 
 addTenantCommands(program);
 
-mover('drain')
+moveCommand('drain')
   .summary('move every router off a host')
   .description(
     "Disables the host's agent, and moves its routers one at a time to the least loaded of the others. Stops if a router's tunnels do not come back.",
@@ -135,7 +135,7 @@ mover('drain')
   .argument('<host>', "the agent's host name")
   .action((host, flags) => exitWith(async () => (await import('./moves.js')).drain(host, flags)));
 
-mover('rebalance')
+moveCommand('rebalance')
   .summary('spread routers evenly over the hosts')
   .description('Moves routers one at a time until no live and enabled agent has two more than another.')
   .action((flags) => exitWith(async () => (await import('./moves.js')).rebalance(flags)));

@@ -20,14 +20,17 @@ export async function serveMetrics(
   bus: Bus,
   log: Log,
 ): Promise<() => Promise<void>> {
-  const lasting = processRegistry();
+  const processMetrics = processRegistry();
   const collect = async (kind: keyof Gauges): Promise<Family[]> =>
     (await Promise.all(roles.map((role) => role[kind]()))).flat();
   const answer = async ({ url = '', headers }: IncomingMessage): Promise<[status: number, text: string]> => {
     const [path] = url.split('?');
     if (path === '/metrics') {
       const connected = gauge('bus_connected', 'Whether the process can reach the broker.', Number(bus.connected));
-      return [200, await Registry.merge([lasting, registryOf([connected, ...(await collect('totals'))])]).metrics()];
+      return [
+        200,
+        await Registry.merge([processMetrics, registryOf([connected, ...(await collect('totals'))])]).metrics(),
+      ];
     }
     if (path !== '/metrics/tenants') return [404, 'There are /metrics and /metrics/tenants.\n'];
     if (!tenantToken) return [403, 'Set [metrics] tenant_token to switch these on.\n'];
@@ -41,7 +44,7 @@ export async function serveMetrics(
       return [503, 'The metrics cannot be collected now; the log says why.\n'];
     });
     const challenge = status === 401 && { 'www-authenticate': 'Bearer' };
-    response.writeHead(status, { 'content-type': lasting.contentType, ...challenge }).end(text);
+    response.writeHead(status, { 'content-type': processMetrics.contentType, ...challenge }).end(text);
   });
   await once(server.listen(listen), 'listening').catch((error) => {
     throw new SetupError(`Cannot serve metrics: ${messageOf(error)}. Choose another address with --metrics-listen.`);
@@ -53,7 +56,7 @@ function processRegistry(): Registry {
   const register = new Registry();
   const registers = [register];
   collectDefaultMetrics({ register });
-  // These are gauges with the name of a counter, which promtool refuses; each has a twin by type.
+  // These are gauges with the name of a counter, which promtool refuses; other metrics give the same counts by type.
   for (const kind of ['handles', 'requests', 'resources']) register.removeSingleMetric(`nodejs_active_${kind}_total`);
 
   const loops = { labelNames: ['task'], registers };
@@ -88,7 +91,7 @@ function registryOf(families: readonly Family[]): Registry {
   const registry = new Registry();
   for (const { name, help, type, series } of families) {
     const settings = { name, help, labelNames: Object.keys(series[0]?.[0] ?? {}), registers: [registry] };
-    // One without labels would show a zero that nobody has measured.
+    // An empty metric without labels would show a zero that nobody has measured.
     if (series.length === 0) continue;
     const metric = type === 'counter' ? new Counter(settings) : new Gauge(settings);
     for (const [labels, value] of series) metric.inc(labels, value);

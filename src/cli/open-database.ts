@@ -12,7 +12,7 @@ import { isAlive, nameOf } from '../server/cluster/servers.js';
 import { firstIncompatibleWith } from '../server/store/migrate.js';
 import { peek, peekIdentity, peekSchema } from '../server/store/peek.js';
 import { Store } from '../server/store/store.js';
-import { remark } from './output.js';
+import { printNote } from './output.js';
 import { statePath } from './state-dir.js';
 
 export async function openForServer(config: Config, announce: (message: string) => void): Promise<Store> {
@@ -22,7 +22,7 @@ export async function openForServer(config: Config, announce: (message: string) 
 }
 
 export async function openForCommand(config: Config): Promise<Store> {
-  if (!config.databaseUrl) return openOneBox(config, (message) => remark(`culvert: ${message}`));
+  if (!config.databaseUrl) return openOneBox(config, (message) => printNote(`culvert: ${message}`));
   await refuseOlderDatabase(config.databaseUrl);
   return Store.open(config.databaseUrl);
 }

@@ -4,8 +4,8 @@ export function print(line = ''): void {
   process.stdout.write(`${line}\n`);
 }
 
-/** For what is no part of a command's result. */
-export function remark(line: string): void {
+/** Prints to stderr, for text that is not part of a command's result. */
+export function printNote(line: string): void {
   process.stderr.write(`${printable(line)}\n`);
 }
 

@@ -4,7 +4,7 @@ import type { Client } from '../client/api-client.js';
 import { type PeerConfig, peerConfig } from '../ipsec/peer-config/formats.js';
 import type { PeerFormat } from '../ipsec/peer-config/names.js';
 import { siteConnection } from '../model/vpn.js';
-import { print, printJson, remark } from './output.js';
+import { print, printJson, printNote } from './output.js';
 import { findOne, type SessionFlags, withApi } from './session.js';
 
 export interface PeerConfigFlags extends SessionFlags {
@@ -16,7 +16,7 @@ export interface PeerConfigFlags extends SessionFlags {
 export function showPeerConfig(nameOrId: string, flags: PeerConfigFlags): Promise<number> {
   return withApi(flags, async (api) => {
     const config = await fetchPeerConfig(api, (await findOne(api, siteConnection, nameOrId)).id, flags.format);
-    await deliver(config, flags);
+    await outputPeerConfig(config, flags);
     if (flags.json) printJson(config);
     return 0;
   });
@@ -28,12 +28,12 @@ export async function fetchPeerConfig(api: Client, id: string, format: PeerForma
 }
 
 /** Saves the files, or else prints them unless the output is to be JSON. */
-export async function deliver({ files }: PeerConfig, { outputDir, json }: PeerConfigFlags): Promise<void> {
+export async function outputPeerConfig({ files }: PeerConfig, { outputDir, json }: PeerConfigFlags): Promise<void> {
   if (outputDir) await mkdir(outputDir, { recursive: true, mode: 0o700 });
   for (const { name, content } of files) {
     if (outputDir) {
       await writeFile(join(outputDir, name), content, { mode: 0o600 });
-      remark(`Wrote ${join(outputDir, name)}`);
+      printNote(`Wrote ${join(outputDir, name)}`);
     } else if (!json) {
       print(files.length > 1 ? `# ---- ${name} ----\n${content}` : content.trimEnd());
     }

@@ -4,7 +4,7 @@ import { messageOf, SetupError } from '../runtime/failure.js';
 
 export type Pems = Partial<Record<'ca' | 'cert' | 'key', string>>;
 
-/** From the paths of TLS files to their text. `owner` is the section or option that names them. */
+/** Reads TLS files, and checks that they can be used. `owner` is the section or option that names them. */
 export function readPems(paths: Pems, owner: string): Pems {
   try {
     const [ca, cert, key] = [paths.ca, paths.cert, paths.key].map((path) => path && readFileSync(path, 'utf8'));

@@ -18,25 +18,25 @@ export function checkServices(config: Config, profile: Profile): Promise<Finding
   const ovn = config.provider === 'ovn';
   const neutron = profile === 'agent' ? undefined : neutronAccess(config);
   const ovnDatabase = (which: 'northbound' | 'southbound', name: string): Promise<Finding> =>
-    attempt(`OVN's ${which} database`, config[which].option, () => greetOvsdb(ovnEndpoint(config, which), name));
+    attempt(`OVN's ${which} database`, config[which].option, () => probeOvsdb(ovnEndpoint(config, which), name));
   const checks = [
     profile === 'server' &&
       databaseUrl &&
       attempt('MariaDB', '[database] connection', () => Store.checkLogin(databaseUrl)),
-    profile !== 'up' && transportUrl && attempt('RabbitMQ', 'transport_url', () => greetBroker(config)),
+    profile !== 'up' && transportUrl && attempt('RabbitMQ', 'transport_url', () => probeBroker(config)),
     ovn && profile !== 'agent' && !neutron && ovnDatabase('northbound', 'OVN_Northbound'),
-    neutron && attempt('Neutron', '[culvert] neutron_url', () => greetNeutron(new Neutron(neutron))),
+    neutron && attempt('Neutron', '[culvert] neutron_url', () => probeNeutron(new Neutron(neutron))),
     ovn && ovnDatabase('southbound', 'OVN_Southbound'),
     ovn &&
       profile !== 'server' &&
-      attempt('Open vSwitch', '[ovs] ovsdb_connection', () => greetOvsdb(switchEndpoint(config), 'Open_vSwitch')),
+      attempt('Open vSwitch', '[ovs] ovsdb_connection', () => probeOvsdb(switchEndpoint(config), 'Open_vSwitch')),
   ];
   return Promise.all(checks.flatMap((check) => check || []));
 }
 
-async function attempt(service: string, option: string, checkLogin: () => Promise<void>): Promise<Finding> {
+async function attempt(service: string, option: string, probe: () => Promise<void>): Promise<Finding> {
   try {
-    await checkLogin();
+    await probe();
     return { level: 'ok', text: `${service} answers.` };
   } catch (error) {
     return {
@@ -46,7 +46,7 @@ async function attempt(service: string, option: string, checkLogin: () => Promis
   }
 }
 
-async function greetNeutron(neutron: Neutron): Promise<void> {
+async function probeNeutron(neutron: Neutron): Promise<void> {
   const { extensions } = await neutron.request('GET', 'extensions');
   const aliases = z
     .array(z.object({ alias: z.string() }))
@@ -56,13 +56,13 @@ async function greetNeutron(neutron: Neutron): Promise<void> {
   if (!aliases.includes('extraroute-atomic')) throw new Error('it lacks the extension extraroute-atomic');
 }
 
-async function greetOvsdb(endpoint: OvsdbEndpoint, database: string): Promise<void> {
+async function probeOvsdb(endpoint: OvsdbEndpoint, database: string): Promise<void> {
   const client = new OvsdbClient({ ...endpoint, database, log: createLog('silent') });
   await client.ready(TIMEOUT_MS).finally(() => client.close());
 }
 
-/** The bus tells only its log why it cannot connect. */
-async function greetBroker(config: Config): Promise<void> {
+/** The bus only logs why it cannot connect, so the reason is taken from its log. */
+async function probeBroker(config: Config): Promise<void> {
   const warnings: string[] = [];
   const log: Log = createRecorder(warnings);
   const bus = openBus(config, 'agent', log);

@@ -7,7 +7,7 @@ import { messageOf, SetupError } from '../runtime/failure.js';
 import type { Log } from '../runtime/log.js';
 import type { Gauges } from '../runtime/metrics.js';
 import { systemResolver } from '../runtime/resolver.js';
-import type { Front } from '../server/api/app.js';
+import type { ApiSecurity } from '../server/api/app.js';
 import { applyChange } from '../server/core/change.js';
 import type { ServerContext } from '../server/core/context.js';
 import { reconcileRouter } from '../server/gateways/reconcile.js';
@@ -28,7 +28,7 @@ import { StoreUnavailable } from '../server/store/failures.js';
 import { adoptDatabase, checkDatabaseIsOurs } from './cloud-state.js';
 import { ovnEndpoint } from './connections.js';
 import { writeCloudsYaml } from './first-admin.js';
-import { frontOf, neutronAccess } from './front.js';
+import { apiSecurityOf, neutronAccess } from './front.js';
 import { openForServer } from './open-database.js';
 import { makeStateDir } from './state-dir.js';
 
@@ -39,7 +39,7 @@ export interface RunningServer {
 }
 
 /** The agent in the server's own process, if there is one. */
-export interface Housemate {
+export interface InProcessAgent {
   readonly host: string;
   readonly isReady: () => boolean;
 }
@@ -48,22 +48,22 @@ export async function startServerRole(
   config: Config,
   bus: Bus,
   log: Log,
-  housemate?: Housemate,
+  inProcessAgent?: InProcessAgent,
 ): Promise<RunningServer> {
   const { stateDir } = config;
-  const front = frontOf(config);
+  const security = apiSecurityOf(config);
   await makeStateDir(stateDir);
-  const patiently = <T>(step: () => Promise<T>): Promise<T> => whileStoreIsAway(step, config.startupTimeoutMs, log);
-  await patiently(() => checkDatabaseIsOurs(config));
-  const store = await patiently(() => openForServer(config, (message) => log.warn(message)));
-  const { id, sealer } = await patiently(() => adoptDatabase(config, store, log));
+  const retrying = <T>(step: () => Promise<T>): Promise<T> => retryWhileUnavailable(step, config.startupTimeoutMs, log);
+  await retrying(() => checkDatabaseIsOurs(config));
+  const store = await retrying(() => openForServer(config, (message) => log.warn(message)));
+  const { id, sealer } = await retrying(() => adoptDatabase(config, store, log));
   const { provider, core } =
     config.provider === 'ovn'
-      ? await connectToOvn(config, front, id, log)
+      ? await connectToOvn(config, security, id, log)
       : { provider: l3Provider, core: builtInCore };
-  // Only now, so that a start that fails for want of OVN does not bind a new database to it.
-  await patiently(() => checkProvider(store, config.provider));
-  await patiently(() => checkNetworkCore(store, config.networkCore));
+  // Only now, so that a start that fails because OVN is unreachable does not tie a new database to that provider.
+  await retrying(() => checkProvider(store, config.provider));
+  await retrying(() => checkNetworkCore(store, config.networkCore));
   const cloud: ServerContext = {
     cloudId: id,
     store,
@@ -77,13 +77,13 @@ export async function startServerRole(
     resolve: systemResolver,
     now: Date.now,
   };
-  if (housemate) await applyChange(cloud, (change) => renameHosts(change, housemate.host));
+  if (inProcessAgent) await applyChange(cloud, (change) => renameHosts(change, inProcessAgent.host));
 
-  let issued = false;
-  const server = startServer(cloud, () => issued && (housemate?.isReady() ?? true), front);
+  let hasAdmin = false;
+  const server = startServer(cloud, () => hasAdmin && (inProcessAgent?.isReady() ?? true), security);
   const url = urlOf(config, await server.listen({ host: config.bindHost, port: config.bindPort }));
-  if (!front.keystone) await patiently(() => writeCloudsYaml(config, store, config.publicUrl ?? url));
-  issued = true;
+  if (!security.keystone) await retrying(() => writeCloudsYaml(config, store, config.publicUrl ?? url));
+  hasAdmin = true;
   return {
     url,
     gauges: serverGauges(cloud),
@@ -95,7 +95,7 @@ export async function startServerRole(
 }
 
 /** The machines of a cluster may boot in any order. */
-async function whileStoreIsAway<T>(step: () => Promise<T>, timeoutMs: number, log: Log): Promise<T> {
+async function retryWhileUnavailable<T>(step: () => Promise<T>, timeoutMs: number, log: Log): Promise<T> {
   const deadline = performance.now() + timeoutMs;
   for (let failures = 1; ; failures++) {
     try {
@@ -108,10 +108,10 @@ async function whileStoreIsAway<T>(step: () => Promise<T>, timeoutMs: number, lo
   }
 }
 
-/** A server that knew no chassis would take every agent for dead, so it does not start without them. */
+/** A server that knew no chassis would count every agent as dead, so it waits for the southbound database. */
 async function connectToOvn(
   config: Config,
-  front: Front,
+  security: ApiSecurity,
   cloudId: string,
   log: Log,
 ): Promise<Pick<ServerContext, 'provider' | 'core'>> {
@@ -127,7 +127,7 @@ async function connectToOvn(
     ? besideNeutron(
         {
           neutron: new Neutron(access),
-          owner: ownerOf(access.sender, front.keystone, cloudId),
+          owner: ownerOf(access.sender, security.keystone, cloudId),
           checkIntervalMs: config.neutron.checkIntervalMs,
           timeoutMs: 1.5 * config.neutron.timeoutMs,
           log,

@@ -1,4 +1,4 @@
-/** How the commands that use the API log in, and find what they are told by name. */
+/** How the commands that use the API log in, and look resources up by name or id. */
 import { existsSync } from 'node:fs';
 import { type Client, rootOf, type View } from '../client/api-client.js';
 import { type CloudEntry, cloudOfEnvironment, connect, readCloud } from '../client/clouds.js';
@@ -23,7 +23,7 @@ export async function withApi(flags: SessionFlags, work: (api: Client) => Promis
   try {
     return await work(await connect(cloudOf(flags, url), url));
   } catch (error) {
-    throw isApiFailure(error) ? new SetupError(sentenceOf(error)) : error;
+    throw isApiFailure(error) ? new SetupError(apiMessageOf(error)) : error;
   }
 }
 
@@ -32,7 +32,7 @@ export function isApiFailure(error: unknown): error is Refused | Unreachable {
 }
 
 /** Leaves out the JSON around a service's own message. */
-export function sentenceOf({ message }: Error): string {
+export function apiMessageOf({ message }: Error): string {
   const start = message.indexOf('{');
   const body = Object(jsonOf(message.slice(start)));
   const said: unknown = (body.NeutronError ?? body.error)?.message;
@@ -42,10 +42,10 @@ export function sentenceOf({ message }: Error): string {
 export async function findOne(api: Client, resource: Resource, nameOrId: string): Promise<View> {
   const by = (field: string): Promise<View[]> => api.list(resource, `${field}=${encodeURIComponent(nameOrId)}`);
   const withId = uuid.safeParse(nameOrId).success ? await by('id') : [];
-  return soleOf(withId.length > 0 || !nameOrId ? withId : await by('name'), resource.title, nameOrId);
+  return onlyMatch(withId.length > 0 || !nameOrId ? withId : await by('name'), resource.title, nameOrId);
 }
 
-export function soleOf<T extends { readonly id: string }>(found: readonly T[], title: string, asked: string): T {
+export function onlyMatch<T extends { readonly id: string }>(found: readonly T[], title: string, asked: string): T {
   const [first, second] = found;
   if (!first) throw new SetupError(`${title} ${quote(asked)} was not found.`);
   if (!second) return first;
@@ -63,7 +63,7 @@ function cloudOf(flags: SessionFlags, url: string | undefined): CloudEntry {
     );
   }
   const saved = readCloud(file);
-  // The server that was asked for logs us in too: the file's may be the one that is down.
+  // With a URL given, log in there too, because the server in the file may be the one that is down.
   const auth_url = url ? `${rootOf(url)}${IDENTITY_PATH}` : saved.auth.auth_url;
   return { ...saved, auth: { ...(given ?? saved).auth, auth_url, endpoint: saved.auth.endpoint } };
 }

@@ -40,10 +40,10 @@ export async function startAfresh(flags: Flags & { readonly yes?: boolean }): Pr
       "This agent ran with --stock-server. Give that and its files here too, so that Neutron's routers stay.",
     );
   }
-  // After a hand-back, what is in the stock agent's folder is that agent's, and running.
+  // After a hand-back, the routers in the stock agent's folder belong to that agent and are running.
   const routerIds = await (underStock ? routersIn(stateDir) : routersOnHost(config));
   const database = statePath(stateDir, 'database');
-  // It may be what is broken.
+  // The database may be the thing that is broken.
   const identity = await peekIdentity(database).catch(() => undefined);
   await checkProviderOf(routerIds, identity?.provider, config);
   const others = (['pskKey', 'clouds', 'agentKey', 'agentCloudId', 'cloudId'] as const).map((what) =>
@@ -74,7 +74,7 @@ export async function startAfresh(flags: Flags & { readonly yes?: boolean }): Pr
   return 0;
 }
 
-/** A directory from before clouds had ids is known by its key. Its database may be another cloud's. */
+/** A directory from before clouds had ids is recognised by its key. Its database may be another cloud's. */
 async function idIfOurs(
   config: Config,
   identity: { readonly cloudId?: string | undefined; readonly keyId?: string | undefined } | undefined,
@@ -91,8 +91,8 @@ async function checkProviderOf(
   { provider }: Config,
 ): Promise<void> {
   const [other, prefix] = provider === 'l3' ? ['ovn', 'qvpn'] : ['l3', 'qrouter'];
-  const standing = await Promise.all(routerIds.map((id) => namespaceExists(`${prefix}-${id}`)));
-  if (stored !== other && !standing.includes(true)) return;
+  const existing = await Promise.all(routerIds.map((id) => namespaceExists(`${prefix}-${id}`)));
+  if (stored !== other && !existing.includes(true)) return;
   throw new SetupError(`This cloud has the provider ${other}. Give the options that Culvert runs with.`);
 }
 

@@ -21,7 +21,7 @@ import { ranUnderStockServer, readCloudId, statePath } from './state-dir.js';
 
 const TIMEOUT_MS = 3000;
 
-const CURES: Readonly<Record<StorageFaultKind, string>> = {
+const REMEDIES: Readonly<Record<StorageFaultKind, string>> = {
   full: 'Free some space.',
   'read-only': 'Make it writable.',
   corrupt: 'Restore a backup.',
@@ -40,24 +40,25 @@ export async function checkDatabase(config: Config): Promise<Finding[]> {
     schema = await peekSchema(databaseUrl ?? path);
     refuseIncompatible(schema);
   } catch (error) {
-    if (error instanceof StorageFault) return [{ level: 'fail', text: `${error.message}. ${CURES[error.kind]}` }];
+    if (error instanceof StorageFault) return [{ level: 'fail', text: `${error.message}. ${REMEDIES[error.kind]}` }];
     if (!(error instanceof SetupError)) throw error;
     return [{ level: 'fail', text: messageOf(error) }];
   }
-  const complaint = await complaintOfServer(config);
-  if (complaint) return [{ level: 'fail', text: `The running server answers: ${complaint} Its log has the cause.` }];
-  const sound: Finding = { level: 'ok', text: 'The database is sound.' };
-  if (schema.applied.length === 0 || schema.pending.length === 0) return [sound];
+  const healthError = await healthErrorOfServer(config);
+  if (healthError)
+    return [{ level: 'fail', text: `The running server answers: ${healthError} Its log has the cause.` }];
+  const healthy: Finding = { level: 'ok', text: 'The database is sound.' };
+  if (schema.applied.length === 0 || schema.pending.length === 0) return [healthy];
   const next = databaseUrl
     ? 'The first server of this release migrates it; take a dump before that.'
     : 'The next start backs it up and migrates it.';
-  return [sound, { level: 'warn', text: `The database is an older Culvert's. ${next}` }];
+  return [healthy, { level: 'warn', text: `The database is an older Culvert's. ${next}` }];
 }
 
 const unavailable = z.object({ NeutronError: z.object({ message: z.string() }) });
 
 /** Some faults show only to a writer, such as a full disk under MariaDB. Nothing secret is sent. */
-async function complaintOfServer(config: Config): Promise<string | undefined> {
+async function healthErrorOfServer(config: Config): Promise<string | undefined> {
   try {
     const request = { method: 'GET', url: `${urlOf(config, config.bindPort)}/healthz` };
     const { status, text } = await exchange(request, { insecure: true, timeoutMs: TIMEOUT_MS });
@@ -67,7 +68,9 @@ async function complaintOfServer(config: Config): Promise<string | undefined> {
   }
 }
 
-/** Asks the servers on the bus, several times as they take turns, whether this host's routers are theirs. */
+/**
+ * Asks the servers on the bus whether this host's routers are theirs. It asks several times, as they answer in turn.
+ */
 export async function checkServersCloud(config: Config): Promise<Finding[]> {
   const router_ids = await routersOnHost(config);
   if (router_ids.length === 0 || (await ranUnderStockServer(config.stateDir))) return [];

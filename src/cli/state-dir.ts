@@ -26,7 +26,7 @@ export function statePath(stateDir: string, what: keyof typeof NAMES): string {
   return join(stateDir, NAMES[what]);
 }
 
-/** In the place of the agent's cloud id, as a stock server has none. */
+/** Saved as the agent's cloud id under a stock server, which has no id. */
 export const STOCK_CLOUD = 'neutron';
 
 /** Undefined if the file is missing or holds no id. */
@@ -56,7 +56,7 @@ export function keyFileOf({ pskKeyFile, stateDir }: Config): string {
   return pskKeyFile ?? statePath(stateDir, 'pskKey');
 }
 
-/** For as long as this process runs. */
+/** Locks the key file for as long as this process runs. */
 export function claimKeyFile(path: string): void {
   if (!tryLock(`${path}.lock`)) throw new SetupError(`Another rotation or restore of ${path} is running.`);
 }
@@ -86,7 +86,7 @@ export async function claimStateDir(stateDir: string): Promise<void> {
   );
 }
 
-/** Servers may share a directory with each other and with an agent. One that cannot write there leaves no sign. */
+/** Servers may share a directory with each other and with an agent. One that cannot write there takes no lock. */
 export function markServerRunning(stateDir: string): void {
   try {
     tryLock(statePath(stateDir, 'serverLock'), 'shared');

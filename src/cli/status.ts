@@ -5,8 +5,8 @@ import { printable } from '../model/printable.js';
 import { isOutdated, withCurrentStatus } from '../model/status.js';
 import { age } from '../model/units.js';
 import { siteConnection } from '../model/vpn.js';
-import { print, printJson, remark, table } from './output.js';
-import { isApiFailure, type SessionFlags, sentenceOf, withApi } from './session.js';
+import { print, printJson, printNote, table } from './output.js';
+import { apiMessageOf, isApiFailure, type SessionFlags, withApi } from './session.js';
 
 const WATCH_EVERY_MS = 1000;
 const PAGE_SIZE = 1000;
@@ -61,9 +61,9 @@ async function watch(api: Client, first: Row[], { json }: StatusFlags): Promise<
   const redraws = process.stdout.isTTY && !json;
   let shown = '';
   for (let now: Row[] | Error = first; ; ) {
-    const text = now instanceof Error ? sentenceOf(now) : JSON.stringify(now);
+    const text = now instanceof Error ? apiMessageOf(now) : JSON.stringify(now);
     if (now instanceof Error) {
-      if (text !== shown) remark(`${text} Trying again.`);
+      if (text !== shown) printNote(`${text} Trying again.`);
     } else if (redraws) print(CLEAR_SCREEN + tableOf(now));
     else if (text !== shown) print(json ? printable(text) : `${new Date().toISOString()}\n${tableOf(now)}\n`);
     shown = text;

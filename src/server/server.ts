@@ -1,6 +1,6 @@
 import { codeOf, messageOf, SetupError } from '../runtime/failure.js';
 import { Loop } from '../runtime/loop.js';
-import { createApp, type Front } from './api/app.js';
+import { type ApiSecurity, createApp } from './api/app.js';
 import type { ServerContext } from './core/context.js';
 import { REPEAT_HINTS_AFTER_MS, repeatHints } from './core/hints.js';
 import { AgentMonitor } from './gateways/liveness.js';
@@ -20,9 +20,9 @@ export interface Server {
 }
 
 /** Answers agents from now on. `isReady` is what `/healthz` adds to the server's own health. */
-export function startServer(context: ServerContext, isReady: () => boolean, front?: Front): Server {
+export function startServer(context: ServerContext, isReady: () => boolean, security?: ApiSecurity): Server {
   const { log } = context;
-  const app = createApp(context, isReady, front);
+  const app = createApp(context, isReady, security);
   const stopAnswering = serveAgents(context);
   const stopProvider = context.provider.start(context);
   const monitor = new AgentMonitor(context);

@@ -5,7 +5,7 @@ import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { frontOf, serviceSession } from '../../src/cli/front.js';
+import { apiSecurityOf, serviceSession } from '../../src/cli/front.js';
 import { loadConfig } from '../../src/config/load.js';
 import { createApp } from '../../src/server/api/app.js';
 import { Keystone } from '../../src/server/identity/keystone.js';
@@ -149,5 +149,5 @@ test.each([
   ['[DEFAULT]\nuse_ssl = true', /cert_file/],
   ['[DEFAULT]\nuse_ssl = true\n[ssl]\ncert_file = /nonexistent.pem', /TLS files of \[ssl\]/],
 ])('a server does not start with %j', (text, advice) => {
-  expect(() => frontOf(configOf(text))).toThrow(advice);
+  expect(() => apiSecurityOf(configOf(text))).toThrow(advice);
 });

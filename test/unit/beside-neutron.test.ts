@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { frontOf } from '../../src/cli/front.js';
+import { apiSecurityOf } from '../../src/cli/front.js';
 import { loadConfig } from '../../src/config/load.js';
 import { placeholderNetwork } from '../../src/server/providers/neutron/placeholders.js';
 import { checkNetworkCore } from '../../src/server/store/facts.js';
@@ -27,7 +27,7 @@ neutron_url = http://127.0.0.1:9695
 function frontFor(text) {
   const file = join(scratchDir(), 'culvert.conf');
   writeFileSync(file, text);
-  return frontOf(loadConfig({ configFile: [file] }));
+  return apiSecurityOf(loadConfig({ configFile: [file] }));
 }
 
 test.each(['auth_strategy', 'transport_url', 'connection', 'provider', 'neutron_url'])(

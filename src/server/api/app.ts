@@ -27,7 +27,7 @@ import { allEndpoints } from './endpoints.js';
 import { withLifetimeEcho } from './lifetime-echo.js';
 import { mountNeutronProxy } from './neutron-proxy.js';
 
-export interface Front {
+export interface ApiSecurity {
   /** With `ca`, clients need a certificate. */
   readonly tls?: Pick<Transport, 'ca' | 'cert' | 'key'> | undefined;
   /** In the place of the built-in identity. */
@@ -37,7 +37,7 @@ export interface Front {
 export function createApp(
   context: ServerContext,
   isReady: () => boolean,
-  { tls, keystone }: Front = {},
+  { tls, keystone }: ApiSecurity = {},
 ): FastifyInstance {
   const authority = keystone ?? builtInAuthority(context);
   const fail = (error: unknown, request: FastifyRequest, reply: FastifyReply): void => {
