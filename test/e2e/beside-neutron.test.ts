@@ -320,7 +320,7 @@ async function routedSite() {
 
 const EVERYTHING = ['0.0.0.0/1', '128.0.0.0/1', '198.51.100.0/25', '198.51.100.128/25'];
 
-test('a peer CIDR of 0.0.0.0/0 beats the default route and the external subnet, and its routes are guarded', async () => {
+test('a peer CIDR of 0.0.0.0/0 beats the default route and the external subnet, and its routes cannot be removed', async () => {
   const { tunnel, verdict, toTunnels, send, router } = await routedSite();
   const id = await tunnel(['0.0.0.0/0']);
   expect([toTunnels(), await verdict(id)]).toEqual([EVERYTHING, ['ACTIVE']]);

@@ -602,7 +602,7 @@ describe('the connection', () => {
     expect(bus.connected).toBe(false);
   });
 
-  test('keeps no process alive once closed, whether the broker answers, is silent or is away', async () => {
+  test('keeps no process alive once closed, whether the broker answers, is silent or is down', async () => {
     const mute = createServer((socket) => socket.on('error', () => undefined).resume());
     await once(mute.listen(0, '127.0.0.1'), 'listening');
     onTestFinished(() => mute.close());

@@ -199,7 +199,7 @@ test('an agent that comes back under another host name keeps its routers', async
   await reaches('host-a', peer.host).toBe(1);
 });
 
-test('no router moves while northd or the southbound database is away, or every agent is', async () => {
+test('no router moves while northd or the southbound database is down, or every agent is', async () => {
   const { cloud, connection, isOn } = await newSite(FAILOVER, false);
   const { lab } = cloud;
   const { northd, southbound } = lab.ovn;

@@ -161,7 +161,7 @@ test('a namespace that is made anew gets a new daemon', async () => {
   expect(await daemonsIn(snat)).not.toEqual(before);
 });
 
-test('an HA backup runs no daemon and reports nothing, but is guarded', async () => {
+test('an HA backup runs no daemon and reports nothing, but has its firewall', async () => {
   await plug(snat, 'ha-1', 'br-ha', '169.254.192.1/18');
   const earlier = server.reports.length;
   await external('delete');

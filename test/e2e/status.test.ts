@@ -147,7 +147,7 @@ test('a message of any kind may be lost, and things may change while the agent i
   await follows();
 });
 
-test('an agent that starts while the servers are away looks after its tunnels', async () => {
+test('an agent that starts while the servers are down keeps its tunnels running', async () => {
   const cloud = await newCloud({ provider: 'ovn', hosts: 1 });
   const { lab } = cloud;
   const [host] = lab.hosts;

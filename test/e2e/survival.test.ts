@@ -66,7 +66,7 @@ describe('tunnels outlive their agent', () => {
     expect(await run('nft', ['list', 'ruleset'], { namespace })).toContain('10.3.0.0/24 } counter');
   });
 
-  test('a tunnel that fell while the agent was away shows as DOWN when it is back', async () => {
+  test('a tunnel that went down while the agent was stopped shows as DOWN when it is back', async () => {
     const world = await newWorld();
     const peer = await world.addPeer(2);
     const connection = await world.tunnelTo(peer);

@@ -52,7 +52,7 @@ test('with a CA, a client needs a certificate from it', async () => {
   await expect(connect({ ...cloud, ...stranger })).rejects.toThrow('Cannot reach');
 });
 
-test('a server takes the tokens of a Keystone behind TLS, makes none, and answers 503 while it is away', async () => {
+test('a server takes the tokens of a Keystone behind TLS, makes none, and answers 503 while it is down', async () => {
   const tls = await selfSigned();
   const keystone = await newServer(tls.config);
   const cloud = readCloud(keystone.clouds);

@@ -92,7 +92,7 @@ test('a tenant may use the subnets that Neutron shows it, and no others', async 
   expect(await other.create(endpointGroup, group)).toMatchObject(group);
 });
 
-test("agents and extensions are those of both, and Neutron's alone while Culvert is away", async () => {
+test("agents and extensions are those of both, and Neutron's alone while Culvert is down", async () => {
   const { admin } = beside;
   const types = async () =>
     [...new Set((await admin.request('GET', 'agents')).agents.map((agent) => agent.agent_type))].sort();

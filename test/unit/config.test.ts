@@ -178,7 +178,7 @@ test.each([
   expect(() => checkTypos([{ section, name }], options)).not.toThrow();
 });
 
-test('an option of ours in the wrong section is a doubt, unless it is set in the right one too', () => {
+test('an option of ours in the wrong section gives a warning, unless it is set in the right one too', () => {
   const file = join(scratchDir(), 'a.conf');
   writeFileSync(file, '[agent]\nagent_down_time = 9\ndebug = true\n[DEFAULT]\ndebug = true\n[nova]\nhost = a');
   expect(configWarnings({ configFile: [file] }, {})).toEqual([

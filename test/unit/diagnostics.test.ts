@@ -125,7 +125,7 @@ describe('an explanation', () => {
     expect(steps({ source: 'agent_unreachable' }).find(({ reason }) => reason)).toMatchObject({ name: 'agent' });
   });
 
-  test('does not vouch for steps that a stock agent has not reported', () => {
+  test('does not show as ok the steps that a stock agent has not reported', () => {
     expect(outcomes({ source: 'stock_agent', status_reason: 'negotiating' })).toMatch(/^(ok ){3}(unchecked )+waiting/);
   });
 

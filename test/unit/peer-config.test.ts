@@ -45,7 +45,7 @@ test.each(PEER_FORMATS)('no key or identity adds a setting to the files for %s',
   fc.assert(property, { seed: 8, numRuns: 200 });
 });
 
-test('VyOS gets the far end of each pair, and algorithms in its spelling', () => {
+test('VyOS gets the far end of each pair, and algorithms under its own names', () => {
   const suite = { encryption_algorithm: 'aes-256-gcm-16', auth_algorithm: 'sha384', pfs: 'group20' };
   const lines = textOf('vyos', { ikepolicy: { ...ikepolicy, ...suite } }).split('\n');
   const wanted = [

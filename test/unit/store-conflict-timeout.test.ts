@@ -4,7 +4,7 @@ import { Conflict } from '../../src/server/store/failures.js';
 import { Store } from '../../src/server/store/store.js';
 import { scratchDir } from '../support/api.js';
 
-test("a write's patience with conflicts is spent on its own attempts, and not in the queue for a connection", async () => {
+test("a write's time limit for conflicts is spent on its own attempts, and not in the queue for a connection", async () => {
   const store = await Store.open(join(scratchDir(), 'db'));
   onTestFinished(() => store.close());
   let now = 0;
