@@ -14,12 +14,12 @@ export interface ListenAddress {
 }
 
 export interface Server {
-  /** Starts the API, and gives the port that it listens on. */
+  /** Starts the API, and returns the port that it listens on. */
   listen(address: ListenAddress): Promise<number>;
   stop(): Promise<void>;
 }
 
-/** Answers agents from now on. `isReady` is what `/healthz` adds to the server's own health. */
+/** Starts answering agents and the background loops. `/healthz` answers 200 only once `isReady` is true. */
 export function startServer(context: ServerContext, isReady: () => boolean, security?: ApiSecurity): Server {
   const { log } = context;
   const app = createApp(context, isReady, security);

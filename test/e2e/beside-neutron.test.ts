@@ -62,6 +62,7 @@ async function newSite() {
   const cloud = {
     ...besideNeutron({ neutron, owner: async () => OWNER, checkIntervalMs: 1e9, timeoutMs: 1e9, log }, southbound),
     ...{ store, log, sealer: new Sealer(newKey(), 'psk.key'), bus: new LocalBus(log), now: () => Date.now() + skewMs },
+    cloudId: randomUUID(),
     reconcileRouter,
     settings: { engines: ['strongswan'], forbiddenAlgorithms: [], pendingTimeoutMs: 0, agentDownTimeMs: 75_000 },
   };
@@ -121,8 +122,8 @@ async function newSite() {
     /** What Neutron has beyond the tenant's own. */
     vpnResources: () =>
       [...fake.ports, ...fake.networks]
-        .filter((thing) => !before.has(thing))
-        .map((thing) => thing.device_owner ?? thing.name.slice(0, -37))
+        .filter((resource) => !before.has(resource))
+        .map((resource) => resource.device_owner ?? resource.name.slice(0, -37))
         .sort(),
     portOf: (owner) => fake.ports.find((port) => port.device_owner === `network:vpn_${owner}`),
     async check() {
@@ -203,6 +204,55 @@ test('drift is repaired, a detached subnet stops nothing, and a deleted router l
   expect(await send('GET', `${SERVICES}/${service.id}`)).toMatchObject({ status: 'ERROR', external_v4_ip: null });
 });
 
+test('the generation rises when Neutron changes the gateway address, and not when the port gets the same again', async () => {
+  const { fake, router, send, ask, ...site } = await newSite();
+  const service = await site.addService();
+  const { id } = await site.connect(service.id);
+  const afterLosing = async (replace) => {
+    fake.drop('ports', site.portOf('router_gateway').id);
+    replace();
+    await site.check();
+    const spec = await ask(fetchRouter, { host: HOST, provider: 'ovn', router_id: router.id, spec_version: 2 });
+    return spec.tunnels[0];
+  };
+  const { external_v4_ip } = service;
+  expect(await afterLosing(() => {})).toMatchObject({ generation: 1, local: { external_v4_ip } });
+  const moved = await afterLosing(() =>
+    fake.add('ports', { network_id: site.external.id, fixed_ips: [{ ip_address: external_v4_ip }] }),
+  );
+  expect([moved.generation, moved.local.external_v4_ip === external_v4_ip]).toEqual([2, false]);
+
+  fake.drop('routers', router.id);
+  fake.ports = fake.ports.filter((port) => port.device_id !== router.id);
+  await site.check();
+  expect(await send('GET', `${CONNECTIONS}/${id}`)).toMatchObject({ generation: 3, observed_generation: 3 });
+});
+
+test("under a stock agent no generation is observed, even before its first report; under Culvert's it is 0", async () => {
+  const { send, ask, ...site } = await newSite();
+  const service = await site.addService();
+  await ask(servicesOnHost, { host: HOST });
+  const { id, ...created } = await site.connect(service.id);
+  expect(created).toMatchObject({ generation: 1, observed_generation: null });
+  const updated = await send('PUT', `${CONNECTIONS}/${id}`, { ipsec_site_connection: { psk: 'other' } });
+  expect(updated).toMatchObject({ generation: 2, observed_generation: null });
+  await ask(listRouters, { host: HOST, provider: 'ovn', starting: true });
+  expect(await site.connect(service.id)).toMatchObject({ generation: 1, observed_generation: 0 });
+});
+
+test('ports that no gateway wants are removed, and those in use stay although they are newer or renamed', async () => {
+  const { fake, router, cloud, ...site } = await newSite();
+  await site.connect((await site.addService()).id);
+  const inUse = [site.portOf('router_gateway'), site.portOf('namespace')];
+  for (const { id, fixed_ips, mac_address, ...port } of inUse) {
+    for (const name of [port.name, `${port.name}-1`]) fake.add('ports', { ...port, name, created_at: '' });
+  }
+  for (const port of inUse) Object.assign(port, { name: 'renamed', created_at: '2030' });
+  await cloud.store.write((db) => markDue(db, router.id));
+  await site.settle();
+  expect(fake.ports.filter((port) => port.device_owner?.startsWith('network:vpn_'))).toEqual(inUse);
+});
+
 test("what stock VPNaaS made is left alone until it is adopted, and a tenant's look-alike always", async () => {
   const { fake, router, cloud, send, ask, ...site } = await newSite();
   const name = `vpn-transit-network-${router.id}`;
@@ -261,7 +311,7 @@ test("what stock VPNaaS made is left alone until it is adopted, and a tenant's l
   expect(fake.networks).toContain(lookAlike);
 });
 
-test("a stock agent's word waits for the route, and counts for nothing once ours has the host", async () => {
+test("a stock agent's report waits for the route, and counts for nothing once ours has the host", async () => {
   const { fake, send, ask, ...site } = await newSite();
   const service = await site.addService();
   fake.maxRoutes = 1;
@@ -272,8 +322,8 @@ test("a stock agent's word waits for the route, and counts for nothing once ours
     { id, psk: 'secret', peer_id: '@peer.example', external_ip: service.external_v4_ip },
   ]);
   const say = async (status) => {
-    const word = { status, updated_pending_status: false };
-    await ask(updateStatus, { status: [{ id: service.id, ...word, ipsec_site_connections: { [id]: word } }] });
+    const report = { status, updated_pending_status: false };
+    await ask(updateStatus, { status: [{ id: service.id, ...report, ipsec_site_connections: { [id]: report } }] });
     return send('GET', `${CONNECTIONS}/${id}`);
   };
   expect(await say('ACTIVE')).toMatchObject({ status: 'DOWN', status_reason: 'not_routed' });
@@ -294,8 +344,10 @@ async function routedSite() {
     ...site,
     async tunnel(peer_cidrs, changes) {
       const { id } = await site.connect(service.id, { peer_cidrs, ...changes });
-      const word = { status: 'ACTIVE', updated_pending_status: false };
-      await site.ask(updateStatus, { status: [{ id: service.id, ...word, ipsec_site_connections: { [id]: word } }] });
+      const report = { status: 'ACTIVE', updated_pending_status: false };
+      await site.ask(updateStatus, {
+        status: [{ id: service.id, ...report, ipsec_site_connections: { [id]: report } }],
+      });
       return id;
     },
     /** The status or its reason, and then the warnings. */

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { fetchRouter, reportStatus } from '../../src/contract/methods.js';
 import { down, withCurrentStatus } from '../../src/model/status.js';
-import { CONNECTIONS, newSite } from '../support/api.js';
+import { addSubnet, CONNECTIONS, newSite } from '../support/api.js';
 
 async function reportingSite() {
   const site = await newSite();
@@ -66,6 +66,17 @@ test('the generation rises by one exactly when a request changes what the agent 
     expect((await show()).generation).toBe(generation);
   }
   expect(new Set(rises)).toEqual(new Set([0, 1]));
+});
+
+test("the generation rises when the gateway gains an address, and not for the router's other changes", async () => {
+  const { admin, member, router, external, tunnel } = await reportingSite();
+  const setGateway = () => member.update('routers', router.id, { external_gateway_info: { network_id: external.id } });
+  await setGateway();
+  expect(await tunnel()).toMatchObject({ generation: 1, local: { external_v6_ip: null } });
+  await addSubnet(admin, '2001:db8::/64', { network_id: external.id });
+  await setGateway();
+  await setGateway();
+  expect(await tunnel()).toMatchObject({ generation: 2, local: { external_v6_ip: '2001:db8::2' } });
 });
 
 test('the status of the old key is not shown as that of the new one', async () => {

@@ -42,9 +42,9 @@ describe('with agent_down_time at 4 s, an agent', () => {
   test('does not die while the database is out of reach, and gets time afterwards', () => {
     const { liveness, see, aliveAt } = watched();
     see(2, 2, 1);
-    liveness.setListening(false, T + 2100);
+    liveness.setConnected(false, T + 2100);
     expect(aliveAt(100)).toEqual([true]);
-    liveness.setListening(true, T + 100_000);
+    liveness.setConnected(true, T + 100_000);
     expect(aliveAt(101.9, 102)).toEqual([true, false]);
   });
 

@@ -1,4 +1,4 @@
-/** HTTP: paths, tokens and the form of errors. */
+/** The HTTP server: it mounts the paths, checks tokens and formats errors. */
 
 import { randomUUID } from 'node:crypto';
 import { Readable } from 'node:stream';
@@ -30,7 +30,7 @@ import { mountNeutronProxy } from './neutron-proxy.js';
 export interface ApiSecurity {
   /** With `ca`, clients need a certificate. */
   readonly tls?: Pick<Transport, 'ca' | 'cert' | 'key'> | undefined;
-  /** In the place of the built-in identity. */
+  /** Validates tokens in place of the built-in identity. */
   readonly keystone?: Authority;
 }
 
@@ -74,12 +74,12 @@ export function createApp(
   app.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, bytes, done) => done(null, bytes));
   app.addHook('onRequest', (request, reply, done) => {
     void reply.header('x-openstack-request-id', request.id);
-    // Fastify would read the body before it says so, and a stranger could make the server hold one.
+    // Fastify would read the body before it answers 404, so a client without a token could make the server buffer one.
     done(request.is404 ? nothingAt(request) : undefined);
   });
   app.addHook('onResponse', (request, { statusCode: status, elapsedTime }, done) => {
     if (answeredRequests.hasSubscribers) {
-      // A stranger chooses the method, and must not be able to make a series for each.
+      // Any client chooses the method, and must not be able to create a metric series for each.
       const method = [...METHODS, 'PATCH', 'HEAD'].includes(request.method) ? request.method : 'other';
       const route = request.routeOptions.url ?? 'unknown';
       answeredRequests.publish({ method, route, status, seconds: elapsedTime / 1000 } satisfies AnsweredRequest);
@@ -121,7 +121,7 @@ function mount(
   const callers = new WeakMap<FastifyRequest, Caller>();
   const offered = METHODS.filter((method) => endpoint[method]);
   app.all<{ Params: PathIds }>(`/v2.0${endpoint.path}`, {
-    // Before the body is read, so that a stranger cannot make the server hold one.
+    // The token is checked before the body is read, so that a client without one cannot make the server buffer a body.
     async onRequest(request) {
       const token = headerOf(request, 'x-auth-token');
       try {

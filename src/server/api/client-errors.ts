@@ -1,4 +1,4 @@
-/** What Node's HTTP parser refuses, before there is a request to reply to. */
+/** Answers what Node's HTTP parser refuses, before there is a request to reply to. */
 import { maxHeaderSize, STATUS_CODES } from 'node:http';
 import type { Socket } from 'node:net';
 import { codeOf } from '../../runtime/failure.js';

@@ -58,7 +58,7 @@ const extensionView = z
   .object({ alias: string, name: string, description: string, updated: string, links })
   .meta({ title: 'extension' });
 
-/** With `vpnOnly`, the other extensions are another service's to list. */
+/** With `vpnOnly`, only the VPN extensions are listed, as Neutron lists the others. */
 export function discoveryRoutes(vpnOnly: boolean): Route[] {
   const extensions = EXTENSIONS.filter(({ alias }) => !vpnOnly || alias.startsWith('vpn') || alias === 'service-type');
   const resource = 'discovery';

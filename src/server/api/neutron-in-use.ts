@@ -1,6 +1,7 @@
 /**
- * The refusals that Neutron makes only with its VPN plugin. Each handler throws, or lets the request go on to Neutron.
- * A request can get around them, so they are a courtesy: what keeps a VPN whole is the repair of drift.
+ * The in-use checks that Neutron makes only with its VPN plugin. Each handler throws, or lets the request go on to
+ * Neutron. A client that reaches Neutron directly skips them, so they only give an early error. What keeps a VPN
+ * working is the repair of drift.
  */
 import { canonicalCidr, isCidr } from '../../model/addresses.js';
 import { type Caller, owns } from '../../model/caller.js';
@@ -25,7 +26,7 @@ import type { Db, Row } from '../store/tables.js';
 
 type Router = Row<'routers'>;
 
-/** Neutron refuses the others, and they must learn nothing from us. */
+/** Neutron refuses any other caller, who must learn nothing from these checks. */
 function mayChange(caller: Caller, row: { readonly project_id: string }): boolean {
   return caller.role !== 'reader' && owns(caller, row);
 }
@@ -42,7 +43,7 @@ export function inUseChecks({ store }: ServerContext): Endpoint[] {
       DELETE: ({ caller, id }) =>
         store.read(async (db) => {
           const subnet = await findRow(db, SUBNETS, id);
-          // Sharing is Neutron's affair, so no copy of a network is shared, and only the owner's groups count.
+          // Only Neutron knows what is shared. No copy of a network is marked shared, so only the owner's groups count.
           if (subnet && mayChange(caller, subnet)) await checkNotInEndpointGroup(db, id);
         }),
     },
@@ -82,7 +83,7 @@ function attributesOf(call: Call): Attributes {
   return isAttributes(router) ? router : {};
 }
 
-/** Goes by the copy of Neutron's routes, as one that it does not have yet cannot be kept. */
+/** Checks against the copy of Neutron's routes, as a client cannot keep a route that Neutron does not have yet. */
 function checkRoutes(router: Router, sent: unknown, request: 'keeps' | 'removes'): void {
   const named = (Array.isArray(sent) ? sent : []).filter(isAttributes).map(({ destination, nexthop }) => {
     return `${typeof destination === 'string' && isCidr(destination) && canonicalCidr(destination)} ${nexthop}`;

@@ -1,6 +1,9 @@
 /**
- * The paths that Neutron and Culvert both have a say in. Neutron judges the token of whatever is passed on to it, so
- * a client that may use Neutron but not VPNs gets from these paths what it would get from Neutron alone.
+ * The paths that both Neutron and Culvert answer.
+ *
+ * Lists such as agents and extensions are merged. A change to a router or a subnet passes an in-use check and then goes
+ * on to Neutron. Neutron checks the token of whatever is passed on, so a client that may use Neutron but not VPNs gets
+ * from these paths what it would get from Neutron alone.
  */
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import type { HttpAnswer, HttpRequest } from '../../client/http.js';
@@ -15,7 +18,7 @@ import { callOf, headerOf, type PathIds, queryOf } from '../http/request.js';
 import type { Authority } from '../identity/authority.js';
 import { inUseChecks } from './neutron-in-use.js';
 
-/** Each with the field that tells its items apart. */
+/** The lists to merge, each with the field that tells its items apart. */
 const LISTS = new Map([
   ['/extensions', 'alias'],
   ['/agents', 'id'],
@@ -36,7 +39,7 @@ const RESPONSE_HEADERS = ['content-type', 'www-authenticate', 'x-openstack-reque
 
 type Request = FastifyRequest<{ Params: PathIds }>;
 
-/** Gives the endpoints that are Culvert's alone. */
+/** Mounts the shared paths, and returns the endpoints that are Culvert's alone. */
 export function mountNeutronProxy(
   app: FastifyInstance,
   context: ServerContext,
@@ -61,7 +64,10 @@ export function mountNeutronProxy(
       throw error;
     }
   };
-  /** `join` gets our own answer, and may send one. Without a caller, or a handler of ours, it is Neutron's request. */
+  /**
+   * `join` answers the request, and may run our own handler for that. A request without a valid caller, or that we have
+   * no handler for, goes straight to Neutron.
+   */
   const mount = (
     endpoint: Endpoint,
     join: (request: Request, reply: FastifyReply, ours: () => Promise<unknown>, status: number) => Promise<unknown>,

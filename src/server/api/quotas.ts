@@ -34,14 +34,14 @@ export function quotaRoutes(context: ServerContext): Route[] {
       },
     },
     // The `neutron` command asks these which project to show.
-    ...['project', 'tenant'].map((word) => ({
-      path: `/quotas/${word}`,
+    ...['project', 'tenant'].map((noun) => ({
+      path: `/quotas/${noun}`,
       resource,
       GET: {
-        action: `get_quota_${word}`,
+        action: `get_quota_${noun}`,
         summary: "Name the token's project",
-        answer: z.object({ [word]: z.object({ [`${word}_id`]: projectId }) }),
-        run: async ({ caller }: Call) => ({ [word]: { [`${word}_id`]: caller.projectId } }),
+        answer: z.object({ [noun]: z.object({ [`${noun}_id`]: projectId }) }),
+        run: async ({ caller }: Call) => ({ [noun]: { [`${noun}_id`]: caller.projectId } }),
       },
     })),
     {

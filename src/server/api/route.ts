@@ -63,7 +63,10 @@ export function endpointOf(context: ServerContext, route: Route): Endpoint {
   return { path: route.path, changes: Object.fromEntries(changes), ...Object.fromEntries(handlers) };
 }
 
-/** Notes the fields of the body once it is read. Only declared ones: any other name is the client's own text. */
+/**
+ * Records the fields of the body for the audit log. It takes only declared fields, as any other name is the client's
+ * own text.
+ */
 function recordingFields(call: Call, { key, schema }: Body, subject: Subject): Call {
   const declared = schema instanceof z.ZodObject ? Object.keys(schema.shape) : [];
   return {

@@ -1,6 +1,6 @@
 /**
- * Who changed what, and who tried to. A record names fields and never holds their values, so it cannot hold a key.
- * It is kept outside the database, where a refusal leaves no trace.
+ * The audit log: who changed what, and who tried to. A record names fields and never holds their values, so it cannot
+ * hold a key. The log is kept outside the database, because a refused request rolls its transaction back.
  */
 import { appendFileSync } from 'node:fs';
 import { STATUS_CODES } from 'node:http';
@@ -8,7 +8,7 @@ import type { Caller } from '../../model/caller.js';
 import { messageOf, SetupError } from '../../runtime/failure.js';
 import type { ServerContext } from '../core/context.js';
 
-/** What the work learns of its subject on the way. */
+/** The resource that a request acts on. The handler fills it in as it finds out. */
 export interface Subject {
   id?: string | undefined;
   /** The project that it belongs to. */
@@ -20,7 +20,7 @@ type Recorder = Pick<ServerContext, 'settings' | 'now' | 'log'>;
 
 export interface Attempt extends Subject {
   readonly requestId: string;
-  /** Absent if the request is not known to be anyone's. */
+  /** Absent if the request has no valid token. */
   readonly caller?: { readonly [Key in keyof Caller]?: Caller[Key] | undefined } | undefined;
   readonly action: string;
   readonly resource: string;
@@ -28,7 +28,7 @@ export interface Attempt extends Subject {
 
 /** An id in a path is the client's text, and may be of any length. */
 const MAX_ID_LENGTH = 255;
-/** Anyone can send a request without a valid token, and must not be able to fill the disk so. */
+/** Anyone can send a request without a valid token, so such records are rate-limited to protect the disk. */
 const MAX_ANONYMOUS_PER_MINUTE = 60;
 
 /** Runs `work`, and records how it ended. An error with a `status` below 500 is a refusal. */
@@ -48,7 +48,7 @@ export async function audited<T>(
   }
 }
 
-/** Gives what records the attempts that end before any work, at the check of their token. */
+/** Returns the function that records the requests that fail the check of their token. */
 export function authFailureRecorder(context: Recorder): (attempt: Attempt, error: unknown) => void {
   let minute = { endsAt: 0, left: 0 };
   return (attempt, error) => {
@@ -61,7 +61,7 @@ export function authFailureRecorder(context: Recorder): (attempt: Attempt, error
   };
 }
 
-/** So that a server does not start with a log that it cannot write. */
+/** Keeps a server from starting with an audit log that it cannot write. */
 export function checkAuditLog(context: Recorder): void {
   const { auditLogFile } = context.settings;
   try {
@@ -103,7 +103,7 @@ function record(
     if (auditLogFile) append(auditLogFile, `${JSON.stringify(audit)}\n`);
     else context.log.info({ audit }, `${audit.action}: ${outcome}`);
   } catch (failure) {
-    // The change has been made, so the client must still hear of it.
+    // The change has been made, so the client must still get its answer.
     context.log.error({ audit }, `Cannot write the audit log: ${messageOf(failure)}`);
   }
 }

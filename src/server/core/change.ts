@@ -12,7 +12,7 @@ import { Conflict } from '../store/failures.js';
 import { raiseRevision } from '../store/rows.js';
 import type { Db } from '../store/tables.js';
 import type { Change, ChangedRow, Hint, ServerContext } from './context.js';
-import { rememberHints, sendHints } from './hints.js';
+import { sendHints, storeHints } from './hints.js';
 
 export async function applyChange<T>(context: ServerContext, work: (change: Change) => Promise<T>): Promise<T> {
   const { result, effects } = await context.store.write(async (db) => {
@@ -78,7 +78,7 @@ function begin(context: ServerContext, db: Db): { change: Change; finish: () => 
   const finish = async (): Promise<(() => void)[]> => {
     await change.reconcile();
     const publish = await context.provider.record(change, [...marked.values()]);
-    await rememberHints(change, [...hints.values()]);
+    await storeHints(change, [...hints.values()]);
     return [publish, () => sendHints(context, [...hints.values()]), ...effects];
   };
   return { change, finish };

@@ -56,7 +56,9 @@ export interface Change extends Reader {
   /** All the routers that have been touched. */
   readonly routers: ReadonlySet<string>;
   hint(hint: Hint): void;
-  /** Reconciles the routers touched so far, for a caller that reads the result. It runs before the commit in any case. */
+  /**
+   * Reconciles the routers touched so far, for a caller that reads the result. It runs before the commit in any case.
+   */
   reconcile(): Promise<void>;
   /** If `effect` throws, the change stays committed and its caller gets the error. */
   afterCommit(effect: () => void): void;

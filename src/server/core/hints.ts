@@ -1,4 +1,4 @@
-/** Tells agents which routers to look at. */
+/** Sends the hints that make agents fetch a router again, and repeats them in case one was lost. */
 import { cast } from '../../bus/bus.js';
 import { agentTopic, routerChanged, routerRemoved } from '../../contract/methods.js';
 import { drain, enqueue } from '../store/outbox.js';
@@ -13,14 +13,17 @@ export function sendHints({ bus }: ServerContext, hints: readonly Hint[]): void 
   }
 }
 
-/** A server may die between its commit and its cast. Where it is alone, its agents fetch everything when it is back. */
-export async function rememberHints({ context, db }: Change, hints: readonly Hint[]): Promise<void> {
+/**
+ * Stores the hints in the outbox, as a server may die between its commit and its cast. A server that has its database
+ * to itself skips this, because its agents fetch everything when it is back.
+ */
+export async function storeHints({ context, db }: Change, hints: readonly Hint[]): Promise<void> {
   if (!context.store.shared) return;
   const items = hints.map(({ host, routerId, revision = '' }) => `${routerId} ${host} ${revision}`);
   await enqueue(db, 'hints', items, context.now());
 }
 
-/** Sends each remembered hint once more. */
+/** Sends each stored hint once more. */
 export async function repeatHints(context: ServerContext): Promise<void> {
   const send = async (items: ReadonlySet<string>): Promise<void> =>
     sendHints(

@@ -1,4 +1,9 @@
-/** Leases in the database, by which servers take turns. Their clocks must agree to within a few seconds. */
+/**
+ * Leases in the database, which let one server at a time do a job.
+ *
+ * A lease is a row with a holder and an expiry time, taken by compare-and-swap. The holder stops using it a margin
+ * before it expires, so two servers never hold it at once as long as their clocks agree to within that margin.
+ */
 import { randomUUID } from 'node:crypto';
 import type { ServerContext } from './context.js';
 
@@ -22,7 +27,7 @@ export class Lease {
     return performance.now() < this.#heldUntil;
   }
 
-  /** Takes it if it is free, or prolongs it. */
+  /** Takes the lease if it is free, or renews it. */
   async take(): Promise<boolean> {
     const [name, holder] = [this.#name, this.#holder];
     const askedAt = performance.now();
@@ -31,7 +36,7 @@ export class Lease {
       const ours = { holder, expires_at: now + LEASE_MS };
       const row = await db.selectFrom('leases').selectAll().where('name', '=', name).executeTakeFirst();
       if (row && row.holder !== holder && row.expires_at > now) return false;
-      // Of two that insert at once, one breaks the key and is run again.
+      // If two servers insert at once, one violates the primary key and its transaction is run again.
       if (!row)
         return Boolean(
           await db
@@ -52,7 +57,7 @@ export class Lease {
   async release(): Promise<void> {
     this.#heldUntil = 0;
     const ours = { name: this.#name, holder: this.#holder };
-    // If the database is away, the lease runs out.
+    // If the database is unavailable, the lease simply expires.
     await this.#context.store
       .write((db) =>
         db
@@ -63,7 +68,7 @@ export class Lease {
       .catch(() => undefined);
   }
 
-  /** Runs `work` and keeps the lease meanwhile. False if another has it. Once lost, it is not taken again. */
+  /** Runs `work` and renews the lease meanwhile. False if another server holds it. A lost lease is not taken again. */
   async during(work: () => Promise<void>): Promise<boolean> {
     if (!(await this.take())) return false;
     let renewal: Promise<unknown> | undefined;

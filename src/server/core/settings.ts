@@ -4,7 +4,7 @@ import type { EngineName } from '../../model/engines.js';
 import type { Quotas } from '../../model/quotas.js';
 
 export interface ServerSettings {
-  /** Those that a service may ask for. */
+  /** The IKE engines that a service may ask for. */
   readonly engines: readonly EngineName[];
   readonly forbiddenAlgorithms: readonly Algorithm[];
   /** How long a new connection may stay PENDING_CREATE while its tunnel is not up. */
@@ -13,17 +13,17 @@ export interface ServerSettings {
   readonly automaticFailover: boolean;
   /** The most routers that a failover moves in a second. */
   readonly failoverRate: number;
-  /** Where the two hosts of an HA router hear each other; empty if there are no HA routers. */
+  /** The physical network for VRRP between an HA router's two hosts. It is empty if there are no HA routers. */
   readonly haPhysicalNetwork: string;
-  /** For projects without a quota of their own. What is absent is unlimited. */
+  /** The limits for projects without a quota of their own. A resource that is not listed is unlimited. */
   readonly quotas?: Quotas | undefined;
-  /** Without one, audit records go to the server's log. */
+  /** Without a file, audit records go to the server's log. */
   readonly auditLogFile?: string | undefined;
   readonly tokenLifetimeMs: number;
   /** The logarithm of scrypt's cost. */
   readonly passwordRounds: number;
   /** The server's root as clients see it, where that is not what their requests say. */
   readonly publicUrl?: string | undefined;
-  /** Whether the `X-Forwarded-*` headers of the nearest proxy are believed. */
+  /** Whether the `X-Forwarded-*` headers of the nearest proxy are trusted. */
   readonly behindProxy?: boolean;
 }

@@ -1,4 +1,4 @@
-/** The hosts that run routers, and whether they are alive. */
+/** Reads the agents, and whether they are alive. */
 import { type AgentConfiguration, agentConfiguration } from '../../contract/methods.js';
 import type { Liveness, ServerContext } from '../core/context.js';
 import type { Db, Tables } from '../store/tables.js';

@@ -1,4 +1,4 @@
-/** The one rule for which agents may take a router. Every way of placing or moving one goes by it. */
+/** Which agents may take a router. Every way of placing or moving one uses this rule. */
 import { quote } from '../../model/errors.js';
 import type { PhysicalNetworkUse, Reader } from '../core/context.js';
 import { isHa, loadGateways } from '../queries/gateways.js';

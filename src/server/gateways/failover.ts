@@ -1,4 +1,11 @@
-/** Moves the routers of dead agents. */
+/**
+ * Moves the gateways of dead agents to live ones.
+ *
+ * Each step moves one batch in one transaction, at a limited rate. The old host is notified, and the new host must
+ * acknowledge. If it does neither that nor report, its slots are emptied for the next agent that syncs. Nothing is
+ * moved while dead agents with routers outnumber the live agents, as the fault is then more likely in the broker or in
+ * OVN.
+ */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { call } from '../../bus/bus.js';
 import { ANSWER_TIMEOUT_MS, agentTopic, routersAdded } from '../../contract/methods.js';
@@ -18,25 +25,26 @@ const BATCH = 100;
 export class Failover {
   readonly #context: ServerContext;
   readonly #handovers = new Set<Promise<void>>();
-  #holding = false;
+  #suspended = false;
   #nextAt = 0;
 
   constructor(context: ServerContext) {
     this.#context = context;
   }
 
-  /** Moves one batch. True if it moved any, so that the caller looks again at who is dead and goes on. */
+  /** Moves one batch. True if it moved any, and the caller should then check the agents again and repeat. */
   async step(agents: readonly Agent[]): Promise<boolean> {
     const { store, settings, log } = this.#context;
     if (agents.every(({ alive }) => alive)) return false;
     const loads = await store.read(loadsOf);
     const dead = agents.filter(({ alive, host }) => !alive && loads.has(host));
-    // When most agents fall silent together, the fault is more likely in what they talk through.
-    const hold = dead.length > agents.filter(({ alive }) => alive).length;
-    if (hold && !this.#holding)
+    // When most agents stop answering together, the fault is more likely in the path to them.
+    const suspend = dead.length > agents.filter(({ alive }) => alive).length;
+    if (suspend && !this.#suspended)
       log.warn({ hosts: dead.map(({ host }) => host) }, 'Most agents look dead; moving nothing');
-    this.#holding = hold;
-    if (hold || dead.length === 0 || !agents.some(({ alive, admin_state_up }) => alive && admin_state_up)) return false;
+    this.#suspended = suspend;
+    if (suspend || dead.length === 0 || !agents.some(({ alive, admin_state_up }) => alive && admin_state_up))
+      return false;
 
     await sleep(Math.max(this.#nextAt - performance.now(), 0));
     const startedAt = performance.now();
@@ -54,7 +62,7 @@ export class Failover {
     return moved.length > 0;
   }
 
-  /** Resolves once every new host has answered, or has been given up. */
+  /** Resolves once every new host has answered or timed out. */
   async idle(): Promise<void> {
     await Promise.all(this.#handovers);
   }
@@ -62,9 +70,9 @@ export class Failover {
   #move(hosts: readonly string[], count: number): Promise<(Placement & { host: string })[]> {
     return applyChange(this.#context, async (change) => {
       const moved: (Placement & { host: string })[] = [];
-      const stranded: Slot[] = [];
-      for (const host of hosts) stranded.push(...(await slotsOn(change.db, host)));
-      for (const { router_id, host: from } of stranded) {
+      const orphaned: Slot[] = [];
+      for (const host of hosts) orphaned.push(...(await slotsOn(change.db, host)));
+      for (const { router_id, host: from } of orphaned) {
         if (moved.length >= count) break;
         if (moved.some((each) => each.router_id === router_id)) continue;
         const host = await chooseHost(change, router_id);

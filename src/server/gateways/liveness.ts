@@ -1,4 +1,10 @@
-/** Acts on agents that have died or come back. */
+/**
+ * Acts on agents that have died or come back.
+ *
+ * A silent agent is evidence only if this server could have heard it. So an agent is declared dead only after this
+ * server has had its database and broker, without a pause, for the whole of `agent_down_time`. Its connections then
+ * become `agent_unreachable`, and its gateways fail over if that is enabled.
+ */
 import { Loop } from '../../runtime/loop.js';
 import { applyChange } from '../core/change.js';
 import type { ServerContext } from '../core/context.js';
@@ -42,7 +48,7 @@ export class AgentMonitor {
       });
     const now = context.now();
     const { agentDownTimeMs, automaticFailover } = context.settings;
-    // After a long pause it was this process, or its database, that stood still.
+    // A long gap between checks means that this process or its database was stalled, not the agents.
     if (now - this.#checkedAt > agentDownTimeMs / 2) this.#listeningSince = undefined;
     this.#checkedAt = now;
     const responsible = context.provider.mayFailOver();
@@ -62,7 +68,7 @@ async function markAlive(context: ServerContext, agent: Agent): Promise<void> {
   await placeUnscheduled(context, agent.host, 'arrival');
 }
 
-/** The new epoch makes what the agent said before count for nothing, and makes it say everything again. */
+/** It starts a new epoch, which discards the agent's earlier reports and makes it report everything again. */
 function setLost(context: ServerContext, { id, host }: Agent, lost: 0 | 1): Promise<void> {
   return applyChange(context, async (change) => {
     const { db } = change;

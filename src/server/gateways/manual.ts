@@ -1,4 +1,4 @@
-/** What an operator does to agents and placements. */
+/** An operator's changes to agents and placements. */
 import { ApiError, quote } from '../../model/errors.js';
 import type { Change, ServerContext } from '../core/context.js';
 import { loadPlacements, type Slot, slotsOn } from '../queries/placements.js';
@@ -38,7 +38,7 @@ export async function unschedule(change: Change, routerId: string, from: Agent):
   await assign(change, slotOn(await lockSlots(change, routerId), from), null);
 }
 
-/** Its routers are left without a host, for a live agent to take. */
+/** Removes a dead agent. Its gateways are left without a host, for a live agent to take. */
 export async function removeAgent(change: Change, agent: Agent): Promise<void> {
   if (agent.alive) throw new ApiError('AgentInUse', `The agent on ${agent.host} is alive; stop it first.`);
   for (const { router_id } of await slotsOn(change.db, agent.host)) {

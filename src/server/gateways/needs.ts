@@ -55,8 +55,8 @@ export async function hasTunnelUp(db: Db, routerId: string): Promise<boolean> {
 
 /** How many of the connections the agent cannot run; one more if it lacks the engine. */
 export function unmetBy({ configurations }: Agent, { engine, policies }: Needs): number {
-  const offer = chooseEngine(configurations.engines ?? [], engine);
-  if (offer) return policies.filter((each) => firstUnsupported(offer, each)).length;
+  const capabilities = chooseEngine(configurations.engines ?? [], engine);
+  if (capabilities) return policies.filter((each) => firstUnsupported(capabilities, each)).length;
   const assumed = !configurations.engines && (engine ?? configurations.engine) === configurations.engine;
   return assumed ? 0 : policies.length + 1;
 }

@@ -1,4 +1,4 @@
-/** Writes down the agents that have made themselves known. */
+/** Records the agents that have registered. */
 import { randomUUID } from 'node:crypto';
 import type { AgentConfiguration } from '../../contract/methods.js';
 import { applyChange } from '../core/change.js';
@@ -31,7 +31,10 @@ export function recordAgent(
   });
 }
 
-/** An agent that comes back under another host name keeps its routers. It has dropped them meanwhile, and starts anew. */
+/**
+ * An agent that comes back under another host name keeps its gateways. It has removed them meanwhile, so they start a
+ * new epoch.
+ */
 async function applyHostRename(change: Change, id: string, host: string): Promise<void> {
   const { db } = change;
   const former = await db

@@ -1,4 +1,10 @@
-/** Gives routers to hosts, and takes them away. */
+/**
+ * Assigns gateways to hosts, and takes them away.
+ *
+ * Scheduling works on slots, each of which gives a gateway one host. The API speaks of routers, so the entry points
+ * take a router and act on the slots of all its gateways. Every move goes through `assign`, which starts a new epoch so
+ * that the former host's reports no longer count. A host never gets two slots of one router.
+ */
 
 import { down } from '../../model/status.js';
 import { messageOf } from '../../runtime/failure.js';
@@ -37,7 +43,10 @@ export async function place(change: Change, routerId: string, preferred?: string
   return hosted;
 }
 
-/** The agent with the fewest routers, among those that may take this one. One that can run more of its tunnels comes first. */
+/**
+ * Of the agents that may take the router, chooses the one that can run most of its tunnels, and then the one with the
+ * fewest routers.
+ */
 export async function chooseHost(change: Change, routerId: string, preferred?: string): Promise<string | undefined> {
   const { context, db } = change;
   const taken = (await loadPlacements(db, routerId)).map(({ host }) => host);
@@ -52,8 +61,8 @@ export async function chooseHost(change: Change, routerId: string, preferred?: s
 }
 
 /**
- * Moves the router if another host can run more of its tunnels, unless one is up: a new connection must not cost its
- * neighbours a packet. If only `added` is new, a host that can run that is good enough.
+ * Moves the router if another host can run more of its tunnels. It stays if any tunnel is up, as a new connection must
+ * not cost the others a packet. With `added`, it also stays if its host can run those new connections.
  */
 export async function moveToCapableHost(change: Change, routerId: string, added?: Needs): Promise<void> {
   const { context, db } = change;
@@ -70,7 +79,7 @@ export async function moveToCapableHost(change: Change, routerId: string, added?
   }
 }
 
-/** Moves one slot to `host`, and with it the routers that must be on the same host. Gives the ids of those. */
+/** Moves one slot to `host`, and with it the routers that must be on the same host. Returns the ids of those. */
 export async function move(change: Change, slot: Slot, host: string): Promise<string[]> {
   const { context, db } = change;
   await assign(change, slot, host);
@@ -104,8 +113,8 @@ export async function unscheduleGateways(change: Change, gateways: readonly VpnG
 }
 
 /**
- * Places the routers that need a host and lack one, now that `host` has shown that it is there. Under `ovn` that
- * host takes them. Each has a transaction of its own, so one that cannot be placed holds up no other.
+ * Places the routers that need a host and have none, now that the agent on `host` has been heard from. Under `ovn` that
+ * host takes them. Each router has its own transaction, so one that cannot be placed holds up no other.
  */
 export async function placeUnscheduled(
   context: ServerContext,
@@ -137,9 +146,8 @@ export async function placeUnscheduled(
 }
 
 /**
- * For a server whose agent lives in its own process: any other host in the database is this machine under a
- * former name, and its routers are handed over before the agent could take them for gone. Nothing moves, so
- * their status stands.
+ * For a server with an in-process agent. Any other host in the database is this machine under a former name. Its
+ * routers are renamed before the agent starts, or the agent would remove them. Nothing moves, so their status stays.
  */
 export async function renameHosts(change: Change, host: string): Promise<void> {
   const { db } = change;

@@ -15,7 +15,7 @@ function decode(bytes: Buffer): string {
   }
 }
 
-/** Before the parser, which would build every level. */
+/** This runs before the parser, which would allocate every level. */
 function checkNesting(text: string): void {
   let depth = 0;
   let inString = false;
@@ -30,7 +30,10 @@ function checkNesting(text: string): void {
   }
 }
 
-/** For the likes of `NaN`, `True` or a code fence, the parser does not say where. So it is asked of ever closer starts. */
+/**
+ * For input such as `NaN`, `True` or a code fence, the parser gives no position. This finds it by parsing prefixes of
+ * the text in a binary search.
+ */
 function findStrayCharacter(text: string): number | undefined {
   const hasStray = (length: number): boolean => {
     try {

@@ -1,4 +1,4 @@
-/** What every path reads from a request. */
+/** Reads the parts of a request that every endpoint needs. */
 
 import type { FastifyRequest } from 'fastify';
 import type { Caller } from '../../model/caller.js';
@@ -23,7 +23,7 @@ export function callOf(request: FastifyRequest<{ Params: PathIds }>, context: Se
   };
 }
 
-/** Empty if there is none. */
+/** Returns an empty string for a missing header. */
 export function headerOf(request: FastifyRequest, name: string): string {
   const value = request.headers[name];
   return typeof value === 'string' ? value : '';

@@ -1,4 +1,4 @@
-/** What the network core must ask before it changes something that a VPN may stand on. */
+/** The in-use checks that keep a router, subnet or route from being removed while a VPN needs it. */
 import { ApiError } from '../../model/errors.js';
 import { anyService } from '../queries/services.js';
 import type { Db, Row } from '../store/tables.js';

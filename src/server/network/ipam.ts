@@ -1,4 +1,4 @@
-/** Makes ports and gives them addresses. */
+/** Creates ports and allocates their addresses. Every allocation locks the network, so no address is given twice. */
 import { randomBytes } from 'node:crypto';
 import { ApiError } from '../../model/errors.js';
 import { type AddressRequest, pools } from '../../model/network.js';
@@ -10,7 +10,7 @@ import { deleteRow } from '../store/rows.js';
 import type { Db, Row } from '../store/tables.js';
 
 type Subnet = Row<'subnets'>;
-/** Each is found by a search, during which every other request for the network waits. */
+/** Finding a free address takes a search, during which every other request for the network waits. */
 const MAX_ADDRESSES = 16;
 
 type Port = Row<'ports'>;

@@ -103,7 +103,7 @@ export const networks = defineCollection({
   },
 });
 
-/** A transit network comes and goes with its router's VPN services, so nothing else may stand on it. */
+/** A transit network is created and removed with its router's VPN services, so nothing else may use it. */
 export function checkNotTransit({ id, project_id }: Row<'networks'>): void {
   if (project_id !== NO_PROJECT) return;
   throw new ApiError('BadRequest', `Network ${id} is the transit network of a VPN, and is for nothing else.`);

@@ -98,7 +98,7 @@ function checkNotManaged({ id, device_owner }: Row<'ports'>): void {
   throw new ApiError('ServicePortInUse', `Port ${id} is a ${device_owner}; change or remove it through its router.`);
 }
 
-/** On a shared network, a guest could otherwise take the gateway's address. */
+/** On a shared network, another project could otherwise take the gateway's address. */
 function checkChoice({ caller }: Request, network: Row<'networks'>, requests: readonly AddressRequest[] = []): void {
   if (requests.some((each) => each.ip_address)) requireOwner(caller, network, 'choose an ip_address on a network');
 }

@@ -9,7 +9,9 @@ import { bit, type Row } from '../store/tables.js';
 import { assignAddresses, createPort, deletePort } from './ipam.js';
 import { checkSubnetsDistinct } from './router-interfaces.js';
 
-/** Sets, moves or, with null, clears the gateway. On the same network it keeps its port and addresses. */
+/**
+ * Sets, moves or, with null, clears the router's external gateway. On the same network it keeps its port and addresses.
+ */
 export async function setGateway(
   request: Request,
   router: Row<'routers'>,
@@ -19,7 +21,7 @@ export async function setGateway(
   const { gateway } = await loadRouterPorts(db, router.id);
   const kept = gateway?.network_id === wanted?.network_id ? gateway : undefined;
   if (gateway && !kept) await deletePort(request, gateway.id);
-  if (wanted) await plug(request, router, wanted, kept);
+  if (wanted) await attachExternalNetwork(request, router, wanted, kept);
   const enable_snat = bit(wanted?.enable_snat) ?? (kept ? router.enable_snat : 1);
   if (wanted?.enable_snat !== undefined && enable_snat !== router.enable_snat) {
     requireAdmin(request.caller, 'change enable_snat');
@@ -29,7 +31,7 @@ export async function setGateway(
   checkSubnetsDistinct(await loadRouterPorts(db, router.id));
 }
 
-async function plug(
+async function attachExternalNetwork(
   request: Request,
   router: Row<'routers'>,
   { network_id, external_fixed_ips }: GatewayRequest,
@@ -41,7 +43,7 @@ async function plug(
   if (chosen?.some(({ ip_address }) => ip_address && !kept?.addresses.some((held) => held.ip_address === ip_address))) {
     requireAdmin(request.caller, 'choose an ip_address in external_fixed_ips');
   }
-  // Or one tenant could take a shared network's whole pool.
+  // Otherwise one tenant could take a shared network's whole pool.
   const subnetIds = (chosen ?? []).flatMap(({ subnet_id, ip_address }) => subnet_id ?? ip_address ?? []);
   if (new Set(subnetIds).size < subnetIds.length && subnetIds.length > (kept?.addresses.length ?? 0)) {
     requireAdmin(request.caller, 'give a gateway several addresses of one subnet');

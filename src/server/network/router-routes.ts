@@ -48,7 +48,7 @@ export async function editRoutes(
   await setRoutes(change, router, edit === 'add' ? [...others, ...given] : others);
 }
 
-/** For after a router has lost an address. */
+/** Call this after a router has lost an address. */
 export function checkRoutesStillReachable(router: Router, ports: RouterPorts): void {
   const route = routesOf(router).find((each) => problemWith(each, router, ports));
   if (!route) return;

@@ -66,24 +66,24 @@ async function moveToHostWithBridges(change: Change, routerId: string): Promise<
 }
 
 /**
- * A private network is a bridge on one host, so the routers on it are brought together, on a host that may take them
- * all: where other projects' routers need not move, else where most of them are, else on any.
+ * A private network is a bridge on one host, so all the routers on it must be on that host. Of the hosts that may take
+ * them all, this prefers one where other projects' routers need not move, then the one that has most of them, then any.
  */
 async function colocate(change: Change, routerId: string): Promise<void> {
   const { context, db } = change;
-  const neighbours = await neighboursOf(db, [routerId]);
-  if (neighbours.length === 0) return;
+  const adjacent = await routersSharingNetworks(db, [routerId]);
+  if (adjacent.length === 0) return;
   // The router's namespace is its gateway, so there is only one.
   const [gateway] = await loadGateways(db, routerId);
   if (!gateway) return;
-  if (isHa(gateway) || neighbours.some(({ ha }) => ha)) {
+  if (isHa(gateway) || adjacent.some(({ ha }) => ha)) {
     throw new ApiError(
       'BadRequest',
       'An HA router can share only provider networks with other routers, as a private network stays on one host.',
     );
   }
   const ownHost = hostOf(gateway);
-  if (!ownHost || neighbours.every(({ host }) => host === null || host === ownHost)) return;
+  if (!ownHost || adjacent.every(({ host }) => host === null || host === ownHost)) return;
 
   const members: (Slot & { readonly project: string })[] = [];
   for (const id of await groupOf(db, routerId)) {
@@ -108,10 +108,10 @@ async function colocate(change: Change, routerId: string): Promise<void> {
     const needs = requirements.networks.map(
       ({ routerId: id, name }) => `${quote(name)} for ${isOwn(id) ? `router ${id}` : "another project's router"}`,
     );
-    const lacking = needs.length > 0 ? ` with these physical networks: ${[...new Set(needs)].join(', ')}` : '';
+    const requirement = needs.length > 0 ? ` with these physical networks: ${[...new Set(needs)].join(', ')}` : '';
     throw new ApiError(
       'BadRequest',
-      `Router ${routerId} must be on one host with the routers that share its private networks, but no host is available${lacking}.`,
+      `Router ${routerId} must be on one host with the routers that share its private networks, but no host is available${requirement}.`,
     );
   }
   for (const member of members) if (member.host !== host) await assign(change, member, host);
@@ -121,13 +121,15 @@ async function colocate(change: Change, routerId: string): Promise<void> {
 async function groupOf(db: Db, routerId: string): Promise<string[]> {
   const group = new Set([routerId]);
   for (let edge = [routerId]; edge.length > 0; ) {
-    edge = [...new Set((await neighboursOf(db, edge)).map((each) => each.router_id))].filter((id) => !group.has(id));
+    edge = [...new Set((await routersSharingNetworks(db, edge)).map((each) => each.router_id))].filter(
+      (id) => !group.has(id),
+    );
     for (const id of edge) group.add(id);
   }
   return [...group].sort();
 }
 
-function neighboursOf(
+function routersSharingNetworks(
   db: Db,
   routerIds: readonly string[],
 ): Promise<{ router_id: string; host: string | null; ha: Bit }[]> {

@@ -1,4 +1,4 @@
-/** Which host runs which router. */
+/** Reads the slots in `placements`, each of which gives a gateway one host. `gateways.ts` groups them by gateway. */
 import type { UpdateQueryBuilder, UpdateResult } from 'kysely';
 import type { Db, Tables } from '../store/tables.js';
 
@@ -7,7 +7,7 @@ export type Slot = Tables['placements'];
 export interface Placement extends Slot {
   /** Whether the host has been declared unreachable; null without a host. */
   readonly lost: number | null;
-  /** The router's. */
+  /** The router's revision. */
   readonly revision: number;
 }
 
@@ -38,7 +38,7 @@ export async function loadsOf(db: Db): Promise<Map<string | null, number>> {
   return new Map(counts.map(({ host, routers }) => [host, routers]));
 }
 
-/** An update, still to be given its `where`, after which a host's earlier reports count for nothing. */
+/** Starts a new epoch, in which a host's earlier reports no longer count. The caller adds the `where`. */
 export function newEpoch(db: Db): UpdateQueryBuilder<Tables, 'placements', 'placements', UpdateResult> {
   return db.updateTable('placements').set((row) => ({ epoch: row('epoch', '+', 1), report_sequence: 0 }));
 }

@@ -18,6 +18,7 @@ export type AddressedPort = Row<'ports'> & { readonly addresses: readonly FixedI
 
 export interface RouterPorts {
   readonly routerId: string;
+  /** The router's own port on its external network. */
   readonly gateway: AddressedPort | undefined;
   readonly interfaces: readonly AddressedPort[];
 }

@@ -30,13 +30,13 @@ export async function limitsOf({ context, db }: Reader, projectId: string): Prom
   return limitsFrom(context, await db.selectFrom('quotas').selectAll().where('project_id', '=', projectId).execute());
 }
 
-/** Of the projects that have a limit of their own. */
+/** Lists only the projects that have a limit of their own. */
 export async function limitsByProject({ context, db }: Reader): Promise<[string, Quotas][]> {
   const rows = await db.selectFrom('quotas').selectAll().orderBy('project_id').execute();
   return [...groupBy(rows, (row) => row.project_id)].map(([projectId, own]) => [projectId, limitsFrom(context, own)]);
 }
 
-/** What the server makes for itself has no project, but for a transit network's subnets. */
+/** The resources that the server creates for a VPN have no project, except the transit subnets, which are left out. */
 export async function usageOf(db: Db, projectId: string, name: QuotaName): Promise<number> {
   const notTransit = sql`and not exists (select 1 from networks n where n.id = network_id and n.project_id = ${NO_PROJECT})`;
   const { rows } = await sql<{ used: number }>`select count(*) as used from ${sql.table(TABLES[name])}
@@ -44,7 +44,7 @@ export async function usageOf(db: Db, projectId: string, name: QuotaName): Promi
   return Number(rows[0]?.used);
 }
 
-/** For after a row was added to `table`, so that the project's other writers wait only for the count and the commit. */
+/** Call this after the row is added, so that the project's other writers wait only for the count and the commit. */
 export async function checkQuota(change: Change, table: ResourceTable, projectId: string): Promise<void> {
   const name = QUOTA_NAMES.find((each) => TABLES[each] === table);
   if (!name) return;
@@ -79,7 +79,7 @@ export async function resetLimits(db: Db, projectId: string): Promise<void> {
   await db.deleteFrom('quotas').where('project_id', '=', projectId).execute();
 }
 
-/** Like `Change.claim`. Of two that make the row at once, one breaks its key and is run again. */
+/** Like `Change.lock`. If two transactions insert the row at once, one violates its key and is run again. */
 async function lockQuota(db: Db, project_id: string, resource: QuotaName): Promise<void> {
   const { numUpdatedRows } = await db
     .updateTable('quota_claims')

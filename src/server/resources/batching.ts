@@ -1,6 +1,9 @@
 /**
- * The transaction of a POST. Where a collection allows it, a project's requests that wait at the same moment share one,
- * and with it their claims, look-ups and commit. If one of them is refused, each is run again by itself.
+ * Runs the transaction of a POST.
+ *
+ * A burst of creations for one service would queue on the same router lock, each with its own look-ups and commit. So
+ * where a collection allows it, a project's requests that wait at the same moment share one transaction. If one of them
+ * is refused, each is run again by itself, so a request never fails because of another.
  */
 import type { Caller } from '../../model/caller.js';
 import { ApiError } from '../../model/errors.js';
@@ -12,7 +15,7 @@ import { checkQuota } from '../quotas/quotas.js';
 import type { ResourceTable } from '../store/tables.js';
 import type { Creation, Creator, Request } from './collection.js';
 
-/** So that others do not wait long for the rows that the transaction claims. */
+/** A batch is limited so that others do not wait long for the rows that it locks. */
 const MAX_BATCH = 32;
 
 interface Posted<Create> extends Creation<Create> {
@@ -42,7 +45,7 @@ export class Creations<Create, View extends { readonly id: string }> {
     this.#present = present;
   }
 
-  /** Gives the row as its transaction leaves it. */
+  /** Returns the row as its transaction leaves it. */
   async make(caller: Caller, posted: Posted<Create>): Promise<View> {
     const { id, project_id: owner } = posted.base;
     const collection = this.#collection;
@@ -52,7 +55,7 @@ export class Creations<Create, View extends { readonly id: string }> {
     const made = await (key ? this.#join(JSON.stringify(key), posted, transact) : transact([posted]));
     const view = made?.views.find((each) => each.id === id);
     if (!made || !view) throw new Error(`The new row ${id} is not in ${collection.table}.`);
-    // Outside the queue, which must not wait for Neutron.
+    // This is outside the queue, which must not wait for Neutron.
     await waitForCore(this.#context, made.routers);
     return view;
   }
@@ -81,7 +84,7 @@ export class Creations<Create, View extends { readonly id: string }> {
       const request = { ...change, caller };
       for (const { base, subject } of all) {
         change.mark(collection.table, base.id);
-        // First of the effects, as a later one may refuse the request and leave the row.
+        // This effect is the first, as a later one may refuse the request and leave the row in place.
         change.afterCommit(() => Object.assign(subject, { id: base.id }));
       }
       if ('groupOf' in collection) await collection.createAll(request, all);

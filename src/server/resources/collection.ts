@@ -33,16 +33,16 @@ export interface Creation<Create> {
   readonly base: BaseColumns;
 }
 
-/** Makes rows one by one, or all that have the same group in one transaction; see `creations.ts`. */
+/** Creates rows one by one, or all that have the same group in one transaction; see `batching.ts`. */
 export type Creator<Create> =
   | { create(request: Request, input: Create, base: BaseColumns): Promise<void> }
   | {
       groupOf(input: Create): string;
-      /** It may be run again for a part of them, so it refuses nothing after the commit. */
+      /** It may be run again for some of the creations, so it must refuse nothing after the commit. */
       createAll(request: Request, creations: readonly Creation<Create>[]): Promise<void>;
     };
 
-/** Look-up, access control, the transaction and the common fields are done for it; see `operations.ts`. */
+/** A kind of resource. `operations.ts` supplies its look-up, access control, transaction and common fields. */
 export type Collection<T extends ResourceTable, Create, Update, Field extends string> = Creator<NoInfer<Create>> &
   Served<T, Create, Update, Field>;
 
@@ -50,14 +50,14 @@ interface Served<T extends ResourceTable, Create, Update, Field extends string> 
   readonly resource: Resource<Create, Update, Field>;
   /** Filters besides the resource's own keys. */
   readonly filters?: ReadonlyMap<string, (values: string[]) => Condition>;
-  /** Loads what the rows refer to, and returns what shows each of them. */
+  /** Loads what the rows refer to, and returns the function that turns a row into its API fields. */
   presenter(reading: ReadRequest, rows: Row<T>[]): Promise<(row: Row<T>) => Record<NoInfer<Field>, unknown>>;
   /** Set if the presenter loads nothing and there is no `alsoVisible`, so that reading needs no transaction. */
   readonly selfContained?: true;
   /** Checks that wait on the network, and so run before the transaction. */
   beforeCreate?(context: ServerContext, caller: Caller, input: Create): Promise<void>;
   beforeUpdate?(context: ServerContext, caller: Caller, id: string, input: Update): Promise<void>;
-  /** Gives the fields that are known only after the commit. */
+  /** Returns the fields that are known only after the commit. */
   afterCreate?(context: ServerContext, id: string, input: Create): Promise<object | undefined>;
   update(request: Request, row: Row<T>, input: Update): Promise<void>;
   /** Refuses if the row is in use; else removes what depends on it. The row itself is deleted afterwards. */
@@ -108,7 +108,7 @@ export async function getVisible<T extends ResourceTable>(
   return (await findVisible(reading, source, id)) ?? notFound(source, id);
 }
 
-/** For a row that the transaction depends on: it stays as it is returned until the commit. */
+/** Locks and reads a row that the transaction depends on. It stays as it is returned until the commit. */
 export async function lockVisible<T extends ResourceTable>(
   request: Request,
   source: Source<T>,
@@ -126,7 +126,7 @@ export async function findRow<T extends ResourceTable>(
   return (await selectRows(db, source.table, { where: [oneOf('id', [id])] }))[0];
 }
 
-/** For an id that is already stored, whose reference was checked when it was written. */
+/** Reads a row without checking the caller's access. Use it for a stored id, which was checked when it was written. */
 export async function getRow<T extends ResourceTable>(db: Db, source: Source<T>, id: string): Promise<Row<T>> {
   return (await findRow(db, source, id)) ?? notFound(source, id);
 }

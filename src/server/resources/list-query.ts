@@ -9,7 +9,7 @@ export const MAX_PAGE = 2000;
 
 export interface ListQuery {
   readonly where: Condition[];
-  /** In the direction of travel: turned round for a reverse page. It ends in a unique key. */
+  /** The order to read in, which is reversed for a reverse page. It ends in a unique key. */
   readonly order: SortKey[];
   readonly limit: number | undefined;
   readonly marker: string | undefined;

@@ -1,4 +1,10 @@
-/** Keeps a server to the agents of its own cloud. `contract/cloud-id.ts` has the protocol. */
+/**
+ * Keeps a server from serving the agents of another cloud.
+ *
+ * A server with the wrong database or broker would tell an agent that it has no routers, and the agent would remove
+ * them. So agents name their cloud in each call, and a call from another cloud is refused before it reaches a handler.
+ * `contract/cloud-id.ts` has the protocol.
+ */
 import { type Bus, type Handler, handle, overrideBus } from '../../bus/bus.js';
 import { type CloudAnswer, type CloudClaim, checkCloud, claimingArgs } from '../../contract/cloud-id.js';
 import { parse } from '../../contract/method.js';
@@ -8,7 +14,7 @@ import { hasAnyRouter } from '../store/facts.js';
 
 const WARN_EVERY_MS = 60_000;
 
-/** The same handlers, which a call from another cloud's agent does not reach. */
+/** Wraps the handlers so that a call from another cloud's agent does not reach them. */
 export function withCloudCheck(context: ServerContext, handlers: ReadonlyMap<string, Handler>): Map<string, Handler> {
   let warnAt = 0;
   const checked =

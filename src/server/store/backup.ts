@@ -21,12 +21,12 @@ export function snapshotOf(path: string): Snapshot {
   return async (copy) => withDatabase(path, (db) => db.prepare('vacuum into ?').run(copy));
 }
 
-export interface Companions {
+export interface AccompanyingFiles {
   readonly pskKey: string;
   readonly clouds: string | undefined;
 }
 
-export interface Contents extends Companions {
+export interface Contents extends AccompanyingFiles {
   readonly database: Buffer;
   readonly madeAt: string;
   readonly connections: number;
@@ -36,19 +36,19 @@ export interface Contents extends Companions {
 }
 
 /**
- * `readCompanions` is asked after the snapshot, as a key is in its file before any row needs it. It is told whether the
+ * `readFiles` is asked after the snapshot, as a key is in its file before any row needs it. It is told whether the
  * database has a key yet. `scratch` is a private, empty directory.
  */
 export async function packBackup(
   snapshot: Snapshot,
   scratch: string,
-  readCompanions: (hasKey: boolean) => Promise<Companions>,
+  readFiles: (hasKey: boolean) => Promise<AccompanyingFiles>,
 ): Promise<Buffer> {
   const copy = join(scratch, 'snapshot');
   const madeAt = new Date().toISOString();
   await snapshot(copy);
   const hasKey = (await peekIdentity(copy)).keyId !== undefined;
-  const { pskKey, clouds = null } = await readCompanions(hasKey);
+  const { pskKey, clouds = null } = await readFiles(hasKey);
   withDatabase(copy, (db) => {
     // A server refuses a directory that has a key file and a database that names no key.
     if (!hasKey) db.prepare("insert into facts values ('psk_key_id', ?)").run(new Sealer(pskKey, 'The key file').keyId);
@@ -59,7 +59,7 @@ export async function packBackup(
 }
 
 /**
- * Gives what a backup holds, once it has checked on a migrated copy that all of it can be used. The database is given
+ * Returns what a backup holds, once it has checked on a migrated copy that all of it can be used. The database is given
  * as it was backed up, so the release that made it can still run on it.
  */
 export async function unpackBackup(backup: Buffer, scratch: string): Promise<Contents> {

@@ -1,4 +1,4 @@
-/** What the first server writes down, and every later one must agree with. */
+/** The settings that the first server records in the database, and that every later one must agree with. */
 import { randomUUID } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import type { NetworkCoreName, ProviderName } from '../../model/network.js';
@@ -11,7 +11,10 @@ import type { Db, Tables } from './tables.js';
 
 type Name = Tables['facts']['name'];
 
-/** Tells this cloud's agents, state directories and rows in OVN from any other's. `proposal` is for one without an id. */
+/**
+ * The id that tells this cloud's agents, state directories and OVN rows from another cloud's. A database without an id
+ * gets `proposal`.
+ */
 export function cloudIdOf(store: Store, proposal: string = randomUUID()): Promise<string> {
   return agree(store, 'cloud_id', proposal);
 }
@@ -33,7 +36,7 @@ export async function checkProvider(store: Store, provider: ProviderName): Promi
 }
 
 export async function checkNetworkCore(store: Store, core: NetworkCoreName): Promise<void> {
-  // A database from before this was written down has the built-in core.
+  // A database from before the core was recorded has the built-in one.
   const builtIn = await store.read(async (db) => {
     const tracked = await db.selectFrom('neutron_routers').select('router_id').limit(1).executeTakeFirst();
     return !tracked && (await db.selectFrom('networks').select('id').limit(1).executeTakeFirst());

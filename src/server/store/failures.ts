@@ -6,7 +6,7 @@ export class Conflict extends Error {
   override readonly name = 'Conflict';
 }
 
-/** The database is away or does not answer. If that came at the commit, the write may have happened. */
+/** The database is unreachable or does not answer. If that happened at the commit, the write may have been made. */
 export class StoreUnavailable extends SetupError {
   override readonly name = 'StoreUnavailable';
   /** Set where waiting is of no use, as for a wrong password. */
@@ -26,7 +26,7 @@ export function cannotOpen(url: DatabaseUrl, error: unknown): StoreUnavailable {
   );
 }
 
-/** What a client is told of each fault. The database's own words may hold paths or SQL, and are for the log. */
+/** What a client is told of each fault. The database's own message may hold paths or SQL, so only the log gets it. */
 export const STORAGE_FAULTS = {
   full: "The database's disk is full",
   'read-only': 'The database is read-only',

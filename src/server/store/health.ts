@@ -1,7 +1,9 @@
 /**
- * Whether the database can do its work. One that is full or read-only still answers reads, and a damaged page shows
- * only to the statement that needs it. So the check writes, and a fault that any transaction has met counts until
- * a test shows that it has passed. That needs no traffic, which a load balancer would have stopped sending.
+ * The health check of the database.
+ *
+ * A database that is full or read-only still answers reads, and a damaged page fails only the statement that needs it.
+ * So the check writes, and a fault that any transaction has met counts until a test shows that it has passed. Recovery
+ * does not depend on client traffic, which a load balancer would have stopped sending.
  */
 import { sql } from 'kysely';
 import { StorageFault } from './failures.js';
@@ -15,7 +17,7 @@ export interface Storage {
   checkIntegrity(): Promise<void>;
 }
 
-/** Anyone may ask for the health, and must not be able to keep the disk busy with that. */
+/** The health check needs no token, so its result is cached to keep a client from loading the disk. */
 const RESULT_CACHE_MS = 1000;
 /** Where the free space cannot be seen, a small write may fit although the disk is still full. */
 const DISK_FULL_HOLD_MS = 10_000;
@@ -32,7 +34,7 @@ export class Health {
     this.#write = write;
   }
 
-  /** For every error of a transaction but the check's own. */
+  /** Call this with the error of every failed transaction, except that of the check itself. */
   note(error: unknown): void {
     if (!(error instanceof StorageFault)) return;
     this.#corrupt ||= error.kind === 'corrupt';
@@ -57,7 +59,7 @@ export class Health {
     await this.#storage.checkDisk?.();
     if (this.#corrupt) await this.#storage.checkIntegrity();
     this.#corrupt = false;
-    // Anyone may ask, so the write leaves nothing behind.
+    // The check needs no token, so its write must leave nothing behind.
     await this.#write(async (db) => {
       await sql`replace into facts (name, value) values ('checked_at', ${`${Date.now()}`})`.execute(db);
       await sql`delete from facts where name = 'checked_at'`.execute(db);

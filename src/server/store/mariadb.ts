@@ -26,9 +26,9 @@ import type { Tables } from './tables.js';
 export const TABLE_OPTIONS = 'engine = InnoDB default character set utf8mb4 collate utf8mb4_nopad_bin';
 
 /**
- * A read sees one moment. A write sees what others have committed, so once it has claimed a row it reads the
- * latest of all that depends on it; that holds with `innodb_snapshot_isolation` on or off. Without
- * `autocommit`, a transaction begins with its first statement, which saves a round trip.
+ * A read sees one snapshot. A write sees what others have committed, so once it has locked a row it reads the latest of
+ * all that depends on that row. This holds with `innodb_snapshot_isolation` on or off. Without `autocommit`, a
+ * transaction begins with its first statement, which saves a round trip.
  */
 const PURPOSES = {
   read: { isolation: 'repeatable read', autocommit: 1, timeoutMs: 4000 },
@@ -110,7 +110,7 @@ class MariadbDriver implements Driver {
       charset: 'utf8mb4',
       connectionLimit: POOL_SIZE,
       connectTimeout: CONNECT_TIMEOUT_MS,
-      // A stack for each statement costs more than the statement.
+      // Capturing a stack trace for each statement costs more than the statement.
       trace: false,
       flags: ['-LOCAL_FILES'],
     });
@@ -151,7 +151,7 @@ class MariadbDriver implements Driver {
   }
 
   async destroy(): Promise<void> {
-    await within('the database to say goodbye', CONNECT_TIMEOUT_MS, this.#pool.end()).catch(() => undefined);
+    await within('the database connections to close', CONNECT_TIMEOUT_MS, this.#pool.end()).catch(() => undefined);
   }
 
   async #fromPool(): Promise<PoolConnection> {
@@ -174,7 +174,10 @@ class MariadbDriver implements Driver {
     }
   }
 
-  /** Those who queue would each find the same outage, one timeout after another. */
+  /**
+   * Fails all the requests that wait for a connection. Each would otherwise meet the same outage, one timeout after
+   * another.
+   */
   #failWaiters(outage: StoreUnavailable): void {
     for (const refuse of this.#waiting) refuse(outage);
   }

@@ -17,7 +17,7 @@ export async function enqueue(db: Db, queue: Queue, items: readonly string[], no
   );
 }
 
-/** Hands `work` the oldest items up to `until`, and forgets them if it succeeds. True if there may be more. */
+/** Passes `work` the oldest items up to `until`, and deletes them if it succeeds. True if there may be more. */
 export async function drain(
   store: Store,
   queue: Queue,

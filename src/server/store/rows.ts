@@ -59,7 +59,10 @@ export async function updateRow<T extends ResourceTable>(
   await sql`update ${sql.table(table)} set ${sql.join(assignments)} where id = ${id}`.execute(db);
 }
 
-/** A blind write, which waits for the row's other writers and in Galera conflicts with them. False if it is gone. */
+/**
+ * Locks a row by writing to it. That waits for its other writers, and in Galera conflicts with them. False if the row
+ * is gone.
+ */
 export async function raiseRevision(db: Db, table: ResourceTable, id: string): Promise<boolean> {
   const result = await sql`update ${sql.table(table)} set revision = revision + 1 where id = ${id}`.execute(db);
   return result.numAffectedRows === 1n;

@@ -33,7 +33,7 @@ const FAULTS: Readonly<Record<string, StorageFaultKind>> = {
   EIO: 'io-error',
 };
 
-/** The store's own error for one of SQLite's that is no bug; any other as it is. */
+/** Turns a SQLite error that is about storage or load into the store's own. Any other is returned as it is. */
 export function explainSqliteError(error: unknown): unknown {
   const code = codeOf(error) ?? '';
   const primary = code.split('_', 2).join('_');
@@ -57,7 +57,9 @@ class ImmediateDriver extends SqliteDriver {
     );
   }
 
-  /** After a full disk or an I/O error SQLite has rolled back by itself, and a second rollback would hide that error. */
+  /**
+   * After a full disk or an I/O error SQLite has rolled back by itself, and a second rollback would hide that error.
+   */
   override async rollbackTransaction(connection: DatabaseConnection): Promise<void> {
     if (this.#database.inTransaction) await super.rollbackTransaction(connection);
   }
@@ -139,7 +141,7 @@ export function peekSqlite<T>(path: string, read: (database: Database.Database) 
   if (!statSync(path, { throwIfNoEntry: false })?.size) return undefined;
   let database: Database.Database | undefined;
   try {
-    // Closing a writer plays a log into the database, while a reader leaves an empty log behind.
+    // Closing a writer checkpoints the write-ahead log into the database, while a reader leaves an empty log behind.
     database = new Database(path, { readonly: existsSync(`${path}-wal`), fileMustExist: true, timeout: 10_000 });
     return read(database);
   } catch (error) {

@@ -83,12 +83,12 @@ export class Store {
     return new Store({ reader: connect('read'), writer: connect('write'), shared: true, storage });
   }
 
-  /** Everything that `work` reads is from one moment. */
+  /** Everything that `work` reads is from one snapshot. */
   read<T>(work: (db: Db) => Promise<T>): Promise<T> {
     return this.#watched(this.#reader.transaction().setAccessMode('read only').execute(work));
   }
 
-  /** For reads that need not be from one moment, such as a single statement. It saves two round trips. */
+  /** For reads that need no common snapshot, such as a single statement. It saves two round trips. */
   readWithoutTransaction<T>(work: (db: Db) => Promise<T>): Promise<T> {
     return this.#watched(work(this.#reader));
   }

@@ -16,7 +16,7 @@ export interface Owned {
   project_id: string;
   name: string;
   description: string;
-  /** Raised by each write that depends on the row; see `Change.claim`. */
+  /** Raised by each write that depends on the row; see `Change.lock`. */
   revision: number;
   created_at: number;
 }
@@ -106,9 +106,9 @@ export interface ResourceTables {
     ha_index: number | null;
     distributed: Bit;
     routes: string;
-    /** Under `ovn`: the routes to peer CIDRs. */
+    /** Under `ovn`: the routes that send the protected prefixes to the gateways. */
     vpn_routes: string;
-    /** The peer CIDRs that OVN has not been told of yet. */
+    /** The protected prefixes whose routes are not in OVN yet. */
     unrouted: string;
     transit_network_id: string | null;
     status: 'ACTIVE' | 'ERROR';
@@ -129,15 +129,15 @@ export interface Tables extends ResourceTables, IdentityTables, NeutronTables {
     /** Set once its routers have been declared unreachable. */
     lost: Bit;
   };
-  /** One for each router, and two for an HA router. */
+  /** A slot gives a gateway one host. A gateway has one, and two in an HA router. */
   placements: {
     router_id: string;
     slot: number;
     host: string | null;
-    /** Raised whenever what the host has said so far no longer counts. */
+    /** Raised whenever the host's earlier reports no longer count. */
     epoch: number;
     report_sequence: number;
-    /** Set unless the host's word on the tunnels is believed. Only in an HA router. */
+    /** Set for the host of an HA router that is not the primary. Its reports on the tunnels are ignored. */
     standby: Bit;
     moved_at: number;
   };
@@ -153,7 +153,7 @@ export interface Tables extends ResourceTables, IdentityTables, NeutronTables {
   outbox: { id: string; queue: 'hints' | 'northbound'; item: string; created_at: number };
   /** The limits that projects have in place of the configured ones. */
   quotas: { project_id: string; resource: QuotaName; hard_limit: number };
-  /** Claimed by whoever counts a project's resources against a limit. */
+  /** Locked by whoever counts a project's resources against a limit. */
   quota_claims: { project_id: string; resource: QuotaName; revision: number };
   /** One for each server process that has not stopped cleanly. `migration` is the newest that it knows. */
   servers: {

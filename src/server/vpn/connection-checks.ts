@@ -1,4 +1,4 @@
-/** Looks up what a connection refers to, and holds it to the rules of the model. */
+/** Looks up what a connection refers to, and checks it against the rules of the model. */
 import { isAddress, isHostName } from '../../model/addresses.js';
 import {
   checkDpd,
@@ -21,7 +21,7 @@ import type { Db, Row } from '../store/tables.js';
 type Connection = Row<'ipsec_site_connections'>;
 type Service = Row<'vpnservices'>;
 
-/** Gives the check for connections of `service`, which are new or replace `before`. It looks each thing up once. */
+/** Returns the check for connections of `service`, which are new or replace `before`. It looks each thing up once. */
 export function connectionChecker(
   reading: ReadRequest,
   service: Service,
@@ -49,7 +49,8 @@ export function connectionChecker(
     const ports = await portsOf(service.router_id);
     const localCidrs = subnetIds.map((id) => requireAttached(ports, id).cidr);
     checkSelectors(mode, localCidrs, peerCidrs, connection.mtu);
-    // What was stored or imported without these two rules can still be renamed or disabled.
+    // The next two rules apply only to fields that change, so that an older or imported connection that breaks them can
+    // still be renamed or disabled.
     const changed = (...fields: (keyof Connection)[]): boolean =>
       fields.some((field) => connection[field] !== before?.[field]);
     for (const field of ['local_id', 'peer_id'] as const) {

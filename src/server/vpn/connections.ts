@@ -1,3 +1,4 @@
+/** IPsec site connections. Every write touches the service's router, which orders the writes of one router's VPN. */
 import { isDeepStrictEqual } from 'node:util';
 import { checkAllowed } from '../../model/algorithms.js';
 import { checkPolicies } from '../../model/connection-rules.js';
@@ -67,7 +68,7 @@ export const connections = defineCollection({
     if (peer_address === undefined) return;
     await checkPeerName(context, peer_address, async (db) => {
       const row = await getVisible({ db, caller }, CONNECTIONS, id);
-      // A name that is sent again unchanged is no reason to refuse an update while DNS is away.
+      // A name that is sent again unchanged is no reason to refuse an update while DNS is down.
       return row.peer_address === peer_address ? undefined : getRow(db, SERVICES, row.vpnservice_id);
     });
   },
@@ -80,7 +81,7 @@ export const connections = defineCollection({
     const service = await getRow(db, SERVICES, serviceId);
     const ikeOf = memoize((id) => lockVisible(request, IKE_POLICIES, id));
     const ipsecOf = memoize((id) => lockVisible(request, IPSEC_POLICIES, id));
-    // In one order for all, or two transactions could each wait for a policy that the other has.
+    // Policies are locked in one order, or two transactions could each wait for a policy that the other holds.
     for (const id of creations.map(({ input }) => input.ikepolicy_id).sort()) await ikeOf(id);
     for (const id of creations.map(({ input }) => input.ipsecpolicy_id).sort()) await ipsecOf(id);
     const seal = await pskSealer(request);

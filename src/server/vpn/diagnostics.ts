@@ -19,7 +19,7 @@ import { loadObstacles } from '../status/obstacles.js';
 import type { Db } from '../store/tables.js';
 
 const TIMEOUT_MS = INSPECT_TIMEOUT_MS + 1000;
-/** Each of a connection's many peer CIDRs may have one. */
+/** Each of a connection's many peer CIDRs may have a warning. */
 const MAX_WARNINGS = 20;
 
 const NOT_INSPECTED = {
@@ -40,8 +40,8 @@ const NOT_INSPECTED = {
 export async function diagnose(context: ServerContext, caller: Caller, id: string): Promise<Diagnostics> {
   const answer = await askAgent(context, caller, id, inspectConnection);
   const seen = (typeof answer === 'object' && answer.inspection) || undefined;
-  const access = typeof answer === 'string' ? answer : !answer.fresh && seen ? 'stale' : seen ? 'live' : 'not_received';
-  // Read after the agent's look, so that the status is no older than that.
+  const source = typeof answer === 'string' ? answer : !answer.fresh && seen ? 'stale' : seen ? 'live' : 'not_received';
+  // This is read after the agent has answered, so that the status is no older than the inspection.
   const [row, history, warnings] = await context.store.read(async (db) => {
     const row = await getVisible({ db, caller }, CONNECTIONS, id);
     const router = await getRow(db, ROUTERS, (await getRow(db, SERVICES, row.vpnservice_id)).router_id);
@@ -57,13 +57,13 @@ export async function diagnose(context: ServerContext, caller: Caller, id: strin
     status_detail,
     generation,
     observed_generation,
-    source: access,
-    source_detail: SOURCE_DETAILS[access],
+    source: source,
+    source_detail: SOURCE_DETAILS[source],
     ...(seen ?? NOT_INSPECTED),
     last_failure: failure
       ? { at: failure.changed_at, reason: String(failure.status_reason), detail: failure.status_detail }
       : null,
-    steps: explain({ ...row, source: access, inspection: seen }),
+    steps: explain({ ...row, source: source, inspection: seen }),
     warnings: warnings.slice(0, MAX_WARNINGS),
   };
 }
@@ -81,7 +81,7 @@ export async function reset(context: ServerContext, caller: Caller, id: string, 
   throw new ApiError(answer === 'agent_unreachable' ? 'ServiceUnavailable' : 'ConnectionNotResettable', why);
 }
 
-/** Gives the answer, or why there is none. */
+/** Returns the answer, or why there is none. */
 async function askAgent<Result>(
   context: ServerContext,
   caller: Caller,

@@ -60,7 +60,7 @@ async function checkEndpoints(request: Request, type: string, endpoints: readonl
     if (type !== 'subnet') continue;
     const subnet = await request.context.core.findSubnet(request.db, request.caller, endpoint);
     if (!subnet) throw noSuchSubnet(endpoint);
-    // No foreign key guards an endpoint. Deleting the subnet claims its network, and so does deleting that.
+    // An endpoint has no foreign key to its subnet. Deleting a subnet or a network locks the network, so this does too.
     await request.lock('networks', subnet.network_id);
     await request.lock('subnets', subnet.id);
     checkNotTransit(await getRow(request.db, NETWORKS, subnet.network_id));

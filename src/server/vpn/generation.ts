@@ -1,7 +1,7 @@
-/** A connection's generation counts the changes that its tunnel must follow. Whoever raises it has touched the router. */
+/** A connection's generation counts the changes that its tunnel must apply. Whoever raises it must touch the router. */
 import type { Db } from '../store/tables.js';
 
-/** A new connection's. No agent has seen it yet. */
+/** The values of a new connection, which no agent has seen yet. */
 export const FIRST_GENERATION = { generation: 1, observed_generation: 0 } as const;
 
 type Reference = 'id' | 'vpnservice_id' | 'ikepolicy_id' | 'ipsecpolicy_id' | 'local_ep_group_id' | 'peer_ep_group_id';

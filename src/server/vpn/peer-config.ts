@@ -11,7 +11,7 @@ import { gatewayOfConnection } from '../queries/gateways.js';
 import { getRow, getVisible } from '../resources/collection.js';
 import { CONNECTIONS, SERVICES } from '../resources/sources.js';
 
-/** It is made from what the agent is given, so the two ends cannot differ. */
+/** The settings for the peer. They are built from the tunnel that the agent is given, so the two ends cannot differ. */
 export async function peerConfigOf(
   context: ServerContext,
   caller: Caller,

@@ -1,4 +1,4 @@
-/** How a router that stock VPNaaS has equipped becomes one of this server's. */
+/** Takes over a router for which stock VPNaaS has created ports and a transit network. */
 
 import { FIRST_GATEWAY } from '../../queries/gateways.js';
 import { updateRow } from '../../store/rows.js';
@@ -11,7 +11,7 @@ const UNKNOWN_NETWORK = '00000000-0000-0000-0000-000000000000';
 
 export interface StockRouter {
   readonly routerId: string;
-  /** The router's, or any of its services'. Neutron's word replaces it. */
+  /** The project of the router, or of any of its services. It is replaced once the router is read from Neutron. */
   readonly projectId: string;
   /** The `host` of the agent in `routervpnagentbindings`, which is the gateway port's `binding:host_id`. */
   readonly host: string | null;

@@ -67,7 +67,7 @@ export class Neutron {
     this.#beforeEach = beforeEach;
   }
 
-  /** With a client's own rights. */
+  /** The same client with another token, so that Neutron applies that user's rights. */
   as(token: string): Neutron {
     return new Neutron({ ...this.#access, sender: withToken(token, this.#access.transport) });
   }
@@ -105,7 +105,7 @@ export class Neutron {
     return answer && read(shapes[kind], answer[kind], kind);
   }
 
-  /** Every page. */
+  /** Reads every page of the list. */
   async list<K extends Kind>(kind: K, filters: Filters): Promise<NeutronResource<K>[]> {
     const pairs = Object.entries(filters).flatMap(([name, values]) =>
       [values].flat().map((value): [string, string] => [name, value]),
@@ -115,7 +115,7 @@ export class Neutron {
       const answer = await this.request('GET', `${kind}s${query}`);
       for (const item of read(z.array(shapes[kind]), answer[`${kind}s`], kind)) items.set(item.id, item);
       const links = read(pageLinks, answer[`${kind}s_links`], 'link');
-      // Only the query: the rest of a link may name the proxy, or a host that must not get our token.
+      // Only the link's query is used. The rest may name the proxy, or a host that must not get our token.
       const next = /\?.*/s.exec(links.find(({ rel }) => rel === 'next')?.href ?? '')?.[0] ?? '';
       if (next === query) throw new Unreachable(`Neutron's list of ${kind}s does not end.`);
       query = next;
@@ -157,7 +157,10 @@ export class Neutron {
   }
 }
 
-/** Only Neutron's word on the resource counts: a proxy, or a Neutron without the plugin, answers 404 too. */
+/**
+ * Returns undefined only if Neutron says that the resource does not exist. A proxy, or a Neutron without the plugin,
+ * answers 404 too, and that is an error.
+ */
 export async function unlessNotFound<T>(request: Promise<T>): Promise<T | undefined> {
   try {
     return await request;

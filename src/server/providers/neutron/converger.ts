@@ -1,4 +1,10 @@
-/** Decides when a router is converged, and by which server: any that finds it due and gets its lease. */
+/**
+ * Decides when a router gets a pass of convergence, and on which server.
+ *
+ * A router is due after a change, after a failure with backoff, and every so often in any case. Any server that finds
+ * it due and gets its lease makes the pass. A server checks its lease before each request to Neutron, so one that has
+ * lost it stops.
+ */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Refused } from '../../../client/http.js';
 import { backoffMs } from '../../../runtime/backoff.js';
@@ -12,10 +18,10 @@ import type { Owner } from './ownership.js';
 import { loadSyncState, NEVER } from './sync-state.js';
 
 const POLL_MS = 500;
-/** How many routers a server takes on by itself at once. Those that requests wait for come on top. */
+/** How many due routers a server converges at once. The routers that requests wait for come on top. */
 const AT_ONCE = 4;
 const LONGEST_RETRY_MS = 30_000;
-/** The checks in between see only a part of what can drift. */
+/** Every router gets a full pass at least this far apart, because `drift.ts` sees only a part of what can change. */
 const FULL_COMPARISON_MS = 600_000;
 
 export class Converger {
@@ -31,7 +37,7 @@ export class Converger {
     this.#neutron = neutron;
     this.#owner = owner;
     this.#loop = new Loop({
-      task: 'find work for Neutron',
+      task: 'find due routers',
       log: context.log,
       everyMs: POLL_MS,
       run: () => this.#check(),
@@ -74,7 +80,7 @@ export class Converger {
     for (const { router_id } of due) if (this.#running.size < AT_ONCE) void this.#start(router_id);
   }
 
-  /** Never rejects. True if an attempt was made and written down. */
+  /** Never rejects. True if an attempt was made and recorded. */
   #start(routerId: string): Promise<unknown> {
     const running = this.#running.get(routerId);
     if (running) return running;
@@ -82,7 +88,7 @@ export class Converger {
     const started = lease
       .during(() => this.#attempt(routerId, lease))
       .catch((error) =>
-        this.#context.log.warn({ router: routerId }, `Could not work on the router: ${messageOf(error)}`),
+        this.#context.log.warn({ router: routerId }, `Could not start converging the router: ${messageOf(error)}`),
       )
       .then((done) => {
         this.#running.delete(routerId);
@@ -107,7 +113,7 @@ export class Converger {
       if (this.#stopped) return;
       failure = error instanceof Refused && error.status < 500 ? error.type : '';
       const level = Number.isInteger(Math.log2(before.failures + 1)) ? 'warn' : 'debug';
-      log[level]({ router: routerId }, `Could not bring Neutron in line: ${messageOf(error)}`);
+      log[level]({ router: routerId }, `Could not converge the router in Neutron: ${messageOf(error)}`);
     }
     const failures = failure === null ? 0 : before.failures + 1;
     await store.write(async (db) => {

@@ -1,8 +1,9 @@
 /**
- * Neutron's routers, ports, subnets and networks that a VPN refers to, kept as rows of the network core's tables. So
- * validation, scheduling and what agents fetch need no call to Neutron, and go on while it is away.
+ * Copies of the routers, ports, subnets and networks in Neutron that a VPN refers to.
  *
- * In these rows `created_at` is when Neutron last showed the thing.
+ * They are kept in the same tables as the built-in core's. So validation, scheduling and the agents' specs need no call
+ * to Neutron, and keep working while it is down. In these rows `created_at` is when Neutron last showed the resource,
+ * and it decides when an unused copy is dropped.
  */
 import { NO_PROJECT, ROUTER_GATEWAY, ROUTER_INTERFACE } from '../../../model/network.js';
 import type { Change } from '../../core/context.js';
@@ -55,7 +56,7 @@ export async function attachedSubnets(db: Db, routerId: string): Promise<string[
   return interfaces.flatMap(({ addresses }) => addresses.map(({ cidr }) => cidr)).sort();
 }
 
-/** What the ports stand on, and the subnets of `alsoSubnets`. */
+/** Reads the subnets and networks of the ports, and those of `alsoSubnets`. */
 export async function readNetworksAndSubnets(
   neutron: Neutron,
   ports: readonly NeutronResource<'port'>[],
@@ -67,7 +68,7 @@ export async function readNetworksAndSubnets(
   return { subnets, networks: await neutron.listByIds('network', networkIds) };
 }
 
-/** Gives the ids of what was copied. A subnet whose network went while they were read is left out. */
+/** Returns the ids of what was copied. A subnet whose network was deleted between the two reads is left out. */
 export async function copyNetworksAndSubnets(
   { context, db }: Change,
   owner: Owner,
@@ -111,7 +112,10 @@ export async function copyNetworksAndSubnets(
 /** A copy that nothing refers to is dropped at this age. */
 export const MAX_UNUSED_AGE_MS = 600_000;
 
-/** Many routers share an external network, so its rows are not written just to renew their age, until that is due. */
+/**
+ * Whether a copy must be written. Many routers share an external network, so its age is renewed only when half of it
+ * has passed.
+ */
 function differs(row: { created_at: number }, values: object, now: number): boolean {
   const stored = new Map<string, unknown>(Object.entries(row));
   return (
@@ -153,7 +157,7 @@ async function copyPort(db: Db, port: NeutronResource<'port'>, now: number): Pro
     status: 'ACTIVE',
   } as const;
   const [known, before] = [await findRow(db, PORTS, id), (await loadAddresses(db, [id]))(id)];
-  // Neutron may have given the MAC or an address of a port that has gone to this one, before we saw it go.
+  // Neutron may have given this port the MAC or an address of a deleted port whose copy is still here.
   if (known?.mac_address !== mac_address) {
     await db
       .deleteFrom('ports')

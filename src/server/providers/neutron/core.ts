@@ -1,4 +1,10 @@
-/** What a client's request needs of Neutron, and what the client is told when Neutron will not. */
+/**
+ * The network core beside Neutron.
+ *
+ * A request that names a router or a subnet first reads it from Neutron with the client's own token, so Neutron decides
+ * what the client may see. The result is copied to the local tables, and the transaction then runs on the copies.
+ * Neutron's failures become errors that are safe to show to a tenant.
+ */
 import { isDeepStrictEqual } from 'node:util';
 import { Refused, Unreachable } from '../../../client/http.js';
 import type { Caller } from '../../../model/caller.js';
@@ -23,7 +29,7 @@ import { hasGatewayPort, loadSyncState, markDue, setPhysicalNetwork } from './sy
 
 export interface NeutronDependencies {
   readonly neutron: Neutron;
-  /** Asks Keystone, the first time. */
+  /** The first call asks Keystone. */
   readonly owner: () => Promise<Owner>;
   readonly checkIntervalMs: number;
   /** How long a request waits for Neutron to have its change. */
@@ -59,10 +65,10 @@ export function neutronCore(
     const router = await read();
     if (!router) throw new ApiError('RouterNotFound', `Router ${id} does not exist.`);
     const ports = ownPorts(router, await neutron.list('port', { device_id: router.id }));
-    const [networking, by] = [await readNetworksAndSubnets(neutron, ports), await owner()];
+    const [networking, resolvedOwner] = [await readNetworksAndSubnets(neutron, ports), await owner()];
     await applyChange(context, async (change) => {
       const before = await attachedSubnets(change.db, router.id);
-      await copyRouter(change, by, { ...networking, router, ports, readAt });
+      await copyRouter(change, resolvedOwner, { ...networking, router, ports, readAt });
       if (hasGatewayPort(await loadSyncState(change.db, router.id))) {
         if (isDeepStrictEqual(before, await attachedSubnets(change.db, router.id))) return;
         // The host's firewall and the router's routes both depend on them.
@@ -99,9 +105,9 @@ export function neutronCore(
           'network',
           subnets.map((subnet) => subnet.network_id),
         );
-        const by = await owner();
+        const resolvedOwner = await owner();
         const copied = await applyChange(context, (change) =>
-          copyNetworksAndSubnets(change, by, { subnets, networks }),
+          copyNetworksAndSubnets(change, resolvedOwner, { subnets, networks }),
         );
         return ids.filter((id) => !copied.has(id));
       }),

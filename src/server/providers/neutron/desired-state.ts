@@ -32,7 +32,10 @@ export async function loadDesiredState(db: Db, routerId: string): Promise<Desire
   };
 }
 
-/** Marks the router as due only if its desired state has changed, so a change such as a new key costs Neutron nothing. */
+/**
+ * Marks the router as due only if its desired state has changed, so a change such as a new key costs Neutron nothing.
+ * Returns whether the hosts need a hint.
+ */
 export async function reconcileBesideNeutron(change: Change, routerId: string): Promise<boolean> {
   const { db } = change;
   const router = await findRow(db, ROUTERS, routerId);

@@ -1,4 +1,10 @@
-/** Finds, with a few requests for the whole cloud, the routers that need a closer look. The leader does it. */
+/**
+ * Finds the routers that have changed in Neutron behind this server's back.
+ *
+ * A pass of convergence costs several requests for each router. This check costs a few for the whole cloud: it compares
+ * revision numbers, routes and port bindings, and looks for leftover resources. It only marks routers as due. The
+ * leader runs it.
+ */
 import { NO_PROJECT, VPN_GATEWAY, VPN_NAMESPACE } from '../../../model/network.js';
 import { applyChange } from '../../core/change.js';
 import type { ServerContext } from '../../core/context.js';
@@ -30,7 +36,7 @@ export async function findDrift(context: ServerContext, neutron: Neutron, owner:
       .select(['n.claimed', 'n.seen_revision', 'n.failures', 'n.due_at'])
       .execute(),
   );
-  // The others are being worked on, or wait to be tried again.
+  // These routers are being converged or wait for a retry, so they are skipped.
   const busy = new Set(rows.flatMap((row) => (row.failures > 0 || row.due_at <= now() ? row.id : [])));
   const idle = rows.filter((row) => row.claimed && !busy.has(row.id));
   const routers = await neutron.listByIds(

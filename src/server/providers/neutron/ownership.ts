@@ -1,4 +1,4 @@
-/** How what is made for a VPN is known again in Neutron. The names are stock VPNaaS's. */
+/** Tells the resources that were created for a VPN from a tenant's resources of the same name. */
 import { Unreachable } from '../../../client/http.js';
 import type { Sender } from '../../../client/login.js';
 import { ApiError } from '../../../model/errors.js';
@@ -6,13 +6,15 @@ import { NO_PROJECT } from '../../../model/network.js';
 import type { Authority } from '../../identity/authority.js';
 
 export interface Owner {
-  /** The service account's. */
+  /** The project of the service account. */
   readonly projectId: string;
-  /** The description of all that the servers of this database make. */
+  /** The `description` of every resource that the servers of this database create. */
   readonly mark: string;
 }
 
-/** Asks Keystone for the account's project, once. With less than an admin's rights, things would seem to be gone. */
+/**
+ * Asks Keystone for the account's project, once. The account must be an admin, or resources would seem to be missing.
+ */
 export function ownerOf(account: Sender, keystone: Authority | undefined, cloudId: string): () => Promise<Owner> {
   let owner: Owner | undefined;
   return async () => {
@@ -31,7 +33,9 @@ export interface Ownable {
   readonly description?: string | null | undefined;
 }
 
-/** A tenant can give a thing any name, but cannot put it in our project, nor in stock's, which is none. */
+/**
+ * A tenant can give a resource any name. It cannot put one in our project, nor without a project as stock VPNaaS does.
+ */
 export function isServiceOwned({ projectId }: Owner, { project_id }: Ownable): boolean {
   return project_id === projectId || project_id === NO_PROJECT;
 }

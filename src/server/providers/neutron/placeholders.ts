@@ -1,4 +1,4 @@
-/** Rows that stand for Neutron's, with nothing in them yet but what says which they are. */
+/** Rows that stand for Neutron's resources, with only their ids filled in. `copies.ts` fills in the rest. */
 import { NO_PROJECT } from '../../../model/network.js';
 import { newSlots } from '../../queries/gateways.js';
 import type { Db, Owned, Row } from '../../store/tables.js';

@@ -47,7 +47,7 @@ export function besideNeutron(
         log.info('Leading the servers');
         for (const task of leaderTasks) task.wake();
       };
-      const leading = new Loop({ task: 'take the lead', log, everyMs: RENEW_MS, run: lead });
+      const leading = new Loop({ task: 'acquire the leader lease', log, everyMs: RENEW_MS, run: lead });
       context.bus.onConnect(() => leading.wake());
       const stopAgents = agents.start(context);
       for (const loop of [leading, converging]) loop.wake();

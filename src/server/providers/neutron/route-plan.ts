@@ -1,9 +1,10 @@
 /**
- * Which extra routes send a router's peer CIDRs to its VPN gateway. No I/O.
+ * Plans the extra routes that send a router's protected prefixes to its gateways. It does no I/O.
  *
- * Beside Neutron nothing but routes can steer traffic. OVN takes the longest prefix, and shares flows between static
- * routes of equal length. So the default route, the external subnet or a tenant's route can each take a peer's traffic
- * out in clear. Such a competitor is beaten by routes to its two halves. Only a route to a single address has none.
+ * Beside Neutron only routes can steer traffic. OVN takes the longest prefix, and shares flows between static routes of
+ * equal length. So the default route, the external subnet or a tenant's route can each take a peer's traffic out in
+ * clear. Such a competing route is beaten by routes to its two halves. Only a route to a single address cannot be
+ * beaten.
  */
 import { type Cidr, contains, formatAddress, rangeOf } from '../../../model/addresses.js';
 

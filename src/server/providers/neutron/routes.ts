@@ -80,7 +80,10 @@ export function unroutedIn(observed: ObservedRouter, protectedPrefixes: readonly
   return unroutedPeers(protectedPrefixes, destinationsToTunnels(observed), otherRoutes(observed, subnets));
 }
 
-/** Gives the cause for an unrouted peer CIDR, from the copy of the router. It has none while routes are on their way. */
+/**
+ * Finds the cause for an unrouted peer CIDR, from the copy of the router. There is none while its routes are on their
+ * way.
+ */
 export async function whyUnrouted(db: Db, router: Row<'routers'>): Promise<(peer: string) => Warning | undefined> {
   const full = (await loadSyncState(db, router.id))?.failure === ROUTES_EXHAUSTED;
   const attached = await attachedSubnets(db, router.id);
@@ -110,7 +113,7 @@ export async function whyUnrouted(db: Db, router: Row<'routers'>): Promise<(peer
   };
 }
 
-/** If Neutron refuses the lot, it gets them one by one until it refuses again. */
+/** If Neutron refuses the routes together, they are added one by one until it refuses again. */
 async function addRoutes(observed: ObservedRouter, routes: readonly Route[]): Promise<void> {
   try {
     await editRoutes(observed, 'add', routes);
@@ -121,7 +124,10 @@ async function addRoutes(observed: ObservedRouter, routes: readonly Route[]): Pr
   }
 }
 
-/** In one step, for a router with no room for both. Neutron refuses it if the tenant has changed the router since. */
+/**
+ * Swaps routes in one request, for a router with no room for both. Neutron refuses it if the router has changed since
+ * it was read.
+ */
 async function replaceRoutes(
   observed: ObservedRouter,
   old: readonly Route[],

@@ -85,7 +85,7 @@ async function servicesOn(context: ServerContext, db: Db, host: string): Promise
     const { tunnels } = await loadTunnels(db, context.sealer, gateway);
     for (const [serviceId, ofService] of groupBy(tunnels, ({ service_id }) => service_id)) {
       const row = await getRow(db, SERVICES, serviceId);
-      // Its route to an IPv6 subnet fails, and ends its sync for every router.
+      // A stock agent fails to add the route to an IPv6 subnet, and that ends its sync for every router.
       const runnable = ofService.filter(
         (tunnel) => runsOnV1(tunnel) && tunnel.traffic.local_cidrs.every((cidr) => versionOf(cidr) === 4),
       );
@@ -115,7 +115,7 @@ async function stockConnection(db: Db, tunnel: TunnelSpec): Promise<object> {
   );
   const { peer_id, local_id, peer_address } = row;
   const { external_v4_ip, external_v6_ip } = tunnel.local;
-  // Its daemon would look a bare name up, and use the address.
+  // A stock agent's daemon would resolve a bare name and use the address as the identity.
   const marked = (id: string): string => (id && !id.startsWith('@') && identityOf(id).type === 'fqdn' ? `@${id}` : id);
   const overIpv6 = isAddress(peer_address) ? versionOf(peer_address) === 6 : !external_v4_ip;
   return {

@@ -1,6 +1,8 @@
 /**
- * What stock agents say of their tunnels. They name no host, give no reason, and say each change once. So their last
- * word is kept with the router, and stands again once the server stops overruling it, as when the agent is back.
+ * Stores the status reports of stock agents.
+ *
+ * A stock agent names no host, gives no reason, and reports each change only once. So its last report is kept with the
+ * router. It applies again once the server stops overruling it, as when the agent is back or a route is in place.
  */
 
 import { z } from 'zod';
@@ -19,7 +21,7 @@ const NO_REASON = down(
   'The tunnel is not up, and the agent of its host does not say why; check the addresses, key and policies against the peer.',
 );
 
-/** `placed_at` tells a word from the present host from one of a former. */
+/** `placed_at` tells a report of the present host from that of a former one. */
 const kept = z.object({ placed_at: z.number(), up: z.record(z.string(), z.boolean()) });
 
 export interface StockStatus {
@@ -39,7 +41,10 @@ export async function receiveStockReport(context: ServerContext, services: reado
   }
 }
 
-/** The caller has claimed the router. `reported` says which connections are up. */
+/**
+ * Applies the stored report, updated with `reported`, which says which connections are up. The caller has locked the
+ * router.
+ */
 export async function applyStockReport(
   change: Change,
   routerId: string,
@@ -60,7 +65,7 @@ export async function applyStockReport(
   const before = kept.safeParse(jsonOf(stored ?? '')).data;
   const latest = { ...(before?.placed_at === slot.moved_at && before.up), ...reported };
   const connections = await connectionsOfRouter(db, routerId);
-  // One that came by an import is ACTIVE on the word that its agent gave to the stock server.
+  // An imported connection is ACTIVE because its agent reported that to the stock server.
   const known = connections.flatMap(({ id, status }) => {
     const up = latest[id] ?? (status === 'ACTIVE' || undefined);
     return up === undefined ? [] : [[id, up] as const];

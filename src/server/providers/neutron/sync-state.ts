@@ -1,7 +1,8 @@
-/** Later than any time that a clock will show. */
-
+/** The row in `neutron_routers` that records how far a router has converged in Neutron, and when it is next due. */
 import { FIRST_GATEWAY } from '../../queries/gateways.js';
 import type { Db, Tables } from '../../store/tables.js';
+
+/** A `due_at` that never comes. */
 export const NEVER = Number.MAX_SAFE_INTEGER;
 
 export function loadSyncState(db: Db, routerId: string): Promise<Tables['neutron_routers'] | undefined> {
@@ -17,7 +18,7 @@ export async function ensureSyncState(db: Db, router_id: string): Promise<void> 
     .execute();
 }
 
-/** Has some server compare the router with Neutron at once. */
+/** Makes the router due, so that some server compares it with Neutron at once. */
 export async function markDue(db: Db, routerId: string): Promise<void> {
   await db
     .updateTable('neutron_routers')

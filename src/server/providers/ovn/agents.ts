@@ -1,4 +1,4 @@
-/** The agents that the southbound database shows, for whoever has the network core. */
+/** Finds the agents, and whether they are alive, in the southbound database. Both network cores use it. */
 import { isDeepStrictEqual } from 'node:util';
 import { Loop } from '../../../runtime/loop.js';
 import type { Provider, ServerContext } from '../../core/context.js';
@@ -24,7 +24,7 @@ export function chassisAgents(
     livenessOf({ bus, settings }, { id, heartbeat_at }) {
       const now = Date.now();
       const state = southbound.liveness.of(id, now);
-      // An agent that lacks the broker while this server has it can neither be told nor tell anything.
+      // An agent that has lost the broker while this server has it can neither fetch nor report, so it counts as dead.
       const cutOffSince = Math.max(southbound.withoutBus.get(id) ?? now, bus.connected ? busSince : now);
       return {
         alive: (state?.alive ?? false) && now - cutOffSince < settings.agentDownTimeMs,
@@ -35,14 +35,14 @@ export function chassisAgents(
   };
 }
 
-/** The store has a row for each agent too, for what an operator sets and so that a dead one stays listed. */
+/** Copies the agents to the store, which keeps what an operator sets and keeps a dead agent listed. */
 async function recordAgents(context: ServerContext, southbound: Southbound, onAgentUp: () => void): Promise<void> {
   const { agents, liveness, withoutCloud } = southbound;
   const known = new Map((await context.store.read((db) => listAgents(context, db))).map((agent) => [agent.id, agent]));
   for (const [id, { host, configurations }] of agents) {
     if (!liveness.of(id, Date.now())?.alive) continue;
     const row = known.get(id);
-    // One that was upgraded before the servers is ours if we have known it.
+    // An agent that was upgraded before the servers does not know its cloud yet. It is ours only if we have its row.
     if (!row && withoutCloud.has(id)) continue;
     if (row?.host !== host || !isDeepStrictEqual(row.configurations, configurations)) {
       await recordAgent(context, host, configurations, id);

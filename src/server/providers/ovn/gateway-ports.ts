@@ -55,7 +55,9 @@ export async function loadVpnPorts(db: Db, { id, transit_network_id }: Router): 
   return { routerPort, gateways };
 }
 
-/** Creates the ports of these gateways, and the transit network unless `existing` has it. Returns the updated router. */
+/**
+ * Creates the ports of these gateways, and the transit network unless `existing` has it. Returns the updated router.
+ */
 export async function createGatewayPorts(
   change: Change,
   router: Router,

@@ -1,15 +1,16 @@
 /**
- * Which agents are alive, from how they acknowledge `nb_cfg`. It does no I/O.
+ * Decides which agents are alive, from how they acknowledge `nb_cfg`. It does no I/O.
  *
- * An agent is dead once it has left a ping unanswered for long enough. Pings count from when they show in the
- * southbound database, so while northd or the pinging server is away, nobody is asked and nobody dies.
+ * Raising `nb_cfg` is a ping to all agents, and an agent is dead once it has left a ping unanswered for long enough. A
+ * ping counts from when it shows in the southbound database. So while northd or the pinging server is down, no agent is
+ * asked and none is declared dead.
  */
 import type { Liveness } from '../../core/context.js';
 
 interface PingState {
   acknowledged: number | undefined;
   heardAt: number;
-  /** Since when it has owed an answer. */
+  /** When the oldest ping that it has not answered was seen. */
   askedAt: number | undefined;
 }
 
@@ -21,7 +22,7 @@ export class AgentLiveness {
   readonly #downTimeMs: number;
   readonly #liveness = new Map<string, PingState>();
   readonly #arrivals = new Set<string>();
-  /** While the database is out of reach, the verdicts stand as they were then. */
+  /** While the southbound database is unreachable, every agent stays as alive or dead as it was at this time. */
   #disconnectedAt: number | undefined;
 
   constructor(agentDownTimeMs: number) {
@@ -33,7 +34,7 @@ export class AgentLiveness {
     for (const [id, value] of acknowledged) {
       const state = this.#liveness.get(id);
       if (state?.acknowledged === value) continue;
-      // At first sight, only one that is no more than a ping behind can be taken to have answered lately.
+      // An agent that is seen for the first time has answered lately only if it is at most one ping behind.
       const stale = !state && Math.abs(nbCfg - value) > 1;
       if (!stale && !this.of(id, now)?.alive) this.#arrivals.add(id);
       this.#liveness.set(id, { acknowledged: value, heardAt: stale ? 0 : now, askedAt: stale ? 0 : undefined });
@@ -45,11 +46,11 @@ export class AgentLiveness {
     }
   }
 
-  setListening(listening: boolean, now: number): void {
+  setConnected(connected: boolean, now: number): void {
     for (const [id, state] of this.#liveness) {
-      if (listening && state.askedAt !== undefined && this.of(id, now)?.alive) state.askedAt = now;
+      if (connected && state.askedAt !== undefined && this.of(id, now)?.alive) state.askedAt = now;
     }
-    this.#disconnectedAt = listening ? undefined : (this.#disconnectedAt ?? now);
+    this.#disconnectedAt = connected ? undefined : (this.#disconnectedAt ?? now);
   }
 
   of(id: string, now: number): Liveness | undefined {

@@ -19,7 +19,10 @@ import type { Chassis } from './southbound.js';
 
 type Network = Row<'networks'>;
 
-/** No chassis has this name. A port that asks for it is bound nowhere, where one that asks for none is anyone's. */
+/**
+ * No chassis has this name. A port that requests it is bound nowhere, while any chassis may bind one that requests
+ * none.
+ */
 const NOWHERE = 'culvert-nowhere';
 const MAX_GATEWAY_CHASSIS = 5;
 
@@ -122,17 +125,23 @@ function linkRows(
   });
 }
 
-/** In an order of the router's own, which spreads routers out and moves few of them when a chassis comes or goes. */
+/**
+ * Orders the chassis by a hash with the router's id. That spreads routers out, and moves few of them when a chassis
+ * comes or goes.
+ */
 function gatewayChassis(routerId: string, physnet: string | null, all: readonly Chassis[]): string[] {
-  const able = all.filter(({ physicalNetworks }) => physnet === null || physicalNetworks.includes(physnet));
-  const willing = able.some(({ gateway }) => gateway) ? able.filter(({ gateway }) => gateway) : able;
+  const capable = all.filter(({ physicalNetworks }) => physnet === null || physicalNetworks.includes(physnet));
+  const preferred = capable.some(({ gateway }) => gateway) ? capable.filter(({ gateway }) => gateway) : capable;
   const weight = (name: string): Buffer => createHash('sha256').update(`${routerId} ${name}`).digest();
-  const names = willing.map(({ name }) => name).sort((a, b) => weight(a).compare(weight(b)));
-  // Without any, OVN would skip SNAT and send tenants' own addresses out.
+  const names = preferred.map(({ name }) => name).sort((a, b) => weight(a).compare(weight(b)));
+  // Without a gateway chassis, OVN would skip SNAT and send the tenants' own addresses out.
   return names.length > 0 ? names.slice(0, MAX_GATEWAY_CHASSIS) : [NOWHERE];
 }
 
-/** OVN shares traffic between routes to one destination, so each kind hides those of the kinds after it. */
+/**
+ * OVN shares traffic between routes to one destination, so only one kind of route is kept for each. VPN routes come
+ * before the owner's routes, and those before the default routes.
+ */
 function staticRoutes(router: Row<'routers'>, { gateway }: RouterPorts, attached: readonly string[]): Route[] {
   const local = attached.map(rangeOf);
   const defaults = (gateway ? defaultGateways(gateway) : []).map((nexthop) => ({
@@ -151,9 +160,9 @@ function staticRoutes(router: Row<'routers'>, { gateway }: RouterPorts, attached
 }
 
 /**
- * The router's half of the firewall; the tunnels' namespace has the other. Routes alone would not fail closed: a longer
- * prefix, or the external subnet, would win over a peer CIDR. And only the router knows whether a packet came from
- * outside, as the namespace gets them all by the transit network.
+ * The router's half of the firewall. The gateway's namespace has the other half. Routes alone would not fail closed, as
+ * a longer prefix or the external subnet would win over a protected prefix. And only the router knows whether a packet
+ * came from outside, as the namespace gets every packet by the transit network.
  */
 function policies(router: Row<'routers'>, ports: RouterPorts, attached: readonly string[]): DesiredRow['columns'][] {
   const { gateway, interfaces } = ports;

@@ -1,6 +1,9 @@
 /**
- * Keeps the northbound database as the store says. Only the server that holds the database's lock writes, so an
- * older picture never overwrites a newer. It learns of changes from the outbox, and of drift from its replica.
+ * Keeps OVN's northbound database in line with the store.
+ *
+ * It learns of changes from the outbox, and of drift from its replica of the database. Either way it reads the
+ * resource's present rows from the store, and writes the difference. Only the server that holds the OVSDB lock writes,
+ * so an older state never overwrites a newer one.
  */
 import { z } from 'zod';
 import { cast, handle } from '../../../bus/bus.js';
@@ -21,11 +24,11 @@ import { MONITOR, RowDiff } from './row-diff.js';
 import type { Chassis } from './southbound.js';
 import { confirmRouted } from './vpn-routes.js';
 
-/** Served by the holder of the lock alone. */
+/** Only the holder of the lock serves this topic. */
 const TOPIC = 'culvert_northbound';
 const outboxChanged = method('outbox_changed', z.object({}), z.null());
 
-/** For when the cast is lost, as it is while the broker is away. */
+/** The outbox is also polled, because the cast is lost while the broker is down. */
 const POLL_MS = 500;
 const FULL_COMPARISON_MS = 600_000;
 const BATCH = 500;
@@ -37,11 +40,14 @@ export class Northbound {
   readonly #diff: RowDiff;
   readonly #lock: string;
   readonly #chassis: () => readonly Chassis[];
-  /** Units whose rows were changed in the database, by us or by others, and those that it refused. */
+  /**
+   * The resources to compare again: those whose rows have changed in OVN, by us or by others, and those that OVN
+   * refused.
+   */
   readonly #dirty = new Set<string>();
   #compareAllAt = 0;
   /** When the holder last had its database, and its broker. */
-  #hadAt = { store: 0, bus: 0 };
+  #lastAvailableAt = { store: 0, bus: 0 };
   #writing: Loop | undefined;
   #stopServing: (() => void) | undefined;
 
@@ -77,7 +83,7 @@ export class Northbound {
       log.info(held ? 'Holding the northbound lock' : 'Lost the northbound lock');
       this.#stopServing?.();
       this.#stopServing = held ? bus.serve(TOPIC, new Map([wake])) : undefined;
-      this.#hadAt = { store: performance.now(), bus: performance.now() };
+      this.#lastAvailableAt = { store: performance.now(), bus: performance.now() };
       this.compareAll();
       pinging.wake();
     });
@@ -108,15 +114,15 @@ export class Northbound {
     if (!this.leading || !this.client.connected) return;
     try {
       await this.#write(context);
-      this.#hadAt.store = performance.now();
+      this.#lastAvailableAt.store = performance.now();
     } catch (error) {
-      if (!(error instanceof StoreUnavailable)) this.#hadAt.store = performance.now();
+      if (!(error instanceof StoreUnavailable)) this.#lastAvailableAt.store = performance.now();
       throw error;
     } finally {
       const now = performance.now();
-      if (context.bus.connected) this.#hadAt.bus = now;
+      if (context.bus.connected) this.#lastAvailableAt.bus = now;
       const busTimeoutMs = Math.max(context.settings.agentDownTimeMs, STORE_TIMEOUT_MS);
-      if (now - this.#hadAt.store > STORE_TIMEOUT_MS || now - this.#hadAt.bus > busTimeoutMs)
+      if (now - this.#lastAvailableAt.store > STORE_TIMEOUT_MS || now - this.#lastAvailableAt.bus > busTimeoutMs)
         this.client.requeue(this.#lock);
     }
   }
@@ -143,7 +149,7 @@ export class Northbound {
     if (refusals.length > 0) throw new Error(refusals.slice(0, 3).join('; '));
   }
 
-  /** If the database refuses the whole, the halves are tried, so that one bad unit holds up no other. */
+  /** If OVN refuses the whole transaction, each half is tried, so that one bad resource holds up no other. */
   async #converge(context: ServerContext, resources: readonly string[], refusals: string[]): Promise<void> {
     const { rows, boundPorts, routers } = await context.store.read((db) =>
       loadDesiredRows(context, db, resources, this.#chassis()),

@@ -1,4 +1,4 @@
-/** A unit is one network, port or router, written `<table>/<id>`. This reads units from the store. */
+/** Reads the desired OVN rows of networks, ports and routers from the store. A resource's key is `<table>/<id>`. */
 import { VPN_GATEWAY, VPN_NAMESPACE } from '../../../model/network.js';
 import type { ChangedRow, ServerContext } from '../../core/context.js';
 import { listAgents } from '../../gateways/agents.js';
@@ -15,7 +15,7 @@ type Kind = (typeof KINDS)[number];
 
 export interface DesiredRows {
   readonly rows: ReadonlyMap<string, readonly DesiredRow[]>;
-  /** The ports whose status is OVN's to say. */
+  /** The ports whose status comes from OVN. */
   readonly boundPorts: readonly Row<'ports'>[];
   readonly routers: readonly Row<'routers'>[];
 }

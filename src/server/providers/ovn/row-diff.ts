@@ -1,8 +1,9 @@
 /**
- * Compares the rows that should be in the northbound database with those that are, and gives the operations that
- * close the gap. Each of our rows is tagged with its cloud and with the unit (a network, port or router) that it
- * comes from. A row without the tag is someone else's and is never changed, unless it bears a name that holds one
- * of our ids.
+ * Compares the rows that should be in the northbound database with those that are, and returns the operations that
+ * close the gap.
+ *
+ * Each of our rows is tagged with its cloud and with the resource (a network, port or router) that it comes from. A row
+ * without the tag is someone else's and is never changed, unless its name holds one of our ids.
  */
 import { isDeepStrictEqual } from 'node:util';
 import type { Change } from '../../../wire/ovsdb/replica.js';
@@ -21,7 +22,10 @@ const CLOUD = 'culvert:cloud';
 const RESOURCE = 'culvert:unit';
 const KEY = 'culvert:key';
 
-/** `heldBy` is the table and column that keep a row in being. Rows with a `name` column have their key there. */
+/**
+ * `heldBy` is the table and column that refer to a row, without which OVSDB deletes it. A table with a `name` column
+ * has the row's key there.
+ */
 const TABLES = {
   Logical_Switch: { columns: ['name', 'ports'] },
   Logical_Switch_Port: {
@@ -68,7 +72,7 @@ interface IndexedRow {
   readonly row: Row;
 }
 
-/** An index of the replica. */
+/** Indexes the replica of the database by resource and by key. */
 export class RowDiff {
   readonly #cloudId: string;
   readonly #byResource = new Index();
@@ -78,7 +82,7 @@ export class RowDiff {
     this.#cloudId = cloudId;
   }
 
-  /** Gives the units whose rows have changed. */
+  /** Takes in the replica's changes, and returns the resources whose rows have changed. */
   apply(changes: readonly Change[]): string[] {
     return changes.flatMap(({ table, before, after }) => {
       for (const row of before ? [before] : []) {
@@ -101,7 +105,7 @@ export class RowDiff {
     return this.#byKey.get(`${table} ${key}`)[0]?.row;
   }
 
-  /** `wanted` has all the rows of each unit; none for one that is to go. */
+  /** `wanted` has all the rows of each resource, and none for one that is to be removed. */
   plan(wanted: ReadonlyMap<string, readonly DesiredRow[]>): Operation[] {
     const operations: Operation[] = [];
     const inserted = new Map<string, Value>();

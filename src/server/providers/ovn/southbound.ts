@@ -1,4 +1,4 @@
-/** What the southbound database says of chassis, and of the agents on them. */
+/** Reads the chassis, and the agents on them, from the southbound database. */
 import { isDeepStrictEqual } from 'node:util';
 import {
   ACKNOWLEDGED_KEY,
@@ -54,7 +54,7 @@ export class Southbound {
       },
     });
     this.client.onChange(() => this.#read());
-    this.client.onConnection((connected) => this.liveness.setListening(connected, Date.now()));
+    this.client.onConnection((connected) => this.liveness.setConnected(connected, Date.now()));
   }
 
   #read(): void {
@@ -97,7 +97,7 @@ export class Southbound {
     this.onChassis();
   }
 
-  /** By name, what Neutron takes an agent on each chassis to be. */
+  /** By chassis name, the description that Neutron would give a stock agent on that chassis. */
   #describeChassis(): Map<string, AgentDescription> {
     const described = new Map<string, AgentDescription>();
     for (const row of this.client.rows('Chassis').values()) {
