@@ -6,6 +6,7 @@ import { call } from '../dist/bus/bus.js';
 import { RabbitBus } from '../dist/bus/rabbit-bus.js';
 import { ANSWER_TIMEOUT_MS, agentTopic, heartbeat, SERVER_TOPIC } from '../dist/contract/methods.js';
 import { backoffMs } from '../dist/runtime/backoff.js';
+import { groupBy } from '../dist/runtime/group-by.js';
 import { createLog } from '../dist/runtime/log.js';
 import { parseTransportUrl } from '../dist/wire/oslo/transport-url.js';
 
@@ -43,14 +44,16 @@ export class SimulatedAgent {
     const server = culvertServer(this.bus, this.host, 'l3');
     const ids = await this.#insist(() => server.list(true));
     const follow = async (router_id) => {
-      const router = await this.#insist(() => server.fetch(router_id));
-      const status = router.vpnservices.map(({ id, ipsec_site_connections: connections }) => ({
+      const spec = await this.#insist(() => server.fetch(router_id));
+      const status = [...groupBy(spec.tunnels, (tunnel) => tunnel.service_id)].map(([id, tunnels]) => ({
         id,
         status: 'ACTIVE',
-        ipsec_site_connections: Object.fromEntries(connections.map((each) => [each.id, { status: 'ACTIVE' }])),
+        ipsec_site_connections: Object.fromEntries(
+          tunnels.map(({ id, generation }) => [id, { status: 'ACTIVE', generation }]),
+        ),
       }));
-      const report = { host: this.host, router_id, router_status: 'ACTIVE', epoch: router.epoch, status };
-      await this.#insist(() => server.report({ ...report, sequence: ++router.report_sequence }));
+      const report = { host: this.host, router_id, router_status: 'ACTIVE', epoch: spec.epoch, status };
+      await this.#insist(() => server.report({ ...report, sequence: ++spec.report_sequence }));
       this.reported += 1;
     };
     await Promise.all(ids.map(follow));
