@@ -72,13 +72,28 @@ describe('under a stock server', () => {
     expect(await link.fetch(a.router_id)).not.toBeNull();
   });
 
-  test('a service that cannot be read holds up only its router, and is not quoted', async () => {
+  test('peer CIDRs that cannot be read, and so cannot be protected, hold up only their router and are not quoted', async () => {
     const { link, server, a, b } = await linked();
     server.answer = () => [stockService(a.router_id, { peer_cidrs: ['a secret'] }), b];
     await link.list(true);
     await expect(link.fetch(a.router_id)).rejects.toThrow(/custom at 0\.ipsec_site_connections\.0\.peer_cidrs\.0\.$/);
     expect(await link.fetch(b.router_id)).not.toBeNull();
   });
+
+  test.each([{ dpd_action: 'from-a-later-release' }, { ikepolicy: null }, { psk: undefined }])(
+    'a connection with %j is one unsupported tunnel, whose peer CIDRs are still protected',
+    async (changes) => {
+      const { link, server, a } = await linked();
+      const [good] = a.ipsec_site_connections;
+      const [bad] = stockService(a.router_id, { ...changes, peer_cidrs: ['10.77.0.0/24'] }).ipsec_site_connections;
+      server.answer = () => [{ ...a, ipsec_site_connections: [good, bad] }];
+      await link.list(true);
+      const spec = await link.fetch(a.router_id);
+      expect(spec.tunnels.map(({ id }) => id)).toEqual([good.id]);
+      expect(spec.unsupported).toEqual([{ id: bad.id, service_id: a.id, generation: null, requires: [] }]);
+      expect(spec.protected_prefixes.toSorted()).toEqual([...good.peer_cidrs, '10.77.0.0/24'].sort());
+    },
+  );
 
   test('a report has the stock form, flags what is pending, and is never sent by a backup', async () => {
     const { link, server, a } = await linked();
