@@ -2,9 +2,9 @@
  * A daemon that outlives the process that starts it. It runs in a network namespace with its own folder mounted on
  * /run, which gives it a pid file and sockets of its own.
  *
- * A later process finds it among the processes of the namespace, so a lost pid file does no harm. One that an agent has
- * started on any other folder (a deleted one, or that of another state directory) is a stray, and is ended before a new
- * one starts. Daemons that no agent has started, such as Neutron's, are left alone.
+ * A later process finds it among the processes of the namespace, so a lost pid file does no harm. A daemon that an
+ * agent started on any other folder (a deleted one, or that of another state directory) is stale, and is ended before a
+ * new one starts. Daemons that no agent has started, such as Neutron's, are left alone.
  *
  * The folder's disk may be full or read-only. A daemon is then started on a spare folder, and one that is running gets
  * its changed files in memory.
@@ -22,10 +22,10 @@ import { commandLine, namespacePath, run } from './run.js';
 const LAUNCH = 'umask 077 && "$1" --no-mtab --bind "$2" /run && echo $$ >"/run/$3.pid" && shift 3 && exec "$@"';
 
 /**
- * Mounts an empty file in memory over one of the daemon's. The host's /run cannot be seen from there, so a new tmpfs
- * gives the file; it needs a mount point only for a moment.
+ * Mounts an empty file in memory over one of the daemon's. The host's /run cannot be seen from there, so the file
+ * comes from a new tmpfs, which needs a mount point only for a moment.
  */
-const COVER = `umask 077 && "$1" --no-mtab -t tmpfs -o mode=700 tmpfs /sys || exit
+const MOUNT_OVER_FILE = `umask 077 && "$1" --no-mtab -t tmpfs -o mode=700 tmpfs /sys || exit
 : >/sys/file && "$1" --no-mtab --bind /sys/file "/run/$3"; status=$?
 "$2" --no-mtab /sys; exit $status`;
 
@@ -34,7 +34,7 @@ const ROOM_TO_START = Buffer.alloc(256 * 1024);
 
 export interface Spare {
   readonly folder: string;
-  /** Told each time that the usual folder cannot be written. */
+  /** Called each time that the usual folder cannot be written. */
   readonly noteFault: (error: unknown) => void;
 }
 
@@ -58,7 +58,9 @@ export class Detached {
     this.namespace = namespace;
   }
 
-  /** The usual folder or the spare one: that of the daemon that was found, or else the one that `configure` chose. */
+  /**
+   * The usual folder or the spare one. It is that of the daemon that was found, or else the one that `configure` chose.
+   */
   get folder(): string {
     return this.#folder;
   }
@@ -85,8 +87,16 @@ export class Detached {
     await writeFile(path, text, { mode: 0o600 }).catch(async (error) => {
       if (pid === undefined || !(await isAlive(pid))) throw error;
       this.#spare?.noteFault(error);
-      const cover = [pathOf('sh'), '-c', COVER, 'sh', pathOf('mount'), pathOf('umount'), this.#name(extension)];
-      await run('nsenter', [`--mount=/proc/${pid}/ns/mnt`, ...cover]);
+      const mount = [
+        pathOf('sh'),
+        '-c',
+        MOUNT_OVER_FILE,
+        'sh',
+        pathOf('mount'),
+        pathOf('umount'),
+        this.#name(extension),
+      ];
+      await run('nsenter', [`--mount=/proc/${pid}/ns/mnt`, ...mount]);
       await writeFile(path, text);
     });
     return true;
@@ -104,7 +114,7 @@ export class Detached {
     }
   }
 
-  /** False also for a daemon that is stranded in a namespace that was deleted, or that has a stray beside it. */
+  /** False also for a daemon that is stranded in a namespace that was deleted, or that has a stale daemon beside it. */
   async isRunning(): Promise<boolean> {
     const pid = await this.pid();
     return pid !== undefined && sameFile(`/proc/${pid}/ns/net`, namespacePath(this.namespace));
@@ -115,8 +125,8 @@ export class Detached {
   }
 
   /**
-   * Call `terminate` first. Gives a function that throws, with the daemon's last words, once it has ended. Throws a
-   * `StartDelayed` if the last ones ended just after they started.
+   * Call `terminate` first. Returns a function that throws, with the daemon's last log lines, once it has ended. Throws
+   * a `StartDelayed` if the last ones ended just after they started.
    */
   async launch(args: readonly string[], env: NodeJS.ProcessEnv): Promise<() => Promise<void>> {
     await this.#restarts.checkDue();
@@ -140,7 +150,8 @@ export class Detached {
       this.#known = { pid: child.pid };
       const life = this.#restarts.watch(child);
       return async () => {
-        if (life.ended) throw new Error(`${program} ended as it started (${life.ended}): ${await this.#lastWords()}`);
+        if (life.ended)
+          throw new Error(`${program} ended as it started (${life.ended}): ${await this.#lastLogLines()}`);
       };
     } finally {
       await output.close();
@@ -152,7 +163,7 @@ export class Detached {
     if (pid !== undefined) signal(pid, name);
   }
 
-  /** Ends the daemon and every stray. True if there was any. */
+  /** Ends the daemon and every stale one. Returns true if there was any. */
   async terminate(graceMs: number): Promise<boolean> {
     const pids = new Set([...(await this.#search()), ...this.#restarts.expectEnd()]);
     const sessions = await Promise.all([...pids].map(async (pid) => ({ pid, leads: (await sessionOf(pid)) === pid })));
@@ -177,14 +188,14 @@ export class Detached {
     this.#folder = this.#usual;
   }
 
-  /** That of the one daemon that runs on our folder. */
+  /** The pid of the one daemon that runs on our folder. */
   async pid(): Promise<number | undefined> {
     this.#known ??= { pid: await this.#adopt() };
     const { pid } = this.#known;
     return pid !== undefined && (await this.#runsOn(pid, this.#folder)) ? pid : undefined;
   }
 
-  /** For a write to the usual folder that the daemon can do without. */
+  /** Waits for a write to the usual folder that the daemon can do without. A failure is only noted. */
   protected async tolerate(writing: Promise<unknown>): Promise<void> {
     await writing.catch((error) => {
       if (!this.#spare) throw error;
@@ -200,7 +211,7 @@ export class Detached {
     return this.#spare ? [this.#usual, this.#spare.folder] : [this.#usual];
   }
 
-  /** Two daemons have shared ports and kernel state, so neither is adopted. */
+  /** If two daemons run, they have shared ports and kernel state, so neither is adopted. */
   async #adopt(): Promise<number | undefined> {
     const sessions = new Set(await Promise.all((await this.#search()).map(sessionOf)));
     sessions.delete(undefined);
@@ -216,7 +227,10 @@ export class Detached {
     return undefined;
   }
 
-  /** The processes of every such daemon. The pid tells of one that is only starting, or whose namespace was deleted. */
+  /**
+   * The processes of every such daemon. The recorded pid finds one that is still starting, or whose namespace was
+   * deleted.
+   */
   async #search(): Promise<number[]> {
     const found = new Set<number>();
     for (const pid of await recentProcessesIn(this.namespace, [this.#program]))
@@ -255,7 +269,7 @@ export class Detached {
     if (spare) await removeFolder(spare.folder);
   }
 
-  async #lastWords(): Promise<string> {
+  async #lastLogLines(): Promise<string> {
     const texts = await Promise.all(['log', 'out'].map((each) => unlessMissing(readFile(this.file(each), 'utf8'))));
     return texts.join('').trim().split('\n').slice(-3).join('; ');
   }

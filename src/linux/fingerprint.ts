@@ -4,13 +4,13 @@ import { z } from 'zod';
 import { pathOf } from './programs.js';
 import { type Namespace, namespacePath, run } from './run.js';
 
-/** Starting a program costs Node more than it costs a shell, so one shell looks at many. */
+/** Starting a program costs Node more than it costs a shell, so one shell reads many namespaces. */
 const AT_ONCE = 25;
 const END = 'end of namespace\n';
 
 // `ip` exits after it has listed policies, so that comes last.
 // dash reads a byte at a time, and a sysctl ends after its first: `read` fails, but has the digit.
-const LOOK = `"$0" -json -force -batch - <<END
+const DUMP = `"$0" -json -force -batch - <<END
 address show
 route show table all
 rule show
@@ -25,23 +25,23 @@ for file in ipv4/ip_forward ipv6/conf/all/forwarding ipv4/conf/all/rp_filter ipv
 done
 exec "$1" --stateless list ruleset`;
 
-const LOOK_AT_EACH = `enter=$0 shell=$1 look=$2 ip=$3 nft=$4; shift 4
-for path; do "$enter" "--net=$path" "$shell" -c "$look" "$ip" "$nft" || echo failed; printf '${END}'; done`;
+const DUMP_EACH = `enter=$0 shell=$1 dump=$2 ip=$3 nft=$4; shift 4
+for path; do "$enter" "--net=$path" "$shell" -c "$dump" "$ip" "$nft" || echo failed; printf '${END}'; done`;
 
 /**
- * Gives a digest of each namespace's links, addresses, routes, IPsec state, forwarding and firewall, and of the other ends of its
- * veths, which are looked for in `outside`. One that cannot be read has none.
+ * Returns a digest of each namespace's links, addresses, routes, IPsec state, forwarding and firewall. It also covers
+ * the outer ends of its veths, which are looked for in `outside`. A namespace that cannot be read has no digest.
  */
 export async function fingerprints(
   namespaces: readonly string[],
   outside: readonly Namespace[],
 ): Promise<Map<string, string>> {
   const ends = await Promise.all(outside.map(linksOf));
-  const programs = [pathOf('nsenter'), pathOf('sh'), LOOK, pathOf('ip'), pathOf('nft')];
+  const programs = [pathOf('nsenter'), pathOf('sh'), DUMP, pathOf('ip'), pathOf('nft')];
   const digests = new Map<string, string>();
   for (let start = 0; start < namespaces.length; start += AT_ONCE) {
     const batch = namespaces.slice(start, start + AT_ONCE);
-    const texts = (await run('sh', ['-c', LOOK_AT_EACH, ...programs, ...batch.map(namespacePath)])).split(END);
+    const texts = (await run('sh', ['-c', DUMP_EACH, ...programs, ...batch.map(namespacePath)])).split(END);
     for (const [index, namespace] of batch.entries()) {
       const text = texts[index];
       if (!text || text.endsWith('failed\n')) continue;

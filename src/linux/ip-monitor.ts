@@ -13,7 +13,7 @@ export class IpMonitor {
     const command = commandLine('setpriv', ['--pdeathsig=KILL', pathOf('ip'), '-oneline', ...args], namespace);
     const child = spawn(...command, { stdio: ['ignore', 'pipe', 'ignore'] });
     const tell = (line: string): void => void (this.#running && onLine(line));
-    // The pause keeps one that cannot start from being started again without end.
+    // The pause keeps a monitor that cannot start from being restarted in a tight loop.
     const ended = (): void => {
       setTimeout(() => {
         tell('');

@@ -31,7 +31,7 @@ export interface KernelRoute {
   readonly metric: number;
 }
 
-/** Runs all the commands in one process, and goes on past one that fails; then fails itself. */
+/** Runs all the commands in one process. If one fails, the rest still run, and the call then rejects. */
 export async function ip(namespace: Namespace, commands: readonly IpCommand[]): Promise<void> {
   if (commands.length === 0) return;
   const unsafe = commands.flat().find((word) => !/^[\w.:/@+-]+$/.test(String(word)));
@@ -59,7 +59,7 @@ export async function listLinks(namespace: Namespace): Promise<Link[]> {
     }));
 }
 
-/** One that is gone by then is no failure: Open vSwitch deletes the device of a removed port in its own time. */
+/** A link that is already gone is not a failure: Open vSwitch deletes the device of a removed port in its own time. */
 export async function deleteLinks(namespace: Namespace, links: readonly Link[]): Promise<void> {
   const names = links.map(({ name }) => name);
   const commands = names.map((name) => ['link', 'delete', name]);

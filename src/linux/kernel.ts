@@ -14,7 +14,7 @@ export function canMakeUserNamespaces(): Promise<boolean> {
   return succeeds('unshare', ['--user', '--map-root-user', '--net', '--mount', pathOf('sh'), '-c', ':']);
 }
 
-/** Where the process has no right to make a namespace, a user namespace lends it. */
+/** Where the process has no right to make a namespace, a user namespace grants that right. */
 async function isolation(): Promise<string[]> {
   return [...((await canMakeNamespaces()) ? [] : ['--user', '--map-root-user']), '--net'];
 }
@@ -23,7 +23,7 @@ async function probe(command: readonly string[], input?: string): Promise<boolea
   return succeeds('unshare', [...(await isolation()), ...command], { input });
 }
 
-/** Those of the SAs that the kernel will not take. Each is the end of an `ip xfrm state add`, from `proto` on. */
+/** Returns the SAs that the kernel refuses. Each is the end of an `ip xfrm state add`, from `proto` on. */
 export async function refusedSas(sas: readonly string[]): Promise<string[]> {
   const input = sas
     .map(

@@ -6,8 +6,8 @@ import { pathOf } from './programs.js';
 const HELD_ELSEWHERE = 75;
 
 /**
- * Takes a lock on a file, and gives the function that frees it; undefined if another process's lock is in the way.
- * The lock belongs to the open file, which only this process keeps, so it ends with it however it dies.
+ * Takes a lock on a file, and returns the function that releases it, or undefined if another process holds it.
+ * The lock belongs to the open file, which only this process has, so it is released however the process dies.
  */
 export function tryLock(path: string, kind: 'exclusive' | 'shared' = 'exclusive'): (() => void) | undefined {
   const file = openLockFile(path);
@@ -24,7 +24,9 @@ export function tryLock(path: string, kind: 'exclusive' | 'shared' = 'exclusive'
   throw new Error(`Could not lock ${path}: ${stderr}`);
 }
 
-/** A file that is only open for reading can be locked too, so a disk that has turned read-only keeps no agent from starting. */
+/**
+ * A file that is only open for reading can be locked too, so an agent can start on a disk that has turned read-only.
+ */
 function openLockFile(path: string): number {
   try {
     return openSync(path, 'a', 0o600);

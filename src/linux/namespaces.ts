@@ -1,3 +1,4 @@
+/** Named network namespaces, and their sysctls. */
 import { statfsSync, statSync } from 'node:fs';
 import { statfs } from 'node:fs/promises';
 import pLimit from 'p-limit';
@@ -11,7 +12,7 @@ const NSFS_MAGIC = 0x6e736673;
 /** The first `ip netns add` on a machine mounts /run/netns, which old versions of it do not lock. */
 const additions = pLimit(1);
 
-/** True if it had to be made. */
+/** Returns true if the namespace had to be created. */
 export async function ensureNamespace(name: string): Promise<boolean> {
   if (await namespaceExists(name)) return false;
   // An `ip netns add` that was killed leaves a plain file in the way.
@@ -40,7 +41,7 @@ export async function deleteNamespace(name: string): Promise<void> {
 
 const WRITE_PAIRS = 'while [ $# -gt 0 ]; do [ ! -e "$1" ] || echo "$2" >"$1" || exit; shift 2; done';
 
-/** Keys are paths below /proc/sys/net. One that this kernel lacks, such as IPv6's, is passed over. */
+/** Keys are paths below /proc/sys/net. One that this kernel lacks, such as IPv6's, is skipped. */
 export async function setSysctls(namespace: Namespace, values: Readonly<Record<string, number>>): Promise<void> {
   const pairs = Object.entries(values).flatMap(([key, value]) => [`/proc/sys/net/${key}`, String(value)]);
   await run('sh', ['-c', WRITE_PAIRS, 'sh', ...pairs], { namespace });

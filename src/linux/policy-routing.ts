@@ -29,7 +29,7 @@ export interface RoutingTable {
   readonly rulePriorities: readonly number[];
 }
 
-/** Gives one for each family that the kernel has. */
+/** Returns the table for each address family that the kernel has. */
 export async function readRoutingTables(namespace: string, table: number): Promise<RoutingTable[]> {
   const read = async (family: Family): Promise<RoutingTable> => {
     const input = 'route show table all\nrule show\n';

@@ -1,3 +1,4 @@
+/** Finds, signals and ends processes, through /proc. */
 import { readdir, readFile, stat } from 'node:fs/promises';
 import { codeOf, unlessMissing } from '../runtime/failure.js';
 import { groupBy } from '../runtime/group-by.js';
@@ -31,7 +32,7 @@ export async function wasGiven(pid: number, value: string): Promise<boolean> {
   return words.includes(value);
 }
 
-/** A process that has ended counts as gone even if nobody has collected it, once all its threads have let go of its files. */
+/** A zombie counts as gone once its last thread has exited, which is when its files are closed. */
 export async function isAlive(pid: number): Promise<boolean> {
   const stat = await statOf(pid);
   return stat !== undefined && (!'ZX'.includes(stat.state) || stat.threads > 1);
@@ -41,7 +42,7 @@ async function allPids(): Promise<number[]> {
   return (await readdir('/proc')).map(Number).filter(Number.isInteger);
 }
 
-/** Every process, by its network namespace. Routers share one, as a scan for each would take quadratic time. */
+/** Every process, by its network namespace. Gateways share a scan, since one for each would take quadratic time. */
 interface Scan {
   readonly startedAt: number;
   readonly pids: Promise<Map<string, number[]>>;
@@ -57,7 +58,7 @@ async function namespaceKey(path: string): Promise<string | undefined> {
   return found && `${found.dev} ${found.ino}`;
 }
 
-/** Gives a scan that started no earlier than `since`. Only one runs at a time. */
+/** Returns a scan that started no earlier than `since`. Only one runs at a time. */
 async function scanSince(since: number): Promise<Map<string, number[]>> {
   if (latestScan && latestScan.startedAt < since) await latestScan.pids.catch(() => undefined);
   if (latestScan && latestScan.startedAt >= since) return latestScan.pids;
@@ -91,7 +92,7 @@ export function processesIn(namespace: string, names: readonly string[]): Promis
   return findProcesses(namespace, names, performance.now());
 }
 
-/** The same at little cost, but it may miss a process that has started in the last seconds. */
+/** Like `processesIn` and cheaper, but it may miss a process that has started in the last seconds. */
 export function recentProcessesIn(namespace: string, names: readonly string[]): Promise<number[]> {
   return findProcesses(namespace, names, performance.now() - recentMs);
 }

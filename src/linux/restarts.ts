@@ -3,7 +3,7 @@ import type { ChildProcess } from 'node:child_process';
 import { backoffMs } from '../runtime/backoff.js';
 import { waitFor } from '../runtime/wait.js';
 
-/** A daemon that has run for this long did start well. */
+/** A daemon that has run for this long counts as started successfully. */
 const STABLE_MS = 10_000;
 const EXIT_TIMEOUT_MS = 10_000;
 
@@ -17,7 +17,7 @@ export class StartDelayed extends Error {
   }
 }
 
-interface Life {
+interface Instance {
   readonly pid: number | undefined;
   /** How it ended, once it has. */
   ended?: string;
@@ -27,7 +27,7 @@ interface Life {
 export class Restarts {
   readonly #program: string;
   readonly #now: () => number;
-  #life: Life | undefined;
+  #instance: Instance | undefined;
   #failures = 0;
   #dueAt = 0;
 
@@ -37,38 +37,38 @@ export class Restarts {
   }
 
   /** For a daemon that has just been started. */
-  watch(child: ChildProcess): Readonly<Life> {
-    const life: Life = { pid: child.pid };
+  watch(child: ChildProcess): Readonly<Instance> {
+    const instance: Instance = { pid: child.pid };
     const startedAt = this.#now();
     const onEnd = (how: string, orderly: boolean): void => {
-      life.ended = how;
-      if (this.#life !== life) return;
-      const failed = this.#now() - startedAt < STABLE_MS && !(life.askedToEnd && orderly);
+      instance.ended = how;
+      if (this.#instance !== instance) return;
+      const failed = this.#now() - startedAt < STABLE_MS && !(instance.askedToEnd && orderly);
       this.#failures = failed ? this.#failures + 1 : 0;
-      // One early end may be chance.
+      // After a single early exit, the next start is not delayed.
       this.#dueAt = this.#failures > 1 ? this.#now() + backoffMs(this.#failures - 1) : 0;
     };
     child
       .on('error', (error) => onEnd(error.message, false))
       .on('exit', (code, name) => onEnd(`status ${code ?? name}`, code === 0 || name === 'SIGTERM'));
-    this.#life = life;
-    return life;
+    this.#instance = instance;
+    return instance;
   }
 
-  /** The daemon is about to be ended, which is no failure. Gives its pid, if it still runs. */
+  /** The daemon is about to be ended, which does not count as a failure. Returns its pid, if it still runs. */
   expectEnd(): number[] {
-    const life = this.#life;
-    if (!life?.pid || life.ended) return [];
-    life.askedToEnd = true;
-    return [life.pid];
+    const instance = this.#instance;
+    if (!instance?.pid || instance.ended) return [];
+    instance.askedToEnd = true;
+    return [instance.pid];
   }
 
   /** Throws a `StartDelayed` if it is too early for the next start. */
   async checkDue(): Promise<void> {
-    const life = this.#life;
-    if (!life) return;
+    const instance = this.#instance;
+    if (!instance) return;
     // A process is gone a moment before Node says how it ended.
-    const ended = await waitFor(`the last ${this.#program} to end`, () => life.ended, {
+    const ended = await waitFor(`the last ${this.#program} to end`, () => instance.ended, {
       timeoutMs: EXIT_TIMEOUT_MS,
       everyMs: 1,
     });
@@ -79,6 +79,6 @@ export class Restarts {
   }
 
   forget(): void {
-    [this.#life, this.#failures, this.#dueAt] = [undefined, 0, 0];
+    [this.#instance, this.#failures, this.#dueAt] = [undefined, 0, 0];
   }
 }

@@ -33,7 +33,7 @@ export function commandLine(program: Program, args: readonly string[], namespace
   return [pathOf('nsenter'), [`--net=${namespacePath(namespace)}`, pathOf(program), ...args]];
 }
 
-/** Runs a program with exactly these arguments, and gives its output. */
+/** Runs a program with exactly these arguments, and returns its output. */
 export function run(program: Program, args: readonly string[], options: RunOptions = {}): Promise<string> {
   const { namespace, input, env, timeoutMs = 60_000 } = options;
   return new Promise((resolve, reject) => {
@@ -55,7 +55,7 @@ export function run(program: Program, args: readonly string[], options: RunOptio
         );
       },
     );
-    // A program that fails early closes its input; its exit status tells the story.
+    // A program that fails early closes its input; its exit status reports the failure.
     child.stdin?.on('error', () => undefined).end(input);
   });
 }

@@ -10,7 +10,7 @@ export interface Tail {
   close(): void;
 }
 
-/** Passes on the lines that are added to a file from now on. The file may be cut back meanwhile. */
+/** Passes on the lines that are added to a file from now on. The file may be truncated meanwhile. */
 export async function tail(path: string, onLine: (line: string) => void): Promise<Tail> {
   let position = (await stat(path)).size;
   let partial = '';

@@ -214,6 +214,7 @@ export class FakeGatewayHost {
         return hash === hashOf(spec);
       },
       remove: async () => {
+        this.#require(!agent.answer?.protected_prefixes.length, 'the firewall stays if the newest spec needs it');
         await step('firewall');
         this.#require(!this.daemon, 'the firewall is removed after the daemon');
         this.#require(!this.namespace?.protects, 'the firewall stays while its namespace has something to protect');

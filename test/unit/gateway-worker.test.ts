@@ -39,7 +39,7 @@ function checkSettled({ agent, faults, namespace, daemon, folder }, story) {
     if (faults.get('disk') === 'hangs') applied.push('firewall with a hung disk');
     if (faults.get('ike') === 'hangs') applied.push('firewall with a hung daemon');
   }
-  if (answer.tunnels.length > 0 && !faults.has('disk') && faults.size === 1 && faults.get('ike') === 'fails')
+  if (answer.tunnels.length > 0 && faults.size === 1 && faults.get('ike') === 'fails')
     expect(folder.get('desired'), `the spec is saved while the daemon fails: ${story}`).toBeTruthy();
   if (answer.tunnels.length > 0 && faults.size === 1 && faults.has('server')) {
     expect(daemon, `tunnels run without the server: ${story}`).toBe(answer.index);

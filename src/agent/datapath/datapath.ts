@@ -37,7 +37,10 @@ export interface Election {
 /** What the links stage observes. */
 export interface Links {
   readonly layout: NamespaceLayout;
-  /** If true, the namespace may be new. It is false if the call relied on earlier work, which it never does with `verify`. */
+  /**
+   * If true, the namespace may be new. It is false if the call relied on earlier work, which it never does with
+   * `verify`.
+   */
   readonly rebuilt: boolean;
   /** False while the network does not yet pass the namespace's packets. */
   readonly connected: boolean;
@@ -49,8 +52,8 @@ export interface Links {
 }
 
 /**
- * A namespace that `set` creates forwards nothing, until the firewall stage turns forwarding on. `set` returns undefined
- * while neutron-l3-agent has not built the router on this host.
+ * A namespace that `set` creates forwards nothing, until the firewall stage turns forwarding on. `set` returns
+ * undefined while neutron-l3-agent has not built the router on this host.
  */
 export interface LinksStage extends Stage<StageInput, Links | undefined> {
   /** The namespace in use. It changes only with the first `set`, or with one that follows a result of undefined. */

@@ -1,4 +1,6 @@
-/** A namespace and the veth pairs that plug it in, whatever is on their other side. */
+/**
+ * A gateway's namespace and its veth pairs. The `l3` and `ovn` datapaths differ in what the outer ends are attached to.
+ */
 import type { PortSpec } from '../../contract/routing-spec.js';
 import { deleteLinks, type IpCommand, type Link, listLinks } from '../../linux/ip.js';
 import {
@@ -15,7 +17,7 @@ export interface Veth {
   readonly outer: string;
   readonly mac: string;
   readonly mtu: number;
-  /** Undefined where something else sets them. */
+  /** Undefined where keepalived sets them. */
   readonly addresses: readonly string[] | undefined;
 }
 
@@ -25,7 +27,7 @@ const SYSCTLS = {
   'ipv4/conf/all/rp_filter': 0,
   'ipv4/conf/default/rp_filter': 0,
   'ipv4/conf/default/promote_secondaries': 1,
-  // Each link speaks only for its own addresses: a tenant's must not show on a network that tenants share.
+  // Each link uses ARP only for its own addresses. A tenant's address must not appear on a network that tenants share.
   'ipv4/conf/all/arp_ignore': 1,
   'ipv4/conf/all/arp_announce': 2,
   // Neighbours learn at once that an address has a new MAC.
@@ -48,14 +50,16 @@ export function vethOf(port: PortSpec, inner: string): Veth {
   return { inner, outer: linkName('tap', port.id), mac: port.mac_address, mtu: port.mtu, addresses: port.addresses };
 }
 
-/** Gives the links that it has, once it is there and tuned. */
+/** Creates the namespace if need be, sets its sysctls, and returns its links. */
 export async function prepareNamespace(namespace: string): Promise<Link[]> {
   const links = (await ensureNamespace(namespace)) ? [] : await listLinks(namespace);
   await tuneNamespace(namespace, links);
   return links;
 }
 
-/** One that has no link up yet is left forwarding nothing, whatever it inherited. */
+/**
+ * Sets the sysctls. While no link is up yet, it also turns off forwarding, which a namespace may inherit from the host.
+ */
 export function tuneNamespace(namespace: string, links: readonly Pick<Link, 'name' | 'up'>[]): Promise<void> {
   const veths = links.filter(({ name }) => name !== 'lo');
   const ipv6 = ['default', ...veths.map(({ name }) => name)].flatMap((device) =>
@@ -71,14 +75,14 @@ export async function removeNamespace(namespace: string, isVeth: (link: Link) =>
   await deleteNamespace(namespace);
 }
 
-/** For the outer end's namespace. */
+/** This command runs in the outer end's namespace. */
 export function createVeth({ inner, outer, mac, mtu }: Veth, namespace: string): IpCommand {
   // A bridge takes the lowest MAC of its ports as its own, so the outer end has a high one.
   const peer = ['peer', 'name', inner, 'address', mac, 'netns', namespace];
   return ['link', 'add', outer, 'mtu', mtu, 'address', `fe:ff${mac.slice(5)}`, 'type', 'veth', ...peer];
 }
 
-/** For the inner end, which is `link` if it was there before. */
+/** `link` is the inner end as it is now, if it exists. */
 export function innerEndCommands({ inner, mac, mtu, addresses }: Veth, link: Link | undefined): IpCommand[] {
   return [
     ['link', 'set', inner, 'mtu', mtu, ...(link && link.mac !== mac ? ['address', mac] : [])],

@@ -1,3 +1,4 @@
+/** The static routes of a gateway's namespace: its default routes, and the router's extra routes. */
 import type { PortSpec, RoutingSpec } from '../../contract/routing-spec.js';
 import type { IpCommand, KernelRoute } from '../../linux/ip.js';
 import { canonicalCidr, contains, rangeOf, versionOf } from '../../model/addresses.js';
@@ -12,7 +13,7 @@ interface Hop extends KernelRoute {
   readonly port: PortSpec;
 }
 
-/** By `<destination> metric <n>`, the words for its next hops. */
+/** Maps `<destination> metric <n>` to the `ip route` arguments for its next hops. */
 export type RouteTable = ReadonlyMap<string, readonly string[]>;
 
 const keyOf = ({ destination, metric }: KernelRoute): string => `${canonicalCidr(destination)} metric ${metric}`;

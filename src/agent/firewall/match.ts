@@ -1,4 +1,4 @@
-/** Address matches in nftables' words. */
+/** Renders address matches in nftables syntax. */
 import { cidrsOf, formatAddress, type IpVersion, type Range, rangeOf, union } from '../../model/addresses.js';
 
 type Field = 'saddr' | 'daddr';
@@ -24,7 +24,7 @@ function match(version: IpVersion, field: Field, ranges: readonly Range[]): stri
   return `${familyOf(version)} ${field} { ${elements.join(', ')} }`;
 }
 
-/** A CIDR where it is one, as that is what an operator will look for. */
+/** A range that is one CIDR is written as such, since that is what an operator will search for. */
 function elementOf(range: Range): string {
   const [cidr, another] = cidrsOf(range);
   return cidr && !another ? cidr : [range.first, range.last].map((end) => formatAddress(range.version, end)).join('-');

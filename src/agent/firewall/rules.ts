@@ -1,5 +1,5 @@
 /**
- * The nftables rules of a router's firewall. Pure.
+ * The nftables rules of a gateway's firewall. This module only computes them.
  *
  * Addresses can be forged, so a packet is first sorted by where it came from: a tunnel, an inside link, the router
  * itself, or outside, which is every other link. Then the four rules of docs/tunnels.md apply:
@@ -13,10 +13,8 @@
  * only its way out is checked. The rules depend on the connections alone, never on the daemon, so they hold while a
  * connection is negotiating, and when the daemon is dead or still has SAs that it should not.
  */
-
 import type { GatewaySpec } from '../../contract/gateway-spec.js';
-import type { TunnelSpec } from '../../contract/tunnel-spec.js';
-import { peerAddressOf } from '../../contract/tunnel-spec.js';
+import { peerAddressOf, type TunnelSpec } from '../../contract/tunnel-spec.js';
 import type { Table } from '../../linux/nftables.js';
 import { hostCidr, rangeOf, versionOf } from '../../model/addresses.js';
 import { fitsTransportMode, gatewayFor } from '../../model/connection-rules.js';
@@ -27,7 +25,7 @@ import { BYPASS_MARK, CLEAR_MARK, exemptPrefixes } from './prefixes.js';
 
 export const FIREWALL_TABLE = 'culvert_vpn';
 
-/** Where strongSwan's user-space ESP takes and gives plain text. */
+/** Where strongSwan's user-space ESP reads and writes clear packets. */
 const TUN_DEVICE = '"ipsec0"';
 /** How a packet shows that it has come out of a tunnel, and that it is about to go into one. */
 const FROM_TUNNEL = ['meta ipsec exists', `iifname ${TUN_DEVICE}`];
@@ -150,7 +148,10 @@ export function firewallTable(
   };
 }
 
-/** Neutron's SNAT gives even the router's own packets random ports. The first translation wins, and this one changes nothing. */
+/**
+ * Neutron's SNAT gives even the router's own packets random ports. The first translation wins, and this one changes
+ * nothing.
+ */
 function keepIkePorts(address: string): string {
   const family = familyOf(versionOf(address));
   return `${family} saddr ${address} udp sport ${IKE_PORTS} snat ${family} to ${address}`;

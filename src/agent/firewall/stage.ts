@@ -24,8 +24,8 @@ export interface FirewallResult {
 }
 
 /**
- * `set` does nothing while the namespace does not exist. For a spec that protects nothing it creates no table, but keeps
- * one that is there up to date, since the IKE daemon may still have SAs. `remove` deletes it.
+ * `set` does nothing while the namespace does not exist. For a spec that protects nothing it creates no table, but
+ * keeps one that is there up to date, since the IKE daemon may still have SAs. `remove` deletes it.
  */
 export type FirewallStage = Stage<FirewallInput, FirewallResult>;
 
@@ -111,7 +111,8 @@ export class NftablesFirewall implements FirewallStage {
     this.#applied = wanted;
     if (suspended) await setForwarding(namespace, true);
     this.#forwarding = 'allowed';
-    // When a router becomes distributed, its old namespace must pass the peers' traffic in clear to the gateway's new one.
+    // When a router becomes distributed, its old namespace must pass the peers' traffic in clear to the gateway's new
+    // one.
     const former = before?.layout.namespace ?? namespace;
     if (former !== namespace && namespaceInode(former)) await deleteTable(former, FIREWALL_TABLE);
   }

@@ -3,12 +3,14 @@
  *
  * The order keeps protected traffic from leaving in clear, and keeps a crash at any point harmless:
  *
- * - A running namespace gets a spec's firewall before anything else changes. A new one forwards nothing until it has it.
+ * - A running namespace gets a spec's firewall before anything else changes. A new one forwards nothing until it has
+ *   it.
  * - The gateway's folder is made before its namespace and removed after it. A restarted agent finds its gateways by it.
  * - The applied hash is on disk only while the links and the firewall are fully set for the spec that it was made from.
  * - The firewall is removed only after the IKE daemon, which may still have SAs.
  *
- * To add a stage, add it to `Stages` and to `stagesOf` in `context.ts`, and call it in `set`, `adopt`, `remove` and `detach`.
+ * To add a stage, add it to `Stages` and to `stagesOf` in `context.ts`, and call it in `set`, `adopt`, `remove` and
+ * `detach`.
  */
 import type { GatewaySpec } from '../../contract/gateway-spec.js';
 import { messageOf } from '../../runtime/failure.js';
@@ -73,7 +75,9 @@ export class Pipeline {
     return this.#applied;
   }
 
-  /** This host's part in an HA router, as last observed. A host that has no namespace for the router counts as backup. */
+  /**
+   * This host's part in an HA router, as last observed. A host that has no namespace for the router counts as backup.
+   */
   get haState(): HaState | undefined {
     return this.#haState;
   }

@@ -41,7 +41,8 @@ export class Reporter {
     const changed = changes(this.#latest, state) !== undefined;
     this.#latest = state;
     if (!changed) return;
-    // The server already shows a newly placed gateway's tunnels as negotiating, and the next report usually follows soon.
+    // The server already shows a newly placed gateway's tunnels as negotiating, and the next report usually follows
+    // soon.
     const starting = [...state.connections.values()].every(
       (each) => each.status === 'DOWN' && each.reason === 'negotiating',
     );

@@ -1,9 +1,10 @@
 /**
  * The periodic check, which repairs changes that no hint or event announced, such as a flushed firewall.
  *
- * Rebuilding every gateway in every round would start too many programs. So each namespace is fingerprinted, and a gateway
- * is rebuilt only if its fingerprint differs from one that is known to be in sync. A fingerprint counts as in sync if a
- * rebuild left it unchanged. Gateways are checked one at a time, so that real changes are not queued behind the round.
+ * Rebuilding every gateway in every round would start too many programs. So each namespace is fingerprinted, and a
+ * gateway is rebuilt only if its fingerprint differs from one that is known to be in sync. A fingerprint counts as in
+ * sync if a rebuild left it unchanged. Gateways are checked one at a time, so that real changes are not queued behind
+ * the round.
  */
 import { fingerprints } from '../../linux/fingerprint.js';
 import { messageOf } from '../../runtime/failure.js';
@@ -11,7 +12,10 @@ import type { Log } from '../../runtime/log.js';
 import type { Datapath } from '../datapath/datapath.js';
 import type { GatewayWorker } from './worker.js';
 
-/** A fingerprint leaves out some rarely changed settings, so each gateway is rebuilt after about this many rounds anyway. */
+/**
+ * A fingerprint leaves out some rarely changed settings, so each gateway is rebuilt after about this many rounds
+ * anyway.
+ */
 const ROUNDS_BETWEEN_REBUILDS = 60;
 
 export class Resync {

@@ -10,7 +10,10 @@ export function contentOf(spec: GatewaySpec): string {
   return JSON.stringify({ ...writeSpec(spec), revision: 0, report_sequence: 0 });
 }
 
-/** A gateway's last spec, sealed on disk. With it, an agent that starts while the server is unreachable can run the gateway. */
+/**
+ * A gateway's last spec, sealed on disk. With it, an agent that starts while the server is unreachable can run the
+ * gateway.
+ */
 export class SavedSpec {
   readonly #id: string;
   readonly #files: GatewayFiles;

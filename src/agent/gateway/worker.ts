@@ -114,7 +114,10 @@ export class GatewayWorker {
     return this.#files.failing;
   }
 
-  /** Whether a fingerprint of the namespace shows all that was built. It does not if keepalived or Neutron changes it too. */
+  /**
+   * Whether a fingerprint of the namespace shows all that was built. It does not if keepalived or Neutron changes it
+   * too.
+   */
   get fingerprintable(): boolean {
     const { applied } = this.#pipeline;
     return applied !== undefined && !applied.spec.routing.ha && !applied.foreign;

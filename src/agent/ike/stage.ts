@@ -1,6 +1,6 @@
 /**
- * The IKE stage runs a gateway's tunnels in an IKE daemon, in the namespace that the links stage has built. It also keeps
- * the routes into the tunnels, because those follow the SAs.
+ * The IKE stage runs a gateway's tunnels in an IKE daemon, in the namespace that the links stage has built. It also
+ * keeps the routes into the tunnels, because those follow the SAs.
  */
 import type { GatewaySpec } from '../../contract/gateway-spec.js';
 import { down } from '../../model/status.js';

@@ -1,6 +1,7 @@
 /**
- * The files of one router. They are in the state directory, whose disk may be full or read-only. That must not keep a
- * change from taking effect, so they then go to a spare folder on /run. It lasts as long as the router's namespace does.
+ * The files of one gateway. They are in the state directory, whose disk may be full or read-only. That must not keep a
+ * change from taking effect, so they then go to a spare folder on /run. Like a namespace, that lasts until a reboot.
+ * A file in the spare folder always hides one of the same name in the state directory.
  */
 import { createHash } from 'node:crypto';
 import { mkdir, readdir, readFile, rm } from 'node:fs/promises';
@@ -12,12 +13,12 @@ import { swapFile } from '../../runtime/replace-file.js';
 
 const PROBE = 'probe';
 
-/** Each state directory has its own. */
+/** Each state directory has its own spare folder. */
 function spareOf(routersFolder: string): string {
   return join('/run/culvert', createHash('sha256').update(resolve(routersFolder)).digest('hex').slice(0, 12));
 }
 
-/** The names of the folders that routers have, in either place. */
+/** The names of the folders that gateways have, in either place. */
 export async function listRouterFolders(routersFolder: string): Promise<string[]> {
   const lists = await Promise.all([routersFolder, spareOf(routersFolder)].map((path) => unlessMissing(readdir(path))));
   return [...new Set(lists.flatMap((names) => names ?? []))];
@@ -27,7 +28,7 @@ export class GatewayFiles {
   readonly folder: string;
   readonly spare: string;
   readonly #log: Log;
-  readonly #turns = pLimit(1);
+  readonly #serially = pLimit(1);
   #failing = false;
 
   constructor(routersFolder: string, routerId: string, log: Log) {
@@ -36,18 +37,18 @@ export class GatewayFiles {
     this.#log = log;
   }
 
-  /** From a fault until `recover` finds the folder writable again. */
+  /** True from a failed write until `recover` finds the folder writable again. */
   get failing(): boolean {
     return this.#failing;
   }
 
-  /** For whoever could not write to `folder`. */
+  /** To be called by anyone who could not write to `folder`. */
   noteFault(error: unknown): void {
     if (!this.#failing) this.#log.error(`Cannot write to the state directory, so using /run: ${messageOf(error)}`);
     this.#failing = true;
   }
 
-  /** The folder is how a restarted agent learns of the router. */
+  /** The folder is how a restarted agent learns of the gateway. */
   async create(): Promise<void> {
     await makeFolder(this.folder).catch((error) => {
       this.noteFault(error);
@@ -55,7 +56,7 @@ export class GatewayFiles {
     });
   }
 
-  /** Undefined if there is none that can be read. One in the spare folder is the newer. */
+  /** Returns undefined if the file is missing, empty or unreadable. */
   async read(name: string): Promise<string | undefined> {
     const from = (folder: string): Promise<string> => readFile(join(folder, name), 'utf8');
     const text = await from(this.spare).catch(() => from(this.folder).catch(() => undefined));
@@ -64,7 +65,7 @@ export class GatewayFiles {
 
   /** An empty text removes the file. Rejects only if /run cannot be written either. */
   write(name: string, text: string): Promise<void> {
-    return this.#turns(() => this.#write(name, text));
+    return this.#serially(() => this.#write(name, text));
   }
 
   /** Moves what `write` has put into the spare folder back, if the disk takes it again. */
@@ -82,14 +83,16 @@ export class GatewayFiles {
     if (this.#failing) this.#log.info('The state directory can be written again');
     this.#failing = false;
     for (const name of names) {
-      await this.#turns(async () => {
+      await this.#serially(async () => {
         const text = await unlessMissing(readFile(join(this.spare, name), 'utf8'));
         if (text !== undefined) await this.#write(name, text);
       });
     }
   }
 
-  /** A folder that cannot be removed is tried again at the next sync. Until then the spare one hides its outdated files. */
+  /**
+   * A folder that cannot be removed is tried again at the next sync. Until then the spare one hides its outdated files.
+   */
   async removeAll(): Promise<void> {
     try {
       await rm(this.folder, { recursive: true, force: true });
@@ -105,7 +108,8 @@ export class GatewayFiles {
       await rm(join(this.spare, name), { force: true });
     } catch (error) {
       this.noteFault(error);
-      // On a full disk the outdated file can still be removed. Elsewhere the spare one hides it, even if empty.
+      // On a full disk the outdated file can still be removed. Otherwise the spare file hides it, even if that is
+      // empty.
       await rm(join(this.folder, name), { force: true }).catch(() => undefined);
       await makeFolder(this.spare);
       await swapFile(join(this.spare, name), text);

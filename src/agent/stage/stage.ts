@@ -1,6 +1,7 @@
 /**
  * The agent builds a gateway in ordered stages: links, firewall and IKE. Each stage owns one part of the host's state,
- * and all have the interface below. `gateway/pipeline.ts` runs them in order, and hands each what the earlier ones observed.
+ * and all have the interface below. `gateway/pipeline.ts` runs them in order, and hands each what the earlier ones
+ * observed.
  *
  * A stage is given the whole spec every time, never a difference. So what the host has after `set` depends only on that
  * spec: not on earlier specs, on failures, or on which agent process did the earlier work.

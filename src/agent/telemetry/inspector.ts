@@ -38,7 +38,9 @@ export class Inspector {
     return this.ledger.open(connectionIds);
   }
 
-  /** Keeps the counters of the connections that were last recorded. `allCounted` says that every SA has just been read. */
+  /**
+   * Keeps the counters of the connections that were last recorded. `allCounted` says that every SA has just been read.
+   */
   async saveCounters(allCounted: boolean): Promise<void> {
     await this.countFor([...this.#known.keys()]);
     if (allCounted) this.ledger.endRound();

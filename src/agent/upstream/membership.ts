@@ -1,10 +1,11 @@
 /**
- * Keeps an agent to one cloud. A server on an empty or wrong database says of every router that it is gone, and an
- * agent that believed it would remove them all. So each call says whose routers the host has, and only a server of
- * that cloud runs it (see `contract/cloud-id.ts`). Servers share one queue, so a refused call is sent again, for
- * another to take. To the rest of the agent, a bus with only wrong servers looks like one with none.
+ * Ties an agent to one cloud. A server on an empty or wrong database says that every router is gone, and an agent that
+ * believed it would remove them all. So each call names the cloud that the host's routers belong to, and only a server
+ * of that cloud runs the call (see `contract/cloud-id.ts`). Servers share one queue, so a refused call is sent again
+ * for another server to take. To the rest of the agent, a bus with only wrong servers looks like one with no server.
  *
- * A host with routers never changes its cloud. One without stays while its cloud answers, and else joins any.
+ * A host with routers never changes its cloud. A host without any stays while its cloud answers, and otherwise joins
+ * any.
  */
 import type { Bus } from '../../bus/bus.js';
 import { overrideBus } from '../../bus/bus.js';
@@ -13,7 +14,7 @@ import { messageOf } from '../../runtime/failure.js';
 import type { Log } from '../../runtime/log.js';
 import type { Gauges } from '../../runtime/metrics.js';
 
-/** How often a call is sent before no server counts as ours, and how often from then on until one answers. */
+/** How often a refused call is sent before it fails. After that, calls are sent less often until our cloud answers. */
 export const ATTEMPTS = 8;
 const ATTEMPTS_WHILE_REFUSED = 2;
 const LOG_EVERY_MS = 60_000;
@@ -33,7 +34,7 @@ export function describeRefusal(serverCloudId: string, cloudId: string | undefin
 }
 
 export class Membership {
-  /** For the agent to use. A change of cloud counts as a new connection. */
+  /** The bus that the agent uses. A change of cloud counts as a reconnection. */
   readonly bus: Bus;
   readonly gauges: Gauges;
   readonly #inner: Bus;

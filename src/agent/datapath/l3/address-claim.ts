@@ -3,8 +3,8 @@
  * so the host that is given one of them first probes its addresses, and waits for as long as they are answered.
  *
  * The former host may also have been cut off, and come back later. The bridge then sees the router's MAC behind its
- * uplink. If a probe confirms that, this host gives the addresses up and waits again, since the other may have no
- * agent that could.
+ * uplink. If a probe confirms that, this host gives the addresses up and waits again, since the other host may
+ * have no agent that could do so.
  */
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { GatewaySpec } from '../../../contract/gateway-spec.js';
@@ -20,13 +20,13 @@ import { HostMonitor, isRouterPort, listBridgePorts } from './bridge-ports.js';
 import type { Bridges } from './bridges.js';
 import { interfaceOf, isVeth } from './namespace.js';
 
-/** A kernel on the same network answers within a millisecond or two. */
-const QUICK = { everyMs: 5, silences: 2 };
-/** In a planned move the former host lets go within this time, and the status need not mention it. */
+/** `misses` unanswered probes in a row free the addresses. A kernel on the same network answers within 2 ms. */
+const QUICK = { everyMs: 5, misses: 2 };
+/** In a planned move the former host releases the addresses within this time, and the status need not mention it. */
 const HANDOVER_MS = 1000;
 /** A wait may last for days, so it takes several lost answers in a row to end it. */
-const SLOW = { everyMs: 250, silences: 4 };
-/** Each probe starts a program, so many routers that wait take turns. */
+const SLOW = { everyMs: 250, misses: 4 };
+/** Each probe starts a program, so the probes are spaced out when many routers wait. */
 const MS_PER_WAITING_ROUTER = 25;
 const RECHECK_AFTER_MS = 1000;
 
@@ -42,10 +42,10 @@ function heldElsewhere(address: string): Down {
 /** What the claims of one host share. */
 export class Claims {
   readonly waiting: Set<AddressClaim> = new Set();
-  /** By MAC: told when a bridge learns it on a port that is no router's. */
-  readonly sightings: HostMonitor<() => void> = new HostMonitor('neigh', (line) => {
+  /** Has a listener for each MAC, which is called when a bridge learns that MAC on a port that is not a router's. */
+  readonly learnedMacs: HostMonitor<() => void> = new HostMonitor('neigh', (line) => {
     const [, port, mac] = /^dev (\S+) lladdr (\S+)/.exec(line) ?? [];
-    if (port && mac && !isRouterPort(port)) this.sightings.listeners.get(mac)?.();
+    if (port && mac && !isRouterPort(port)) this.learnedMacs.listeners.get(mac)?.();
   });
 }
 
@@ -61,7 +61,7 @@ interface Wait {
   readonly obstacle: Down;
   readonly ports: readonly PortSpec[];
   readonly stop: AbortController;
-  over: boolean;
+  ended: boolean;
 }
 
 export class AddressClaim {
@@ -69,7 +69,7 @@ export class AddressClaim {
   #wait: Wait | undefined;
   /** Set while this host has the addresses. */
   #held: readonly PortSpec[] | undefined;
-  #sighted: NodeJS.Timeout | undefined;
+  #recheckTimer: NodeJS.Timeout | undefined;
   #recheck = false;
   #recheckedAt = Number.NEGATIVE_INFINITY;
 
@@ -77,12 +77,14 @@ export class AddressClaim {
     this.#context = context;
   }
 
-  /** Why the router may not have its addresses, if it may not. `changed` says that its links may not be as they were. */
+  /**
+   * Why the router may not have its addresses, if it may not. `changed` says that its links may not be as they were.
+   */
   async obstacle({ epoch, routing }: GatewaySpec, changed: boolean): Promise<Down | undefined> {
     // In its first epoch a router has had no other host. Only a flat network reaches one.
     const ports = epoch > 1 && !routing.ha ? routing.ports.filter((port) => port.physical_network !== null) : [];
     if (ports.length === 0) return void this.stop();
-    if (this.#wait && !this.#wait.over && !changed) return this.#wait.obstacle;
+    if (this.#wait && !this.#wait.ended && !changed) return this.#wait.obstacle;
     if (this.#held && !changed && !this.#recheck) return undefined;
 
     const { namespace, log } = this.#context;
@@ -94,11 +96,11 @@ export class AddressClaim {
       obstacle = recheck ? await this.#probeWhileHolding(ports, links) : undefined;
       if (obstacle) {
         await deleteLinks(namespace, links);
-        await this.#plug(ports, []);
+        await this.#attach(ports, []);
       }
     } else {
-      const plugged = await this.#plug(ports, links);
-      obstacle = wait && !wait.over ? wait.obstacle : await this.#probeBriefly(plugged);
+      const attached = await this.#attach(ports, links);
+      obstacle = wait && !wait.ended ? wait.obstacle : await this.#probeBriefly(attached);
     }
     if (obstacle && obstacle.detail !== wait?.obstacle.detail) log.warn(obstacle.detail);
     if (wait && !obstacle) log.info("No other host answers for the router's addresses, so this one takes them");
@@ -112,17 +114,17 @@ export class AddressClaim {
     this.#listenFor([]);
     this.#held = undefined;
     this.#recheck = false;
-    clearTimeout(this.#sighted);
-    this.#sighted = undefined;
+    clearTimeout(this.#recheckTimer);
+    this.#recheckTimer = undefined;
   }
 
-  /** Gives the router its links, with other MACs and no address. One that cannot be plugged is left out. */
-  async #plug(ports: readonly PortSpec[], links: readonly Link[]): Promise<PortSpec[]> {
+  /** Gives the router its links, with other MACs and no address. One that cannot be attached is left out. */
+  async #attach(ports: readonly PortSpec[], links: readonly Link[]): Promise<PortSpec[]> {
     const { namespace, bridges } = this.#context;
     await prepareNamespace(namespace);
-    const plugged: PortSpec[] = [];
+    const attached: PortSpec[] = [];
     const inside = [['link', 'set', 'lo', 'up']];
-    const plug = async (port: PortSpec): Promise<void> => {
+    const attach = async (port: PortSpec): Promise<void> => {
       const wanted = vethOf(port, interfaceOf(port));
       const link = links.find(({ name }) => name === wanted.inner);
       await bridges.withBridge(port, (bridge) =>
@@ -134,12 +136,12 @@ export class AddressClaim {
       if (!link?.up || link.mac === port.mac_address) {
         inside.push(...[['down'], ['address', probeMac()], ['up']].map((set) => ['link', 'set', wanted.inner, ...set]));
       }
-      plugged.push(port);
+      attached.push(port);
     };
     // Building the router meets the same failure, and reports it.
-    await Promise.allSettled(ports.map(plug));
+    await Promise.allSettled(ports.map(attach));
     await ip(namespace, inside);
-    return plugged;
+    return attached;
   }
 
   async #probeBriefly(ports: readonly PortSpec[]): Promise<Down | undefined> {
@@ -156,7 +158,9 @@ export class AddressClaim {
     }
     const answered = await lastAnswer(this.#context.namespace, ports, deadline).catch((error) => {
       if (!messageOf(error).includes('"use"')) throw error;
-      this.#context.log.warn("This iproute2 is too old to probe the router's addresses, so they are taken unasked");
+      this.#context.log.warn(
+        "This iproute2 is too old to probe the router's addresses, so they are taken without a probe",
+      );
       return undefined;
     });
     return answered === undefined ? undefined : heldElsewhere(answered);
@@ -167,27 +171,27 @@ export class AddressClaim {
     const { namespace, log } = this.#context;
     const ports = all.filter((port) => links.some(({ name, up }) => up && name === interfaceOf(port)));
     const devices = ports.map(interfaceOf);
-    const spare = probeNamespaceOf(namespace);
+    const prober = probeNamespaceOf(namespace);
     this.#recheckedAt = performance.now();
     try {
-      await removeNamespace(spare, isVeth);
-      await prepareNamespace(spare);
+      await removeNamespace(prober, isVeth);
+      await prepareNamespace(prober);
       await ip(
         namespace,
-        devices.map((name) => ['link', 'add', 'link', name, 'name', name, 'netns', spare, 'type', 'macvlan']),
+        devices.map((name) => ['link', 'add', 'link', name, 'name', name, 'netns', prober, 'type', 'macvlan']),
       );
       await ip(
-        spare,
+        prober,
         ['lo', ...devices].map((name) => ['link', 'set', name, 'up']),
       );
-      const answered = await lastAnswer(spare, ports, 0);
+      const answered = await lastAnswer(prober, ports, 0);
       if (answered) return heldElsewhere(answered);
     } catch (error) {
       log.warn(`Could not probe the router's addresses: ${messageOf(error)}`);
     } finally {
-      await removeNamespace(spare, isVeth);
+      await removeNamespace(prober, isVeth);
     }
-    // It has gone again, but the switches may still send the router's traffic its way.
+    // The other host no longer answers, but the switches may still send the router's traffic towards it.
     await announce(namespace, ports);
     return undefined;
   }
@@ -201,29 +205,29 @@ export class AddressClaim {
   #listenFor(ports: readonly PortSpec[]): void {
     const { claims, onEvent } = this.#context;
     const recheck = (): void => {
-      this.#sighted = undefined;
+      this.#recheckTimer = undefined;
       this.#recheck = true;
       onEvent();
     };
-    const onSighting = (): void => {
-      this.#sighted ??= setTimeout(recheck, Math.max(this.#recheckedAt + RECHECK_AFTER_MS - performance.now(), 0));
+    const onLearned = (): void => {
+      this.#recheckTimer ??= setTimeout(recheck, Math.max(this.#recheckedAt + RECHECK_AFTER_MS - performance.now(), 0));
     };
     const macs = ports.map((port) => port.mac_address);
-    for (const mac of macs) claims.sightings.add(mac, onSighting);
+    for (const mac of macs) claims.learnedMacs.add(mac, onLearned);
     for (const { mac_address } of this.#held ?? [])
-      if (!macs.includes(mac_address)) claims.sightings.delete(mac_address);
+      if (!macs.includes(mac_address)) claims.learnedMacs.delete(mac_address);
   }
 
   #startWaiting(obstacle: Down, ports: readonly PortSpec[]): void {
     this.stop();
-    const wait: Wait = { obstacle, ports, stop: new AbortController(), over: false };
+    const wait: Wait = { obstacle, ports, stop: new AbortController(), ended: false };
     this.#wait = wait;
     this.#context.claims.waiting.add(this);
-    // Whatever made a probe fail is met again by the next build.
-    void this.#untilSilent(wait)
+    // Whatever made a probe fail is met again by the next `set`.
+    void this.#untilUnanswered(wait)
       .catch(() => undefined)
       .then(() => {
-        wait.over = true;
+        wait.ended = true;
         if (!wait.stop.signal.aborted) this.#context.onEvent();
       });
   }
@@ -234,15 +238,15 @@ export class AddressClaim {
     this.#context.claims.waiting.delete(this);
   }
 
-  async #untilSilent({ ports, stop: { signal } }: Wait): Promise<void> {
+  async #untilUnanswered({ ports, stop: { signal } }: Wait): Promise<void> {
     const { namespace, claims } = this.#context;
     const present = (await listLinks(namespace)).filter(({ up }) => up).map(({ name }) => name);
-    const plugged = ports.filter((port) => present.includes(interfaceOf(port)));
-    for (let silences = 0; silences < SLOW.silences; ) {
+    const attached = ports.filter((port) => present.includes(interfaceOf(port)));
+    for (let misses = 0; misses < SLOW.misses; ) {
       const everyMs = Math.max(SLOW.everyMs, claims.waiting.size * MS_PER_WAITING_ROUTER);
       // Two hosts that have given way to each other must not come back at the same moment.
       await sleep(everyMs * (0.5 + Math.random()), undefined, { signal });
-      silences = (await probe(namespace, plugged)) ? 0 : silences + 1;
+      misses = (await probe(namespace, attached)) ? 0 : misses + 1;
     }
   }
 }
@@ -256,18 +260,20 @@ function probeNamespaceOf(namespace: string): string {
   return namespace.replace('qrouter-', 'qprobe-');
 }
 
-/** Nothing as soon as the addresses go unanswered; else one that is still answered after `deadline`. */
+/**
+ * Returns undefined as soon as the addresses go unanswered, or else an address that is still answered after `deadline`.
+ */
 async function lastAnswer(
   namespace: string,
   ports: readonly PortSpec[],
   deadline: number,
 ): Promise<string | undefined> {
   await probe(namespace, ports);
-  for (let silences = 0; silences < QUICK.silences; ) {
+  for (let misses = 0; misses < QUICK.misses; ) {
     await sleep(QUICK.everyMs);
     const answered = await probe(namespace, ports);
     if (answered && performance.now() > deadline) return answered;
-    silences = answered ? 0 : silences + 1;
+    misses = answered ? 0 : misses + 1;
   }
   return undefined;
 }

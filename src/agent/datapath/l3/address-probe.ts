@@ -1,7 +1,7 @@
 /**
  * Asks a network whether another host runs a router. The kernel sends the ARP requests and neighbour solicitations,
  * from a link that has a MAC of its own and none of the router's addresses, so no switch or neighbour learns anything
- * that would draw traffic away from that host.
+ * that would divert traffic from that host.
  */
 import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
@@ -19,15 +19,15 @@ export function probeMac(): string {
 }
 
 /**
- * Gives an address that was answered since the last call, and asks again. Only the router's own MAC counts: a proxy
+ * Returns an address that was answered since the last call, and probes again. Only the router's own MAC counts: a proxy
  * ARP, or a machine with a wrong address, must not keep a router down. `lo` must be up, or the kernel sends no ARP.
  */
 export async function probe(namespace: string, ports: readonly PortSpec[]): Promise<string | undefined> {
-  const questions = ports.flatMap((port) => [
+  const requests = ports.flatMap((port) => [
     `neigh flush dev ${interfaceOf(port)}`,
     ...port.addresses.map((each) => `neigh replace ${bareAddress(each)} dev ${interfaceOf(port)} use`),
   ]);
-  const input = `${['neigh show', ...questions].join('\n')}\n`;
+  const input = `${['neigh show', ...requests].join('\n')}\n`;
   const output = await run('ip', ['-json', '-batch', '-'], { namespace, input });
   const isRouter = ({ dst, dev, lladdr }: z.output<typeof neighbours>[number]): boolean =>
     ports.some(

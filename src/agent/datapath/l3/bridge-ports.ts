@@ -1,4 +1,6 @@
-/** What the host's own bridges know: whether they lead anywhere, and behind which port a MAC is. */
+/**
+ * Reads the ports of the host's own bridges, and watches for changes to them and to the MACs that they have learned.
+ */
 import { z } from 'zod';
 import { IpMonitor } from '../../../linux/ip-monitor.js';
 import { run } from '../../../linux/run.js';
@@ -28,7 +30,7 @@ export function isRouterPort(name: string): boolean {
   return /^ta[ph][\da-f]{8}-/.test(name);
 }
 
-/** All of them, or those named, which must exist. */
+/** Lists all bridge ports, or the named ones, which must exist. */
 export async function listBridgePorts(names?: readonly string[]): Promise<BridgePort[]> {
   const input = (names?.map((name) => `link show dev ${name}\n`) ?? ['link show type bridge_slave\n']).join('');
   const output = await run('ip', ['-json', '-details', '-batch', '-'], { input });

@@ -18,7 +18,7 @@ export interface Bridge {
 
 export type Attachment = Pick<PortSpec, 'physical_network' | 'network_id'>;
 
-/** The bridges that routers plug into: the host's own for flat networks, and ours for private ones. */
+/** The bridges that routers are attached to: the host's own for flat networks, and ours for private ones. */
 export class Bridges {
   readonly mappings: ReadonlyMap<string, string>;
   readonly #changes = pLimit(1);
@@ -27,12 +27,12 @@ export class Bridges {
     this.mappings = mappings;
   }
 
-  /** Calls `plug` with the bridge of the port's network. A private one is made first, and is not pruned meanwhile. */
-  async withBridge(port: Attachment, plug: (bridge: Bridge) => Promise<void>): Promise<void> {
+  /** Calls `attach` with the bridge of the port's network. A private one is made first, and is not pruned meanwhile. */
+  async withBridge(port: Attachment, attach: (bridge: Bridge) => Promise<void>): Promise<void> {
     if (port.physical_network !== null) {
       const name = this.mappings.get(port.physical_network);
       if (!name) throw new Error(`this host has no --bridge-mapping for ${JSON.stringify(port.physical_network)}`);
-      return plug({ namespace: undefined, name });
+      return attach({ namespace: undefined, name });
     }
     return this.#changes(async () => {
       const name = linkName('brq', port.network_id);
@@ -42,11 +42,11 @@ export class Bridges {
         // Without a querier, snooping would lose the multicast that IPv6 finds its neighbours by.
         await ip(PRIVATE, [['link', 'add', name, 'up', 'type', 'bridge', 'mcast_snooping', 0]]);
       }
-      await plug({ namespace: PRIVATE, name });
+      await attach({ namespace: PRIVATE, name });
     });
   }
 
-  /** Those that have bridges. */
+  /** The namespaces that have bridges. */
   async namespaces(): Promise<Namespace[]> {
     return (await namespaceExists(PRIVATE)) ? [undefined, PRIVATE] : [undefined];
   }

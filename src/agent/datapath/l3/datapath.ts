@@ -1,4 +1,6 @@
-/** The `l3` datapath. The agent builds the router itself, in the namespace `qrouter-<id>`, and its tunnels run there. */
+/**
+ * The `l3` datapath. The agent builds the router itself, in the namespace `qrouter-<id>`, and its tunnels run there.
+ */
 import { call } from '../../../bus/bus.js';
 import type { GatewaySpec } from '../../../contract/gateway-spec.js';
 import { ANSWER_TIMEOUT_MS, heartbeat, SERVER_TOPIC } from '../../../contract/methods.js';

@@ -6,8 +6,10 @@
 import { readFile } from 'node:fs/promises';
 import type { Detached } from '../../../linux/detached.js';
 
-/** Counted in looks rather than in time, so that a pause of the agent or of the whole machine is no evidence. */
-const LOOKS_UNTIL_HUNG = 4;
+/**
+ * Counted in polls rather than in time, so that a pause of the agent or of the whole machine is not taken for a hang.
+ */
+const POLLS_UNTIL_HUNG = 4;
 
 export type Health = 'running' | 'ended' | 'parent hangs' | 'child hangs';
 
@@ -17,7 +19,7 @@ export class KeepalivedWatchdog {
   #parentStopped = 0;
 
   /** To be called once a second. */
-  async look(daemon: Detached): Promise<Health> {
+  async poll(daemon: Detached): Promise<Health> {
     const parent = await daemon.pid();
     if (parent === undefined || !(await daemon.isRunning())) return 'ended';
     const wakeUps = await statusOf(await vrrpChildOf(daemon), 'voluntary_ctxt_switches');
@@ -25,9 +27,9 @@ export class KeepalivedWatchdog {
     this.#childIdle = wakeUps === this.#wakeUps ? this.#childIdle + 1 : 0;
     this.#parentStopped = stopped ? this.#parentStopped + 1 : 0;
     this.#wakeUps = wakeUps;
-    if (this.#childIdle >= LOOKS_UNTIL_HUNG) return 'child hangs';
-    // One look more, since a child that hangs as well has to be found first: it cannot be asked to stop.
-    return this.#parentStopped > LOOKS_UNTIL_HUNG + 1 ? 'parent hangs' : 'running';
+    if (this.#childIdle >= POLLS_UNTIL_HUNG) return 'child hangs';
+    // This waits longer, so that a child that hangs too is found first. That child has to be killed, not asked to stop.
+    return this.#parentStopped > POLLS_UNTIL_HUNG + 1 ? 'parent hangs' : 'running';
   }
 }
 

@@ -1,7 +1,7 @@
 /**
  * The election of an HA router's primary. keepalived itself gives the primary its addresses and routes, so a
- * takeover needs no server, and a primary outlives its agent. It writes each new state to a file, which wakes the agent.
- * Its files are on /run, so that no election depends on a disk; the router's folder has a link to them.
+ * takeover needs no server, and a primary outlives its agent. It writes each new state to a file, which wakes the
+ * agent. Its files are on /run, so that no election depends on a disk; the router's folder has a link to them.
  */
 import { constants, type FSWatcher, watch } from 'node:fs';
 import { type FileHandle, lstat, open, readFile, rm, symlink, writeFile } from 'node:fs/promises';
@@ -24,8 +24,8 @@ import { haInterfaceOf, interfaceOf, isVeth } from './namespace.js';
 
 const FOLDER = 'vrrp';
 
-/** An adopted process is no child of ours, so its end is found only by looking. */
-const LOOK_EVERY_MS = 1000;
+/** An adopted process is not our child, so only polling shows that it has ended. */
+const POLL_EVERY_MS = 1000;
 const START_TIMEOUT_MS = 30_000;
 const GRACE_MS = 3000;
 
@@ -34,12 +34,16 @@ const ARGUMENTS = [
   ...['--pid=/run/keepalived.parent', '--vrrp_pid=/run/keepalived.child'],
 ];
 
-/** One write, so a reader sees the old state or the new. The script's pid tells one occasion from the next. */
+/**
+ * keepalived's notify script. It writes once, so a reader sees the old state or the new. Its pid makes each write
+ * differ.
+ */
 const NOTIFY = 'printf "%-8s %-10s" "$4" $$ 1<>"/run/keepalived.$1"\n';
 
 /**
- * A host stands for election only while an agent holds the lease open: without one it may lack the guard of a newer
- * connection, and would start no tunnel. A host whose gateway cannot be plugged gives way even as primary.
+ * keepalived's check script. A host can become primary only while an agent holds the lease file open. Without an agent
+ * it may lack the firewall of a newer connection, and would start no tunnel. A host whose gateway port cannot be
+ * attached steps down even if it is primary.
  */
 const CHECK = `read -r fit holder </run/keepalived.lease && [ "$fit" = fit ] || exit 1
 [ "$holder" -ef /run/keepalived.lease ] || { read -r state _ </run/keepalived.state; [ "$state" = MASTER ]; }
@@ -65,7 +69,7 @@ export interface Candidacy {
 export class Keepalived {
   readonly #context: KeepalivedContext;
   readonly #onRun: Detached;
-  /** Where an earlier version ran it. */
+  /** The same daemon with its files in the state directory, where an earlier version ran it. */
   readonly #onDisk: Detached;
   #process: Detached;
   #loaded: string | undefined;
@@ -81,7 +85,10 @@ export class Keepalived {
     this.#process = this.#onRun;
   }
 
-  /** Starts, adopts, reloads or replaces the daemon, and gives this host's part. `links` are checked if they are given. */
+  /**
+   * Starts, adopts, reloads or replaces the daemon, and returns this host's state. If `links` are given, they are
+   * verified.
+   */
   async converge(
     routing: RoutingSpec,
     ha: HaSpec,
@@ -115,8 +122,8 @@ export class Keepalived {
     this.#watch();
     const term = (await this.#read('state')) + (await this.#read('rival'));
     if (!links && term === this.#election?.term) return this.#election;
-    // Scripts that run at once may write in either order, so the address decides.
-    const primary = this.#holdsToken(await listLinks(this.#context.namespace));
+    // Scripts that run at once may write in either order, so the virtual address decides.
+    const primary = this.#hasVirtualAddress(await listLinks(this.#context.namespace));
     this.#election = { state: primary ? 'primary' : 'backup', term };
     return this.#election;
   }
@@ -138,24 +145,33 @@ export class Keepalived {
     this.#lease = undefined;
   }
 
-  /** Moving it takes a restart, so a primary from before an upgrade stays on the disk until it steps down, or that fails. */
+  /**
+   * Moving the files takes a restart, so a primary from before an upgrade keeps them on disk until it steps down or the
+   * disk fails.
+   */
   async #chooseFolder(): Promise<void> {
     const { files, namespace } = this.#context;
     const onDisk = (await lstat(this.#onDisk.folder).catch(() => undefined))?.isDirectory() ?? false;
     const stays =
-      onDisk && !files.failing && (await this.#onDisk.isRunning()) && this.#holdsToken(await listLinks(namespace));
+      onDisk &&
+      !files.failing &&
+      (await this.#onDisk.isRunning()) &&
+      this.#hasVirtualAddress(await listLinks(namespace));
     const chosen = stays ? this.#onDisk : this.#onRun;
     if (chosen !== this.#process) this.detach();
     this.#process = chosen;
     if (stays) return;
-    // That also ends every stray, and so would end the one on /run.
+    // `terminate` also ends daemons on any other folder, so it would end one that already runs on /run.
     if (onDisk && !(await this.#onRun.isRunning())) await this.#onDisk.terminate(GRACE_MS);
     await rm(this.#onDisk.folder, { recursive: true, force: true })
       .then(() => symlink(this.#onRun.folder, this.#onDisk.folder))
       .catch((error) => files.noteFault(error));
   }
 
-  /** A child that hangs is killed: resumed, it would first advertise itself as the primary that it no longer is. */
+  /**
+   * A child that hangs is killed. If it were resumed, it would first advertise itself as primary, which it no longer
+   * is.
+   */
   async #stop(): Promise<void> {
     const { namespace } = this.#context;
     const [daemon, health] = [this.#process, this.#health];
@@ -169,7 +185,10 @@ export class Keepalived {
     this.#health = 'running';
   }
 
-  /** One that was killed leaves them. The next would remove only those that it is configured with, and may not start. */
+  /**
+   * A killed keepalived leaves its addresses. The next one would remove only those in its settings, and may not start
+   * at all.
+   */
   async #dropAddresses({ index, slot }: HaSpec): Promise<void> {
     const { namespace } = this.#context;
     const { own, prefix } = haLink(index, slot);
@@ -191,7 +210,7 @@ export class Keepalived {
     this.#lease.eligible = eligible;
   }
 
-  #holdsToken(links: readonly Link[]): boolean {
+  #hasVirtualAddress(links: readonly Link[]): boolean {
     return addressesOf(links.find(({ name }) => name === haInterfaceOf(this.#context.routerId))).length > 1;
   }
 
@@ -208,43 +227,43 @@ export class Keepalived {
     this.#context.log.info('Started keepalived');
   }
 
-  /** It does not put back an address that someone took away; starting over hands the router to the other host. */
+  /** keepalived does not put back an address that someone removed. Restarting it hands the router to the other host. */
   async #hasLostAddresses({ ports }: RoutingSpec, links: readonly Link[]): Promise<boolean> {
-    const bare = ports.some((port) => {
+    const lost = ports.some((port) => {
       const link = links.find(({ name }) => name === interfaceOf(port));
       return link && port.addresses.some((address) => !addressesOf(link).includes(address));
     });
-    return bare && this.#holdsToken(links) && (await this.#read('state')).startsWith('MASTER');
+    return lost && this.#hasVirtualAddress(links) && (await this.#read('state')).startsWith('MASTER');
   }
 
-  /** Nor does it put back a route, until a reload makes the primary set all of them again. */
+  /** keepalived does not put back a route either, until a reload makes the primary set all of them again. */
   async #hasLostRoutes(routing: RoutingSpec, links: readonly Link[]): Promise<boolean> {
     return (
-      this.#holdsToken(links) &&
+      this.#hasVirtualAddress(links) &&
       lacksRoutes(routeTable(routing, interfaceOf), await listRoutes(this.#context.namespace))
     );
   }
 
-  /** `rival` is written when a primary hears a second one, which then gives way. */
-  async #read(note: 'state' | 'rival'): Promise<string> {
-    return (await unlessMissing(readFile(this.#process.file(note), 'utf8'))) ?? '';
+  /** The file `rival` is written when a primary hears a second primary, which then steps down. */
+  async #read(extension: 'state' | 'rival'): Promise<string> {
+    return (await unlessMissing(readFile(this.#process.file(extension), 'utf8'))) ?? '';
   }
 
   #watch(): void {
     if (this.#watching) return;
     const { onEvent } = this.#context;
     const watchdog = new KeepalivedWatchdog();
-    const look = async (): Promise<void> => {
-      // Looks that overlapped would all see the same moment, and take it for a hang.
+    const poll = async (): Promise<void> => {
+      // Polls must not overlap, or they would all see the same moment and take it for a hang.
       const health = await watchdog
-        .look(this.#process)
+        .poll(this.#process)
         .finally(() => this.#watching?.timer === timer && timer.refresh());
       if (this.#watching?.timer !== timer) return;
       this.#health = health;
       if (health !== 'running') onEvent();
     };
     const files = watch(this.#process.folder, (_, name) => /\.(state|rival)$/.test(name ?? '') && onEvent());
-    const timer = setTimeout(() => look().catch(onEvent), LOOK_EVERY_MS);
+    const timer = setTimeout(() => poll().catch(onEvent), POLL_EVERY_MS);
     this.#watching = { files: files.on('error', onEvent), timer };
   }
 

@@ -32,8 +32,8 @@ export function haInterfaceOf(routerId: string): string {
 }
 
 /**
- * Gives what went wrong with single links, by their names, and with routes; one failing does not stop the others. An HA router's
- * addresses and routes are keepalived's to set.
+ * Returns what went wrong with each link, under its name, and with the routes. One failure does not stop the rest. For
+ * an HA router, keepalived sets the addresses and routes.
  */
 export async function buildRouter(
   namespace: string,
@@ -42,7 +42,7 @@ export async function buildRouter(
   bridges: Bridges,
 ): Promise<string[]> {
   const links = await prepareNamespace(namespace);
-  await applyTable(namespace, 'culvert_router', firewall(routerId, routing));
+  await applyTable(namespace, 'culvert_router', routerTable(routerId, routing));
 
   const { ha } = routing;
   const veths = ha
@@ -58,7 +58,7 @@ export async function buildRouter(
   for (const each of veths) {
     const link = links.find(({ name }) => name === each.inner);
     try {
-      await plug(namespace, each, link, bridges);
+      await attach(namespace, each, link, bridges);
       if (!link?.up || link.mac !== each.mac) fresh.push(each);
     } catch (error) {
       problems.push(`${each.inner}: ${messageOf(error)}`);
@@ -80,14 +80,14 @@ export async function removeRouter(namespace: string, bridges: Bridges): Promise
   await bridges.prune();
 }
 
-async function plug(namespace: string, wanted: BridgedVeth, link: Link | undefined, bridges: Bridges): Promise<void> {
+async function attach(namespace: string, wanted: BridgedVeth, link: Link | undefined, bridges: Bridges): Promise<void> {
   await bridges.withBridge(wanted, (bridge) =>
     ip(bridge.namespace, [
       ...(link ? [] : [createVeth(wanted, namespace)]),
       ['link', 'set', wanted.outer, 'mtu', wanted.mtu, 'master', bridge.name, 'up'],
     ]),
   );
-  // Coming up again, it gets the link-local address that goes with the router's MAC.
+  // When it comes up again, it gets the link-local address that goes with the router's MAC.
   const reset = link && isProbing(link, [wanted]) ? [['link', 'set', wanted.inner, 'down']] : [];
   await ip(namespace, [...reset, ...innerEndCommands(wanted, link)]);
 }
@@ -97,7 +97,7 @@ function isProbing(link: Link, veths: readonly Veth[]): boolean {
   return link.addresses.length === 0 && veths.some(({ inner, mac }) => inner === link.name && mac !== link.mac);
 }
 
-/** The second host has MACs of its own, so that nothing a backup sends can draw the primary's traffic. */
+/** The second host has MACs of its own, so that nothing a backup sends can attract the primary's traffic. */
 function haVeth(port: PortSpec, { slot }: HaSpec): BridgedVeth {
   const first = (Number.parseInt(port.mac_address.slice(0, 2), 16) ^ 0x08) | 0x02;
   const mac = slot === 0 ? port.mac_address : first.toString(16).padStart(2, '0') + port.mac_address.slice(2);
@@ -120,13 +120,13 @@ function vrrpVeth(routerId: string, { physical_network, index, slot }: HaSpec, l
   };
 }
 
-/** With SNAT, IPv4 leaves from the gateway's address, and only replies come back in. No tenant takes part in elections. */
-function firewall(routerId: string, { ports, enable_snat, ha }: RoutingSpec): Table {
+/** With SNAT, IPv4 leaves from the gateway's address, and only replies come back in. No tenant can send VRRP. */
+function routerTable(routerId: string, { ports, enable_snat, ha }: RoutingSpec): Table {
   const gateway = enable_snat ? ports.find((port) => port.role === 'gateway') : undefined;
   const address = gateway?.addresses.filter((each) => versionOf(each) === 4).map(bareAddress)[0];
   const when = (rule: (name: string) => string): string[] =>
     gateway && address ? [rule(`"${interfaceOf(gateway)}"`)] : [];
-  const election = `"${haInterfaceOf(routerId)}"`;
+  const vrrpLink = `"${haInterfaceOf(routerId)}"`;
   return {
     translate: {
       hook: 'type nat hook postrouting priority 100',
@@ -136,13 +136,13 @@ function firewall(routerId: string, { ports, enable_snat, ha }: RoutingSpec): Ta
       hook: 'type filter hook forward priority 0',
       rules: [
         ...when((name) => `iifname ${name} meta nfproto ipv4 ct state { new, invalid } drop`),
-        ...(ha ? [`iifname ${election} drop`, `oifname ${election} drop`] : []),
+        ...(ha ? [`iifname ${vrrpLink} drop`, `oifname ${vrrpLink} drop`] : []),
       ],
     },
     ...(ha && {
-      input: { hook: 'type filter hook input priority 0', rules: [`iifname != ${election} meta l4proto 112 drop`] },
-      // Or a peer_address on that link would let a tenant send there.
-      output: { hook: 'type filter hook output priority 0', rules: [`oifname ${election} meta l4proto != 112 drop`] },
+      input: { hook: 'type filter hook input priority 0', rules: [`iifname != ${vrrpLink} meta l4proto 112 drop`] },
+      // Otherwise a peer_address on the VRRP link would let a tenant send packets there.
+      output: { hook: 'type filter hook output priority 0', rules: [`oifname ${vrrpLink} meta l4proto != 112 drop`] },
     }),
   };
 }

@@ -6,8 +6,8 @@ import type { PortSpec } from '../../../contract/routing-spec.js';
 import { groupBy } from '../../../runtime/group-by.js';
 import { type BridgePort, HostMonitor, isRouterPort, listBridgePorts } from './bridge-ports.js';
 
-/** In case an event was missed. */
-const TRUSTED_MS = 5000;
+/** How long a listing is kept, in case an event was missed. */
+const CACHE_MS = 5000;
 
 export class Uplinks {
   readonly #monitor = new HostMonitor<() => void>('link', (line) => this.#onLink(line));
@@ -17,7 +17,7 @@ export class Uplinks {
   connected(routerId: string, onChange: () => void): Promise<ReadonlySet<string>> {
     const watched = this.#monitor.listeners.size > 0;
     this.#monitor.add(routerId, onChange);
-    if (!watched || !this.#known || performance.now() - this.#known.at > TRUSTED_MS) {
+    if (!watched || !this.#known || performance.now() - this.#known.at > CACHE_MS) {
       this.#known = { at: performance.now(), bridges: listBridgePorts().then(connectedBridges) };
     }
     return this.#known.bridges;
@@ -36,8 +36,8 @@ export class Uplinks {
 
 /** Machines and containers may be on a bridge too. Their ports count as uplinks only where it has no other kind. */
 export function connectedBridges(ports: readonly BridgePort[]): Set<string> {
-  const foreign = ports.filter(({ name }) => !isRouterPort(name));
-  const connected = [...groupBy(foreign, ({ bridge }) => bridge)].filter(([, all]) => {
+  const others = ports.filter(({ name }) => !isRouterPort(name));
+  const connected = [...groupBy(others, ({ bridge }) => bridge)].filter(([, all]) => {
     const physical = all.filter(({ kind }) => kind !== 'veth' && kind !== 'tun');
     return (physical.length > 0 ? physical : all).some(({ state }) => state === 'forwarding');
   });

@@ -40,7 +40,8 @@ export function neutronL3Datapath(esp: EspBackend): Datapath {
   const watchers = new Map<string, () => void>();
   return {
     fenced: false,
-    // The L3 agent's heartbeat stands for the host. No hint is sent when a router is placed here, so namespaces are watched.
+    // The L3 agent's heartbeat stands for the host. No hint is sent when a router is placed here, so namespaces are
+    // watched.
     announce({ log, onRegistered, onArrival }) {
       const arrivals = new Loop({ task: 'ask about new routers', log, run: async () => onArrival() });
       mkdirSync(namespacePath(''), { recursive: true });
@@ -122,7 +123,8 @@ class NeutronL3Links implements LinksStage {
 
     const uplink = this.#uplinkOf(found);
     const isHa = found.links.some(({ name }) => name.startsWith('ha-'));
-    // If another host had the address meanwhile, the peers have dropped our SAs. One pass as backup closes them here too.
+    // If another host had the address meanwhile, the peers have dropped our SAs. One pass as backup closes them here
+    // too.
     const state = uplink && !this.#interrupted ? 'primary' : 'backup';
     if (this.#interrupted) this.#context.onEvent();
     this.#interrupted = false;

@@ -35,7 +35,8 @@ const isVeth = (link: Link): boolean => /^v[gr]/.test(link.name);
 
 export function ovnDatapath(local: OvsdbEndpoint, southbound: OvsdbEndpoint, esp: EspBackend, log: Log): Datapath {
   const localSwitch = new LocalSwitch(local, log);
-  // Gateways that arrive together are created in one batch. They then reach the switch together, and OVN computes flows once.
+  // Gateways that arrive together are created in one batch. They then reach the switch together, and OVN computes flows
+  // once.
   const creations = new Batcher<IpCommand>(
     (commands) => ip(undefined, commands),
     () => false,
@@ -158,13 +159,17 @@ class OvnLinks implements LinksStage {
       );
   }
 
-  /** A stock agent's links have the same names as ours, and are veths or internal ports of the switch. They are kept. */
+  /**
+   * A stock agent's links have the same names as ours, and are veths or internal ports of the switch. They are kept.
+   */
   #claimStockPorts(links: readonly Link[]): Promise<void> {
     const names = links.filter(isVeth).flatMap(({ name }) => [name, `tap${name.slice(2)}`]);
     return this.#switch.adopt(this.#routerId, names);
   }
 
-  /** Creates the namespace and its veth pairs with one program. Returns false if it already existed, or if that failed. */
+  /**
+   * Creates the namespace and its veth pairs with one program. Returns false if it already existed, or if that failed.
+   */
   async #create(veths: readonly Veth[]): Promise<boolean> {
     if (await namespaceExists(this.namespace)) return false;
     await this.#switch.setPorts(this.#routerId, []);

@@ -46,7 +46,7 @@ export class Registration {
 
   async #register(): Promise<void> {
     const { hostName, configuration, cloudId, bus, log, onRegistered } = this.#announcement;
-    // What was last seen will do: the agent is alive even while its switch is being restarted.
+    // The last known chassis name is enough, since the agent is alive even while its switch restarts.
     if (!this.#switch.chassisName) await this.#switch.ready();
     const chassis = this.#switch.chassisName;
     if (!chassis) throw new Error('Open vSwitch has no external_ids:system-id.');

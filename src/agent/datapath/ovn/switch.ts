@@ -1,4 +1,4 @@
-/** This host's Open vSwitch: which chassis it is, and the ports that routers have on its integration bridge. */
+/** This host's Open vSwitch: which chassis it is, and the ports that gateways have on its integration bridge. */
 import { parseBridgeMappings } from '../../../contract/chassis.js';
 import { Batcher } from '../../../runtime/batcher.js';
 import type { Log } from '../../../runtime/log.js';
@@ -20,7 +20,7 @@ export class LocalSwitch {
   readonly client: OvsdbClient;
   /** By router, and then by `<table> <name>`. */
   readonly #owned = new Map<string, Map<string, Row>>();
-  /** ovs-vswitchd and ovn-controller go through all their ports after each transaction. */
+  /** Changes are batched, because ovs-vswitchd and ovn-controller go through all their ports after each transaction. */
   readonly #changes = new Batcher<Operation>(
     (operations) => this.client.transact(operations),
     (error) => error instanceof OvsdbRefusal,
@@ -32,7 +32,7 @@ export class LocalSwitch {
       ...endpoint,
       database: 'Open_vSwitch',
       log,
-      // It is on this host, so asking often costs nothing.
+      // It is on this host, so reconnecting often costs nothing.
       maxBackoffMs: 1000,
       monitor: {
         Open_vSwitch: { columns: ['external_ids'] },
@@ -44,8 +44,8 @@ export class LocalSwitch {
     this.client.onChange((changes) => {
       // A row that is replaced may be announced before the one that it replaces is gone.
       const routers = [
-        ...changes.map(({ table, before }) => this.#note(table, before, false)),
-        ...changes.map(({ table, after }) => this.#note(table, after, true)),
+        ...changes.map(({ table, before }) => this.#index(table, before, false)),
+        ...changes.map(({ table, after }) => this.#index(table, after, true)),
       ];
       for (const router of new Set(routers)) this.#watchers.get(router ?? '')?.();
     });
@@ -82,7 +82,7 @@ export class LocalSwitch {
     return this.#interfaceOf(routerId, portId)?.text('name');
   }
 
-  /** Makes the ports of these names the router's, where they are there and are nobody's. */
+  /** Marks the ports of these names as the router's, if they exist and belong to no router yet. */
   async adopt(routerId: string, names: readonly string[]): Promise<void> {
     const operations = ['Port', 'Interface'].flatMap((table) =>
       [...this.client.rows(table).values()]
@@ -156,8 +156,8 @@ export class LocalSwitch {
     return bridge;
   }
 
-  /** Gives the router that the row belongs to. */
-  #note(table: string, row: Row | undefined, present: boolean): string | undefined {
+  /** Indexes the row by its router, and returns that router's id. */
+  #index(table: string, row: Row | undefined, present: boolean): string | undefined {
     const routerId = row?.map('external_ids')[ROUTER_KEY];
     if (!row || !routerId) return undefined;
     const rows = this.#owned.get(routerId) ?? new Map<string, Row>();

@@ -23,8 +23,8 @@ export class StockLeftovers {
   }
 
   /**
-   * Ends every IKE daemon in the namespace, if the router has such a folder; true if it had. The folder holds keys, and
-   * a stock agent writes it anew, so it goes too.
+   * If the router has such a folder, ends every IKE daemon in the namespace and returns true. The folder is removed
+   * too, because it holds keys and a stock agent would write it anew.
    */
   async endDaemon(routerId: string, namespace: string): Promise<boolean> {
     const folder = this.#folder && join(this.#folder, routerId);
@@ -33,7 +33,7 @@ export class StockLeftovers {
       // strongSwan's starter would start its daemon again.
       for (const pid of await processesIn(namespace, ['starter'])) signal(pid, 'SIGKILL');
       for (const pid of await processesIn(namespace, IKE_PROGRAMS)) await terminate(pid, GRACE_MS);
-      // A daemon that went with its container has not cleaned up.
+      // A daemon that was killed with its container has left its SAs and policies in the kernel.
       await flushKernel(namespace);
     }
     await rm(folder, { recursive: true, force: true });

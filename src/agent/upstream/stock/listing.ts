@@ -1,6 +1,10 @@
 /**
- * What a stock server lists for this host. It has one call for all routers, which is costly and under `ovn` also hands
- * the caller every router that has no host. So an answer is shared, and is kept until there is a reason to ask again.
+ * Caches the VPN services that a stock server lists for this host.
+ *
+ * The server has one call for all routers. It is costly, and under `ovn` it also schedules every router without a host
+ * to the caller. So all gateways share one answer, which is kept until a hint or a reconnection invalidates it. The
+ * server also answers with an empty list while it has lost sight of the agent, so that removes a gateway only if it
+ * persists.
  */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Bus, call } from '../../../bus/bus.js';
@@ -11,9 +15,9 @@ import { groupBy } from '../../../runtime/group-by.js';
 import type { HintKind } from '../server-link.js';
 
 export interface ListingTimeouts {
-  /** How long an answer serves for `routerIds`. */
+  /** How long `routerIds` may use an answer. */
   readonly keepMs: number;
-  /** The server also says "nothing" while it has lost sight of the agent. This is how long it must go on saying so. */
+  /** How long the server must keep answering with an empty list before that is believed. */
   readonly emptyMs: number;
   /** The same for a router that the server has sent a hint about, which it does only to an agent that it knows. */
   readonly hintedEmptyMs: number;
@@ -26,10 +30,10 @@ export class Listing {
   #askedAt = Number.NEGATIVE_INFINITY;
   /** When the first of an unbroken run of empty answers came. */
   #emptySince: number | undefined;
-  /** How many reasons to ask there have been, and how many of those an answer has followed. */
-  #reasons = 1;
+  /** How often the cache has been invalidated, and how many of those times have been followed by an answer. */
+  #invalidations = 1;
   #answered = 0;
-  /** What hints have said of routers, until an answer that is not empty has followed. */
+  /** The routers that hints have named as changed or removed, until a list that is not empty has followed. */
   readonly #hinted = new Set<string>();
   readonly #removed = new Set<string>();
 
@@ -39,14 +43,17 @@ export class Listing {
       () => this.#ask(bus, host),
       () => false,
     );
-    bus.onConnect(() => this.outdate());
+    bus.onConnect(() => this.invalidate());
   }
 
-  outdate(): void {
-    this.#reasons += 1;
+  invalidate(): void {
+    this.#invalidations += 1;
   }
 
-  /** A removal is taken at its word: asking would bring the router back before it could be given to another host. */
+  /**
+   * A removal is not confirmed with the server, as that would schedule the router here again before another host gets
+   * it.
+   */
   onHint(routerId: string, kind: HintKind): void {
     if (kind === 'removed') {
       this.#removed.add(routerId);
@@ -54,18 +61,18 @@ export class Listing {
     } else {
       this.#removed.delete(routerId);
       this.#hinted.add(routerId);
-      this.outdate();
+      this.invalidate();
     }
   }
 
   async routerIds(): Promise<string[]> {
     const unsure = this.#emptySince !== undefined && this.#emptyFor < this.#timeouts.emptyMs;
-    if (unsure || this.#age >= this.#timeouts.keepMs) this.outdate();
+    if (unsure || this.#age >= this.#timeouts.keepMs) this.invalidate();
     await this.#refresh();
     return [...this.#routers.keys()];
   }
 
-  /** Null on evidence that the host should have none for this router. */
+  /** Returns null on evidence that the host should have no service of this router. */
   async servicesOf(routerId: string): Promise<readonly unknown[] | null> {
     const { emptyMs, hintedEmptyMs } = this.#timeouts;
     for (;;) {
@@ -73,13 +80,13 @@ export class Listing {
       await this.#refresh();
       const services = this.#routers.get(routerId);
       const hinted = this.#hinted.has(routerId);
-      const lackingMs = (hinted ? hintedEmptyMs : emptyMs) - this.#emptyFor;
-      if (services || this.#emptySince === undefined || lackingMs <= 0) return services ?? null;
-      // The pauses between questions double, for as long as the caller keeps trying.
-      const pauseMs = Math.min(lackingMs, Math.max(this.#emptyFor, hintedEmptyMs)) - this.#age;
+      const remainingMs = (hinted ? hintedEmptyMs : emptyMs) - this.#emptyFor;
+      if (services || this.#emptySince === undefined || remainingMs <= 0) return services ?? null;
+      // The pauses between calls double, for as long as the caller keeps trying.
+      const pauseMs = Math.min(remainingMs, Math.max(this.#emptyFor, hintedEmptyMs)) - this.#age;
       if (pauseMs > 0 && !hinted) throw new Error('the server lists nothing at all for this host, which may pass');
       if (pauseMs > 0) await sleep(pauseMs);
-      else this.outdate();
+      else this.invalidate();
     }
   }
 
@@ -87,27 +94,27 @@ export class Listing {
     return performance.now() - this.#askedAt;
   }
 
-  /** Not above 0 until there is a second empty answer. */
+  /** How long the answers have been empty. It is not above 0 until the second empty answer. */
   get #emptyFor(): number {
     return this.#emptySince === undefined ? 0 : this.#askedAt - this.#emptySince;
   }
 
   async #refresh(): Promise<void> {
-    if (this.#answered < this.#reasons) await this.#asking.run([null]);
+    if (this.#answered < this.#invalidations) await this.#asking.run([null]);
   }
 
   async #ask(bus: Bus, host: string): Promise<void> {
-    const [reasons, askedAt] = [this.#reasons, performance.now()];
-    if (this.#answered === reasons) return;
+    const [invalidations, askedAt] = [this.#invalidations, performance.now()];
+    if (this.#answered === invalidations) return;
     const removed = [...this.#removed];
     const services = await call(bus, SERVER_TOPIC, servicesOnHost, { host });
     this.#routers = groupBy(services, ({ router_id }) => router_id);
     if (services.length > 0) {
       for (const id of removed) this.#removed.delete(id);
-      if (reasons === this.#reasons) this.#hinted.clear();
+      if (invalidations === this.#invalidations) this.#hinted.clear();
     }
     for (const id of this.#removed) this.#routers.delete(id);
     this.#emptySince = services.length > 0 ? undefined : (this.#emptySince ?? performance.now());
-    [this.#answered, this.#askedAt] = [reasons, askedAt];
+    [this.#answered, this.#askedAt] = [invalidations, askedAt];
   }
 }

@@ -1,11 +1,11 @@
-/** A router's links and routes, from what a stock server can tell of them. */
+/** Builds a gateway's routing spec from what a stock server's calls return. */
 import { type Bus, call } from '../../../bus/bus.js';
 import { SERVER_TOPIC } from '../../../contract/methods.js';
 import type { PortSpec, RoutingSpec } from '../../../contract/routing-spec.js';
 import { type StockPort, subnetInfo, transitDetails } from '../../../contract/stock.js';
 import { rangeOf, versionOf } from '../../../model/addresses.js';
 
-/** The server tells neither; these are what its own agent uses. */
+/** The server sends neither of these. They are the values that a stock agent uses. */
 const TRANSIT_PREFIX = 28;
 const DEFAULT_MTU = 1500;
 

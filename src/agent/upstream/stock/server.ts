@@ -1,4 +1,4 @@
-/** An unmodified neutron-server, which takes only the calls and arguments of its own agents. */
+/** The link to an unmodified neutron-server, which takes only the calls and arguments of its own agents. */
 import { z } from 'zod';
 import { type Bus, call } from '../../../bus/bus.js';
 import type { GatewaySpec } from '../../../contract/gateway-spec.js';
@@ -18,7 +18,7 @@ import { FOREIGN_ROUTING, fetchGateway, type Gateway, gatewayRouting } from './r
 interface Known {
   services: readonly StockService[];
   gateway?: { readonly value: Gateway; readonly serviceIds: string; readonly at: number };
-  /** The state of each connection that the log has last given. */
+  /** The state of each connection as it was last logged. */
   readonly logged: Map<string, string>;
 }
 
@@ -47,7 +47,7 @@ export class StockServer implements ServerLink {
   }
 
   list(starting: boolean): Promise<string[]> {
-    if (starting) this.#listing.outdate();
+    if (starting) this.#listing.invalidate();
     return this.#listing.routerIds();
   }
 
@@ -62,12 +62,12 @@ export class StockServer implements ServerLink {
     this.#known.set(id, known);
     known.services = services;
     const routing = this.#settings.provider === 'ovn' ? await this.#routing(id, known) : FOREIGN_ROUTING;
-    // The server counts none of these.
+    // A stock server keeps none of these counters.
     const counters = { revision: 0, epoch: 0, placed_at: 0, report_sequence: 0 };
     return readAnySpec({ id, ...counters, routing, vpnservices: services.map(serviceOf) });
   }
 
-  /** The server believes any host, so a backup must not speak. */
+  /** The server accepts a status from any host, so an HA backup must not report. */
   async report({ router_id, ha_state, status }: StatusReport): Promise<void> {
     const known = this.#known.get(router_id);
     if (!known || ha_state === 'backup' || status.length === 0) return;
@@ -87,7 +87,10 @@ export class StockServer implements ServerLink {
     });
   }
 
-  /** A gateway lasts as long as the router has services, and no hint tells of a change to its network. */
+  /**
+   * The gateway's ports last as long as the router has services. No hint announces a change to them, so the cache
+   * expires.
+   */
   async #routing(id: string, known: Known): Promise<RoutingSpec> {
     const [serviceIds, at] = [known.services.map((service) => service.id).join(), performance.now()];
     if (known.gateway?.serviceIds !== serviceIds || at - known.gateway.at >= this.#settings.timeouts.keepMs)
@@ -99,7 +102,7 @@ export class StockServer implements ServerLink {
     );
   }
 
-  /** The stock API has no place for a reason. */
+  /** The stock API has no field for a reason, so reasons go to the log. */
   #logChange(router: string, { logged }: Known, connection: string, state: TunnelReport): void {
     const [reason, text] = state.status === 'DOWN' ? [state.reason, `DOWN: ${state.detail}`] : [undefined, 'ACTIVE'];
     if (logged.get(connection) === text) return;
