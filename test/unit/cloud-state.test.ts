@@ -58,7 +58,7 @@ test("an agent resets no connection for another cloud's server", async () => {
   const log = createLog('silent');
   const bus = new LocalBus(log);
   const context = {
-    ...{ bus, log, hostName: 'host-1', folder: scratchDir(), engines: { offers: [] } },
+    ...{ bus, log, hostName: 'host-1', folder: scratchDir(), engines: { capabilities: [] } },
     server: { list: async () => [] },
     stockLeftovers: { routerIds: async () => [] },
     datapath: { announce: () => async () => undefined, outerNamespaces: async () => [] },
