@@ -10,6 +10,7 @@ import { messageOf, SetupError } from '../runtime/failure.js';
 import type { Log } from '../runtime/log.js';
 import { type LoopRun, loopRuns } from '../runtime/loop.js';
 import { type AnsweredRequest, answeredRequests, type Family, type Gauges, gauge } from '../runtime/metrics.js';
+import { VERSION } from '../runtime/version.js';
 
 const buckets = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10];
 
@@ -27,9 +28,10 @@ export async function serveMetrics(
     const [path] = url.split('?');
     if (path === '/metrics') {
       const connected = gauge('bus_connected', 'Whether the process can reach the broker.', Number(bus.connected));
+      const build = gauge('build_info', 'The version that the process runs; always 1.', [[{ version: VERSION }, 1]]);
       return [
         200,
-        await Registry.merge([processMetrics, registryOf([connected, ...(await collect('totals'))])]).metrics(),
+        await Registry.merge([processMetrics, registryOf([connected, build, ...(await collect('totals'))])]).metrics(),
       ];
     }
     if (path !== '/metrics/tenants') return [404, 'There are /metrics and /metrics/tenants.\n'];

@@ -8,6 +8,7 @@ import type { Config } from '../config/options.js';
 import type { DatabaseUrl } from '../model/database-url.js';
 import { SetupError } from '../runtime/failure.js';
 import { VERSION } from '../runtime/version.js';
+import { refuseUnknownFeatures } from '../server/cluster/feature-uses.js';
 import { isAlive, nameOf } from '../server/cluster/servers.js';
 import { firstIncompatibleWith } from '../server/store/migrate.js';
 import { peek, peekIdentity, peekSchema } from '../server/store/peek.js';
@@ -22,9 +23,14 @@ export async function openForServer(config: Config, announce: (message: string) 
 }
 
 export async function openForCommand(config: Config): Promise<Store> {
-  if (!config.databaseUrl) return openOneBox(config, (message) => printNote(`culvert: ${message}`));
-  await refuseOlderDatabase(config.databaseUrl);
-  return Store.open(config.databaseUrl);
+  const { databaseUrl } = config;
+  if (databaseUrl) await refuseOlderDatabase(databaseUrl);
+  const store = await (databaseUrl
+    ? Store.open(databaseUrl)
+    : openOneBox(config, (text) => printNote(`culvert: ${text}`)));
+  // An older `rotate-key` would pass over the secrets of a newer feature, and then drop the key that they need.
+  await store.read(refuseUnknownFeatures).catch((error) => store.close().then(() => Promise.reject(error)));
+  return store;
 }
 
 /** For a command that is about to open a cluster's database. It may make the tables of a new one, but not migrate. */

@@ -8,6 +8,7 @@ import type { Log } from '../runtime/log.js';
 import type { Gauges } from '../runtime/metrics.js';
 import { systemResolver } from '../runtime/resolver.js';
 import type { ApiSecurity } from '../server/api/app.js';
+import { ServerRegistration } from '../server/cluster/registration.js';
 import { applyChange } from '../server/core/change.js';
 import type { ServerContext } from '../server/core/context.js';
 import { reconcileRouter } from '../server/gateways/reconcile.js';
@@ -25,6 +26,7 @@ import { withCloudId } from '../server/rpc/cloud-check.js';
 import { startServer } from '../server/server.js';
 import { checkNetworkCore, checkProvider } from '../server/store/facts.js';
 import { StoreUnavailable } from '../server/store/failures.js';
+import type { Store } from '../server/store/store.js';
 import { adoptDatabase, checkDatabaseIsOurs } from './cloud-state.js';
 import { ovnEndpoint } from './connections.js';
 import { writeCloudsYaml } from './first-admin.js';
@@ -64,9 +66,11 @@ export async function startServerRole(
   // Only now, so that a start that fails because OVN is unreachable does not tie a new database to that provider.
   await retrying(() => checkProvider(store, config.provider));
   await retrying(() => checkNetworkCore(store, config.networkCore));
+  const registration = registrationOf(config, store, log);
+  await retrying(() => registration.start());
   const cloud: ServerContext = {
     cloudId: id,
-    store,
+    store: registration.store,
     sealer,
     bus: withCloudId(bus, id),
     provider,
@@ -77,21 +81,37 @@ export async function startServerRole(
     resolve: systemResolver,
     now: Date.now,
   };
-  if (inProcessAgent) await applyChange(cloud, (change) => renameHosts(change, inProcessAgent.host));
+  try {
+    if (inProcessAgent) await applyChange(cloud, (change) => renameHosts(change, inProcessAgent.host));
 
-  let hasAdmin = false;
-  const server = startServer(cloud, () => hasAdmin && (inProcessAgent?.isReady() ?? true), security);
-  const url = urlOf(config, await server.listen({ host: config.bindHost, port: config.bindPort }));
-  if (!security.keystone) await retrying(() => writeCloudsYaml(config, store, config.publicUrl ?? url));
-  hasAdmin = true;
-  return {
-    url,
-    gauges: serverGauges(cloud),
-    async stop() {
-      await server.stop();
-      await store.close();
-    },
+    let hasAdmin = false;
+    const server = startServer(cloud, () => hasAdmin && (inProcessAgent?.isReady() ?? true), security);
+    const url = urlOf(config, await server.listen({ host: config.bindHost, port: config.bindPort }));
+    if (config.bindPort !== 0) await registration.forgetPredecessors();
+    if (!security.keystone) await retrying(() => writeCloudsYaml(config, store, config.publicUrl ?? url));
+    hasAdmin = true;
+    return {
+      url,
+      gauges: serverGauges(cloud),
+      async stop() {
+        await server.stop();
+        await registration.stop();
+        await store.close();
+      },
+    };
+  } catch (error) {
+    await registration.stop();
+    throw error;
+  }
+}
+
+function registrationOf({ host, bindHost, bindPort }: Config, store: Store, log: Log): ServerRegistration {
+  const address = `${bindHost.includes(':') ? `[${bindHost}]` : bindHost}:${bindPort}`;
+  const onTooOld = (cause: SetupError): never => {
+    log.fatal(cause.message);
+    process.exit(1);
   };
+  return new ServerRegistration({ store, host, address, now: Date.now, log, onTooOld });
 }
 
 /** The machines of a cluster may boot in any order. */

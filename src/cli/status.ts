@@ -7,6 +7,7 @@ import { age } from '../model/units.js';
 import { siteConnection } from '../model/vpn.js';
 import { print, printJson, printNote, table } from './output.js';
 import { apiMessageOf, isApiFailure, type SessionFlags, withApi } from './session.js';
+import { hostTable, listHosts } from './status-hosts.js';
 
 const WATCH_EVERY_MS = 1000;
 const PAGE_SIZE = 1000;
@@ -30,18 +31,23 @@ type Row = z.output<typeof row>;
 export interface StatusFlags extends SessionFlags {
   readonly json?: boolean;
   readonly watch?: boolean;
+  readonly hosts?: boolean;
 }
 
 export function status(flags: StatusFlags): Promise<number> {
   // As when `head` has read enough.
   process.stdout.on('error', () => process.exit(0));
-  return withApi(flags, async (api) => {
-    const rows = await listRows(api);
-    if (flags.watch) return watch(api, rows, flags);
-    if (flags.json) printJson(rows);
-    else print(tableOf(rows));
-    return 0;
-  });
+  return withApi(flags, (api) =>
+    flags.hosts ? show(() => listHosts(api), hostTable, flags) : show(() => listRows(api), tableOf, flags),
+  );
+}
+
+async function show<T>(list: () => Promise<T[]>, format: (rows: T[]) => string, flags: StatusFlags): Promise<number> {
+  const rows = await list();
+  if (flags.watch) return watch(list, format, rows, flags);
+  if (flags.json) printJson(rows);
+  else print(format(rows));
+  return 0;
 }
 
 async function listRows(api: Client): Promise<Row[]> {
@@ -57,18 +63,23 @@ async function listRows(api: Client): Promise<Row[]> {
 }
 
 /** A terminal gets the table anew each time. Anything else gets it when it has changed, with `--json` as one line. */
-async function watch(api: Client, first: Row[], { json }: StatusFlags): Promise<never> {
+async function watch<T>(
+  list: () => Promise<T[]>,
+  format: (rows: T[]) => string,
+  first: T[],
+  { json }: StatusFlags,
+): Promise<never> {
   const redraws = process.stdout.isTTY && !json;
   let shown = '';
-  for (let now: Row[] | Error = first; ; ) {
+  for (let now: T[] | Error = first; ; ) {
     const text = now instanceof Error ? apiMessageOf(now) : JSON.stringify(now);
     if (now instanceof Error) {
       if (text !== shown) printNote(`${text} Trying again.`);
-    } else if (redraws) print(CLEAR_SCREEN + tableOf(now));
-    else if (text !== shown) print(json ? printable(text) : `${new Date().toISOString()}\n${tableOf(now)}\n`);
+    } else if (redraws) print(CLEAR_SCREEN + format(now));
+    else if (text !== shown) print(json ? printable(text) : `${new Date().toISOString()}\n${format(now)}\n`);
     shown = text;
     await sleep(WATCH_EVERY_MS);
-    now = await listRows(api).catch((error) => (isApiFailure(error) ? error : Promise.reject(error)));
+    now = await list().catch((error) => (isApiFailure(error) ? error : Promise.reject(error)));
   }
 }
 

@@ -48,6 +48,7 @@ export function addTenantCommands(program: Command): void {
   command('status')
     .summary('list the connections, and why any is down')
     .option('--watch', 'go on showing changes, until Ctrl-C')
+    .option('--hosts', 'list the servers and agents with their versions instead (for admins)')
     .action((flags) => exitWith(async () => (await import('./status.js')).status(flags)));
 
   command('explain')

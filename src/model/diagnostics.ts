@@ -43,25 +43,28 @@ export type ChildSaView = z.output<typeof childSa>;
 const pair = z.object({ local: shortText, peer: shortText, state: z.enum(['up', 'down']) });
 export type PairView = z.output<typeof pair>;
 
+/** The kinds that this release's agent records. */
+const EVENT_KINDS = [
+  'found',
+  'attempt',
+  'reset',
+  'status',
+  'ike_up',
+  'ike_replaced',
+  'ike_down',
+  'child_up',
+  'child_replaced',
+  'child_down',
+] as const;
+
 const event = z.object({
   at: time,
-  kind: z.enum([
-    'found',
-    'attempt',
-    'reset',
-    'status',
-    'ike_up',
-    'ike_replaced',
-    'ike_down',
-    'child_up',
-    'child_replaced',
-    'child_down',
-  ]),
+  kind: shortText.describe(`One of ${EVENT_KINDS.join(', ')}. A newer agent may send others.`),
   message: z.string().max(2048),
   /** How often it has happened in a row; `at` is the last time. */
   count,
 });
-export type TunnelEvent = z.output<typeof event>;
+export type TunnelEvent = z.output<typeof event> & { kind: (typeof EVENT_KINDS)[number] };
 
 const sample = traffic.extend({ at: time });
 export type Sample = z.output<typeof sample>;

@@ -55,6 +55,7 @@ export const ERROR_STATUS = {
   AgentInUse: 409,
   ConnectionNotResettable: 409,
   ExternalNetworkInUse: 409,
+  FeatureNotAvailable: 409,
   FlatNetworkInUse: 409,
   GatewayConflictWithAllocationPools: 409,
   GatewayIpInUse: 409,

@@ -1,6 +1,7 @@
 /** The cloud as the database has it, so every server gives the same figures. */
 import { REASON_DETAILS } from '../model/status.js';
 import { type Family, type Gauges, gauge } from '../runtime/metrics.js';
+import { listServers } from './cluster/servers.js';
 import type { ServerContext } from './core/context.js';
 import { listAgents } from './gateways/agents.js';
 import { loadsOf } from './queries/placements.js';
@@ -59,6 +60,7 @@ async function storedTotals(context: ServerContext, db: Db): Promise<Family[]> {
     .execute();
   const byState = new Map(counted.map((row) => [row.status_reason ?? 'active', Number(row.connections)]));
   const [agents, loads] = [await listAgents(context, db), await loadsOf(db)];
+  const servers = await listServers(db, context.now());
   const oldest = await db.selectFrom('outbox').select('created_at').orderBy('created_at').limit(1).executeTakeFirst();
   const perAgent = (valueFor: (agent: (typeof agents)[number]) => number | boolean): Family['series'] =>
     agents.map((agent) => [{ host: agent.host }, Number(valueFor(agent))]);
@@ -82,6 +84,16 @@ async function storedTotals(context: ServerContext, db: Db): Promise<Family[]> {
       'agent_routers',
       'The routers that an agent has been given.',
       perAgent(({ host }) => loads.get(host) ?? 0),
+    ),
+    gauge(
+      'agent_info',
+      "An agent's version, which is empty if it does not say; always 1.",
+      agents.map(({ host, configurations }) => [{ host, version: configurations.version ?? '' }, 1]),
+    ),
+    gauge(
+      'server_alive',
+      'Whether a server that has not stopped cleanly has been heard in the last minute.',
+      servers.map(({ host, address, version, alive }) => [{ host, address, version }, Number(alive)]),
     ),
     gauge(
       'outbox_age_seconds',

@@ -154,6 +154,7 @@ export function requestsFor(own) {
     '/v2.0/routers/:id/remove_extraroutes': { ids: [own.router], PUT: [routes] },
     '/v2.0/routers/:id/vpn-agents': get(own.router),
     '/v2.0/agents': get(),
+    '/v2.0/vpn/servers': get(),
     '/v2.0/agents/:id': { ...get(own.agent), PUT: [{ agent: { description: 'rack 2' } }], DELETE: [undefined] },
     '/v2.0/agents/:id/vpn-routers/:innerId': { ids: [own.agent, own.router], DELETE: [undefined] },
     '/v2.0/agents/:id/vpn-routers': {

@@ -14,6 +14,7 @@ interface Agent {
   readonly alive: boolean;
   readonly admin_state_up: boolean;
   readonly heartbeat_timestamp: string;
+  readonly version: string | null;
   readonly configurations: { readonly engine: string; readonly esp?: string; readonly provider: string };
 }
 
@@ -45,8 +46,10 @@ function AgentCard({ agent, startsOpen }: { readonly agent: Agent; readonly star
         {!agent.admin_state_up && <Badge tone="off">disabled</Badge>}
       </h2>
       <p class="quiet">
-        {[provider, engine, esp && `ESP in ${esp}`].filter(Boolean).join(' · ')} · heard{' '}
-        <Ago time={`${agent.heartbeat_timestamp.replace(' ', 'T')}Z`} />
+        {[agent.version && `Culvert ${agent.version}`, provider, engine, esp && `ESP in ${esp}`]
+          .filter(Boolean)
+          .join(' · ')}{' '}
+        · heard <Ago time={`${agent.heartbeat_timestamp.replace(' ', 'T')}Z`} />
       </p>
       <details open={open} onToggle={({ currentTarget }) => setOpen(currentTarget.open)}>
         <summary>Routers</summary>

@@ -39,6 +39,8 @@ const agentView = z
     alive: z.boolean(),
     created_at: string,
     heartbeat_timestamp: string,
+    version: string.nullable(),
+    features: z.array(string),
     configurations: agentConfiguration.extend({ 'bridge-mappings': string }),
   })
   .meta({ title: 'agent' });
@@ -187,6 +189,8 @@ function show(agent: Agent): Attributes {
     alive: agent.alive,
     created_at: timestamp(agent.created_at),
     heartbeat_timestamp: timestamp(agent.heardAt),
+    version: agent.configurations.version ?? null,
+    features: agent.configurations.features ?? [],
     configurations: { ...agent.configurations, 'bridge-mappings': mappings.join(',') },
   };
 }

@@ -9,6 +9,7 @@ import { withOpenApi } from './openapi.js';
 import { quotaRoutes } from './quotas.js';
 import { networkRoutes, vpnRoutes } from './resources.js';
 import { endpointOf } from './route.js';
+import { serverRoutes } from './servers.js';
 
 /** Everything below `/v2.0`. */
 export function allEndpoints(context: ServerContext): Endpoint[] {
@@ -21,6 +22,7 @@ export function allEndpoints(context: ServerContext): Endpoint[] {
     ...(servesNetworks ? networkRoutes(context) : []),
     ...connectionActions(context),
     ...agentRoutes(context),
+    ...serverRoutes(context),
     ...quotaRoutes(context),
   ];
   return withOpenApi(routes).map((route) => endpointOf(context, route));

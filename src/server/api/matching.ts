@@ -13,6 +13,8 @@ export function matching(query: URLSearchParams): (item: Attributes) => boolean 
 
 /** The parameters that `matching` reads, for items like `view`. */
 export function filtersOf(view: z.ZodObject): Record<string, z.ZodType> {
-  const single = Object.entries(view.shape).filter(([, schema]) => !(schema instanceof z.ZodObject));
+  const single = Object.entries(view.shape).filter(
+    ([, schema]) => !(schema instanceof z.ZodObject || schema instanceof z.ZodArray),
+  );
   return Object.fromEntries(single.map(([field, schema]) => [field, z.array(schema)]));
 }

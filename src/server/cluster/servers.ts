@@ -31,9 +31,9 @@ export function nameOf({ host, version }: Pick<ServerRow, 'host' | 'version'>): 
 }
 
 /** Makes the transaction wait for any other that registers a server or records the use of a feature. */
-export async function claimServers(db: Db): Promise<void> {
+export async function lockServers(db: Db): Promise<void> {
   await db
-    .updateTable('servers_claim')
+    .updateTable('servers_lock')
     .set((row) => ({ revision: row('revision', '+', 1) }))
     .execute();
 }

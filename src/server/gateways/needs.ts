@@ -1,13 +1,22 @@
 /** What a router's tunnels ask of its host. */
+import { missingFeatures, requiredFeatures } from '../../contract/features.js';
 import { chooseEngine, type EngineName, engineOfFlavor, firstUnsupported, type Policies } from '../../model/engines.js';
 import { groupBy } from '../../runtime/group-by.js';
-import type { Db } from '../store/tables.js';
+import type { Db, Row } from '../store/tables.js';
 import type { Agent } from './agents.js';
 
 export interface Needs {
   readonly engine: EngineName | null;
-  /** Of each enabled connection. */
-  readonly policies: readonly Policies[];
+  /** The enabled ones. */
+  readonly connections: readonly ConnectionNeeds[];
+}
+
+export interface ConnectionNeeds extends Policies {
+  readonly requires: readonly string[];
+}
+
+export function connectionNeeds(row: Row<'ipsec_site_connections'>, policies: Policies): ConnectionNeeds {
+  return { ...policies, requires: requiredFeatures(row, policies.ikepolicy, policies.ipsecpolicy) };
 }
 
 export async function needsOf(db: Db, routerId: string): Promise<Needs> {
@@ -17,9 +26,9 @@ export async function needsOf(db: Db, routerId: string): Promise<Needs> {
     .where('vpnservice_id', 'in', ofRouter.select('id'))
     .where('admin_state_up', '=', 1);
   const service = await ofRouter.select('flavor_id').limit(1).executeTakeFirst();
-  const rows = service ? await enabled.select(['ikepolicy_id', 'ipsecpolicy_id']).execute() : [];
+  const rows = service ? await enabled.selectAll().execute() : [];
   const engine = engineOfFlavor(service?.flavor_id);
-  if (rows.length === 0) return { engine, policies: [] };
+  if (rows.length === 0) return { engine, connections: [] };
   const ike = await db
     .selectFrom('ikepolicies')
     .selectAll()
@@ -31,11 +40,11 @@ export async function needsOf(db: Db, routerId: string): Promise<Needs> {
     .where('id', 'in', enabled.select('ipsecpolicy_id'))
     .execute();
   const [ikeById, ipsecById] = [groupBy(ike, ({ id }) => id), groupBy(ipsec, ({ id }) => id)];
-  const policies = rows.flatMap((row) => {
+  const connections = rows.flatMap((row) => {
     const [ikepolicy, ipsecpolicy] = [ikeById.get(row.ikepolicy_id)?.[0], ipsecById.get(row.ipsecpolicy_id)?.[0]];
-    return ikepolicy && ipsecpolicy ? [{ ikepolicy, ipsecpolicy }] : [];
+    return ikepolicy && ipsecpolicy ? [connectionNeeds(row, { ikepolicy, ipsecpolicy })] : [];
   });
-  return { engine, policies };
+  return { engine, connections };
 }
 
 /** Also counts one that may carry some of its pairs. */
@@ -54,9 +63,12 @@ export async function hasTunnelUp(db: Db, routerId: string): Promise<boolean> {
 }
 
 /** How many of the connections the agent cannot run; one more if it lacks the engine. */
-export function unmetBy({ configurations }: Agent, { engine, policies }: Needs): number {
+export function unmetBy({ configurations }: Agent, { engine, connections }: Needs): number {
   const capabilities = chooseEngine(configurations.engines ?? [], engine);
-  if (capabilities) return policies.filter((each) => firstUnsupported(capabilities, each)).length;
   const assumed = !configurations.engines && (engine ?? configurations.engine) === configurations.engine;
-  return assumed ? 0 : policies.length + 1;
+  if (!capabilities && !assumed) return connections.length + 1;
+  const cannotRun = (connection: ConnectionNeeds): boolean =>
+    missingFeatures(connection.requires, configurations.features).length > 0 ||
+    (capabilities !== undefined && firstUnsupported(capabilities, connection) !== undefined);
+  return connections.filter(cannotRun).length;
 }

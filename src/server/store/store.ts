@@ -18,18 +18,22 @@ interface Parts {
   readonly storage: Storage;
   /** Turns the driver's errors into those of `failures.ts`, unless the driver does that. */
   readonly explain?: (error: unknown) => unknown;
+  readonly gate?: () => Promise<void>;
 }
 
 /** The database. Work given to it must not wait on the network: it holds a transaction open. */
 export class Store {
   /** Whether other servers may be using it. */
   readonly shared: boolean;
+  readonly #parts: Parts;
   readonly #reader: Db;
   readonly #writer: Db;
   readonly #health: Health;
   readonly #explain: (error: unknown) => unknown;
 
-  private constructor({ reader, writer, shared, storage, explain = (error) => error }: Parts) {
+  private constructor(parts: Parts) {
+    const { reader, writer, shared, storage, explain = (error) => error } = parts;
+    this.#parts = parts;
     this.#health = new Health(storage, (work) => this.#write(work));
     this.#explain = explain;
     this.#reader = reader;
@@ -83,19 +87,24 @@ export class Store {
     return new Store({ reader: connect('read'), writer: connect('write'), shared: true, storage });
   }
 
+  /** The same database and connections, where each read or write first waits for `gate`, and fails if that does. */
+  gatedBy(gate: () => Promise<void>): Store {
+    return new Store({ ...this.#parts, gate });
+  }
+
   /** Everything that `work` reads is from one snapshot. */
   read<T>(work: (db: Db) => Promise<T>): Promise<T> {
-    return this.#watched(this.#reader.transaction().setAccessMode('read only').execute(work));
+    return this.#watched(() => this.#reader.transaction().setAccessMode('read only').execute(work));
   }
 
   /** For reads that need no common snapshot, such as a single statement. It saves two round trips. */
   readWithoutTransaction<T>(work: (db: Db) => Promise<T>): Promise<T> {
-    return this.#watched(work(this.#reader));
+    return this.#watched(() => work(this.#reader));
   }
 
   /** All or nothing, and on disk when it resolves. `work` is run again after a conflict, so it has no other effects. */
   write<T>(work: (db: Db) => Promise<T>): Promise<T> {
-    return this.#watched(this.#write(work));
+    return this.#watched(() => this.#write(work));
   }
 
   /** Rejects with the cause unless the database can be read and written. */
@@ -104,8 +113,8 @@ export class Store {
     await this.#health.check().catch((error) => Promise.reject(this.#explain(error)));
   }
 
-  #watched<T>(work: Promise<T>): Promise<T> {
-    return work.catch((raw) => {
+  #watched<T>(work: () => Promise<T>): Promise<T> {
+    return (this.#parts.gate?.().then(work) ?? work()).catch((raw) => {
       const error = this.#explain(raw);
       this.#health.note(error);
       throw error;

@@ -166,8 +166,8 @@ export interface Tables extends ResourceTables, IdentityTables, NeutronTables {
     started_at: number;
     heartbeat_at: number;
   };
-  /** One row; see `claimServers`. */
-  servers_claim: { id: 1; revision: number };
+  /** One row; see `lockServers`. */
+  servers_lock: { id: 1; revision: number };
   /** The features that a resource requires. A row outlasts its resource, and then does not count. */
   feature_uses: { resource_id: string; resource_table: string; feature: string };
   /** Kysely's list of the migrations that have run. */

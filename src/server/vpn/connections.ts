@@ -2,13 +2,15 @@
 import { isDeepStrictEqual } from 'node:util';
 import { checkAllowed } from '../../model/algorithms.js';
 import { checkPolicies } from '../../model/connection-rules.js';
-import { engineOfFlavor, type Policies } from '../../model/engines.js';
+import { engineOfFlavor } from '../../model/engines.js';
 import { ApiError } from '../../model/errors.js';
 import type { CreateOf } from '../../model/resource.js';
 import { down, whyDisabled } from '../../model/status.js';
 import { DEFAULT_DPD, type siteConnection } from '../../model/vpn.js';
 import { memoize } from '../../runtime/memoize.js';
+import { recordFeatureUse } from '../cluster/feature-uses.js';
 import type { RouterLookUp } from '../core/context.js';
+import { type ConnectionNeeds, connectionNeeds } from '../gateways/needs.js';
 import { moveToCapableHost } from '../gateways/scheduler.js';
 import { connectionsOfRouter, peerCidrsOf } from '../queries/connections.js';
 import { type BaseColumns, defineCollection, getRow, getVisible, lockVisible } from '../resources/collection.js';
@@ -88,7 +90,7 @@ export const connections = defineCollection({
     const check = connectionChecker(request, service);
 
     const rows: Row<'ipsec_site_connections'>[] = [];
-    const enabled: Policies[] = [];
+    const enabled: ConnectionNeeds[] = [];
     for (const { input, base } of creations) {
       const [ikepolicy, ipsecpolicy] = [await ikeOf(input.ikepolicy_id), await ipsecOf(input.ipsecpolicy_id)];
       for (const policy of [ikepolicy, ipsecpolicy]) checkAllowed(policy, context.settings.forbiddenAlgorithms);
@@ -99,11 +101,12 @@ export const connections = defineCollection({
       const row = newRow(input, base, service, seal(base.id, input.psk));
       await check(row);
       rows.push(row);
-      if (row.status_reason !== 'admin_disabled') enabled.push({ ikepolicy, ipsecpolicy });
+      if (row.status_reason !== 'admin_disabled') enabled.push(connectionNeeds(row, { ikepolicy, ipsecpolicy }));
     }
     await db.insertInto('ipsec_site_connections').values(rows).execute();
+    for (const row of rows) await recordFeatureUse(db, context.now, 'ipsec_site_connections', row);
     await beginHistories(db, rows);
-    const added = { engine: engineOfFlavor(service.flavor_id), policies: enabled };
+    const added = { engine: engineOfFlavor(service.flavor_id), connections: enabled };
     if (enabled.length > 0) await moveToCapableHost(request, service.router_id, added);
   },
 
@@ -125,7 +128,16 @@ export const connections = defineCollection({
     await connectionChecker(request, service, row)({ ...row, ...changes });
     const generation = row.generation + (affectsTunnel(row, changes) ? 1 : 0);
     await updateRow(request.db, 'ipsec_site_connections', row.id, { ...changes, generation });
-    if (changes.admin_state_up > row.admin_state_up) await moveToCapableHost(request, service.router_id);
+    const after = { ...row, ...changes };
+    const featuresChanged = await recordFeatureUse(
+      request.db,
+      request.context.now,
+      'ipsec_site_connections',
+      after,
+      row,
+    );
+    if (featuresChanged || changes.admin_state_up > row.admin_state_up)
+      await moveToCapableHost(request, service.router_id);
   },
 
   async release(request, row) {

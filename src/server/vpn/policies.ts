@@ -1,6 +1,7 @@
 import { checkAllowed, type Proposal } from '../../model/algorithms.js';
 import { ApiError } from '../../model/errors.js';
 import { DEFAULT_LIFETIME_SECONDS } from '../../model/vpn.js';
+import { recordFeatureUse } from '../cluster/feature-uses.js';
 import { type BaseColumns, type Creation, defineCollection, type Request } from '../resources/collection.js';
 import { IKE_POLICIES, IPSEC_POLICIES } from '../resources/sources.js';
 import { updateRow } from '../store/rows.js';
@@ -16,11 +17,15 @@ export const ikePolicies = defineCollection({
   }),
   groupOf: () => '',
   async createAll(request, creations) {
-    await request.db.insertInto('ikepolicies').values(newRows(request, creations)).execute();
+    const rows = newRows(request, creations);
+    await request.db.insertInto('ikepolicies').values(rows).execute();
+    for (const row of rows) await recordFeatureUse(request.db, request.context.now, 'ikepolicies', row);
   },
   async update(request, row, input) {
     await checkUnused(request, 'ikepolicy_id', row.id);
-    await updateRow(request.db, 'ikepolicies', row.id, columnsOf(request, input, row.lifetime_value));
+    const changes = columnsOf(request, input, row.lifetime_value);
+    await updateRow(request.db, 'ikepolicies', row.id, changes);
+    await recordFeatureUse(request.db, request.context.now, 'ikepolicies', { ...row, ...changes }, row);
   },
   release: (request, row) => checkUnused(request, 'ikepolicy_id', row.id),
 });
@@ -35,11 +40,15 @@ export const ipsecPolicies = defineCollection({
   }),
   groupOf: () => '',
   async createAll(request, creations) {
-    await request.db.insertInto('ipsecpolicies').values(newRows(request, creations)).execute();
+    const rows = newRows(request, creations);
+    await request.db.insertInto('ipsecpolicies').values(rows).execute();
+    for (const row of rows) await recordFeatureUse(request.db, request.context.now, 'ipsecpolicies', row);
   },
   async update(request, row, input) {
     await checkUnused(request, 'ipsecpolicy_id', row.id);
-    await updateRow(request.db, 'ipsecpolicies', row.id, columnsOf(request, input, row.lifetime_value));
+    const changes = columnsOf(request, input, row.lifetime_value);
+    await updateRow(request.db, 'ipsecpolicies', row.id, changes);
+    await recordFeatureUse(request.db, request.context.now, 'ipsecpolicies', { ...row, ...changes }, row);
   },
   release: (request, row) => checkUnused(request, 'ipsecpolicy_id', row.id),
 });

@@ -28,7 +28,7 @@ export async function up(db: Kysely<unknown>, tableOptions: string): Promise<voi
     .addColumn('name', 'varchar(255)', key)
     .addColumn('compatible_from', 'varchar(255)', required)
     .execute();
-  await table('servers_claim').addColumn('id', 'integer', key).addColumn('revision', 'bigint', required).execute();
+  await table('servers_lock').addColumn('id', 'integer', key).addColumn('revision', 'bigint', required).execute();
   // MariaDB commits each statement at once, so an earlier run may have got this far.
-  await sql`replace into servers_claim (id, revision) values (1, 0)`.execute(db);
+  await sql`replace into servers_lock (id, revision) values (1, 0)`.execute(db);
 }
