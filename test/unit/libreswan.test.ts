@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { Controller } from '../../src/agent/ike/libreswan/controller.js';
 import { makePlan } from '../../src/agent/ike/libreswan/plan.js';
 import { parseSas } from '../../src/agent/ike/libreswan/sas.js';
-import { Steering } from '../../src/agent/ike/libreswan/steering.js';
 import { POLICIES, tunnel } from '../support/tunnel.js';
 
 const plan = (tunnels, changes = {}) =>
@@ -54,11 +54,11 @@ test('of two IKE policies for one peer, the one in use wins, else the older', ()
 
 test('attempts that lead nowhere back off to at most 10 s, and none starts before the site is connected', () => {
   const wanted = plan([tunnel('a', { local_cidrs: ['10.1.0.0/24'] })]);
-  const [steering, loaded] = [new Steering(4), new Set(wanted.conns.keys())];
-  expect(steering.decide(wanted, loaded, [], 0, false).actions).toEqual([]);
+  const [controller, loaded] = [new Controller(4), new Set(wanted.conns.keys())];
+  expect(controller.decide(wanted, loaded, [], 0, false).actions).toEqual([]);
   const pauses = [];
   for (let now = 0; pauses.length < 12; now += pauses.at(-1)) {
-    const { actions, recheckInMs } = steering.decide(wanted, loaded, [], now, true);
+    const { actions, recheckInMs } = controller.decide(wanted, loaded, [], now, true);
     expect(actions).toMatchObject([{ kind: 'initiate' }]);
     pauses.push(Math.ceil(recheckInMs));
   }
@@ -76,15 +76,15 @@ test.each([
   const wanted = plan([tunnel('a', { local_cidrs: ['10.1.0.0/24'] })]);
   const [conn] = wanted.conns.keys();
   const sas = parseSas(line.replace('"c"', `"${conn}"`));
-  const { states, actions } = new Steering(Number(version)).decide(wanted, new Set([conn]), sas, 0, true);
+  const { states, actions } = new Controller(Number(version)).decide(wanted, new Set([conn]), sas, 0, true);
   expect(states.get('a').status === 'ACTIVE' ? 'is up' : actions.length > 0 ? 'asks' : 'waits').toBe(outcome);
 });
 
 test('a peer that has just made an IKE SA is given time to ask for its children, and then we ask', () => {
   const wanted = plan([tunnel('a')]);
-  const [steering, loaded] = [new Steering(4), new Set(wanted.conns.keys())];
+  const [controller, loaded] = [new Controller(4), new Set(wanted.conns.keys())];
   const ike = `000 #1: "${[...loaded][0]}":500 STATE_V2_ESTABLISHED_IKE_SA (established IKE SA); newest; idle;`;
-  const asked = (text, now) => steering.decide(wanted, loaded, parseSas(text), now, true).actions.length;
+  const asked = (text, now) => controller.decide(wanted, loaded, parseSas(text), now, true).actions.length;
   expect([asked('', 0), asked(ike, 5000), asked(ike, 6000), asked(ike, 7000)]).toEqual([2, 0, 0, 2]);
 });
 
@@ -92,15 +92,15 @@ describe('in IKEv1', () => {
   const ikepolicy = { ...POLICIES.ikepolicy, ike_version: 'v1' };
   const wanted = plan([tunnel('a', { ikepolicy }), tunnel('b', { ikepolicy, peer_cidrs: ['10.3.0.0/24'] })]);
   const conns = [...wanted.conns.keys()];
-  const greeting = `000 #1: "${conns[0]}":500 STATE_MAIN_I2 (sent Main Mode I2); idle;`;
+  const mainMode = `000 #1: "${conns[0]}":500 STATE_MAIN_I2 (sent Main Mode I2); idle;`;
   const ike = `000 #1: "${conns[0]}":500 STATE_MAIN_I4 (IKE SA established); newest; idle;`;
   const asking = (n) => `000 #${n + 2}: "${conns[n]}":500 STATE_QUICK_I1 (sent Quick Mode request); idle;`;
   const up = (n) => `000 #${n + 2}: "${conns[n]}":500 STATE_QUICK_I2 (IPsec SA established); newest; ISAKMP SA #1;`;
   /** Gives the numbers of the conns that are initiated at each of these moments. */
   const initiated = (...looks) => {
-    const steering = new Steering(4);
+    const controller = new Controller(4);
     return looks.map(([now, ...lines]) =>
-      steering
+      controller
         .decide(wanted, new Set(conns), parseSas(lines.join('\n')), now, true)
         .actions.map(({ conn }) => conns.indexOf(conn)),
     );
@@ -110,7 +110,7 @@ describe('in IKEv1', () => {
     expect(
       initiated(
         [0],
-        [3000, greeting],
+        [3000, mainMode],
         [3010, ike, asking(0)],
         [3020, ike, up(0)],
         [3030, ike, up(0), asking(1)],
@@ -130,6 +130,6 @@ describe('in IKEv1', () => {
   });
 
   test('after the IKE SA has failed, the others do not each try one of their own', () => {
-    expect(initiated([0], [1, greeting], [2])).toEqual([[0], [], []]);
+    expect(initiated([0], [1, mainMode], [2])).toEqual([[0], [], []]);
   });
 });

@@ -1,7 +1,7 @@
 // What the files hold. That real daemons take them is in the engine suite.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { WRITERS } from '../../src/ipsec/peer-config/formats.js';
+import { RENDERERS } from '../../src/ipsec/peer-config/formats.js';
 import { PEER_FORMATS } from '../../src/ipsec/peer-config/names.js';
 import { identityOf } from '../../src/model/identity.js';
 import { CONNECTIONS, newSite } from '../support/api.js';
@@ -25,7 +25,7 @@ const USUAL = {
   ipsecpolicy,
 };
 const textOf = (format, changes) =>
-  WRITERS[format]({ ...USUAL, ...changes })
+  RENDERERS[format]({ ...USUAL, ...changes })
     .map(({ content }) => content)
     .join('');
 

@@ -1,15 +1,14 @@
 import { expect, test } from 'vitest';
+import { Controller } from '../../src/agent/ike/strongswan/controller.js';
 import { makePlan } from '../../src/agent/ike/strongswan/plan.js';
 import { missingPairs } from '../../src/agent/ike/strongswan/sas.js';
-import { Steering } from '../../src/agent/ike/strongswan/steering.js';
 import { identityText } from '../../src/ipsec/render/strongswan.js';
 import { identityOf } from '../../src/model/identity.js';
 import { tunnel } from '../support/tunnel.js';
 
 const plan = (tunnels, changes = {}) =>
   makePlan(tunnels, { esp: 'kernel', salt: 'salt', loaded: new Set(), ...changes });
-const childrenOf = (changes, surroundings) =>
-  Object.keys(plan([tunnel('a', changes)], surroundings).tunnels[0].children);
+const childrenOf = (changes, inputs) => Object.keys(plan([tunnel('a', changes)], inputs).tunnels[0].children);
 
 test.each([
   { psk: 'other' },
@@ -57,11 +56,11 @@ test.each([
 
 test('attempts that are refused at once back off, with jitter, to at most 10 s; none starts before the site is connected', () => {
   const wanted = plan([tunnel('a')]);
-  const steering = new Steering();
-  expect(steering.decide(wanted, [], 0, false).actions).toEqual([]);
+  const controller = new Controller();
+  expect(controller.decide(wanted, [], 0, false).actions).toEqual([]);
   const pauses = [];
   for (let now = 0; pauses.length < 20; now += pauses.at(-1)) {
-    const { actions, recheckInMs } = steering.decide(wanted, [], now, true);
+    const { actions, recheckInMs } = controller.decide(wanted, [], now, true);
     expect(actions).toMatchObject([{ kind: 'initiate' }]);
     pauses.push(Math.ceil(recheckInMs));
   }

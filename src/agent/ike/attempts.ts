@@ -1,38 +1,41 @@
+/**
+ * When to initiate a tunnel that is down, and which of its failures still count. Both engines keep one for each tunnel.
+ */
 import { backoffMs } from '../../runtime/backoff.js';
 
 /**
- * A peer that has made an IKE SA is about to ask for its children. Libreswan 4 loses the answer to such a request, and
- * a minute with it, if ours for the same child crosses it.
+ * A peer that has just established an IKE SA is about to request its child SAs. If our request for the same child
+ * crosses the peer's, Libreswan 4 loses the answer, and the tunnel stays down for a minute.
  */
-const PEERS_TURN_MS = 2000;
+const WAIT_FOR_PEER_MS = 2000;
 
-/** When a tunnel that lacks SAs is next asked for. */
 export class Attempts {
   /** Failures from before this time say nothing about the tunnel as it is now. */
-  soundAt: number;
+  failuresSince: number;
+  /** The earliest time for the next attempt. */
   dueAt: number;
   #failures = 0;
   #ikeSas: readonly string[] | undefined;
 
   constructor(now: number) {
-    this.soundAt = now;
+    this.failuresSince = now;
     this.dueAt = now;
   }
 
-  /** `ikeSas` are those with the tunnel's peer that it may have started. */
-  see(ikeSas: readonly string[], now: number): void {
+  /** `ikeSas` are the established IKE SAs that the peer may have initiated. A new one delays our next attempt. */
+  noteIkeSas(ikeSas: readonly string[], now: number): void {
     const earlier = this.#ikeSas ?? ikeSas;
     this.#ikeSas = ikeSas;
-    if (ikeSas.some((id) => !earlier.includes(id))) this.dueAt = now + PEERS_TURN_MS;
+    if (ikeSas.some((id) => !earlier.includes(id))) this.dueAt = now + WAIT_FOR_PEER_MS;
   }
 
   succeeded(now: number): void {
     this.#failures = 0;
-    this.soundAt = now;
+    this.failuresSince = now;
     this.dueAt = Math.min(this.dueAt, now + backoffMs(1));
   }
 
-  made(now: number): void {
+  attempted(now: number): void {
     this.#failures += 1;
     this.dueAt = now + backoffMs(this.#failures);
   }

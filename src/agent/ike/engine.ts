@@ -1,4 +1,10 @@
-/** What the agent needs from an IKE daemon. */
+/**
+ * What the agent needs from an IKE engine, which is strongSwan or Libreswan.
+ *
+ * Each gateway has one daemon, which outlives the agent. Both engines have the same parts: `plan.ts` turns tunnels into
+ * the daemon's configuration, `session.ts` talks to the daemon, `sas.ts` parses its SAs, `controller.ts` decides which
+ * SAs to close and which to initiate, and `diagnosis.ts` reads the reasons for failures from its log.
+ */
 import type { TunnelSpec } from '../../contract/tunnel-spec.js';
 import type { EspBackend } from '../../linux/kernel.js';
 import type { ChildSaView, IkeSaView } from '../../model/diagnostics.js';
@@ -22,7 +28,7 @@ export interface Tunnel {
 export interface Observation {
   /** One for each tunnel, by connection id. */
   readonly states: ReadonlyMap<string, TunnelState>;
-  /** When a retry or a deadline is due; Infinity if none is. */
+  /** The time until a retry or a deadline is due, or Infinity if none is. */
   readonly recheckInMs: number;
 }
 
@@ -31,14 +37,14 @@ export interface SubnetPair {
   readonly peer: string;
 }
 
-/** What a daemon has for one tunnel, and nothing of its neighbours'. */
+/** The SAs that a daemon has for one tunnel. It holds nothing of other tunnels. */
 export interface SaSnapshot {
   readonly engine: EngineName;
   readonly connection: TunnelSpec;
   readonly ikeSas: IkeSaView[];
   readonly childSas: ChildSaView[];
   readonly pairsUp: readonly SubnetPair[];
-  /** Whether it has just been told to start the tunnel. */
+  /** Whether the daemon has just been told to initiate the tunnel. */
   readonly attempted: boolean;
 }
 
@@ -46,29 +52,35 @@ export interface IkeResult extends Observation {
   readonly snapshots: ReadonlyMap<string, SaSnapshot>;
 }
 
-/** What people have asked of one step. */
+/** What one step is to do beyond its usual work. */
 export interface Requests {
-  /** To count every SA, and to find out all about them, also where that takes more commands. */
+  /** Read the counters and algorithms of every SA, even where that takes more commands. */
   readonly detailed: boolean;
-  /** The connections whose SAs are to be closed, and which are to be started without a pause. */
+  /** The ids of the connections whose SAs are to be closed and then initiated again at once. */
   readonly resets: ReadonlySet<string>;
-  /** To trust nothing that an earlier step has set in the kernel. */
+  /** Read the kernel's state, and do not rely on what earlier steps have set there. */
   readonly verify: boolean;
 }
 
-/** This host's hold on the gateway's address. */
+/** Whether this host has the gateway's address, and since when. */
 export interface AddressOwnership {
-  /** Until then no tunnel is started, as a first packet that is lost costs a second. */
+  /**
+   * Whether the network passes the gateway's packets. No tunnel is initiated before, as a lost request costs a second.
+   */
   readonly connected: boolean;
-  /** Changes when another host may have spoken for the gateway. Peers then drop our SAs unannounced, so all are made anew. */
+  /**
+   * Changes whenever another host may have used the gateway's address. Peers then drop our SAs without telling us, so
+   * the epoch is part of every SA's name, and a change renegotiates all tunnels.
+   */
   readonly epoch: string;
 }
 
-/** The daemon of one router. Calls never overlap. */
+/** The IKE daemon of one gateway. Calls never overlap. */
 export interface IkeDaemon {
   /**
-   * Takes one step towards running exactly `tunnels`, and says how they are. It adopts a daemon that is
-   * running, starts one that is not, leaves unchanged tunnels alone, and does not wait for any peer.
+   * Takes one step towards running exactly `tunnels`, and returns their states. It adopts a daemon that is running,
+   * starts one that is not, leaves unchanged tunnels alone, and does not wait for any peer. A state always describes
+   * the tunnel as it is given here, never its earlier settings.
    */
   converge(
     layout: NamespaceLayout,
@@ -76,30 +88,30 @@ export interface IkeDaemon {
     ownership: AddressOwnership,
     requests: Requests,
   ): Promise<IkeResult>;
-  /** Housekeeping, for a slow timer. */
+  /** Periodic maintenance, such as trimming the daemon's log. */
   maintain(): Promise<void>;
   /** Ends the daemon and removes all that it made. Stopping nothing succeeds. */
   stop(): Promise<void>;
-  /** Lets go of the daemon and leaves it running. */
+  /** Stops watching the daemon, and leaves it running. */
   detach(): void;
 }
 
 export interface DaemonContext {
-  /** The router's, in which the daemon makes one of its own. */
+  /** The gateway's folder. The daemon's files go into a subfolder. */
   readonly folder: string;
   readonly files: GatewayFiles;
   readonly namespace: string;
   readonly log: Log;
-  /** Says that `converge` may now find something new. */
+  /** Called when `converge` may now observe something new. */
   readonly onEvent: () => void;
   readonly count: CountSa;
 }
 
-/** What runs tunnels on this host. */
+/** The IKE engines of this host. */
 export interface Engines {
   readonly esp: EspBackend;
-  /** The first is for routers whose services ask for none. */
+  /** One for each enabled engine. The first is the default, for services without a flavor. */
   readonly capabilities: readonly Capabilities[];
-  /** Also for an engine that is not offered, as what it left behind must be stopped. */
+  /** This also works for an engine that is not enabled, because a daemon that it left must be stopped. */
   daemon(name: EngineName, context: DaemonContext): IkeDaemon;
 }

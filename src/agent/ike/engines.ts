@@ -1,7 +1,7 @@
 import type { EspBackend } from '../../linux/kernel.js';
 import type { Capabilities, EngineName } from '../../model/engines.js';
 import type { Engines } from './engine.js';
-import { kernelLacks } from './kernel.js';
+import { unsupportedByKernel } from './kernel-capabilities.js';
 import { libreswanCapabilities } from './libreswan/capabilities.js';
 import { Pluto } from './libreswan/daemon.js';
 import { strongSwanCapabilities } from './strongswan/capabilities.js';
@@ -9,9 +9,9 @@ import { Charon } from './strongswan/daemon.js';
 
 /** Finds out what each of the engines can do on this host. */
 export async function openEngines(names: readonly EngineName[], esp: EspBackend): Promise<Engines> {
-  const lacking = esp === 'kernel' ? await kernelLacks() : [];
+  const unsupported = esp === 'kernel' ? await unsupportedByKernel() : [];
   const capabilitiesOf = (name: EngineName): Promise<Capabilities> =>
-    name === 'strongswan' ? strongSwanCapabilities(esp, lacking) : libreswanCapabilities(lacking);
+    name === 'strongswan' ? strongSwanCapabilities(esp, unsupported) : libreswanCapabilities(unsupported);
   return {
     esp,
     capabilities: await Promise.all(names.map(capabilitiesOf)),

@@ -1,4 +1,4 @@
-/** What a tenant is told of the failures that every engine can have. */
+/** The reasons and details that tenants are shown for the failures that both engines can have. */
 import { type Down, down } from '../../model/status.js';
 
 const MAX_REMEMBERED = 4096;
@@ -20,11 +20,13 @@ export const SA_REFUSED = down(
   'The host of the router refused the negotiated SA; try other algorithms, or tell the operator.',
 );
 
-export function settingsRefused(daemonsWords: string): Down {
-  return down('unsupported_on_host', `The IKE daemon refuses the settings (${daemonsWords.slice(0, 200)}).`);
+export function settingsRefused(daemonMessage: string): Down {
+  return down('unsupported_on_host', `The IKE daemon refuses the settings (${daemonMessage.slice(0, 200)}).`);
 }
 
-/** Anyone can make a daemon log, so the entries that were touched longest ago are dropped. */
+/**
+ * Sets an entry in a map of limited size. Anyone can make a daemon log a failure, so the oldest entries are dropped.
+ */
 export function remember<T>(map: Map<string, T>, key: string, value: T): void {
   map.delete(key);
   map.set(key, value);

@@ -1,18 +1,23 @@
 import { type Capabilities, chooseEngine, ENGINES, type EngineName } from '../../model/engines.js';
 import type { DaemonContext, Engines, IkeDaemon } from './engine.js';
 
-/** A router's IKE daemon, of whichever engine it needs now. Two could not share the ports of one namespace. */
+/** A gateway's IKE daemon. Only one engine runs at a time, because two cannot share the IKE ports of one namespace. */
 export class GatewayDaemon {
   readonly namespace: string;
   readonly #capabilities: readonly Capabilities[];
-  readonly #daemons: ReadonlyMap<EngineName, IkeDaemon>;
-  /** Those that may be running. An earlier agent may have started any. */
+  readonly #daemons: Readonly<Record<EngineName, IkeDaemon>>;
+  /**
+   * The engines whose daemon may be running. At first that is all, as an earlier agent may have started any of them.
+   */
   readonly #used = new Set<EngineName>(ENGINES);
 
   constructor(engines: Engines, context: DaemonContext) {
     this.namespace = context.namespace;
     this.#capabilities = engines.capabilities;
-    this.#daemons = new Map(ENGINES.map((name) => [name, engines.daemon(name, context)]));
+    this.#daemons = {
+      strongswan: engines.daemon('strongswan', context),
+      libreswan: engines.daemon('libreswan', context),
+    };
   }
 
   /** Undefined if the host does not have the engine. */
@@ -20,25 +25,25 @@ export class GatewayDaemon {
     return chooseEngine(this.#capabilities, wanted);
   }
 
-  /** Stops any other, and gives the daemon of this engine. */
+  /** Stops the other engine's daemon, and returns this engine's. */
   async use(name: EngineName): Promise<IkeDaemon> {
     await this.stop(name);
     this.#used.add(name);
-    return this.#daemons.get(name) as IkeDaemon;
+    return this.#daemons[name];
   }
 
   async stop(except?: EngineName): Promise<void> {
     for (const name of [...this.#used].filter((each) => each !== except)) {
-      await this.#daemons.get(name)?.stop();
+      await this.#daemons[name].stop();
       this.#used.delete(name);
     }
   }
 
   async maintain(): Promise<void> {
-    for (const name of this.#used) await this.#daemons.get(name)?.maintain();
+    for (const name of this.#used) await this.#daemons[name].maintain();
   }
 
   detach(): void {
-    for (const daemon of this.#daemons.values()) daemon.detach();
+    for (const daemon of Object.values(this.#daemons)) daemon.detach();
   }
 }

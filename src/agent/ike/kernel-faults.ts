@@ -4,7 +4,7 @@ import { overlaps, type Range, rangeOf } from '../../model/addresses.js';
 import { groupBy } from '../../runtime/group-by.js';
 import type { Tunnel } from './engine.js';
 
-/** A child SA that carries traffic, as its daemon lists it. */
+/** An installed child SA, as its daemon lists it. */
 export interface InstalledSa {
   readonly tunnel: Tunnel;
   /** Eight hex digits each. The inbound one is among them. */
@@ -14,9 +14,9 @@ export interface InstalledSa {
   readonly peer: readonly Range[];
 }
 
-/** Those that the kernel lacks in either direction. During a rekey, the outbound SA may still be the predecessor's. */
+/** The SAs that the kernel is missing in either direction. During a rekey, the outbound SA may still be the old one. */
 export function withoutKernelSas(installed: readonly InstalledSa[], kernel: readonly KernelSa[]): InstalledSa[] {
-  // An SA that the kernel has only asked for has SPI 0.
+  // A larval SA, which the kernel has only asked the daemon for, has SPI 0.
   const keyed = kernel.filter(({ spi }) => /[^0]/.test(spi));
   const twoWay = [...groupBy(keyed, ({ reqid }) => `${reqid}`).values()].filter(
     (sas) => new Set(sas.map(({ to }) => to)).size > 1,
@@ -25,7 +25,7 @@ export function withoutKernelSas(installed: readonly InstalledSa[], kernel: read
   return installed.filter((sa) => !sa.spis.some((spi) => spis.has(spi)));
 }
 
-/** Those that have no policy at all in one of their directions. */
+/** The SAs that have no IPsec policy at all in one of their directions. */
 export function withoutPolicies(installed: readonly InstalledSa[], policies: readonly KernelPolicy[]): InstalledSa[] {
   const protecting = groupBy(
     policies

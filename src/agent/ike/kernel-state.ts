@@ -1,10 +1,13 @@
 /**
- * What a tunnel needs in the kernel beside its daemon's SAs: pass policies, routes and their rule.
+ * Keeps what the tunnels need in the kernel besides their SAs: pass policies, routes, and the rule for the routing
+ * table.
  *
  * A daemon lists SAs from its own memory, and does not notice when someone removes its routes, policies or SAs from the
- * kernel. So an ordinary step changes only what differs from the step before, and a periodic check reads the kernel
- * and compares. Routes, rules and the TUN device's state are put back, which keeps the SAs. A connection whose SAs are
- * gone is reset. Only a new daemon makes policies or a TUN device anew.
+ * kernel. Reading the kernel is slow, so an ordinary step changes only what differs from the step before, and a
+ * periodic check reads the kernel and compares. The repair is the smallest that works:
+ * - Routes, rules and the TUN device's state are restored, which keeps the SAs.
+ * - A connection whose SAs are gone is reset.
+ * - The daemon is restarted if its policies or its TUN device are gone, since only a new daemon creates them again.
  */
 import { ip, type Link, listLinks } from '../../linux/ip.js';
 import type { EspBackend } from '../../linux/kernel.js';
@@ -38,7 +41,7 @@ export class KernelStateLost extends Error {
 export interface KernelOptions {
   readonly engine: EngineName;
   readonly esp: EspBackend;
-  /** Unset for a daemon that has just been started, on a kernel that was flushed for it. */
+  /** False for a daemon that has just been started, for which the kernel's state was flushed. */
   readonly adopted: boolean;
   readonly log: Log;
 }
@@ -48,7 +51,7 @@ export interface DaemonSas {
   readonly listAgain: () => Promise<readonly InstalledSa[]>;
 }
 
-/** For one run of a daemon. */
+/** One instance lasts as long as one daemon process. */
 export class KernelState {
   readonly #options: KernelOptions;
   #layout: NamespaceLayout | undefined;
@@ -64,7 +67,7 @@ export class KernelState {
     this.#options = options;
   }
 
-  /** Call it before the daemon is given the tunnels. Gives the ids of the connections that must be reset. */
+  /** Call it before the daemon is given the tunnels. Returns the ids of the connections that must be reset. */
   async converge(
     layout: NamespaceLayout,
     tunnels: readonly Tunnel[],
@@ -99,21 +102,22 @@ export class KernelState {
             `route delete ${destination} table ${ROUTING_TABLE} proto boot metric ${metric}\n`,
         ),
     ];
-    // What is gone already is no failure.
+    // It is no failure if a route or policy is already gone.
     if (removals.length > 0)
       await succeeds('ip', ['-force', '-batch', '-'], { namespace: layout.namespace, input: removals.join('') });
     [this.#layout, this.#policies, this.#routes] = [layout, policies, routes];
     return found?.lost ?? new Set();
   }
 
-  /** Says that a periodic check has ended. */
+  /** Records that a periodic check has ended. */
   noteCheck(): void {
     this.#spisAtChecks = [this.#spis, ...this.#spisAtChecks.slice(0, 1)];
   }
 
   /**
-   * A check asks to verify only if the namespace looks different from before. One whose new SAs have been flushed
-   * looks the same, so the kernel is also read until the SAs have lasted for a whole round of checks.
+   * A periodic check sets `verify` only if the namespace's fingerprint has changed. If new SAs are flushed before any
+   * check has seen them, the fingerprint stays the same. So the kernel is also read until the same SAs have lasted for
+   * a whole round of checks.
    */
   #mustRead(layout: NamespaceLayout, { verify, detailed }: Requests): boolean {
     const { engine, adopted } = this.#options;
@@ -121,7 +125,7 @@ export class KernelState {
     return verify || layout !== this.#layout || (detailed && this.#spisAtChecks.some((spis) => spis !== this.#spis));
   }
 
-  /** Replaces what is remembered by what the kernel has, and repairs the link and the rules. */
+  /** Reads the kernel's state in place of what is remembered, and repairs the TUN device and the rules. */
   async #read(
     { namespace, outside }: NamespaceLayout,
     sas: DaemonSas,
@@ -135,7 +139,7 @@ export class KernelState {
     for (const { family } of tables.filter(({ rulePriorities }) => !rulePriorities.includes(priority))) {
       const rule = ['rule', 'add', 'priority', `${priority}`, ...match, 'table', `${ROUTING_TABLE}`];
       await run('ip', [`-${family}`, ...rule], { namespace });
-      if (this.#layout) log.warn(`Put back the IPv${family} rule for routing table ${ROUTING_TABLE}`);
+      if (this.#layout) log.warn(`Restored the IPv${family} rule for routing table ${ROUTING_TABLE}`);
     }
 
     const present = tables.flatMap(({ routes }) => routes);
@@ -144,7 +148,7 @@ export class KernelState {
       const earlier = this.#replacements;
       this.#replacements = await replacementRoutes(namespace, esp, sas.installed, links, present);
       const routes = [...this.#replacements.keys()].filter((destination) => !earlier.has(destination));
-      if (routes.length > 0) log.warn({ routes }, `Put back routes of table ${ROUTING_TABLE}`);
+      if (routes.length > 0) log.warn({ routes }, `Restored routes of table ${ROUTING_TABLE}`);
     }
     return { routes: present.filter(({ addedWithIp }) => addedWithIp), lost };
   }
@@ -157,7 +161,7 @@ export class KernelState {
     this.#options.log.warn(`Set the link ${TUN_DEVICE} up again`);
   }
 
-  /** Gives the connections whose SAs the kernel has lost. */
+  /** Returns the ids of the connections whose SAs the kernel has lost. */
   async #readXfrm(namespace: string, { installed, listAgain }: DaemonSas): Promise<Set<string>> {
     const [policies, kernelSas] = await Promise.all([
       listKernelPolicies(namespace),
@@ -169,7 +173,7 @@ export class KernelState {
     // The daemon may have closed an SA since it listed it.
     const current = new Set((await listAgain()).flatMap(({ spis }) => spis));
     const isCurrent = ({ spis }: InstalledSa): boolean => spis.some((spi) => current.has(spi));
-    // And a listing can miss a policy that a rekey replaces meanwhile.
+    // A listing can also miss a policy that a rekey is just replacing, so the policies are listed again.
     const suspects = unrouted.filter(isCurrent);
     if (suspects.length > 0 && withoutPolicies(suspects, await listKernelPolicies(namespace)).length > 0)
       throw new KernelStateLost("The kernel has lost a tunnel's IPsec policies, so the IKE daemon is restarted.");
@@ -186,7 +190,10 @@ export class KernelState {
     return new Map(cidrs.map((cidr) => [cidr, `${cidr} dev ${this.#uplink}`]));
   }
 
-  /** Look-ups that no firewall mark reaches, such as the reverse path filter's, must also find attached subnets. */
+  /**
+   * Some route look-ups, such as the reverse path filter's, carry no firewall mark. They must still find an attached
+   * subnet that a peer CIDR covers, so each such subnet gets a throw route.
+   */
   #strongSwanRoutes({ attached }: NamespaceLayout, tunnels: readonly Tunnel[], { installed }: DaemonSas): Routes {
     if (this.#replacements.size > 0) {
       const pairsUp = new Set(installed.flatMap(destinationsOf));

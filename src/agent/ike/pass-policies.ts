@@ -12,7 +12,7 @@ export const PASS_PRIORITY = 1;
 
 const EVERYTHING = { 4: '0.0.0.0/0', 6: '::/0' } as const;
 
-/** Those of the prefixes that share addresses with a peer CIDR. */
+/** The prefixes that overlap a peer CIDR of any tunnel. */
 export function overlappingPeers(prefixes: readonly string[], tunnels: readonly Tunnel[]): string[] {
   const peers = tunnels.flatMap(({ connection }) => connection.traffic.peer_cidrs.map(rangeOf));
   return prefixes
@@ -24,8 +24,8 @@ export function overlappingPeers(prefixes: readonly string[], tunnels: readonly 
 }
 
 /**
- * Each as `ip xfrm policy` selects it. Inbound ones go by the firewall's mark and never by address: the kernel drops a
- * decrypted packet that meets a policy without a template.
+ * The pass policies, each as a selector for `ip xfrm policy`. Inbound ones match the firewall's mark and never an
+ * address, because the kernel drops a decrypted packet that matches a policy without a template.
  */
 export function passPolicies(exempt: readonly string[]): string[] {
   const marked = Object.values(EVERYTHING).flatMap((all) =>
@@ -34,7 +34,10 @@ export function passPolicies(exempt: readonly string[]): string[] {
   return [...marked, ...exempt.map((prefix) => selector(EVERYTHING[versionOf(prefix)], prefix, 'out'))];
 }
 
-/** The same of those in the kernel. Libreswan's own, for neighbour discovery, name a protocol and are left out. */
+/**
+ * The pass policies that the kernel has, in the same form. Libreswan's own, for neighbour discovery, name a protocol
+ * and are left out.
+ */
 export function passPoliciesAmong(policies: readonly KernelPolicy[]): string[] {
   return policies
     .filter(({ priority, protects, narrowed }) => priority === PASS_PRIORITY && !protects && !narrowed)

@@ -1,3 +1,10 @@
+/**
+ * Resolves the peers of one gateway that are given by DNS name.
+ *
+ * Look-ups run in the background, so that a slow one delays no other tunnel. A name is looked up only while its tunnel
+ * is down: a tunnel that is up stays on its address. The answers are saved in a file, so that this also holds when the
+ * agent restarts.
+ */
 import { z } from 'zod';
 import { canonicalAddress, isAddress, isRemoteUnicast } from '../../model/addresses.js';
 import { LONGEST_BACKOFF_MS } from '../../runtime/backoff.js';
@@ -14,7 +21,7 @@ interface Entry {
   /** Whether the last look-up found nothing usable. */
   failed: boolean;
   dueAt: number;
-  /** Set while the tunnel carries something to this address. */
+  /** Set while the tunnel has an SA with this address. */
   working?: boolean;
 }
 
@@ -24,10 +31,6 @@ export interface PeerName {
   readonly isUsable: (address: string) => boolean;
 }
 
-/**
- * The addresses of one router's peers that are given by name. Look-ups run in the background, so that a slow
- * one holds up no other tunnel. Answers are kept in a file, so that a restart does not move a live tunnel.
- */
 export class PeerNames {
   readonly #files: GatewayFiles;
   readonly #resolve: Resolver;
@@ -54,13 +57,13 @@ export class PeerNames {
     return this.#entries;
   }
 
-  /** For a tunnel that is up, wholly or in part: it stays on its address, whatever a look-up that is under way finds. */
+  /** For a tunnel that is at least partly up: keeps its address, whatever a look-up that is under way finds. */
   keep({ connectionId }: PeerName): void {
     const entry = this.#entries?.get(connectionId);
     if (entry) entry.working = true;
   }
 
-  /** For a tunnel that is down: looks its peer up again if that is due. Gives the time until the next look-up. */
+  /** For a tunnel that is down: looks its peer up again if that is due. Returns the time until the next look-up. */
   refresh({ connectionId, isUsable }: PeerName): number {
     const entry = this.#entries?.get(connectionId);
     if (!entry) return Number.POSITIVE_INFINITY;
@@ -73,7 +76,7 @@ export class PeerNames {
           .filter((each) => isAddress(each) && isRemoteUnicast(each) && isUsable(each))
           .map(canonicalAddress)
           .sort();
-        // With several addresses, each gets its turn.
+        // If the name has several addresses, they are tried in turn.
         entry.address = usable[(usable.indexOf(entry.address ?? '') + 1) % usable.length] ?? entry.address;
         entry.failed = usable.length === 0;
         this.#onAnswer();

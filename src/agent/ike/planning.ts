@@ -1,18 +1,10 @@
-/** What every engine works out in the same way. Pure. */
-import { createHmac } from 'node:crypto';
+/** The parts of planning that are the same for both engines. Pure. */
 import type { TunnelSpec } from '../../contract/tunnel-spec.js';
 import type { PairView } from '../../model/diagnostics.js';
 import { identityKey } from '../../model/identity.js';
 import { type Down, down } from '../../model/status.js';
 import { groupBy } from '../../runtime/group-by.js';
 import type { SubnetPair, Tunnel } from './engine.js';
-
-export type Digest = (...parts: unknown[]) => string;
-
-/** Names are logged, so they are keyed: else they would be a way to guess keys. */
-export function digester(salt: string): Digest {
-  return (...parts) => createHmac('sha256', salt).update(JSON.stringify(parts)).digest('hex').slice(0, 12);
-}
 
 export function pairKey({ local, peer }: SubnetPair): string {
   return `${local} ${peer}`;
@@ -32,8 +24,11 @@ export function identitiesOf({ localId, peerId }: Tunnel): string {
   return JSON.stringify([localId, peerId].map(identityKey));
 }
 
-/** The seconds that a probe may go unanswered. It went out after `interval` of silence, and always gets one retransmission. */
-export function dpdPatience({ dpd }: TunnelSpec): number {
+/**
+ * How many seconds a DPD probe may go unanswered. It is sent after `interval` seconds of silence, so that is the rest
+ * of `timeout`, but always enough for one retransmission.
+ */
+export function dpdResponseTimeout({ dpd }: TunnelSpec): number {
   return Math.max(dpd.timeout - dpd.interval, 1.5);
 }
 
@@ -43,22 +38,22 @@ export const KEY_CONFLICT = down(
 );
 
 /**
- * Where a daemon can hold only one value for a subject, gives the tunnels that want another than the winner.
- * The value that it is using wins, then that of the oldest tunnel.
+ * A daemon can hold only one value for some subjects, such as one key for a pair of identities. The value that it is
+ * already using wins, or else that of the oldest tunnel. Returns the tunnels that want another value.
  */
-export function outvoted(
+export function conflictingTunnels(
   tunnels: readonly Tunnel[],
   subjectOf: (tunnel: Tunnel) => string,
-  wishOf: (tunnel: Tunnel) => string,
+  wantedBy: (tunnel: Tunnel) => string,
   isInUse: (tunnel: Tunnel) => boolean,
 ): Tunnel[] {
-  return [...groupBy(tunnels, subjectOf).values()].flatMap((rivals) => {
-    const winner = rivals.find(isInUse) ?? rivals[0];
-    return rivals.filter((tunnel) => winner && wishOf(tunnel) !== wishOf(winner));
+  return [...groupBy(tunnels, subjectOf).values()].flatMap((group) => {
+    const winner = group.find(isInUse) ?? group[0];
+    return group.filter((tunnel) => winner && wantedBy(tunnel) !== wantedBy(winner));
   });
 }
 
-/** The state of a tunnel that lacks some of its pairs, given its latest failure. */
+/** The state of a tunnel whose `missing` subnet pairs have no SA, given its latest failure. */
 export function whyDown(
   tunnel: Tunnel & { readonly pairs: readonly SubnetPair[] },
   missing: readonly SubnetPair[],

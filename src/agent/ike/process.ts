@@ -1,4 +1,4 @@
-/** The process of a router's IKE daemon, and what it leaves in the kernel. */
+/** Starts and ends the process of a gateway's IKE daemon, and removes what it leaves in the kernel. */
 import { randomBytes } from 'node:crypto';
 import { copyFile, rm, stat, truncate } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -32,14 +32,14 @@ export class IkeProcess extends Detached {
   readonly #log: Log;
   #salt: string | undefined;
 
-  /** `name` is that of its folder, in the router's. */
+  /** `name` is the daemon's subfolder in the gateway's folder. */
   constructor(program: (typeof IKE_PROGRAMS)[number], name: string, { folder, files, namespace, log }: DaemonContext) {
     const spare = { folder: join(files.spare, name), noteFault: (error: unknown) => files.noteFault(error) };
     super(program, join(folder, name), namespace, spare);
     this.#log = log;
   }
 
-  /** Lasts as long as the daemon's folder. */
+  /** The secret that keys the SA names. It is saved, and lasts as long as the daemon's folder. */
   async salt(): Promise<string> {
     this.#salt ??= await this.withFile('salt', (path) =>
       readOrCreatePrivateFile(path, () => randomBytes(16).toString('hex')),
@@ -47,7 +47,10 @@ export class IkeProcess extends Detached {
     return this.#salt;
   }
 
-  /** Ends a daemon that the error shows to be of no use. Throws the error, unless it is only too early for a start. */
+  /**
+   * Ends the daemon if the error shows that it hangs or has lost its kernel state. Then throws the error again, unless
+   * it only says that the next start is delayed.
+   */
   async handleFailure(error: unknown, tunnels: readonly Tunnel[]): Promise<IkeResult> {
     if (error instanceof StartDelayed) {
       this.#log.warn(error.message);
@@ -64,7 +67,7 @@ export class IkeProcess extends Detached {
     await this.removeFiles();
   }
 
-  /** The daemon appends, so its log can be cut under it. On a full disk it is cut without a copy. */
+  /** The daemon appends to its log, so the file can be truncated while it runs. On a full disk no copy is kept. */
   async trimLog(): Promise<void> {
     const log = this.file('log');
     if (((await stat(log).catch(() => undefined))?.size ?? 0) < MAX_LOG_BYTES) return;
@@ -72,20 +75,20 @@ export class IkeProcess extends Detached {
     await this.tolerate(truncate(log));
   }
 
-  /** Leaves no daemon and a clean kernel, and a folder that has the settings. */
+  /** Prepares a start: ends any daemon, flushes the kernel's state, and writes the settings. */
   protected async prepare(settings: string): Promise<void> {
     if (await this.#end(GRACE_MS, true)) this.#log.warn('Ended an IKE daemon that could not be adopted');
     await this.configure(settings);
   }
 
   /**
-   * On SIGTERM a daemon tells its peers. What it and the agent have set in the kernel is removed, and with `leftovers`
-   * also what a daemon may have left that ended earlier. True if a daemon was ended.
+   * Ends the daemon, which on SIGTERM deletes its SAs at its peers, and flushes what it and the agent set in the
+   * kernel. With `leftovers`, it also flushes if the daemon had ended earlier. Returns whether a daemon was ended.
    */
   async #end(graceMs: number, leftovers: boolean): Promise<boolean> {
     this.#salt = undefined;
     const ended = await this.terminate(graceMs);
-    // A daemon that is still there is the other engine's or a stock agent's, and so is what the kernel has.
+    // A daemon that is still running is the other engine's or a stock agent's, and the kernel's state belongs to it.
     const flush = ended || (leftovers && (await recentProcessesIn(this.namespace, IKE_PROGRAMS)).length === 0);
     if (flush && (await namespaceExists(this.namespace))) await flushKernel(this.namespace);
     await this.tolerate(rm(this.file('pid'), { force: true }));

@@ -1,11 +1,12 @@
 /**
  * The routes that the agent keeps in the daemons' routing table.
  *
- * Libreswan is told to make none. A packet meets a policy only after it has found some route, and a family may have no
- * default route, so each peer CIDR gets one. That table is read after the main one.
+ * Libreswan is told to add no routes. A packet is matched against IPsec policies only after it has found some route,
+ * and an address family may have no default route, so the agent adds one for each peer CIDR. For Libreswan the table is
+ * read after the main one.
  *
- * strongSwan makes its own, which are read before the main table, and does not notice when they are deleted. The agent
- * then adds a replacement, for as long as the child SA lasts.
+ * strongSwan adds its own routes, which are read before the main table, and does not notice when they are deleted. The
+ * agent then adds a replacement, and keeps it for as long as the child SA lasts.
  */
 import type { Link } from '../../linux/ip.js';
 import type { EspBackend } from '../../linux/kernel.js';
@@ -16,13 +17,13 @@ import { bareAddress } from '../datapath/links.js';
 import { BYPASS_MARK } from '../firewall/prefixes.js';
 import type { InstalledSa } from './kernel-faults.js';
 
-/** The number is strongSwan's. */
+/** strongSwan's default table, which is used for both engines. */
 export const ROUTING_TABLE = 220;
 
 /** Higher than that of strongSwan's routes, so that both can exist and its own win. */
 export const ROUTE_METRIC = 2000;
 
-/** Where strongSwan's user-space ESP takes and gives plain text. */
+/** The device through which strongSwan's user-space ESP exchanges unencrypted packets with the kernel. */
 export const TUN_DEVICE = 'ipsec0';
 
 /** The rule that leads to the table. strongSwan's is the one that it adds itself when it starts. */
@@ -62,7 +63,7 @@ export async function replacementRoutes(
   return routes;
 }
 
-/** The gateway is named, since ESP itself takes this route if the peer's address is in the peer CIDR. */
+/** The route names its next hop, because ESP packets take it too if the peer's address is inside the peer CIDR. */
 async function hopTo(namespace: string, peerAddress: string, source: string): Promise<string | undefined> {
   const hop = await nextHop(namespace, peerAddress, BYPASS_MARK);
   if (!hop) return undefined;

@@ -1,3 +1,7 @@
+/**
+ * Sorts a gateway's tunnels into those that can run, which the IKE daemon is given, and those that cannot, with the
+ * reason.
+ */
 import { FEATURES, missingFeatures, unsupportedByAgent } from '../../contract/features.js';
 import type { GatewaySpec } from '../../contract/gateway-spec.js';
 import type { TunnelSpec } from '../../contract/tunnel-spec.js';
@@ -23,8 +27,8 @@ const NOT_CONNECTED = down(
 );
 
 /** Why the connection is not meant to run, if it is not. */
-export function whyStopped(router: GatewaySpec, connection: TunnelSpec): Down | undefined {
-  const { foreign, ports } = router.routing;
+export function whyStopped(spec: GatewaySpec, connection: TunnelSpec): Down | undefined {
+  const { foreign, ports } = spec.routing;
   const hasGateway = foreign || ports.some((port) => port.role === 'gateway');
   const disabled = whyDisabled(connection.admin_state_up, connection.service_admin_state_up);
   return disabled ?? (hasGateway ? undefined : GATEWAY_DISABLED);
@@ -35,32 +39,31 @@ export function unsupportedStates({ unsupported }: GatewaySpec): [string, Down][
   return unsupported.map(({ id, requires }) => [id, unsupportedByAgent(missingFeatures(requires, FEATURES))]);
 }
 
-/** Hands the daemon those of a router's connections that can run, and gives the state of all of them. */
+/** Gives the daemon the tunnels that can run, and returns the states of all tunnels. */
 export async function runTunnels(
-  router: GatewaySpec,
+  spec: GatewaySpec,
   { layout, connected, election, obstacle, problems }: Links,
   daemon: GatewayDaemon,
   names: PeerNames,
   requests: Requests,
 ): Promise<IkeResult> {
-  const { engine } = router;
+  const { engine } = spec;
   const capabilities = daemon.capabilitiesOf(engine);
-  const obstacles = new Map(
-    router.tunnels.map((each) => [
+  const blockers = new Map(
+    spec.tunnels.map((each) => [
       each,
-      whyStopped(router, each) ?? obstacle ?? whyUnsupported(each, engine, capabilities),
+      whyStopped(spec, each) ?? obstacle ?? whyUnsupported(each, engine, capabilities),
     ]),
   );
-  const named = router.tunnels.filter((each) => !obstacles.get(each)).flatMap(peerNameOf);
+  const named = spec.tunnels.filter((each) => !blockers.get(each)).flatMap(peerNameOf);
   const answers = await names.recall(named);
 
-  const states = new Map<string, TunnelState>(unsupportedStates(router));
+  const states = new Map<string, TunnelState>(unsupportedStates(spec));
   const tunnels: Tunnel[] = [];
-  for (const connection of router.tunnels) {
+  for (const connection of spec.tunnels) {
     const { id, peer } = connection;
     const address = peer.type === 'address' ? canonicalAddress(peer.address) : answers.get(id)?.address;
-    const outcome =
-      obstacles.get(connection) ?? (address ? tunnelOf(connection, address, layout) : down('negotiating'));
+    const outcome = blockers.get(connection) ?? (address ? tunnelOf(connection, address, layout) : down('negotiating'));
     if ('status' in outcome) states.set(id, outcome);
     else tunnels.push(outcome);
   }
@@ -70,10 +73,10 @@ export async function runTunnels(
   if (tunnels.length === 0 || !capabilities) {
     await daemon.stop();
   } else {
-    const epoch = `${router.placed_at} ${election?.term ?? ''}`;
+    const epoch = `${spec.placed_at} ${election?.term ?? ''}`;
     const seen = await (await daemon.use(capabilities.name)).converge(layout, tunnels, { connected, epoch }, requests);
-    const cutOff = problems.length > 0 ? down('daemon_failed') : NOT_CONNECTED;
-    for (const [id, state] of seen.states) states.set(id, connected ? state : cutOff);
+    const disconnected = problems.length > 0 ? down('daemon_failed') : NOT_CONNECTED;
+    for (const [id, state] of seen.states) states.set(id, connected ? state : disconnected);
     ({ snapshots, recheckInMs } = seen);
   }
 
@@ -92,11 +95,11 @@ function whyUnsupported(connection: TunnelSpec, wanted: string | null, capabilit
   const refuse = (why: string): Down => down('unsupported_on_host', why);
   if (!capabilities)
     return refuse(`The host of the router does not have ${wanted}; use another flavor, or tell the operator.`);
-  const lacking = firstUnsupported(capabilities, policiesOf(connection));
-  if (lacking) {
+  const unsupported = firstUnsupported(capabilities, policiesOf(connection));
+  if (unsupported) {
     const version = `IKE${connection.ike.version}`;
     return refuse(
-      `On the host of the router, ${capabilities.name} cannot run ${lacking} with ${version}; choose another value.`,
+      `On the host of the router, ${capabilities.name} cannot run ${unsupported} with ${version}; choose another value.`,
     );
   }
   const fits =
@@ -109,12 +112,15 @@ function peerNameOf({ id, local, peer }: TunnelSpec): PeerName[] {
   return peer.type === 'name' ? [{ connectionId: id, name: peer.name, isUsable }] : [];
 }
 
-function tunnelOf(connection: TunnelSpec, peerAddress: string, layout: NamespaceLayout): Tunnel | Down {
+/**
+ * Works out the tunnel's addresses and identities. It cannot run if the namespace does not have its gateway address.
+ */
+export function tunnelOf(connection: TunnelSpec, peerAddress: string, layout: NamespaceLayout): Tunnel | Down {
   const { local, peer, traffic, child } = connection;
   const localAddress = gatewayFor(local, peerAddress);
   if (!localAddress || !layout.outside.includes(localAddress)) return down('daemon_failed');
   const localId = identityOf(local.id || localAddress);
-  // The firewall gives the local subnets' packets the gateway's address.
+  // In transport mode, the firewall translates the source of the local subnets' packets to the gateway's address.
   const selectors = child.mode === 'transport' ? { ...traffic, local_cidrs: [hostCidr(localAddress)] } : traffic;
   return {
     connection: { ...connection, traffic: selectors },

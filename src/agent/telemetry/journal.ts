@@ -1,6 +1,6 @@
 /**
- * What has lately happened to one connection, worked out from one look at its SAs to the next. A daemon's log would
- * tell more, but also of the neighbours that share an IKE SA or an address.
+ * The recent events of one connection, derived from the difference between one snapshot of its SAs and the next. A
+ * daemon's log would tell more, but it would also reveal other connections that share an IKE SA or an address.
  */
 import type { ChildSaView, TunnelEvent } from '../../model/diagnostics.js';
 import type { TunnelState } from '../../model/status.js';
@@ -24,7 +24,7 @@ export class Journal {
     return this.#snapshot;
   }
 
-  /** There is no sighting while no daemon has the connection. */
+  /** Records the state and the SAs. `snapshot` is undefined while no daemon has the connection. */
   note(state: TunnelState, snapshot: SaSnapshot | undefined): void {
     if (!this.#state && snapshot?.ikeSas.length) this.add('found', 'The agent found SAs that were up already.');
     else this.#compare(this.#snapshot, snapshot);

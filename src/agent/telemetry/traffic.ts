@@ -1,8 +1,10 @@
 /**
- * What each connection of a router has carried on this host. Daemons count for each SA and forget with it, so the
- * highest count seen of every SA is kept here, and on disk for the next agent.
+ * The packets and bytes that each connection of a gateway has carried on this host.
+ *
+ * A daemon counts for each SA, and its counters are lost with the SA. So the highest count seen for every SA is kept
+ * here, and saved for the next agent. A connection's total is the sum over its SAs, ended ones included, and never
+ * falls.
  */
-
 import { z } from 'zod';
 import { NO_TRAFFIC, type Sample, type Traffic, traffic } from '../../model/diagnostics.js';
 import type { GatewayFiles } from '../stage/gateway-files.js';
@@ -15,20 +17,20 @@ const HISTORY = { everyMs: 30_000, spanMs: 3_600_000 } as const;
 
 const saved = z.record(z.string(), z.object({ since: z.number(), ended: traffic, sas: z.record(z.string(), traffic) }));
 
-interface Account {
+interface Counters {
   readonly since: number;
   ended: Traffic;
   readonly sas: Map<string, { counts: Traffic; seenAt: number; misses: number }>;
   readonly history: { readonly at: number; readonly total: Traffic }[];
 }
 
-/** Says how much one SA of a connection has carried so far. */
+/** Reports how much one SA of a connection has carried so far. */
 export type CountSa = (connectionId: string, sa: string, counts: Partial<Traffic>) => void;
 
 export class TrafficLedger {
   readonly #files: GatewayFiles;
   readonly #now: () => number;
-  readonly #accounts = new Map<string, Account>();
+  readonly #connections = new Map<string, Counters>();
   #loaded = false;
   #changed = false;
 
@@ -37,61 +39,63 @@ export class TrafficLedger {
     this.#now = now;
   }
 
-  /** Keeps exactly the accounts of these connections. */
+  /** Keeps the counters of exactly these connections. The first call reads the saved ones. */
   async open(connectionIds: readonly string[]): Promise<void> {
     const earlier = this.#loaded ? {} : await this.#read();
     this.#loaded = true;
     const wanted = new Set(connectionIds);
-    for (const id of this.#accounts.keys()) if (!wanted.has(id)) this.#accounts.delete(id);
-    for (const id of connectionIds.filter((each) => !this.#accounts.has(each))) {
+    for (const id of this.#connections.keys()) if (!wanted.has(id)) this.#connections.delete(id);
+    for (const id of connectionIds.filter((each) => !this.#connections.has(each))) {
       const { since = this.#now(), ended = NO_TRAFFIC, sas = {} } = earlier[id] ?? {};
       const entries = Object.entries(sas).map(([sa, counts]) => [sa, { counts, seenAt: 0, misses: 0 }] as const);
-      this.#accounts.set(id, { since, ended, sas: new Map(entries), history: [] });
+      this.#connections.set(id, { since, ended, sas: new Map(entries), history: [] });
     }
   }
 
   readonly count: CountSa = (connectionId, sa, counts) => {
-    const account = this.#accounts.get(connectionId);
-    const before = account?.sas.get(sa)?.counts ?? NO_TRAFFIC;
+    const counters = this.#connections.get(connectionId);
+    const before = counters?.sas.get(sa)?.counts ?? NO_TRAFFIC;
     const highest = combine(before, { ...NO_TRAFFIC, ...counts }, Math.max);
-    account?.sas.set(sa, { counts: highest, seenAt: this.#now(), misses: 0 });
+    counters?.sas.set(sa, { counts: highest, seenAt: this.#now(), misses: 0 });
     this.#changed ||= !isSame(before, highest);
   };
 
-  /** To be called when every SA that exists has just been counted. */
+  /**
+   * Call it when every SA that exists has just been counted. It adds ended SAs to the totals, and samples the history.
+   */
   endRound(): void {
     const now = this.#now();
-    for (const account of this.#accounts.values()) {
-      for (const [sa, entry] of account.sas) {
+    for (const counters of this.#connections.values()) {
+      for (const [sa, entry] of counters.sas) {
         entry.misses += 1;
         if (entry.misses <= ENDED.misses || now - entry.seenAt < ENDED.afterMs) continue;
-        account.ended = add(account.ended, entry.counts);
-        account.sas.delete(sa);
+        counters.ended = add(counters.ended, entry.counts);
+        counters.sas.delete(sa);
       }
-      addSample(account, now);
+      addSample(counters, now);
     }
   }
 
   async save(): Promise<void> {
     if (!this.#changed) return;
     this.#changed = false;
-    const accounts = [...this.#accounts].map(([id, { since, ended, sas }]) => [
+    const connections = [...this.#connections].map(([id, { since, ended, sas }]) => [
       id,
       { since, ended, sas: Object.fromEntries([...sas].map(([sa, { counts }]) => [sa, counts])) },
     ]);
-    await this.#files.write(FILE, JSON.stringify(Object.fromEntries(accounts))).catch((error) => {
+    await this.#files.write(FILE, JSON.stringify(Object.fromEntries(connections))).catch((error) => {
       this.#changed = true;
       throw error;
     });
   }
 
   totalsOf(connectionId: string): Traffic & { counted_since: string; traffic_history: Sample[] } {
-    const account = this.#accounts.get(connectionId);
+    const counters = this.#connections.get(connectionId);
     const iso = (time: number): string => new Date(time).toISOString();
     return {
-      ...(account ? totalOf(account) : NO_TRAFFIC),
-      counted_since: iso(account?.since ?? this.#now()),
-      traffic_history: (account?.history ?? []).map(({ at, total }) => ({ at: iso(at), ...total })),
+      ...(counters ? totalOf(counters) : NO_TRAFFIC),
+      counted_since: iso(counters?.since ?? this.#now()),
+      traffic_history: (counters?.history ?? []).map(({ at, total }) => ({ at: iso(at), ...total })),
     };
   }
 
@@ -104,18 +108,18 @@ export class TrafficLedger {
   }
 }
 
-function addSample(account: Account, now: number): void {
-  const { history } = account;
+function addSample(counters: Counters, now: number): void {
+  const { history } = counters;
   const [before, last] = [history.at(-2), history.at(-1)];
   if (last && now - last.at < HISTORY.everyMs) return;
-  const total = totalOf(account);
-  // A quiet stretch needs only its two ends.
+  const total = totalOf(counters);
+  // A period without traffic needs only its first and last sample.
   if (before && isSame(before.total, total)) history.pop();
   history.push({ at: now, total });
   while ((history[1]?.at ?? now) < now - HISTORY.spanMs) history.shift();
 }
 
-function totalOf({ ended, sas }: Account): Traffic {
+function totalOf({ ended, sas }: Counters): Traffic {
   return [...sas.values()].reduce((sum, { counts }) => add(sum, counts), ended);
 }
 

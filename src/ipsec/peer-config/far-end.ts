@@ -1,4 +1,7 @@
-/** A connection as its far end must be set up. "Own" is the far end's, and "remote" is Culvert's gateway's. */
+/**
+ * A connection as seen from its far end, for the files that configure the peer. "Own" is the peer's side, and "remote"
+ * is Culvert's gateway.
+ */
 import type { Proposal } from '../../model/algorithms.js';
 import type { Policies } from '../../model/engines.js';
 import type { Identity } from '../../model/identity.js';
@@ -6,7 +9,7 @@ import type { Identity } from '../../model/identity.js';
 type Policy = Proposal & { readonly lifetime_value: number };
 
 export interface FarEnd {
-  /** For naming things in a file. No text of the tenant's is in it. */
+  /** Names the files and their sections. It holds no text from the tenant. */
   readonly label: string;
   readonly ownAddress: string;
   readonly remoteAddress: string;
@@ -31,7 +34,7 @@ export interface ConfigFile {
 
 export const NO_KEY = 'Your role may not read the key; ask a member of the project for it.';
 
-/** Text that means itself to a daemon and to a shell, between any quotes. */
+/** Whether the text needs no escaping or encoding for a daemon or a shell, between any quotes. */
 export function isPlain(text: string): boolean {
   return /^[\w.@+/-]+$/.test(text) && !/^0[xs]/i.test(text);
 }
@@ -48,7 +51,7 @@ export function pairsOf({ ownCidrs, remoteCidrs }: FarEnd): (readonly [own: stri
   return ownCidrs.flatMap((own) => remoteCidrs.map((remote) => [own, remote] as const));
 }
 
-/** Leaves out what is false, so that a line can have a condition. */
+/** Joins the lines, and leaves out `false` and `null`, so that a line can be conditional. */
 export function linesOf(...lines: readonly (string | false | null)[]): string {
   return `${lines.filter((line) => typeof line === 'string').join('\n')}\n`;
 }

@@ -6,7 +6,7 @@ import { sheetFiles } from './sheet.js';
 import { strongswanFiles } from './strongswan.js';
 import { vyosFiles } from './vyos.js';
 
-export const WRITERS: Readonly<Record<PeerFormat, (far: FarEnd) => ConfigFile[]>> = {
+export const RENDERERS: Readonly<Record<PeerFormat, (far: FarEnd) => ConfigFile[]>> = {
   sheet: sheetFiles,
   strongswan: strongswanFiles,
   libreswan: libreswanFiles,

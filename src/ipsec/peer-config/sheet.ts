@@ -1,4 +1,4 @@
-/** For the person who sets up any other device. */
+/** A plain-text list of the settings, for whoever configures a device that has no format of its own here. */
 import { isAead } from '../../model/algorithms.js';
 import type { Identity } from '../../model/identity.js';
 import { quoted } from '../../model/printable.js';

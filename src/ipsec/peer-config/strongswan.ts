@@ -11,7 +11,7 @@ import {
   pairsOf,
 } from './far-end.js';
 
-/** Readable where that is safe, and else in hex. */
+/** The identity as plain text where that is safe, and otherwise in hex. */
 export function readableIdentity(identity: Identity): string {
   if (identity.type === 'fqdn' && /^[\w.-]+$/.test(identity.value)) return `@${identity.value}`;
   return identity.type === 'email' && /^[\w.+-]+@[\w.-]+$/.test(identity.value)
@@ -26,7 +26,8 @@ export function readableKey(psk: string): string {
 export function strongswanFiles(far: FarEnd): ConfigFile[] {
   const { label, ikepolicy: ike, dpd, psk } = far;
   const [ownId, remoteId] = [far.ownId, far.remoteId].map(readableIdentity);
-  // Every engine takes one SA for each pair; strongSwan asks for so many only in IKEv1.
+  // Both engines accept one child SA for each subnet pair. Above MAX_SINGLE_PAIRS, a strongSwan gateway does so only in
+  // IKEv1.
   const pairs = pairsOf(far);
   const asOne = ike.ike_version === 'v2' && pairs.length > MAX_SINGLE_PAIRS;
   const selectors = asOne ? [[far.ownCidrs.join(', '), far.remoteCidrs.join(', ')] as const] : pairs;
@@ -41,7 +42,7 @@ export function strongswanFiles(far: FarEnd): ConfigFile[] {
     isAggressive(far) && '    aggressive = yes',
     `    remote_addrs = ${far.remoteAddress}`,
     `    proposals = ${ikeProposal(ike)}`,
-    `    rekey_time = ${beforeEnd(ike.lifetime_value)}s`,
+    `    rekey_time = ${rekeyTime(ike.lifetime_value)}s`,
     dpd && `    dpd_delay = ${dpd.interval}s`,
     dpd && ike.ike_version === 'v1' && `    dpd_timeout = ${dpd.timeout}s`,
     '    keyingtries = 0',
@@ -73,15 +74,15 @@ function child(far: FarEnd, name: string, own: string, remote: string): string {
     ipsec.transform_protocol === 'ah'
       ? `        ah_proposals = ${ahProposal(ipsec)}`
       : `        esp_proposals = ${espProposal(ipsec)}`,
-    `        rekey_time = ${beforeEnd(ipsec.lifetime_value)}s`,
+    `        rekey_time = ${rekeyTime(ipsec.lifetime_value)}s`,
     '        start_action = start',
-    // Otherwise the gateway makes the tunnel again, and two attempts would only cross.
+    // A gateway that initiates restarts the tunnel itself, and attempts from both ends would only collide.
     far.mustInitiate && '        dpd_action = restart\n        close_action = start',
     '      }',
   ).trimEnd();
 }
 
-/** The daemon ends an SA a tenth after this time. */
-function beforeEnd(lifetime: number): number {
+/** The rekey time for a lifetime: strongSwan ends an SA 10% after its rekey time. */
+function rekeyTime(lifetime: number): number {
   return Math.floor(lifetime / 1.1);
 }

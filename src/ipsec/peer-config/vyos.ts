@@ -1,4 +1,7 @@
-/** VyOS hands identities and keys to strongSwan as they are, so what a shell could not quote is in its encodings. */
+/**
+ * Commands for a VyOS peer. VyOS passes identities and keys to strongSwan unchanged, so text that its shell cannot
+ * quote is written in strongSwan's hex or base64 encoding.
+ */
 import { type Cipher, isAead } from '../../model/algorithms.js';
 import { ApiError } from '../../model/errors.js';
 import { type ConfigFile, type FarEnd, isAggressive, isTransport, linesOf, NO_KEY, pairsOf } from './far-end.js';
@@ -65,7 +68,7 @@ export function vyosFiles(far: FarEnd): ConfigFile[] {
 const seconds = (value: number): number => Math.min(Math.max(value, 2), MAX_SECONDS);
 const hashName = (hash: string): string => hash.replace('-', '');
 
-/** It gives the length of a cipher's checksum in bits. */
+/** VyOS gives the length of a cipher's ICV in bits. */
 function cipherName(cipher: Cipher): string {
   const [name, size = '', mode = '', icv] = cipher.split('-');
   return `${name}${size}${mode}${icv ? 8 * Number(icv) : ''}`;

@@ -1,14 +1,17 @@
-/** Policies, identities and keys in Libreswan's spelling. Each policy gives exactly one proposal. */
+/**
+ * Renders policies, identities and keys in Libreswan's syntax. Each policy gives exactly one proposal. SA names are
+ * digests of this text, so a change to what a value renders as renegotiates tunnels.
+ */
 import { type Cipher, type Group, type Hash, isAead, type Proposal } from '../../model/algorithms.js';
 import type { Policies } from '../../model/engines.js';
 import { type Identity, isPortable } from '../../model/identity.js';
 
-/** The daemon takes no longer one. */
+/** The longest lifetime that the daemon accepts. */
 export const MAX_LIFETIME_SECONDS = 86_400;
 
 const ICV_LETTERS: Readonly<Record<string, string>> = { 8: 'a', 12: 'b', 16: 'c' };
 
-/** Without its key size. */
+/** The cipher's name without its key size. */
 export function cipherFamily(cipher: Cipher): string {
   const [name = '', , mode, icv] = cipher.split('-');
   if (mode === 'ctr') return 'aesctr';
@@ -19,12 +22,12 @@ const cipherName = (cipher: Cipher): string => `${cipherFamily(cipher)}${cipher.
 export const hashName = (hash: Hash): string => hash.replace('-', '_');
 export const groupName = (group: Group): string => group.replace('group', 'dh');
 
-/** With a cipher that authenticates, the hash serves only to derive keys. */
+/** With an AEAD cipher, the hash is used only as the PRF. */
 export function ikeProposal({ encryption_algorithm: cipher, auth_algorithm: hash, pfs }: Proposal): string {
   return `${cipherName(cipher)}-${hashName(hash)};${groupName(pfs)}`;
 }
 
-/** Without a group, the IKE SA's is used. That is the only way to some groups in IKEv1. */
+/** A proposal without a group uses the IKE SA's. In IKEv1 some groups can be had only in that way. */
 export function childProposal({ ikepolicy, ipsecpolicy }: Policies): string {
   const { encryption_algorithm: cipher, auth_algorithm: hash, pfs, transform_protocol: protocol } = ipsecpolicy;
   const algorithms =
@@ -38,7 +41,7 @@ export function canRender(identity: Identity): boolean {
   return isPortable(identity) && ('hex' in identity || !/\p{Cc}/u.test(identity.value));
 }
 
-/** One quoted word, for both files. */
+/** The identity as one quoted word, for both ipsec.conf and the secrets file. */
 export function identityWord(identity: Identity): string {
   if (!canRender(identity)) throw new Error('Libreswan cannot be given this identity.');
   if ('hex' in identity) return `"@${identity.type === 'dn' ? '~' : '#'}${identity.hex}"`;

@@ -1,4 +1,7 @@
-/** Policies and identities in strongSwan's spelling. Each policy gives exactly one proposal. */
+/**
+ * Renders policies and identities in strongSwan's syntax. Each policy gives exactly one proposal. SA names are digests
+ * of this text, so a change to what a value renders as renegotiates tunnels.
+ */
 import { type Cipher, type Group, type Hash, isAead, type Proposal } from '../../model/algorithms.js';
 import type { Identity } from '../../model/identity.js';
 
@@ -30,7 +33,7 @@ const GROUP_NAMES: Record<Group, string> = {
 
 const nameOf = (algorithm: Cipher | Hash): string => algorithm.replaceAll('-', '');
 
-/** With a cipher that authenticates, the hash serves only to derive keys. */
+/** With an AEAD cipher, the hash is used only as the PRF. */
 export function ikeProposal({ encryption_algorithm: cipher, auth_algorithm: hash, pfs }: Proposal): string {
   return `${nameOf(cipher)}-${isAead(cipher) ? 'prf' : ''}${nameOf(hash)}-${GROUP_NAMES[pfs]}`;
 }
@@ -43,7 +46,7 @@ export function ahProposal({ auth_algorithm: hash, pfs }: Proposal): string {
   return `${nameOf(hash)}-${GROUP_NAMES[pfs]}`;
 }
 
-/** A type and hex bytes leave the daemon nothing to guess. It parses only an address itself. */
+/** Every identity but an address is given as a type and hex bytes, so that the daemon does not guess its type. */
 export function identityText(identity: Identity): string {
   if (identity.type === 'keyid') return `keyid:#${identity.hex}`;
   if (identity.type === 'dn') return `asn1dn:#${identity.hex}`;

@@ -1,5 +1,5 @@
 import { peerAddressOf, policiesOf } from '../../contract/tunnel-spec.js';
-import { type PeerConfig, WRITERS } from '../../ipsec/peer-config/formats.js';
+import { type PeerConfig, RENDERERS } from '../../ipsec/peer-config/formats.js';
 import type { PeerFormat } from '../../ipsec/peer-config/names.js';
 import type { Caller } from '../../model/caller.js';
 import { gatewayFor, probesPeer } from '../../model/connection-rules.js';
@@ -33,7 +33,7 @@ export async function peerConfigOf(
   if (!remoteAddress) throw new ApiError('VPNGatewayNotReady', `VPN service ${tunnel.service_id} has no address yet.`);
 
   const psk = caller.role === 'reader' ? null : tunnel.authentication.psk;
-  const files = WRITERS[format]({
+  const files = RENDERERS[format]({
     label: `culvert-${tunnel.id.slice(0, 8)}`,
     ownAddress: peerAddressOf(tunnel),
     remoteAddress,

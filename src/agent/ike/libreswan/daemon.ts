@@ -1,10 +1,16 @@
-/** Libreswan as an engine: one pluto for each router, driven with whack and addconn, and watched through its log. */
+/**
+ * Libreswan as an engine: one pluto for each gateway, controlled with whack and addconn, and watched through its log.
+ *
+ * Each step lists the SAs, plans the conns, sets the kernel's routes and policies, removes the conns that are out of
+ * date, adds the new ones, and then closes and initiates SAs as the controller decides. No step waits for a peer: a
+ * line in the log causes the next.
+ */
 import { CommandError } from '../../../linux/run.js';
 import { waitFor } from '../../../runtime/wait.js';
 import type { NamespaceLayout } from '../../datapath/datapath.js';
 import type { AddressOwnership, DaemonContext, IkeDaemon, IkeResult, Requests, Tunnel } from '../engine.js';
 import { KernelState } from '../kernel-state.js';
-import { Meter } from './meter.js';
+import { KernelCounters } from './counters.js';
 import { makePlan } from './plan.js';
 import { PlutoProcess } from './process.js';
 import { carryingConns, installedSas } from './sas.js';
@@ -12,28 +18,28 @@ import { Session } from './session.js';
 import { snapshotOf } from './snapshots.js';
 
 const START_TIMEOUT_MS = 30_000;
-/** The daemon keeps no connection open whose end would tell of its own. */
-const PULSE_MS = 500;
-/** Its log stands in for events, so a daemon that cannot write it is looked at this often. */
+/** No socket to the daemon stays open, so its exit is noticed only by checking this often. */
+const LIVENESS_INTERVAL_MS = 500;
+/** The log is the only source of events, so a daemon that cannot write it is polled this often. */
 const WITHOUT_LOG_MS = 3000;
 
-/** What the agent holds for one run of the daemon. */
+/** What the agent holds for one daemon process. */
 interface Run {
   readonly session: Session;
   readonly kernel: KernelState;
-  readonly pulse: NodeJS.Timeout;
+  readonly livenessTimer: NodeJS.Timeout;
 }
 
 export class Pluto implements IkeDaemon {
   readonly #context: DaemonContext;
   readonly #process: PlutoProcess;
-  readonly #meter: Meter;
+  readonly #counters: KernelCounters;
   #run: Run | undefined;
 
   constructor(context: DaemonContext) {
     this.#context = context;
     this.#process = new PlutoProcess(context);
-    this.#meter = new Meter(context.namespace, context.count);
+    this.#counters = new KernelCounters(context.namespace, context.count);
   }
 
   async converge(
@@ -45,7 +51,7 @@ export class Pluto implements IkeDaemon {
     try {
       this.#run ??= await this.#open();
       const { session, kernel } = this.#run;
-      const { steering } = session;
+      const { controller } = session;
       const salt = (await this.#process.salt()) + ownership.epoch;
       let sas = await session.listSas();
       const plan = makePlan(tunnels, { salt, loaded: session.loaded, carrying: carryingConns(sas) });
@@ -53,24 +59,26 @@ export class Pluto implements IkeDaemon {
         installed: installedSas(plan, sas),
         listAgain: async () => installedSas(plan, await session.listSas()),
       });
-      this.#meter.learn(plan, sas);
+      this.#counters.learn(plan, sas);
       const resetting = plan.tunnels.filter(
         ({ connection }) => requests.resets.has(connection.id) || lost.has(connection.id),
       );
-      const clearing = [...steering.clear(plan, session.loaded, sas), ...steering.reset(resetting, sas)];
-      for (const action of clearing) await session.perform(action);
+      const removals = [...controller.removeOutdated(plan, session.loaded, sas), ...controller.reset(resetting, sas)];
+      for (const action of removals) await session.perform(action);
       await session.load(plan, layout);
-      if (clearing.length > 0) sas = await session.listSas();
-      const { actions, ...seen } = steering.decide(plan, session.loaded, sas, performance.now(), ownership.connected);
+      if (removals.length > 0) sas = await session.listSas();
+      const { actions, ...seen } = controller.decide(plan, session.loaded, sas, performance.now(), ownership.connected);
       for (const action of actions) await session.perform(action);
-      const [suites] = requests.detailed ? await Promise.all([session.listSuites(), this.#meter.read()]) : [];
+      const [negotiated] = requests.detailed
+        ? await Promise.all([session.listAlgorithms(), this.#counters.read()])
+        : [];
       const started = new Set(actions.map((action) => action.kind === 'initiate' && action.conn));
       const snapshots = plan.tunnels.map((tunnel) => {
         const attempted = tunnel.pairs.some(({ conn }) => started.has(conn));
-        return [tunnel.connection.id, snapshotOf(tunnel, sas, attempted, suites)] as const;
+        return [tunnel.connection.id, snapshotOf(tunnel, sas, attempted, negotiated)] as const;
       });
-      const unlogged = this.#context.files.failing && !this.#process.onSpare;
-      const recheckInMs = unlogged ? Math.min(seen.recheckInMs, WITHOUT_LOG_MS) : seen.recheckInMs;
+      const logUnwritable = this.#context.files.failing && !this.#process.onSpare;
+      const recheckInMs = logUnwritable ? Math.min(seen.recheckInMs, WITHOUT_LOG_MS) : seen.recheckInMs;
       return { states: seen.states, recheckInMs, snapshots: new Map(snapshots) };
     } catch (error) {
       this.detach();
@@ -84,15 +92,15 @@ export class Pluto implements IkeDaemon {
   }
 
   async stop(): Promise<void> {
-    if (this.#run) await this.#meter.read().catch(() => undefined);
+    if (this.#run) await this.#counters.read().catch(() => undefined);
     this.detach();
     await this.#process.remove();
   }
 
   detach(): void {
     this.#run?.session.close();
-    clearInterval(this.#run?.pulse);
-    this.#meter.stop();
+    clearInterval(this.#run?.livenessTimer);
+    this.#counters.stop();
     this.#run = undefined;
   }
 
@@ -114,16 +122,16 @@ export class Pluto implements IkeDaemon {
     const { log } = this.#context;
     log.info({ engine: 'libreswan' }, running ? 'Adopted the IKE daemon' : 'Started the IKE daemon');
     const kernel = new KernelState({ engine: 'libreswan', esp: 'kernel', adopted: running, log });
-    return { session, kernel, pulse: this.#watch() };
+    return { session, kernel, livenessTimer: this.#watch() };
   }
 
   #watch(): NodeJS.Timeout {
-    const pulse: NodeJS.Timeout = setInterval(async () => {
-      if ((await this.#process.isRunning().catch(() => true)) || this.#run?.pulse !== pulse) return;
+    const livenessTimer: NodeJS.Timeout = setInterval(async () => {
+      if ((await this.#process.isRunning().catch(() => true)) || this.#run?.livenessTimer !== livenessTimer) return;
       this.#context.log.warn('Lost the IKE daemon');
       this.detach();
       this.#context.onEvent();
-    }, PULSE_MS);
-    return pulse;
+    }, LIVENESS_INTERVAL_MS);
+    return livenessTimer;
   }
 }

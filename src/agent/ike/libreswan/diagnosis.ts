@@ -1,17 +1,21 @@
 /**
- * Why tunnels fail, read from the daemon's log: it has no other way of telling. The log never decides whether a
- * tunnel is up, so a line that is missed or reworded costs only the precision of a reason.
+ * Reads why tunnels fail from pluto's log, because it reports failures in no other way.
+ *
+ * Each failure is recorded with its time, under the name of the conn or the peer that it concerns, or else under the
+ * peer's address. The log never decides whether a tunnel is up, so a line that is missed or reworded only makes a
+ * reason less precise.
  */
 import { type Down, down } from '../../../model/status.js';
 import { REJECTED, remember, SA_REFUSED, settingsRefused, WRONG_IDENTITY, WRONG_KEY } from '../failures.js';
-import { type Pair, type PlannedTunnel, peerOf } from './plan.js';
+import { peerOfConn } from '../sa-names.js';
+import type { Pair, PlannedTunnel } from './plan.js';
 
 const LINE = /^[^"]*?: (?:ERROR: )?(?:"([^"]+)"(?: #(\d+))?|packet from \[?([\da-f.:]+?)\]?:\d+): (.*)$/;
 
-const SIGNS: readonly (readonly [RegExp, Down])[] = [
+const FAILURE_PATTERNS: readonly (readonly [RegExp, Down])[] = [
   [/computed hash does not match|received Hash Payload does not match|probable authentication failure/, WRONG_KEY],
   [/\(mismatch of preshared secrets\?\)|payload has an unknown value|malformed payload in packet/, WRONG_KEY],
-  // Version 5 refuses an unknown identity without a word, and a wrong key with one of the above.
+  // Version 5 logs no cause when it refuses an unknown identity. For a wrong key it logs one of the lines above first.
   [/^responding to .* AUTHENTICATION_FAILED/, WRONG_IDENTITY],
   [/(rejected by peer:|payload:?|notification) AUTHENTICATION_FAILED/, REJECTED],
   [/[Pp]eer ID '.*' mismatched|no suitable connection for peer|we require .*peer to have ID/, WRONG_IDENTITY],
@@ -25,7 +29,7 @@ const SIGNS: readonly (readonly [RegExp, Down])[] = [
 ];
 
 const RETRANSMISSION = /retransmission; will wait ([\d.]+) seconds/;
-const NEWS = /established|deleting|Delete SA|received DELETE|expired/i;
+const SA_CHANGE = /established|deleting|Delete SA|received DELETE|expired/i;
 
 interface Failure {
   readonly state: Down;
@@ -33,17 +37,17 @@ interface Failure {
 }
 
 export class Diagnosis {
-  /** By conn, by peer or, for a request that matched no conn, by address. */
+  /** By the name of a conn or a peer, or by address for a request that matched no conn. */
   readonly #failures = new Map<string, Failure>();
   /** The SAs on which something has failed. */
-  readonly #spoilt = new Map<string, true>();
+  readonly #failedSas = new Map<string, true>();
   readonly #refusals = new Map<string, Down>();
 
-  /** True if the line may call for action or change a reason. */
+  /** Reads one line of the log. Returns true if it may call for an action or change a reason. */
   read(line: string, now: number): boolean {
     const [, conn, id, address, message] = LINE.exec(line) ?? [];
     if (message === undefined) return false;
-    const fail = (state: Down, subject = conn ? peerOf(conn) : address): true => {
+    const fail = (state: Down, subject = conn ? peerOfConn(conn) : address): true => {
       remember(this.#failures, subject ?? '', { state, at: now });
       return true;
     };
@@ -51,16 +55,16 @@ export class Diagnosis {
     if (conn && refusal) remember(this.#refusals, conn, settingsRefused(refusal));
 
     // What follows a failure on one SA is its consequence, not another cause.
-    if (id && this.#spoilt.has(id)) return NEWS.test(message);
+    if (id && this.#failedSas.has(id)) return SA_CHANGE.test(message);
     if (Number(RETRANSMISSION.exec(message)?.[1]) >= 1) return fail(down('peer_unreachable'));
-    const state = SIGNS.find(([sign]) => sign.test(message))?.[1];
-    if (!state) return conn !== undefined && NEWS.test(message);
-    if (id) remember(this.#spoilt, id, true);
+    const state = FAILURE_PATTERNS.find(([pattern]) => pattern.test(message))?.[1];
+    if (!state) return conn !== undefined && SA_CHANGE.test(message);
+    if (id) remember(this.#failedSas, id, true);
     return fail(state, ['proposal_mismatch', 'selector_mismatch'].includes(state.reason) ? conn : undefined);
   }
 
-  isSpoilt(saId: string): boolean {
-    return this.#spoilt.has(saId);
+  hasFailed(saId: string): boolean {
+    return this.#failedSas.has(saId);
   }
 
   refusalOf(conn: string): Down {
@@ -69,7 +73,7 @@ export class Diagnosis {
 
   /** The latest failure that concerns these pairs of the tunnel, if there was one after `since`. */
   failureOf(tunnel: PlannedTunnel, pairs: readonly Pair[], since: number): Down | undefined {
-    const subjects = [...pairs.flatMap(({ conn }) => [conn, peerOf(conn)]), tunnel.peerAddress];
+    const subjects = [...pairs.flatMap(({ conn }) => [conn, peerOfConn(conn)]), tunnel.peerAddress];
     const failures = subjects.flatMap((subject) => this.#failures.get(subject) ?? []).filter(({ at }) => at > since);
     return failures.sort((a, b) => b.at - a.at)[0]?.state;
   }

@@ -1,10 +1,9 @@
 /**
- * Turns tunnels into what the daemon is given: a `conn` for each pair of subnets, and the keys. Pure.
+ * Turns tunnels into what pluto is given: a `conn` for each subnet pair, and the secrets file. Pure.
  *
- * A conn is named `<peer>-<pair>-<rest>`, each a keyed digest of those settings. So what is loaded is out of date
- * precisely when its name is not in the plan, and an agent that adopts a daemon needs no memory of the past.
+ * `../sa-names.ts` names the conns, and a loaded conn is out of date exactly when its name is not in the plan. A
+ * setting that is added here alone closes no SA, and reaches only conns that are loaded afterwards.
  */
-
 import type { TunnelSpec } from '../../../contract/tunnel-spec.js';
 import { policiesOf } from '../../../contract/tunnel-spec.js';
 import {
@@ -18,9 +17,10 @@ import {
 import { probesPeer } from '../../../model/connection-rules.js';
 import { type Down, down } from '../../../model/status.js';
 import type { SubnetPair, Tunnel } from '../engine.js';
-import { digester, dpdPatience, identitiesOf, KEY_CONFLICT, outvoted, pairKey } from '../planning.js';
+import { conflictingTunnels, dpdResponseTimeout, identitiesOf, KEY_CONFLICT, pairKey } from '../planning.js';
+import { connNamer, connPeerName, peerOfConn } from '../sa-names.js';
 
-const LEAST_PATIENCE_SECONDS = 60;
+const MIN_TIMEOUT_SECONDS = 60;
 
 export interface Pair extends SubnetPair {
   readonly conn: string;
@@ -40,18 +40,14 @@ export interface Plan {
   readonly secrets: string;
 }
 
-export interface Surroundings {
+export interface PlanInputs {
   readonly salt: string;
   /** The names of the conns that the daemon has, and of those that carry traffic. */
   readonly loaded: ReadonlySet<string>;
   readonly carrying: ReadonlySet<string>;
 }
 
-/** Conns with the same one share an IKE SA. */
-export const peerOf = (conn: string): string => conn.split('-')[0] ?? '';
-export const selectorsOf = (conn: string): string => conn.split('-')[1] ?? '';
-
-const UNSPELLABLE = down(
+const UNSUPPORTED_IDENTITY = down(
   'unsupported_on_host',
   'Libreswan cannot use this local_id or peer_id; use an address, a name, an e-mail address, a DN or a keyid.',
 );
@@ -61,8 +57,7 @@ const POLICY_CONFLICT = down(
   'Another connection of this router has the same peer_address but other IKE algorithms, which Libreswan cannot keep apart; use one IKE policy.',
 );
 
-export function makePlan(wanted: readonly Tunnel[], { salt, loaded, carrying }: Surroundings): Plan {
-  const digest = digester(salt);
+export function makePlan(wanted: readonly Tunnel[], { salt, loaded, carrying }: PlanInputs): Plan {
   const refused = new Map<string, Down>();
   let runnable = wanted;
   const refuse = (tunnels: readonly Tunnel[], why: Down): void => {
@@ -71,37 +66,39 @@ export function makePlan(wanted: readonly Tunnel[], { salt, loaded, carrying }: 
   };
   refuse(
     wanted.filter(({ localId, peerId }) => !canRender(localId) || !canRender(peerId)),
-    UNSPELLABLE,
+    UNSUPPORTED_IDENTITY,
   );
-  // A name must start with a letter.
-  const peerName = (tunnel: Tunnel): string => `p${digest(peerSettings(tunnel), tunnel.connection.authentication.psk)}`;
-  const peersInUse = new Set([...loaded].map(peerOf));
-  const isInUse = (tunnel: Tunnel): boolean => peersInUse.has(peerName(tunnel));
+  const peersInUse = new Set([...loaded].map(peerOfConn));
+  const isInUse = (tunnel: Tunnel): boolean => peersInUse.has(connPeerName(salt, tunnel));
   refuse(
-    outvoted(runnable, identitiesOf, ({ connection }) => connection.authentication.psk, isInUse),
+    conflictingTunnels(runnable, identitiesOf, ({ connection }) => connection.authentication.psk, isInUse),
     KEY_CONFLICT,
   );
   // The daemon picks an IKE proposal by the addresses alone, and puts a new child on any IKE SA that it has.
   refuse(
-    outvoted(runnable, pathOf, ({ connection }) => JSON.stringify(ikeSettings(connection)), isInUse),
+    conflictingTunnels(runnable, pathOf, ({ connection }) => JSON.stringify(ikeSettings(connection)), isInUse),
     POLICY_CONFLICT,
   );
 
-  const peersUp = new Set([...carrying].map(peerOf));
+  const peersUp = new Set([...carrying].map(peerOfConn));
   const sections = new Map<string, string>();
-  const wishes = runnable.map((tunnel) => {
+  const candidates = runnable.map((tunnel) => {
     const { connection } = tunnel;
     const settings = childSettings(connection);
-    const [peer, rest] = [peerName(tunnel), digest(settings)];
-    // Makes the peer drop what it had with this gateway before a move or a crash. It would drop live SAs too: a
-    // neighbour's, or in IKEv1 our own, whenever the IKE SA is replaced.
-    const first = connection.ike.version === 'v2' && !peersUp.has(peer);
-    const greeting = { 'initial-contact': first ? 'yes' : 'no' };
+    const connName = connNamer(salt, tunnel);
+    // INITIAL_CONTACT makes the peer drop the SAs that it had with this gateway before a move or a crash. It would drop
+    // live SAs too, so it is not sent if another conn to the peer is up, nor in IKEv1, where it would be sent again
+    // whenever the IKE SA is replaced.
+    const first = connection.ike.version === 'v2' && !peersUp.has(connPeerName(salt, tunnel));
+    const initialContact = { 'initial-contact': first ? 'yes' : 'no' };
     const pairs = connection.traffic.local_cidrs.flatMap((local) =>
       connection.traffic.peer_cidrs.map((cidr): Pair => {
-        const conn = `${peer}-${digest(local, cidr)}-${rest}`;
+        const conn = connName({ local, peer: cidr });
         const subnets: Settings = settings.type === 'tunnel' ? { leftsubnet: local, rightsubnet: cidr } : {};
-        sections.set(conn, section(`conn ${conn}`, { ...peerSettings(tunnel), ...subnets, ...settings, ...greeting }));
+        sections.set(
+          conn,
+          section(`conn ${conn}`, { ...peerSettings(tunnel), ...subnets, ...settings, ...initialContact }),
+        );
         return { local, peer: cidr, conn };
       }),
     );
@@ -109,12 +106,12 @@ export function makePlan(wanted: readonly Tunnel[], { salt, loaded, carrying }: 
   });
 
   const mayCarry = carriers(
-    wishes.flatMap(({ pairs }) => pairs),
+    candidates.flatMap(({ pairs }) => pairs),
     carrying,
   );
-  const tunnels = wishes.map((wish): PlannedTunnel => {
-    const pairs = wish.pairs.filter(mayCarry);
-    return { ...wish, pairs, shadowed: pairs.length < wish.pairs.length };
+  const tunnels = candidates.map((candidate): PlannedTunnel => {
+    const pairs = candidate.pairs.filter(mayCarry);
+    return { ...candidate, pairs, shadowed: pairs.length < candidate.pairs.length };
   });
   const kept = new Set(tunnels.flatMap(({ pairs }) => pairs.map(({ conn }) => conn)));
   const entries = runnable.map(({ localId, peerId, connection }) =>
@@ -128,7 +125,9 @@ export function makePlan(wanted: readonly Tunnel[], { salt, loaded, carrying }: 
   };
 }
 
-/** The daemon installs a pair of subnets once. So whichever conn has it up keeps it, and until then all may try. */
+/**
+ * The daemon can install a subnet pair only once. So the conn that has it up keeps it, and until one has, all may try.
+ */
 function carriers(pairs: readonly Pair[], carrying: ReadonlySet<string>): (pair: Pair) => boolean {
   const holders = new Map(pairs.filter(({ conn }) => carrying.has(conn)).map((pair) => [pairKey(pair), pair.conn]));
   return (pair) => (holders.get(pairKey(pair)) ?? pair.conn) === pair.conn;
@@ -161,9 +160,9 @@ function peerSettings({ connection, localAddress, peerAddress, localId, peerId }
     leftid: identityWord(localId),
     rightid: identityWord(peerId),
     authby: 'secret',
-    // The agent makes the routes, once, rather than a shell script for every SA.
+    // The agent adds the routes once, which spares a shell script for every SA.
     leftupdown: '%disabled',
-    // Unused, but the daemon refuses two ways to one peer CIDR unless their next hops agree.
+    // This is not used, but the daemon refuses two conns to one peer CIDR unless their next hops agree.
     leftnexthop: localAddress,
   };
 }
@@ -174,9 +173,8 @@ function childSettings(connection: TunnelSpec): Settings {
     child: { mode, protocol },
     initiator,
   } = connection;
-  const [ike, child] = [connection.ike, connection.child].map(({ lifetime }) =>
-    Math.min(lifetime, MAX_LIFETIME_SECONDS),
-  ) as [number, number];
+  const ike = Math.min(connection.ike.lifetime, MAX_LIFETIME_SECONDS);
+  const child = Math.min(connection.child.lifetime, MAX_LIFETIME_SECONDS);
   return {
     type: mode,
     phase2: protocol,
@@ -187,16 +185,16 @@ function childSettings(connection: TunnelSpec): Settings {
     rekeymargin: Math.ceil(Math.min(ike, child) / 10),
     rekeyfuzz: '100%',
     ...dpdSettings(connection),
-    // So that a tunnel comes back even while no agent runs.
+    // This brings a tunnel back even while no agent runs.
     dpdaction: initiator === 'bi-directional' ? 'restart' : 'clear',
   };
 }
 
 /** In IKEv2 a dead peer is noticed when retransmissions run out. */
 function dpdSettings(connection: TunnelSpec): Settings {
-  if (!probesPeer(connection.dpd)) return { 'retransmit-timeout': LEAST_PATIENCE_SECONDS };
+  if (!probesPeer(connection.dpd)) return { 'retransmit-timeout': MIN_TIMEOUT_SECONDS };
   const dpddelay = connection.dpd.interval;
   return connection.ike.version === 'v1'
     ? { dpddelay, dpdtimeout: connection.dpd.timeout }
-    : { dpddelay, 'retransmit-timeout': Math.ceil(dpdPatience(connection)) };
+    : { dpddelay, 'retransmit-timeout': Math.ceil(dpdResponseTimeout(connection)) };
 }

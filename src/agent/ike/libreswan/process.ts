@@ -1,4 +1,4 @@
-/** The pluto process of one router. */
+/** The pluto process of one gateway. */
 import { mkdir, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { run } from '../../../linux/run.js';
@@ -7,7 +7,10 @@ import type { DaemonContext } from '../engine.js';
 import { IkeProcess } from '../process.js';
 import { section } from './plan.js';
 
-/** No tenant's text is in it. With `uniqueids`, one peer could end the tunnels of another that has the same identity. */
+/**
+ * This holds no text from a tenant. `uniqueids` is off, or one peer could end the tunnels of another with the same
+ * identity.
+ */
 const SETTINGS = section('config setup', {
   'ikev1-policy': 'accept',
   'dnssec-enable': 'no',
@@ -27,11 +30,11 @@ export class PlutoProcess extends IkeProcess {
     super('pluto', 'pluto', context);
   }
 
-  /** Gives a function that throws, with the daemon's last words, once it has ended. */
+  /** Returns a function that throws, with the end of the daemon's log, if the daemon has exited. */
   async start(): Promise<() => Promise<void>> {
     await this.prepare(SETTINGS);
     const [runtime, nss] = [join(this.folder, 'pluto'), join(this.folder, 'nss')];
-    // The daemon takes a pid file there for another of its kind.
+    // If an old pid file is there, the daemon assumes that another pluto is running.
     await rm(runtime, { recursive: true, force: true });
     await mkdir(runtime, { mode: 0o700 });
     // It does all its cryptography through NSS, which wants a database even if nothing is kept in it.
@@ -45,7 +48,10 @@ export class PlutoProcess extends IkeProcess {
     return this.launch(['--nofork', '--config', '/run/pluto.conf', '--rundir', '/run/pluto'], {});
   }
 
-  /** By way of the process, as the folder's own path may be too long for a socket. Undefined until it listens. */
+  /**
+   * The control socket's path, or undefined until it exists. It leads through /proc, because the folder's own path may
+   * be too long for a socket.
+   */
   async socket(): Promise<string | undefined> {
     const pid = await this.pid();
     const path = `/proc/${pid}/root/run/pluto/pluto.ctl`;

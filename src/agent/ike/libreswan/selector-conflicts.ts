@@ -1,34 +1,41 @@
 /**
- * Conns that want the same pair of subnets while none has it up. The daemon lets one that is down stand in the way of
- * the others: version 4 with the trap that it keeps, and version 5 also with every attempt that it makes. Pure.
+ * Resolves conflicts between conns that want the same subnet pair while none has it up. In pluto, a conn that is down
+ * blocks the others: in version 4 with its trap policy, and in version 5 also with every attempt that it makes. So in
+ * version 4 all lose their traps, and in version 5 they take turns. Pure.
  */
 import { groupBy } from '../../../runtime/group-by.js';
-import { type Plan, selectorsOf } from './plan.js';
+import { selectorsOfConn } from '../sa-names.js';
+import type { Plan } from './plan.js';
 import type { Sa } from './sas.js';
 
 const TURN_MS = 8000;
 
-export interface Contest {
-  /** Those that must have no trap. */
+export interface SelectorConflicts {
+  /** The conns that must have no trap policy. */
   readonly unrouted: ReadonlySet<string>;
-  /** Those that must make no attempt until then. */
-  readonly resting: ReadonlySet<string>;
+  /** The conns that must make no attempt before `until`. */
+  readonly paused: ReadonlySet<string>;
   readonly until: number;
 }
 
-export function contest(plan: Plan, sas: readonly Sa[], majorVersion: number, now: number): Contest {
-  const groups = [...groupBy([...plan.conns.keys()], selectorsOf).values()].filter((conns) => conns.length > 1);
+export function selectorConflicts(
+  plan: Plan,
+  sas: readonly Sa[],
+  majorVersion: number,
+  now: number,
+): SelectorConflicts {
+  const groups = [...groupBy([...plan.conns.keys()], selectorsOfConn).values()].filter((conns) => conns.length > 1);
   const never = Number.POSITIVE_INFINITY;
   if (majorVersion < 5 || groups.length === 0)
-    return { unrouted: new Set(groups.flat()), resting: new Set(), until: never };
+    return { unrouted: new Set(groups.flat()), paused: new Set(), until: never };
   const turn = Math.floor(now / TURN_MS);
-  const resting = groups.flatMap((conns) => conns.filter((_, index) => index !== turn % conns.length));
-  // There `unroute` also ends the conn's IKE SA, with the neighbours on it.
+  const paused = groups.flatMap((conns) => conns.filter((_, index) => index !== turn % conns.length));
+  // In version 5, `unroute` also ends the conn's IKE SA, with the other conns' children on it.
   const parents = new Set(sas.filter(({ carrying }) => carrying).map(({ parent }) => parent));
-  const hosts = new Set(sas.filter(({ id }) => parents.has(id)).map(({ conn }) => conn));
+  const ikeSaOwners = new Set(sas.filter(({ id }) => parents.has(id)).map(({ conn }) => conn));
   return {
-    unrouted: new Set(resting.filter((conn) => !hosts.has(conn))),
-    resting: new Set(resting),
+    unrouted: new Set(paused.filter((conn) => !ikeSaOwners.has(conn))),
+    paused: new Set(paused),
     until: (turn + 1) * TURN_MS,
   };
 }

@@ -1,22 +1,22 @@
+/** Talks to one pluto process. Its socket uses a private binary format, so every command runs whack or addconn. */
 import { writeFile } from 'node:fs/promises';
 import { CommandError, run } from '../../../linux/run.js';
 import { type Tail, tail } from '../../../linux/tail.js';
 import type { NamespaceLayout } from '../../datapath/datapath.js';
+import { type Action, Controller } from './controller.js';
 import type { Plan } from './plan.js';
 import type { PlutoProcess } from './process.js';
-import { parseSas, parseStatus, parseSuites, type Sa, type Status, type Suites } from './sas.js';
-import { type Action, Steering } from './steering.js';
+import { type Algorithms, parseAlgorithms, parseSas, parseStatus, type Sa, type Status } from './sas.js';
 
 const ANSWER_TIMEOUT_MS = 15_000;
 
-/** The agent's hold on one run of a daemon. Its socket speaks a binary format that only its own programs know. */
 export class Session {
-  readonly steering: Steering;
+  readonly controller: Controller;
   readonly #process: PlutoProcess;
   readonly #socket: string;
   #log: Tail | undefined;
   #loaded: Set<string>;
-  /** The conns that the daemon would not take. They are tried again at the next periodic check. */
+  /** The conns that the daemon refused. They are tried again when the keys or the namespace's layout change. */
   readonly #refused = new Set<string>();
   #listening: { readonly secrets: string; readonly layout: NamespaceLayout } | undefined;
 
@@ -24,12 +24,12 @@ export class Session {
     this.#process = process;
     this.#socket = socket;
     this.#loaded = conns;
-    this.steering = new Steering(majorVersion);
+    this.controller = new Controller(majorVersion);
   }
 
   static async open(process: PlutoProcess, socket: string, onEvent: () => void): Promise<Session> {
     const session = new Session(process, socket, parseStatus(await whack(socket, '--status')));
-    const read = (line: string): void => void (session.steering.diagnosis.read(line, performance.now()) && onEvent());
+    const read = (line: string): void => void (session.controller.diagnosis.read(line, performance.now()) && onEvent());
     session.#log = await tail(process.file('log'), read);
     return session;
   }
@@ -38,11 +38,14 @@ export class Session {
     return this.#loaded;
   }
 
-  /** Gives the daemon what is new. A conn that it refuses is missing from `loaded` afterwards. */
+  /**
+   * Adds the conns that are new. One that the daemon refuses is missing from `loaded` afterwards. A conn that is loaded
+   * is never added again, because that would close its SAs.
+   */
   async load(plan: Plan, layout: NamespaceLayout): Promise<void> {
     if (this.#listening?.secrets !== plan.secrets || this.#listening.layout !== layout) {
       await this.#process.write('secrets', plan.secrets);
-      // That makes it read the keys again, too.
+      // This also makes the daemon read the secrets file again.
       await whack(this.#socket, '--listen');
       this.#listening = { secrets: plan.secrets, layout };
       this.#refused.clear();
@@ -54,12 +57,14 @@ export class Session {
       await writeFile(path, [...plan.conns.values()].join('\n'), { mode: 0o600 });
       return path;
     });
+    // Failures are dated when they are read, and those logged so far must not count for the new conns.
+    await this.#log?.catchUp();
     const added = await accepts(
       'addconn',
       ['--config', file, '--ctlsocket', this.#socket, ...names],
       ANSWER_TIMEOUT_MS + 100 * names.length,
     );
-    // Its exit status is that of the last one.
+    // The exit status of addconn tells only of the last conn.
     if (added && names.length === 1) for (const name of names) this.#loaded.add(name);
     else this.#loaded = parseStatus(await whack(this.#socket, '--status')).conns;
     for (const name of names) if (!this.#loaded.has(name)) this.#refused.add(name);
@@ -72,13 +77,13 @@ export class Session {
     return sas;
   }
 
-  async listSuites(): Promise<Suites> {
-    return parseSuites(await whack(this.#socket, '--status'));
+  async listAlgorithms(): Promise<Algorithms> {
+    return parseAlgorithms(await whack(this.#socket, '--status'));
   }
 
   /** Does not wait for the peer. The daemon may refuse, as the SA may have gone by itself. */
   async perform(action: Action): Promise<void> {
-    const words =
+    const args =
       action.kind === 'close'
         ? ['--deletestate', action.id]
         : [
@@ -87,7 +92,7 @@ export class Session {
             `--${action.kind}`,
             ...(['initiate', 'down-child'].includes(action.kind) ? ['--asynchronous'] : []),
           ];
-    await accepts('whack', ['--ctlsocket', this.#socket, ...words], ANSWER_TIMEOUT_MS);
+    await accepts('whack', ['--ctlsocket', this.#socket, ...args], ANSWER_TIMEOUT_MS);
     if (action.kind === 'delete') this.#loaded.delete(action.conn);
   }
 
@@ -100,7 +105,7 @@ function whack(socket: string, command: string): Promise<string> {
   return run('whack', ['--ctlsocket', socket, command], { timeoutMs: ANSWER_TIMEOUT_MS });
 }
 
-/** False if the daemon refuses. One that does not answer is an error, so that it is replaced at once. */
+/** Returns false if the daemon refuses. It throws if the daemon does not answer, so that it is restarted at once. */
 async function accepts(program: 'addconn' | 'whack', args: readonly string[], timeoutMs: number): Promise<boolean> {
   try {
     await run(program, args, { timeoutMs });

@@ -1,15 +1,20 @@
-/** The daemon's SAs as a tenant is shown them. Pure. */
+/** Turns pluto's SAs into what a tenant is shown in a connection's diagnostics. Pure. */
 import type { ChildSaView, IkeSaView } from '../../../model/diagnostics.js';
 import type { SaSnapshot } from '../engine.js';
 import type { PlannedTunnel } from './plan.js';
-import { parentsOf, type Sa, type Suites } from './sas.js';
+import { type Algorithms, parentsOf, type Sa } from './sas.js';
 
-/** Without `suites`, which cost a command of their own, the algorithms are left out. */
-export function snapshotOf(tunnel: PlannedTunnel, sas: readonly Sa[], attempted: boolean, suites?: Suites): SaSnapshot {
+/** Reading the `negotiated` algorithms takes another command. Without them, the snapshot leaves the algorithms out. */
+export function snapshotOf(
+  tunnel: PlannedTunnel,
+  sas: readonly Sa[],
+  attempted: boolean,
+  negotiated?: Algorithms,
+): SaSnapshot {
   const carriers = new Map(sas.filter(({ carrying }) => carrying).map((sa) => [sa.conn, sa]));
   const parents = parentsOf(tunnel, sas);
   const ikeView = ({ id, v1, conn, port, rekeyIn }: Sa): IkeSaView => {
-    const [encryption = null, hash = null, group = null] = suites?.ike.get(conn)?.split('-') ?? [];
+    const [encryption = null, hash = null, group = null] = negotiated?.ike.get(conn)?.split('-') ?? [];
     return {
       id,
       version: v1 ? 'v1' : 'v2',
@@ -28,7 +33,7 @@ export function snapshotOf(tunnel: PlannedTunnel, sas: readonly Sa[], attempted:
     const sa = carriers.get(conn);
     if (!sa) return [];
     const spiTo = (address: string): string => sa.spis.find(({ to }) => to === address)?.spi ?? '';
-    const { protocol, algorithms = '', group } = suites?.child.get(conn) ?? {};
+    const { protocol, algorithms = '', group } = negotiated?.child.get(conn) ?? {};
     const [first, second] = algorithms.split('-').map((name) => (name && name !== 'NONE' ? name : null));
     const parentsGroup = parents.map(ikeView)[0]?.group;
     return [

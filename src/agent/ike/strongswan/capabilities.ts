@@ -2,13 +2,18 @@ import type { EspBackend } from '../../../linux/kernel.js';
 import { run } from '../../../linux/run.js';
 import type { Capabilities } from '../../../model/engines.js';
 
-/** With the plugins that the agent insists on, it has every algorithm of the API. */
-export async function strongSwanCapabilities(esp: EspBackend, kernelLacks: readonly string[]): Promise<Capabilities> {
+/**
+ * The agent requires the plugins for every algorithm of the API, so only the ESP backend limits what strongSwan can do.
+ */
+export async function strongSwanCapabilities(
+  esp: EspBackend,
+  unsupportedByKernel: readonly string[],
+): Promise<Capabilities> {
   const version = /\d[\w.]*/.exec(await run('charon', ['--version']))?.[0] ?? '';
-  const lacking = {
+  const unsupported = {
     ikepolicy: [],
     pfs_apart: [],
-    ipsecpolicy: esp === 'kernel' ? [...kernelLacks] : ['ah', 'ah-esp', 'transport'],
+    ipsecpolicy: esp === 'kernel' ? [...unsupportedByKernel] : ['ah', 'ah-esp', 'transport'],
   };
-  return { name: 'strongswan', version, lacks: { v1: lacking, v2: lacking } };
+  return { name: 'strongswan', version, lacks: { v1: unsupported, v2: unsupported } };
 }

@@ -1,5 +1,10 @@
-/** strongSwan as an engine: one charon for each router, driven over vici. */
-
+/**
+ * strongSwan as an engine: one charon for each gateway, controlled over vici.
+ *
+ * Each step lists the SAs, plans the configuration, sets the kernel's routes and policies, loads what has changed, and
+ * then closes and initiates SAs as the controller decides. No step waits for a peer: the daemon's events cause the
+ * next.
+ */
 import { isDeepStrictEqual } from 'node:util';
 import type { EspBackend } from '../../../linux/kernel.js';
 import { probesPeer } from '../../../model/connection-rules.js';
@@ -10,37 +15,41 @@ import type { NamespaceLayout } from '../../datapath/datapath.js';
 import type { AddressOwnership, DaemonContext, IkeDaemon, IkeResult, Requests, Tunnel } from '../engine.js';
 import { settingsRefused } from '../failures.js';
 import { KernelState } from '../kernel-state.js';
-import { connectionOf, makePlan, type Plan, type Surroundings } from './plan.js';
+import { connectionIdOfChild } from '../sa-names.js';
+import { AFTER_CLOSING_MS } from './controller.js';
+import { makePlan, type Plan, type PlanInputs } from './plan.js';
 import { CharonProcess } from './process.js';
-import { type IkeSa, installedSas } from './sas.js';
-import { yieldedPairs } from './selector-conflicts.js';
+import { type IkeSa, installedSas, unmatchedMainModes } from './sas.js';
+import { shadowedPairsOf } from './selector-conflicts.js';
 import { Session } from './session.js';
 import { settingsFile } from './settings.js';
 import { snapshotOf } from './snapshots.js';
-import { AFTER_CLOSING_MS } from './steering.js';
 
 const START_TIMEOUT_MS = 30_000;
 const LAST_COUNT_MS = 1000;
 
-/** The plan, and the connections that leave some pairs to older ones. Both depend on the SAs that are up. */
-function planAround(
+/**
+ * Returns the plan, and the ids of the connections that leave some subnet pairs to older ones. Both depend on which SAs
+ * are up.
+ */
+function planWithSas(
   tunnels: readonly Tunnel[],
-  given: Surroundings,
+  given: PlanInputs,
   sas: readonly IkeSa[],
 ): { plan: Plan; shadowed: string[] } {
   const established = sas.filter(({ phase }) => phase === 'established');
   const parents = new Map(established.flatMap(({ name, children }) => children.map((child) => [child.name, name])));
   const whole = makePlan(tunnels, { ...given, parents });
   const planned = new Map(whole.tunnels.map((tunnel) => [tunnel.connection, tunnel]));
-  const yielded = yieldedPairs(
+  const shadowedPairs = shadowedPairsOf(
     tunnels.flatMap(({ connection }) => planned.get(connection) ?? []),
     sas,
   );
-  const plan = yielded.size > 0 ? makePlan(tunnels, { ...given, parents, yielded }) : whole;
-  return { plan, shadowed: [...yielded.keys()] };
+  const plan = shadowedPairs.size > 0 ? makePlan(tunnels, { ...given, parents, shadowedPairs }) : whole;
+  return { plan, shadowed: [...shadowedPairs.keys()] };
 }
 
-/** What the agent holds for one run of the daemon. */
+/** What the agent holds for one daemon process. */
 interface Run {
   readonly session: Session;
   readonly kernel: KernelState;
@@ -83,7 +92,8 @@ export class Charon implements IkeDaemon {
   }
 
   async stop(): Promise<void> {
-    if (this.#run) await within('the last counts', LAST_COUNT_MS, this.#run.session.listSas()).catch(() => undefined);
+    if (this.#run)
+      await within('the final counters', LAST_COUNT_MS, this.#run.session.listSas()).catch(() => undefined);
     this.detach();
     await this.#process.remove();
   }
@@ -101,28 +111,34 @@ export class Charon implements IkeDaemon {
     ownership: AddressOwnership,
     requests: Requests,
   ): Promise<IkeResult> {
-    const { esp, loaded, steering } = session;
-    const surroundings = { esp, loaded, salt: (await this.#process.salt()) + ownership.epoch };
+    const { esp, loaded, controller } = session;
+    const inputs = { esp, loaded, salt: (await this.#process.salt()) + ownership.epoch };
     let sas = await session.listSas();
-    const { plan, shadowed } = planAround(tunnels, surroundings, sas);
+    const { plan, shadowed } = planWithSas(tunnels, inputs, sas);
     const lost = await kernel.converge(layout, plan.tunnels, requests, {
       installed: installedSas(plan, sas),
       listAgain: async () => installedSas(plan, await session.listSas()),
     });
+    if (await session.unload(plan)) {
+      const changed = plan.tunnels.filter(({ ike }) => !loaded.has(ike));
+      // The list is read while neither the old settings nor the new are loaded, so it has just the old negotiations.
+      const halfOpen = changed.length > 0 ? unmatchedMainModes(changed, await session.listSas()) : [];
+      for (const { id } of halfOpen) await session.perform({ kind: 'close-ike', id });
+    }
     const refusals = await session.load(plan);
     // Loading and unloading can start and end SAs.
     if (!isDeepStrictEqual(session.loaded, loaded)) sas = await session.listSas();
     // A listing is not a snapshot: children that move to a rekeyed IKE SA meanwhile can be missed once.
-    if (steering.seemsLost(plan, sas)) sas = await session.listSas();
+    if (controller.seemsDown(plan, sas)) sas = await session.listSas();
     const resetting = plan.tunnels.filter(
       ({ connection }) => requests.resets.has(connection.id) || lost.has(connection.id),
     );
-    const closures = steering.reset(resetting, sas);
-    // What is being closed is still listed, so nothing is started until the next step.
+    const closures = controller.reset(resetting, sas);
+    // An SA that is being closed is still listed, so nothing is initiated until the next step.
     const mayInitiate = ownership.connected && closures.length === 0;
-    const { states, actions, recheckInMs } = steering.decide(plan, sas, performance.now(), mayInitiate);
+    const { states, actions, recheckInMs } = controller.decide(plan, sas, performance.now(), mayInitiate);
     for (const action of [...closures, ...actions]) await session.perform(action);
-    const attempted = new Set(actions.map((action) => action.kind === 'initiate' && connectionOf(action.child)));
+    const attempted = new Set(actions.map((action) => action.kind === 'initiate' && connectionIdOfChild(action.child)));
     const snapshots = plan.tunnels.map(
       (tunnel) => [tunnel.connection.id, snapshotOf(tunnel, sas, attempted.has(tunnel.connection.id))] as const,
     );
@@ -130,11 +146,11 @@ export class Charon implements IkeDaemon {
     const refused = plan.tunnels
       .filter(({ ike, connection }) => refusals.has(ike) && states.get(connection.id)?.status !== 'ACTIVE')
       .map(({ ike, connection }) => [connection.id, settingsRefused(refusals.get(ike) ?? '')] as const);
-    const outdone = shadowed
+    const shadowedStates = shadowed
       .filter((id) => states.get(id)?.status !== 'DOWN')
       .map((id) => [id, down('shadowed')] as const);
     return {
-      states: new Map([...states, ...refused, ...outdone]),
+      states: new Map([...states, ...refused, ...shadowedStates]),
       snapshots: new Map(snapshots),
       recheckInMs: closures.length > 0 ? AFTER_CLOSING_MS : recheckInMs,
     };
@@ -167,7 +183,7 @@ export class Charon implements IkeDaemon {
         return await Session.open(this.#process.file('vici'), this.#context, onLost);
       } catch (error) {
         await checkAlive();
-        // The last is a daemon that hangs with its queue of connections full.
+        // EAGAIN comes from a daemon that hangs with a full backlog of connections.
         if (['ENOENT', 'ECONNREFUSED', 'EAGAIN'].includes(codeOf(error) ?? '')) return undefined;
         throw error;
       }

@@ -1,19 +1,23 @@
 /**
- * Why tunnels fail, read from the daemon's log events: it has no other way of telling. The log never decides
- * whether a tunnel is up, so a line that is missed or reworded costs only the precision of a reason.
+ * Reads why tunnels fail from charon's log events, because it reports failures in no other way.
+ *
+ * Each failure is recorded with its time, under the name of the child SA or the peer that it concerns, or else under
+ * the peer's address. The log never decides whether a tunnel is up, so a line that is missed or reworded only makes a
+ * reason less precise.
  */
 import { z } from 'zod';
 import { type Down, down } from '../../../model/status.js';
 import type { Message } from '../../../wire/vici/message.js';
 import { REJECTED, remember, SA_REFUSED, WRONG_IDENTITY, WRONG_KEY } from '../failures.js';
-import { type PlannedTunnel, peerOf } from './plan.js';
+import { peerOfIke } from '../sa-names.js';
+import type { PlannedTunnel } from './plan.js';
 import { secondsUntilRetransmission } from './settings.js';
 
 const logEvent = z.object({ msg: z.string(), 'ikesa-name': z.string().default(''), 'ikesa-uniqueid': z.string() });
 
 const UNDECRYPTABLE = /decryption failed\?|could not decrypt payloads/;
 
-const SIGNS: readonly (readonly [RegExp, Down])[] = [
+const FAILURE_PATTERNS: readonly (readonly [RegExp, Down])[] = [
   [/MAC mismatched|calculated HASH does not match/, WRONG_KEY],
   [UNDECRYPTABLE, WRONG_KEY],
   [/^received AUTHENTICATION_FAILED/, REJECTED],
@@ -34,63 +38,63 @@ const SIGNS: readonly (readonly [RegExp, Down])[] = [
 ];
 
 /** What is known of the exchanges on one IKE SA. */
-export interface Conversation {
+export interface Exchange {
   peerAddress?: string;
-  /** The child that we last asked for. */
+  /** The name of the child SA that we last requested. */
   child?: string | undefined;
   /** Whether anything has come from the peer since we last sent our request. */
-  heard: boolean;
+  received: boolean;
   /** When the request that is still unanswered was first sent. */
   waitingSince?: number | undefined;
-  /** The peer's answers cannot be read, so sending the request again is useless. */
-  garbled: boolean;
+  /** Set if the peer's answers cannot be decrypted, so that retransmitting is useless. */
+  undecryptable: boolean;
 }
 
 export class Diagnosis {
-  readonly #conversations = new Map<string, Conversation>();
-  /** By child, by peer or, for a request that matched no configuration, by address. */
+  readonly #exchanges = new Map<string, Exchange>();
+  /** By the name of a child or a peer, or by address for a request that matched no configuration. */
   readonly #failures = new Map<string, { readonly state: Down; readonly at: number }>();
 
-  /** True if the line may call for action or change a reason. */
+  /** Reads one log event. Returns true if it may call for an action or change a reason. */
   read(event: Message, now: number): boolean {
     const parsed = logEvent.safeParse(event);
     if (!parsed.success) return false;
     const { msg, 'ikesa-name': name, 'ikesa-uniqueid': id } = parsed.data;
-    const talk = this.#conversations.get(id) ?? { heard: false, garbled: false };
-    remember(this.#conversations, id, talk);
+    const exchange = this.#exchanges.get(id) ?? { received: false, undecryptable: false };
+    remember(this.#exchanges, id, exchange);
     const fail = (state: Down, subject?: string): true => {
-      const peer = name.startsWith('ike-') ? peerOf(name) : talk.peerAddress;
+      const peer = name.startsWith('ike-') ? peerOfIke(name) : exchange.peerAddress;
       remember(this.#failures, subject ?? peer ?? '', { state, at: now });
       return true;
     };
 
     const sender = /^received packet: from (\S+)\[/.exec(msg)?.[1];
-    if (sender) Object.assign(talk, { peerAddress: sender, heard: true });
-    if (/^generating \S+ request/.test(msg)) talk.heard = false;
-    if (/^parsed \S+ response/.test(msg)) talk.waitingSince = undefined;
-    if (/^parsed (CREATE_CHILD_SA|IKE_AUTH) request/.test(msg)) talk.child = undefined;
-    talk.child = /^establishing CHILD_SA ([^\s{]+)/.exec(msg)?.[1] ?? talk.child;
+    if (sender) Object.assign(exchange, { peerAddress: sender, received: true });
+    if (/^generating \S+ request/.test(msg)) exchange.received = false;
+    if (/^parsed \S+ response/.test(msg)) exchange.waitingSince = undefined;
+    if (/^parsed (CREATE_CHILD_SA|IKE_AUTH) request/.test(msg)) exchange.child = undefined;
+    exchange.child = /^establishing CHILD_SA ([^\s{]+)/.exec(msg)?.[1] ?? exchange.child;
 
     const retransmission = /^(?:sending )?retransmit (\d+) of request/.exec(msg)?.[1];
     if (retransmission) {
-      talk.waitingSince = now - 1000 * secondsUntilRetransmission(Number(retransmission));
-      if (!talk.heard) fail(down('peer_unreachable'));
-      talk.heard = false;
+      exchange.waitingSince = now - 1000 * secondsUntilRetransmission(Number(retransmission));
+      if (!exchange.received) fail(down('peer_unreachable'));
+      exchange.received = false;
       return true;
     }
-    const state = SIGNS.find(([sign]) => sign.test(msg))?.[1];
+    const state = FAILURE_PATTERNS.find(([pattern]) => pattern.test(msg))?.[1];
     if (!state) return false;
-    talk.garbled ||= UNDECRYPTABLE.test(msg);
-    return fail(state, ['proposal_mismatch', 'selector_mismatch'].includes(state.reason) ? talk.child : undefined);
+    exchange.undecryptable ||= UNDECRYPTABLE.test(msg);
+    return fail(state, ['proposal_mismatch', 'selector_mismatch'].includes(state.reason) ? exchange.child : undefined);
   }
 
-  conversation(ikeSaId: string): Readonly<Conversation> | undefined {
-    return this.#conversations.get(ikeSaId);
+  exchangeOf(ikeSaId: string): Readonly<Exchange> | undefined {
+    return this.#exchanges.get(ikeSaId);
   }
 
   /** The latest failure that concerns the tunnel, if there was one after `since`. */
   failureOf(tunnel: PlannedTunnel, since: number): Down | undefined {
-    const subjects = [...Object.keys(tunnel.children), peerOf(tunnel.ike), tunnel.peerAddress];
+    const subjects = [...Object.keys(tunnel.children), peerOfIke(tunnel.ike), tunnel.peerAddress];
     const failures = subjects.flatMap((subject) => this.#failures.get(subject) ?? []).filter(({ at }) => at > since);
     return failures.sort((a, b) => b.at - a.at)[0]?.state;
   }

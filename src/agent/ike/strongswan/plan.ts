@@ -1,16 +1,13 @@
 /**
- * Turns tunnels into what the daemon is given. Pure.
+ * Turns tunnels into the keys and configurations that charon is given. Pure. `../sa-names.ts` names them, and a setting
+ * that is added here alone closes no SA.
  *
- * Everything is named after a keyed digest of its settings. A change therefore gives new names to exactly the
- * things that it affects, and an SA is out of date precisely when its name is no longer in the plan. That needs
- * no memory of the past, so an agent that adopts a daemon works the same way as one that started it.
- *
- * A responder picks one configuration for a pair of addresses and identities, and finds children only there.
- * So connections to one peer share a configuration, `ike-<peer>-<timers>`. Where they differ only in timers they
- * have one each, and each also lists the other's children. Not so in IKEv1, where a peer takes a second IKE SA for
- * the successor of the first: there the timers of the SA that is up, or else the strictest, hold for all.
+ * A responder picks one configuration for a pair of addresses and identities, and looks for children only there. So
+ * connections to one peer share a configuration, `ike-<peer>-<timers>`. Where they differ only in timers they have one
+ * each, and each also lists the other's children. That does not work in IKEv1, where a peer takes a second IKE SA for
+ * the replacement of the first. There the timers of the IKE SA that is up, or else those with the shortest DPD timeout,
+ * hold for all.
  */
-
 import type { TunnelSpec } from '../../../contract/tunnel-spec.js';
 import {
   ahProposal,
@@ -25,13 +22,15 @@ import type { Down } from '../../../model/status.js';
 import { groupBy } from '../../../runtime/group-by.js';
 import type { Message } from '../../../wire/vici/message.js';
 import type { Tunnel } from '../engine.js';
-import { type Digest, digester, identitiesOf, KEY_CONFLICT, outvoted, pairKey } from '../planning.js';
+import { conflictingTunnels, identitiesOf, KEY_CONFLICT, pairKey } from '../planning.js';
+import { childName, ikeName, keyName, peerOfIke, timersOfIke } from '../sa-names.js';
 
 /**
- * Brings a tunnel back even while no agent runs. In user space a trap starts nothing, and a restart without one is
- * unsafe: strongSwan 5.9.8 may give the child's reqid to another meanwhile, and then sends both's packets to one peer.
+ * These settings bring a tunnel back even while no agent runs. They are for kernel ESP only. In user space a trap
+ * starts nothing, and a restart without a trap is unsafe: strongSwan 5.9.8 may give the child's reqid to another child
+ * meanwhile, and then sends the packets of both to one peer.
  */
-const SELF_STARTING = { start_action: 'trap', dpd_action: 'restart' } as const;
+const TRAP_AND_RESTART = { start_action: 'trap', dpd_action: 'restart' } as const;
 
 export interface Pair {
   readonly local: string;
@@ -43,7 +42,7 @@ export interface Pair {
 export interface PlannedTunnel extends Tunnel {
   readonly ike: string;
   /** The child that carries every pair; IKEv1 has none. */
-  readonly wholeChild: string | undefined;
+  readonly combinedChild: string | undefined;
   readonly pairs: readonly Pair[];
   readonly children: Readonly<Record<string, Message>>;
 }
@@ -56,63 +55,40 @@ export interface Plan {
   readonly connections: ReadonlyMap<string, Message>;
 }
 
-export interface Surroundings {
+export interface PlanInputs {
   readonly esp: EspBackend;
-  /** Keeps names, which are logged, from being a way to guess keys. */
+  /** The secret that keys the names. */
   readonly salt: string;
   /** The names of the keys and configurations that the daemon has. */
   readonly loaded: ReadonlySet<string>;
-  /** For each child that is up, the configuration of its IKE SA. */
+  /** For each child SA that is up, the name of its IKE SA's configuration. */
   readonly parents?: ReadonlyMap<string, string>;
-  /** By connection id, the pairs that it is not to carry. */
-  readonly yielded?: ReadonlyMap<string, ReadonlySet<string>>;
+  /** By connection id, the subnet pairs that it leaves to an older connection. */
+  readonly shadowedPairs?: ReadonlyMap<string, ReadonlySet<string>>;
 }
 
-/** The part of a configuration's name that stays the same when only its timers change. */
-export function peerOf(ikeName: string): string {
-  return ikeName.replace(/-[^-]*$/, '');
-}
-
-export function connectionOf(childName: string): string {
-  return childName.slice(0, childName.lastIndexOf('-'));
-}
-
-export function makePlan(wanted: readonly Tunnel[], surroundings: Surroundings): Plan {
-  const { esp, salt, loaded, parents, yielded } = surroundings;
-  const digest = digester(salt);
-  const keyName = (tunnel: Tunnel): string =>
-    `key-${digest(identitiesOf(tunnel), tunnel.connection.authentication.psk)}`;
-  // The daemon finds a key by identities alone.
-  const losers = outvoted(wanted, identitiesOf, keyName, (tunnel) => loaded.has(keyName(tunnel)));
-  const refused = new Map(losers.map(({ connection }) => [connection.id, KEY_CONFLICT]));
-  const runnable = wanted.filter(({ connection }) => !refused.has(connection.id));
+export function makePlan(wanted: readonly Tunnel[], inputs: PlanInputs): Plan {
+  const { salt, loaded, parents } = inputs;
+  const keyOf = (tunnel: Tunnel): string => keyName(salt, tunnel);
+  // The daemon finds a key by identities alone, so it can hold only one for each pair of them.
+  const conflicting = conflictingTunnels(wanted, identitiesOf, keyOf, (tunnel) => loaded.has(keyOf(tunnel)));
+  const refused = new Map(conflicting.map(({ connection }) => [connection.id, KEY_CONFLICT]));
+  const candidates = wanted
+    .filter(({ connection }) => !refused.has(connection.id))
+    .map((tunnel) => planTunnel(tunnel, inputs));
 
   const tunnels: PlannedTunnel[] = [];
   const connections = new Map<string, Message>();
-  for (const [peer, siblings] of groupBy(runnable, (tunnel) =>
-    digest(peerSettings(tunnel), tunnel.connection.authentication.psk),
-  )) {
-    const wishes = siblings
-      .map((tunnel) =>
-        planTunnel(
-          tunnel,
-          `ike-${peer}-${timersOf(tunnel.connection)}`,
-          digest,
-          esp,
-          yielded?.get(tunnel.connection.id),
-        ),
-      )
-      .filter(({ pairs }) => pairs.length > 0);
-    const children: Record<string, Message> = Object.assign({}, ...wishes.map((wish) => wish.children));
-    const patience = ({ connection }: Tunnel): number =>
-      probesPeer(connection.dpd) ? connection.dpd.timeout : Number.MAX_VALUE;
-    const shared =
+  for (const group of groupBy(candidates, ({ ike }) => peerOfIke(ike)).values()) {
+    const siblings = group.filter(({ pairs }) => pairs.length > 0);
+    const children: Record<string, Message> = Object.assign({}, ...siblings.map((sibling) => sibling.children));
+    const sharedInV1 =
       Object.keys(children).flatMap((child) => parents?.get(child) ?? [])[0] ??
-      wishes.toSorted((a, b) => patience(a) - patience(b))[0]?.ike;
-    for (const wish of wishes) {
-      const ike = (wish.connection.ike.version === 'v1' && shared) || wish.ike;
-      tunnels.push({ ...wish, ike });
-      connections.set(ike, { ...peerSettings(wish), ...timerSettings(ike), children });
+      siblings.toSorted((a, b) => dpdTimeoutOf(a) - dpdTimeoutOf(b))[0]?.ike;
+    for (const sibling of siblings) {
+      const ike = (sibling.connection.ike.version === 'v1' && sharedInV1) || sibling.ike;
+      tunnels.push({ ...sibling, ike });
+      connections.set(ike, { ...peerSettings(sibling), ...timerSettings(ike), children });
     }
   }
 
@@ -121,45 +97,41 @@ export function makePlan(wanted: readonly Tunnel[], surroundings: Surroundings):
     // The daemon accepts any key that names either identity, so ours is named only to tell two keys apart.
     const ambiguous = new Set(sharing.map((tunnel) => tunnel.connection.authentication.psk)).size > 1;
     for (const tunnel of sharing) {
+      const id = keyOf(tunnel);
       const owners = (ambiguous ? [tunnel.peerId, tunnel.localId] : [tunnel.peerId]).map(identityText);
-      keys.set(keyName(tunnel), {
-        id: keyName(tunnel),
-        type: 'IKE',
-        data: tunnel.connection.authentication.psk,
-        owners,
-      });
+      keys.set(id, { id, type: 'IKE', data: tunnel.connection.authentication.psk, owners });
     }
   }
 
   return { tunnels, refused, keys, connections };
 }
 
-function planTunnel(
-  tunnel: Tunnel,
-  ike: string,
-  digest: Digest,
-  esp: EspBackend,
-  yielded?: ReadonlySet<string>,
-): PlannedTunnel {
+function dpdTimeoutOf({ connection: { dpd } }: Tunnel): number {
+  return probesPeer(dpd) ? dpd.timeout : Number.MAX_VALUE;
+}
+
+function planTunnel(tunnel: Tunnel, { salt, esp, shadowedPairs }: PlanInputs): PlannedTunnel {
   const { connection } = tunnel;
+  const ike = ikeName(salt, tunnel);
+  const shadowed = shadowedPairs?.get(connection.id);
   const children: Record<string, Message> = {};
   const addChild = (local: readonly string[], peer: readonly string[], trap: boolean): string => {
     const settings = { ...childSettings(connection), local_ts: local, remote_ts: peer };
-    const name = `${connection.id}-${digest(ike, settings, connection.initiator)}`;
+    const name = childName(salt, ike, connection, local, peer);
     const trapped = trap && esp === 'kernel' && connection.initiator === 'bi-directional';
-    // With one pair, the child for all and the child for that pair are one.
-    children[name] ??= trapped ? { ...settings, ...SELF_STARTING } : settings;
+    // With a single pair, the combined child and that pair's child are the same.
+    children[name] ??= trapped ? { ...settings, ...TRAP_AND_RESTART } : settings;
     return name;
   };
   const [locals, peers] = [connection.traffic.local_cidrs.toSorted(), connection.traffic.peer_cidrs.toSorted()];
-  const wholeChild = connection.ike.version === 'v2' && !yielded ? addChild(locals, peers, true) : undefined;
-  const eachAlone = !wholeChild || locals.length * peers.length <= MAX_SINGLE_PAIRS;
+  const combinedChild = connection.ike.version === 'v2' && !shadowed ? addChild(locals, peers, true) : undefined;
+  const childPerPair = !combinedChild || locals.length * peers.length <= MAX_SINGLE_PAIRS;
   const pairs = locals.flatMap((local) =>
     peers
-      .filter((peer) => !yielded?.has(pairKey({ local, peer })))
-      .map((peer) => ({ local, peer, child: eachAlone ? addChild([local], [peer], !wholeChild) : undefined })),
+      .filter((peer) => !shadowed?.has(pairKey({ local, peer })))
+      .map((peer) => ({ local, peer, child: childPerPair ? addChild([local], [peer], !combinedChild) : undefined })),
   );
-  return { ...tunnel, ike, wholeChild, pairs, children };
+  return { ...tunnel, ike, combinedChild, pairs, children };
 }
 
 function peerSettings({ connection: { ike }, localAddress, peerAddress, localId, peerId }: Tunnel): Message {
@@ -177,21 +149,15 @@ function peerSettings({ connection: { ike }, localAddress, peerAddress, localId,
   };
 }
 
-/** Spelt out in a configuration's name, so that they can be kept after the connection that asked for them has gone. */
-function timersOf(connection: TunnelSpec): string {
-  const { ike, dpd } = connection;
-  return [ike.lifetime, ...(probesPeer(dpd) ? [dpd.interval, dpd.timeout] : [])].join('_');
-}
-
-/** An SA is replaced after 80 to 90% of its lifetime, and never outlives it. */
-function timerSettings(ikeName: string): Message {
-  const [lifetime, dpd_delay, dpd_timeout] = ikeName.slice(peerOf(ikeName).length + 1).split('_');
-  const { rekey, margin } = splitLifetime(Number(lifetime));
-  const dpd = dpd_delay && dpd_timeout ? { dpd_delay, dpd_timeout } : {};
+/** An SA is rekeyed after 80 to 90% of its lifetime, and never outlives it. */
+function timerSettings(ike: string): Message {
+  const timers = timersOfIke(ike);
+  const { rekey, margin } = splitLifetime(timers.lifetime);
+  const dpd = timers.dpd ? { dpd_delay: `${timers.dpd.interval}`, dpd_timeout: `${timers.dpd.timeout}` } : {};
   return { rekey_time: `${rekey}`, over_time: `${margin}`, rand_time: `${margin}`, ...dpd };
 }
 
-/** The agent initiates, as the daemon gives up for good on some refusals. */
+/** There is no start action here. The agent initiates, because the daemon never retries after some refusals. */
 function childSettings({ child }: TunnelSpec): Message {
   const { rekey, margin } = splitLifetime(child.lifetime);
   return {

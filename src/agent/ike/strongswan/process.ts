@@ -1,6 +1,6 @@
 /**
- * The charon process of one router. Every file is named `charon.*`, as that is what Debian's AppArmor profile lets
- * it open in /run.
+ * The charon process of one gateway. Every file is named `charon.*`, because Debian's AppArmor profile lets it open
+ * only those in /run.
  */
 import { rm } from 'node:fs/promises';
 import type { DaemonContext } from '../engine.js';
@@ -11,7 +11,7 @@ export class CharonProcess extends IkeProcess {
     super('charon', 'ike', context);
   }
 
-  /** Gives a function that throws, with the daemon's last words, once it has ended. */
+  /** Returns a function that throws, with the end of the daemon's log, if the daemon has exited. */
   async start(settings: string): Promise<() => Promise<void>> {
     await this.prepare(settings);
     await rm(this.file('vici'), { force: true });

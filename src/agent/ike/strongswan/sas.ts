@@ -1,19 +1,20 @@
-/** The daemon's SAs, and what they mean for a plan. Pure. */
+/** Parses charon's list of SAs, and compares it with a plan. Pure. */
 import { z } from 'zod';
 import { between, contains, isAddress, isCidr, overlaps, type Range, rangeOf } from '../../../model/addresses.js';
 import type { Message } from '../../../wire/vici/message.js';
 import type { InstalledSa } from '../kernel-faults.js';
-import { type Pair, type Plan, type PlannedTunnel, peerOf } from './plan.js';
+import { peerOfIke } from '../sa-names.js';
+import type { Pair, Plan, PlannedTunnel } from './plan.js';
 
-const words = z.array(z.string()).default([]);
+const stringList = z.array(z.string()).default([]);
 
 const childSa = z.looseObject({
   name: z.string(),
   uniqueid: z.string(),
   state: z.string(),
   'spi-in': z.string().optional(),
-  'local-ts': words,
-  'remote-ts': words,
+  'local-ts': stringList,
+  'remote-ts': stringList,
 });
 
 const ikeSa = z.looseObject({
@@ -22,8 +23,8 @@ const ikeSa = z.looseObject({
   version: z.string(),
   initiator: z.string().optional(),
   'responder-spi': z.string().default(''),
-  'tasks-queued': words,
-  'tasks-active': words,
+  'tasks-queued': stringList,
+  'tasks-active': stringList,
   'child-sas': z.record(z.string(), childSa).default({}),
 });
 
@@ -36,16 +37,18 @@ export interface IkeSa {
   readonly id: string;
   readonly v1: boolean;
   readonly phase: 'connecting' | 'established' | 'ending';
-  /** Set while it is negotiated to replace an IKEv1 SA. It has that one's children already, so it counts as established. */
-  readonly renewing: boolean;
+  /**
+   * Set while it is negotiated to replace an IKEv1 SA. It already has that one's children, so it counts as established.
+   */
+  readonly reauthenticating: boolean;
   readonly initiator: boolean;
   /** Whether the peer has ever answered. */
   readonly answered: boolean;
   readonly makingChild: boolean;
-  /** Those that are not being deleted. */
+  /** The child SAs that are not being deleted. */
   readonly children: readonly ChildSa[];
-  /** All that the daemon says of it. */
-  readonly facts: Readonly<Record<string, unknown>>;
+  /** Every field that the daemon lists for it. */
+  readonly fields: Readonly<Record<string, unknown>>;
 }
 
 const PHASES: Readonly<Record<string, IkeSa['phase']>> = {
@@ -55,7 +58,7 @@ const PHASES: Readonly<Record<string, IkeSa['phase']>> = {
   REKEYING: 'established',
 };
 
-function isRenewing(sa: z.output<typeof ikeSa>): boolean {
+function isReauthenticating(sa: z.output<typeof ikeSa>): boolean {
   return sa.version === '1' && PHASES[sa.state] === 'connecting' && Object.keys(sa['child-sas']).length > 0;
 }
 
@@ -65,15 +68,15 @@ export function parseSas(events: readonly Message[]): IkeSa[] {
       name,
       id: sa.uniqueid,
       v1: sa.version === '1',
-      phase: isRenewing(sa) ? 'established' : (PHASES[sa.state] ?? 'ending'),
-      renewing: isRenewing(sa),
+      phase: isReauthenticating(sa) ? 'established' : (PHASES[sa.state] ?? 'ending'),
+      reauthenticating: isReauthenticating(sa),
       initiator: sa.initiator === 'yes',
       answered: /[^0]/.test(sa['responder-spi']),
       makingChild: [...sa['tasks-queued'], ...sa['tasks-active']].some(
         (task) => task === 'CHILD_CREATE' || task === 'QUICK_MODE',
       ),
       children: Object.values(sa['child-sas']).filter((child) => !/^(DELET|DESTROY)/.test(child.state)),
-      facts: sa,
+      fields: sa,
     })),
   );
 }
@@ -83,8 +86,8 @@ export function isCarrying({ state }: ChildSa): boolean {
 }
 
 /**
- * The pairs of subnets that no SA carries. A peer may narrow a subnet; the pair then counts as carried. An SA that was
- * made for another pair is no such narrowing, and counts only if it holds the whole pair.
+ * The subnet pairs that no SA carries. A peer may narrow a pair's selectors, and the pair still counts as carried. An
+ * SA that was negotiated for another pair counts only if it contains the whole pair.
  */
 export function missingPairs(tunnel: PlannedTunnel, sas: readonly IkeSa[]): Pair[] {
   const carriers = sas
@@ -99,7 +102,7 @@ export function missingPairs(tunnel: PlannedTunnel, sas: readonly IkeSa[]): Pair
   return tunnel.pairs.filter((pair) => {
     const [local, peer] = [rangeOf(pair.local), rangeOf(pair.peer)];
     return !carriers.some((each) => {
-      const fits = [pair.child, tunnel.wholeChild].includes(each.name) ? overlaps : contains;
+      const fits = [pair.child, tunnel.combinedChild].includes(each.name) ? overlaps : contains;
       return each.local.some((range) => fits(range, local)) && each.peer.some((range) => fits(range, peer));
     });
   });
@@ -120,18 +123,28 @@ export function installedSas(plan: Plan, sas: readonly IkeSa[]): InstalledSa[] {
 
 /** The SAs that were made for settings that no longer hold. */
 export function outdated(plan: Plan, sas: readonly IkeSa[]): { ikes: IkeSa[]; children: ChildSa[] } {
-  const peers = new Set([...plan.connections.keys()].map(peerOf));
+  const peers = new Set([...plan.connections.keys()].map(peerOfIke));
   const wanted = new Set(plan.tunnels.flatMap((tunnel) => Object.keys(tunnel.children)));
   const isCurrent = (sa: IkeSa): boolean =>
     plan.connections.has(sa.name) ||
-    // The peer may have put a neighbour's child on it, which must not suffer.
-    (peers.has(peerOf(sa.name)) && sa.children.some((child) => wanted.has(child.name)));
+    // Its timers are out of date, but the peer has put another connection's child on it, and that must stay up.
+    (peers.has(peerOfIke(sa.name)) && sa.children.some((child) => wanted.has(child.name)));
   // A request that has not been matched to a configuration yet has no name of ours.
   const ours = sas.filter((sa) => sa.name.startsWith('ike-'));
   return {
     ikes: ours.filter((sa) => !isCurrent(sa)),
     children: ours.filter(isCurrent).flatMap((sa) => sa.children.filter((child) => !wanted.has(child.name))),
   };
+}
+
+/**
+ * The IKEv1 negotiations that these tunnels' peers have begun, and that have matched no configuration yet. In main mode
+ * the daemon accepts a proposal and derives keys from the pre-shared key before it picks a configuration. A negotiation
+ * that outlived a change would so succeed or fail by the old settings, under the name of the new ones.
+ */
+export function unmatchedMainModes(tunnels: readonly PlannedTunnel[], sas: readonly IkeSa[]): IkeSa[] {
+  const addresses = new Set<unknown>(tunnels.map(({ peerAddress }) => peerAddress));
+  return sas.filter((sa) => sa.v1 && !sa.name.startsWith('ike-') && addresses.has(sa.fields['remote-host']));
 }
 
 /** A selector is a CIDR or `first..last`, perhaps with `[protocol/port]` after it. */

@@ -1,31 +1,39 @@
+/**
+ * The agent's vici connection to one charon process: its events, its SAs, and the keys and configurations that it has.
+ */
 import { z } from 'zod';
 import type { EspBackend } from '../../../linux/kernel.js';
 import { ViciClient, ViciRefusal } from '../../../wire/vici/client.js';
 import type { Message } from '../../../wire/vici/message.js';
 import type { CountSa } from '../../telemetry/traffic.js';
 import type { DaemonContext } from '../engine.js';
+import { type Action, Controller } from './controller.js';
 import type { Plan } from './plan.js';
 import { type IkeSa, parseSas } from './sas.js';
 import { countChildren } from './snapshots.js';
-import { type Action, Steering } from './steering.js';
 
 const ANSWER_TIMEOUT_MS = 15_000;
 const SA_EVENTS = ['ike-updown', 'child-updown', 'ike-rekey', 'child-rekey'];
 
-/** The daemon lets a replaced SA take in packets for five more seconds, and then forgets it without an event. */
+/**
+ * After a rekey, the old SA accepts packets for five more seconds and is then dropped without an event. Its counters
+ * are read once more before that.
+ */
 const AFTER_REKEY_MS = 3000;
 
 const names = z.array(z.string());
 
-/** What the daemon has, by name: the text of the message that it was given, or nothing if an earlier agent gave it. */
+/**
+ * What the daemon has loaded, by name, with the text of the message that loaded it. The text is undefined if an earlier
+ * agent loaded it, so it is loaded again; that closes no SA.
+ */
 type Loaded = Map<string, string | undefined>;
 
-/** The agent's connection to one run of a daemon. */
 export class Session {
-  readonly steering = new Steering();
+  readonly controller = new Controller();
   readonly #client: ViciClient;
   readonly #count: CountSa;
-  #lastLook: NodeJS.Timeout | undefined;
+  #rekeyTimer: NodeJS.Timeout | undefined;
   #keys: Loaded = new Map();
   #connections: Loaded = new Map();
   #esp: EspBackend = 'kernel';
@@ -42,11 +50,11 @@ export class Session {
       for (const event of SA_EVENTS) {
         await client.subscribe(event, (message) => {
           countChildren(message, count);
-          if (event === 'child-rekey') session.#lookAfterRekey(onEvent);
+          if (event === 'child-rekey') session.#recheckAfterRekey(onEvent);
           onEvent();
         });
       }
-      await client.subscribe('log', (line) => session.steering.diagnosis.read(line, performance.now()) && onEvent());
+      await client.subscribe('log', (line) => session.controller.diagnosis.read(line, performance.now()) && onEvent());
       const unknown = (list: unknown): Loaded => new Map(names.parse(list).map((name) => [name, undefined]));
       session.#keys = unknown((await client.command('get-shared')).keys);
       session.#connections = unknown((await client.command('get-conns')).conns);
@@ -71,12 +79,20 @@ export class Session {
     await this.#client.command('reload-settings');
   }
 
-  /** Gives the daemon what has changed. Returns its words on each configuration that it would not take. */
+  /**
+   * Unloads what the plan no longer has, and returns whether there was any. Configurations are unloaded before their
+   * keys and loaded after them, so none is ever without its own key.
+   */
+  async unload(plan: Plan): Promise<boolean> {
+    const before = this.#connections.size + this.#keys.size;
+    await drop(this.#connections, plan.connections, (name) => this.#client.command('unload-conn', { name }));
+    await drop(this.#keys, plan.keys, (id) => this.#client.command('unload-shared', { id }));
+    return this.#connections.size + this.#keys.size < before;
+  }
+
+  /** Loads what is new or has changed. Returns the daemon's error message for each configuration that it refuses. */
   async load(plan: Plan): Promise<Map<string, string>> {
     const client = this.#client;
-    // Configurations go before their keys and come after them, so none is ever without its own key.
-    await drop(this.#connections, plan.connections, (name) => client.command('unload-conn', { name }));
-    await drop(this.#keys, plan.keys, (id) => client.command('unload-shared', { id }));
     const [badKey] = (await add(this.#keys, plan.keys, (_, key) => client.command('load-shared', key))).values();
     if (badKey) throw new Error(badKey);
     return add(this.#connections, plan.connections, (name, settings) =>
@@ -90,7 +106,7 @@ export class Session {
     return parseSas(listing);
   }
 
-  /** Does not wait for the outcome, which the next look at the SAs shows. */
+  /** Does not wait for the outcome, which the next list of SAs shows. */
   async perform(action: Action): Promise<void> {
     const timeout = '-1';
     try {
@@ -107,13 +123,13 @@ export class Session {
   }
 
   close(): void {
-    clearTimeout(this.#lastLook);
+    clearTimeout(this.#rekeyTimer);
     this.#client.close();
   }
 
-  #lookAfterRekey(onEvent: () => void): void {
-    clearTimeout(this.#lastLook);
-    this.#lastLook = setTimeout(onEvent, AFTER_REKEY_MS);
+  #recheckAfterRekey(onEvent: () => void): void {
+    clearTimeout(this.#rekeyTimer);
+    this.#rekeyTimer = setTimeout(onEvent, AFTER_REKEY_MS);
   }
 }
 

@@ -1,5 +1,4 @@
-/** The daemon-wide configuration. No tenant's text is in it. */
-
+/** charon's daemon-wide configuration. It holds no text from a tenant. */
 import type { EspBackend } from '../../../linux/kernel.js';
 import { BYPASS_MARK } from '../../firewall/prefixes.js';
 
@@ -7,8 +6,8 @@ import { BYPASS_MARK } from '../../firewall/prefixes.js';
 const RETRANSMIT = { first: 1, base: 1.4, limit: 10 } as const;
 
 /** How long the daemon waits for an answer when no connection asks for longer. */
-const LEAST_PATIENCE_SECONDS = 165;
-const MOST_TRIES = 8640;
+const MIN_TIMEOUT_SECONDS = 165;
+const MAX_TRIES = 8640;
 
 export function pluginsFor(esp: EspBackend): string[] {
   const crypto = ['random', 'nonce', 'openssl', 'kdf', 'hmac', 'xcbc', 'cmac', 'ctr', 'ccm'];
@@ -24,12 +23,12 @@ export function secondsUntilRetransmission(count: number): number {
 }
 
 /**
- * In IKEv2 a dead peer is noticed when retransmissions run out, and their number is one setting for the whole
- * daemon. So the daemon waits at least as long as its most patient connection, and the agent ends the others' wait.
+ * In IKEv2 a dead peer is noticed when retransmissions run out, and their number is one setting for the whole daemon.
+ * So it is set for the longest DPD timeout of any connection, and the controller enforces the shorter ones.
  */
 export function settingsFile(esp: EspBackend, longestDpdTimeout: number): string {
-  const patience = Math.max(longestDpdTimeout, LEAST_PATIENCE_SECONDS);
-  const tries = Math.min(Math.ceil(patience / RETRANSMIT.limit) + 4, MOST_TRIES);
+  const timeout = Math.max(longestDpdTimeout, MIN_TIMEOUT_SECONDS);
+  const tries = Math.min(Math.ceil(timeout / RETRANSMIT.limit) + 4, MAX_TRIES);
   return `charon {
   load = ${pluginsFor(esp).join(' ')}
   # With fewer than 10 threads, user-space ESP starves IKE.

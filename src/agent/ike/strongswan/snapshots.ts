@@ -1,17 +1,18 @@
-/** The daemon's SAs as a tenant is shown them. Pure. */
+/** Turns charon's SAs into what a tenant is shown in a connection's diagnostics. Pure. */
 import type { ChildSaView, IkeSaView } from '../../../model/diagnostics.js';
 import type { Message } from '../../../wire/vici/message.js';
 import type { CountSa } from '../../telemetry/traffic.js';
 import type { SaSnapshot } from '../engine.js';
-import { connectionOf, type PlannedTunnel } from './plan.js';
+import { connectionIdOfChild } from '../sa-names.js';
+import type { PlannedTunnel } from './plan.js';
 import { type ChildSa, type IkeSa, isCarrying, missingPairs } from './sas.js';
 
-type Facts = Readonly<Record<string, unknown>>;
+type Fields = Readonly<Record<string, unknown>>;
 
 export function snapshotOf(tunnel: PlannedTunnel, sas: readonly IkeSa[], attempted: boolean): SaSnapshot {
   const isOwn = (child: ChildSa): boolean => Object.hasOwn(tunnel.children, child.name) && isCarrying(child);
   const parents = sas.filter(
-    (sa) => sa.phase === 'established' && !sa.renewing && (sa.name === tunnel.ike || sa.children.some(isOwn)),
+    (sa) => sa.phase === 'established' && !sa.reauthenticating && (sa.name === tunnel.ike || sa.children.some(isOwn)),
   );
   const missing = new Set(missingPairs(tunnel, sas));
   return {
@@ -24,32 +25,32 @@ export function snapshotOf(tunnel: PlannedTunnel, sas: readonly IkeSa[], attempt
   };
 }
 
-/** Passes on the counters of every child in a listing or an event, wherever in the message it stands. */
-export function countChildren(message: Message | Facts, count: CountSa): void {
+/** Reports the counters of every child SA in a listing or an event, at whatever depth of the message it is. */
+export function countChildren(message: Message | Fields, count: CountSa): void {
   const { name, 'spi-in': spi } = message;
   if (typeof name === 'string' && typeof spi === 'string') {
     const [packets_in, packets_out, bytes_in, bytes_out] = ['packets-in', 'packets-out', 'bytes-in', 'bytes-out'].map(
       (key) => Number(message[key]) || 0,
     ) as [number, number, number, number];
-    count(connectionOf(name), spi, { packets_in, packets_out, bytes_in, bytes_out });
+    count(connectionIdOfChild(name), spi, { packets_in, packets_out, bytes_in, bytes_out });
     return;
   }
   for (const part of Object.values(message))
-    if (typeof part === 'object' && part !== null && !Array.isArray(part)) countChildren(part as Facts, count);
+    if (typeof part === 'object' && part !== null && !Array.isArray(part)) countChildren(part as Fields, count);
 }
 
-function ikeView({ id, v1, facts }: IkeSa): IkeSaView {
+function ikeView({ id, v1, fields }: IkeSa): IkeSaView {
   const ends = [
     ['gateway', 'nat-local'],
     ['peer', 'nat-remote'],
   ] as const;
-  const behind_nat = ends.filter(([, key]) => facts[key] === 'yes').map(([end]) => end);
+  const behind_nat = ends.filter(([, key]) => fields[key] === 'yes').map(([end]) => end);
   return {
     id,
     version: v1 ? 'v1' : 'v2',
-    local_address: textOf(facts, 'local-host') ?? '',
-    peer_address: textOf(facts, 'remote-host') ?? '',
-    ...negotiated(facts),
+    local_address: textOf(fields, 'local-host') ?? '',
+    peer_address: textOf(fields, 'remote-host') ?? '',
+    ...negotiated(fields),
     nat_detected: behind_nat.length > 0,
     behind_nat,
   };
@@ -65,17 +66,17 @@ function childView(child: ChildSa): ChildSaView {
   };
 }
 
-function negotiated(facts: Facts): Pick<ChildSaView, 'encryption' | 'hash' | 'group' | 'rekey_in'> {
-  const rekey = textOf(facts, 'rekey-time') ?? textOf(facts, 'reauth-time');
+function negotiated(fields: Fields): Pick<ChildSaView, 'encryption' | 'hash' | 'group' | 'rekey_in'> {
+  const rekey = textOf(fields, 'rekey-time') ?? textOf(fields, 'reauth-time');
   return {
-    encryption: [textOf(facts, 'encr-alg'), textOf(facts, 'encr-keysize')].filter(Boolean).join('_') || null,
-    hash: textOf(facts, 'integ-alg') ?? textOf(facts, 'prf-alg'),
-    group: textOf(facts, 'dh-group'),
+    encryption: [textOf(fields, 'encr-alg'), textOf(fields, 'encr-keysize')].filter(Boolean).join('_') || null,
+    hash: textOf(fields, 'integ-alg') ?? textOf(fields, 'prf-alg'),
+    group: textOf(fields, 'dh-group'),
     rekey_in: rekey === null ? null : Math.max(Number(rekey) || 0, 0),
   };
 }
 
-function textOf(facts: Facts, key: string): string | null {
-  const value = facts[key];
+function textOf(fields: Fields, key: string): string | null {
+  const value = fields[key];
   return typeof value === 'string' ? value : null;
 }

@@ -1,16 +1,27 @@
-/** Decides, from the daemon's SAs, what each tunnel's state is and what the daemon should do next. It does no I/O. */
+/**
+ * Decides, from pluto's SAs, what each tunnel's state is and which SAs to close or initiate. It does no I/O.
+ *
+ * The agent removes the conns whose names are not in the plan, and initiates the others with a backoff. An IKE SA
+ * belongs to the conn that made it but also carries other conns' children, so removing or resetting one conn must spare
+ * it. A tunnel is ACTIVE only if each of its current conns has a child SA, and it is shown only failures from after it
+ * got those conns.
+ */
 import { down, type TunnelState } from '../../../model/status.js';
 import { Attempts } from '../attempts.js';
 import type { Observation } from '../engine.js';
 import { whyDown } from '../planning.js';
+import { peerOfConn, selectorsOfConn } from '../sa-names.js';
 import { Diagnosis } from './diagnosis.js';
-import { type Plan, type PlannedTunnel, peerOf, selectorsOf } from './plan.js';
-import { QuickModes, type Request } from './quick-modes.js';
+import type { Plan, PlannedTunnel } from './plan.js';
+import { type Negotiation, QuickModes } from './quick-modes.js';
 import { carryingConns, parentsOf, type Sa } from './sas.js';
-import { contest } from './selector-conflicts.js';
+import { selectorConflicts } from './selector-conflicts.js';
 
-/** By then the daemon's pauses between retransmissions would pass ten seconds. */
-const STEP_PATIENCE_MS = 15_000;
+/**
+ * A negotiation that stays at one step for this long is restarted. The daemon would by then wait more than ten seconds
+ * between retransmissions.
+ */
+const STEP_TIMEOUT_MS = 15_000;
 
 export type Action =
   | { readonly kind: 'initiate' | 'terminate' | 'down-child' | 'unroute' | 'delete'; readonly conn: string }
@@ -20,16 +31,18 @@ export interface Decision extends Observation {
   readonly actions: readonly Action[];
 }
 
-export class Steering {
+export class Controller {
   readonly diagnosis = new Diagnosis();
-  /** By the names of a tunnel's conns, so that a tunnel whose settings change starts afresh. */
+  /**
+   * By the names of a tunnel's conns, so that a tunnel whose settings change starts with no failures and no backoff.
+   */
   #progress = new Map<string, Attempts>();
   /** Since when each SA that is being negotiated has been at its present step. */
   #steps = new Map<string, number>();
   readonly #quickModes = new QuickModes();
   #retired = new Set<string>();
   #unrouted: ReadonlySet<string> = new Set();
-  #resting: ReadonlySet<string> = new Set();
+  #paused: ReadonlySet<string> = new Set();
   readonly #majorVersion: number;
 
   constructor(majorVersion: number) {
@@ -37,46 +50,48 @@ export class Steering {
   }
 
   /**
-   * Gets rid of the conns that the plan no longer has. Deleting one would end its IKE SA, so one whose IKE SA carries
-   * a neighbour's child is only retired: it loses its own child, also when the peer makes it anew.
+   * Removes the conns that the plan no longer has. Deleting a conn ends its IKE SA. So a conn whose IKE SA carries
+   * another conn's child stays loaded, and is only retired: its own child is closed, and closed again whenever the peer
+   * recreates it.
    */
-  clear(plan: Plan, loaded: ReadonlySet<string>, sas: readonly Sa[]): Action[] {
+  removeOutdated(plan: Plan, loaded: ReadonlySet<string>, sas: readonly Sa[]): Action[] {
     const neighbours = sas.filter((sa) => sa.carrying && plan.conns.has(sa.conn));
-    // The daemon would go on matching the peer's requests to the old conn, so its successor would never come up.
+    // A conn that a response-only tunnel replaces cannot be retired. The daemon would go on matching the peer's
+    // requests to it, and its successor would never come up.
     const awaited = new Set(
       plan.tunnels
         .filter(({ connection }) => connection.initiator === 'response-only')
-        .flatMap(({ pairs }) => pairs.map(({ conn }) => selectorsOf(conn))),
+        .flatMap(({ pairs }) => pairs.map(({ conn }) => selectorsOfConn(conn))),
     );
     const earlier = this.#retired;
     this.#retired = new Set();
     return [...loaded]
       .filter((conn) => !plan.conns.has(conn))
       .flatMap((conn): Action[] => {
-        const riders = neighbours.filter(({ parent }) => sas.some((sa) => sa.id === parent && sa.conn === conn));
-        const retirement = riders[0] && !awaited.has(selectorsOf(conn)) ? this.#retirement(riders[0]) : [];
+        const dependents = neighbours.filter(({ parent }) => sas.some((sa) => sa.id === parent && sa.conn === conn));
+        const retirement = dependents[0] && !awaited.has(selectorsOfConn(conn)) ? this.#retirement(dependents[0]) : [];
         // In IKEv1 the daemon would keep children that the peer drops with their IKE SA.
         if (retirement.length === 0)
-          return [{ kind: 'delete', conn }, ...riders.map(({ id }): Action => ({ kind: 'close', id }))];
+          return [{ kind: 'delete', conn }, ...dependents.map(({ id }): Action => ({ kind: 'close', id }))];
         this.#retired.add(conn);
         const done = earlier.has(conn) && !sas.some((sa) => sa.conn === conn && sa.carrying);
         return done ? [] : retirement.map((kind) => ({ kind, conn }));
       });
   }
 
-  /** Closes the tunnels' SAs, and forgets their failures. An IKE SA that a neighbour uses is spared. */
+  /** Closes the tunnels' SAs, and forgets their failures. An IKE SA that another tunnel uses is kept. */
   reset(tunnels: readonly PlannedTunnel[], sas: readonly Sa[]): Action[] {
     for (const tunnel of tunnels) this.#progress.delete(keyOf(tunnel));
     const own = new Set(tunnels.flatMap(({ pairs }) => pairs.map(({ conn }) => conn)));
-    const shared = new Set(sas.filter((sa) => sa.carrying && !own.has(sa.conn)).map(({ conn }) => peerOf(conn)));
+    const shared = new Set(sas.filter((sa) => sa.carrying && !own.has(sa.conn)).map(({ conn }) => peerOfConn(conn)));
     return [...own].flatMap((conn): Action[] =>
-      shared.has(peerOf(conn))
+      shared.has(peerOfConn(conn))
         ? sas.filter((sa) => sa.child && sa.conn === conn).map(({ id }) => ({ kind: 'close', id }))
         : [{ kind: 'terminate', conn }],
     );
   }
 
-  /** What ends a conn's child and leaves its IKE SA of use. From version 5 on, nothing does in IKEv1. */
+  /** The commands that end a conn's child and keep its IKE SA usable. From version 5 on, there are none for IKEv1. */
   #retirement({ v1 }: Sa): ('terminate' | 'unroute' | 'down-child')[] {
     if (this.#majorVersion < 5) return ['terminate', 'unroute'];
     return v1 ? [] : ['down-child'];
@@ -87,15 +102,15 @@ export class Steering {
     this.#progress = new Map();
     const carrying = carryingConns(sas);
     const { live, stuck, deadline } = this.#negotiations(sas, now);
-    const { unrouted, resting, until } = contest(plan, sas, this.#majorVersion, now);
+    const { unrouted, paused, until } = selectorConflicts(plan, sas, this.#majorVersion, now);
     const actions = [...unrouted]
       .filter((conn) => !this.#unrouted.has(conn))
       .map((conn): Action => ({ kind: 'unroute', conn }));
-    const rested = this.#resting;
-    [this.#unrouted, this.#resting] = [unrouted, resting];
+    const wasPaused = this.#paused;
+    [this.#unrouted, this.#paused] = [unrouted, paused];
     const states = new Map<string, TunnelState>(plan.refused);
     let dueAt = Math.min(deadline, until);
-    const lacking = new Set<string>();
+    const withoutChild = new Set<string>();
     const dueInV1: string[] = [];
 
     for (const tunnel of plan.tunnels) {
@@ -104,7 +119,7 @@ export class Steering {
       const progress = this.#progress.get(key) ?? earlier.get(key) ?? new Attempts(now);
       this.#progress.set(key, progress);
       // The daemon does not say who started an IKE SA. On one of ours it asks for the waiting children by itself.
-      progress.see(
+      progress.noteIkeSas(
         parentsOf(tunnel, sas).map(({ id }) => id),
         now,
       );
@@ -117,32 +132,34 @@ export class Steering {
       }
       const failure = refused
         ? this.diagnosis.refusalOf(refused.conn)
-        : this.diagnosis.failureOf(tunnel, missing, progress.soundAt);
+        : this.diagnosis.failureOf(tunnel, missing, progress.failuresSince);
       states.set(id, whyDown(tunnel, missing, failure));
       if (refused || initiator === 'response-only' || !mayInitiate) continue;
 
-      const unasked = missing.filter(
-        ({ conn }) => !resting.has(conn) && !live.some((sa) => sa.child && sa.conn === conn),
+      const unrequested = missing.filter(
+        ({ conn }) => !paused.has(conn) && !live.some((sa) => sa.child && sa.conn === conn),
       );
-      for (const { conn } of unasked) lacking.add(conn);
-      const idle = unasked.filter(({ conn }) => !live.some((sa) => !sa.child && peerOf(sa.conn) === peerOf(conn)));
+      for (const { conn } of unrequested) withoutChild.add(conn);
+      const idle = unrequested.filter(
+        ({ conn }) => !live.some((sa) => !sa.child && peerOfConn(sa.conn) === peerOfConn(conn)),
+      );
       if (idle.length === 0) continue;
-      // A turn may be shorter than the pause.
-      if (progress.dueAt <= now || idle.some(({ conn }) => rested.has(conn))) {
-        const inTheWay = stuck.filter((sa) => idle.some(({ conn }) => peerOf(conn) === peerOf(sa.conn)));
+      // A conn whose turn has just come ignores the backoff, which may be longer than the turn.
+      if (progress.dueAt <= now || idle.some(({ conn }) => wasPaused.has(conn))) {
+        const blocking = stuck.filter((sa) => idle.some(({ conn }) => peerOfConn(conn) === peerOfConn(sa.conn)));
         actions.push(
-          ...inTheWay.map(
+          ...blocking.map(
             (sa): Action => (sa.child ? { kind: 'close', id: sa.id } : { kind: 'terminate', conn: sa.conn }),
           ),
         );
         const conns = idle.map(({ conn }) => conn);
         if (ike.version === 'v1') dueInV1.push(...conns);
         else actions.push(...conns.map(initiate));
-        progress.made(now);
+        progress.attempted(now);
       }
       dueAt = Math.min(dueAt, progress.dueAt);
     }
-    const turn = this.#quickModes.next(dueInV1, { lacking, sas, live }, now);
+    const turn = this.#quickModes.next(dueInV1, { withoutChild, sas, live }, now);
     return {
       states,
       actions: [...actions, ...turn.conns.map(initiate)],
@@ -150,18 +167,21 @@ export class Steering {
     };
   }
 
-  /** Our attempts that are under way, those that will lead nowhere, and when the next becomes one of those. */
-  #negotiations(sas: readonly Sa[], now: number): { live: Request[]; stuck: Sa[]; deadline: number } {
+  /**
+   * Sorts our negotiations into those under way and those that are stuck. `deadline` is when the next one counts as
+   * stuck.
+   */
+  #negotiations(sas: readonly Sa[], now: number): { live: Negotiation[]; stuck: Sa[]; deadline: number } {
     const earlier = this.#steps;
     this.#steps = new Map();
-    const found = { live: [] as Request[], stuck: [] as Sa[], deadline: Number.POSITIVE_INFINITY };
+    const found = { live: [] as Negotiation[], stuck: [] as Sa[], deadline: Number.POSITIVE_INFINITY };
     for (const sa of sas.filter(({ phase, step }) => phase === 'connecting' && /_I\d?$/.test(step))) {
       const since = earlier.get(`${sa.id} ${sa.step}`) ?? now;
       this.#steps.set(`${sa.id} ${sa.step}`, since);
-      const hopeless = this.diagnosis.isSpoilt(sa.id) || since + STEP_PATIENCE_MS <= now;
-      const request = { ...sa, since };
-      (hopeless ? found.stuck : found.live).push(request);
-      if (!hopeless) found.deadline = Math.min(found.deadline, since + STEP_PATIENCE_MS);
+      const abandoned = this.diagnosis.hasFailed(sa.id) || since + STEP_TIMEOUT_MS <= now;
+      const negotiation = { ...sa, since };
+      (abandoned ? found.stuck : found.live).push(negotiation);
+      if (!abandoned) found.deadline = Math.min(found.deadline, since + STEP_TIMEOUT_MS);
     }
     return found;
   }

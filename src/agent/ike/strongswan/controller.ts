@@ -1,16 +1,24 @@
-/** Decides, from the daemon's SAs, what each tunnel's state is and what the daemon should do next. It does no I/O. */
+/**
+ * Decides, from charon's SAs, what each tunnel's state is and which SAs to close or initiate. It does no I/O.
+ *
+ * The daemon does not close SAs whose configuration has gone, never retries after some refusals, and has one IKEv2
+ * timeout for all peers. So the agent closes the SAs whose names are not in the plan, enforces each tunnel's DPD
+ * timeout, and initiates with a backoff. A tunnel is ACTIVE only if an SA with one of its current names carries each of
+ * its subnet pairs, and it is shown only failures from after it got those names.
+ */
 import { probesPeer } from '../../../model/connection-rules.js';
 import { type Down, down, type TunnelState } from '../../../model/status.js';
 import { LONGEST_BACKOFF_MS } from '../../../runtime/backoff.js';
 import { Attempts } from '../attempts.js';
 import type { Observation } from '../engine.js';
-import { dpdPatience, whyDown } from '../planning.js';
+import { dpdResponseTimeout, whyDown } from '../planning.js';
+import { peerOfIke } from '../sa-names.js';
 import { Diagnosis } from './diagnosis.js';
-import { type Pair, type Plan, type PlannedTunnel, peerOf } from './plan.js';
+import type { Pair, Plan, PlannedTunnel } from './plan.js';
 import { type IkeSa, missingPairs, outdated } from './sas.js';
 
 /** A peer that stops answering halfway has probably forgotten the exchange. */
-const HALF_OPEN_PATIENCE_MS = 15_000;
+const HALF_OPEN_TIMEOUT_MS = 15_000;
 /** Closing an SA is done in the background, and not every closure raises an event. */
 export const AFTER_CLOSING_MS = 5;
 
@@ -22,23 +30,40 @@ export interface Decision extends Observation {
   readonly actions: readonly Action[];
 }
 
-class Progress extends Attempts {
+class TunnelProgress extends Attempts {
   up = false;
-  /** Why we ended its SA, until the daemon has a reason of its own. */
-  verdict: Down | undefined;
+  /** Why the agent closed its SA. It is shown until the daemon logs a failure. */
+  closeReason: Down | undefined;
+  /**
+   * Set while a negotiation with the peer lasts that began before the tunnel had these settings. It may ask for the old
+   * selectors or algorithms, and in IKEv1 the log does not say which child was refused.
+   */
+  olderNegotiation: boolean;
+
+  constructor(now: number, negotiating: boolean) {
+    super(now);
+    this.olderNegotiation = negotiating;
+  }
+
+  endOlderNegotiation(now: number): void {
+    this.olderNegotiation = false;
+    this.failuresSince = now;
+  }
 }
 
-export class Steering {
+export class Controller {
   readonly diagnosis = new Diagnosis();
-  /** By the names of a tunnel's children, so that a tunnel whose settings change starts afresh. */
-  #progress = new Map<string, Progress>();
+  /**
+   * By the names of a tunnel's children, so that a tunnel whose settings change starts with no failures and no backoff.
+   */
+  #progress = new Map<string, TunnelProgress>();
 
   /** Whether a tunnel that was up seems not to be. */
-  seemsLost(plan: Plan, sas: readonly IkeSa[]): boolean {
+  seemsDown(plan: Plan, sas: readonly IkeSa[]): boolean {
     return plan.tunnels.some((tunnel) => this.#progress.get(keyOf(tunnel))?.up && missingPairs(tunnel, sas).length > 0);
   }
 
-  /** Closes the tunnels' SAs, and forgets their failures. An IKE SA that a neighbour uses is spared. */
+  /** Closes the tunnels' SAs, and forgets their failures. An IKE SA that another tunnel uses is kept. */
   reset(tunnels: readonly PlannedTunnel[], sas: readonly IkeSa[]): Action[] {
     for (const tunnel of tunnels) this.#progress.delete(keyOf(tunnel));
     const names = new Set(tunnels.flatMap((tunnel) => [tunnel.ike, ...Object.keys(tunnel.children)]));
@@ -70,26 +95,28 @@ export class Steering {
 
     const states = new Map<string, TunnelState>(plan.refused);
     for (const tunnel of plan.tunnels) {
-      const progress = earlier.get(keyOf(tunnel)) ?? new Progress(now);
+      const progress = earlier.get(keyOf(tunnel)) ?? new TunnelProgress(now, isNegotiating(tunnel, sas));
+      if (progress.olderNegotiation && !isNegotiating(tunnel, sas)) progress.endOlderNegotiation(now);
       this.#progress.set(keyOf(tunnel), progress);
       const theirs = sas.filter(
-        (sa) => !sa.initiator && sa.phase === 'established' && peerOf(sa.name) === peerOf(tunnel.ike),
+        (sa) => !sa.initiator && sa.phase === 'established' && peerOfIke(sa.name) === peerOfIke(tunnel.ike),
       );
-      progress.see(
+      progress.noteIkeSas(
         theirs.map(({ id }) => id),
         now,
       );
       const missing = missingPairs(tunnel, sas);
       if (missing.length === 0) {
-        Object.assign(progress, { up: true, verdict: undefined }).succeeded(now);
+        Object.assign(progress, { up: true, closeReason: undefined }).succeeded(now);
         states.set(tunnel.connection.id, { status: 'ACTIVE' });
         continue;
       }
-      if (progress.up && missingPairs(tunnel, listed).length === 0) progress.verdict = down('peer_unreachable');
+      if (progress.up && missingPairs(tunnel, listed).length === 0) progress.closeReason = down('peer_unreachable');
       progress.up = false;
       states.set(tunnel.connection.id, this.#whyDown(tunnel, missing, progress));
 
-      // The daemon would put a new child on an SA that is being closed, as it compares neither names nor keys.
+      // Nothing is initiated while an IKE SA is being closed. The daemon would reuse it for the new child, as it
+      // compares neither names nor keys.
       if (tunnel.connection.initiator === 'response-only' || closing.size > 0 || !mayInitiate) continue;
       if (isNegotiating(tunnel, sas)) {
         dueAt = Math.min(
@@ -102,42 +129,46 @@ export class Steering {
         actions.push(
           ...childrenToStart(tunnel, missing).map((child): Action => ({ kind: 'initiate', ike: tunnel.ike, child })),
         );
-        progress.made(now);
+        progress.attempted(now);
       }
       dueAt = Math.min(dueAt, progress.dueAt);
     }
     return { states, actions, recheckInMs: dueAt - now };
   }
 
-  /** When the SA is to be given up, unless the peer answers first. */
+  /** The time at which the IKE SA is closed, unless the peer answers first. */
   #deadline(plan: Plan, sa: IkeSa, sas: readonly IkeSa[]): number {
     const never = Number.POSITIVE_INFINITY;
-    const talk = this.diagnosis.conversation(sa.id);
+    const exchange = this.diagnosis.exchangeOf(sa.id);
     const tunnels = plan.tunnels.filter(
       (tunnel) => tunnel.ike === sa.name || sa.children.some((child) => Object.hasOwn(tunnel.children, child.name)),
     );
     if (sa.phase === 'connecting' && sa.initiator) {
-      if (talk?.garbled) return 0;
-      if (sa.answered) return (talk?.waitingSince ?? never) + HALF_OPEN_PATIENCE_MS;
-      // The peer has made the tunnel in the meantime; this attempt would only duplicate it.
-      const overtaken = sas.some(
+      if (exchange?.undecryptable) return 0;
+      if (sa.answered) return (exchange?.waitingSince ?? never) + HALF_OPEN_TIMEOUT_MS;
+      // If the peer has established the tunnel meanwhile, this attempt would only duplicate it.
+      const duplicate = sas.some(
         (other) => other.name === sa.name && other.phase === 'established' && Number(other.id) > Number(sa.id),
       );
-      return overtaken ? 0 : never;
+      return duplicate ? 0 : never;
     }
-    // IKEv1 keeps the DPD timeout itself, except while it replaces the SA.
-    if (sa.phase === 'connecting' || (sa.v1 && !sa.renewing) || talk?.waitingSince === undefined) return never;
-    const patience = tunnels
+    // In IKEv1 the daemon enforces the DPD timeout itself, except while it reauthenticates.
+    if (sa.phase === 'connecting' || (sa.v1 && !sa.reauthenticating) || exchange?.waitingSince === undefined)
+      return never;
+    const timeout = tunnels
       .map(({ connection }) => connection)
       .filter(({ dpd }) => probesPeer(dpd))
-      .map(dpdPatience);
-    return talk.waitingSince + 1000 * Math.min(...patience);
+      .map(dpdResponseTimeout);
+    return exchange.waitingSince + 1000 * Math.min(...timeout);
   }
 
-  #whyDown(tunnel: PlannedTunnel, missing: readonly Pair[], progress: Progress): Down {
-    const failure = this.diagnosis.failureOf(tunnel, progress.soundAt) ?? progress.verdict;
-    const unasked = !failure && missing.length < tunnel.pairs.length && !missing[0]?.child;
-    return whyDown(tunnel, missing, unasked ? down('selector_mismatch') : failure);
+  #whyDown(tunnel: PlannedTunnel, missing: readonly Pair[], progress: TunnelProgress): Down {
+    const logged = this.diagnosis.failureOf(tunnel, progress.failuresSince);
+    const mayBeOld = progress.olderNegotiation && logged?.reason !== 'peer_unreachable';
+    const failure = (mayBeOld ? undefined : logged) ?? progress.closeReason;
+    // With too many pairs for a child each, nothing asks again for those that the peer left out of the combined child.
+    const unrequested = !failure && missing.length < tunnel.pairs.length && !missing[0]?.child;
+    return whyDown(tunnel, missing, unrequested ? down('selector_mismatch') : failure);
   }
 }
 
@@ -149,11 +180,11 @@ function isNegotiating(tunnel: PlannedTunnel, sas: readonly IkeSa[]): boolean {
   return sas.some((sa) =>
     sa.phase === 'connecting'
       ? sa.initiator && sa.name === tunnel.ike
-      : sa.phase === 'established' && sa.makingChild && peerOf(sa.name) === peerOf(tunnel.ike),
+      : sa.phase === 'established' && sa.makingChild && peerOfIke(sa.name) === peerOfIke(tunnel.ike),
   );
 }
 
 function childrenToStart(tunnel: PlannedTunnel, missing: readonly Pair[]): string[] {
-  if (tunnel.wholeChild && missing.length === tunnel.pairs.length) return [tunnel.wholeChild];
+  if (tunnel.combinedChild && missing.length === tunnel.pairs.length) return [tunnel.combinedChild];
   return missing.flatMap((pair) => pair.child ?? []);
 }

@@ -1,4 +1,7 @@
-/** The daemon counts no packets, so the kernel is asked, and tells the last counts of each SA that is removed. */
+/**
+ * Counts the traffic of Libreswan's SAs. The daemon counts no packets, so the kernel's SAs are read. A monitor catches
+ * the final counts that the kernel announces when it removes an SA.
+ */
 import { IpMonitor } from '../../../linux/ip-monitor.js';
 import { type KernelSa, listKernelSas, parseKernelSa, WATCH_KERNEL_SAS } from '../../../linux/xfrm.js';
 import { RecentMap } from '../../../runtime/recent-map.js';
@@ -8,7 +11,7 @@ import type { Sa } from './sas.js';
 
 const MAX_REMEMBERED_SAS = 16_384;
 
-export class Meter {
+export class KernelCounters {
   readonly #namespace: string;
   readonly #count: CountSa;
   readonly #owners = new RecentMap<{ readonly connectionId: string; readonly inbound: boolean }>(MAX_REMEMBERED_SAS);
@@ -19,7 +22,7 @@ export class Meter {
     this.#count = count;
   }
 
-  /** Notes whose each SA is. */
+  /** Records which connection each SA belongs to. */
   learn(plan: Plan, sas: readonly Sa[]): void {
     const tunnels = new Map(plan.tunnels.flatMap((tunnel) => tunnel.pairs.map(({ conn }) => [conn, tunnel])));
     for (const { conn, spis } of sas) {

@@ -1,3 +1,4 @@
+/** Finds out which IPsec algorithms and protocols the running kernel supports. */
 import { refusedSas } from '../../linux/kernel.js';
 import { CIPHERS, type Cipher, HASHES, type Hash } from '../../model/algorithms.js';
 
@@ -21,8 +22,10 @@ function encryption(cipher: Cipher): string {
   return cipher === '3des' ? `enc cbc(des3_ede) ${key(24)}` : `enc cbc(aes) ${key(16)}`;
 }
 
-/** The values of an IPsec policy that this kernel cannot run. Only adding an SA tells, as it loads modules on demand. */
-export async function kernelLacks(): Promise<string[]> {
+/**
+ * The values of an IPsec policy that this kernel cannot run. It loads modules on demand, so only adding an SA tells.
+ */
+export async function unsupportedByKernel(): Promise<string[]> {
   const trials: (readonly [string, string])[] = [
     ...CIPHERS.map((cipher) => [cipher, `proto esp ${encryption(cipher)}`] as const),
     ...HASHES.map((hash) => [hash, `proto esp ${encryption('aes-128')} auth-trunc ${INTEGRITY[hash]}`] as const),
