@@ -10,13 +10,12 @@ import { AWKWARD_TEXT } from '../released/stored-values.js';
 import { Stream } from '../support/stream.js';
 import { leakOf, reaches } from '../support/tunnels.js';
 
-const PING_EVERY_MS = 20;
 const UNKNOWN_CIPHER = 'future-cipher';
 
-const KINDS = [
-  { name: 'IKEv2', wish: { psk: AWKWARD_TEXT }, farSide: { psk: AWKWARD_TEXT } },
-  { name: 'IKEv1', wish: { ike: { ike_version: 'v1' } }, farSide: { version: 1 } },
-  { name: 'response-only', wish: { connection: { initiator: 'response-only' } }, peerStarts: true },
+export const KINDS = [
+  { name: 'IKEv2', peerNumber: 2, wish: { psk: AWKWARD_TEXT }, farSide: { psk: AWKWARD_TEXT } },
+  { name: 'IKEv1', peerNumber: 3, wish: { ike: { ike_version: 'v1' } }, farSide: { version: 1 } },
+  { name: 'response-only', peerNumber: 4, wish: { connection: { initiator: 'response-only' } }, peerStarts: true },
 ];
 
 const sasOf = async (peer) =>
@@ -31,40 +30,45 @@ export class Tunnels {
   #sites;
   #sparePeer;
   #sas;
-  /** Each as { name, site, peer, connection, ping }. */
-  all = [];
+  #pingEveryMs;
+  /** Each as { site, peer, connection, peerStarts }. */
+  #tunnels = [];
+  #pings = new Map();
 
   /** Each site has a `name`, and a `guest` in its first subnet, `cidr`. */
-  constructor(world, sites) {
+  constructor(world, sites, pingEveryMs = 20) {
+    this.#pingEveryMs = pingEveryMs;
     this.#world = world;
     this.#sites = sites;
   }
 
   /** Brings them up, starts the pings and notes the SPIs. */
-  async start() {
-    for (const [index, { name, wish, farSide, peerStarts }] of KINDS.entries()) {
-      const peer = await this.#addPeer(2 + index, farSide);
+  async start(kinds = KINDS) {
+    const paths = [];
+    for (const { name, peerNumber, peerCidr, wish, farSide, peerStarts, alsoPing = [] } of kinds) {
+      const peer = await this.#addPeer(peerNumber, farSide, peerCidr);
       for (const site of this.#sites) {
-        const connection = await this.#connect(site, peer, wish);
-        this.all.push({ name: `${name} of ${site.name}`, site, peer, connection, peerStarts });
+        this.#tunnels.push({ site, peer, peerStarts, connection: await this.#connect(site, peer, wish) });
+        for (const to of [peer.host, ...alsoPing]) paths.push([`${name}, from ${site.name} to ${to}`, site.guest, to]);
       }
     }
     this.#sparePeer = await this.#addPeer(5);
     await this.#bringUp();
-    for (const tunnel of this.all) {
-      tunnel.ping = new Stream(tunnel.site.guest, tunnel.peer.host, PING_EVERY_MS);
-      onTestFinished(() => tunnel.ping.stop());
-      await tunnel.ping.flows();
+    for (const [name, from, to] of paths) {
+      const ping = new Stream(from, to, this.#pingEveryMs);
+      this.#pings.set(name, ping);
+      onTestFinished(() => ping.stop());
+      await ping.flows();
     }
     this.#sas = await this.#sasNow();
-    expect(this.#sas.map((sas) => sas.length)).toEqual(KINDS.map(() => this.#sites.length));
+    expect(this.#sas.map((sas) => sas.length)).toEqual(kinds.map(() => this.#sites.length));
     return this;
   }
 
   /** Since `start`, no SA has been replaced and no packet has been lost. */
   async expectUndisturbed(when) {
-    await Promise.all(this.all.map(({ ping }) => ping.flows()));
-    const losses = this.all.map(({ name, ping }) => [name, ping.lostSince(0)]).filter(([, lost]) => lost > 0);
+    await Promise.all([...this.#pings.values()].map((ping) => ping.flows()));
+    const losses = [...this.#pings].map(([name, ping]) => [name, ping.lostSince(0)]).filter(([, lost]) => lost > 0);
     expect({ losses, sas: await this.#sasNow() }, when).toEqual({ losses: [], sas: this.#sas });
   }
 
@@ -100,7 +104,7 @@ export class Tunnels {
       expect((await world.down(connection, 'unsupported_on_host')).status_detail).toContain(UNKNOWN_CIPHER);
       await expect.poll(() => peer.children()).toEqual([]);
       expect(await leakOf(world, site.guest, peer.host)).toEqual([]);
-      for (const { connection } of this.all) await world.active(connection);
+      for (const { connection } of this.#tunnels) await world.active(connection);
 
       await setCipher('aes-256');
       await world.active(connection);
@@ -114,17 +118,15 @@ export class Tunnels {
 
   /** Ends the pings and every SA. Only the stored keys can bring the tunnels back. */
   async expectKeysToWork() {
-    for (const { ping, connection } of this.all) {
-      ping.stop();
-      await this.#world.update(connection, { admin_state_up: false });
-    }
+    for (const ping of this.#pings.values()) ping.stop();
+    for (const { connection } of this.#tunnels) await this.#world.update(connection, { admin_state_up: false });
     await expect.poll(async () => (await this.#sasNow()).flat()).toEqual([]);
-    for (const { connection } of this.all) await this.#world.update(connection, { admin_state_up: true });
+    for (const { connection } of this.#tunnels) await this.#world.update(connection, { admin_state_up: true });
     await this.#bringUp();
   }
 
   async #bringUp() {
-    for (const { site, peer, connection, peerStarts } of this.all) {
+    for (const { site, peer, connection, peerStarts } of this.#tunnels) {
       if (peerStarts) {
         await this.#world.down(connection, 'waiting_for_peer');
         // That reason is also a new connection's, before its daemon listens. The peer then sends its request again.
@@ -135,8 +137,9 @@ export class Tunnels {
     }
   }
 
-  async #addPeer(number, changes) {
+  async #addPeer(number, changes, cidr) {
     const peer = await this.#world.addPeer(number);
+    peer.cidr = cidr ?? peer.cidr;
     const farSideOf = ({ service, cidr }) =>
       this.#world.farSide(peer, { gateway: service.external_v4_ip, children: [[peer.cidr, cidr]], ...changes });
     await peer.configure(...this.#sites.map(farSideOf));
@@ -148,6 +151,6 @@ export class Tunnels {
   }
 
   #sasNow() {
-    return Promise.all([...new Set(this.all.map(({ peer }) => peer))].map(sasOf));
+    return Promise.all([...new Set(this.#tunnels.map(({ peer }) => peer))].map(sasOf));
   }
 }
