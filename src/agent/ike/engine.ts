@@ -7,14 +7,13 @@
  */
 import type { TunnelSpec } from '../../contract/tunnel-spec.js';
 import type { EspBackend } from '../../linux/kernel.js';
-import type { ChildSaView, IkeSaView } from '../../model/diagnostics.js';
+import type { ChildSaView, IkeSaView, Traffic } from '../../model/diagnostics.js';
 import type { Capabilities, EngineName } from '../../model/engines.js';
 import type { Identity } from '../../model/identity.js';
 import type { TunnelState } from '../../model/status.js';
 import type { Log } from '../../runtime/log.js';
 import type { NamespaceLayout } from '../datapath/datapath.js';
 import type { GatewayFiles } from '../stage/gateway-files.js';
-import type { CountSa } from '../telemetry/traffic.js';
 
 /** An enabled connection, with its addresses and identities worked out. */
 export interface Tunnel {
@@ -95,6 +94,9 @@ export interface IkeDaemon {
   /** Stops watching the daemon, and leaves it running. */
   detach(): void;
 }
+
+/** Reports how much one SA of a connection has carried so far. */
+export type CountSa = (connectionId: string, sa: string, counts: Partial<Traffic>) => void;
 
 export interface DaemonContext {
   /** The gateway's folder. The daemon's files go into a subfolder. */

@@ -7,6 +7,7 @@
  */
 import { z } from 'zod';
 import { NO_TRAFFIC, type Sample, type Traffic, traffic } from '../../model/diagnostics.js';
+import type { CountSa } from '../ike/engine.js';
 import type { GatewayFiles } from '../stage/gateway-files.js';
 
 const FILE = 'traffic.json';
@@ -23,9 +24,6 @@ interface Counters {
   readonly sas: Map<string, { counts: Traffic; seenAt: number; misses: number }>;
   readonly history: { readonly at: number; readonly total: Traffic }[];
 }
-
-/** Reports how much one SA of a connection has carried so far. */
-export type CountSa = (connectionId: string, sa: string, counts: Partial<Traffic>) => void;
 
 export class TrafficLedger {
   readonly #files: GatewayFiles;

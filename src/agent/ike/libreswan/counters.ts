@@ -5,7 +5,7 @@
 import { IpMonitor } from '../../../linux/ip-monitor.js';
 import { type KernelSa, listKernelSas, parseKernelSa, WATCH_KERNEL_SAS } from '../../../linux/xfrm.js';
 import { RecentMap } from '../../../runtime/recent-map.js';
-import type { CountSa } from '../../telemetry/traffic.js';
+import type { CountSa } from '../engine.js';
 import type { Plan } from './plan.js';
 import type { Sa } from './sas.js';
 

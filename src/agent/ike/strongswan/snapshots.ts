@@ -1,8 +1,7 @@
 /** Turns charon's SAs into what a tenant is shown in a connection's diagnostics. Pure. */
 import type { ChildSaView, IkeSaView } from '../../../model/diagnostics.js';
 import type { Message } from '../../../wire/vici/message.js';
-import type { CountSa } from '../../telemetry/traffic.js';
-import type { SaSnapshot } from '../engine.js';
+import type { CountSa, SaSnapshot } from '../engine.js';
 import { connectionIdOfChild } from '../sa-names.js';
 import type { PlannedTunnel } from './plan.js';
 import { type ChildSa, type IkeSa, isCarrying, missingPairs } from './sas.js';
