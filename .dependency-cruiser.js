@@ -31,6 +31,7 @@ const LAYERS = {
     'audit',
     'quotas',
     'secrets',
+    'backup',
     'http',
     'identity',
     'resources',

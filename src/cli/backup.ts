@@ -10,7 +10,8 @@ import { codeOf, messageOf, SetupError, unlessMissing } from '../runtime/failure
 import { replaceFile } from '../runtime/replace-file.js';
 import { formatKeys, newKey, parseKeys } from '../runtime/sealer.js';
 import { VERSION } from '../runtime/version.js';
-import { type Contents, packBackup, type Snapshot, snapshotOf, unpackBackup } from '../server/store/backup.js';
+import { type Contents, packBackup, snapshotOf, unpackBackup } from '../server/backup/backup.js';
+import type { Snapshot } from '../server/store/sqlite-upgrade.js';
 import { checkDatabaseIsOurs } from './cloud-state.js';
 import { print } from './output.js';
 import {

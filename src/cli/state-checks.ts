@@ -9,6 +9,7 @@ import { SERVER_TOPIC } from '../contract/methods.js';
 import { messageOf, SetupError } from '../runtime/failure.js';
 import { createLog } from '../runtime/log.js';
 import { waitFor } from '../runtime/wait.js';
+import { missingKeyIds } from '../server/secrets/key-file.js';
 import { StorageFault, type StorageFaultKind } from '../server/store/failures.js';
 import { refuseIncompatible, type Schema } from '../server/store/migrate.js';
 import { peekSchema } from '../server/store/peek.js';
@@ -17,7 +18,7 @@ import type { Finding } from './checks.js';
 import { checkDatabaseIsOurs } from './cloud-state.js';
 import { openBus } from './connections.js';
 import { urlOf } from './server-role.js';
-import { ranUnderStockServer, readCloudId, statePath } from './state-dir.js';
+import { keyFileOf, ranUnderStockServer, readCloudId, statePath } from './state-dir.js';
 
 const TIMEOUT_MS = 3000;
 
@@ -39,6 +40,11 @@ export async function checkDatabase(config: Config): Promise<Finding[]> {
     else return [];
     schema = await peekSchema(databaseUrl ?? path);
     refuseIncompatible(schema);
+    const missing = await missingKeyIds(databaseUrl ?? path, keyFileOf(config));
+    if (missing.length > 0) {
+      const text = `${keyFileOf(config)} lacks the key ${missing.join(', ')}, which the database needs. Copy the file from where it was last rotated, or restore it.`;
+      return [{ level: 'fail', text }];
+    }
   } catch (error) {
     if (error instanceof StorageFault) return [{ level: 'fail', text: `${error.message}. ${REMEDIES[error.kind]}` }];
     if (!(error instanceof SetupError)) throw error;

@@ -219,6 +219,48 @@ test('a later run follows Neutron', async () => {
   expect(await run()).toContain('Made 0 change(s).');
 });
 
+test('a change to a connection, or to its service, policies or groups, raises its generation and no other', async () => {
+  const regroup = (id, endpoint) =>
+    ask('update neutron.vpn_endpoints set endpoint = ? where endpoint_group_id = ?', endpoint, id);
+  const changes = {
+    nothing: () => undefined,
+    async names(each) {
+      await neutron.set(CONNECTIONS, each, { name: 'renamed' });
+      await neutron.set('ikepolicies', { id: each.ikepolicy_id }, { description: 'described' });
+    },
+    mtu: (each) => neutron.set(CONNECTIONS, each, { mtu: 1300 }),
+    psk: (each) => neutron.set(CONNECTIONS, each, { psk: 'MARKER-new' }),
+    service: (each) => neutron.set('vpnservices', { id: each.vpnservice_id }, { admin_state_up: 0 }),
+    ike: (each) => neutron.set('ikepolicies', { id: each.ikepolicy_id }, { pfs: 'group19' }),
+    ipsec: (each) => neutron.set('ipsecpolicies', { id: each.ipsecpolicy_id }, { lifetime_value: 600 }),
+    peers: (each) => regroup(each.peer_ep_group_id, '10.222.0.0/24'),
+    async subnets(each, { service: { router_id } }) {
+      const [subnet_id, port_id] = [randomUUID(), randomUUID()];
+      await neutron.insert('subnets', { id: subnet_id, cidr: '10.99.0.0/24' });
+      await neutron.insert('routerports', { router_id, port_id, port_type: 'network:router_interface' });
+      await neutron.insert('ipallocations', { port_id, subnet_id, ip_address: '10.99.0.1' });
+      await regroup(each.local_ep_group_id, subnet_id);
+    },
+  };
+  const cases = [];
+  for (const [name, change] of Object.entries(changes)) {
+    const site = await neutron.site();
+    cases.push({ name, change, site, connection: await neutron.connect(site) });
+  }
+  await run();
+  await ask('update neutron_routers set seen_revision = 1');
+  for (const { change, site, connection } of cases) await change(connection, site);
+  await run();
+  await run();
+  for (const { name, site, connection } of cases) {
+    const { generation } = await rowOf(CONNECTIONS, connection.id);
+    expect(generation, name).toBe(name === 'nothing' || name === 'names' ? 1 : 2);
+    // A server then reads the router again, and tells its host.
+    const [router] = await ask('select * from neutron_routers where router_id = ?', site.service.router_id);
+    expect(router.seen_revision, name).toBe(name === 'nothing' ? 1 : null);
+  }
+});
+
 test('what was made, changed or deleted in Culvert stays so, and is listed', async () => {
   const site = await neutron.site({ legacy: true });
   const connect = () => neutron.connect(site);

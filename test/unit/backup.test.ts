@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { backup, restore } from '../../src/cli/backup.js';
 import { tryLock } from '../../src/linux/lock.js';
-import { openSealer } from '../../src/server/store/facts.js';
+import { openSealer } from '../../src/server/secrets/key-file.js';
 import { Store } from '../../src/server/store/store.js';
 import { scratchDir } from '../support/api.js';
 

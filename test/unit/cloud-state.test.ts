@@ -12,7 +12,7 @@ import { newKey } from '../../src/runtime/sealer.js';
 import { findDrift } from '../../src/server/providers/neutron/drift.js';
 import { ownerOf } from '../../src/server/providers/neutron/ownership.js';
 import { signingBus } from '../../src/server/rpc/cloud-check.js';
-import { openSealer } from '../../src/server/store/facts.js';
+import { openSealer } from '../../src/server/secrets/key-file.js';
 import { Store } from '../../src/server/store/store.js';
 import { newServer, scratchDir } from '../support/api.js';
 

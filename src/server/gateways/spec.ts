@@ -15,6 +15,7 @@ import { loadProtectedPrefixes } from '../queries/protected-prefixes.js';
 import { loadRouterPorts } from '../queries/router-ports.js';
 import { findRow, getRow } from '../resources/collection.js';
 import { IKE_POLICIES, IPSEC_POLICIES, ROUTERS, SUBNETS } from '../resources/sources.js';
+import { SECRETS, unseal } from '../secrets/columns.js';
 import type { Db } from '../store/tables.js';
 
 /** The part of a gateway's spec that follows from its router's services and connections. */
@@ -99,7 +100,7 @@ export async function loadTunnels(
         service_admin_state_up: service.admin_state_up === 1,
         local: { external_v4_ip, external_v6_ip, id: row.local_id },
         peer: peerOf(row.peer_address, row.peer_id),
-        authentication: { type: 'psk', psk: sealer.unseal(row.id, row.sealed_psk) },
+        authentication: { type: 'psk', psk: unseal(sealer, SECRETS.psk, row.id, row.sealed_psk) },
         traffic: { type: 'policy', local_cidrs, peer_cidrs: selectors.peersOf(row) },
         initiator: row.initiator,
         mtu: row.mtu,

@@ -3,7 +3,7 @@ import { isAddress } from '../../model/addresses.js';
 import { identityOf } from '../../model/identity.js';
 import { parseInput } from '../../model/input.js';
 import type { Convert } from './routers.js';
-import { SHAPES } from './shapes.js';
+import { SHAPES } from './schemas.js';
 
 type Identities = Readonly<Record<'peer_id' | 'local_id', string>>;
 

@@ -1,21 +1,16 @@
 /** What an import compares: the same shape for an object of Neutron's database and for one of Culvert's. */
-import type { Row } from '../store/tables.js';
-
-type Settings<T> = Omit<
-  T,
-  'id' | 'revision' | 'created_at' | `status${string}` | `${string}generation` | 'awaits_route'
->;
+import type { BaseFields } from './fields.js';
 
 /** What a tenant or an operator chose. Status is observed, so it is no reason to write. Lists are JSON text. */
 export interface Fields {
   readonly routers: Readonly<
     Record<'gateway_port_id' | 'transit_port_id' | 'transit_network_id' | 'host', string | null>
   >;
-  readonly ikepolicies: Settings<Row<'ikepolicies'>>;
-  readonly ipsecpolicies: Settings<Row<'ipsecpolicies'>>;
-  readonly endpoint_groups: Settings<Row<'endpoint_groups'>> & { readonly endpoints: string };
-  readonly vpnservices: Settings<Row<'vpnservices'>>;
-  readonly ipsec_site_connections: Omit<Settings<Row<'ipsec_site_connections'>>, 'sealed_psk'> & {
+  readonly ikepolicies: BaseFields<'ikepolicies'>;
+  readonly ipsecpolicies: BaseFields<'ipsecpolicies'>;
+  readonly endpoint_groups: BaseFields<'endpoint_groups'> & { readonly endpoints: string };
+  readonly vpnservices: BaseFields<'vpnservices'>;
+  readonly ipsec_site_connections: BaseFields<'ipsec_site_connections'> & {
     readonly psk: string;
   };
 }
@@ -73,9 +68,11 @@ export function needsOf(item: Item): Ref[] {
   ];
 }
 
+/** A field that only one of them has differs too. */
 export function differingFields(a: Item, b: Item): string[] {
-  const others = new Map<string, unknown>(Object.entries(b.fields));
-  return Object.entries(a.fields).flatMap(([field, value]) => (others.get(field) === value ? [] : field));
+  const ofA = new Map<string, unknown>(Object.entries(a.fields));
+  const ofB = new Map<string, unknown>(Object.entries(b.fields));
+  return [...new Set([...ofA.keys(), ...ofB.keys()])].filter((field) => ofA.get(field) !== ofB.get(field));
 }
 
 /** Something that the operator is told of one object. Those with the same text are listed together. */

@@ -3,7 +3,7 @@
  * An object follows Neutron only while nobody has touched it in Culvert. Pure.
  */
 import { differingFields, type Finding, type Item, keyOf, nameOf, needsOf, type StockItem } from './items.js';
-import type { Present, PresentItem } from './present.js';
+import type { Present, PresentItem } from './target.js';
 import type { Stock } from './translate.js';
 
 export interface Plan {

@@ -4,7 +4,7 @@ import type { Gateway } from '../../model/connection-rules.js';
 import { parseInput } from '../../model/input.js';
 import { groupBy } from '../../runtime/group-by.js';
 import type { StockItem } from './items.js';
-import { router } from './shapes.js';
+import { router } from './schemas.js';
 import type { Snapshot, StockRow } from './source.js';
 
 /** Says why a row cannot be taken. */

@@ -1,11 +1,11 @@
 /** An import from beginning to end. It is one transaction, so wherever it is cut off it has done all or nothing. */
-import { readFile } from 'node:fs/promises';
 import { Kysely, sql } from 'kysely';
 import type { Algorithm } from '../../model/algorithms.js';
 import type { DatabaseUrl } from '../../model/database-url.js';
-import { messageOf, SetupError, unlessMissing } from '../../runtime/failure.js';
-import { Sealer } from '../../runtime/sealer.js';
-import { checkNetworkCore, checkProvider, factOf, openSealer } from '../store/facts.js';
+import { messageOf, SetupError } from '../../runtime/failure.js';
+import { refuseUnknownFeatures } from '../cluster/feature-uses.js';
+import { openSealer, readKeyFile } from '../secrets/key-file.js';
+import { checkNetworkCore, checkProvider, factOf } from '../store/facts.js';
 import { StoreUnavailable } from '../store/failures.js';
 import { mariadbDialect } from '../store/mariadb.js';
 import { Store } from '../store/store.js';
@@ -14,9 +14,9 @@ import { differencesOf } from './differences.js';
 import { keyOf } from './items.js';
 import { writeLedger } from './ledger.js';
 import { merge, type Plan } from './merge.js';
-import { NOTHING_YET, type Present, readPresent } from './present.js';
 import type { Outcome } from './report.js';
 import { placeOf, readSnapshot, type Snapshot } from './source.js';
+import { NOTHING_YET, type Present, readPresent } from './target.js';
 import { type Stock, translate, unknownColumns } from './translate.js';
 import { claimAll, writePlan } from './write.js';
 
@@ -64,6 +64,7 @@ async function carryOut({ to, keyFile, prepare }: Errand, stock: Stock): Promise
     const sealer = await openSealer(store, keyFile);
     return await store.write(async (db) => {
       await claimAll(db);
+      await refuseUnknownFeatures(db);
       const present = await readPresent(db, sealer);
       const plan = planFor(stock, present);
       await writePlan({ db, sealer, now: Date.now(), stock, present }, plan);
@@ -95,8 +96,7 @@ async function peek({ to, keyFile }: Errand): Promise<Present> {
       if ((await factOf(db, 'network_core')) !== 'neutron') {
         throw new SetupError(`The database ${placeOf(to)} is not for network_core = neutron. Use a new one.`);
       }
-      const key = await unlessMissing(readFile(keyFile, 'utf8'));
-      const sealer = key === undefined ? undefined : new Sealer(key, keyFile);
+      const sealer = await readKeyFile(keyFile);
       if (sealer?.holds(keyId)) return readPresent(db, sealer);
       throw new SetupError(`${keyFile} is missing, or is not this database's key. Copy it from a server.`);
     });

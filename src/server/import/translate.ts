@@ -7,7 +7,7 @@ import { groupBy } from '../../runtime/group-by.js';
 import { identitiesAsSent } from './identities.js';
 import { type Finding, type Kind, keyOf, nameOf, needsOf, type Ref, type StockItem } from './items.js';
 import { type Convert, routersOf, type StockRouter, Unusable } from './routers.js';
-import { SHAPES, withCidrs, withEndpoints, withPeerCidrs } from './shapes.js';
+import { SHAPES, withCidrs, withEndpoints, withPeerCidrs } from './schemas.js';
 import type { Snapshot, StockRow } from './source.js';
 
 /** A connection with all that it refers to. */

@@ -2,18 +2,36 @@
 
 import { sql } from 'kysely';
 import { z } from 'zod';
+import { ApiError } from '../../model/errors.js';
 import { down, type Status, whyDisabled } from '../../model/status.js';
+import { SetupError } from '../../runtime/failure.js';
 import type { Sealer } from '../../runtime/sealer.js';
+import { recordFeatureUse } from '../cluster/feature-uses.js';
 import { adoptRouter } from '../providers/neutron/adoption.js';
 import { markDue } from '../providers/neutron/sync-state.js';
+import { SECRETS, seal } from '../secrets/columns.js';
 import { recordTransition } from '../status/history.js';
 import { factOf } from '../store/facts.js';
 import { deleteRow, inBatches, updateRow } from '../store/rows.js';
 import type { Db } from '../store/tables.js';
-import { type Item, KINDS, keyOf, needsOf, type StockItem } from './items.js';
+import { raiseGenerations } from '../vpn/generation.js';
+import { LATER_FIELDS } from './fields.js';
+import { differingFields, type Item, KINDS, keyOf, needsOf, type StockItem } from './items.js';
 import type { Plan } from './merge.js';
-import type { Present } from './present.js';
+import type { Present } from './target.js';
 import type { Stock } from './translate.js';
+
+const LABELS = ['project_id', 'name', 'description'];
+
+/** The columns by which a connection refers to an object of each kind. */
+const REFERRED_TO_BY = {
+  routers: [],
+  ikepolicies: ['ikepolicy_id'],
+  ipsecpolicies: ['ipsecpolicy_id'],
+  endpoint_groups: ['local_ep_group_id', 'peer_ep_group_id'],
+  vpnservices: ['vpnservice_id'],
+  ipsec_site_connections: ['id'],
+} as const;
 
 export interface Writing {
   readonly db: Db;
@@ -35,22 +53,38 @@ export async function writePlan(writing: Writing, { add, update, remove }: Plan)
   const routers = new Map(
     [...present.items.values(), ...written].filter(({ kind }) => kind === 'routers').map((item) => [item.id, item]),
   );
+  // Before the new connections are there, so that those start at the first generation.
+  for (const item of update) await raiseGenerationsFor(writing, item);
   for (const item of written) await writeItem(writing, item, routers, keyId);
+  for (const item of written) await recordFeatures(writing, item);
   for (const item of remove) await (item.kind === 'routers' ? disown(db, item.id) : deleteRow(db, item.kind, item.id));
 
-  const groups = new Set(update.filter(({ kind }) => kind === 'endpoint_groups').map(keyOf));
-  const throughGroups = [...present.items.values()].filter((item) =>
-    needsOf(item)
-      .map(keyOf)
-      .some((key) => groups.has(key)),
-  );
+  const updated = new Set(update.filter(({ kind }) => kind !== 'routers').map(keyOf));
+  const dependants = [...present.items.values()].filter((item) => needsOf(item).some((ref) => updated.has(keyOf(ref))));
   const routerOf = (item: Item | undefined): string[] => {
     if (item?.kind === 'vpnservices') return [item.fields.router_id];
     if (item?.kind !== 'ipsec_site_connections') return [];
     const key = keyOf({ kind: 'vpnservices', id: item.fields.vpnservice_id });
     return routerOf(stock.items.get(key) ?? present.items.get(key));
   };
-  for (const id of new Set([...written, ...remove, ...throughGroups].flatMap(routerOf))) await readAnew(db, id);
+  for (const id of new Set([...written, ...remove, ...dependants].flatMap(routerOf))) await readAnew(db, id);
+}
+
+/** As in the API, a new name or description is no change that a tunnel must apply. */
+async function raiseGenerationsFor({ db, present }: Writing, item: StockItem): Promise<void> {
+  const before = present.items.get(keyOf(item));
+  if (!before || differingFields(item, before).every((field) => LABELS.includes(field))) return;
+  for (const column of REFERRED_TO_BY[item.kind]) await raiseGenerations(db, column, item.id);
+}
+
+async function recordFeatures({ db, now, present }: Writing, item: StockItem): Promise<void> {
+  const { kind, id, fields } = item;
+  if (kind !== 'ikepolicies' && kind !== 'ipsecpolicies' && kind !== 'ipsec_site_connections') return;
+  await recordFeatureUse(db, () => now, kind, { id, ...fields }, present.items.get(keyOf(item))?.fields).catch(
+    (error) => {
+      throw error instanceof ApiError ? new SetupError(`${error.message} Nothing was changed.`) : error;
+    },
+  );
 }
 
 /** A server settles a router that it has not read from Neutron, and then tells its host. */
@@ -78,7 +112,7 @@ async function writeItem(
       if (isNew)
         await db
           .insertInto(item.kind)
-          .values({ ...origin, ...item.fields })
+          .values({ ...origin, ...LATER_FIELDS[item.kind], ...item.fields })
           .execute();
       else await updateRow(db, item.kind, id, item.fields);
       return;
@@ -87,7 +121,7 @@ async function writeItem(
       if (isNew)
         await db
           .insertInto(item.kind)
-          .values({ ...origin, ...columns })
+          .values({ ...origin, ...LATER_FIELDS[item.kind], ...columns })
           .execute();
       else {
         await updateRow(db, item.kind, id, columns);
@@ -110,21 +144,30 @@ async function writeItem(
       if (isNew)
         await db
           .insertInto(item.kind)
-          .values({ ...origin, ...row })
+          .values({ ...origin, ...LATER_FIELDS[item.kind], ...row })
           .execute();
       else await updateRow(db, item.kind, id, row);
       return;
     }
     case 'ipsec_site_connections': {
       const { psk, ...columns } = item.fields;
-      const row = { ...columns, sealed_psk: sealer.seal(id, psk, keyId) };
+      const row = { ...columns, sealed_psk: seal(sealer, SECRETS.psk, id, psk, keyId) };
       if (!isNew) return updateRow(db, item.kind, id, row);
       const state = { ...connectionStateOf(item, stock), status_changed_at: new Date(now).toISOString() };
       // Neutron keeps no ages. The oldest of connections with the same subnets carries them, so let it be one that does.
       const created_at = state.status === 'ACTIVE' ? now - 1 : now;
       await db
         .insertInto(item.kind)
-        .values({ ...origin, created_at, ...row, ...state, generation: 1, observed_generation: null, awaits_route: 0 })
+        .values({
+          ...origin,
+          ...LATER_FIELDS[item.kind],
+          created_at,
+          ...row,
+          ...state,
+          generation: 1,
+          observed_generation: null,
+          awaits_route: 0,
+        })
         .execute();
       return recordTransition(db, id, state, state.status_changed_at);
     }

@@ -1,10 +1,7 @@
 /** The settings that the first server records in the database, and that every later one must agree with. */
 import { randomUUID } from 'node:crypto';
-import { readFile } from 'node:fs/promises';
 import type { NetworkCoreName, ProviderName } from '../../model/network.js';
-import { SetupError, unlessMissing } from '../../runtime/failure.js';
-import { readOrCreatePrivateFile } from '../../runtime/private-file.js';
-import { newKey, Sealer } from '../../runtime/sealer.js';
+import { SetupError } from '../../runtime/failure.js';
 import { inBatches } from './rows.js';
 import type { Store } from './store.js';
 import type { Db, Tables } from './tables.js';
@@ -46,17 +43,8 @@ export async function checkNetworkCore(store: Store, core: NetworkCoreName): Pro
   throw new SetupError(`This database is for network_core = ${agreed}. Set that, or use a new database.`);
 }
 
-/** Reads the key file, or makes it if the database has never had one. */
-export async function openSealer(store: Store, path: string): Promise<Sealer> {
-  const known = await store.read((db) => factOf(db, 'psk_key_id'));
-  const key = known ? await unlessMissing(readFile(path, 'utf8')) : await readOrCreatePrivateFile(path, newKey);
-  const sealer = key === undefined ? undefined : new Sealer(key, path);
-  if (sealer?.holds(await agree(store, 'psk_key_id', sealer.keyId))) return sealer;
-  const advice = store.shared ? 'Copy it from the server that started first, or that last rotated it.' : 'Restore it.';
-  throw new SetupError(`${path} is missing, or is not the key that encrypts this database's PSKs. ${advice}`);
-}
-
-function agree(store: Store, name: Name, proposal: string): Promise<string> {
+/** Records `proposal` unless the fact has a value already, and gives the value that holds. */
+export function agree(store: Store, name: Name, proposal: string): Promise<string> {
   return store.write(async (db) => {
     const agreed = await factOf(db, name);
     if (agreed === undefined) await db.insertInto('facts').values({ name, value: proposal }).execute();

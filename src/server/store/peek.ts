@@ -14,7 +14,7 @@ export interface DatabaseIdentity {
 }
 
 /** Gives a table's rows, and none if the table does not exist. */
-type ReadTable = <T extends keyof Tables>(table: T) => Promise<Tables[T][]>;
+export type ReadTable = <T extends keyof Tables>(table: T) => Promise<Tables[T][]>;
 
 export async function peekIdentity(place: string | DatabaseUrl): Promise<DatabaseIdentity> {
   const facts = await peek(place, (read) => read('facts'));

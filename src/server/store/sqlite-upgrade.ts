@@ -8,11 +8,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Kysely, sql } from 'kysely';
 import { codeOf, messageOf, SetupError } from '../../runtime/failure.js';
-import type { Snapshot } from './backup.js';
 import { migrate, refuseIncompatible, type Schema, schemaOf } from './migrate.js';
 import { peekSchema } from './peek.js';
 import { explainSqliteError, openSqlite } from './sqlite.js';
 import type { Db, Tables } from './tables.js';
+
+/** Writes the database, as of one moment, to the new file `copy`. */
+export type Snapshot = (copy: string) => Promise<unknown>;
 
 /** A command has the database open only for a moment, and a server for longer than this. */
 const LOCK_TIMEOUT_MS = 2000;

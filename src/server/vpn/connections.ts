@@ -9,13 +9,14 @@ import { down, whyDisabled } from '../../model/status.js';
 import { DEFAULT_DPD, type siteConnection } from '../../model/vpn.js';
 import { memoize } from '../../runtime/memoize.js';
 import { recordFeatureUse } from '../cluster/feature-uses.js';
-import type { RouterLookUp } from '../core/context.js';
+import type { RouterLookUp, ServerContext } from '../core/context.js';
 import { type ConnectionNeeds, connectionNeeds } from '../gateways/needs.js';
 import { moveToCapableHost } from '../gateways/scheduler.js';
 import { connectionsOfRouter, peerCidrsOf } from '../queries/connections.js';
 import { type BaseColumns, defineCollection, getRow, getVisible, lockVisible } from '../resources/collection.js';
 import { CONNECTIONS, IKE_POLICIES, IPSEC_POLICIES, SERVICES } from '../resources/sources.js';
-import { pskOf, pskSealer } from '../secrets/psks.js';
+import { SECRETS } from '../secrets/columns.js';
+import { revealSecret, sealerFor } from '../secrets/requests.js';
 import { beginHistories } from '../status/history.js';
 import { deriveServiceStatus } from '../status/status.js';
 import { updateRow } from '../store/rows.js';
@@ -86,7 +87,7 @@ export const connections = defineCollection({
     // Policies are locked in one order, or two transactions could each wait for a policy that the other holds.
     for (const id of creations.map(({ input }) => input.ikepolicy_id).sort()) await ikeOf(id);
     for (const id of creations.map(({ input }) => input.ipsecpolicy_id).sort()) await ipsecOf(id);
-    const seal = await pskSealer(request);
+    const seal = await sealerFor(request);
     const check = connectionChecker(request, service);
 
     const rows: Row<'ipsec_site_connections'>[] = [];
@@ -98,7 +99,7 @@ export const connections = defineCollection({
       if (service.status === 'ERROR') {
         throw new ApiError('VPNGatewayNotReady', `VPN service ${service.id} has no gateway until an agent is alive.`);
       }
-      const row = newRow(input, base, service, seal(base.id, input.psk));
+      const row = newRow(input, base, service, seal(SECRETS.psk, base.id, input.psk));
       await check(row);
       rows.push(row);
       if (row.status_reason !== 'admin_disabled') enabled.push(connectionNeeds(row, { ikepolicy, ipsecpolicy }));
@@ -119,7 +120,7 @@ export const connections = defineCollection({
       sealed_psk:
         psk === undefined || psk === pskOf(request.context, row)
           ? row.sealed_psk
-          : (await pskSealer(request))(row.id, psk),
+          : (await sealerFor(request))(SECRETS.psk, row.id, psk),
       dpd_action: dpd?.action ?? row.dpd_action,
       dpd_interval: dpd?.interval ?? row.dpd_interval,
       dpd_timeout: dpd?.timeout ?? row.dpd_timeout,
@@ -154,6 +155,10 @@ export const connections = defineCollection({
 function affectsTunnel(row: Row<'ipsec_site_connections'>, changes: Partial<Row<'ipsec_site_connections'>>): boolean {
   const { name, description } = row;
   return !isDeepStrictEqual(row, { ...row, ...changes, name, description });
+}
+
+function pskOf(context: ServerContext, row: Row<'ipsec_site_connections'>): string {
+  return revealSecret(context, SECRETS.psk, row.id, row.sealed_psk);
 }
 
 function newRow(

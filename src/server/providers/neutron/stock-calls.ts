@@ -16,6 +16,7 @@ import { slotsOn } from '../../queries/placements.js';
 import { type AddressedPort, showAddresses } from '../../queries/router-ports.js';
 import { findRow, getRow } from '../../resources/collection.js';
 import { CONNECTIONS, IKE_POLICIES, IPSEC_POLICIES, NETWORKS, SERVICES, SUBNETS } from '../../resources/sources.js';
+import { withoutSecrets } from '../../secrets/columns.js';
 import type { Db } from '../../store/tables.js';
 import { routerAddress } from '../topology.js';
 import { recordAgentType } from './agent-type.js';
@@ -108,18 +109,14 @@ async function servicesOn(context: ServerContext, db: Db, host: string): Promise
 
 /** A stock agent reads many columns that Culvert's has no use for. */
 async function stockConnection(db: Db, tunnel: TunnelSpec): Promise<object> {
-  const { sealed_psk, generation, observed_generation, awaits_route, ...row } = await getRow(
-    db,
-    CONNECTIONS,
-    tunnel.id,
-  );
+  const { generation, observed_generation, awaits_route, ...row } = await getRow(db, CONNECTIONS, tunnel.id);
   const { peer_id, local_id, peer_address } = row;
   const { external_v4_ip, external_v6_ip } = tunnel.local;
   // A stock agent's daemon would resolve a bare name and use the address as the identity.
   const marked = (id: string): string => (id && !id.startsWith('@') && identityOf(id).type === 'fqdn' ? `@${id}` : id);
   const overIpv6 = isAddress(peer_address) ? versionOf(peer_address) === 6 : !external_v4_ip;
   return {
-    ...row,
+    ...withoutSecrets(row),
     ...connectionToV1(tunnel),
     peer_id: marked(peer_id),
     local_id: marked(local_id),

@@ -9,12 +9,11 @@ import { gunzip, gzip } from 'node:zlib';
 import Database from 'better-sqlite3';
 import { messageOf, SetupError } from '../../runtime/failure.js';
 import { Sealer } from '../../runtime/sealer.js';
-import { factOf } from './facts.js';
-import { peekIdentity } from './peek.js';
-import { Store } from './store.js';
-
-/** Writes the database, as of one moment, to the new file `copy`. */
-export type Snapshot = (copy: string) => Promise<unknown>;
+import { loadSealed, unseal } from '../secrets/columns.js';
+import { factOf } from '../store/facts.js';
+import { peekIdentity } from '../store/peek.js';
+import type { Snapshot } from '../store/sqlite-upgrade.js';
+import { Store } from '../store/store.js';
 
 /** It does not hold the database's writers up. */
 export function snapshotOf(path: string): Snapshot {
@@ -79,7 +78,7 @@ export async function unpackBackup(backup: Buffer, scratch: string): Promise<Con
   return { database, madeAt, pskKey, clouds: clouds ?? undefined, ...summary };
 }
 
-/** Rejects unless every PSK opens. */
+/** Rejects unless every secret opens. */
 function summarize(
   store: Store,
   pskKey: string,
@@ -87,11 +86,12 @@ function summarize(
 ): Promise<Pick<Contents, 'connections' | 'cloudId' | 'routerIds'>> {
   const sealer = new Sealer(pskKey, join(scratch, 'psk.key'));
   return store.read(async (db) => {
-    const rows = await db.selectFrom('ipsec_site_connections').select(['id', 'sealed_psk']).execute();
+    const rows = await db.selectFrom('ipsec_site_connections').select('id').execute();
+    const values = await loadSealed(db);
     const keyId = await factOf(db, 'psk_key_id');
     try {
       sealer.seal('', '', keyId);
-      for (const { id, sealed_psk } of rows) sealer.unseal(id, sealed_psk);
+      for (const { secret, rowId, sealed } of values) unseal(sealer, secret, rowId, sealed);
     } catch {
       throw new Error('its keys do not open its PSKs');
     }

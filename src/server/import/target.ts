@@ -2,7 +2,9 @@
 import { createHash } from 'node:crypto';
 import type { Sealer } from '../../runtime/sealer.js';
 import { loadEndpoints } from '../queries/connections.js';
-import type { Db, Owned } from '../store/tables.js';
+import { SECRETS, unseal } from '../secrets/columns.js';
+import type { Db } from '../store/tables.js';
+import { fieldsOf } from './fields.js';
 import { type Item, keyOf } from './items.js';
 import { type Digests, readLedger } from './ledger.js';
 
@@ -31,10 +33,10 @@ export async function readPresent(db: Db, sealer: Sealer): Promise<Present> {
     .execute();
   for (const { id, ...fields } of routers) put({ kind: 'routers', id, fields });
   for (const row of await db.selectFrom('ikepolicies').selectAll().execute()) {
-    put({ kind: 'ikepolicies', id: row.id, fields: settingsOf(row) });
+    put({ kind: 'ikepolicies', id: row.id, fields: fieldsOf('ikepolicies', row) });
   }
   for (const row of await db.selectFrom('ipsecpolicies').selectAll().execute()) {
-    put({ kind: 'ipsecpolicies', id: row.id, fields: settingsOf(row) });
+    put({ kind: 'ipsecpolicies', id: row.id, fields: fieldsOf('ipsecpolicies', row) });
   }
   const groups = await db.selectFrom('endpoint_groups').selectAll().execute();
   const endpointsOf = await loadEndpoints(
@@ -43,32 +45,18 @@ export async function readPresent(db: Db, sealer: Sealer): Promise<Present> {
   );
   for (const row of groups) {
     const endpoints = JSON.stringify(endpointsOf(row.id));
-    put({ kind: 'endpoint_groups', id: row.id, fields: { ...settingsOf(row), endpoints } });
+    put({ kind: 'endpoint_groups', id: row.id, fields: { ...fieldsOf('endpoint_groups', row), endpoints } });
   }
-  for (const { status, ...row } of await db.selectFrom('vpnservices').selectAll().execute()) {
-    put({ kind: 'vpnservices', id: row.id, fields: settingsOf(row) });
+  for (const row of await db.selectFrom('vpnservices').selectAll().execute()) {
+    put({ kind: 'vpnservices', id: row.id, fields: fieldsOf('vpnservices', row) });
   }
-  for (const whole of await db.selectFrom('ipsec_site_connections').selectAll().execute()) {
-    const {
-      status,
-      status_reason,
-      status_detail,
-      status_changed_at,
-      generation,
-      observed_generation,
-      awaits_route,
-      sealed_psk,
-      ...row
-    } = whole;
-    const fields = { ...settingsOf(row), psk: sealer.unseal(row.id, sealed_psk) };
-    // A digest of the key itself would be a way to guess it. So a rotation of psk.key counts as a change, too.
-    put({ kind: 'ipsec_site_connections', id: row.id, fields }, { ...fields, psk: sealed_psk });
+  for (const row of await db.selectFrom('ipsec_site_connections').selectAll().execute()) {
+    const psk = unseal(sealer, SECRETS.psk, row.id, row.sealed_psk);
+    const fields = { ...fieldsOf('ipsec_site_connections', row), psk };
+    // A digest of the PSK would help to guess it, so the ciphertext is digested. A key rotation thus counts as a change.
+    put({ kind: 'ipsec_site_connections', id: row.id, fields }, { ...fields, psk: row.sealed_psk });
   }
   return { items, ledger: await readLedger(db) };
-}
-
-function settingsOf<T extends Owned>({ id, revision, created_at, ...settings }: T) {
-  return settings;
 }
 
 function digestOf(fields: object): string {
