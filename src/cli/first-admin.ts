@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { cloudsYaml } from '../client/clouds.js';
 import type { Config } from '../config/options.js';
 import { readOrCreatePrivateFile } from '../runtime/private-file.js';
-import { enrol } from '../server/identity/accounts.js';
+import { createUserWithRole } from '../server/identity/accounts.js';
 import { newSecret, Passwords } from '../server/identity/passwords.js';
 import { DOMAIN, IDENTITY_PATH, REGION } from '../server/identity/settings.js';
 import type { Store } from '../server/store/store.js';
@@ -20,7 +20,9 @@ export async function writeCloudsYaml(config: Config, store: Store, url: string)
     const password = newSecret();
     const passwordHash = await new Passwords(config.passwordRounds).hash(password);
     for (let name = 'admin'; !made; name = `admin-${randomBytes(4).toString('hex')}`) {
-      const user = await store.write((db) => enrol(db, { name, passwordHash, projectId: 'admin', role: 'admin' }));
+      const user = await store.write((db) =>
+        createUserWithRole(db, { name, passwordHash, projectId: 'admin', role: 'admin' }),
+      );
       if (!user) continue;
       const auth = {
         auth_url: `${url}${IDENTITY_PATH}/v3`,

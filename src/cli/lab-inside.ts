@@ -12,7 +12,7 @@ import { listenInside, type PortForward } from '../lab/port-forward.js';
 import { ENDING_SIGNALS, exitStatus, requireSandbox } from '../lab/sandbox.js';
 import { QUOTA_NAMES, UNLIMITED } from '../model/quotas.js';
 import { codeOf, messageOf } from '../runtime/failure.js';
-import { enrol } from '../server/identity/accounts.js';
+import { createUserWithRole } from '../server/identity/accounts.js';
 import { Passwords } from '../server/identity/passwords.js';
 import { DOMAIN, IDENTITY_PATH } from '../server/identity/settings.js';
 import { Store } from '../server/store/store.js';
@@ -90,7 +90,7 @@ async function environmentOf(lab: Lab): Promise<NodeJS.ProcessEnv> {
   const store = await Store.open(databaseUrl ?? statePath(stateDir, 'database'));
   const tokens: NodeJS.ProcessEnv = {};
   for (const user of USERS) {
-    await store.write((db) => enrol(db, { ...user, passwordHash }));
+    await store.write((db) => createUserWithRole(db, { ...user, passwordHash }));
     const session = new Session(authUrl, { username: user.name, password, project_id: user.projectId });
     tokens[`TOKEN_${user.name.toUpperCase()}`] = await session.token();
   }

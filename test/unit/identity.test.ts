@@ -2,8 +2,8 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { sql } from 'kysely';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { builtInAuthority } from '../../src/server/identity/authority.js';
-import { identityRoutes } from '../../src/server/identity/mount.js';
+import { identityRoutes } from '../../src/server/identity/api.js';
+import { builtInAuthenticator } from '../../src/server/identity/authenticator.js';
 import { Passwords } from '../../src/server/identity/passwords.js';
 import { purgeExpiredTokens } from '../../src/server/identity/tokens.js';
 import { scratchDir } from '../support/api.js';
@@ -25,7 +25,7 @@ describe('a login', () => {
       ['identity', 'http://cloud.example:9696/identity/v3'],
       ['network', 'http://cloud.example:9696'],
     ]);
-    expect(await builtInAuthority(cloud).identify(id)).toEqual({
+    expect(await builtInAuthenticator(cloud).identify(id)).toEqual({
       userId: user.id,
       projectId: project.id,
       role: 'member',
@@ -119,7 +119,7 @@ test('two passwords are hashed at once, a hundred wait, and the rest are turned 
     await passwords.matches('a', undefined);
     running--;
   };
-  const outcomes = await Promise.allSettled(Array.from({ length: 110 }, () => passwords.inTurn(work)));
+  const outcomes = await Promise.allSettled(Array.from({ length: 110 }, () => passwords.enqueue(work)));
   expect([most, outcomes.filter(({ reason }) => reason?.status === 503).length]).toEqual([2, 8]);
   expect(await new Passwords(5).matches('e\u0301', await passwords.hash('\u00e9'))).toBe(true);
 });

@@ -2,7 +2,7 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { BASE_FIELDS, LATER_FIELDS } from '../../src/server/import/fields.js';
 import { differingFields } from '../../src/server/import/items.js';
-import { readPresent } from '../../src/server/import/target.js';
+import { readTarget } from '../../src/server/import/target.js';
 import { newSite } from '../support/api.js';
 
 test.each(Object.keys(BASE_FIELDS))('a new column of %s changes a digest only while it is set', async (table) => {
@@ -10,7 +10,7 @@ test.each(Object.keys(BASE_FIELDS))('a new column of %s changes a digest only wh
   await connect();
   const { store, sealer } = cloud;
   const read = async () => {
-    const { items } = await store.read((db) => readPresent(db, sealer));
+    const { items } = await store.read((db) => readTarget(db, sealer));
     return [...items.values()].find(({ kind }) => kind === table);
   };
   const set = (later) => store.write((db) => db.updateTable(table).set({ later }).execute());

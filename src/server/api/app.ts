@@ -13,10 +13,10 @@ import type { ServerContext } from '../core/context.js';
 import { MAX_BODY_BYTES } from '../http/body.js';
 import { type Endpoint, METHODS, SUCCESS } from '../http/endpoint.js';
 import { baseUrlOf, callOf, globalRequestIdOf, headerOf, type PathIds } from '../http/request.js';
-import { type Authority, builtInAuthority } from '../identity/authority.js';
+import { mountIdentity } from '../identity/api.js';
+import { type Authenticator, builtInAuthenticator } from '../identity/authenticator.js';
+import { IdentityError, keystoneError, tokenRequired } from '../identity/errors.js';
 import { KeystoneUnavailable } from '../identity/keystone.js';
-import { mountIdentity } from '../identity/mount.js';
-import { keystoneError, needsToken, Refusal } from '../identity/refusal.js';
 import { NoAccess } from '../identity/roles.js';
 import { IDENTITY_PATH } from '../identity/settings.js';
 import { STORAGE_FAULTS, StorageFault, StoreUnavailable } from '../store/failures.js';
@@ -31,7 +31,7 @@ export interface ApiSecurity {
   /** With `ca`, clients need a certificate. */
   readonly tls?: Pick<Transport, 'ca' | 'cert' | 'key'> | undefined;
   /** Validates tokens in place of the built-in identity. */
-  readonly keystone?: Authority;
+  readonly keystone?: Authenticator;
 }
 
 export function createApp(
@@ -39,19 +39,19 @@ export function createApp(
   isReady: () => boolean,
   { tls, keystone }: ApiSecurity = {},
 ): FastifyInstance {
-  const authority = keystone ?? builtInAuthority(context);
+  const authenticator = keystone ?? builtInAuthenticator(context);
   const fail = (error: unknown, request: FastifyRequest, reply: FastifyReply): void => {
-    const refusal = error instanceof Refusal ? error : asRefusal(error, request);
+    const refusal = error instanceof IdentityError ? error : asRefusal(error, request);
     const { status, message } = refusal;
     if (status === 500) context.log.error({ err: error, ...idsOf(request) }, `${request.method} failed`);
     if (status === 503) context.log.warn(idsOf(request), messageOf(error));
-    const waitMs = (refusal instanceof Refusal && refusal.retryAfterMs) || (status === 503 && 1000);
+    const waitMs = (refusal instanceof IdentityError && refusal.retryAfterMs) || (status === 503 && 1000);
     if (waitMs) void reply.header('retry-after', Math.ceil(waitMs / 1000));
     if (status === 401) {
-      void reply.header('www-authenticate', `Keystone uri="${authority.loginUrl(baseUrlOf(request, context))}"`);
+      void reply.header('www-authenticate', `Keystone uri="${authenticator.loginUrl(baseUrlOf(request, context))}"`);
     }
     // A 401 has Keystone's form on every path, as that is what clients know to log in again on.
-    const isKeystones = refusal instanceof Refusal || request.url.startsWith(`${IDENTITY_PATH}/`);
+    const isKeystones = refusal instanceof IdentityError || request.url.startsWith(`${IDENTITY_PATH}/`);
     void reply
       .code(status)
       .header('x-openstack-request-id', request.id)
@@ -101,12 +101,12 @@ export function createApp(
     await context.store.checkHealth();
     return { status: 'ok' };
   });
-  mountConsole(app, keystone?.loginUrl(''), authority.roles);
+  mountConsole(app, keystone?.loginUrl(''), authenticator.roles);
   const recordAuthFailure = authFailureRecorder(context);
   const endpoints = allEndpoints(context);
   const { api } = context.core;
-  const own = api.type === 'proxied' ? mountNeutronProxy(app, context, api.relay, authority, endpoints) : endpoints;
-  for (const endpoint of own) mount(app, context, authority, recordAuthFailure, withLifetimeEcho(endpoint));
+  const own = api.type === 'proxied' ? mountNeutronProxy(app, context, api.relay, authenticator, endpoints) : endpoints;
+  for (const endpoint of own) mount(app, context, authenticator, recordAuthFailure, withLifetimeEcho(endpoint));
   if (!keystone) mountIdentity(app, context);
   return app;
 }
@@ -114,7 +114,7 @@ export function createApp(
 function mount(
   app: FastifyInstance,
   context: ServerContext,
-  authority: Authority,
+  authenticator: Authenticator,
   recordAuthFailure: ReturnType<typeof authFailureRecorder>,
   endpoint: Endpoint,
 ): void {
@@ -125,12 +125,12 @@ function mount(
     async onRequest(request) {
       const token = headerOf(request, 'x-auth-token');
       try {
-        const caller = token && (await authority.identify(token));
-        if (!caller) throw needsToken();
+        const caller = token && (await authenticator.identify(token));
+        if (!caller) throw tokenRequired();
         callers.set(request, caller);
       } catch (error) {
         const change = endpoint.changes?.[request.method];
-        const caller = error instanceof NoAccess ? error.bearer : undefined;
+        const caller = error instanceof NoAccess ? error.claims : undefined;
         const id = request.params.innerId ?? request.params.id;
         if (change) recordAuthFailure({ ...change, requestId: request.id, caller, id }, error);
         throw error;

@@ -15,7 +15,7 @@ import type { ServerContext } from '../core/context.js';
 import { parseBody } from '../http/body.js';
 import { type Endpoint, METHODS, SUCCESS } from '../http/endpoint.js';
 import { callOf, headerOf, type PathIds, queryOf } from '../http/request.js';
-import type { Authority } from '../identity/authority.js';
+import type { Authenticator } from '../identity/authenticator.js';
 import { inUseChecks } from './neutron-in-use.js';
 
 /** The lists to merge, each with the field that tells its items apart. */
@@ -44,7 +44,7 @@ export function mountNeutronProxy(
   app: FastifyInstance,
   context: ServerContext,
   sendToNeutron: (request: HttpRequest) => Promise<HttpAnswer>,
-  authority: Authority,
+  authenticator: Authenticator,
   endpoints: readonly Endpoint[],
 ): Endpoint[] {
   const relay = (request: Request): Promise<HttpAnswer> =>
@@ -58,7 +58,7 @@ export function mountNeutronProxy(
     });
   const identify = async (request: Request): Promise<Caller | undefined> => {
     try {
-      return await authority.identify(headerOf(request, 'x-auth-token'));
+      return await authenticator.identify(headerOf(request, 'x-auth-token'));
     } catch (error) {
       if (error instanceof ApiError) return undefined;
       throw error;

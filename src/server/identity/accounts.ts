@@ -1,10 +1,10 @@
-/** Users, projects and the roles between them, as rows. */
+/** Queries for users, projects and role assignments. */
 import { randomUUID } from 'node:crypto';
 import { sql } from 'kysely';
 import { quote } from '../../model/errors.js';
 import type { Project, User } from '../store/identity-tables.js';
 import type { Db } from '../store/tables.js';
-import { Refusal } from './refusal.js';
+import { IdentityError } from './errors.js';
 import { type RoleName, withImplied } from './roles.js';
 
 export type AccountTable = 'users' | 'projects';
@@ -22,29 +22,29 @@ export function findProject(db: Db, by: 'id' | 'name', value: string): Promise<P
 }
 
 /**
- * Holds the row until the commit. Whatever issues a token and whatever ends tokens both claim first, the user before
- * the project, so that no token outlives a change that it raced with.
+ * Locks the row until the commit. Issuing a token and revoking tokens both lock first, the user before the project, so
+ * that no token survives a concurrent change that should have revoked it.
  */
-export async function claim(db: Db, table: AccountTable, id: string): Promise<void> {
+export async function lockAccount(db: Db, table: AccountTable, id: string): Promise<void> {
   await db.updateTable(table).set({ revision: sql`revision + 1` }).where('id', '=', id).execute();
 }
 
-export async function claimUser(db: Db, id: string): Promise<User | undefined> {
-  await claim(db, 'users', id);
+export async function lockUser(db: Db, id: string): Promise<User | undefined> {
+  await lockAccount(db, 'users', id);
   return findUser(db, 'id', id);
 }
 
-export async function claimProject(db: Db, id: string): Promise<Project | undefined> {
-  await claim(db, 'projects', id);
+export async function lockProject(db: Db, id: string): Promise<Project | undefined> {
+  await lockAccount(db, 'projects', id);
   return findProject(db, 'id', id);
 }
 
 export async function requireFreeName(db: Db, table: AccountTable, { id, name }: Project): Promise<void> {
   const holder = await db.selectFrom(table).select('id').where('name', '=', name).executeTakeFirst();
-  if (holder && holder.id !== id) throw new Refusal(409, `The name ${quote(name)} is taken.`);
+  if (holder && holder.id !== id) throw new IdentityError(409, `The name ${quote(name)} is taken.`);
 }
 
-/** Those that were assigned, without those that they imply. */
+/** The roles that were assigned, without the implied ones. */
 export async function assignedRoles(db: Db, userId: string, projectId: string): Promise<RoleName[]> {
   const query = db.selectFrom('assignments').select('role').where('user_id', '=', userId);
   return (await query.where('project_id', '=', projectId).orderBy('role').execute()).map(({ role }) => role);
@@ -59,18 +59,18 @@ export function projectsOf(db: Db, userId: string): Promise<Project[]> {
   return db.selectFrom('projects').selectAll().where('id', 'in', ids).orderBy('name').execute();
 }
 
-export interface Enrolment {
+export interface NewUser {
   readonly name: string;
   readonly passwordHash: string;
-  /** Made if need be, and then also its name. */
+  /** The project is created if it does not exist, with this as its name too. */
   readonly projectId: string;
   readonly role: RoleName;
 }
 
 /** Makes a user with one role, as a first start and the lab do. Undefined if the name is taken. */
-export async function enrol(
+export async function createUserWithRole(
   db: Db,
-  { name, passwordHash, projectId, role }: Enrolment,
+  { name, passwordHash, projectId, role }: NewUser,
 ): Promise<{ readonly id: string; readonly projectName: string } | undefined> {
   if (await findUser(db, 'name', name)) return undefined;
   const blank = { description: '', enabled: 1, revision: 0 } as const;

@@ -1,15 +1,21 @@
-/** Validates tokens with a real Keystone, as keystonemiddleware does for OpenStack's own services. */
+/**
+ * Validates tokens with a real Keystone, as keystonemiddleware does for OpenStack's own services.
+ *
+ * Asking Keystone for every request would be slow, so valid tokens are cached, and concurrent requests with one token
+ * share a validation. A cached token is never accepted past its expiry. If Keystone gives no answer, the request fails
+ * as unavailable and never as unauthenticated.
+ */
 import { z } from 'zod';
 import { Refused, Unreachable } from '../../client/http.js';
 import { jsonOf, type Session } from '../../client/login.js';
 import type { Caller } from '../../model/caller.js';
 import { projectId, text } from '../../model/fields.js';
 import { RecentMap } from '../../runtime/recent-map.js';
-import type { Authority } from './authority.js';
-import { type Bearer, callerOf, type RoleMapping } from './roles.js';
+import type { Authenticator } from './authenticator.js';
+import { callerOf, type RoleMapping, type TokenClaims } from './roles.js';
 import { digestOf } from './tokens.js';
 
-/** Strangers' tokens must not pile up behind a slow Keystone. */
+/** Limits the validations that unauthenticated clients can queue up behind a slow Keystone. */
 const MAX_PENDING = 500;
 
 const validated = z.object({
@@ -35,13 +41,13 @@ export class KeystoneUnavailable extends Error {
   override readonly name = 'KeystoneUnavailable';
 }
 
-export class Keystone implements Authority {
+export class Keystone implements Authenticator {
   readonly #session: Session;
   readonly #settings: KeystoneSettings;
   readonly #now: () => number;
   /** Valid tokens only, so that bad ones cannot push them out. */
-  readonly #cache: RecentMap<{ readonly bearer: Bearer; readonly until: number }>;
-  readonly #pending = new Map<string, Promise<Bearer | undefined>>();
+  readonly #cache: RecentMap<{ readonly claims: TokenClaims; readonly until: number }>;
+  readonly #pending = new Map<string, Promise<TokenClaims | undefined>>();
 
   /** `session` is the service account's. */
   constructor(session: Session, settings: KeystoneSettings, now: () => number) {
@@ -64,11 +70,11 @@ export class Keystone implements Authority {
     if (!/^[!-~]{1,4096}$/.test(token)) return undefined;
     const key = digestOf(token);
     const cached = this.#cache.get(key);
-    const bearer = cached && this.#now() < cached.until ? cached.bearer : await this.#validateOnce(key, token);
-    return bearer && callerOf(bearer, this.#settings.roles);
+    const claims = cached && this.#now() < cached.until ? cached.claims : await this.#validateOnce(key, token);
+    return claims && callerOf(claims, this.#settings.roles);
   }
 
-  #validateOnce(key: string, token: string): Promise<Bearer | undefined> {
+  #validateOnce(key: string, token: string): Promise<TokenClaims | undefined> {
     let answer = this.#pending.get(key);
     if (answer) return answer;
     if (this.#pending.size >= MAX_PENDING) throw new KeystoneUnavailable('Too many tokens are waiting for Keystone.');
@@ -77,7 +83,7 @@ export class Keystone implements Authority {
     return answer;
   }
 
-  async #validate(key: string, token: string): Promise<Bearer | undefined> {
+  async #validate(key: string, token: string): Promise<TokenClaims | undefined> {
     const askedAt = this.#now();
     const url = `${this.#session.tokensUrl}?nocatalog`;
     const { status, text } = await this.#session
@@ -86,15 +92,19 @@ export class Keystone implements Authority {
         throw error instanceof Unreachable || error instanceof Refused ? new KeystoneUnavailable(error.message) : error;
       });
     if (status === 404) return undefined;
-    const said = status === 200 ? validated.safeParse(jsonOf(text)).data?.token : undefined;
-    if (!said) {
+    const validation = status === 200 ? validated.safeParse(jsonOf(text)).data?.token : undefined;
+    if (!validation) {
       const advice = status === 403 ? ' Give the account of [keystone_authtoken] the role "service".' : '';
       throw new KeystoneUnavailable(`${url} answered ${status}, and did not validate the token.${advice}`);
     }
-    // Access rules narrow a token to some paths. They are not enforced here, so such a token is good for none.
-    if (said.expires_at <= this.#now() || said.application_credential?.access_rules) return undefined;
-    const bearer = { userId: said.user.id, projectId: said.project?.id, roles: said.roles.map(({ name }) => name) };
-    this.#cache.set(key, { bearer, until: Math.min(said.expires_at, askedAt + this.#settings.cacheMs) });
-    return bearer;
+    // Access rules narrow a token to some paths. They are not enforced here, so such a token is refused.
+    if (validation.expires_at <= this.#now() || validation.application_credential?.access_rules) return undefined;
+    const claims = {
+      userId: validation.user.id,
+      projectId: validation.project?.id,
+      roles: validation.roles.map(({ name }) => name),
+    };
+    this.#cache.set(key, { claims, until: Math.min(validation.expires_at, askedAt + this.#settings.cacheMs) });
+    return claims;
   }
 }

@@ -1,12 +1,12 @@
-/** Passwords and the secrets of application credentials, under scrypt. */
+/** Hashes passwords and the secrets of application credentials with scrypt. */
 import { randomBytes, scrypt, timingSafeEqual } from 'node:crypto';
+import { FairQueue } from './fair-queue.js';
 import { sourceOf } from './throttle.js';
-import { Turns } from './turns.js';
 
 const BLOCK_SIZE = 8;
 const KEY_BYTES = 32;
 /** Half of Node's thread pool, which files and DNS need too. It also bounds the memory. */
-const AT_ONCE = 2;
+const CONCURRENCY = 2;
 const MAX_WAITING = 100;
 
 /** Hex, because a secret that starts with a dash would be read as a flag. */
@@ -16,20 +16,20 @@ export function newSecret(): string {
 
 export class Passwords {
   readonly #rounds: number;
-  readonly #turns = new Turns(AT_ONCE, MAX_WAITING);
+  readonly #queue = new FairQueue(CONCURRENCY, MAX_WAITING);
 
   constructor(rounds: number) {
     this.#rounds = rounds;
   }
 
   hash(password: string, address?: string): Promise<string> {
-    return this.inTurn(async () => {
+    return this.enqueue(async () => {
       const salt = randomBytes(16).toString('base64');
       return ['scrypt', this.#rounds, salt, (await derive(password, salt, this.#rounds)).toString('base64')].join('$');
     }, address);
   }
 
-  /** To be called `inTurn`. Takes as long without a hash, so the time does not tell whether an account exists. */
+  /** Call it inside `enqueue`. It takes as long without a hash, so its timing does not reveal whether an account exists. */
   async matches(password: string, hash: string | null | undefined): Promise<boolean> {
     const [, rounds = this.#rounds, salt = '', key] = hash?.split('$') ?? [];
     const derived = await derive(password, salt, Number(rounds));
@@ -37,8 +37,8 @@ export class Passwords {
   }
 
   /** `address` is that of the client that the work is for. */
-  inTurn<T>(work: () => Promise<T>, address = ''): Promise<T> {
-    return this.#turns.take(sourceOf(address), work);
+  enqueue<T>(work: () => Promise<T>, address = ''): Promise<T> {
+    return this.#queue.run(sourceOf(address), work);
   }
 }
 

@@ -5,21 +5,30 @@ import { projectId } from '../../model/fields.js';
 import type { Attributes } from '../../model/input.js';
 import type { Project } from '../store/identity-tables.js';
 import type { Db } from '../store/tables.js';
-import { assignedRoles, claimProject, findProject, newId, projectsOf, requireFreeName } from './accounts.js';
-import { accountName, accountView, description, emptyList, enabled, noOptions, ourDomain, read } from './fields.js';
-import { found, Refusal } from './refusal.js';
+import { assignedRoles, findProject, lockProject, newId, projectsOf, requireFreeName } from './accounts.js';
+import { IdentityError, orNotFound } from './errors.js';
+import {
+  accountName,
+  accountView,
+  description,
+  emptyList,
+  enabled,
+  noOptions,
+  ourDomain,
+  parseAttributes,
+} from './fields.js';
 import {
   type Call,
-  change,
   created,
-  type Directory,
-  DONE,
+  type IdentityContext,
   isAdmin,
   linkTo,
   listing,
+  NO_CONTENT,
   ok,
   type Route,
-  view,
+  readRoute,
+  writeRoute,
 } from './route.js';
 import { DOMAIN } from './settings.js';
 
@@ -38,7 +47,7 @@ const changes = z
 /** With `id`, a project takes over what was made with `culvert token --project ID`. */
 const creation = changes.extend({ name: accountName, id: projectId.optional() });
 
-export function projectRoutes({ store }: Directory): Route[] {
+export function projectRoutes({ store }: IdentityContext): Route[] {
   const domainOf = (call: Call): Attributes => ({
     ...DOMAIN,
     description: 'The only domain',
@@ -55,69 +64,71 @@ export function projectRoutes({ store }: Directory): Route[] {
     );
 
   return [
-    view('/v3/domains', 'token', async (call) => listing(call, 'domains', [domainOf(call)])),
-    view('/v3/domains/:id', 'token', async (call) =>
-      ok({ domain: found(call.params.id === DOMAIN.id ? domainOf(call) : undefined, 'domain', call.params.id) }),
+    readRoute('/v3/domains', 'token', async (call) => listing(call, 'domains', [domainOf(call)])),
+    readRoute('/v3/domains/:id', 'token', async (call) =>
+      ok({ domain: orNotFound(call.params.id === DOMAIN.id ? domainOf(call) : undefined, 'domain', call.params.id) }),
     ),
-    view('/v3/projects', 'admin', (call) =>
+    readRoute('/v3/projects', 'admin', (call) =>
       list(call, (db) => db.selectFrom('projects').selectAll().orderBy('name').execute()),
     ),
-    view('/v3/auth/projects', 'token', (call) => list(call, (db) => projectsOf(db, call.token.userId ?? ''))),
-    view('/v3/users/:user/projects', 'self or admin', (call) => list(call, (db) => projectsOf(db, call.params.user))),
-    change('create_project', 'POST', '/v3/projects', 'admin', (call) => {
-      const { id = newId(), ...wish } = read(call, 'project', creation);
-      const project = changed({ id, name: wish.name, description: '', enabled: 1, revision: 0 }, wish);
+    readRoute('/v3/auth/projects', 'token', (call) => list(call, (db) => projectsOf(db, call.token.userId ?? ''))),
+    readRoute('/v3/users/:user/projects', 'self or admin', (call) =>
+      list(call, (db) => projectsOf(db, call.params.user)),
+    ),
+    writeRoute('create_project', 'POST', '/v3/projects', 'admin', (call) => {
+      const { id = newId(), ...input } = parseAttributes(call, 'project', creation);
+      const project = changed({ id, name: input.name, description: '', enabled: 1, revision: 0 }, input);
       return store.write(async (db) => {
-        if (await findProject(db, 'id', id)) throw new Refusal(409, `The id ${quote(id)} is taken.`);
+        if (await findProject(db, 'id', id)) throw new IdentityError(409, `The id ${quote(id)} is taken.`);
         await requireFreeName(db, 'projects', project);
         await db.insertInto('projects').values(project).execute();
         return created(call, 'project', viewOf(call, project));
       });
     }),
-    view('/v3/projects/:project', 'token', (call) =>
+    readRoute('/v3/projects/:project', 'token', (call) =>
       store.read(async (db) => {
         const { token, params } = call;
         const visible =
           isAdmin(token) ||
           token.projectId === params.project ||
           (await assignedRoles(db, token.userId ?? '', params.project)).length > 0;
-        if (!visible) throw new Refusal(403, "Only the project's users or an admin may do this.");
-        const project = found(await findProject(db, 'id', params.project), 'project', params.project);
+        if (!visible) throw new IdentityError(403, "Only the project's users or an admin may do this.");
+        const project = orNotFound(await findProject(db, 'id', params.project), 'project', params.project);
         return ok({ project: viewOf(call, project) });
       }),
     ),
-    change('update_project', 'PATCH', '/v3/projects/:project', 'admin', (call) => {
-      const wish = read(call, 'project', changes);
+    writeRoute('update_project', 'PATCH', '/v3/projects/:project', 'admin', (call) => {
+      const input = parseAttributes(call, 'project', changes);
       return store.write(async (db) => {
         const project = changed(
-          found(await claimProject(db, call.params.project), 'project', call.params.project),
-          wish,
+          orNotFound(await lockProject(db, call.params.project), 'project', call.params.project),
+          input,
         );
         await requireFreeName(db, 'projects', project);
         await db.updateTable('projects').set(project).where('id', '=', project.id).execute();
-        if (!project.enabled) await endTokens(db, project);
+        if (!project.enabled) await revokeTokens(db, project);
         return ok({ project: viewOf(call, project) });
       });
     }),
-    change('delete_project', 'DELETE', '/v3/projects/:project', 'admin', ({ params }) =>
+    writeRoute('delete_project', 'DELETE', '/v3/projects/:project', 'admin', ({ params }) =>
       store.write(async (db) => {
-        const project = found(await claimProject(db, params.project), 'project', params.project);
-        await endTokens(db, project);
-        const homeless = db.updateTable('users').set({ default_project_id: null });
-        await homeless.where('default_project_id', '=', project.id).execute();
+        const project = orNotFound(await lockProject(db, params.project), 'project', params.project);
+        await revokeTokens(db, project);
+        const clearDefault = db.updateTable('users').set({ default_project_id: null });
+        await clearDefault.where('default_project_id', '=', project.id).execute();
         await db.deleteFrom('projects').where('id', '=', project.id).execute();
-        return DONE;
+        return NO_CONTENT;
       }),
     ),
   ];
 }
 
-function changed(project: Project, wish: z.output<typeof changes>): Project {
-  const { name = project.name, description = project.description, enabled = project.enabled } = wish;
+function changed(project: Project, input: z.output<typeof changes>): Project {
+  const { name = project.name, description = project.description, enabled = project.enabled } = input;
   return { ...project, name, description, enabled };
 }
 
-async function endTokens(db: Db, { id }: Project): Promise<void> {
+async function revokeTokens(db: Db, { id }: Project): Promise<void> {
   for (const table of ['logins', 'tokens'] as const) await db.deleteFrom(table).where('project_id', '=', id).execute();
 }
 

@@ -1,4 +1,4 @@
-/** The roles of the built-in identity, and what any identity's roles mean to the API. */
+/** The roles of the built-in identity service, and how a token's roles map to those of the API. */
 import { type Caller, ROLES, type Role } from '../../model/caller.js';
 import { ApiError } from '../../model/errors.js';
 
@@ -13,7 +13,7 @@ export function withImplied(roles: readonly string[]): RoleName[] {
 }
 
 /** What a valid token says. */
-export interface Bearer {
+export interface TokenClaims {
   readonly userId: string | undefined;
   readonly projectId: string | undefined;
   readonly roles: readonly string[];
@@ -22,26 +22,26 @@ export interface Bearer {
 /** For each role of the API, the names that give it, in lower case. */
 export type RoleMapping = Readonly<Record<Role, readonly string[]>>;
 
-export const SAME_NAMES: RoleMapping = { admin: ['admin'], member: ['member'], reader: ['reader'] };
+export const DEFAULT_ROLE_MAPPING: RoleMapping = { admin: ['admin'], member: ['member'], reader: ['reader'] };
 
-export function highestRole(names: readonly string[], mapping = SAME_NAMES): Role | undefined {
+export function highestRole(names: readonly string[], mapping = DEFAULT_ROLE_MAPPING): Role | undefined {
   return ROLES.find((role) => names.some((name) => mapping[role].includes(name.toLowerCase())));
 }
 
 /** A valid token that gives no access. It is a 403, as logging in again would bring the same token. */
 export class NoAccess extends ApiError {
-  readonly bearer: Bearer;
+  readonly claims: TokenClaims;
 
-  constructor(bearer: Bearer, message: string) {
+  constructor(claims: TokenClaims, message: string) {
     super('PolicyNotAuthorized', message);
-    this.bearer = bearer;
+    this.claims = claims;
   }
 }
 
-export function callerOf(bearer: Bearer, mapping?: RoleMapping): Caller {
-  const { userId, projectId, roles } = bearer;
-  if (!projectId) throw new NoAccess(bearer, 'The token is not scoped to a project. Log in to one.');
+export function callerOf(claims: TokenClaims, mapping?: RoleMapping): Caller {
+  const { userId, projectId, roles } = claims;
+  if (!projectId) throw new NoAccess(claims, 'The token is not scoped to a project. Log in to one.');
   const role = highestRole(roles, mapping);
-  if (!role) throw new NoAccess(bearer, 'The token has no role that gives access to this API.');
+  if (!role) throw new NoAccess(claims, 'The token has no role that gives access to this API.');
   return { projectId, role, userId };
 }

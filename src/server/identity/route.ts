@@ -1,47 +1,47 @@
-/** What the paths of the built-in identity are made of. */
+/** How a route of the built-in identity API is declared, and its common answers. */
 
 import { readBoolean } from '../../model/fields.js';
 import type { Attributes } from '../../model/input.js';
 import type { Subject } from '../audit/audit.js';
 import type { ServerContext } from '../core/context.js';
+import { IdentityError } from './errors.js';
 import type { Passwords } from './passwords.js';
-import { Refusal } from './refusal.js';
 import { IDENTITY_PATH } from './settings.js';
 import type { Throttle } from './throttle.js';
 import type { Token } from './tokens.js';
 
-/** What the built-in identity works with. */
-export interface Directory extends Pick<ServerContext, 'store' | 'settings' | 'now' | 'log'> {
+/** The dependencies of the identity API's routes. */
+export interface IdentityContext extends Pick<ServerContext, 'store' | 'settings' | 'now' | 'log'> {
   readonly passwords: Passwords;
   readonly throttle: Throttle;
 }
 
-export interface OpenCall {
+export interface AnonymousCall {
   readonly params: Readonly<Record<'user' | 'project' | 'role' | 'id', string>>;
   readonly query: URLSearchParams;
   /** The server's root. */
   readonly baseUrl: string;
   readonly address: string;
   /** `X-Subject-Token`. */
-  readonly subject: string;
+  readonly subjectToken: string;
   /** What the audit log will say of the request. */
-  readonly noted: Subject;
+  readonly audit: Subject;
   body(): Attributes;
 }
 
-export interface Call extends OpenCall {
+export interface Call extends AnonymousCall {
   readonly token: Token;
 }
 
 export interface Answer {
   readonly status: number;
   readonly body?: object;
-  readonly subject?: string;
+  readonly subjectToken?: string;
 }
 
 /** `path` is below `IDENTITY_PATH`. HEAD is answered as GET. `access` is checked before the body is read. */
 export type Route = { readonly method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE'; readonly path: string } & (
-  | { readonly access: 'anyone'; answer(call: OpenCall): Promise<Answer> }
+  | { readonly access: 'anyone'; answer(call: AnonymousCall): Promise<Answer> }
   | { readonly access: Access; readonly action?: string; readonly answer: Handler }
 );
 
@@ -50,12 +50,12 @@ export type Access = 'token' | 'admin' | 'self' | 'self or admin';
 
 type Handler = (call: Call) => Promise<Answer>;
 
-export function view(path: string, access: Access, answer: Handler): Route {
+export function readRoute(path: string, access: Access, answer: Handler): Route {
   return { method: 'GET', path, access, answer };
 }
 
 /** `action` is a verb and a resource, for the audit log. */
-export function change(
+export function writeRoute(
   action: `${string}_${string}`,
   method: Route['method'],
   path: string,
@@ -67,32 +67,32 @@ export function change(
 
 export const isAdmin = (token: Token): boolean => token.roles.includes('admin');
 
-export function refusalOf(access: Access, token: Token, userId: string | undefined): Refusal | undefined {
+export function accessDenial(access: Access, token: Token, userId: string | undefined): IdentityError | undefined {
   const self = userId !== undefined && token.userId === userId;
   const allowed = { token: true, admin: isAdmin(token), self, 'self or admin': self || isAdmin(token) }[access];
   const who = { token: '', admin: 'an admin', self: 'that user', 'self or admin': 'that user or an admin' }[access];
-  return allowed ? undefined : new Refusal(403, `Only ${who} may do this.`);
+  return allowed ? undefined : new IdentityError(403, `Only ${who} may do this.`);
 }
 
-export const DONE: Answer = { status: 204 };
+export const NO_CONTENT: Answer = { status: 204 };
 export const ok = (body: object): Answer => ({ status: 200, body });
 
-export function created({ noted }: Call, key: string, made: Attributes): Answer {
-  noted.id = String(made.id);
+export function created({ audit }: Call, key: string, made: Attributes): Answer {
+  audit.id = String(made.id);
   return { status: 201, body: { [key]: made } };
 }
 
-export function linkTo({ baseUrl }: OpenCall, ...path: string[]): { readonly self: string } {
+export function linkTo({ baseUrl }: AnonymousCall, ...path: string[]): { readonly self: string } {
   return { self: `${baseUrl}${IDENTITY_PATH}/v3/${path.map(encodeURIComponent).join('/')}` };
 }
 
 /** The items whose fields have the values of the query. As in Keystone, other parameters are ignored. */
-export function listing(call: OpenCall, plural: string, items: readonly Attributes[]): Answer {
-  const fits = (item: Attributes): boolean =>
+export function listing(call: AnonymousCall, plural: string, items: readonly Attributes[]): Answer {
+  const matches = (item: Attributes): boolean =>
     [...call.query].every(([field, wanted]) => {
       const value = Object.hasOwn(item, field) ? item[field] : undefined;
       if (typeof value === 'boolean') return value === readBoolean(wanted || 'true');
       return typeof value !== 'string' || value === wanted;
     });
-  return ok({ [plural]: items.filter(fits), links: { ...linkTo(call, plural), next: null, previous: null } });
+  return ok({ [plural]: items.filter(matches), links: { ...linkTo(call, plural), next: null, previous: null } });
 }

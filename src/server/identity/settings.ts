@@ -1,5 +1,5 @@
 /** Where the built-in identity is, below the server's root. */
 export const IDENTITY_PATH = '/identity';
 export const REGION = 'RegionOne';
-/** The only one. */
+/** There are no other domains. */
 export const DOMAIN = { id: 'default', name: 'Default' } as const;

@@ -1,16 +1,16 @@
 /**
  * Slows the guessing of passwords. Failures are counted for an account at an address and, more leniently, for the
- * account and for the address alone. Those two spare a pair that has logged in before, so that a stranger cannot lock
- * a user out. An account is whatever name was tried, so a limit does not tell whether it exists.
+ * account and for the address alone. Those two limits do not apply to a pair that has logged in before, so that an
+ * attacker cannot lock a user out. An account is whatever name was tried, so a limit does not reveal whether it exists.
  */
 import ipaddr from 'ipaddr.js';
 import { RecentMap } from '../../runtime/recent-map.js';
-import { Refusal } from './refusal.js';
+import { IdentityError } from './errors.js';
 
 const WINDOW_MS = 60_000;
-/** So many failures may come at once, and as many more in each window. */
+/** Each limit is a leaky bucket: it allows a burst of this many failures, and as many more in each window. */
 const FAILURES = { pair: 10, account: 60, address: 60 };
-const REMEMBERED = 20_000;
+const MAX_ENTRIES = 20_000;
 
 export interface Attempt {
   readonly account: string;
@@ -18,23 +18,23 @@ export interface Attempt {
 }
 
 export class Throttle {
-  /** When each count will have drained. */
-  readonly #clearAt = new RecentMap<number>(REMEMBERED);
-  readonly #known = new RecentMap<true>(REMEMBERED);
+  /** When each bucket will be empty. */
+  readonly #clearAt = new RecentMap<number>(MAX_ENTRIES);
+  readonly #known = new RecentMap<true>(MAX_ENTRIES);
   readonly #now: () => number;
 
   constructor(now: () => number) {
     this.#now = now;
   }
 
-  admit(attempt: Attempt): void {
+  check(attempt: Attempt): void {
     const all = countsOf(attempt);
     const now = this.#now();
     const counts = this.#known.has(all[0].key) ? [all[0]] : all;
     const waitMs = Math.max(
       ...counts.map(({ key, stepMs }) => (this.#clearAt.get(key) ?? 0) + stepMs - WINDOW_MS - now),
     );
-    if (waitMs > 0) throw new Refusal(429, 'Too many logins have failed; try again later.', waitMs);
+    if (waitMs > 0) throw new IdentityError(429, 'Too many logins have failed; try again later.', waitMs);
   }
 
   failed(attempt: Attempt): void {

@@ -1,20 +1,20 @@
 /** Versions, tokens and the catalog. */
 import type { Db } from '../store/tables.js';
-import { claim, findProject, findUser } from './accounts.js';
+import { findProject, findUser, lockAccount } from './accounts.js';
+import { IdentityError } from './errors.js';
 import { timeOf } from './fields.js';
 import { logIn } from './login.js';
-import { Refusal } from './refusal.js';
 import {
+  type AnonymousCall,
   type Call,
-  change,
-  type Directory,
-  DONE,
+  type IdentityContext,
   isAdmin,
   linkTo,
-  type OpenCall,
+  NO_CONTENT,
   ok,
   type Route,
-  view,
+  readRoute,
+  writeRoute,
 } from './route.js';
 import { DOMAIN, IDENTITY_PATH, REGION } from './settings.js';
 import { findToken, revokeToken, type Token } from './tokens.js';
@@ -23,15 +23,15 @@ import { findToken, revokeToken, type Token } from './tokens.js';
 const NO_USER = { id: 'culvert-token', name: 'culvert-token' };
 const NEVER = Date.UTC(2200, 0);
 
-export function tokenRoutes(directory: Directory): Route[] {
-  const { store, now } = directory;
+export function tokenRoutes(identityContext: IdentityContext): Route[] {
+  const { store, now } = identityContext;
 
-  const subjectOf = async (db: Db, { token, subject }: Call, mayAskOfOthers: boolean): Promise<Token> => {
-    const asked = await findToken(db, subject, now());
-    if (!asked) throw new Refusal(404, 'X-Subject-Token holds no valid token.');
-    const own = subject === token.text || (asked.userId !== undefined && asked.userId === token.userId);
+  const findSubjectToken = async (db: Db, { token, subjectToken }: Call, mayAskOfOthers: boolean): Promise<Token> => {
+    const asked = await findToken(db, subjectToken, now());
+    if (!asked) throw new IdentityError(404, 'X-Subject-Token holds no valid token.');
+    const own = subjectToken === token.text || (asked.userId !== undefined && asked.userId === token.userId);
     if (own || mayAskOfOthers) return asked;
-    throw new Refusal(403, "Only an admin may do this with another's token.");
+    throw new IdentityError(403, "Only an admin may do this with another's token.");
   };
 
   return [
@@ -47,32 +47,36 @@ export function tokenRoutes(directory: Directory): Route[] {
       path: '/v3/auth/tokens',
       access: 'anyone',
       async answer(call) {
-        const token = await logIn(directory, call);
-        return { status: 201, subject: token.text, body: await store.read((db) => describe(db, call, token, now())) };
+        const token = await logIn(identityContext, call);
+        return {
+          status: 201,
+          subjectToken: token.text,
+          body: await store.read((db) => describe(db, call, token, now())),
+        };
       },
     },
-    view('/v3/auth/tokens', 'token', (call) =>
+    readRoute('/v3/auth/tokens', 'token', (call) =>
       store.read(async (db) => {
-        const token = await subjectOf(db, call, isAdmin(call.token) || call.token.roles.includes('service'));
-        return { ...ok(await describe(db, call, token, now())), subject: token.text };
+        const token = await findSubjectToken(db, call, isAdmin(call.token) || call.token.roles.includes('service'));
+        return { ...ok(await describe(db, call, token, now())), subjectToken: token.text };
       }),
     ),
-    change('revoke_token', 'DELETE', '/v3/auth/tokens', 'token', (call) =>
+    writeRoute('revoke_token', 'DELETE', '/v3/auth/tokens', 'token', (call) =>
       store.write(async (db) => {
-        const token = await subjectOf(db, call, isAdmin(call.token));
-        Object.assign(call.noted, { id: token.login?.audit_id, owner: token.projectId });
-        if (token.userId) await claim(db, 'users', token.userId);
+        const token = await findSubjectToken(db, call, isAdmin(call.token));
+        Object.assign(call.audit, { id: token.login?.audit_id, owner: token.projectId });
+        if (token.userId) await lockAccount(db, 'users', token.userId);
         await revokeToken(db, token);
-        return DONE;
+        return NO_CONTENT;
       }),
     ),
-    view('/v3/auth/catalog', 'token', async (call) =>
+    readRoute('/v3/auth/catalog', 'token', async (call) =>
       ok({ catalog: catalogOf(call), links: linkTo(call, 'auth', 'catalog') }),
     ),
   ];
 }
 
-function versionOf(call: OpenCall): object {
+function versionOf(call: AnonymousCall): object {
   return {
     id: 'v3.14',
     status: 'stable',
@@ -82,7 +86,7 @@ function versionOf(call: OpenCall): object {
   };
 }
 
-function catalogOf({ baseUrl }: OpenCall): object[] {
+function catalogOf({ baseUrl }: AnonymousCall): object[] {
   const services = [
     { type: 'identity', name: 'keystone', url: `${baseUrl}${IDENTITY_PATH}/v3` },
     { type: 'network', name: 'neutron', url: baseUrl },
@@ -101,7 +105,7 @@ function catalogOf({ baseUrl }: OpenCall): object[] {
   }));
 }
 
-async function describe(db: Db, call: OpenCall, token: Token, now: number): Promise<object> {
+async function describe(db: Db, call: AnonymousCall, token: Token, now: number): Promise<object> {
   const { userId, projectId, login } = token;
   const user = (userId && (await findUser(db, 'id', userId))) || NO_USER;
   const credential = login?.credential_id

@@ -6,12 +6,12 @@ import { inBatches } from '../store/rows.js';
 import type { Store } from '../store/store.js';
 import type { Db } from '../store/tables.js';
 import { newSecret } from './passwords.js';
-import { type Bearer, withImplied } from './roles.js';
+import { type TokenClaims, withImplied } from './roles.js';
 
-/** Starts a user's token and, not being hex, no other. So one look-up finds either. */
+/** A user's token starts with this, and one of `culvert token` is all hex. So the text says which table to look in. */
 const LOGIN_PREFIX = 'u';
 
-export interface Token extends Bearer {
+export interface Token extends TokenClaims {
   readonly text: string;
   readonly expiresAt: number | null;
   /** Absent for a token of `culvert token`. */
@@ -30,20 +30,20 @@ export async function issueToken(store: Store, caller: Caller, expiresAt: number
   return token;
 }
 
-/** The caller has claimed the user and the project. */
+/** The caller has locked the user and the project. */
 export async function addLogin(
   db: Db,
-  terms: Omit<Login, 'digest' | 'audit_id' | 'chain_id'>,
+  fields: Omit<Login, 'digest' | 'audit_id' | 'chain_id'>,
   parent?: Login,
 ): Promise<Token> {
   const text = `${LOGIN_PREFIX}${newSecret()}`;
   const audit_id = randomBytes(16).toString('base64url');
-  const login = { ...terms, digest: digestOf(text), audit_id, chain_id: parent?.chain_id ?? audit_id };
+  const login = { ...fields, digest: digestOf(text), audit_id, chain_id: parent?.chain_id ?? audit_id };
   await db.insertInto('logins').values(login).execute();
   return tokenOf(text, login);
 }
 
-/** The user's valid tokens. */
+/** Counts the user's valid tokens. */
 export async function countLogins(db: Db, userId: string, now: number): Promise<number> {
   const query = db.selectFrom('logins').select(db.fn.countAll().as('count')).where('user_id', '=', userId);
   return Number((await query.where('expires_at', '>', now).executeTakeFirstOrThrow()).count);
@@ -54,7 +54,7 @@ export async function findToken(db: Db, text: string, now: number): Promise<Toke
   return (await findTokens(db, [text], now)).get(text);
 }
 
-/** Those that are valid, by their text. */
+/** The tokens that are valid, by their text. */
 export async function findTokens(db: Db, texts: readonly string[], now: number): Promise<Map<string, Token>> {
   const byDigest = new Map([...new Set(texts)].map((text) => [digestOf(text), text]));
   const textOf = (digest: string): string => byDigest.get(digest) ?? '';
@@ -83,7 +83,7 @@ export async function findTokens(db: Db, texts: readonly string[], now: number):
   );
 }
 
-/** With a login go the tokens that it was exchanged for. The caller has claimed the user. */
+/** Also revokes the tokens that were obtained in exchange for this one. The caller has locked the user. */
 export async function revokeToken(db: Db, { text, login }: Token): Promise<void> {
   const table = login ? 'logins' : 'tokens';
   await db.deleteFrom(table).where('digest', '=', digestOf(text)).execute();

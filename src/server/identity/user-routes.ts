@@ -3,11 +3,30 @@ import { text } from '../../model/fields.js';
 import type { Attributes } from '../../model/input.js';
 import type { User } from '../store/identity-tables.js';
 import type { Db } from '../store/tables.js';
-import { claimUser, findUser, newId, requireFreeName } from './accounts.js';
-import { accountName, accountView, description, enabled, noOptions, ourDomain, read, secret } from './fields.js';
-import { labelOf, prove } from './login.js';
-import { found, Refusal } from './refusal.js';
-import { type Call, change, created, type Directory, DONE, listing, ok, type Route, view } from './route.js';
+import { findUser, lockUser, newId, requireFreeName } from './accounts.js';
+import { IdentityError, orNotFound } from './errors.js';
+import {
+  accountName,
+  accountView,
+  description,
+  enabled,
+  noOptions,
+  ourDomain,
+  parseAttributes,
+  secret,
+} from './fields.js';
+import { labelOf, verifySecret } from './login.js';
+import {
+  type Call,
+  created,
+  type IdentityContext,
+  listing,
+  NO_CONTENT,
+  ok,
+  type Route,
+  readRoute,
+  writeRoute,
+} from './route.js';
 
 const changes = z
   .strictObject({
@@ -26,14 +45,14 @@ const changes = z
 const creation = changes.extend({ name: accountName });
 const passwordChange = z.strictObject({ original_password: secret, password: secret });
 
-const BLANK = { description: '', enabled: 1, revision: 0, email: null, default_project_id: null } as const;
+const USER_DEFAULTS = { description: '', enabled: 1, revision: 0, email: null, default_project_id: null } as const;
 
-export function userRoutes(directory: Directory): Route[] {
-  const { store, passwords } = directory;
+export function userRoutes(identityContext: IdentityContext): Route[] {
+  const { store, passwords } = identityContext;
 
   /** Hashing is slow, so it comes before the transaction. */
-  const columnsOf = async ({ address }: Call, wish: z.output<typeof changes>): Promise<Partial<User>> => {
-    const { password, project_id, domain_id: _domain, options: _options, ...columns } = wish;
+  const columnsOf = async ({ address }: Call, input: z.output<typeof changes>): Promise<Partial<User>> => {
+    const { password, project_id, domain_id: _domain, options: _options, ...columns } = input;
     return {
       ...(project_id && { default_project_id: project_id }),
       ...columns,
@@ -42,13 +61,13 @@ export function userRoutes(directory: Directory): Route[] {
       }),
     };
   };
-  const claimed = async (db: Db, { params }: Call): Promise<User> =>
-    found(await claimUser(db, params.user), 'user', params.user);
-  const shown = ({ params }: Call): Promise<User> =>
-    store.read(async (db) => found(await findUser(db, 'id', params.user), 'user', params.user));
+  const lockedUser = async (db: Db, { params }: Call): Promise<User> =>
+    orNotFound(await lockUser(db, params.user), 'user', params.user);
+  const getUser = ({ params }: Call): Promise<User> =>
+    store.read(async (db) => orNotFound(await findUser(db, 'id', params.user), 'user', params.user));
 
   return [
-    view('/v3/users', 'admin', async (call) => {
+    readRoute('/v3/users', 'admin', async (call) => {
       const users = await store.read((db) => db.selectFrom('users').selectAll().orderBy('name').execute());
       return listing(
         call,
@@ -56,14 +75,14 @@ export function userRoutes(directory: Directory): Route[] {
         users.map((user) => viewOf(call, user)),
       );
     }),
-    change('create_user', 'POST', '/v3/users', 'admin', async (call) => {
-      const wish = read(call, 'user', creation);
+    writeRoute('create_user', 'POST', '/v3/users', 'admin', async (call) => {
+      const input = parseAttributes(call, 'user', creation);
       const user: User = {
-        ...BLANK,
+        ...USER_DEFAULTS,
         id: newId(),
-        name: wish.name,
+        name: input.name,
         password_hash: null,
-        ...(await columnsOf(call, wish)),
+        ...(await columnsOf(call, input)),
       };
       return store.write(async (db) => {
         await requireFreeName(db, 'users', user);
@@ -71,30 +90,37 @@ export function userRoutes(directory: Directory): Route[] {
         return created(call, 'user', viewOf(call, user));
       });
     }),
-    view('/v3/users/:user', 'self or admin', async (call) => ok({ user: viewOf(call, await shown(call)) })),
-    change('update_user', 'PATCH', '/v3/users/:user', 'admin', async (call) => {
-      const columns = await columnsOf(call, read(call, 'user', changes));
-      return ok({ user: viewOf(call, await store.write(async (db) => update(db, await claimed(db, call), columns))) });
+    readRoute('/v3/users/:user', 'self or admin', async (call) => ok({ user: viewOf(call, await getUser(call)) })),
+    writeRoute('update_user', 'PATCH', '/v3/users/:user', 'admin', async (call) => {
+      const columns = await columnsOf(call, parseAttributes(call, 'user', changes));
+      return ok({
+        user: viewOf(call, await store.write(async (db) => update(db, await lockedUser(db, call), columns))),
+      });
     }),
-    change('delete_user', 'DELETE', '/v3/users/:user', 'admin', (call) =>
+    writeRoute('delete_user', 'DELETE', '/v3/users/:user', 'admin', (call) =>
       store.write(async (db) => {
         await db
           .deleteFrom('users')
-          .where('id', '=', (await claimed(db, call)).id)
+          .where('id', '=', (await lockedUser(db, call)).id)
           .execute();
-        return DONE;
+        return NO_CONTENT;
       }),
     ),
-    change('update_password', 'POST', '/v3/users/:user/password', 'self', async (call) => {
-      const { original_password, password } = read(call, 'user', passwordChange);
-      const { id, password_hash } = await shown(call);
-      await prove(directory, { account: labelOf({ id }), address: call.address }, original_password, password_hash);
+    writeRoute('update_password', 'POST', '/v3/users/:user/password', 'self', async (call) => {
+      const { original_password, password } = parseAttributes(call, 'user', passwordChange);
+      const { id, password_hash } = await getUser(call);
+      await verifySecret(
+        identityContext,
+        { account: labelOf({ id }), address: call.address },
+        original_password,
+        password_hash,
+      );
       const columns = await columnsOf(call, { password });
       return store.write(async (db) => {
-        const user = await claimed(db, call);
-        if (user.password_hash !== password_hash) throw new Refusal(409, 'The password has just been changed.');
+        const user = await lockedUser(db, call);
+        if (user.password_hash !== password_hash) throw new IdentityError(409, 'The password has just been changed.');
         await update(db, user, columns);
-        return DONE;
+        return NO_CONTENT;
       });
     }),
   ];

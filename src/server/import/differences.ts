@@ -1,4 +1,4 @@
-/** What will behave otherwise under Culvert than under the stock server and its strongSwan agent. Pure. */
+/** Lists what will behave differently under Culvert than under the stock server and its strongSwan agent. */
 import { canonicalCidr, isAddress, isHostName, rangeOf } from '../../model/addresses.js';
 import type { Algorithm } from '../../model/algorithms.js';
 import { checkDpd, checkPolicies, fitsTransportMode, MIN_MTU } from '../../model/connection-rules.js';
@@ -6,11 +6,11 @@ import { ApiError } from '../../model/errors.js';
 import { identityKey, identityOf, isWildcard, whyUnusable } from '../../model/identity.js';
 import { siteConnection } from '../../model/vpn.js';
 import { groupBy } from '../../runtime/group-by.js';
-import type { Finding, StockItem } from './items.js';
-import type { Stock, Tunnel } from './translate.js';
+import type { Finding, SourceItem } from './items.js';
+import type { SourceState, Tunnel } from './translate.js';
 
 /** These hold for every connection. */
-export const FOR_ALL = [
+export const GENERAL_DIFFERENCES = [
   "Only the policies' own algorithms are offered and accepted. The stock agent let strongSwan add its defaults, so a peer that matches only those gets proposal_mismatch.",
   'Traffic for a peer CIDR is encrypted or dropped, also while its connection is disabled or down.',
   'A bi-directional tunnel is kept up without traffic, and the DPD actions hold, clear, restart and restart-by-peer all make it again.',
@@ -18,13 +18,15 @@ export const FOR_ALL = [
   'The reader role sees every field but psk.',
 ];
 
-export function differencesOf(stock: Stock, forbidden: readonly Algorithm[]): Finding[] {
-  const byRouter = [...groupBy(stock.tunnels.filter(isEnabled), ({ service }) => service.fields.router_id).values()];
+export function differencesOf(source: SourceState, forbidden: readonly Algorithm[]): Finding[] {
+  const byRouter = [...groupBy(source.tunnels.filter(isEnabled), ({ service }) => service.fields.router_id).values()];
   return [
-    ...stock.converted,
-    ...[...stock.items.values()].flatMap((item) => ofItem(item, forbidden)),
-    ...stock.tunnels.flatMap((tunnel) => ofTunnel(tunnel).map((text) => ({ about: tunnel.connection, text }))),
-    ...byRouter.flatMap(ofNeighbours),
+    ...source.converted,
+    ...[...source.items.values()].flatMap((item) => itemDifferences(item, forbidden)),
+    ...source.tunnels.flatMap((tunnel) =>
+      tunnelDifferences(tunnel).map((text) => ({ about: tunnel.connection, text })),
+    ),
+    ...byRouter.flatMap(routerDifferences),
   ];
 }
 
@@ -32,7 +34,7 @@ function isEnabled({ connection, service }: Tunnel): boolean {
   return connection.fields.admin_state_up === 1 && service.fields.admin_state_up === 1;
 }
 
-function ofItem(about: StockItem, forbidden: readonly Algorithm[]): Finding[] {
+function itemDifferences(about: SourceItem, forbidden: readonly Algorithm[]): Finding[] {
   if (about.status === 'PENDING_DELETE') {
     return [{ about, text: 'Its deletion never finished. It is taken as it is; delete it again if it is not wanted.' }];
   }
@@ -44,14 +46,14 @@ function ofItem(about: StockItem, forbidden: readonly Algorithm[]): Finding[] {
   return used.length > 0 ? [{ about, text, detail: used.join(', ') }] : [];
 }
 
-function ofTunnel(tunnel: Tunnel): string[] {
+function tunnelDifferences(tunnel: Tunnel): string[] {
   const { connection, ike, ipsec, peerCidrs } = tunnel;
   const { peer_address, peer_id, local_id, initiator, dpd_interval, dpd_timeout, mtu } = connection.fields;
   const wildcard = [peer_id, local_id].some(isWildcard);
   const transport = ipsec.fields.encapsulation_mode === 'transport';
   const fits = !transport || fitsTransportMode(peer_address, peerCidrs);
-  const unusable = refusalOf(() => checkPolicies(ike.fields, ipsec.fields));
-  const invalid = refusalOf(() => checkDpd(dpd_interval, dpd_timeout));
+  const unusable = validationError(() => checkPolicies(ike.fields, ipsec.fields));
+  const invalid = validationError(() => checkDpd(dpd_interval, dpd_timeout));
   const cases: [boolean, string][] = [
     [
       !isEnabled(tunnel) && connection.status === 'ACTIVE',
@@ -88,34 +90,34 @@ function ofTunnel(tunnel: Tunnel): string[] {
     ],
     [
       invalid !== undefined || peerCidrs.some((cidr) => mtu < MIN_MTU[rangeOf(cidr).version]),
-      'Its mtu is too small, or its DPD timeout is not above the interval. It runs, but the next update must mend that.',
+      'Its mtu is too small, or its DPD timeout is not above the interval. It runs, but the next update must correct that.',
     ],
   ];
   return cases.flatMap(([applies, text]) => (applies ? text : []));
 }
 
 /** `tunnels` are the enabled ones of one router. */
-function ofNeighbours(tunnels: readonly Tunnel[]): Finding[] {
-  const rivals = (subjectsOf: (tunnel: Tunnel) => string[], wishOf: (tunnel: Tunnel) => string, text: string) => {
-    const claims = tunnels.flatMap((tunnel) => subjectsOf(tunnel).map((subject) => ({ subject, tunnel })));
-    const contested = [...groupBy(claims, ({ subject }) => subject).values()]
+function routerDifferences(tunnels: readonly Tunnel[]): Finding[] {
+  const conflicts = (keysOf: (tunnel: Tunnel) => string[], valueFor: (tunnel: Tunnel) => string, text: string) => {
+    const entries = tunnels.flatMap((tunnel) => keysOf(tunnel).map((key) => ({ key, tunnel })));
+    const conflicting = [...groupBy(entries, ({ key }) => key).values()]
       .map((group) => group.map(({ tunnel }) => tunnel))
-      .filter((group) => new Set(group.map(wishOf)).size > 1);
-    return [...new Set(contested.flat())].map(({ connection }) => ({ about: connection, text }));
+      .filter((group) => new Set(group.map(valueFor)).size > 1);
+    return [...new Set(conflicting.flat())].map(({ connection }) => ({ about: connection, text }));
   };
   return [
-    ...rivals(
+    ...conflicts(
       (tunnel) => [identitiesOf(tunnel)],
       ({ connection }) => connection.fields.psk,
       'Connections of one router have the same identities and different keys. Only those with one of the keys will run.',
     ),
-    ...rivals(
+    ...conflicts(
       ({ localCidrs, peerCidrs }) =>
         localCidrs.flatMap((local) => peerCidrs.map((peer) => `${local} ${canonicalCidr(peer)}`)),
       ({ connection }) => connection.fields.peer_address,
       'Connections of one router lead the same subnets to different peers. One carries them, and the others are shadowed.',
     ),
-    ...rivals(
+    ...conflicts(
       () => [''],
       ({ service }) => service.id,
       'Its router has several services. The stock agent ran only one of them; Culvert runs all.',
@@ -132,7 +134,7 @@ function hasHostBits(cidr: string): boolean {
   return rangeOf(cidr).first !== rangeOf(cidr.slice(0, cidr.indexOf('/'))).first;
 }
 
-function refusalOf(check: () => void): string | undefined {
+function validationError(check: () => void): string | undefined {
   try {
     check();
     return undefined;

@@ -2,24 +2,26 @@ import { isDeepStrictEqual } from 'node:util';
 import { isAddress } from '../../model/addresses.js';
 import { identityOf } from '../../model/identity.js';
 import { parseInput } from '../../model/input.js';
-import type { Convert } from './routers.js';
-import { SHAPES } from './schemas.js';
+import type { NoteConversion } from './routers.js';
+import { SCHEMAS } from './schemas.js';
 
 type Identities = Readonly<Record<'peer_id' | 'local_id', string>>;
 
-const storable = SHAPES.ipsec_site_connections.pick({ peer_id: true, local_id: true });
+const storable = SCHEMAS.ipsec_site_connections.pick({ peer_id: true, local_id: true });
 
 /**
  * Unless both identities are addresses, the stock server puts `@` before each, which makes it a name. Peers are set up
  * for that, and Culvert types each by its form, so the `@` is written out wherever it decides the type.
  */
-export function identitiesAsSent({ peer_id, local_id }: Identities, convert: Convert): Identities {
+export function identitiesAsSent({ peer_id, local_id }: Identities, noteConversion: NoteConversion): Identities {
   if (isAddress(peer_id) && (!local_id || isAddress(local_id))) return { peer_id, local_id };
   const asSent = (id: string): string =>
     !id || isDeepStrictEqual(identityOf(id), identityOf(`@${id}`)) ? id : `@${id}`;
   const sent = parseInput(storable, { peer_id: asSent(peer_id), local_id: asSent(local_id) });
   if (sent.peer_id !== peer_id || sent.local_id !== local_id) {
-    convert('An identity gains the @ that the stock server put before it unseen, so that the peer sees the same type.');
+    noteConversion(
+      'An identity gains the @ that the stock server put before it unseen, so that the peer sees the same type.',
+    );
   }
   return sent;
 }

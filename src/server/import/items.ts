@@ -1,7 +1,7 @@
 /** What an import compares: the same shape for an object of Neutron's database and for one of Culvert's. */
 import type { BaseFields } from './fields.js';
 
-/** What a tenant or an operator chose. Status is observed, so it is no reason to write. Lists are JSON text. */
+/** The settings of each kind of object. Status is observed, so it is not compared. Lists are JSON text. */
 export interface Fields {
   readonly routers: Readonly<
     Record<'gateway_port_id' | 'transit_port_id' | 'transit_network_id' | 'host', string | null>
@@ -46,7 +46,7 @@ export type Item<K extends Kind = Kind> = {
 }[K];
 
 /** An item of Neutron's, with the status that it has there. */
-export type StockItem<K extends Kind = Kind> = Item<K> & { readonly status: string };
+export type SourceItem<K extends Kind = Kind> = Item<K> & { readonly status: string };
 
 export function keyOf({ kind, id }: Ref): string {
   return `${kind} ${id}`;
@@ -56,7 +56,7 @@ export function nameOf({ kind, id }: Ref): string {
   return `${TITLES[kind]} ${/^[\w-]+$/.test(id) ? id : JSON.stringify(id)}`;
 }
 
-export function needsOf(item: Item): Ref[] {
+export function referencesOf(item: Item): Ref[] {
   if (item.kind === 'vpnservices') return [{ kind: 'routers', id: item.fields.router_id }];
   if (item.kind !== 'ipsec_site_connections') return [];
   const { vpnservice_id, ikepolicy_id, ipsecpolicy_id, local_ep_group_id, peer_ep_group_id } = item.fields;
@@ -75,7 +75,7 @@ export function differingFields(a: Item, b: Item): string[] {
   return [...new Set([...ofA.keys(), ...ofB.keys()])].filter((field) => ofA.get(field) !== ofB.get(field));
 }
 
-/** Something that the operator is told of one object. Those with the same text are listed together. */
+/** A line of the report about one object. Those with the same text are listed together. */
 export interface Finding {
   readonly about: Ref;
   readonly text: string;

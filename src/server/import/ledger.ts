@@ -1,4 +1,4 @@
-/** What each object looked like when an import last wrote it. */
+/** The ledger: a digest of each object as an import last wrote it. `fields.ts` says what is digested. */
 import { inBatches } from '../store/rows.js';
 import type { Db } from '../store/tables.js';
 

@@ -1,17 +1,21 @@
 /**
- * Decides what an import does, from three states: Neutron's, Culvert's, and what the last import left in Culvert.
- * An object follows Neutron only while nobody has touched it in Culvert. Pure.
+ * Plans an import, as a three-way merge. It does no I/O.
+ *
+ * An import can be repeated while both Neutron and Culvert are in use, so a difference may come from either side. The
+ * ledger tells which: it holds a digest of each object as the last import left it in Culvert.
+ *
+ * An object follows Neutron only while it is unmodified in Culvert. Nothing is removed that a remaining object refers to.
  */
-import { differingFields, type Finding, type Item, keyOf, nameOf, needsOf, type StockItem } from './items.js';
-import type { Present, PresentItem } from './target.js';
-import type { Stock } from './translate.js';
+import { differingFields, type Finding, type Item, keyOf, nameOf, referencesOf, type SourceItem } from './items.js';
+import type { TargetItem, TargetState } from './target.js';
+import type { SourceState } from './translate.js';
 
 export interface Plan {
-  /** These two have each item after those that it refers to, and `remove` has it before them. */
-  readonly add: StockItem[];
-  readonly update: StockItem[];
+  /** In `add` and `update`, an item comes after those that it refers to. In `remove`, it comes before them. */
+  readonly add: SourceItem[];
+  readonly update: SourceItem[];
   readonly remove: Item[];
-  readonly same: PresentItem[];
+  readonly same: TargetItem[];
   /** Keys of what is gone on both sides. */
   readonly forget: string[];
   readonly refused: Finding[];
@@ -19,25 +23,25 @@ export interface Plan {
   readonly kept: Finding[];
 }
 
-export function merge(stock: Pick<Stock, 'items' | 'refused'>, { items: present, ledger }: Present): Plan {
-  const plan: Plan = { add: [], update: [], remove: [], same: [], forget: [], refused: [...stock.refused], kept: [] };
-  const refused = new Set(stock.refused.map(({ about }) => keyOf(about)));
-  const inNeutron = (key: string): boolean => stock.items.has(key) || refused.has(key);
-  const untouched = (item: PresentItem): boolean => ledger.get(keyOf(item)) === item.digest;
+export function merge(source: Pick<SourceState, 'items' | 'refused'>, { items: target, ledger }: TargetState): Plan {
+  const plan: Plan = { add: [], update: [], remove: [], same: [], forget: [], refused: [...source.refused], kept: [] };
+  const refused = new Set(source.refused.map(({ about }) => keyOf(about)));
+  const inNeutron = (key: string): boolean => source.items.has(key) || refused.has(key);
+  const isUnmodified = (item: TargetItem): boolean => ledger.get(keyOf(item)) === item.digest;
   const keep = (about: Item, text: string, detail?: string): void => void plan.kept.push({ about, text, detail });
 
-  /** For each object, one that stays as Culvert has it and refers to it. */
+  /** For each object, one that refers to it and that is kept as it is in Culvert. */
   const users = new Map<string, Item>();
   const pin = (item: Item): void => {
-    for (const need of needsOf(item)) users.set(keyOf(need), item);
+    for (const reference of referencesOf(item)) users.set(keyOf(reference), item);
   };
-  const dependantsFirst = [...present.values()].reverse();
+  const dependantsFirst = [...target.values()].reverse();
   for (const item of dependantsFirst) {
     const key = keyOf(item);
-    const wanted = stock.items.get(key);
-    if (wanted && (untouched(item) || differingFields(wanted, item).length === 0)) continue;
+    const wanted = source.items.get(key);
+    if (wanted && (isUnmodified(item) || differingFields(wanted, item).length === 0)) continue;
     const user = users.get(key);
-    if (!inNeutron(key) && untouched(item) && !user) {
+    if (!inNeutron(key) && isUnmodified(item) && !user) {
       plan.remove.push(item);
       continue;
     }
@@ -49,35 +53,35 @@ export function merge(stock: Pick<Stock, 'items' | 'refused'>, { items: present,
     else keep(item, 'Gone from Neutron, but changed in Culvert.');
   }
 
-  const staying = new Set(present.keys());
-  for (const [key, wanted] of stock.items) {
-    const item = present.get(key);
+  const remaining = new Set(target.keys());
+  for (const [key, wanted] of source.items) {
+    const item = target.get(key);
     const differing = item && differingFields(wanted, item);
-    const lacking = needsOf(wanted).find((need) => !staying.has(keyOf(need)));
+    const missing = referencesOf(wanted).find((reference) => !remaining.has(keyOf(reference)));
     const user = users.get(key);
     if (item && differing?.length === 0) plan.same.push(item);
-    else if (item && !untouched(item)) continue;
+    else if (item && !isUnmodified(item)) continue;
     else if (!item && ledger.has(key)) keep(wanted, 'Deleted in Culvert.');
-    else if (lacking) plan.refused.push({ about: wanted, text: `Its ${nameOf(lacking)} is no longer in Culvert.` });
+    else if (missing) plan.refused.push({ about: wanted, text: `Its ${nameOf(missing)} is no longer in Culvert.` });
     else if (!item) {
       plan.add.push(wanted);
-      staying.add(key);
+      remaining.add(key);
     } else if (user && isFixedInUse(wanted)) {
       keep(item, 'Changed in Neutron, but in use in Culvert.', `by ${nameOf(user)}`);
     } else plan.update.push(wanted);
   }
 
-  // A connection that could not follow still stands on what it had.
+  // A connection that could not be updated still needs the objects that it refers to in Culvert.
   for (const { about } of plan.refused) {
-    const item = present.get(keyOf(about));
-    for (const need of item ? needsOf(item) : []) {
-      const index = plan.remove.findIndex((each) => keyOf(each) === keyOf(need));
+    const item = target.get(keyOf(about));
+    for (const reference of item ? referencesOf(item) : []) {
+      const index = plan.remove.findIndex((each) => keyOf(each) === keyOf(reference));
       for (const used of index < 0 ? [] : plan.remove.splice(index, 1)) {
         keep(used, 'Gone from Neutron, but in use in Culvert.', `by ${nameOf(about)}`);
       }
     }
   }
-  plan.forget.push(...[...ledger.keys()].filter((key) => !present.has(key) && !inNeutron(key)));
+  plan.forget.push(...[...ledger.keys()].filter((key) => !target.has(key) && !inNeutron(key)));
   return plan;
 }
 

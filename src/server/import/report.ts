@@ -1,17 +1,17 @@
 /** What an import prints. It names objects by id and fields by name, so neither keys nor tenants' text get in. */
 import { groupBy } from '../../runtime/group-by.js';
-import { FOR_ALL } from './differences.js';
+import { GENERAL_DIFFERENCES } from './differences.js';
 import { type Finding, KINDS, nameOf, type Ref, TITLES } from './items.js';
 import type { Plan } from './merge.js';
 
-export interface Outcome {
+export interface ImportResult {
   readonly plan: Plan;
   readonly differences: readonly Finding[];
   /** What concerns no single object. */
   readonly remarks: readonly string[];
 }
 
-export function formatReport({ plan, differences, remarks }: Outcome, dryRun: boolean): string {
+export function formatReport({ plan, differences, remarks }: ImportResult, dryRun: boolean): string {
   const columns: [string, readonly Ref[]][] = [
     ['added', plan.add],
     ['updated', plan.update],
@@ -31,7 +31,7 @@ export function formatReport({ plan, differences, remarks }: Outcome, dryRun: bo
     ...KINDS.map((kind) => line(TITLES[kind], count(kind))),
     ...section('Will behave differently', [
       '  Every connection:',
-      ...FOR_ALL.map((text) => `    ${text}`),
+      ...GENERAL_DIFFERENCES.map((text) => `    ${text}`),
       ...remarks.map((text) => `  ${text}`),
       ...grouped(differences),
     ]),
@@ -47,7 +47,7 @@ export function formatReport({ plan, differences, remarks }: Outcome, dryRun: bo
 }
 
 const NOT_TAKEN = [
-  '  Mend or delete these in Neutron, and import again. Under Culvert, a connection that is not taken has no tunnel,',
+  '  Correct or delete these in Neutron, and import again. Under Culvert, a connection that is not taken has no tunnel,',
   "  and nothing keeps the traffic for its peer CIDRs from leaving by the router's gateway.",
 ];
 

@@ -1,59 +1,61 @@
-/** What stock VPNaaS has made for each router that has a service. Pure. */
+/** Translates the gateway port, transit network and host that stock VPNaaS has given each router with a service. */
 import { versionOf } from '../../model/addresses.js';
 import type { Gateway } from '../../model/connection-rules.js';
 import { parseInput } from '../../model/input.js';
 import { groupBy } from '../../runtime/group-by.js';
-import type { StockItem } from './items.js';
+import type { SourceItem } from './items.js';
 import { router } from './schemas.js';
-import type { Snapshot, StockRow } from './source.js';
+import type { Snapshot, SourceRow } from './source.js';
 
-/** Says why a row cannot be taken. */
-export class Unusable extends Error {}
+/** Says why a row cannot be imported. */
+export class NotImportable extends Error {}
 
 /** Notes that a value is stored as something else. */
-export type Convert = (text: string) => void;
+export type NoteConversion = (text: string) => void;
 
-export interface StockRouter {
-  readonly item: StockItem<'routers'>;
+export interface SourceRouter {
+  readonly item: SourceItem<'routers'>;
   readonly projectId: string;
   /** Refuses a subnet that is not attached. */
   readonly cidrOf: (subnetId: string) => string;
   /** The addresses that a service gets, given those that it has. */
-  readonly addressesFor: (service: Gateway, convert: Convert) => Gateway;
+  readonly addressesFor: (service: Gateway, noteConversion: NoteConversion) => Gateway;
 }
 
-export function routersOf(snapshot: Snapshot): (row: StockRow) => StockRouter {
+export function routersOf(snapshot: Snapshot): (row: SourceRow) => SourceRouter {
   const addressRows = groupBy(snapshot('gateway_addresses'), (row) => row.router_id);
   const subnetRows = groupBy(snapshot('attached_subnets'), (row) => row.router_id);
   return (row) => {
-    const { id, addresses, subnets, ...stock } = parseInput(router, {
+    const { id, addresses, subnets, ...source } = parseInput(router, {
       ...row,
       addresses: (addressRows.get(row.id) ?? []).map((each) => each.ip_address),
       subnets: subnetRows.get(row.id) ?? [],
     });
     const fields = {
-      gateway_port_id: stock.gw_port_id,
-      transit_port_id: stock.transit_port_id,
-      transit_network_id: stock.transit_network_id,
+      gateway_port_id: source.gw_port_id,
+      transit_port_id: source.transit_port_id,
+      transit_network_id: source.transit_network_id,
       // The database names an agent only by an id that OVN holds. Its host is where the gateway port is bound.
-      host: stock.vpn_agent_id ? stock.host : null,
+      host: source.vpn_agent_id ? source.host : null,
     };
     return {
       item: { kind: 'routers', id, status: '', fields },
-      projectId: stock.project_id,
+      projectId: source.project_id,
       cidrOf(subnetId) {
         const subnet = subnets.find((each) => each.id === subnetId);
         if (subnet) return subnet.cidr;
-        throw new Unusable('One of its local subnets is not attached to its router.');
+        throw new NotImportable('One of its local subnets is not attached to its router.');
       },
-      addressesFor({ external_v4_ip: v4, external_v6_ip: v6 }, convert) {
-        if (!stock.gateway_id && (v4 || v6)) throw new Unusable(BESIDE_L3_AGENT);
+      addressesFor({ external_v4_ip: v4, external_v6_ip: v6 }, noteConversion) {
+        if (!source.gateway_id && (v4 || v6)) throw new NotImportable(BESIDE_L3_AGENT);
         const pick = (version: number, had: string | null): string | null =>
           addresses.find((each) => each === had) ?? addresses.find((each) => versionOf(each) === version) ?? null;
         const now = { external_v4_ip: pick(4, v4), external_v6_ip: pick(6, v6) };
-        if (addresses.length === 0) convert('It has no gateway port. Culvert makes one, with a new address.');
+        if (addresses.length === 0) noteConversion('It has no gateway port. Culvert makes one, with a new address.');
         else if ((v4 && v4 !== now.external_v4_ip) || (v6 && v6 !== now.external_v6_ip)) {
-          convert("Its gateway port no longer has the address that it shows. It gets the port's; tell its peers.");
+          noteConversion(
+            "Its gateway port no longer has the address that it shows. It gets the port's; tell its peers.",
+          );
         }
         return now;
       },

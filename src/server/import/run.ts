@@ -1,4 +1,12 @@
-/** An import from beginning to end. It is one transaction, so wherever it is cut off it has done all or nothing. */
+/**
+ * Imports stock VPNaaS's objects from Neutron's database, the source, into Culvert's, the target.
+ *
+ * It reads a snapshot of the source (`source.ts`), translates it (`translate.ts`), compares it with the target and with
+ * the ledger of the last import (`merge.ts`), and writes the difference (`write.ts`). The plan is made twice: first
+ * without locks, which is all that a dry run does, and again in the transaction that applies it.
+ *
+ * Every object and the ledger are written in that one transaction, so an interrupted import changes none of them.
+ */
 import { Kysely, sql } from 'kysely';
 import type { Algorithm } from '../../model/algorithms.js';
 import type { DatabaseUrl } from '../../model/database-url.js';
@@ -14,13 +22,13 @@ import { differencesOf } from './differences.js';
 import { keyOf } from './items.js';
 import { writeLedger } from './ledger.js';
 import { merge, type Plan } from './merge.js';
-import type { Outcome } from './report.js';
-import { placeOf, readSnapshot, type Snapshot } from './source.js';
-import { NOTHING_YET, type Present, readPresent } from './target.js';
-import { type Stock, translate, unknownColumns } from './translate.js';
-import { claimAll, writePlan } from './write.js';
+import type { ImportResult } from './report.js';
+import { describeDatabase, readSnapshot, type Snapshot } from './source.js';
+import { EMPTY_TARGET, readTarget, type TargetState } from './target.js';
+import { type SourceState, translate, unknownColumns } from './translate.js';
+import { lockAll, writePlan } from './write.js';
 
-export interface Errand {
+export interface ImportOptions {
   readonly from: DatabaseUrl;
   readonly to: DatabaseUrl;
   readonly keyFile: string;
@@ -30,32 +38,32 @@ export interface Errand {
   readonly prepare: () => Promise<void>;
 }
 
-export async function runImport(errand: Errand): Promise<Outcome> {
-  const snapshot = await readSnapshot(errand.from);
-  const stock = translate(snapshot);
-  const present = await peek(errand);
-  const planned = planFor(stock, present);
+export async function runImport(options: ImportOptions): Promise<ImportResult> {
+  const snapshot = await readSnapshot(options.from);
+  const source = translate(snapshot);
+  const target = await peekTarget(options);
+  const planned = planFor(source, target);
   const { add, update, remove, forget } = planned;
-  const idle = add.length + update.length + remove.length + forget.length + unrecorded(planned, present).length === 0;
-  const plan = errand.dryRun || idle ? planned : await carryOut(errand, stock);
-  return { plan, differences: differencesOf(stock, errand.forbiddenAlgorithms), remarks: remarksOn(snapshot) };
+  const idle = add.length + update.length + remove.length + forget.length + unrecorded(planned, target).length === 0;
+  const plan = options.dryRun || idle ? planned : await applyImport(options, source);
+  return { plan, differences: differencesOf(source, options.forbiddenAlgorithms), remarks: remarksOn(snapshot) };
 }
 
-function planFor(stock: Stock, present: Present): Plan {
-  const plan = merge(stock, present);
-  const known = [...stock.items.keys(), ...stock.refused.map(({ about }) => keyOf(about))];
-  if (plan.remove.length === 0 || known.some((key) => present.ledger.has(key))) return plan;
+function planFor(source: SourceState, target: TargetState): Plan {
+  const plan = merge(source, target);
+  const known = [...source.items.keys(), ...source.refused.map(({ about }) => keyOf(about))];
+  if (plan.remove.length === 0 || known.some((key) => target.ledger.has(key))) return plan;
   throw new SetupError(
     `That database has none of the objects of the last import, so following it would remove ${plan.remove.length} from Culvert. Nothing was changed. If it is the right one, import into an empty database.`,
   );
 }
 
-/** What is the same on both sides follows Neutron again, whoever made it so. */
-function unrecorded({ same }: Plan, { ledger }: Present): Plan['same'] {
+/** Objects that are equal on both sides but differ from the ledger. Once recorded, they follow Neutron again. */
+function unrecorded({ same }: Plan, { ledger }: TargetState): Plan['same'] {
   return same.filter((item) => ledger.get(keyOf(item)) !== item.digest);
 }
 
-async function carryOut({ to, keyFile, prepare }: Errand, stock: Stock): Promise<Plan> {
+async function applyImport({ to, keyFile, prepare }: ImportOptions, source: SourceState): Promise<Plan> {
   await prepare();
   const store = await Store.open(to);
   try {
@@ -63,13 +71,13 @@ async function carryOut({ to, keyFile, prepare }: Errand, stock: Stock): Promise
     await checkNetworkCore(store, 'neutron');
     const sealer = await openSealer(store, keyFile);
     return await store.write(async (db) => {
-      await claimAll(db);
+      await lockAll(db);
       await refuseUnknownFeatures(db);
-      const present = await readPresent(db, sealer);
-      const plan = planFor(stock, present);
-      await writePlan({ db, sealer, now: Date.now(), stock, present }, plan);
-      const followed = new Set([...plan.add, ...plan.update, ...unrecorded(plan, present)].map(keyOf));
-      const after = [...(await readPresent(db, sealer)).items].filter(([key]) => followed.has(key));
+      const target = await readTarget(db, sealer);
+      const plan = planFor(source, target);
+      await writePlan({ db, sealer, now: Date.now(), source, target }, plan);
+      const followed = new Set([...plan.add, ...plan.update, ...unrecorded(plan, target)].map(keyOf));
+      const after = [...(await readTarget(db, sealer)).items].filter(([key]) => followed.has(key));
       const digests = new Map(after.map(([key, { digest }]) => [key, digest]));
       await writeLedger(db, [...plan.forget, ...plan.remove.map(keyOf)], digests);
       return plan;
@@ -79,31 +87,31 @@ async function carryOut({ to, keyFile, prepare }: Errand, stock: Stock): Promise
   }
 }
 
-/** Reads Culvert's database without `Store.open`, which would make tables in it, whoever's it is. */
-async function peek({ to, keyFile }: Errand): Promise<Present> {
+/** Reads Culvert's database without `Store.open`, which would create tables even in another service's. */
+async function peekTarget({ to, keyFile }: ImportOptions): Promise<TargetState> {
   const reader = new Kysely<Tables>({ dialect: mariadbDialect(to, 'read') });
   try {
     return await reader.transaction().execute(async (db) => {
       const tables = await tablesOf(db);
       if (tables.has('alembic_version') || tables.has('ipsecpeercidrs')) {
         throw new SetupError(
-          `[database] connection is ${placeOf(to)}, which is OpenStack's. Give Culvert a database of its own.`,
+          `[database] connection is ${describeDatabase(to)}, which is OpenStack's. Give Culvert a database of its own.`,
         );
       }
-      if (!tables.has('facts')) return NOTHING_YET;
+      if (!tables.has('facts')) return EMPTY_TARGET;
       const keyId = await factOf(db, 'psk_key_id');
-      if (!keyId) return NOTHING_YET;
+      if (!keyId) return EMPTY_TARGET;
       if ((await factOf(db, 'network_core')) !== 'neutron') {
-        throw new SetupError(`The database ${placeOf(to)} is not for network_core = neutron. Use a new one.`);
+        throw new SetupError(`The database ${describeDatabase(to)} is not for network_core = neutron. Use a new one.`);
       }
       const sealer = await readKeyFile(keyFile);
-      if (sealer?.holds(keyId)) return readPresent(db, sealer);
+      if (sealer?.holds(keyId)) return readTarget(db, sealer);
       throw new SetupError(`${keyFile} is missing, or is not this database's key. Copy it from a server.`);
     });
   } catch (error) {
     if (error instanceof SetupError && !(error instanceof StoreUnavailable)) throw error;
     throw new SetupError(
-      `Cannot read Culvert's database ${placeOf(to)}. ${messageOf(error)}. Check [database] connection.`,
+      `Cannot read Culvert's database ${describeDatabase(to)}. ${messageOf(error)}. Check [database] connection.`,
     );
   } finally {
     await reader.destroy();

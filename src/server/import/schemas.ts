@@ -1,4 +1,4 @@
-/** Neutron's rows as Culvert can store them. What the API would refuse passes, as long as it can be stored and run. */
+/** Schemas for Neutron's rows. They accept values that the API would refuse, as long as those can be stored and run. */
 import { z } from 'zod';
 import { address, cidr, cidrAsSent, flag, integer, text } from '../../model/fields.js';
 import { dpdAction, endpointType, ikeFields, initiator, ipsecFields, proposalFields } from '../../model/vpn.js';
@@ -18,7 +18,7 @@ const policy = {
   lifetime_value: integer(60),
 };
 
-export const SHAPES = {
+export const SCHEMAS = {
   ikepolicies: z.object({ ...policy, ...ikeFields }),
   ipsecpolicies: z.object({ ...policy, ...ipsecFields }),
   endpoint_groups: z.object({ ...owned, endpoint_type: endpointType }),

@@ -1,4 +1,4 @@
-/** Reads Neutron's database, from one moment, in a transaction that cannot write. It needs only SELECT. */
+/** Reads one snapshot of Neutron's database, in a read-only transaction. It needs only SELECT. */
 import { readFileSync } from 'node:fs';
 import { type Connection, createConnection, type RowDataPacket } from 'mysql2/promise';
 import type { DatabaseUrl } from '../../model/database-url.js';
@@ -34,10 +34,10 @@ const QUERIES = {
     where resource in ('ikepolicy', 'ipsecpolicy', 'endpoint_group', 'vpnservice', 'ipsec_site_connection')`,
 } as const;
 
-export type StockRow = Readonly<Record<string, unknown>>;
-export type Snapshot = (part: keyof typeof QUERIES) => readonly StockRow[];
+export type SourceRow = Readonly<Record<string, unknown>>;
+export type Snapshot = (part: keyof typeof QUERIES) => readonly SourceRow[];
 
-export function placeOf({ database, socketPath, host, port }: DatabaseUrl): string {
+export function describeDatabase({ database, socketPath, host, port }: DatabaseUrl): string {
   return `${database} at ${socketPath ?? `${host}:${port}`}`;
 }
 
@@ -46,11 +46,11 @@ export async function readSnapshot(url: DatabaseUrl): Promise<Snapshot> {
   try {
     const opened = await connect(url);
     connection = opened;
-    const ask = async (text: string): Promise<StockRow[]> =>
+    const ask = async (text: string): Promise<SourceRow[]> =>
       (await within('an answer', STATEMENT_TIMEOUT_MS, opened.query<RowDataPacket[]>(text)))[0];
     await ask('set session transaction isolation level repeatable read');
     await ask('start transaction with consistent snapshot, read only');
-    const parts = new Map<string, StockRow[]>();
+    const parts = new Map<string, SourceRow[]>();
     for (const [part, text] of Object.entries(QUERIES)) parts.set(part, await ask(text));
     await opened.end();
     return (part) => parts.get(part) ?? [];
@@ -58,7 +58,9 @@ export async function readSnapshot(url: DatabaseUrl): Promise<Snapshot> {
     connection?.destroy();
     const advice =
       codeOf(error) === 'ER_NO_SUCH_TABLE' ? " It must be Neutron's, with the tables of VPNaaS 2025.1 or later." : '';
-    throw new SetupError(`Cannot read the database ${placeOf(url)}: ${messageOf(error) || codeOf(error)}.${advice}`);
+    throw new SetupError(
+      `Cannot read the database ${describeDatabase(url)}: ${messageOf(error) || codeOf(error)}.${advice}`,
+    );
   }
 }
 

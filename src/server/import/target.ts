@@ -1,4 +1,4 @@
-/** Culvert's side of an import. */
+/** Reads what an import compares from Culvert's database, with the digest of each object. */
 import { createHash } from 'node:crypto';
 import type { Sealer } from '../../runtime/sealer.js';
 import { loadEndpoints } from '../queries/connections.js';
@@ -9,18 +9,18 @@ import { type Item, keyOf } from './items.js';
 import { type Digests, readLedger } from './ledger.js';
 
 /** `digest` changes when anyone changes the item. */
-export type PresentItem = Item & { readonly digest: string };
+export type TargetItem = Item & { readonly digest: string };
 
-export interface Present {
+export interface TargetState {
   /** Each after those that it refers to. */
-  readonly items: ReadonlyMap<string, PresentItem>;
+  readonly items: ReadonlyMap<string, TargetItem>;
   readonly ledger: Digests;
 }
 
-export const NOTHING_YET: Present = { items: new Map(), ledger: new Map() };
+export const EMPTY_TARGET: TargetState = { items: new Map(), ledger: new Map() };
 
-export async function readPresent(db: Db, sealer: Sealer): Promise<Present> {
-  const items = new Map<string, PresentItem>();
+export async function readTarget(db: Db, sealer: Sealer): Promise<TargetState> {
+  const items = new Map<string, TargetItem>();
   const put = (item: Item, stored: object = item.fields): void =>
     void items.set(keyOf(item), { ...item, digest: digestOf(stored) });
 

@@ -1,5 +1,4 @@
-/** Carries out a plan, in the transaction that made it. */
-
+/** Applies a plan, in the transaction that computed it. */
 import { sql } from 'kysely';
 import { z } from 'zod';
 import { ApiError } from '../../model/errors.js';
@@ -16,10 +15,10 @@ import { deleteRow, inBatches, updateRow } from '../store/rows.js';
 import type { Db } from '../store/tables.js';
 import { raiseGenerations } from '../vpn/generation.js';
 import { LATER_FIELDS } from './fields.js';
-import { differingFields, type Item, KINDS, keyOf, needsOf, type StockItem } from './items.js';
+import { differingFields, type Item, KINDS, keyOf, referencesOf, type SourceItem } from './items.js';
 import type { Plan } from './merge.js';
-import type { Present } from './target.js';
-import type { Stock } from './translate.js';
+import type { TargetState } from './target.js';
+import type { SourceState } from './translate.js';
 
 const LABELS = ['project_id', 'name', 'description'];
 
@@ -33,86 +32,89 @@ const REFERRED_TO_BY = {
   ipsec_site_connections: ['id'],
 } as const;
 
-export interface Writing {
+export interface WriteContext {
   readonly db: Db;
   readonly sealer: Sealer;
   readonly now: number;
-  readonly stock: Stock;
-  readonly present: Present;
+  readonly source: SourceState;
+  readonly target: TargetState;
 }
 
-/** Makes running servers wait, so that what is read next stays true. They claim a router before what is on it. */
-export async function claimAll(db: Db): Promise<void> {
+/** Locks every row against running servers, in their own order: a router before what is on it. */
+export async function lockAll(db: Db): Promise<void> {
   for (const table of KINDS) await sql`update ${sql.table(table)} set revision = revision + 1`.execute(db);
 }
 
-export async function writePlan(writing: Writing, { add, update, remove }: Plan): Promise<void> {
-  const { db, stock, present } = writing;
+export async function writePlan(context: WriteContext, { add, update, remove }: Plan): Promise<void> {
+  const { db, source, target } = context;
   const written = [...add, ...update].sort((a, b) => KINDS.indexOf(a.kind) - KINDS.indexOf(b.kind));
   const keyId = await factOf(db, 'psk_key_id');
   const routers = new Map(
-    [...present.items.values(), ...written].filter(({ kind }) => kind === 'routers').map((item) => [item.id, item]),
+    [...target.items.values(), ...written].filter(({ kind }) => kind === 'routers').map((item) => [item.id, item]),
   );
   // Before the new connections are there, so that those start at the first generation.
-  for (const item of update) await raiseGenerationsFor(writing, item);
-  for (const item of written) await writeItem(writing, item, routers, keyId);
-  for (const item of written) await recordFeatures(writing, item);
-  for (const item of remove) await (item.kind === 'routers' ? disown(db, item.id) : deleteRow(db, item.kind, item.id));
+  for (const item of update) await raiseGenerationsFor(context, item);
+  for (const item of written) await writeItem(context, item, routers, keyId);
+  for (const item of written) await recordFeatures(context, item);
+  for (const item of remove)
+    await (item.kind === 'routers' ? releaseRouter(db, item.id) : deleteRow(db, item.kind, item.id));
 
   const updated = new Set(update.filter(({ kind }) => kind !== 'routers').map(keyOf));
-  const dependants = [...present.items.values()].filter((item) => needsOf(item).some((ref) => updated.has(keyOf(ref))));
+  const dependants = [...target.items.values()].filter((item) =>
+    referencesOf(item).some((ref) => updated.has(keyOf(ref))),
+  );
   const routerOf = (item: Item | undefined): string[] => {
     if (item?.kind === 'vpnservices') return [item.fields.router_id];
     if (item?.kind !== 'ipsec_site_connections') return [];
     const key = keyOf({ kind: 'vpnservices', id: item.fields.vpnservice_id });
-    return routerOf(stock.items.get(key) ?? present.items.get(key));
+    return routerOf(source.items.get(key) ?? target.items.get(key));
   };
-  for (const id of new Set([...written, ...remove, ...dependants].flatMap(routerOf))) await readAnew(db, id);
+  for (const id of new Set([...written, ...remove, ...dependants].flatMap(routerOf))) await scheduleResync(db, id);
 }
 
 /** As in the API, a new name or description is no change that a tunnel must apply. */
-async function raiseGenerationsFor({ db, present }: Writing, item: StockItem): Promise<void> {
-  const before = present.items.get(keyOf(item));
+async function raiseGenerationsFor({ db, target }: WriteContext, item: SourceItem): Promise<void> {
+  const before = target.items.get(keyOf(item));
   if (!before || differingFields(item, before).every((field) => LABELS.includes(field))) return;
   for (const column of REFERRED_TO_BY[item.kind]) await raiseGenerations(db, column, item.id);
 }
 
-async function recordFeatures({ db, now, present }: Writing, item: StockItem): Promise<void> {
+async function recordFeatures({ db, now, target }: WriteContext, item: SourceItem): Promise<void> {
   const { kind, id, fields } = item;
   if (kind !== 'ikepolicies' && kind !== 'ipsecpolicies' && kind !== 'ipsec_site_connections') return;
-  await recordFeatureUse(db, () => now, kind, { id, ...fields }, present.items.get(keyOf(item))?.fields).catch(
+  await recordFeatureUse(db, () => now, kind, { id, ...fields }, target.items.get(keyOf(item))?.fields).catch(
     (error) => {
       throw error instanceof ApiError ? new SetupError(`${error.message} Nothing was changed.`) : error;
     },
   );
 }
 
-/** A server settles a router that it has not read from Neutron, and then tells its host. */
-async function readAnew(db: Db, routerId: string): Promise<void> {
+/** Marks the router as not yet read from Neutron. A server then reconciles it and notifies its host. */
+async function scheduleResync(db: Db, routerId: string): Promise<void> {
   await db.updateTable('neutron_routers').set({ seen_revision: null }).where('router_id', '=', routerId).execute();
   await markDue(db, routerId);
 }
 
 /** `routers` are as they will be afterwards. */
 async function writeItem(
-  writing: Writing,
-  item: StockItem,
+  context: WriteContext,
+  item: SourceItem,
   routers: ReadonlyMap<string, Item>,
   keyId: string | undefined,
 ): Promise<void> {
-  const { db, sealer, now, stock, present } = writing;
+  const { db, sealer, now, source, target } = context;
   const { id } = item;
-  const isNew = !present.items.has(keyOf(item));
-  const origin = { id, revision: 0, created_at: now };
+  const isNew = !target.items.has(keyOf(item));
+  const base = { id, revision: 0, created_at: now };
   switch (item.kind) {
     case 'routers':
-      return adopt(writing, item, []);
+      return adopt(context, item, []);
     case 'ikepolicies':
     case 'ipsecpolicies':
       if (isNew)
         await db
           .insertInto(item.kind)
-          .values({ ...origin, ...LATER_FIELDS[item.kind], ...item.fields })
+          .values({ ...base, ...LATER_FIELDS[item.kind], ...item.fields })
           .execute();
       else await updateRow(db, item.kind, id, item.fields);
       return;
@@ -121,7 +123,7 @@ async function writeItem(
       if (isNew)
         await db
           .insertInto(item.kind)
-          .values({ ...origin, ...LATER_FIELDS[item.kind], ...columns })
+          .values({ ...base, ...LATER_FIELDS[item.kind], ...columns })
           .execute();
       else {
         await updateRow(db, item.kind, id, columns);
@@ -139,12 +141,12 @@ async function writeItem(
     case 'vpnservices': {
       const { router_id, subnet_id } = item.fields;
       const router = routers.get(router_id);
-      if (subnet_id && router?.kind === 'routers') await adopt(writing, router, [subnet_id]);
+      if (subnet_id && router?.kind === 'routers') await adopt(context, router, [subnet_id]);
       const row = { ...item.fields, status: serviceStatusOf(item) };
       if (isNew)
         await db
           .insertInto(item.kind)
-          .values({ ...origin, ...LATER_FIELDS[item.kind], ...row })
+          .values({ ...base, ...LATER_FIELDS[item.kind], ...row })
           .execute();
       else await updateRow(db, item.kind, id, row);
       return;
@@ -153,13 +155,13 @@ async function writeItem(
       const { psk, ...columns } = item.fields;
       const row = { ...columns, sealed_psk: seal(sealer, SECRETS.psk, id, psk, keyId) };
       if (!isNew) return updateRow(db, item.kind, id, row);
-      const state = { ...connectionStateOf(item, stock), status_changed_at: new Date(now).toISOString() };
-      // Neutron keeps no ages. The oldest of connections with the same subnets carries them, so let it be one that does.
+      const state = { ...connectionStateOf(item, source), status_changed_at: new Date(now).toISOString() };
+      // Of connections with the same selectors, the oldest runs. Neutron keeps no ages, so an ACTIVE one is made older.
       const created_at = state.status === 'ACTIVE' ? now - 1 : now;
       await db
         .insertInto(item.kind)
         .values({
-          ...origin,
+          ...base,
           ...LATER_FIELDS[item.kind],
           created_at,
           ...row,
@@ -174,29 +176,29 @@ async function writeItem(
   }
 }
 
-function adopt({ db, stock, now }: Writing, { id, fields }: Item<'routers'>, subnetIds: string[]): Promise<void> {
-  const gear = {
+function adopt({ db, source, now }: WriteContext, { id, fields }: Item<'routers'>, subnetIds: string[]): Promise<void> {
+  const ports = {
     gatewayPortId: fields.gateway_port_id,
     transitPortId: fields.transit_port_id,
     transitNetworkId: fields.transit_network_id,
   };
-  const projectId = stock.routers.get(id)?.projectId ?? '';
-  return adoptRouter(db, { routerId: id, projectId, host: fields.host, ...gear, subnetIds }, now);
+  const projectId = source.routers.get(id)?.projectId ?? '';
+  return adoptRouter(db, { routerId: id, projectId, host: fields.host, ...ports, subnetIds }, now);
 }
 
-/** Whatever Neutron still has for the router is no longer for Culvert to remove. */
-async function disown(db: Db, routerId: string): Promise<void> {
+/** Culvert no longer owns the router's ports and routes in Neutron, and will not remove them. */
+async function releaseRouter(db: Db, routerId: string): Promise<void> {
   await db.updateTable('neutron_routers').set({ claimed: 0 }).where('router_id', '=', routerId).execute();
 }
 
-/** In Culvert a service is in ERROR only for want of a gateway. */
-function serviceStatusOf({ status, fields }: StockItem<'vpnservices'>): Status {
+/** In Culvert a service is in ERROR only if it has no gateway address. */
+function serviceStatusOf({ status, fields }: SourceItem<'vpnservices'>): Status {
   if (!fields.external_v4_ip && !fields.external_v6_ip) return 'ERROR';
   return status === 'ACTIVE' || status === 'DOWN' ? status : 'PENDING_CREATE';
 }
 
-/** A stock agent reports only changes, so an ACTIVE stands until an agent says otherwise. */
-function connectionStateOf({ status, fields }: StockItem<'ipsec_site_connections'>, { items }: Stock) {
+/** A stock agent reports only changes, so an imported ACTIVE holds until an agent says otherwise. */
+function connectionStateOf({ status, fields }: SourceItem<'ipsec_site_connections'>, { items }: SourceState) {
   const service = items.get(keyOf({ kind: 'vpnservices', id: fields.vpnservice_id }));
   const off = whyDisabled(
     fields.admin_state_up === 1,

@@ -14,8 +14,8 @@ import { messageOf } from '../../../runtime/failure.js';
 import type { Log } from '../../../runtime/log.js';
 import { applyChange } from '../../core/change.js';
 import type { NetworkCore, ServerContext } from '../../core/context.js';
+import { tokenRequired } from '../../identity/errors.js';
 import { KeystoneUnavailable } from '../../identity/keystone.js';
-import { needsToken } from '../../identity/refusal.js';
 import { findRow, getRow } from '../../resources/collection.js';
 import { ROUTERS, SERVICES, SUBNETS } from '../../resources/sources.js';
 import { deleteRow, raiseRevision } from '../../store/rows.js';
@@ -54,7 +54,7 @@ export function neutronCore(
     read(neutron.as(caller.token?.() ?? '')).catch((error) => {
       const status = error instanceof Refused && error.status;
       if (status === 403) throw new ApiError('PolicyNotAuthorized', "Neutron's policy does not let this token see it.");
-      throw status === 401 ? needsToken() : error;
+      throw status === 401 ? tokenRequired() : error;
     });
   const copy = async (
     context: ServerContext,

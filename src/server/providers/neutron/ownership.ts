@@ -3,7 +3,7 @@ import { Unreachable } from '../../../client/http.js';
 import type { Sender } from '../../../client/login.js';
 import { ApiError } from '../../../model/errors.js';
 import { NO_PROJECT } from '../../../model/network.js';
-import type { Authority } from '../../identity/authority.js';
+import type { Authenticator } from '../../identity/authenticator.js';
 
 export interface Owner {
   /** The project of the service account. */
@@ -15,7 +15,7 @@ export interface Owner {
 /**
  * Asks Keystone for the account's project, once. The account must be an admin, or resources would seem to be missing.
  */
-export function ownerOf(account: Sender, keystone: Authority | undefined, cloudId: string): () => Promise<Owner> {
+export function ownerOf(account: Sender, keystone: Authenticator | undefined, cloudId: string): () => Promise<Owner> {
   let owner: Owner | undefined;
   return async () => {
     if (owner) return owner;

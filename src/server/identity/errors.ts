@@ -1,8 +1,8 @@
 import { STATUS_CODES } from 'node:http';
 import { quote } from '../../model/errors.js';
 
-/** A refusal in Keystone's form, which has a status and no type. The message never holds a secret. */
-export class Refusal extends Error {
+/** An error in Keystone's format, which has a status and no type. The message never holds a secret. */
+export class IdentityError extends Error {
   override readonly name = 'Refusal';
   readonly status: number;
   readonly retryAfterMs: number | undefined;
@@ -18,11 +18,11 @@ export function keystoneError({ status, message }: { readonly status: number; re
   return { error: { code: status, title: STATUS_CODES[status], message } };
 }
 
-export function needsToken(): Refusal {
-  return new Refusal(401, 'The request needs a valid token in X-Auth-Token.');
+export function tokenRequired(): IdentityError {
+  return new IdentityError(401, 'The request needs a valid token in X-Auth-Token.');
 }
 
-export function found<T>(thing: T | undefined, what: string, id: string): T {
-  if (thing === undefined) throw new Refusal(404, `There is no ${what} ${quote(id)}.`);
+export function orNotFound<T>(thing: T | undefined, what: string, id: string): T {
+  if (thing === undefined) throw new IdentityError(404, `There is no ${what} ${quote(id)}.`);
   return thing;
 }

@@ -6,12 +6,12 @@ import type { ServerContext } from '../core/context.js';
 import { parseBody } from '../http/body.js';
 import { baseUrlOf, headerOf, queryOf } from '../http/request.js';
 import { credentialRoutes } from './credential-routes.js';
+import { IdentityError, tokenRequired } from './errors.js';
 import { Passwords } from './passwords.js';
 import { projectRoutes } from './project-routes.js';
-import { needsToken, Refusal } from './refusal.js';
 import { roleRoutes } from './role-routes.js';
 import { highestRole } from './roles.js';
-import { type Answer, type Directory, type OpenCall, type Route, refusalOf } from './route.js';
+import { type AnonymousCall, type Answer, accessDenial, type IdentityContext, type Route } from './route.js';
 import { IDENTITY_PATH } from './settings.js';
 import { Throttle } from './throttle.js';
 import { tokenRoutes } from './token-routes.js';
@@ -21,54 +21,59 @@ import { userRoutes } from './user-routes.js';
 /** Anyone may send a login, so it is kept small. */
 export const MAX_IDENTITY_BODY_BYTES = 16 * 1024;
 
-type Request = FastifyRequest<{ Params: Partial<OpenCall['params']> }>;
+type Request = FastifyRequest<{ Params: Partial<AnonymousCall['params']> }>;
 
 export function identityRoutes(context: ServerContext): Route[] {
   const passwords = new Passwords(context.settings.passwordRounds);
-  const directory: Directory = { ...context, passwords, throttle: new Throttle(context.now) };
-  return [tokenRoutes, projectRoutes, userRoutes, roleRoutes, credentialRoutes].flatMap((each) => each(directory));
+  const identityContext: IdentityContext = { ...context, passwords, throttle: new Throttle(context.now) };
+  return [tokenRoutes, projectRoutes, userRoutes, roleRoutes, credentialRoutes].flatMap((each) =>
+    each(identityContext),
+  );
 }
 
 export function mountIdentity(app: FastifyInstance, context: ServerContext): void {
-  const admitted = new WeakMap<FastifyRequest, (call: OpenCall) => Promise<Answer>>();
+  const authorized = new WeakMap<FastifyRequest, (call: AnonymousCall) => Promise<Answer>>();
   const recordAuthFailure = authFailureRecorder(context);
 
-  const admit = async (request: Request, routes: readonly Route[]): Promise<(call: OpenCall) => Promise<Answer>> => {
+  const authorize = async (
+    request: Request,
+    routes: readonly Route[],
+  ): Promise<(call: AnonymousCall) => Promise<Answer>> => {
     const route = routes.find(({ method }) => method === (request.method === 'HEAD' ? 'GET' : request.method));
     if (route?.access === 'anyone') return route.answer;
     const token = await context.store.read((db) => findToken(db, headerOf(request, 'x-auth-token'), context.now()));
     const attempt = route?.action && attemptOf(request, route.action);
     if (!token) {
-      if (attempt) recordAuthFailure(attempt, needsToken());
-      throw needsToken();
+      if (attempt) recordAuthFailure(attempt, tokenRequired());
+      throw tokenRequired();
     }
-    if (!route) throw new Refusal(405, `This path takes ${routes.map(({ method }) => method).join(', ')}.`);
+    if (!route) throw new IdentityError(405, `This path takes ${routes.map(({ method }) => method).join(', ')}.`);
     const caller = { userId: token.userId, projectId: token.projectId, role: highestRole(token.roles) };
-    const recorded = <T>(work: (noted: Subject) => Promise<T>): Promise<T> =>
+    const withAudit = <T>(work: (audit: Subject) => Promise<T>): Promise<T> =>
       attempt ? audited(context, { ...attempt, caller }, work) : work({});
-    const refusal = refusalOf(route.access, token, request.params.user);
-    if (refusal) return recorded(() => Promise.reject(refusal));
-    return (call) => recorded((noted) => route.answer({ ...call, token, noted }));
+    const denial = accessDenial(route.access, token, request.params.user);
+    if (denial) return withAudit(() => Promise.reject(denial));
+    return (call) => withAudit((audit) => route.answer({ ...call, token, audit }));
   };
 
   for (const [path, routes] of groupBy(identityRoutes(context), (route) => route.path)) {
     app.all<{ Params: Request['params'] }>(`${IDENTITY_PATH}${path}`, {
       bodyLimit: MAX_IDENTITY_BODY_BYTES,
       async onRequest(request) {
-        admitted.set(request, await admit(request, routes));
+        authorized.set(request, await authorize(request, routes));
       },
       async handler(request, reply) {
-        const answer = await admitted.get(request)?.({
+        const answer = await authorized.get(request)?.({
           params: { user: '', project: '', role: '', id: '', ...request.params },
           query: queryOf(request),
           baseUrl: baseUrlOf(request, context),
           address: request.ip,
-          subject: headerOf(request, 'x-subject-token'),
-          noted: {},
+          subjectToken: headerOf(request, 'x-subject-token'),
+          audit: {},
           body: () => parseBody(request.body),
         });
-        if (!answer) throw needsToken();
-        if (answer.subject) void reply.header('x-subject-token', answer.subject);
+        if (!answer) throw tokenRequired();
+        if (answer.subjectToken) void reply.header('x-subject-token', answer.subjectToken);
         return reply.code(answer.status).header('cache-control', 'no-store').send(answer.body);
       },
     });
