@@ -3,11 +3,13 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { FEATURES } from '../../dist/contract/features.js';
 import { createRouter, createSite, prepareConnection } from '../../dist/lab/provisioning.js';
 import { isAlive } from '../../dist/linux/processes.js';
 import { run } from '../../dist/linux/run.js';
 import { network, port, router, subnet } from '../../dist/model/network.js';
 import { siteConnection, vpnService } from '../../dist/model/vpn.js';
+import { VERSION } from '../../dist/runtime/version.js';
 import { audit } from '../support/audit.js';
 import { start } from '../support/culvert.js';
 import { newCloud, prove, reaches } from '../support/tunnels.js';
@@ -223,7 +225,14 @@ test('scenario 6: an agent starts, answers pings, and registers again when its r
     await expect
       .poll(async () => (await lab.admin(server).request('GET', `agents?id=${id}`)).agents)
       .toMatchObject([
-        { host: host.name, agent_type: 'VPN Agent', alive: true, configurations: { chassis_name: 'chassis-2' } },
+        {
+          host: host.name,
+          agent_type: 'VPN Agent',
+          alive: true,
+          version: VERSION,
+          features: FEATURES,
+          configurations: { chassis_name: 'chassis-2' },
+        },
       ]);
   }
   await cloud.active(connection);

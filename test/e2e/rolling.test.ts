@@ -166,6 +166,9 @@ test('servers roll across a compatible migration, and a feature waits until all 
   two.child.kill('SIGCONT');
   const { status, ...output } = await two.done;
   expect([status, output.stdout + output.stderr]).toEqual([1, expect.stringContaining(FEATURE)]);
+
+  const renewed = "select host from servers where host = 'server-1' and heartbeat_at - started_at >= 10000";
+  await expect.poll(async () => (await root.query(renewed))[0]).toHaveLength(1);
 });
 
 test('an incompatible migration waits until the older servers have stopped, and then keeps them out', async () => {

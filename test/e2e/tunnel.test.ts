@@ -1,9 +1,11 @@
 // Takes about 30 s.
 import { describe, expect, test } from 'vitest';
+import { FEATURES } from '../../dist/contract/features.js';
 import { ping } from '../../dist/lab/topology.js';
 import { run } from '../../dist/linux/run.js';
 import { router } from '../../dist/model/network.js';
 import { ikePolicy, ipsecPolicy, siteConnection, vpnService } from '../../dist/model/vpn.js';
+import { VERSION } from '../../dist/runtime/version.js';
 import { HAS_ESP } from '../support/peer.js';
 import { newWorld, prove, reaches } from '../support/tunnels.js';
 import { PSK } from '../support/world.js';
@@ -122,7 +124,9 @@ test('a flow that was being translated before the connection existed moves into 
 test('the agent says where ESP runs', async () => {
   const world = await newWorld();
   const { agents } = await world.api.request('GET', 'agents');
-  expect(agents).toMatchObject([{ alive: true, configurations: { esp: HAS_ESP ? 'kernel' : 'userspace' } }]);
+  expect(agents).toMatchObject([
+    { alive: true, version: VERSION, features: FEATURES, configurations: { esp: HAS_ESP ? 'kernel' : 'userspace' } },
+  ]);
   expect(world.box.log).toContain(HAS_ESP ? 'ESP runs in the kernel' : 'ESP runs in user space');
 });
 
