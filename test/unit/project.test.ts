@@ -58,8 +58,8 @@ test('every option says what it does', () => {
   expect(listOptions().filter(({ about }) => !about)).toEqual([]);
 });
 
-test('the map of the scenarios names only files that exist', () => {
-  const files = [...readFileSync('docs/scenarios.md', 'utf8').matchAll(/`([\w/.-]+\.[tj]s)`/g)].map(([, file]) => file);
+test.each(['scenarios', 'architecture'])('docs/%s.md names only files that exist', (page) => {
+  const files = [...readFileSync(`docs/${page}.md`, 'utf8').matchAll(/`([\w/.-]+\.[tj]s)`/g)].map(([, file]) => file);
   expect(files.length).toBeGreaterThan(0);
-  expect(files.filter((file) => !existsSync(join(file.includes('.test.') ? 'test' : 'src', file)))).toEqual([]);
+  expect(files.filter((file) => !['.', 'src', 'test'].some((root) => existsSync(join(root, file))))).toEqual([]);
 });
