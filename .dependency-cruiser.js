@@ -22,6 +22,7 @@ const PARTS = {
  * each other. Files directly in the part come last.
  */
 const LAYERS = {
+  cli: ['terminal', 'wiring', 'tenant', ['operator', 'doctor']],
   agent: ['stage', 'datapath', 'firewall', 'ike', ['telemetry', 'upstream'], 'gateway'],
   server: [
     'store',

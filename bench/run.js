@@ -3,7 +3,7 @@ import { spawnSync } from 'node:child_process';
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { cpus, tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { table } from '../dist/cli/output.js';
+import { table } from '../dist/cli/terminal/output.js';
 import { HAS_ESP } from '../test/support/peer.js';
 import { percentile, rounded } from './figures.js';
 

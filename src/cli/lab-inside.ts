@@ -16,11 +16,11 @@ import { createUserWithRole } from '../server/identity/accounts.js';
 import { Passwords } from '../server/identity/passwords.js';
 import { DOMAIN, IDENTITY_PATH } from '../server/identity/settings.js';
 import { Store } from '../server/store/store.js';
-import { checkDataPlane, describeEsp, refuseFailures } from './checks.js';
-import { exitWith } from './exit.js';
-import { labRequest } from './lab-errand.js';
-import { print } from './output.js';
-import { statePath } from './state-dir.js';
+import { labRequest } from './lab-request.js';
+import { exitWith } from './terminal/exit.js';
+import { print } from './terminal/output.js';
+import { checkDataPlane, describeEsp, refuseFailures } from './wiring/host-checks.js';
+import { statePath } from './wiring/state-dir.js';
 
 const LAB_DIR = '/run/culvert';
 const LAB_BRIDGES = new Map([['public', 'br-ex']]);

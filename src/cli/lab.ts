@@ -6,8 +6,8 @@ import { runInSandbox } from '../lab/sandbox.js';
 import type { Program } from '../linux/programs.js';
 import type { ProviderName } from '../model/network.js';
 import { packageFile } from '../runtime/package-file.js';
-import { agentPrograms, checkPrograms, refuseFailures } from './checks.js';
-import type { LabRequest } from './lab-errand.js';
+import type { LabRequest } from './lab-request.js';
+import { agentPrograms, checkPrograms, refuseFailures } from './wiring/host-checks.js';
 
 export async function demo(provider: ProviderName, keep: boolean): Promise<number> {
   return launch({ kind: 'demo', provider, keep: keep ? await listenOutside() : null });

@@ -2,9 +2,9 @@ import { Command, Option } from 'commander';
 import { ROLES } from '../model/caller.js';
 import { PROVIDERS } from '../model/network.js';
 import { VERSION } from '../runtime/version.js';
-import { collect, seconds } from './arguments.js';
-import { exitWith } from './exit.js';
-import { addTenantCommands } from './tenant-commands.js';
+import { addTenantCommands } from './tenant/commands.js';
+import { collect, seconds } from './terminal/arguments.js';
+import { exitWith } from './terminal/exit.js';
 
 const program = new Command('culvert')
   .description("Site-to-site IPsec VPN as a service, with OpenStack's VPNaaS API.")
@@ -106,7 +106,7 @@ daemon('up')
     'Runs the server and an agent in one process, on SQLite. Needs root. SIGTERM stops the process and leaves tunnels up.',
   )
   .addHelpText('after', '\nExample:\n  sudo culvert up --bridge-mapping public:br-ex --bridge-mapping office:br-lan')
-  .action((flags) => exitWith(async () => (await import('./daemons.js')).up(flags)));
+  .action((flags) => exitWith(async () => (await import('./wiring/daemons.js')).up(flags)));
 
 daemon('server')
   .summary('run one server of a cluster')
@@ -114,7 +114,7 @@ daemon('server')
     'Serves the API on MariaDB ([database] connection) and RabbitMQ (transport_url). Needs no root. Run several, each with the same psk.key.',
   )
   .addHelpText('after', '\nExample:\n  culvert server --config-file /etc/culvert/culvert.conf --listen 0.0.0.0:9696')
-  .action((flags) => exitWith(async () => (await import('./daemons.js')).server(flags)));
+  .action((flags) => exitWith(async () => (await import('./wiring/daemons.js')).server(flags)));
 
 daemon('agent')
   .summary("run this host's tunnels for a cluster")
@@ -123,7 +123,7 @@ daemon('agent')
   )
   .option('--stock-server', "work under an unmodified neutron-server, from a stock agent's configuration files")
   .addHelpText('after', '\nExample:\n  sudo culvert agent --config-file /etc/culvert/culvert.conf')
-  .action((flags) => exitWith(async () => (await import('./daemons.js')).agent(flags)));
+  .action((flags) => exitWith(async () => (await import('./wiring/daemons.js')).agent(flags)));
 
 addTenantCommands(program);
 
@@ -133,12 +133,12 @@ moveCommand('drain')
     "Disables the host's agent, and moves its routers one at a time to the least loaded of the others. Stops if a router's tunnels do not come back.",
   )
   .argument('<host>', "the agent's host name")
-  .action((host, flags) => exitWith(async () => (await import('./moves.js')).drain(host, flags)));
+  .action((host, flags) => exitWith(async () => (await import('./operator/moves.js')).drain(host, flags)));
 
 moveCommand('rebalance')
   .summary('spread routers evenly over the hosts')
   .description('Moves routers one at a time until no live and enabled agent has two more than another.')
-  .action((flags) => exitWith(async () => (await import('./moves.js')).rebalance(flags)));
+  .action((flags) => exitWith(async () => (await import('./operator/moves.js')).rebalance(flags)));
 
 configured('token')
   .summary('print a token for the API')
@@ -148,7 +148,7 @@ configured('token')
   .requiredOption('--project <id>', 'the project; it need not exist yet')
   .addOption(new Option('--role <role>', 'what the token may do').choices(ROLES).makeOptionMandatory())
   .addHelpText('after', '\nExample:\n  TOKEN=$(sudo culvert token --project acme --role member)')
-  .action((flags) => exitWith(async () => (await import('./token.js')).token(flags)));
+  .action((flags) => exitWith(async () => (await import('./operator/token.js')).token(flags)));
 
 configured('backup')
   .summary('write a backup of this box')
@@ -157,14 +157,14 @@ configured('backup')
   )
   .argument('<file>', 'where to write it; it must not exist')
   .addHelpText('after', '\nExample:\n  sudo culvert backup /var/backups/culvert-$(date +%F).gz')
-  .action((file, flags) => exitWith(async () => (await import('./backup.js')).backup(file, flags)));
+  .action((file, flags) => exitWith(async () => (await import('./operator/backup.js')).backup(file, flags)));
 
 configured('restore')
   .summary('restore a backup of one box')
   .description('Checks a backup, and puts it into the state directory. Culvert must be stopped; tunnels may stay up.')
   .argument('<file>', 'what culvert backup wrote')
   .option('--replace', 'if there is a database already, set it aside in the state directory')
-  .action((file, flags) => exitWith(async () => (await import('./backup.js')).restore(file, flags)));
+  .action((file, flags) => exitWith(async () => (await import('./operator/backup.js')).restore(file, flags)));
 
 configured('start-afresh')
   .summary("remove this machine's routers, and set its state aside")
@@ -173,7 +173,7 @@ configured('start-afresh')
   )
   .option('--stock-server', 'the agent runs with this option')
   .option('--yes', 'do it; without this, it only says what would go')
-  .action((flags) => exitWith(async () => (await import('./start-afresh.js')).startAfresh(flags)));
+  .action((flags) => exitWith(async () => (await import('./operator/start-afresh.js')).startAfresh(flags)));
 
 configured('rotate-key')
   .summary('replace the key that encrypts PSKs')
@@ -184,7 +184,7 @@ configured('rotate-key')
   .addOption(
     new Option('--drop-old', 'only remove the keys that earlier rotations left in the file').conflicts('copied'),
   )
-  .action((flags) => exitWith(async () => (await import('./rotate-key.js')).rotateKey(flags)));
+  .action((flags) => exitWith(async () => (await import('./operator/rotate-key.js')).rotateKey(flags)));
 
 configured('import')
   .summary("take over the VPNs of a stock Neutron's database")
@@ -202,7 +202,7 @@ configured('import')
     'after',
     '\nExample:\n  culvert import --config-file /etc/culvert/culvert.conf --from-config /etc/neutron/neutron.conf --dry-run',
   )
-  .action((flags) => exitWith(async () => (await import('./import.js')).importStock(flags)));
+  .action((flags) => exitWith(async () => (await import('./operator/import.js')).importStock(flags)));
 
 configured('doctor')
   .summary('check this host and the configuration')
@@ -216,6 +216,6 @@ configured('doctor')
       'agent',
     ]),
   )
-  .action((flags) => exitWith(async () => (await import('./doctor.js')).doctor(flags)));
+  .action((flags) => exitWith(async () => (await import('./doctor/doctor.js')).doctor(flags)));
 
 await program.parseAsync();

@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeEach, expect, test } from 'vitest';
-import { makeStateDir } from '../../dist/cli/state-dir.js';
+import { makeStateDir } from '../../dist/cli/wiring/state-dir.js';
 import { parseDatabaseUrl } from '../../dist/model/database-url.js';
 import { Sealer } from '../../dist/runtime/sealer.js';
 import { formatReport } from '../../dist/server/import/report.js';

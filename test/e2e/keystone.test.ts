@@ -5,7 +5,7 @@ import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { apiSecurityOf, serviceSession } from '../../src/cli/front.js';
+import { apiSecurityOf, serviceSession } from '../../src/cli/wiring/api-security.js';
 import { loadConfig } from '../../src/config/load.js';
 import { createApp } from '../../src/server/api/app.js';
 import { Keystone } from '../../src/server/identity/keystone.js';

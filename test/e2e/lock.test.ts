@@ -3,7 +3,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { claimStateDir, isInUse } from '../../dist/cli/state-dir.js';
+import { claimStateDir, isInUse } from '../../dist/cli/wiring/state-dir.js';
 import { tryLock } from '../../dist/linux/lock.js';
 import { run } from '../../dist/linux/run.js';
 

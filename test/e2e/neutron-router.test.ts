@@ -6,7 +6,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { LocalBus } from '../../dist/bus/local-bus.js';
-import { startAgentRole } from '../../dist/cli/agent-role.js';
+import { startAgentRole } from '../../dist/cli/wiring/agent-role.js';
 import { loadAgentConfig } from '../../dist/config/load.js';
 import { ping, Topology } from '../../dist/lab/topology.js';
 import { ip, listLinks } from '../../dist/linux/ip.js';

@@ -1,7 +1,7 @@
 import { mkdirSync, readdirSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { backup, restore } from '../../src/cli/backup.js';
+import { backup, restore } from '../../src/cli/operator/backup.js';
 import { tryLock } from '../../src/linux/lock.js';
 import { openSealer } from '../../src/server/secrets/key-file.js';
 import { Store } from '../../src/server/store/store.js';

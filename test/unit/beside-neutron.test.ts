@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { apiSecurityOf } from '../../src/cli/front.js';
+import { apiSecurityOf } from '../../src/cli/wiring/api-security.js';
 import { loadConfig } from '../../src/config/load.js';
 import { placeholderNetwork } from '../../src/server/providers/neutron/placeholders.js';
 import { checkNetworkCore } from '../../src/server/store/facts.js';

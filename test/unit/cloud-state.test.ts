@@ -5,7 +5,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { Agent } from '../../src/agent/agent.js';
 import { call } from '../../src/bus/bus.js';
 import { LocalBus } from '../../src/bus/local-bus.js';
-import { adoptDatabase, checkDatabaseIsOurs } from '../../src/cli/cloud-state.js';
+import { adoptDatabase, checkDatabaseIsOurs } from '../../src/cli/wiring/cloud-state.js';
 import { agentTopic, resetConnection } from '../../src/contract/methods.js';
 import { createLog } from '../../src/runtime/log.js';
 import { newKey } from '../../src/runtime/sealer.js';

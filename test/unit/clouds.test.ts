@@ -1,7 +1,7 @@
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { writeCloudsYaml } from '../../src/cli/first-admin.js';
+import { writeCloudsYaml } from '../../src/cli/wiring/first-admin.js';
 import { cloudOfEnvironment, connect, readCloud } from '../../src/client/clouds.js';
 import { loadConfig } from '../../src/config/load.js';
 import { network } from '../../src/model/network.js';

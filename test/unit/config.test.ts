@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { ovnEndpoint } from '../../src/cli/connections.js';
+import { ovnEndpoint } from '../../src/cli/wiring/connections.js';
 import { configWarnings, loadConfig } from '../../src/config/load.js';
 import { listOptions } from '../../src/config/options.js';
 import { checkTypos } from '../../src/config/typos.js';

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { StockServer } from '../../src/agent/upstream/stock/server.js';
 import { LocalBus } from '../../src/bus/local-bus.js';
-import { checkServerKind } from '../../src/cli/checks.js';
+import { checkServerKind } from '../../src/cli/wiring/host-checks.js';
 import { loadAgentConfig } from '../../src/config/load.js';
 import { down } from '../../src/model/status.js';
 import { createLog } from '../../src/runtime/log.js';

@@ -43,7 +43,7 @@ export class Store {
 
   /**
    * Opens a SQLite file, which it makes if need be, or a MariaDB database, and migrates it without asking.
-   * Servers and commands come here through `cli/open-database.ts`, which first makes sure that this is safe.
+   * Servers and commands come here through `cli/wiring/open-database.ts`, which first makes sure that this is safe.
    */
   static open(place: string | DatabaseUrl): Promise<Store> {
     return typeof place === 'string' ? Store.#openSqlite(place) : Store.#openMariadb(place);

@@ -1,0 +1,45 @@
+/** `culvert status --hosts`: the release that each server and agent runs. */
+import { z } from 'zod';
+import type { Client } from '../../client/api-client.js';
+import { Refused } from '../../client/http.js';
+import { missingFeatures } from '../../contract/features.js';
+import { SetupError } from '../../runtime/failure.js';
+import { table } from '../terminal/output.js';
+
+const member = z.object({
+  host: z.string(),
+  alive: z.boolean(),
+  // An older server says neither of its agents.
+  version: z.string().nullable().default(null),
+  features: z.array(z.string()).default([]),
+});
+
+export type HostRow = z.output<typeof member> & { readonly role: 'server' | 'agent' };
+
+export async function listHosts(api: Client): Promise<HostRow[]> {
+  const { servers } = await api.request('GET', 'vpn/servers').catch((error) => {
+    if (!(error instanceof Refused) || error.status !== 404) throw error;
+    throw new SetupError('This server does not list versions. It is a stock one, or a Culvert before 0.2.');
+  });
+  const { agents } = await api.request('GET', 'agents?agent_type=VPN%20Agent');
+  const rowsOf = (role: HostRow['role'], listed: unknown): HostRow[] =>
+    z
+      .array(member)
+      .parse(listed)
+      .map((each) => ({ role, ...each }));
+  return [...rowsOf('server', servers), ...rowsOf('agent', agents)];
+}
+
+export function hostTable(rows: readonly HostRow[]): string {
+  const all = [...new Set(rows.flatMap(({ features }) => features))];
+  return table([
+    ['ROLE', 'HOST', 'ALIVE', 'VERSION', 'LACKS'],
+    ...rows.map(({ role, host, alive, version, features }) => [
+      role,
+      host,
+      alive ? 'yes' : 'no',
+      version ?? 'unknown',
+      missingFeatures(all, features).join(', '),
+    ]),
+  ]);
+}

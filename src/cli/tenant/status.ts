@@ -1,0 +1,101 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { z } from 'zod';
+import type { Client } from '../../client/api-client.js';
+import { printable } from '../../model/printable.js';
+import { isOutdated, withCurrentStatus } from '../../model/status.js';
+import { age } from '../../model/units.js';
+import { siteConnection } from '../../model/vpn.js';
+import { print, printJson, printNote, table } from '../terminal/output.js';
+import { apiMessageOf, isApiFailure, type SessionFlags, withApi } from './session.js';
+import { hostTable, listHosts } from './status-hosts.js';
+
+const WATCH_EVERY_MS = 1000;
+const PAGE_SIZE = 1000;
+const CLEAR_SCREEN = '\x1b[H\x1b[2J';
+
+const row = z.object({
+  id: z.string(),
+  name: z.string(),
+  project_id: z.string(),
+  peer_address: z.string(),
+  status: z.string(),
+  // A stock server has none of these.
+  status_reason: z.string().nullable().default(null),
+  status_detail: z.string().nullable().default(null),
+  status_changed_at: z.string().nullable().default(null),
+  generation: z.int().nullable().default(null),
+  observed_generation: z.int().nullable().default(null),
+});
+type Row = z.output<typeof row>;
+
+export interface StatusFlags extends SessionFlags {
+  readonly json?: boolean;
+  readonly watch?: boolean;
+  readonly hosts?: boolean;
+}
+
+export function status(flags: StatusFlags): Promise<number> {
+  // As when `head` has read enough.
+  process.stdout.on('error', () => process.exit(0));
+  return withApi(flags, (api) =>
+    flags.hosts ? show(() => listHosts(api), hostTable, flags) : show(() => listRows(api), tableOf, flags),
+  );
+}
+
+async function show<T>(list: () => Promise<T[]>, format: (rows: T[]) => string, flags: StatusFlags): Promise<number> {
+  const rows = await list();
+  if (flags.watch) return watch(list, format, rows, flags);
+  if (flags.json) printJson(rows);
+  else print(format(rows));
+  return 0;
+}
+
+async function listRows(api: Client): Promise<Row[]> {
+  const query = `${Object.keys(row.shape)
+    .map((field) => `fields=${field}&`)
+    .join('')}limit=${PAGE_SIZE}`;
+  const rows: Row[] = [];
+  for (let marker = ''; ; marker = `&marker=${rows.at(-1)?.id}`) {
+    const page = z.array(row).parse(await api.list(siteConnection, query + marker));
+    rows.push(...page);
+    if (page.length < PAGE_SIZE) return rows.sort((a, b) => a.name.localeCompare(b.name) || a.id.localeCompare(b.id));
+  }
+}
+
+/** A terminal gets the table anew each time. Anything else gets it when it has changed, with `--json` as one line. */
+async function watch<T>(
+  list: () => Promise<T[]>,
+  format: (rows: T[]) => string,
+  first: T[],
+  { json }: StatusFlags,
+): Promise<never> {
+  const redraws = process.stdout.isTTY && !json;
+  let shown = '';
+  for (let now: T[] | Error = first; ; ) {
+    const text = now instanceof Error ? apiMessageOf(now) : JSON.stringify(now);
+    if (now instanceof Error) {
+      if (text !== shown) printNote(`${text} Trying again.`);
+    } else if (redraws) print(CLEAR_SCREEN + format(now));
+    else if (text !== shown) print(json ? printable(text) : `${new Date().toISOString()}\n${format(now)}\n`);
+    shown = text;
+    await sleep(WATCH_EVERY_MS);
+    now = await list().catch((error) => (isApiFailure(error) ? error : Promise.reject(error)));
+  }
+}
+
+function tableOf(rows: readonly Row[]): string {
+  if (rows.length === 0) return 'There are no connections. To make one: culvert connect --help';
+  return table([
+    ['NAME', 'ID', 'PEER', 'STATUS', 'FOR', 'REASON'],
+    ...rows
+      .map(withCurrentStatus)
+      .map((each) => [
+        each.name,
+        each.id,
+        each.peer_address,
+        each.status,
+        each.status_changed_at && !isOutdated(each) ? age(each.status_changed_at) : '',
+        each.status_reason ?? '',
+      ]),
+  ]);
+}

@@ -1,0 +1,21 @@
+import { codeOf, messageOf, SetupError } from '../../runtime/failure.js';
+
+/** Runs a command, and ends the process with the status that it gives, or with 1 and the cause. */
+export async function exitWith(command: () => Promise<number>): Promise<never> {
+  try {
+    const status = await command();
+    // What a pipe has not taken yet would be lost.
+    if (process.stdout.writableLength > 0) await new Promise((written) => process.stdout.write('', written));
+    process.exit(status);
+  } catch (error) {
+    process.stderr.write(`culvert: ${explain(error)}\n`);
+    process.exit(1);
+  }
+}
+
+function explain(error: unknown): string {
+  if (error instanceof SetupError) return error.message;
+  if (codeOf(error) === 'EACCES') return `${messageOf(error)}. Run this with sudo, or give a --state-dir that you own.`;
+  // A failed system call names its path; only a bug needs a stack.
+  return error instanceof Error && !codeOf(error) ? (error.stack ?? error.message) : messageOf(error);
+}
