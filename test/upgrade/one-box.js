@@ -8,8 +8,10 @@ import { BRIDGES, World } from '../support/world.js';
 import { RELEASED_BIN } from './installation.js';
 import { KINDS, Tunnels } from './tunnels.js';
 
+const HOST_B = '10.1.1.10';
+
 /** Its peer CIDR covers the router's own subnets. The versions differ in how they keep local traffic out of it. */
-const COVERING = { name: 'a covering CIDR', peerNumber: 6, peerCidr: '10.0.0.0/13', alsoPing: ['10.1.1.10'] };
+const COVERING = { name: 'a covering CIDR', peerNumber: 6, peerCidr: '10.0.0.0/13', alsoPing: [HOST_B] };
 
 export const siteOf = ({ site }) => ({ ...site, name: 'the box', guest: 'host-a', cidr: '10.1.0.0/24' });
 
@@ -22,7 +24,6 @@ export async function expectBoxToSurviveUpgrades(config, pingEveryMs) {
   const stored = await readStoredValues(box.url, box.adminToken);
 
   const expectNothingLost = async (when) => {
-    await tunnels.expectChangesToWork();
     expect(await readStoredValues(box.url, box.adminToken), when).toMatchObject(stored);
     expect(await tryCredentials(box.url, credentials), when).toEqual(RIGHTS);
     await tunnels.expectUndisturbed(when);
@@ -31,6 +32,7 @@ export async function expectBoxToSurviveUpgrades(config, pingEveryMs) {
     await box.stop();
     box.bin = BIN;
     await box.start();
+    await tunnels.expectChangesToWork();
   };
 
   await upgrade();
@@ -41,6 +43,9 @@ export async function expectBoxToSurviveUpgrades(config, pingEveryMs) {
   const [backup] = await box.says(/backup-before-[\w.-]+\.gz/);
   expect(await box.command('restore', '--replace', join(box.dir, backup))).toMatchObject({ status: 0, stderr: '' });
   await box.start();
+  await tunnels.expectChangesToWork();
+  // With kernel ESP, the release removes the firewall's marks from local traffic before it adds its own bypass policy.
+  await tunnels.excuseLossesTo(HOST_B);
   await expectNothingLost('after the way back');
 
   await upgrade();

@@ -33,7 +33,8 @@ export class Tunnels {
   #pingEveryMs;
   /** Each as { site, peer, connection, peerStarts }. */
   #tunnels = [];
-  #pings = new Map();
+  /** Each as { name, to, stream, firstReply }. Losses count from that reply on. */
+  #pings = [];
 
   /** Each site has a `name`, and a `guest` in its first subnet, `cidr`. */
   constructor(world, sites, pingEveryMs = 20) {
@@ -55,10 +56,10 @@ export class Tunnels {
     this.#sparePeer = await this.#addPeer(5);
     await this.#bringUp();
     for (const [name, from, to] of paths) {
-      const ping = new Stream(from, to, this.#pingEveryMs);
-      this.#pings.set(name, ping);
-      onTestFinished(() => ping.stop());
-      await ping.flows();
+      const stream = new Stream(from, to, this.#pingEveryMs);
+      this.#pings.push({ name, to, stream, firstReply: 0 });
+      onTestFinished(() => stream.stop());
+      await stream.flows();
     }
     this.#sas = await this.#sasNow();
     expect(this.#sas.map((sas) => sas.length)).toEqual(kinds.map(() => this.#sites.length));
@@ -67,9 +68,19 @@ export class Tunnels {
 
   /** Since `start`, no SA has been replaced and no packet has been lost. */
   async expectUndisturbed(when) {
-    await Promise.all([...this.#pings.values()].map((ping) => ping.flows()));
-    const losses = [...this.#pings].map(([name, ping]) => [name, ping.lostSince(0)]).filter(([, lost]) => lost > 0);
+    await Promise.all(this.#pings.map(({ stream }) => stream.flows()));
+    const losses = this.#pings
+      .map(({ name, stream, firstReply }) => [name, stream.lostSince(firstReply)])
+      .filter(([, lost]) => lost > 0);
     expect({ losses, sas: await this.#sasNow() }, when).toEqual({ losses: [], sas: this.#sas });
+  }
+
+  /** Waits until `address` answers, and from then on counts only its new losses. */
+  async excuseLossesTo(address) {
+    for (const ping of this.#pings.filter(({ to }) => to === address)) {
+      await ping.stream.flows();
+      ping.firstReply = ping.stream.replies.length - 1;
+    }
   }
 
   /** On each site, a new connection comes up, answers a request for diagnostics, and goes when it is deleted. */
@@ -118,7 +129,7 @@ export class Tunnels {
 
   /** Ends the pings and every SA. Only the stored keys can bring the tunnels back. */
   async expectKeysToWork() {
-    for (const ping of this.#pings.values()) ping.stop();
+    for (const { stream } of this.#pings) stream.stop();
     for (const { connection } of this.#tunnels) await this.#world.update(connection, { admin_state_up: false });
     await expect.poll(async () => (await this.#sasNow()).flat()).toEqual([]);
     for (const { connection } of this.#tunnels) await this.#world.update(connection, { admin_state_up: true });
