@@ -609,7 +609,7 @@ describe('the connection', () => {
     const away = await proxy();
     away.cut();
     const script = `
-      import { RabbitBus } from './dist/contract/rabbit-bus.js';
+      import { RabbitBus } from './dist/bus/rabbit-bus.js';
       import { createLog } from './dist/runtime/log.js';
       import { parseTransportUrl } from './dist/wire/oslo/transport-url.js';
       await Promise.all(process.argv.slice(1).map(async (url) => {

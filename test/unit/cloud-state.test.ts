@@ -11,7 +11,7 @@ import { createLog } from '../../src/runtime/log.js';
 import { newKey } from '../../src/runtime/sealer.js';
 import { findDrift } from '../../src/server/providers/neutron/drift.js';
 import { ownerOf } from '../../src/server/providers/neutron/ownership.js';
-import { signingBus } from '../../src/server/rpc/cloud-check.js';
+import { withCloudId } from '../../src/server/rpc/cloud-check.js';
 import { openSealer } from '../../src/server/secrets/key-file.js';
 import { Store } from '../../src/server/store/store.js';
 import { newServer, scratchDir } from '../support/api.js';
@@ -68,6 +68,6 @@ test("an agent resets no connection for another cloud's server", async () => {
   onTestFinished(() => agent.stop());
   const reset = (from) =>
     call(from, agentTopic('host-1'), resetConnection, { router_id: randomUUID(), connection_id: randomUUID() });
-  await expect(reset(signingBus(bus, randomUUID()))).rejects.toThrow('another cloud');
-  for (const from of [signingBus(bus, cloudId), bus]) expect(await reset(from)).toBe(false);
+  await expect(reset(withCloudId(bus, randomUUID()))).rejects.toThrow('another cloud');
+  for (const from of [withCloudId(bus, cloudId), bus]) expect(await reset(from)).toBe(false);
 });
