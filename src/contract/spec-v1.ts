@@ -52,7 +52,13 @@ const serviceV1 = z.object({
 });
 type ServiceV1 = z.output<typeof serviceV1>;
 
-const specV1 = z.object({ spec_version: z.undefined().optional(), id: uuid, ...placementFields, routing: routingSpec, vpnservices: z.array(serviceV1) });
+const specV1 = z.object({
+  spec_version: z.undefined().optional(),
+  id: uuid,
+  ...placementFields,
+  routing: routingSpec,
+  vpnservices: z.array(serviceV1),
+});
 export type SpecV1 = z.output<typeof specV1>;
 
 /** A spec of either version, as it comes from a server or from a saved file. */

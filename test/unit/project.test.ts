@@ -49,8 +49,14 @@ test('the import check refuses a cycle and an import that points upward, also of
   }
   const args = ['--config', resolve('.dependency-cruiser.js'), '--output-type', 'json', 'src'];
   const { stdout } = spawnSync(resolve('node_modules/.bin/depcruise'), args, { cwd, encoding: 'utf8' });
-  expect(JSON.parse(stdout).summary.violations.map(({ from }) => from).sort()).toEqual(
-    ['linux/dynamic.ts', 'linux/type.ts', 'model/b.ts', 'server/store/up.ts', 'stray/a.ts'].map((file) => `src/${file}`),
+  expect(
+    JSON.parse(stdout)
+      .summary.violations.map(({ from }) => from)
+      .sort(),
+  ).toEqual(
+    ['linux/dynamic.ts', 'linux/type.ts', 'model/b.ts', 'server/store/up.ts', 'stray/a.ts'].map(
+      (file) => `src/${file}`,
+    ),
   );
 });
 
