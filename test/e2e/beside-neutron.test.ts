@@ -225,7 +225,7 @@ test('the generation rises when Neutron changes the gateway address, and not whe
   fake.drop('routers', router.id);
   fake.ports = fake.ports.filter((port) => port.device_id !== router.id);
   await site.check();
-  expect(await send('GET', `${CONNECTIONS}/${id}`)).toMatchObject({ generation: 3, observed_generation: 3 });
+  expect(await send('GET', `${CONNECTIONS}/${id}`)).toMatchObject({ generation: 3, observed_generation: null });
 });
 
 test("under a stock agent no generation is observed, even before its first report; under Culvert's it is 0", async () => {
