@@ -48,8 +48,7 @@ need_dependencies() {
   # The SQLite binding is built for one version of Node, so the stamp names that too.
   local stamp=node_modules/.culvert-stamp wanted npm= status=0
   wanted="$(node -p process.versions.modules) $(sha256sum <package-lock.json)"
-  # A link leads to another checkout's dependencies, and `npm ci` would empty that folder.
-  if [[ ! -L node_modules && (! -f $stamp || $(<"$stamp") != "$wanted") ]]; then
+  if [[ ! -f $stamp || $(<"$stamp") != "$wanted" ]]; then
     need_packages python3 make g++
     say "installing npm dependencies; this takes two minutes if SQLite has to be compiled"
     { npm ci --no-audit --no-fund --loglevel=error >&2 && echo "$wanted" >"$stamp"; } &
