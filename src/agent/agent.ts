@@ -4,6 +4,7 @@ import {
   agentTopic,
   inspectConnection,
   resetConnection,
+  restartDaemon,
   routerChanged,
   routerRemoved,
   routersAdded,
@@ -78,6 +79,9 @@ export class Agent {
         }),
         handle(resetConnection, async ({ router_id, connection_id, cloud_id }) => {
           return (await workerFor(router_id, cloud_id)?.reset(connection_id)) ?? false;
+        }),
+        handle(restartDaemon, async ({ router_id, cloud_id }) => {
+          return (await workerFor(router_id, cloud_id)?.restartDaemon()) ?? { restarted: false, connections: [] };
         }),
       ]),
     );

@@ -3,7 +3,7 @@ import { ROLES } from '../model/caller.js';
 import { PROVIDERS } from '../model/network.js';
 import { VERSION } from '../runtime/version.js';
 import { addTenantCommands } from './tenant/commands.js';
-import { collect, seconds } from './terminal/arguments.js';
+import { collect, positiveInteger, seconds } from './terminal/arguments.js';
 import { exitWith } from './terminal/exit.js';
 
 const program = new Command('culvert')
@@ -44,12 +44,12 @@ function daemon(name: string): Command {
   return configured(name).option('--metrics-listen <addr:port>', 'where Prometheus scrapes it (default: nowhere)');
 }
 
-/** A command that moves routers. */
-function moveCommand(name: string): Command {
+/** An admin's command that interrupts routers' tunnels, and waits for them to come back. */
+function routersCommand(name: string): Command {
   return configured(name)
     .option('--url <url>', "the API (default: $OS_ENDPOINT, or that of the state directory's clouds.yaml)")
     .option('--timeout <seconds>', "how long a router's tunnels may take to come back", seconds, 30)
-    .option('--dry-run', 'only say what would be moved')
+    .option('--dry-run', 'only say what would be done')
     .addHelpText(
       'after',
       "\nThe login comes from the OS_* variables, or from the state directory's clouds.yaml. It must be an admin's.",
@@ -127,7 +127,7 @@ daemon('agent')
 
 addTenantCommands(program);
 
-moveCommand('drain')
+routersCommand('drain')
   .summary('move every router off a host')
   .description(
     "Disables the host's agent, and moves its routers one at a time to the least loaded of the others. Stops if a router's tunnels do not come back.",
@@ -135,10 +135,22 @@ moveCommand('drain')
   .argument('<host>', "the agent's host name")
   .action((host, flags) => exitWith(async () => (await import('./operator/moves.js')).drain(host, flags)));
 
-moveCommand('rebalance')
+routersCommand('rebalance')
   .summary('spread routers evenly over the hosts')
   .description('Moves routers one at a time until no live and enabled agent has two more than another.')
   .action((flags) => exitWith(async () => (await import('./operator/moves.js')).rebalance(flags)));
+
+routersCommand('restart-daemons')
+  .summary("restart a host's IKE daemons, after a security update")
+  .description(
+    "Restarts the IKE daemons of the host's routers a few at a time, so that they run the installed strongSwan or Libreswan. Each router's tunnels are down until they have been negotiated again. Stops if they do not come back.",
+  )
+  .argument('<host>', "the agent's host name")
+  .option('--parallel <count>', 'how many routers may be restarting at once', positiveInteger, 2)
+  .option('--router <id>', 'restart only this router; repeatable', collect)
+  .action((host, flags) =>
+    exitWith(async () => (await import('./operator/restart-daemons.js')).restartDaemons(host, flags)),
+  );
 
 configured('token')
   .summary('print a token for the API')

@@ -14,6 +14,7 @@ import { dpdAction, ikeFields, initiator, ipsecFields, proposalFields } from '..
 /** Features that are not one value of a field. Add new ones at the end. */
 const NAMED_FEATURES = {
   generation: "Reports say which generation of a connection's settings they describe.",
+  restart_daemon: "A gateway's IKE daemon can be restarted on request.",
 } as const;
 
 export type NamedFeature = keyof typeof NAMED_FEATURES;

@@ -1,5 +1,6 @@
 /** The messages between server and agent. Topics and the names of the stock methods are Neutron's. */
 import { z } from 'zod';
+import { daemonRestart } from '../model/daemon-restart.js';
 import { inspection } from '../model/diagnostics.js';
 import { engineCapabilities } from '../model/engines.js';
 import { uuid } from '../model/fields.js';
@@ -52,6 +53,16 @@ export const inspectConnection = method(
 
 /** Server to agent: close the connection's SAs and start again. False for one that the agent does not run. */
 export const resetConnection = method('reset_connection', ofConnection, z.boolean());
+
+/** How long an agent may take to end a gateway's IKE daemon and start a new one. */
+export const RESTART_TIMEOUT_MS = 20_000;
+
+/** Server to agent, with the feature `restart_daemon`. The agent answers once the new daemon has the tunnels. */
+export const restartDaemon = method(
+  'restart_daemon',
+  z.object({ router_id: uuid, cloud_id: uuid.optional() }),
+  daemonRestart,
+);
 
 /**
  * What an agent announces. It may be newer than the server, so unknown keys are ignored and names are open strings.

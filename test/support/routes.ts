@@ -83,7 +83,11 @@ export async function newFurnishedSite() {
   const { admin, member } = site;
   const external = await admin.get(`networks/${site.external.id}`);
   const [{ id: agent }] = await admin.get('agents');
-  const answers = { inspect_connection: { fresh: true, inspection: null }, reset_connection: true };
+  const answers = {
+    inspect_connection: { fresh: true, inspection: null },
+    reset_connection: true,
+    restart_daemon: { restarted: false, connections: [] },
+  };
   site.cloud.bus.serve(
     'ipsec_agent.host-1',
     new Map(Object.entries(answers).map(([name, it]) => [name, async () => it])),
@@ -156,6 +160,7 @@ export function requestsFor(own) {
     '/v2.0/agents': get(),
     '/v2.0/vpn/servers': get(),
     '/v2.0/agents/:id': { ...get(own.agent), PUT: [{ agent: { description: 'rack 2' } }], DELETE: [undefined] },
+    '/v2.0/agents/:id/vpn-routers/:innerId/restart-daemon': { ids: [own.agent, own.router], PUT: [undefined] },
     '/v2.0/agents/:id/vpn-routers/:innerId': { ids: [own.agent, own.router], DELETE: [undefined] },
     '/v2.0/agents/:id/vpn-routers': {
       ...get(own.agent),

@@ -1,4 +1,4 @@
-import type { IkeInput } from '../ike/stage.js';
+import type { IkeInput, OnRestarted } from '../ike/stage.js';
 
 /** What one pass of the pipeline is asked to do besides applying the spec. */
 export type PassRequests = Omit<IkeInput, 'links'>;
@@ -8,6 +8,7 @@ export class PendingRequests {
   #verify = true;
   #maintain = true;
   readonly #resets = new Set<string>();
+  readonly #restarts = new Set<OnRestarted>();
   /** How many callers are waiting for detailed counters and SAs. */
   #detailWaiters = 0;
 
@@ -33,6 +34,15 @@ export class PendingRequests {
     this.#resets.add(connectionId);
   }
 
+  /**
+   * Asks the next pass, and no later one, to restart the IKE daemon. Returns a function that withdraws the request if
+   * that pass has not started yet.
+   */
+  restart(onRestarted: OnRestarted): () => void {
+    this.#restarts.add(onRestarted);
+    return () => this.#restarts.delete(onRestarted);
+  }
+
   /** Every pass that starts before `wait` has ended collects details. */
   async withDetails(wait: () => Promise<void>): Promise<void> {
     this.#detailWaiters += 1;
@@ -47,7 +57,9 @@ export class PendingRequests {
     this.#verify = false;
     this.#maintain = false;
     this.#resets.clear();
-    return { verify, maintain, resets, detailed: this.#detailWaiters > 0 };
+    const restarts = [...this.#restarts];
+    this.#restarts.clear();
+    return { verify, maintain, resets, restarts, detailed: this.#detailWaiters > 0 };
   }
 
   /** For a pass that has failed. The host's state is then unknown, so the next pass verifies it. */

@@ -9,7 +9,8 @@
  * spec that produced it, even if a newer one has arrived since.
  */
 import { type GatewaySpec, headersOf } from '../../contract/gateway-spec.js';
-import { INSPECT_TIMEOUT_MS } from '../../contract/methods.js';
+import { INSPECT_TIMEOUT_MS, RESTART_TIMEOUT_MS } from '../../contract/methods.js';
+import type { DaemonRestart } from '../../model/daemon-restart.js';
 import type { Log } from '../../runtime/log.js';
 import { Loop } from '../../runtime/loop.js';
 import type { Sealer } from '../../runtime/sealer.js';
@@ -160,6 +161,18 @@ export class GatewayWorker {
     this.#requests.reset(connectionId);
     await this.refresh();
     return true;
+  }
+
+  /** Ends the IKE daemon and starts a new one. It does not wait for the tunnels to come up again. */
+  async restartDaemon(): Promise<DaemonRestart> {
+    let outcome: DaemonRestart | undefined;
+    const withdraw = this.#requests.restart((restarted) => {
+      // The inspector has not yet recorded this pass, so it still has the old daemon's SAs.
+      outcome = { restarted, connections: restarted ? this.inspector.connectionsUp : [] };
+    });
+    await within('the restart', RESTART_TIMEOUT_MS, this.#applying.runAgain()).finally(withdraw);
+    if (!outcome) throw new Error("The gateway or its new IKE daemon failed; the agent's log says why.");
+    return outcome;
   }
 
   reportAgain(): void {

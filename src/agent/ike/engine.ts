@@ -89,6 +89,11 @@ export interface IkeDaemon {
   ): Promise<IkeResult>;
   /** Periodic maintenance, such as trimming the daemon's log. */
   maintain(): Promise<void>;
+  /**
+   * Ends the daemon's process, after reading its counters, and keeps its files. The next `converge` starts the installed
+   * program. Returns false if no daemon was running.
+   */
+  terminate(): Promise<boolean>;
   /** Ends the daemon and removes all that it made. Stopping nothing succeeds. */
   stop(): Promise<void>;
   /** Stops watching the daemon, and leaves it running. */

@@ -39,6 +39,13 @@ export class GatewayDaemon {
     }
   }
 
+  /** Ends the process of whichever daemon runs, for a restart. Returns false if none does. */
+  async terminate(): Promise<boolean> {
+    let ended = false;
+    for (const name of this.#used) if (await this.#daemons[name].terminate()) ended = true;
+    return ended;
+  }
+
   async maintain(): Promise<void> {
     for (const name of this.#used) await this.#daemons[name].maintain();
   }

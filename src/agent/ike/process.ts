@@ -62,6 +62,13 @@ export class IkeProcess extends Detached {
     throw error;
   }
 
+  /** Ends the daemon so that the next start runs the installed program. Returns false if none was running. */
+  async endForRestart(): Promise<boolean> {
+    const ended = await this.#end(GRACE_MS, false);
+    if (ended) this.#log.info('Ended the IKE daemon for a restart');
+    return ended;
+  }
+
   async remove(): Promise<void> {
     await this.#end(GRACE_MS, await this.hasFiles());
     await this.removeFiles();

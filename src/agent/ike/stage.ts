@@ -12,11 +12,16 @@ import { GatewayDaemon } from './gateway-daemon.js';
 import { PeerNames } from './peer-names.js';
 import { runTunnels, unsupportedStates, whyStopped } from './tunnels.js';
 
+/** `restarted` is false if there was no daemon to restart. */
+export type OnRestarted = (restarted: boolean) => void;
+
 export interface IkeInput extends Requests {
   /** What the links stage observed. It is undefined while the gateway has no namespace on this host. */
   readonly links: Links | undefined;
   /** Whether to do the daemon's periodic maintenance too. */
   readonly maintain: boolean;
+  /** If there are any, the daemon is restarted. Each is called once the new daemon has been given the tunnels. */
+  readonly restarts?: readonly OnRestarted[];
 }
 
 /** `set` returns no state for any tunnel on an HA backup, or without a namespace. */
@@ -44,9 +49,10 @@ export class IkeDaemonStage implements IkeStage {
     this.#daemon = this.#newDaemon(context.namespace());
   }
 
-  async set(spec: GatewaySpec, { links, maintain, ...requests }: IkeInput): Promise<IkeResult> {
+  async set(spec: GatewaySpec, { links, maintain, restarts = [], ...requests }: IkeInput): Promise<IkeResult> {
     if (!links) {
       await this.#daemon.stop();
+      for (const onRestarted of restarts) onRestarted(false);
       return NO_TUNNELS;
     }
     if (links.layout.namespace !== this.#daemon.namespace) {
@@ -56,7 +62,9 @@ export class IkeDaemonStage implements IkeStage {
     if (links.rebuilt) await this.#takeOver();
     // Without tunnels, the daemon is stopped and its files are removed.
     const running = links.election?.state === 'backup' ? { ...spec, tunnels: [], unsupported: [] } : spec;
+    const restarted = restarts.length > 0 && (await this.#daemon.terminate());
     const result = await runTunnels(running, links, this.#daemon, this.#names, requests);
+    for (const onRestarted of restarts) onRestarted(restarted);
     if (maintain) await this.#daemon.maintain();
     return result;
   }

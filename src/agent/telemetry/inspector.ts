@@ -1,6 +1,7 @@
 /** Remembers what each pass observed of a gateway's connections, for diagnostics and metrics. It changes nothing. */
 import { type GatewaySpec, headersOf } from '../../contract/gateway-spec.js';
 import type { TunnelSpec } from '../../contract/tunnel-spec.js';
+import type { DaemonRestart } from '../../model/daemon-restart.js';
 import type { Inspection } from '../../model/diagnostics.js';
 import type { TunnelState } from '../../model/status.js';
 import { messageOf } from '../../runtime/failure.js';
@@ -24,6 +25,13 @@ export class Inspector {
 
   get states(): Map<string, TunnelState | undefined> {
     return new Map([...this.#known].map(([id, { journal }]) => [id, journal.state]));
+  }
+
+  /** The connections that have SAs, each with the number of its subnet pairs that are up. */
+  get connectionsUp(): DaemonRestart['connections'] {
+    return [...this.#known]
+      .map(([id, { journal }]) => ({ id, pairs_up: journal.snapshot?.pairsUp.length ?? 0 }))
+      .filter(({ pairs_up }) => pairs_up > 0);
   }
 
   /** Adds a reset to the connection's events. Returns false for a connection that does not run here. */

@@ -17,6 +17,7 @@ import { routers } from '../network/routers.js';
 import { loadPlacements, slotsOn } from '../queries/placements.js';
 import { getRow } from '../resources/collection.js';
 import { bit, type Db } from '../store/tables.js';
+import { daemonRestartRoute } from './daemon-restart.js';
 import { filtersOf, matching } from './matching.js';
 import { inputOf, type Route } from './route.js';
 import { viewOf } from './shapes.js';
@@ -140,6 +141,7 @@ export function agentRoutes(context: ServerContext): Route[] {
         run: (call) => onAgent(call, (change, agent) => unschedule(change, call.innerId, agent)),
       },
     },
+    daemonRestartRoute(context),
     {
       path: '/routers/:id/vpn-agents',
       resource: 'agent',

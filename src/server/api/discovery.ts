@@ -21,6 +21,7 @@ const EXTENSIONS = (
     ['vpn-peer-config', 'VPN peer configuration', 'The settings for the far end', '2026-12-25T00'],
     ['vpn-generation', 'VPN generations', 'Which settings a status describes', '2026-12-29T00'],
     ['vpn-versions', 'VPN versions', 'The version and features of each server and agent', '2026-12-29T00'],
+    ['vpn-daemon-restart', 'VPN daemon restart', "Restarting a router's IKE daemon", '2026-12-29T00'],
     ['vpn-router-move', 'VPN router moves', 'from_agent_id moves a router in one step', '2026-12-25T00'],
     ['service-type', 'Neutron Service Type Management', 'The list of service providers', '2013-01-20T00'],
     ['agent', 'agent', 'The list of agents', '2013-02-03T10'],

@@ -91,9 +91,13 @@ export class Pluto implements IkeDaemon {
     return this.#process.trimLog();
   }
 
+  async terminate(): Promise<boolean> {
+    await this.#countAndDetach();
+    return this.#process.endForRestart();
+  }
+
   async stop(): Promise<void> {
-    if (this.#run) await this.#counters.read().catch(() => undefined);
-    this.detach();
+    await this.#countAndDetach();
     await this.#process.remove();
   }
 
@@ -102,6 +106,12 @@ export class Pluto implements IkeDaemon {
     clearInterval(this.#run?.livenessTimer);
     this.#counters.stop();
     this.#run = undefined;
+  }
+
+  /** The counters end with the SAs, so they are read a last time. */
+  async #countAndDetach(): Promise<void> {
+    if (this.#run) await this.#counters.read().catch(() => undefined);
+    this.detach();
   }
 
   /** Adopts the daemon or starts it. */

@@ -91,10 +91,13 @@ export class Charon implements IkeDaemon {
     }
   }
 
+  async terminate(): Promise<boolean> {
+    await this.#countAndDetach();
+    return this.#process.endForRestart();
+  }
+
   async stop(): Promise<void> {
-    if (this.#run)
-      await within('the final counters', LAST_COUNT_MS, this.#run.session.listSas()).catch(() => undefined);
-    this.detach();
+    await this.#countAndDetach();
     await this.#process.remove();
   }
 
@@ -102,6 +105,13 @@ export class Charon implements IkeDaemon {
     this.#run?.session.close();
     this.#run = undefined;
     this.#settings = undefined;
+  }
+
+  /** The counters end with the SAs, so they are read a last time. */
+  async #countAndDetach(): Promise<void> {
+    if (this.#run)
+      await within('the final counters', LAST_COUNT_MS, this.#run.session.listSas()).catch(() => undefined);
+    this.detach();
   }
 
   async #step(
