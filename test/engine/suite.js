@@ -1,6 +1,7 @@
 // The one suite that every engine must pass, under either provider and against either kind of far end.
 import { afterAll, afterEach, beforeAll, describe } from 'vitest';
 import { describeOnly } from './cases.js';
+import { changeTests } from './changes.js';
 import { diagnosticsTests, downloadTests } from './diagnostics.js';
 import { bulkTest, everythingTest, fieldTests } from './fields.js';
 import { adoptionTests, healingTests, sealTests } from './healing.js';
@@ -8,6 +9,7 @@ import { interopTests } from './interop.js';
 import { besideWitness, neighbourTests } from './neighbours.js';
 import { reasonTests } from './reasons.js';
 import { repairTests } from './repairs.js';
+import { restartTest } from './restart.js';
 import { Rig } from './rig.js';
 import { textTests } from './text.js';
 
@@ -34,8 +36,10 @@ export function engineSuite(rig, engine, { peers, only }) {
     beforeAll(() => rig.useEngine(engine));
     besideWitness(rig, () => {
       for (const kind of peers) for (const group of [interopTests, downloadTests]) group(rig, kind);
-      for (const group of [fieldTests, textTests, reasonTests, neighbourTests, diagnosticsTests]) group(rig, engine);
+      for (const group of [fieldTests, textTests, reasonTests, changeTests, neighbourTests, diagnosticsTests])
+        group(rig, engine);
     });
-    for (const group of [bulkTest, everythingTest, sealTests, adoptionTests, healingTests, repairTests]) group(rig);
+    for (const group of [bulkTest, everythingTest, sealTests, adoptionTests, healingTests, repairTests, restartTest])
+      group(rig);
   });
 }

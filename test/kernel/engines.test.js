@@ -26,6 +26,8 @@ withRig({ provider: 'l3', esp: 'kernel', engines: BOTH, brief }, (rig) => {
       /seeded/,
       /^Neighbours: with IKEv2/,
       /^Diagnostics: with IKEv2/,
+      /^Generation: with IKEv2/,
+      /^Restart/,
       /^Download: IKEv2.*libreswan/,
       NO_LEAK,
       /^Healing: (with no agent a tunnel runs on|the key is in no log)/,

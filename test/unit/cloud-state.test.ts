@@ -6,7 +6,7 @@ import { Agent } from '../../src/agent/agent.js';
 import { call } from '../../src/bus/bus.js';
 import { LocalBus } from '../../src/bus/local-bus.js';
 import { adoptDatabase, checkDatabaseIsOurs } from '../../src/cli/wiring/cloud-state.js';
-import { agentTopic, resetConnection } from '../../src/contract/methods.js';
+import { agentTopic, resetConnection, restartDaemon } from '../../src/contract/methods.js';
 import { createLog } from '../../src/runtime/log.js';
 import { newKey } from '../../src/runtime/sealer.js';
 import { findDrift } from '../../src/server/providers/neutron/drift.js';
@@ -70,4 +70,7 @@ test("an agent resets no connection for another cloud's server", async () => {
     call(from, agentTopic('host-1'), resetConnection, { router_id: randomUUID(), connection_id: randomUUID() });
   await expect(reset(withCloudId(bus, randomUUID()))).rejects.toThrow('another cloud');
   for (const from of [withCloudId(bus, cloudId), bus]) expect(await reset(from)).toBe(false);
+  const restart = (from) => call(from, agentTopic('host-1'), restartDaemon, { router_id: randomUUID() });
+  await expect(restart(withCloudId(bus, randomUUID()))).rejects.toThrow('another cloud');
+  expect(await restart(withCloudId(bus, cloudId))).toEqual({ restarted: false, connections: [] });
 });

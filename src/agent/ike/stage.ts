@@ -2,6 +2,7 @@
  * The IKE stage runs a gateway's tunnels in an IKE daemon, in the namespace that the links stage has built. It also
  * keeps the routes into the tunnels, because those follow the SAs.
  */
+import { isDeepStrictEqual } from 'node:util';
 import type { GatewaySpec } from '../../contract/gateway-spec.js';
 import { down } from '../../model/status.js';
 import type { Resolver } from '../../runtime/resolver.js';
@@ -42,6 +43,8 @@ export class IkeDaemonStage implements IkeStage {
   readonly #context: IkeContext;
   readonly #names: PeerNames;
   #daemon: GatewayDaemon;
+  /** From `adopt` until the next `set`: the spec that the earlier agent set the kernel's routes and policies for. */
+  #adopted: GatewaySpec | undefined;
 
   constructor(context: IkeContext) {
     this.#context = context;
@@ -62,16 +65,20 @@ export class IkeDaemonStage implements IkeStage {
     if (links.rebuilt) await this.#takeOver();
     // Without tunnels, the daemon is stopped and its files are removed.
     const running = links.election?.state === 'backup' ? { ...spec, tunnels: [], unsupported: [] } : spec;
+    // An earlier agent's routes are known only from its spec, so for another spec they have to be read.
+    const verify = requests.verify || (this.#adopted !== undefined && !hasSameRoutes(this.#adopted, spec));
+    this.#adopted = undefined;
     const restarted = restarts.length > 0 && (await this.#daemon.terminate());
-    const result = await runTunnels(running, links, this.#daemon, this.#names, requests);
+    const result = await runTunnels(running, links, this.#daemon, this.#names, { ...requests, verify });
     for (const onRestarted of restarts) onRestarted(restarted);
     if (maintain) await this.#daemon.maintain();
     return result;
   }
 
-  /** Our own daemon needs nothing here: `set` always adopts one that is running, with its SAs. */
-  async adopt(): Promise<boolean> {
+  /** `set` always adopts our own daemon, with its SAs, if one is running. */
+  async adopt(spec: GatewaySpec): Promise<boolean> {
     await this.#takeOver();
+    this.#adopted = spec;
     return true;
   }
 
@@ -96,6 +103,10 @@ export class IkeDaemonStage implements IkeStage {
     log.info("Ended the stock agent's IKE daemon");
     await this.#daemon.stop();
   }
+}
+
+function hasSameRoutes(a: GatewaySpec, b: GatewaySpec): boolean {
+  return isDeepStrictEqual([a.routing, a.tunnels], [b.routing, b.tunnels]);
 }
 
 /** The tunnels' states when this stage, or an earlier one, has failed. */
