@@ -28,7 +28,7 @@ export function agentGauges(agent: Agent): Gauges {
       const totals = workers.flatMap(([router, { inspector }]) =>
         [...inspector.states.keys()].map((connection) => ({
           labels: { connection, router },
-          counts: inspector.ledger.totalsOf(connection),
+          counts: inspector.counters.totalsOf(connection),
         })),
       );
       return (['packets', 'bytes'] as const).map(

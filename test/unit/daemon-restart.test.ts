@@ -1,6 +1,7 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { FEATURES } from '../../src/contract/features.js';
 import { NOTHING, newSite } from '../support/api.js';
+import { culvert } from '../support/culvert.js';
 
 test('a daemon is restarted only by an admin, on its own host, and by a live agent that has the feature', async () => {
   const { admin, member, refuses, beat, cloud, clock, router } = await newSite();
@@ -29,4 +30,14 @@ test('a daemon is restarted only by an admin, on its own host, and by a live age
   clock.now += 100_000;
   await refuses(restart(admin), 503, 'ServiceUnavailable', 'not alive');
   expect(asked).toEqual([router.id, router.id]);
+});
+
+test('the command names the feature that an older agent lacks', async () => {
+  const { app, admin } = await newSite();
+  const url = await app.listen({ host: '127.0.0.1', port: 0 });
+  onTestFinished(() => app.close());
+  expect(await culvert(['restart-daemons', 'host-1', '--url', url], { env: { OS_TOKEN: admin.token } })).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining('The agent on host-1 lacks the feature restart_daemon'),
+  });
 });

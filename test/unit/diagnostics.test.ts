@@ -4,19 +4,19 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { GatewayFiles } from '../../src/agent/stage/gateway-files.js';
 import { Journal } from '../../src/agent/telemetry/journal.js';
-import { TrafficLedger } from '../../src/agent/telemetry/traffic.js';
+import { TrafficCounters } from '../../src/agent/telemetry/traffic.js';
 import { explain } from '../../src/model/explanation.js';
 import { down, REASON_DETAILS } from '../../src/model/status.js';
 import { createLog } from '../../src/runtime/log.js';
 import { CONNECTIONS, newSite, scratchDir } from '../support/api.js';
 
-async function newLedger(path = scratchDir()) {
+async function newCounters(path = scratchDir()) {
   const clock = { now: 1_000_000 };
   const files = new GatewayFiles(path, 'router', createLog('silent'));
   await files.create();
-  const ledger = new TrafficLedger(files, () => clock.now);
-  await ledger.open(['a']);
-  return { ledger, clock, path, packets: () => ledger.totalsOf('a').packets_in };
+  const counters = new TrafficCounters(files, () => clock.now);
+  await counters.open(['a']);
+  return { counters, clock, path, packets: () => counters.totalsOf('a').packets_in };
 }
 
 describe('counters', () => {
@@ -24,15 +24,16 @@ describe('counters', () => {
     const path = scratchDir();
     const listing = fc.record({ carried: fc.nat(9), rekeyed: fc.boolean(), missed: fc.boolean(), ms: fc.nat(60_000) });
     const property = fc.asyncProperty(fc.array(listing, { maxLength: 40, size: 'max' }), async (listings) => {
-      const { ledger, clock, packets } = await newLedger(path);
+      const { counters, clock, packets } = await newCounters(path);
       let [sa, ofSa, total, missedBefore] = [0, 0, 0, false];
       for (const { carried, rekeyed, missed, ms } of listings) {
         [ofSa, total] = [ofSa + carried, total + carried];
         clock.now += ms;
         const before = packets();
         missedBefore = missed && !rekeyed && !missedBefore;
-        if (!missedBefore) for (const packets_in of [ofSa, ofSa - carried]) ledger.count('a', `${sa}`, { packets_in });
-        ledger.endRound();
+        if (!missedBefore)
+          for (const packets_in of [ofSa, ofSa - carried]) counters.count('a', `${sa}`, { packets_in });
+        counters.endRound();
         expect(packets()).toBe(missedBefore ? before : total);
         if (rekeyed) [sa, ofSa] = [sa + 1, 0];
       }
@@ -41,25 +42,25 @@ describe('counters', () => {
   });
 
   test('go on under the next agent, and start again if their file is spoilt', async () => {
-    const { ledger, path } = await newLedger();
-    ledger.count('a', 'old', { packets_in: 5 });
-    ledger.count('a', 'new', { packets_in: 2 });
-    await ledger.save();
-    const next = await newLedger(path);
-    next.ledger.count('a', 'new', { packets_in: 3 });
+    const { counters, path } = await newCounters();
+    counters.count('a', 'old', { packets_in: 5 });
+    counters.count('a', 'new', { packets_in: 2 });
+    await counters.save();
+    const next = await newCounters(path);
+    next.counters.count('a', 'new', { packets_in: 3 });
     expect(next.packets()).toBe(8);
     writeFileSync(join(path, 'router/traffic.json'), '{"a":');
-    expect((await newLedger(path)).packets()).toBe(0);
+    expect((await newCounters(path)).packets()).toBe(0);
   });
 
   test('have an hour of history, in which a quiet stretch is two samples', async () => {
-    const { ledger, clock } = await newLedger();
+    const { counters, clock } = await newCounters();
     const pass = (samples, packetsAt) => {
       for (let sample = 0; sample < samples; sample++, clock.now += 30_000) {
-        ledger.count('a', 'sa', { packets_in: packetsAt(sample) });
-        ledger.endRound();
+        counters.count('a', 'sa', { packets_in: packetsAt(sample) });
+        counters.endRound();
       }
-      return ledger.totalsOf('a').traffic_history.length;
+      return counters.totalsOf('a').traffic_history.length;
     };
     expect([pass(50, () => 0), pass(500, (sample) => sample)]).toEqual([2, 122]);
   });

@@ -4,7 +4,7 @@ import { makePlan } from '../../src/agent/ike/strongswan/plan.js';
 import { missingPairs } from '../../src/agent/ike/strongswan/sas.js';
 import { identityText } from '../../src/ipsec/render/strongswan.js';
 import { identityOf } from '../../src/model/identity.js';
-import { tunnel } from '../support/tunnel.js';
+import { POLICIES, tunnel } from '../support/tunnel.js';
 
 const plan = (tunnels, changes = {}) =>
   makePlan(tunnels, { esp: 'kernel', salt: 'salt', loaded: new Set(), ...changes });
@@ -94,4 +94,28 @@ test('an SA for a CIDR does not count for a wider CIDR of the same connection, b
   expect(missingWith(1, '10.2.0.0/16')).toEqual(['10.0.0.0/8']);
   expect(missingWith(1, '10.2.0.0/24')).toEqual(['10.0.0.0/8']);
   expect(missingWith(0, '10.0.0.0/8')).toEqual([]);
+});
+
+test('a refusal of what was asked for before a change is not shown for the new settings, but the next one is', () => {
+  const ikepolicy = { ...POLICIES.ikepolicy, ike_version: 'v1' };
+  const [old, changed] = ['10.2.0.0/24', '10.3.0.0/24'].map((cidr) =>
+    plan([tunnel('a', { ikepolicy, peer_cidrs: [cidr] })]),
+  );
+  const name = old.tunnels[0].ike;
+  const controller = new Controller();
+  const reasonAt = (now, wanted, makingChild) => {
+    const sa = { name, id: '1', v1: true, phase: 'established', initiator: true, makingChild, children: [] };
+    return controller.decide(wanted, [sa], now, true).states.get('a').reason;
+  };
+  const refuse = (now) =>
+    controller.diagnosis.read(
+      { msg: 'received INVALID_ID_INFORMATION error notify', 'ikesa-name': name, 'ikesa-uniqueid': '1' },
+      now,
+    );
+  reasonAt(0, old, false);
+  reasonAt(1, changed, true);
+  refuse(2);
+  expect([reasonAt(3, changed, true), reasonAt(4, changed, false)]).toEqual(['negotiating', 'negotiating']);
+  refuse(5);
+  expect(reasonAt(6, changed, false)).toBe('selector_mismatch');
 });

@@ -83,7 +83,7 @@ export class GatewayWorker {
       routerId,
       files,
       log,
-      count: this.inspector.ledger.count,
+      count: this.inspector.counters.count,
       onEvent: () => this.#applying.wake(),
       onLinksEvent: () => {
         this.#pipeline.firewall.wake();

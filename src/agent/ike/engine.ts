@@ -90,8 +90,8 @@ export interface IkeDaemon {
   /** Periodic maintenance, such as trimming the daemon's log. */
   maintain(): Promise<void>;
   /**
-   * Ends the daemon's process, after reading its counters, and keeps its files. The next `converge` starts the installed
-   * program. Returns false if no daemon was running.
+   * Ends the daemon's process, after reading its counters, and keeps its files. The next `converge` starts the
+   * installed program. Returns false if no daemon was running.
    */
   terminate(): Promise<boolean>;
   /** Ends the daemon and removes all that it made. Stopping nothing succeeds. */

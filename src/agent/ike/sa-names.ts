@@ -74,7 +74,7 @@ export function timersOfIke(name: string): { lifetime: number; dpd?: { interval:
   return interval === undefined || timeout === undefined ? { lifetime } : { lifetime, dpd: { interval, timeout } };
 }
 
-/** strongSwan: the name of a child SA for these selectors, `<connection id>-<digest>`. `ike` is the tunnel's `ikeName`. */
+/** strongSwan: the name of a child SA, `<connection id>-<digest>`. `ike` is the tunnel's `ikeName`. */
 export function childName(
   salt: string,
   ike: string,

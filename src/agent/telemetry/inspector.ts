@@ -10,16 +10,16 @@ import type { IkeResult } from '../ike/engine.js';
 import { pairViews } from '../ike/planning.js';
 import type { GatewayFiles } from '../stage/gateway-files.js';
 import { Journal } from './journal.js';
-import { TrafficLedger } from './traffic.js';
+import { TrafficCounters } from './traffic.js';
 
 export class Inspector {
-  readonly ledger: TrafficLedger;
+  readonly counters: TrafficCounters;
   readonly #log: Log;
   #known = new Map<string, { readonly connection: TunnelSpec | undefined; readonly journal: Journal }>();
   #observedAt = '';
 
   constructor(files: GatewayFiles, log: Log) {
-    this.ledger = new TrafficLedger(files);
+    this.counters = new TrafficCounters(files);
     this.#log = log;
   }
 
@@ -43,7 +43,7 @@ export class Inspector {
 
   /** From now on, traffic is counted for exactly these connections. */
   countFor(connectionIds: readonly string[]): Promise<void> {
-    return this.ledger.open(connectionIds);
+    return this.counters.open(connectionIds);
   }
 
   /**
@@ -51,8 +51,8 @@ export class Inspector {
    */
   async saveCounters(allCounted: boolean): Promise<void> {
     await this.countFor([...this.#known.keys()]);
-    if (allCounted) this.ledger.endRound();
-    await this.ledger.save().catch((error) => this.#log.warn(`Could not save the counters: ${messageOf(error)}`));
+    if (allCounted) this.counters.endRound();
+    await this.counters.save().catch((error) => this.#log.warn(`Could not save the counters: ${messageOf(error)}`));
   }
 
   /** A connection that has no state in the result is forgotten. */
@@ -76,7 +76,7 @@ export class Inspector {
     const { snapshot, events } = known.journal;
     const connection = snapshot?.connection ?? known.connection;
     return {
-      ...this.ledger.totalsOf(connectionId),
+      ...this.counters.totalsOf(connectionId),
       observed_at: this.#observedAt,
       engine: snapshot?.engine ?? null,
       ike_sas: snapshot?.ikeSas ?? [],

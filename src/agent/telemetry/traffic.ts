@@ -25,7 +25,7 @@ interface Counters {
   readonly history: { readonly at: number; readonly total: Traffic }[];
 }
 
-export class TrafficLedger {
+export class TrafficCounters {
   readonly #files: GatewayFiles;
   readonly #now: () => number;
   readonly #connections = new Map<string, Counters>();
