@@ -36,6 +36,10 @@ export interface Election {
 
 /** What the links stage observes. */
 export interface Links {
+  /**
+   * Unless `rebuilt` is set, this is the same object as before. The IKE stage takes a new one for new links: it then
+   * reads the kernel's state again, and has Libreswan listen anew.
+   */
   readonly layout: NamespaceLayout;
   /**
    * If true, the namespace may be new. It is false if the call relied on earlier work, which it never does with

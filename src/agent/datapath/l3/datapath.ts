@@ -77,7 +77,7 @@ interface HostNetwork {
 /** What the stage last left in the namespace. `routing` is the routing spec as JSON. */
 type Applied =
   | { readonly kind: 'unknown' }
-  | { readonly kind: 'probing' }
+  | { readonly kind: 'probing'; readonly layout: NamespaceLayout }
   | { readonly kind: 'built'; readonly routing: string; readonly layout: NamespaceLayout };
 
 class L3Links implements LinksStage {
@@ -114,9 +114,10 @@ class L3Links implements LinksStage {
     const obstacle = await this.#claim.obstacle(spec, verify || text !== this.#claimed);
     this.#claimed = text;
     if (obstacle) {
-      this.#applied = { kind: 'probing' };
+      const layout = before.kind === 'probing' ? before.layout : layoutFrom(this.namespace, []);
+      this.#applied = { kind: 'probing', layout };
       const rebuilt = verify || before.kind !== 'probing';
-      return { layout: layoutFrom(this.namespace, []), rebuilt, connected: false, obstacle, problems: [] };
+      return { layout, rebuilt, connected: false, obstacle, problems: [] };
     }
     const unchanged = !verify && before.kind === 'built' && before.routing === text;
     const { layout, links, problems } = unchanged

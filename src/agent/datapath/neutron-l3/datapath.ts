@@ -115,8 +115,9 @@ class NeutronL3Links implements LinksStage {
     if (!found) return undefined;
 
     this.#namespace = found.namespace;
-    const layout = layoutFrom(found);
-    const rebuilt = verify || !isDeepStrictEqual(this.#last?.layout, layout);
+    const [before, now] = [this.#last?.layout, layoutFrom(found)];
+    const layout = before && isDeepStrictEqual(before, now) ? before : now;
+    const rebuilt = verify || layout !== before;
     if (this.#esp === 'userspace' && (verify || !this.#last))
       await applyTable(found.namespace, SCOPE_TABLE, SCOPE_MARK);
     this.#last = { inode: found.inode, layout };

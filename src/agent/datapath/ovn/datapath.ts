@@ -65,8 +65,8 @@ class OvnLinks implements LinksStage {
   readonly #switch: LocalSwitch;
   readonly #creations: Batcher<IpCommand>;
   readonly #esp: EspBackend;
-  /** The routing spec that the namespace was last built for, as JSON. */
-  #applied: string | undefined;
+  /** What the namespace was last built for. `routing` is the routing spec as JSON. */
+  #applied: { readonly routing: string; readonly layout: NamespaceLayout } | undefined;
 
   constructor(
     { routerId, onEvent }: StageContext,
@@ -92,21 +92,21 @@ class OvnLinks implements LinksStage {
     const ports = routing.ports.map(switchPortOf);
     // Once the gateway is built, its tunnels are maintained even while Open vSwitch's database is unavailable.
     if (!this.#applied) await this.#switch.ready();
-    const rebuilt = verify || this.#applied !== text;
-    if (rebuilt) {
+    const before = this.#applied;
+    if (verify || this.#applied?.routing !== text) {
       this.#applied = undefined;
       await this.#build(routing);
-      this.#applied = text;
+      this.#applied = { routing: text, layout: layoutFrom(this.namespace, routing) };
     } else {
       await this.#switch.setPorts(this.#routerId, ports);
     }
     const connected = ports.every(({ id }) => this.#switch.isInstalled(this.#routerId, id));
-    return { layout: layoutFrom(this.namespace, routing), rebuilt, connected, problems: [] };
+    return { layout: this.#applied.layout, rebuilt: this.#applied !== before, connected, problems: [] };
   }
 
   async adopt({ routing }: GatewaySpec): Promise<boolean> {
     await this.#switch.ready();
-    this.#applied = JSON.stringify(routing);
+    this.#applied = { routing: JSON.stringify(routing), layout: layoutFrom(this.namespace, routing) };
     return true;
   }
 

@@ -1,0 +1,51 @@
+// What the links stages report about a namespace that is already there. Nothing here touches the host.
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { neutronL3Datapath } from '../../dist/agent/datapath/neutron-l3/datapath.js';
+import { ovnDatapath } from '../../dist/agent/datapath/ovn/datapath.js';
+
+const host = vi.hoisted(() => ({ links: [] }));
+
+vi.mock('../../dist/linux/ip.js', () => ({ listLinks: async () => host.links }));
+vi.mock('../../dist/linux/ip-monitor.js', () => ({ monitorLinks: () => ({ running: true, stop() {} }) }));
+vi.mock('../../dist/linux/namespaces.js', () => ({
+  NO_DUPLICATE_DETECTION: {},
+  namespaceInode: (name) => (name.startsWith('qrouter-') ? 1 : undefined),
+}));
+vi.mock('../../dist/agent/datapath/ovn/switch.js', () => ({
+  LocalSwitch: class {
+    watch = () => () => undefined;
+    ready = async () => undefined;
+    setPorts = async () => undefined;
+  },
+}));
+
+function stageOf(datapath) {
+  const stage = datapath.linksStage({ routerId: 'router', onEvent: () => undefined });
+  onTestFinished(() => stage.detach());
+  return stage;
+}
+
+const link = (name, ...addresses) => ({ name, up: true, addresses });
+const tunnels = [{ local: { external_v4_ip: '198.51.100.2', external_v6_ip: null } }];
+
+test('an ovn gateway that is not rebuilt keeps its layout object', async () => {
+  const stage = stageOf(ovnDatapath());
+  const spec = { routing: { ports: [], routes: [] } };
+  await stage.adopt(spec);
+  const first = await stage.set(spec, { verify: false });
+  const second = await stage.set(spec, { verify: false });
+  expect(second.rebuilt).toBe(false);
+  expect(second.layout).toBe(first.layout);
+});
+
+test("Neutron's router keeps its layout object until its links change", async () => {
+  const stage = stageOf(neutronL3Datapath('kernel'));
+  const set = (verify) => stage.set({ tunnels, unsupported: [] }, { verify });
+  host.links = [link('qg-1', '198.51.100.2/24')];
+  const { layout } = await set(true);
+  const again = await set(false);
+  expect(again.rebuilt).toBe(false);
+  expect(again.layout).toBe(layout);
+  host.links = [...host.links, link('qr-1', '10.1.0.1/24')];
+  expect((await set(true)).layout.attached).toEqual(['10.1.0.0/24']);
+});
