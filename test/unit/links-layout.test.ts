@@ -49,3 +49,13 @@ test("Neutron's router keeps its layout object until its links change", async ()
   host.links = [...host.links, link('qr-1', '10.1.0.1/24')];
   expect((await set(true)).layout.attached).toEqual(['10.1.0.0/24']);
 });
+
+test("Neutron's HA router has a primary to report its tunnels, even if none of them is understood", async () => {
+  const stage = stageOf(neutronL3Datapath('kernel'));
+  const stateWith = async (...addresses) => {
+    host.links = [link('ha-1', '169.254.192.1/18'), link('qg-1', ...addresses)];
+    return (await stage.set({ tunnels: [], unsupported: [{ id: 'tunnel' }] }, { verify: true })).election.state;
+  };
+  expect(await stateWith()).toBe('backup');
+  expect(await stateWith('198.51.100.2/24')).toBe('primary');
+});

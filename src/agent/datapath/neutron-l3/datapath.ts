@@ -79,7 +79,8 @@ class NeutronL3Links implements LinksStage {
   #recheck: NodeJS.Timeout | undefined;
   /** A cache of the namespaces' links. It is dropped whenever they may have changed. */
   #observed: Promise<NamespaceLinks[]> | undefined;
-  #addresses: readonly string[] = [];
+  /** The gateway's external addresses. They are unknown if no tunnel is understood, and any address then counts. */
+  #addresses: readonly string[] | undefined = [];
   /** Set if the external address has been missing since the last `set`, however briefly. */
   #interrupted = false;
   #last: { readonly inode: number; readonly layout: NamespaceLayout } | undefined;
@@ -151,8 +152,9 @@ class NeutronL3Links implements LinksStage {
   }
 
   /** The namespace that has the router's external address, or else its external link. */
-  async #find({ tunnels }: GatewaySpec): Promise<NamespaceLinks | undefined> {
-    this.#addresses = tunnels.flatMap(({ local }) => [local.external_v4_ip ?? [], local.external_v6_ip ?? []].flat());
+  async #find({ tunnels, unsupported }: GatewaySpec): Promise<NamespaceLinks | undefined> {
+    const addresses = tunnels.flatMap(({ local }) => [local.external_v4_ip ?? [], local.external_v6_ip ?? []].flat());
+    this.#addresses = tunnels.length === 0 && unsupported.length > 0 ? undefined : addresses;
     this.#observed ??= this.#observe();
     const observed = await this.#observed.catch((error) => {
       this.#observed = undefined;
@@ -166,7 +168,7 @@ class NeutronL3Links implements LinksStage {
   }
 
   #isExternal(address: string): boolean {
-    return this.#addresses.includes(address);
+    return this.#addresses?.includes(address) ?? true;
   }
 
   readonly #onChange = (lostAddresses: readonly string[] = []): void => {
