@@ -1,23 +1,31 @@
 // What the links stages report about a namespace that is already there. Nothing here touches the host.
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { neutronL3Datapath } from '../../dist/agent/datapath/neutron-l3/datapath.js';
-import { ovnDatapath } from '../../dist/agent/datapath/ovn/datapath.js';
 
-const host = vi.hoisted(() => ({ links: [] }));
+const host = { links: [] };
 
-vi.mock('../../dist/linux/ip.js', () => ({ listLinks: async () => host.links }));
-vi.mock('../../dist/linux/ip-monitor.js', () => ({ monitorLinks: () => ({ running: true, stop() {} }) }));
-vi.mock('../../dist/linux/namespaces.js', () => ({
-  NO_DUPLICATE_DETECTION: {},
-  namespaceInode: (name) => (name.startsWith('qrouter-') ? 1 : undefined),
-}));
-vi.mock('../../dist/agent/datapath/ovn/switch.js', () => ({
-  LocalSwitch: class {
-    watch = () => () => undefined;
-    ready = async () => undefined;
-    setPorts = async () => undefined;
+const FAKES = {
+  '../../dist/linux/ip.js': { listLinks: async () => host.links },
+  '../../dist/linux/ip-monitor.js': { monitorLinks: () => ({ running: true, stop() {} }) },
+  '../../dist/linux/namespaces.js': {
+    NO_DUPLICATE_DETECTION: {},
+    namespaceInode: (name) => (name.startsWith('qrouter-') ? 1 : undefined),
   },
-}));
+  '../../dist/agent/datapath/ovn/switch.js': {
+    LocalSwitch: class {
+      watch = () => () => undefined;
+      ready = async () => undefined;
+      setPorts = async () => undefined;
+    },
+  },
+};
+
+// The unit tests share their modules, so the fakes are in place only for these two imports.
+vi.resetModules();
+for (const [path, fake] of Object.entries(FAKES)) vi.doMock(path, () => fake);
+const { neutronL3Datapath } = await import('../../dist/agent/datapath/neutron-l3/datapath.js');
+const { ovnDatapath } = await import('../../dist/agent/datapath/ovn/datapath.js');
+for (const path of Object.keys(FAKES)) vi.doUnmock(path);
+vi.resetModules();
 
 function stageOf(datapath) {
   const stage = datapath.linksStage({ routerId: 'router', onEvent: () => undefined });
