@@ -8,16 +8,18 @@ import { isAddress, versionOf } from '../../../model/addresses.js';
 import { identityOf } from '../../../model/identity.js';
 import { isAttributes } from '../../../model/input.js';
 import { groupBy } from '../../../runtime/group-by.js';
+import { memoize } from '../../../runtime/memoize.js';
 import type { ServerContext } from '../../core/context.js';
 import { placeUnscheduled } from '../../gateways/scheduler.js';
 import { loadTunnels } from '../../gateways/spec.js';
+import { connectionsOfRouter } from '../../queries/connections.js';
 import { FIRST_GATEWAY, gatewayOfSlot } from '../../queries/gateways.js';
 import { slotsOn } from '../../queries/placements.js';
 import { type AddressedPort, showAddresses } from '../../queries/router-ports.js';
 import { findRow, getRow } from '../../resources/collection.js';
-import { CONNECTIONS, IKE_POLICIES, IPSEC_POLICIES, NETWORKS, SERVICES, SUBNETS } from '../../resources/sources.js';
+import { IKE_POLICIES, IPSEC_POLICIES, NETWORKS, SERVICES, SUBNETS } from '../../resources/sources.js';
 import { withoutSecrets } from '../../secrets/columns.js';
-import type { Db } from '../../store/tables.js';
+import type { Db, Row } from '../../store/tables.js';
 import { routerAddress } from '../topology.js';
 import { recordAgentType } from './agent-type.js';
 import { loadPortsOfGateway } from './gateway-ports.js';
@@ -81,9 +83,12 @@ function stockPort({ id, network_id, mac_address, addresses }: AddressedPort): S
 
 async function servicesOn(context: ServerContext, db: Db, host: string): Promise<{ router_id: string }[]> {
   const all = [];
+  const ikePolicy = memoize((id) => getRow(db, IKE_POLICIES, id));
+  const ipsecPolicy = memoize((id) => getRow(db, IPSEC_POLICIES, id));
   for (const gateway of (await slotsOn(db, host)).map(gatewayOfSlot)) {
     if (!(await loadPortsOfGateway(db, gateway))) continue;
     const { tunnels } = await loadTunnels(db, context.sealer, gateway);
+    const connections = groupBy(await connectionsOfRouter(db, gateway.routerId), ({ id }) => id);
     for (const [serviceId, ofService] of groupBy(tunnels, ({ service_id }) => service_id)) {
       const row = await getRow(db, SERVICES, serviceId);
       // A stock agent fails to add the route to an IPv6 subnet, and that ends its sync for every router.
@@ -93,7 +98,15 @@ async function servicesOn(context: ServerContext, db: Db, host: string): Promise
       const cidr = runnable[0]?.traffic.local_cidrs[0];
       if (!cidr) continue;
       const ipsec_site_connections = [];
-      for (const tunnel of runnable) ipsec_site_connections.push(await stockConnection(db, tunnel));
+      for (const tunnel of runnable) {
+        const [connection] = connections.get(tunnel.id) ?? [];
+        if (!connection) continue;
+        ipsec_site_connections.push({
+          ...stockConnection(connection, tunnel),
+          ikepolicy: { ...(await ikePolicy(connection.ikepolicy_id)), lifetime_units: 'seconds' },
+          ipsecpolicy: { ...(await ipsecPolicy(connection.ipsecpolicy_id)), lifetime_units: 'seconds' },
+        });
+      }
       all.push({
         ...row,
         admin_state_up: row.admin_state_up === 1,
@@ -108,8 +121,8 @@ async function servicesOn(context: ServerContext, db: Db, host: string): Promise
 }
 
 /** A stock agent reads many columns that Culvert's has no use for. */
-async function stockConnection(db: Db, tunnel: TunnelSpec): Promise<object> {
-  const { generation, observed_generation, awaits_route, ...row } = await getRow(db, CONNECTIONS, tunnel.id);
+function stockConnection(connection: Row<'ipsec_site_connections'>, tunnel: TunnelSpec): object {
+  const { generation, observed_generation, awaits_route, ...row } = connection;
   const { peer_id, local_id, peer_address } = row;
   const { external_v4_ip, external_v6_ip } = tunnel.local;
   // A stock agent's daemon would resolve a bare name and use the address as the identity.
@@ -122,7 +135,5 @@ async function stockConnection(db: Db, tunnel: TunnelSpec): Promise<object> {
     local_id: marked(local_id),
     local_ip_vers: 4,
     external_ip: overIpv6 ? external_v6_ip : external_v4_ip,
-    ikepolicy: { ...(await getRow(db, IKE_POLICIES, row.ikepolicy_id)), lifetime_units: 'seconds' },
-    ipsecpolicy: { ...(await getRow(db, IPSEC_POLICIES, row.ipsecpolicy_id)), lifetime_units: 'seconds' },
   };
 }
