@@ -56,5 +56,22 @@ export async function reconcileBesideNeutron(change: Change, routerId: string): 
     await markDue(db, routerId);
   }
   await applyStockReport(change, routerId);
+  await observeWithoutGateway(db, services);
   return protectedPrefixes.length > 0 || router.vpn_routes !== '[]';
+}
+
+/**
+ * A router that has been deleted in Neutron leaves its services without an address. No agent runs or reports their
+ * connections, and the stored status holds for any settings, so a client must not wait for a report.
+ */
+async function observeWithoutGateway(db: Db, services: DesiredState['services']): Promise<void> {
+  if (services.some((service) => service.external_v4_ip || service.external_v6_ip)) return;
+  for (const { id } of services) {
+    await db
+      .updateTable('ipsec_site_connections')
+      .set((row) => ({ observed_generation: row.ref('generation') }))
+      .where('vpnservice_id', '=', id)
+      .where('observed_generation', 'is not', null)
+      .execute();
+  }
 }
