@@ -53,6 +53,7 @@ export const ERROR_STATUS = {
   HTTPMethodNotAllowed: 405,
 
   AgentInUse: 409,
+  AgentNotAlive: 409,
   ConnectionNotResettable: 409,
   ExternalNetworkInUse: 409,
   FeatureNotAvailable: 409,

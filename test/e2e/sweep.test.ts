@@ -78,7 +78,7 @@ test('the sweep has a request for every operation, and each is one that its righ
     const attempt = (by) => send(by, { ...request, subject: own.token });
     const byOwner = await attempt(own.token);
     const { status, text } = byOwner.status < 400 ? byOwner : await attempt(admin.token);
-    expect(status < 400 || /InUse|HostedBy|"Conflict"/.test(text), `${nameOf(request)}: ${text}`).toBe(true);
+    expect(status < 400 || /InUse|HostedBy|NotAlive|"Conflict"/.test(text), `${nameOf(request)}: ${text}`).toBe(true);
   }
 });
 

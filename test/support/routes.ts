@@ -1,6 +1,7 @@
 // The routes that Fastify has, and a valid request for each of their operations.
 
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
+import { FEATURES } from '../../src/contract/features.js';
 import { FLAVOR_IDS } from '../../src/model/engines.js';
 import { addSubnet, CONNECTIONS, newSite } from './api.js';
 
@@ -82,6 +83,7 @@ export async function newFurnishedSite() {
   const site = await withRoutes(() => newSite({ tokenLifetimeMs: 10 ** 11 }));
   const { admin, member } = site;
   const external = await admin.get(`networks/${site.external.id}`);
+  await site.beat('host-1', { features: FEATURES });
   const [{ id: agent }] = await admin.get('agents');
   const answers = {
     inspect_connection: { fresh: true, inspection: null },

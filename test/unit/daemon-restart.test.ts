@@ -28,7 +28,7 @@ test('a daemon is restarted only by an admin, on its own host, and by a live age
   expect(await restart(admin)()).toMatchObject({ status: 200, json: { daemon_restart: outcome } });
   await refuses(restart(admin), 503, 'ServiceUnavailable', 'The disk hangs.');
   clock.now += 100_000;
-  await refuses(restart(admin), 503, 'ServiceUnavailable', 'not alive');
+  await refuses(restart(admin), 409, 'AgentNotAlive');
   expect(asked).toEqual([router.id, router.id]);
 });
 

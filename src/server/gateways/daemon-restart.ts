@@ -25,7 +25,7 @@ export async function restartIkeDaemon(
       throw new ApiError('RouterNotHostedByVPNAgent', `Router ${quote(routerId)} is not on ${agent.host}.`);
     if (!agent.configurations.features?.includes(FEATURE))
       throw new ApiError('FeatureNotAvailable', `The agent on ${agent.host} lacks the feature ${FEATURE}; upgrade it.`);
-    if (!agent.alive) throw new ApiError('ServiceUnavailable', `The agent on ${agent.host} is not alive.`);
+    if (!agent.alive) throw new ApiError('AgentNotAlive', `The agent on ${agent.host} is not alive.`);
     return agent;
   });
   return call(context.bus, agentTopic(host), restartDaemon, { router_id: routerId }, ANSWER_TIMEOUT_MS).catch(
