@@ -46,7 +46,10 @@ export function restartDaemons(host: string, flags: RestartFlags): Promise<numbe
     const hosted = routers.parse((await api.request('GET', routersPath)).routers).map(({ id }) => id);
     const routerIds = [...new Set(flags.router ?? hosted)];
     const elsewhere = routerIds.filter((id) => !hosted.includes(id));
-    if (elsewhere.length > 0) throw new SetupError(`Not on ${host}: ${elsewhere.join(', ')}. Nothing was restarted.`);
+    if (elsewhere.length > 0)
+      throw new SetupError(
+        `Not on ${host}: ${elsewhere.join(', ')}. Give --router an id that --dry-run lists. Nothing was restarted.`,
+      );
     if (flags.dryRun) {
       for (const id of routerIds) print(`Would restart the IKE daemon of router ${id}, if it has one on ${host}`);
       return 0;
@@ -114,7 +117,7 @@ async function restart(api: Client, routerPath: string, timeout: number): Promis
   if (stillDown.length > 0)
     return { kind: 'failed', message: `restarted, but not up again after ${timeout} s: ${stillDown.join(', ')}` };
   const ms = Math.round(performance.now() - startedAt);
-  return { kind: 'restarted', message: `restarted in ${ms} ms, with ${connections.length} up again` };
+  return { kind: 'restarted', message: `restarted in ${ms} ms, with ${connections.length} connection(s) up again` };
 }
 
 /** Undefined once as many subnet pairs are up as before, or if the tenant has deleted or disabled the connection. */

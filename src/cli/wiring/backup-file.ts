@@ -52,7 +52,7 @@ export async function withScratch<T>(
     return await work(scratch);
   } catch (error) {
     const cause = codeOf(error)?.startsWith('Z_')
-      ? `it is damaged, cut short or none at all (${messageOf(error)})`
+      ? `it is damaged, cut short or not a gzip file (${messageOf(error)})`
       : messageOf(error);
     throw new SetupError(`${failure}: ${cause.replace(/\.$/, '')}.`);
   } finally {

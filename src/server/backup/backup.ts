@@ -15,6 +15,8 @@ import { peekIdentity } from '../store/peek.js';
 import type { Snapshot } from '../store/sqlite-upgrade.js';
 import { Store } from '../store/store.js';
 
+const SQLITE_HEADER = Buffer.from('SQLite format 3\0');
+
 /** It does not hold the database's writers up. */
 export function snapshotOf(path: string): Snapshot {
   return async (copy) => withDatabase(path, (db) => db.prepare('vacuum into ?').run(copy));
@@ -63,9 +65,14 @@ export async function packBackup(
  */
 export async function unpackBackup(backup: Buffer, scratch: string): Promise<Contents> {
   const copy = join(scratch, 'unpacked');
-  await writeFile(copy, await promisify(gunzip)(backup));
+  const image = await promisify(gunzip)(backup);
+  if (!image.subarray(0, SQLITE_HEADER.length).equals(SQLITE_HEADER))
+    throw new Error('what it holds is not a database; if the backup was archived or compressed again, unpack it first');
+  await writeFile(copy, image);
   const { madeAt, pskKey, clouds } = withDatabase(copy, (db) => {
     if (db.pragma('integrity_check', { simple: true }) !== 'ok') throw new Error('its database is corrupt');
+    if (!db.prepare("select 1 from sqlite_schema where name = 'backup'").get())
+      throw new Error('it is a database without the keys that "culvert backup" adds');
     const row = db.prepare<[], { madeAt: string; pskKey: string; clouds: string | null }>('select * from backup').get();
     if (!row) throw new Error('it holds no key');
     // The key must not stay behind in a free page of the database that it encrypts.
