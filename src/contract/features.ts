@@ -44,7 +44,7 @@ const BASE_VALUES: Readonly<Record<string, RegExp>> = {
 /** The features that a resource with these fields requires. Fields that are not given require none. */
 export function featuresOf(resource: ResourceName, fields: object): string[] {
   return Object.entries(fields).flatMap(([field, value]) =>
-    Object.hasOwn(ENUM_FIELDS[resource], field) && value !== undefined && !BASE_VALUES[field]?.test(value)
+    Object.hasOwn(ENUM_FIELDS[resource], field) && value !== undefined && BASE_VALUES[field]?.test(value) === false
       ? `${resource}.${field}=${value}`
       : [],
   );

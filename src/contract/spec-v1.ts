@@ -18,7 +18,11 @@ import {
 import { routingSpec } from './routing-spec.js';
 import { peerAddressOf, peerOf, phasesOf, policiesOf, type TunnelSpec } from './tunnel-spec.js';
 
-const policy = { ...proposalFields, lifetime_value: z.int() };
+// By name, so that a field that the policies gain is not expected here.
+const { encryption_algorithm, auth_algorithm, pfs } = proposalFields;
+const { ike_version, phase1_negotiation_mode } = ikeFields;
+const { transform_protocol, encapsulation_mode } = ipsecFields;
+const policy = { encryption_algorithm, auth_algorithm, pfs, lifetime_value: z.int() };
 
 /** Enough to firewall and report a connection. The rest is parsed for each connection apart. */
 export const connectionHeaderV1 = z.looseObject({ id: uuid, local_cidrs: z.array(cidr), peer_cidrs: z.array(cidr) });
@@ -35,8 +39,8 @@ const connectionV1 = z.object({
   dpd_action: dpdAction,
   dpd_interval: z.int(),
   dpd_timeout: z.int(),
-  ikepolicy: z.object({ ...policy, ...ikeFields }),
-  ipsecpolicy: z.object({ ...policy, ...ipsecFields }),
+  ikepolicy: z.object({ ...policy, ike_version, phase1_negotiation_mode }),
+  ipsecpolicy: z.object({ ...policy, transform_protocol, encapsulation_mode }),
 });
 export type ConnectionV1 = z.output<typeof connectionV1>;
 

@@ -255,7 +255,7 @@ test('a server or an agent that is set up wrongly says why, and doctor and token
   ]) {
     expect(await attempt(args, settings, base)).toMatch(new RegExp(`^1 .*${advice.source}`, 's'));
   }
-  expect(await attempt(['doctor'])).toMatch(/^0 .*MariaDB answers.*RabbitMQ answers.*northbound.*southbound/s);
+  expect(await attempt(['doctor'], key)).toMatch(/^0 .*MariaDB answers.*RabbitMQ answers.*northbound.*southbound/s);
   const [, token] = /^0 (\w+)\n$/.exec(await attempt(['token', '--project', 'acme', '--role', 'member']));
   expect(await new Client(lab.servers[1].url, token).create(ikePolicy, {})).toMatchObject({ project_id: 'acme' });
 });

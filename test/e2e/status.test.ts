@@ -42,7 +42,7 @@ test('scenario 3: a tunnel goes down and comes back; only changes are sent, each
     .poll(reports)
     .toEqual([
       { [connection.id]: expect.objectContaining({ status: 'DOWN', reason: 'peer_unreachable' }) },
-      { [connection.id]: { status: 'ACTIVE' } },
+      { [connection.id]: { status: 'ACTIVE', generation: 1 } },
     ]);
   expect((await historyOf(cloud, connection)).slice(0, 3).map(({ status }) => status)).toEqual([
     'ACTIVE',
