@@ -15,15 +15,15 @@ async function addressesTried(working) {
   const tried = [];
   const converge = async (_, [{ connection, peerAddress }]) => {
     if (tried.at(-1) !== peerAddress) tried.push(peerAddress);
-    const carried = peerAddress === working ? [{ local: '10.1.0.0/24', peer: '10.2.0.0/24' }] : [];
+    const pairsUp = peerAddress === working ? [{ local: '10.1.0.0/24', peer: '10.2.0.0/24' }] : [];
     return {
-      states: new Map([[connection.id, down(carried.length > 0 ? 'selector_mismatch' : 'peer_unreachable')]]),
-      sightings: new Map([[connection.id, { carried }]]),
+      states: new Map([[connection.id, down(pairsUp.length > 0 ? 'selector_mismatch' : 'peer_unreachable')]]),
+      snapshots: new Map([[connection.id, { pairsUp }]]),
       recheckInMs: Number.POSITIVE_INFINITY,
     };
   };
-  const offer = { name: 'strongswan', lacks: { v2: { ikepolicy: [], ipsecpolicy: [], pfs_apart: [] } } };
-  const daemon = { capabilitiesOf: () => offer, use: async () => ({ converge }), stop: async () => undefined };
+  const capabilities = { name: 'strongswan', lacks: { v2: { ikepolicy: [], ipsecpolicy: [], pfs_apart: [] } } };
+  const daemon = { capabilitiesOf: () => capabilities, use: async () => ({ converge }), stop: async () => undefined };
   const files = { read: async () => undefined, write: async () => undefined };
   const names = new PeerNames(
     files,
