@@ -1,7 +1,7 @@
 // Sends packets at the router, sees where each comes out, and holds that against the model.
 import { waitFor } from '../../dist/runtime/wait.js';
 import { LANS } from './cases.js';
-import { DROPPED, deliveredTo, fatesOf, isPeer, linkTo, TRANSLATED, tunnelledBy, within } from './model.js';
+import { DROPPED, deliveredTo, fatesOf, isPeer, lengthOf, linkTo, TRANSLATED, tunnelledBy, within } from './model.js';
 import { decrypt, encrypt, frameTo, parseFrame, parsePacket, probePacket } from './packets.js';
 import { BRIDGES } from './stage.js';
 import { Wires } from './wires.js';
@@ -126,10 +126,10 @@ export class Prober {
       const mac = macs[link] ?? macs[`${link} ${familyOf(source)}`];
       return this.#wires.send(link === 'vpn gateway' ? 'uplink' : link, frameTo(mac, packet));
     }
-    const fits = (address, cidrs) => cidrs.some((cidr) => within(address, cidr));
-    const child =
-      tunnel.childSas.find((sa) => fits(source, sa.peer_cidrs) && fits(destination, sa.local_cidrs)) ??
-      tunnel.childSas[0];
+    // Libreswan has an SA for each pair, and the kernel takes a packet only from the narrowest that fits it.
+    const fit = (address, cidrs) => Math.max(...cidrs.filter((cidr) => within(address, cidr)).map(lengthOf));
+    const fitOf = (sa) => fit(source, sa.peer_cidrs) + fit(destination, sa.local_cidrs);
+    const child = tunnel.childSas.reduce((best, sa) => (fitOf(sa) > fitOf(best) ? sa : best));
     const sa = farEnds.sa(Number.parseInt(child.spi_in, 16));
     return this.#wires.send('uplink', frameTo(macs['vpn gateway'] ?? macs.uplink, encrypt(sa, packet)));
   }
