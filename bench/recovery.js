@@ -66,10 +66,12 @@ try {
     await stream.flows(50);
     return stream.longestGap(start).ms;
   };
-  report(
-    'charon killed, gap in traffic',
-    await rounds(20, () => gap(() => process.kill(cloud.daemonPid(lab.hosts[0]), 'SIGKILL'))),
-  );
+  const kill = async () => {
+    // A daemon that keeps dying within 10 s of its start is restarted only after a pause.
+    await sleep(10_000);
+    return gap(() => process.kill(cloud.daemonPid(lab.hosts[0]), 'SIGKILL'));
+  };
+  report('charon killed, gap in traffic', await rounds(5, kill));
 
   const agents = (await cloud.agents()).map(({ id }) => id);
   const move = async (round) => {
