@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
-import { join, resolve } from 'node:path';
+import { delimiter, join, resolve } from 'node:path';
 import { descendantsOf, isAlive } from '../linux/processes.js';
 import { SetupError } from '../runtime/failure.js';
 import { waitFor } from '../runtime/wait.js';
@@ -19,8 +19,9 @@ export interface LabRabbitOptions {
   readonly tls?: { readonly cert: string; readonly key: string; readonly ca?: string };
 }
 
-/** The one on the PATH is a wrapper that changes to the system's user and folders. */
-const SERVER = '/usr/lib/rabbitmq/bin/rabbitmq-server';
+/** Names a conda environment whose RabbitMQ is run in place of Debian's. */
+export const LAB_RABBITMQ = 'CULVERT_LAB_RABBITMQ';
+
 const USER = 'culvert';
 const NODE = 'rabbit@localhost';
 /** The banner ends with this once the listeners are open. */
@@ -44,11 +45,7 @@ export class LabRabbit extends Service {
 
   constructor({ dir: given, address = '127.0.0.1', port = 5672, tls }: LabRabbitOptions) {
     requireSandbox();
-    if (!existsSync(SERVER)) {
-      throw new SetupError(
-        'RabbitMQ is not installed. Run: sudo apt-get install --no-install-recommends rabbitmq-server',
-      );
-    }
+    const { server, PATH } = findBuild();
     const dir = resolve(given);
     // The sandbox is what keeps strangers out. This only keeps clients from mistaking one broker for another.
     const password = createHash('sha256').update(dir).digest('hex').slice(0, 24);
@@ -66,10 +63,10 @@ export class LabRabbit extends Service {
     }
     super({
       name: 'RabbitMQ',
-      command: [SERVER, []],
+      command: [server, []],
       logPath: join(dir, 'output.log'),
       cwd: dir,
-      env: environment(dir),
+      env: { PATH, ...environment(dir) },
       inheritsEnv: false,
       ready: READY,
     });
@@ -94,6 +91,18 @@ export class LabRabbit extends Service {
   }
 }
 
+/** The script on the PATH is a wrapper that changes to the installation's own user and folders. */
+function findBuild(): { readonly server: string; readonly PATH: string | undefined } {
+  const { [LAB_RABBITMQ]: prefix, PATH } = process.env;
+  const server = prefix ? join(prefix, 'lib/rabbitmq/sbin/rabbitmq-server') : '/usr/lib/rabbitmq/bin/rabbitmq-server';
+  if (existsSync(server)) return { server, PATH: prefix ? `${join(prefix, 'bin')}${delimiter}${PATH}` : PATH };
+  throw new SetupError(
+    prefix
+      ? `${LAB_RABBITMQ} names no conda environment with RabbitMQ: ${server} is missing.`
+      : 'RabbitMQ is not installed. Run: sudo apt-get install --no-install-recommends rabbitmq-server',
+  );
+}
+
 /** In Erlang's terms, since translating the newer format is a good part of a boot. Paths are from the folder. */
 function configuration(address: string, port: number, password: string, tls: LabRabbitOptions['tls']): string {
   const listener = `[{${JSON.stringify(address)}, ${port}}]`;
@@ -108,6 +117,8 @@ function configuration(address: string, port: number, password: string, tls: Lab
     `{default_pass, <<"${password}">>}`,
     '{loopback_users, []}',
     '{collect_statistics_interval, 600000}',
+    // The default from 4.3 on. Releases before 3.13 ignore it.
+    '{permit_deprecated_features, #{transient_nonexcl_queues => false}}',
   ];
   return `[{rabbit, [\n  ${settings.join(',\n  ')}\n]}].\n`;
 }
@@ -115,7 +126,6 @@ function configuration(address: string, port: number, password: string, tls: Lab
 function environment(dir: string): NodeJS.ProcessEnv {
   const path = (name: string): string => join(dir, name);
   return {
-    PATH: process.env.PATH,
     LANG: 'C.UTF-8',
     HOME: dir,
     // Also for the Erlang machines that RabbitMQ runs now and then in order to revive epmd.
