@@ -14,8 +14,8 @@ export function canMakeUserNamespaces(): Promise<boolean> {
   return succeeds('unshare', ['--user', '--map-root-user', '--net', '--mount', pathOf('sh'), '-c', ':']);
 }
 
-/** Where the process has no right to make a namespace, a user namespace grants that right. */
-async function isolation(): Promise<string[]> {
+/** `unshare`'s options for a network namespace. Where the process may not make one, a user namespace grants that right. */
+export async function isolation(): Promise<string[]> {
   return [...((await canMakeNamespaces()) ? [] : ['--user', '--map-root-user']), '--net'];
 }
 
