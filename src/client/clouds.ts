@@ -1,5 +1,5 @@
 /** Where a cloud is and who we are there, from clouds.yaml or OS_* variables, as OpenStack's clients read them. */
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { parse, stringify, YAMLError } from 'yaml';
@@ -7,6 +7,7 @@ import { z } from 'zod';
 import { quote } from '../model/errors.js';
 import { readBoolean } from '../model/fields.js';
 import { messageOf, SetupError } from '../runtime/failure.js';
+import { readTextFile } from '../runtime/text-file.js';
 import { Client } from './api-client.js';
 import { AUTH_KEYS, type Auth, Session, withToken } from './login.js';
 
@@ -36,9 +37,10 @@ export function readCloud(file: string, name = OUR_CLOUD, secureFile?: string): 
 }
 
 function readYaml(file: string): unknown {
+  const text = readTextFile(file);
   try {
     // Every value is text, so that a password such as 0123 stays as it is written.
-    return parse(readFileSync(file, 'utf8'), { schema: 'failsafe', merge: true, logLevel: 'error' });
+    return parse(text, { schema: 'failsafe', merge: true, logLevel: 'error' });
   } catch (error) {
     throw new SetupError(`Cannot read ${file}: ${faultOf(error)}.`);
   }
@@ -92,9 +94,7 @@ export async function connect(cloud: CloudEntry, url = cloud.auth.endpoint): Pro
   const { auth } = cloud;
   const faulty = [url, auth.auth_url].find((each) => each && !(/^https?:/i.test(each) && URL.canParse(each)));
   if (faulty) throw new SetupError(`${quote(faulty)} is not a URL, such as http://127.0.0.1:9696.`);
-  const [ca, cert, key = cert] = [cloud.cacert, cloud.cert, cloud.key].map(
-    (file) => file && readFileSync(file, 'utf8'),
-  );
+  const [ca, cert, key = cert] = [cloud.cacert, cloud.cert, cloud.key].map((file) => file && readTextFile(file));
   const transport = { ca, cert, key, insecure: readBoolean(cloud.verify) === false };
   if (auth.token && url) return new Client(url, withToken(auth.token, transport));
   if (!auth.auth_url) throw new SetupError('The credentials do not say where the cloud is. Set OS_AUTH_URL.');

@@ -80,3 +80,12 @@ test('clouds.yaml is read as people write it, and a fault in it is named without
   );
   expect(() => readCloud(fileOf('clouds: {other: {auth: {}}}'))).toThrow('no cloud "culvert"');
 });
+
+test.each([
+  ['UTF-16', (text) => Buffer.from(`\ufeff${text}`, 'utf16le')],
+  ['UTF-16 without its mark', (text) => Buffer.from(text, 'utf16le')],
+  ['Windows-1252', (text) => Buffer.from(text.replace('secret', 'sécret'), 'latin1')],
+])('a clouds.yaml in %s is refused for its encoding', (_, encode) => {
+  const file = fileOf(encode('clouds:\n  culvert:\n    auth: {password: secret}\n'));
+  expect(() => readCloud(file)).toThrow(/clouds\.yaml is not UTF-8; save it as UTF-8\. .*UTF-16/);
+});

@@ -1,4 +1,3 @@
-import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '../../client/api-client.js';
 import { Unreachable } from '../../client/http.js';
@@ -9,6 +8,7 @@ import { quote } from '../../model/errors.js';
 import { router } from '../../model/network.js';
 import type { Reason } from '../../model/status.js';
 import { SetupError } from '../../runtime/failure.js';
+import { readTextFile } from '../../runtime/text-file.js';
 import { printJson, printNote } from '../terminal/output.js';
 import { blockingStepOf, diagnose, warningsOf } from './explain.js';
 import { fetchPeerConfig, outputPeerConfig, type PeerConfigFlags } from './peer-config.js';
@@ -153,8 +153,7 @@ async function chooseRouter(api: Client, asked: string | undefined): ReturnType<
 
 /** A byte order mark and trailing line ends are not part of the key. */
 function readKey(file: string): string {
-  const text = readFileSync(file === '-' ? 0 : file, 'utf8').replace(/^\ufeff|[\r\n]+$/g, '');
-  if (/[\ufffd\0]/.test(text)) throw new SetupError(`${file} is not UTF-8; save it as UTF-8.`);
+  const text = readTextFile(file, file === '-' ? 0 : file).replace(/[\r\n]+$/, '');
   if (!text || /[\r\n]/.test(text)) throw new SetupError(`${file} must hold the key, on one line.`);
   if (text !== text.trim()) throw new SetupError(`The key in ${file} starts or ends with a space; remove that.`);
   return text;

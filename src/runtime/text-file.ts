@@ -1,0 +1,16 @@
+import { readFileSync } from 'node:fs';
+import { messageOf, SetupError } from './failure.js';
+
+/** The text of a file that a person has saved, without its byte order mark. `source` may be a file descriptor. */
+export function readTextFile(file: string, source: string | number = file): string {
+  let text: string;
+  try {
+    text = new TextDecoder().decode(readFileSync(source));
+  } catch (error) {
+    throw new SetupError(`Cannot read ${file}: ${messageOf(error)}.`);
+  }
+  if (/[\ufffd\0]/.test(text)) {
+    throw new SetupError(`${file} is not UTF-8; save it as UTF-8. Windows often saves UTF-16 or Windows-1252.`);
+  }
+  return text;
+}
