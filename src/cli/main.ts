@@ -17,8 +17,12 @@ const provider = (): Option => new Option('--provider <name>', 'where tunnels ru
 
 /** A command that reads the configuration. */
 function configured(name: string): Command {
-  return program
-    .command(name)
+  const command = program.command(name);
+  const keepOrder = (path: string): Command =>
+    command.setOptionValue('configPaths', collect(path, command.getOptionValue('configPaths')));
+  return command
+    .on('option:config-file', keepOrder)
+    .on('option:config-dir', keepOrder)
     .option(
       '--state-dir <dir>',
       'where the database, keys and daemons live (default: $CULVERT_STATE_DIR or /var/lib/culvert)',

@@ -4,13 +4,16 @@ import { messageOf, SetupError } from '../runtime/failure.js';
 import { readEntries } from './files.js';
 import { type Entry, keyOf } from './ini.js';
 import { type Config, declareOptions, listOptions } from './options.js';
-import { asStockAgent, namesStockDriver } from './stock-options.js';
+import { defaultPaths, environmentEntries } from './oslo-sources.js';
+import { asStockAgent, namesStockDriver, stockProgramOf } from './stock-options.js';
 import { type Setting, substitute } from './substitution.js';
 import { checkTypos, findMisplaced } from './typos.js';
 
 export interface Flags {
   readonly configFile?: readonly string[];
   readonly configDir?: readonly string[];
+  /** Both of these, in the order of the command line. */
+  readonly configPaths?: readonly string[];
   readonly stateDir?: string;
   readonly host?: string;
   readonly listen?: string;
@@ -34,7 +37,7 @@ export function hasStockFiles(flags: Flags, env: NodeJS.ProcessEnv): boolean {
 /** A stock agent's files are read alike under either server, so that a change of server finds the same state. */
 export function loadAgentConfig(flags: Flags, env: NodeJS.ProcessEnv = {}): Config {
   if (!hasStockFiles(flags, env)) return loadConfig(flags, env);
-  const fromFiles = asStockAgent(entriesOf(flags, env));
+  const fromFiles = asStockAgent(stockEntriesOf(flags, env));
   const [ours, overrides] = [fromFiles.filter(({ section }) => section === 'culvert'), overridesOf(flags, env)];
   checkTypos(ours, listOptions());
   const config = resolve(
@@ -60,9 +63,27 @@ export function configWarnings(flags: Flags, env: NodeJS.ProcessEnv): string[] {
   return findMisplaced(entriesOf(flags, env), listOptions());
 }
 
-function entriesOf({ configFile, configDir = [] }: Flags, env: NodeJS.ProcessEnv): Entry[] {
-  const files = configFile ?? (env.CULVERT_CONFIG_FILE ? [env.CULVERT_CONFIG_FILE] : []);
-  return [...files, ...configDir].flatMap(readEntries);
+function entriesOf(flags: Flags, env: NodeJS.ProcessEnv): Entry[] {
+  return [...namedPaths(flags, env).flatMap(readEntries), ...environmentEntries(env)];
+}
+
+function namedPaths({ configFile, configDir = [] }: Flags, env: NodeJS.ProcessEnv): string[] {
+  return [...(configFile ?? (env.CULVERT_CONFIG_FILE ? [env.CULVERT_CONFIG_FILE] : [])), ...configDir];
+}
+
+/** What a stock agent would read with the same flags, in its order. Each flag replaces the defaults of its own kind. */
+function stockEntriesOf(flags: Flags, env: NodeJS.ProcessEnv): Entry[] {
+  const { configFile, configDir, configPaths } = flags;
+  const named = [
+    ...((configFile && configPaths) ?? namedPaths(flags, env)).flatMap(readEntries),
+    ...environmentEntries(env),
+  ];
+  const endings = [...(configFile || env.CULVERT_CONFIG_FILE ? [] : ['conf']), ...(configDir ? [] : ['conf.d'])];
+  const withDefaults = (...programs: string[]): Entry[] => {
+    const names = endings.flatMap((ending) => programs.map((program) => `${program}.${ending}`));
+    return [...defaultPaths(names, env).flatMap(readEntries), ...named];
+  };
+  return withDefaults('neutron', stockProgramOf(withDefaults('neutron')));
 }
 
 function read(fromFiles: readonly Entry[], overrides: readonly Entry[]): Config {

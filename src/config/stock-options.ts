@@ -42,6 +42,25 @@ export function namesStockDriver(entries: readonly Entry[]): boolean {
  * is often a sample's, such as a database that Culvert could not use.
  */
 export function asStockAgent(entries: readonly Entry[]): Entry[] {
+  const { ovn, engine } = stockAgentOf(entries);
+  const defaults = [
+    ['DEFAULT', 'state_path', '/var/lib/neutron'],
+    ['ipsec', 'config_base_dir', '$state_path/ipsec'],
+    ['culvert', 'provider', ovn ? 'ovn' : 'l3'],
+    ['culvert', 'engines', engine],
+  ] as const;
+  return [
+    ...defaults.map(([section, name, value]) => ({ section, name, value, place: "a stock agent's default" })),
+    ...entries.filter(({ section, name }) => AGENT_SECTIONS.includes(section) && !FOR_SERVERS.test(name)),
+  ];
+}
+
+/** The name of the stock agent's program, after which some of its files are named. */
+export function stockProgramOf(entries: readonly Entry[]): string {
+  return stockAgentOf(entries).ovn ? 'neutron-ovn-vpn-agent' : 'neutron-l3-agent';
+}
+
+function stockAgentOf(entries: readonly Entry[]): { readonly ovn: boolean; readonly engine: string } {
   const driver = driverOf(entries);
   // Each of the two stock agents has its own default, and only one of them needs the southbound database.
   const byDefault = entries.some(({ name }) => name === 'ovn_sb_connection') ? 'OvnStrongSwanDriver' : 'OpenSwanDriver';
@@ -52,16 +71,7 @@ export function asStockAgent(entries: readonly Entry[]): Entry[] {
       `${driver?.place}: invalid vpn_device_driver: expected one of Neutron's drivers for strongSwan or Libreswan.`,
     );
   }
-  const defaults = [
-    ['DEFAULT', 'state_path', '/var/lib/neutron'],
-    ['ipsec', 'config_base_dir', '$state_path/ipsec'],
-    ['culvert', 'provider', ovn ? 'ovn' : 'l3'],
-    ['culvert', 'engines', swan === 'Strong' ? 'strongswan' : 'libreswan'],
-  ] as const;
-  return [
-    ...defaults.map(([section, name, value]) => ({ section, name, value, place: "a stock agent's default" })),
-    ...entries.filter(({ section, name }) => AGENT_SECTIONS.includes(section) && !FOR_SERVERS.test(name)),
-  ];
+  return { ovn: ovn !== undefined, engine: swan === 'Strong' ? 'strongswan' : 'libreswan' };
 }
 
 function driverOf(entries: readonly Entry[]): Entry | undefined {

@@ -2,7 +2,7 @@
 import { type Entry, keyOf, sectionNamed } from './ini.js';
 
 export interface Setting extends Entry {
-  /** Flags and the environment are taken as they are, since a shell has already expanded them. */
+  /** Flags and `CULVERT_*` variables are taken as they are, since a shell has already expanded them. */
   readonly literal?: boolean;
 }
 

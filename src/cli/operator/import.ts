@@ -1,6 +1,7 @@
 import { readEntries } from '../../config/files.js';
 import { keyOf } from '../../config/ini.js';
 import { type Flags, loadConfig } from '../../config/load.js';
+import { defaultPaths } from '../../config/oslo-sources.js';
 import { substitute } from '../../config/substitution.js';
 import { type DatabaseUrl, parseDatabaseUrl } from '../../model/database-url.js';
 import { messageOf, SetupError } from '../../runtime/failure.js';
@@ -42,9 +43,11 @@ export async function importStock(flags: ImportFlags): Promise<number> {
 function sourceOf({ from, fromConfig }: ImportFlags, env: NodeJS.ProcessEnv): DatabaseUrl {
   if (from !== undefined) return parse('--from', () => from);
   if (fromConfig) {
-    const settings = new Map(fromConfig.flatMap(readEntries).map((entry) => [keyOf(entry), entry]));
+    // Neutron reads these folders unasked, before the files that it is given.
+    const paths = [...defaultPaths(['neutron.conf.d', 'neutron-server.conf.d'], env), ...fromConfig];
+    const settings = new Map(paths.flatMap(readEntries).map((entry) => [keyOf(entry), entry]));
     const setting = settings.get(keyOf({ section: 'database', name: 'connection' }));
-    if (!setting) throw new SetupError(`Found no [database] connection in ${fromConfig.join(', ')}.`);
+    if (!setting) throw new SetupError(`Found no [database] connection in ${paths.join(', ')}.`);
     return parse(setting.place, () => substitute(setting, settings));
   }
   const { CULVERT_IMPORT_FROM: url } = env;
