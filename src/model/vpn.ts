@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { CIPHERS, GROUPS, HASHES } from './algorithms.js';
 import { cidrAsSent, distinctList, flag, integer, labels, list, NO_LABELS, text, uuid } from './fields.js';
 import { isWildcard } from './identity.js';
+import { isAttributes } from './input.js';
 import { defineResource } from './resource.js';
 import { STATUSES } from './status.js';
 
@@ -95,6 +96,18 @@ const identity = text
   .refine((value) => !/\p{Cc}/u.test(value), 'it holds a control character')
   .refine((value) => !isWildcard(value), 'it would match more than one peer; give the exact identity');
 
+/** Heat sends `actions` for `action`. With both, `actions` is left to be refused as unknown. */
+function withHeatsAction(value: unknown): unknown {
+  if (!isAttributes(value) || !('actions' in value) || 'action' in value) return value;
+  const { actions, ...rest } = value;
+  return { ...rest, action: actions };
+}
+
+const dpd = z.preprocess(
+  withHeatsAction,
+  z.strictObject({ action: dpdAction, interval: integer(0), timeout: integer(0) }).partial(),
+);
+
 export const siteConnection = defineResource({
   title: 'IPsec site connection',
   singular: 'ipsec_site_connection',
@@ -112,7 +125,7 @@ export const siteConnection = defineResource({
     peer_ep_group_id: uuid.nullable(),
     mtu: integer(0),
     initiator,
-    dpd: z.strictObject({ action: dpdAction, interval: integer(0), timeout: integer(0) }).partial(),
+    dpd,
     admin_state_up: flag,
   },
   fixed: { vpnservice_id: uuid, ikepolicy_id: uuid, ipsecpolicy_id: uuid },

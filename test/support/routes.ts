@@ -130,6 +130,14 @@ export function requestsFor(own) {
   const routes = { router: { routes: [{ destination: '172.16.0.0/24', nexthop: `${own.prefix}.0.9` }] } };
   const ends = { local_ep_group_id: own.localGroup, peer_ep_group_id: own.peerGroup };
   const interfaces = (subnet_id, port_id) => ({ ids: [own.router], PUT: [{ subnet_id }, { port_id }] });
+  const scheduler = (name) => ({
+    [`/v2.0/routers/:id/${name}-agents`]: get(own.router),
+    [`/v2.0/agents/:id/${name}-routers/:innerId`]: { ids: [own.agent, own.router], DELETE: [undefined] },
+    [`/v2.0/agents/:id/${name}-routers`]: {
+      ...get(own.agent),
+      POST: [{ router_id: own.router }, { router_id: own.router, from_agent_id: own.agent }],
+    },
+  });
   return {
     '/v2.0': get(),
     '/v2.0/openapi': get(),
@@ -158,16 +166,15 @@ export function requestsFor(own) {
     '/v2.0/routers/:id/remove_router_interface': interfaces(own.looseSubnet, own.loosePort),
     '/v2.0/routers/:id/add_extraroutes': { ids: [own.router], PUT: [routes] },
     '/v2.0/routers/:id/remove_extraroutes': { ids: [own.router], PUT: [routes] },
-    '/v2.0/routers/:id/vpn-agents': get(own.router),
+    '/v2.0/floatingips': get(),
+    '/v2.0/security-groups': get(),
+    '/v2.0/security-group-rules': get(),
     '/v2.0/agents': get(),
     '/v2.0/vpn/servers': get(),
     '/v2.0/agents/:id': { ...get(own.agent), PUT: [{ agent: { description: 'rack 2' } }], DELETE: [undefined] },
     '/v2.0/agents/:id/vpn-routers/:innerId/restart-daemon': { ids: [own.agent, own.router], PUT: [undefined] },
-    '/v2.0/agents/:id/vpn-routers/:innerId': { ids: [own.agent, own.router], DELETE: [undefined] },
-    '/v2.0/agents/:id/vpn-routers': {
-      ...get(own.agent),
-      POST: [{ router_id: own.router }, { router_id: own.router, from_agent_id: own.agent }],
-    },
+    ...scheduler('vpn'),
+    ...scheduler('l3'),
     '/v2.0/quotas/:id': { ...get(project_id), PUT: [{ quota: { router: 50, force: true } }], DELETE: [undefined] },
     '/v2.0/quotas/:id/default': get(project_id),
     '/v2.0/quotas/:id/details': get(project_id),
@@ -200,6 +207,8 @@ export function otherRequestsFor({ user, password, token, project, credential })
     [`${v3}/auth/tokens`]: { ...get(), POST: logins, DELETE },
     [`${v3}/auth/catalog`]: get(),
     [`${v3}/auth/projects`]: get(),
+    [`${v3}/auth/domains`]: get(),
+    [`${v3}/auth/system`]: get(),
     [`${v3}/domains`]: get(),
     [`${v3}/domains/:id`]: get('default'),
     [`${v3}/roles`]: get(),

@@ -28,7 +28,7 @@ test('quotas are unlimited until they are configured', () => {
 
 test("a project's quotas are shown, set, listed and reset", async () => {
   const { admin, member, reader, other } = await newServer({ quotas: { router: 10 } });
-  const defaults = { ...NO_LIMITS, router: 10 };
+  const defaults = { ...NO_LIMITS, router: 10, floatingip: 0 };
   const own = { ...defaults, router: -1, vpnservice: 2 };
   expect([await admin.get('quotas'), await reader.get('quotas/demo')]).toEqual([[], defaults]);
   await admin.update('quotas', 'demo', { vpnservice: 7 });
@@ -57,7 +57,7 @@ test('every resource is held to its quota, whoever makes it for the project', as
     vpnservice: ['vpn/vpnservices', { router_id: router.id }],
     ipsec_site_connection: [CONNECTIONS, usual],
   };
-  const details = await member.get('quotas/demo/details');
+  const { floatingip, ...details } = await member.get('quotas/demo/details');
   expect(Object.keys(kinds)).toEqual(Object.keys(details));
   for (const [name, [path, attributes]] of Object.entries(kinds)) {
     const { used } = details[name];

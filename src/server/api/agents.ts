@@ -51,10 +51,6 @@ const hostingAgentView = agentView.extend({ ha_state: z.enum(['active', 'standby
 export function agentRoutes(context: ServerContext): Route[] {
   const visible = async (caller: Caller): Promise<Attributes[]> =>
     caller.role === 'admin' ? (await context.store.read((db) => listAgents(context, db))).map(show) : [];
-  const onAgent = <T>({ caller, id }: Call, work: (change: Change, agent: Agent) => Promise<T>): Promise<T> => {
-    requireAdmin(caller, ACTION);
-    return applyRequest(context, async (change) => work(change, await getAgent(context, change.db, id)));
-  };
   return [
     {
       path: '/agents',
@@ -86,7 +82,7 @@ export function agentRoutes(context: ServerContext): Route[] {
         body: UPDATE,
         answer: z.object({ agent: agentView }),
         run: (call) =>
-          onAgent(call, async ({ db }, agent) => {
+          onAgent(context, call, async ({ db }, agent) => {
             const { admin_state_up, description = agent.description } = inputOf(call, UPDATE);
             const values = {
               admin_state_up: bit(admin_state_up) ?? agent.admin_state_up,
@@ -96,13 +92,27 @@ export function agentRoutes(context: ServerContext): Route[] {
             return { agent: show({ ...agent, ...values }) };
           }),
       },
-      DELETE: { action: 'delete_agent', summary: 'Forget a dead agent', run: (call) => onAgent(call, removeAgent) },
+      DELETE: {
+        action: 'delete_agent',
+        summary: 'Forget a dead agent',
+        run: (call) => onAgent(context, call, removeAgent),
+      },
     },
+    daemonRestartRoute(context),
+  ];
+}
+
+/**
+ * Neutron has one scheduler for VPN agents and one for L3 agents, with the same operations. Here both are names for
+ * one. The `openstack` CLI and Horizon know only the second.
+ */
+export function schedulerRoutes(context: ServerContext, name: 'vpn' | 'l3'): Route[] {
+  return [
     {
-      path: '/agents/:id/vpn-routers',
+      path: `/agents/:id/${name}-routers`,
       resource: 'router',
       GET: {
-        action: 'list_vpn_routers',
+        action: `list_${name}_routers`,
         summary: "List an agent's routers",
         answer: z.object({ routers: z.array(viewOf(routers.resource)) }),
         async run({ caller, id }) {
@@ -113,7 +123,7 @@ export function agentRoutes(context: ServerContext): Route[] {
         },
       },
       POST: {
-        action: 'create_vpn_router',
+        action: `create_${name}_router`,
         summary: 'Give an agent a router',
         body: SCHEDULE,
         answer: z.null(),
@@ -122,7 +132,7 @@ export function agentRoutes(context: ServerContext): Route[] {
           subject.id = undefined;
           requireAdmin(call.caller, ACTION);
           await context.core.fetchUnknownRouterAs(context, call.caller, () => inputOf(call, SCHEDULE).router_id);
-          return onAgent(call, async (change, agent) => {
+          return onAgent(context, call, async (change, agent) => {
             const { router_id, from_agent_id } = inputOf(call, SCHEDULE);
             subject.id = router_id;
             const from = from_agent_id ? await getAgent(context, change.db, from_agent_id) : undefined;
@@ -133,20 +143,19 @@ export function agentRoutes(context: ServerContext): Route[] {
       },
     },
     {
-      path: '/agents/:id/vpn-routers/:innerId',
+      path: `/agents/:id/${name}-routers/:innerId`,
       resource: 'router',
       DELETE: {
-        action: 'delete_vpn_router',
+        action: `delete_${name}_router`,
         summary: 'Take a router from an agent',
-        run: (call) => onAgent(call, (change, agent) => unschedule(change, call.innerId, agent)),
+        run: (call) => onAgent(context, call, (change, agent) => unschedule(change, call.innerId, agent)),
       },
     },
-    daemonRestartRoute(context),
     {
-      path: '/routers/:id/vpn-agents',
+      path: `/routers/:id/${name}-agents`,
       resource: 'agent',
       GET: {
-        action: 'list_vpn_agents',
+        action: `list_${name}_agents`,
         summary: "List a router's agents",
         query: { placement: z.enum(['true']).describe('Also say which agents may not take the router, and why.') },
         answer: z.object({ agents: z.array(hostingAgentView), placement: routerPlacement.optional() }),
@@ -174,6 +183,15 @@ export function agentRoutes(context: ServerContext): Route[] {
       },
     },
   ];
+}
+
+function onAgent<T>(
+  context: ServerContext,
+  { caller, id }: Call,
+  work: (change: Change, agent: Agent) => Promise<T>,
+): Promise<T> {
+  requireAdmin(caller, ACTION);
+  return applyRequest(context, async (change) => work(change, await getAgent(context, change.db, id)));
 }
 
 function show(agent: Agent): Attributes {

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { ApiError, quote } from '../../model/errors.js';
 import type { Attributes } from '../../model/input.js';
 import { network, port, router, subnet } from '../../model/network.js';
+import type { ServerContext } from '../core/context.js';
 import type { Route } from './route.js';
 import { links } from './shapes.js';
 
@@ -25,6 +26,7 @@ const EXTENSIONS = (
     ['vpn-router-move', 'VPN router moves', 'from_agent_id moves a router in one step', '2026-12-25T00'],
     ['service-type', 'Neutron Service Type Management', 'The list of service providers', '2013-01-20T00'],
     ['agent', 'agent', 'The list of agents', '2013-02-03T10'],
+    ['l3_agent_scheduler', 'L3 Agent Scheduler', 'Routers are placed on agents', '2013-02-07T10'],
     ['router', 'Neutron L3 Router', 'Routers between subnets and external networks', '2012-07-20T10'],
     ['external-net', 'Neutron external network', 'The router:external of a network', '2013-01-14T10'],
     ['ext-gw-mode', 'Neutron L3 Configurable external gateway mode', 'The enable_snat of a router', '2013-03-28T10'],
@@ -60,9 +62,15 @@ const extensionView = z
   .object({ alias: string, name: string, description: string, updated: string, links })
   .meta({ title: 'extension' });
 
-/** With `vpnOnly`, only the VPN extensions are listed, as Neutron lists the others. */
-export function discoveryRoutes(vpnOnly: boolean): Route[] {
-  const extensions = EXTENSIONS.filter(({ alias }) => !vpnOnly || alias.startsWith('vpn') || alias === 'service-type');
+function isOffered({ core, provider }: ServerContext, alias: string): boolean {
+  // Neutron lists its own.
+  if (core.api.type !== 'local') return alias.startsWith('vpn') || alias === 'service-type';
+  // Where OVN runs the routers, an agent has only their VPNs.
+  return alias !== 'l3_agent_scheduler' || provider.hosts === 'every router';
+}
+
+export function discoveryRoutes(context: ServerContext): Route[] {
+  const extensions = EXTENSIONS.filter(({ alias }) => isOffered(context, alias));
   const resource = 'discovery';
   return [
     {

@@ -1,9 +1,10 @@
 import { checkAuditLog } from '../audit/audit.js';
 import type { ServerContext } from '../core/context.js';
 import type { Endpoint } from '../http/endpoint.js';
-import { agentRoutes } from './agents.js';
+import { agentRoutes, schedulerRoutes } from './agents.js';
 import { connectionActions } from './connection-actions.js';
 import { discoveryRoutes } from './discovery.js';
+import { emptyCollectionRoutes } from './empty-collections.js';
 import { flavorRoutes } from './flavors.js';
 import { withOpenApi } from './openapi.js';
 import { quotaRoutes } from './quotas.js';
@@ -16,12 +17,14 @@ export function allEndpoints(context: ServerContext): Endpoint[] {
   checkAuditLog(context);
   const servesNetworks = context.core.api.type === 'local';
   const routes = [
-    ...discoveryRoutes(!servesNetworks),
+    ...discoveryRoutes(context),
     ...flavorRoutes(context.settings.engines),
     ...vpnRoutes(context),
-    ...(servesNetworks ? networkRoutes(context) : []),
+    ...(servesNetworks ? [...networkRoutes(context), ...emptyCollectionRoutes()] : []),
     ...connectionActions(context),
     ...agentRoutes(context),
+    ...schedulerRoutes(context, 'vpn'),
+    ...(servesNetworks ? schedulerRoutes(context, 'l3') : []),
     ...serverRoutes(context),
     ...quotaRoutes(context),
   ];

@@ -10,14 +10,19 @@ import type { Call } from '../http/endpoint.js';
 import { limitsByProject, limitsFrom, limitsOf, resetLimits, setLimits, usageOf } from '../quotas/quotas.js';
 import { inputOf, type Route } from './route.js';
 
-const limits = perQuota(() => integer(UNLIMITED));
+/** Neutron's extension `router` includes floating IPs, so Horizon fails without their quota. No project may have any. */
+const NO_FLOATING_IPS = { floatingip: 0 };
+const floatingip = integer(UNLIMITED).refine((limit) => limit === 0, 'it must be 0, as there are no floating IPs');
+
+const limits = { ...perQuota(() => integer(UNLIMITED)), floatingip: z.literal(0).optional() };
 const quota = z.object({ quota: z.object(limits).meta({ title: 'quota' }) });
 const detail = z.object({ limit: integer(UNLIMITED), used: integer(0), reserved: z.literal(0) });
-const UPDATE = { key: 'quota', schema: quotaUpdate };
+const UPDATE = { key: 'quota', schema: quotaUpdate.extend({ floatingip: floatingip.optional() }) };
 const inPath = z.object({ project_id: projectId });
 
 export function quotaRoutes(context: ServerContext): Route[] {
   const resource = 'quota';
+  const fixed = context.core.api.type === 'local' ? NO_FLOATING_IPS : {};
   return [
     {
       path: '/quotas',
@@ -29,7 +34,7 @@ export function quotaRoutes(context: ServerContext): Route[] {
         async run({ caller }) {
           requireAdmin(caller, 'list quotas');
           const projects = await context.store.read((db) => limitsByProject({ context, db }));
-          return { quotas: projects.map(([id, own]) => ({ ...own, project_id: id, tenant_id: id })) };
+          return { quotas: projects.map(([id, own]) => ({ ...own, ...fixed, project_id: id, tenant_id: id })) };
         },
       },
     },
@@ -53,7 +58,7 @@ export function quotaRoutes(context: ServerContext): Route[] {
         answer: quota,
         async run(call) {
           const project = projectOf(call);
-          return { quota: await context.store.read((db) => limitsOf({ context, db }, project)) };
+          return { quota: { ...(await context.store.read((db) => limitsOf({ context, db }, project))), ...fixed } };
         },
       },
       PUT: {
@@ -65,10 +70,10 @@ export function quotaRoutes(context: ServerContext): Route[] {
           requireAdmin(call.caller, 'set quotas');
           const project = projectOf(call);
           subject.owner = project;
-          const { force = false, check_limit, ...wanted } = inputOf(call, UPDATE);
+          const { force = false, check_limit, floatingip: _, ...wanted } = inputOf(call, UPDATE);
           return applyChange(context, async (change) => {
             await setLimits(change, project, wanted, force && !check_limit);
-            return { quota: await limitsOf(change, project) };
+            return { quota: { ...(await limitsOf(change, project)), ...fixed } };
           });
         },
       },
@@ -92,7 +97,7 @@ export function quotaRoutes(context: ServerContext): Route[] {
         answer: quota,
         async run(call) {
           projectOf(call);
-          return { quota: limitsFrom(context) };
+          return { quota: { ...limitsFrom(context), ...fixed } };
         },
       },
     },
@@ -102,7 +107,7 @@ export function quotaRoutes(context: ServerContext): Route[] {
       GET: {
         action: 'get_quota_details',
         summary: "Show a project's quotas, and how much of each is used",
-        answer: z.object({ quota: z.object(perQuota(() => detail)) }),
+        answer: z.object({ quota: z.object({ ...perQuota(() => detail), floatingip: detail.optional() }) }),
         async run(call) {
           const project = projectOf(call);
           return context.store.read(async (db) => {
@@ -111,6 +116,7 @@ export function quotaRoutes(context: ServerContext): Route[] {
             for (const name of QUOTA_NAMES) {
               details[name] = { limit: own[name], used: await usageOf(db, project, name), reserved: 0 };
             }
+            for (const [name, limit] of Object.entries(fixed)) details[name] = { limit, used: 0, reserved: 0 };
             return { quota: details };
           });
         },

@@ -73,6 +73,10 @@ export function tokenRoutes(identityContext: IdentityContext): Route[] {
     readRoute('/v3/auth/catalog', 'token', async (call) =>
       ok({ catalog: catalogOf(call), links: linkTo(call, 'auth', 'catalog') }),
     ),
+    // Horizon asks at each login which domains, and whether the system, a token could be scoped to.
+    ...['domains', 'system'].map((scope) =>
+      readRoute(`/v3/auth/${scope}`, 'token', async (call) => ok({ [scope]: [], links: linkTo(call, 'auth', scope) })),
+    ),
   ];
 }
 

@@ -1,0 +1,69 @@
+// What the openstack CLI, Horizon and Heat ask for beyond the VPN API. scripts/test-platforms runs the last two.
+import { expect, test } from 'vitest';
+import { discoveryRoutes } from '../../src/server/api/discovery.js';
+import { l3Provider } from '../../src/server/providers/l3.js';
+import { CONNECTIONS, newServer, newSite } from '../support/api.js';
+import { enrol, IDENTITY } from '../support/routes.js';
+
+test("the L3 scheduler's paths show and move the routers that the VPN scheduler's do", async () => {
+  const { admin, member, router, beat, refuses } = await newSite();
+  await beat('host-2');
+  const [first, second] = [...(await admin.get('agents?host=host-1')), ...(await admin.get('agents?host=host-2'))];
+  const hosts = async (name) => (await admin.get(`routers/${router.id}/${name}-agents`)).map(({ host }) => host);
+  expect(await hosts('l3')).toEqual(['host-1']);
+  await admin.remove(`agents/${first.id}/l3-routers`, router.id);
+  expect((await admin.send('POST', `agents/${second.id}/l3-routers`, { router_id: router.id })).status).toBe(201);
+  expect([await hosts('l3'), await hosts('vpn')]).toEqual([['host-2'], ['host-2']]);
+  expect(await admin.get(`agents/${second.id}/l3-routers`)).toMatchObject([{ id: router.id }]);
+  await refuses(() => member.send('GET', `routers/${router.id}/l3-agents`), 403, 'PolicyNotAuthorized');
+});
+
+test.each([
+  ['every router', 'local', true],
+  ['routers with a service', 'local', false],
+  ['routers with a service', 'proxied', false],
+])('where agents host %s and the core is %s, the L3 scheduler is announced: %s', async (hosts, type, announced) => {
+  const routes = discoveryRoutes({ provider: { ...l3Provider, hosts }, core: { api: { type } } });
+  const { extensions } = await routes.find(({ path }) => path === '/extensions').GET.run();
+  expect(extensions.some(({ alias }) => alias === 'l3_agent_scheduler')).toBe(announced);
+});
+
+test('there are no floating IPs or security groups, and none is announced or can be made', async () => {
+  const { member, refuses } = await newServer();
+  for (const path of ['floatingips', 'security-groups', 'security-group-rules']) {
+    expect((await member.send('GET', `${path}?tenant_id=demo`)).json).toEqual({ [path.replaceAll('-', '_')]: [] });
+    await refuses(() => member.post(path, {}), 405, 'HTTPMethodNotAllowed');
+  }
+  expect((await member.send('GET', 'extensions/security-group')).status).toBe(404);
+});
+
+test("the quota of floating IPs is 0, and Horizon's form may send that back", async () => {
+  const { admin, member, refuses } = await newServer();
+  expect((await member.get('quotas/demo/details')).floatingip).toEqual({ limit: 0, used: 0, reserved: 0 });
+  expect(await admin.update('quotas', 'demo', { router: 3, floatingip: 0 })).toMatchObject({ router: 3 });
+  for (const floatingip of [1, -1]) {
+    await refuses(() => admin.put('quotas', 'demo', { router: 4, floatingip }), 400, 'HTTPBadRequest', 'no floating');
+  }
+});
+
+test('not even an admin is offered a token for a domain or the system', async () => {
+  const { admin } = await newServer();
+  const { token } = await enrol(admin, 'demo', 'admin', 'ann');
+  for (const scope of ['domains', 'system']) {
+    const { json } = await admin.send('GET', `${IDENTITY}/auth/${scope}`, undefined, { 'x-auth-token': token });
+    expect(json[scope]).toEqual([]);
+  }
+});
+
+test("Heat's dpd.actions is dpd.action", async () => {
+  const { member, connect, refuses } = await newSite();
+  const { id, dpd } = await connect({ dpd: { actions: 'restart', interval: 10, timeout: 30 } });
+  expect(dpd).toEqual({ action: 'restart', interval: 10, timeout: 30 });
+  expect((await member.update(CONNECTIONS, id, { dpd: { actions: 'clear' } })).dpd).toEqual({
+    ...dpd,
+    action: 'clear',
+  });
+  for (const wrong of [{ actions: 'panic' }, { actions: 'hold', action: 'clear' }]) {
+    await refuses(() => member.put(CONNECTIONS, id, { dpd: wrong }), 400, 'HTTPBadRequest', 'dpd.action');
+  }
+});
