@@ -6,12 +6,14 @@ import type { Bus } from '../../bus/bus.js';
 import { LocalBus } from '../../bus/local-bus.js';
 import { type Flags, loadAgentConfig, loadConfig } from '../../config/load.js';
 import type { Config } from '../../config/options.js';
+import { notifyReady } from '../../linux/systemd.js';
 import { messageOf } from '../../runtime/failure.js';
 import { createLog, type Log } from '../../runtime/log.js';
 import type { Gauges } from '../../runtime/metrics.js';
 import { waitFor, within } from '../../runtime/wait.js';
 import { openBus } from './connections.js';
 import { checkProfile, checkServerKind, describeEsp, type Profile, refuseFailures } from './host-checks.js';
+import { levelOf, Signals } from './signals.js';
 import { claimStateDir, markServerRunning } from './state-dir.js';
 
 const STOP_TIMEOUT_MS = 5000;
@@ -50,7 +52,7 @@ export function server(flags: Flags): Promise<number> {
 }
 
 export function agent(flags: Flags): Promise<number> {
-  return runUntilStopped(flags, 'agent', async (config, log) => {
+  return runUntilStopped(flags, 'agent', async (config, log, signals) => {
     const { checkHost, openMembership, startAgentRole } = await import('./agent-role.js');
     refuseFailures(checkServerKind(config, flags.stockServer));
     const esp = await checkHost(config, log);
@@ -60,7 +62,7 @@ export function agent(flags: Flags): Promise<number> {
     const running = await startAgentRole(config, esp, bus, log, flags.stockServer, membership);
     const gauges = [agentGauges(running), ...(membership ? [membership.gauges] : [])];
     const stopMetrics = await startMetrics(config, gauges, bus, log);
-    if (config.stockFolder) process.once('SIGUSR2', () => void handBack(running, bus, log));
+    if (config.stockFolder) signals.onceOnUser2(() => void handBack(running, bus, log));
     log.info({ host: config.host, provider: config.provider, esp }, `The agent has started. ${describeEsp(esp)}`);
     return [stopMetrics, () => running.stop(), () => bus.close()];
   });
@@ -93,18 +95,23 @@ async function handBack(running: Agent, bus: Bus, log: Log): Promise<never> {
 async function runUntilStopped(
   flags: Flags,
   profile: Profile,
-  start: (config: Config, log: Log) => Promise<(() => Promise<void>)[]>,
+  start: (config: Config, log: Log, signals: Signals) => Promise<(() => Promise<void>)[]>,
 ): Promise<number> {
   // On a machine with much memory, V8 would let the heap grow to four times what is in use before it collects.
   setFlagsFromString('--heap-growing-percent=50');
-  const stopped = new Promise<[]>((resolve) =>
-    process.on('SIGTERM', () => resolve([])).on('SIGINT', () => resolve([])),
-  );
-  const config = (profile === 'agent' ? loadAgentConfig : loadConfig)(flags, process.env);
+  const readConfig = (): Config => (profile === 'agent' ? loadAgentConfig : loadConfig)(flags, process.env);
+  const log = createLog('info');
+  const signals = new Signals(log, readConfig);
+  const config = readConfig();
   refuseFailures([checkProfile(config, profile)]);
-  const log = createLog(config.debug ? 'debug' : 'info');
-  const steps = await Promise.race([start(config, log), stopped]);
-  await stopped;
+  log.level = levelOf(config);
+  const starting = start(config, log, signals).then((steps) => {
+    // The broker and ovn-controller are not waited for: they may come later, and must not hold up a boot or an upgrade.
+    notifyReady().catch((error) => log.warn(`Could not tell systemd that the start is complete: ${messageOf(error)}`));
+    return steps;
+  });
+  const steps = await Promise.race([starting, signals.stopped.then(() => [])]);
+  await signals.stopped;
   log.info('Stopping; routers and tunnels stay up');
   const stopping = async (): Promise<void> => {
     for (const step of steps) await step();
