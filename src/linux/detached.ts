@@ -18,8 +18,13 @@ import { type Program, pathOf } from './programs.js';
 import { Restarts } from './restarts.js';
 import { commandLine, namespacePath, run } from './run.js';
 
-/** The pid is written before the daemon starts, so that there is no moment in which it cannot be found. */
-const LAUNCH = 'umask 077 && "$1" --no-mtab --bind "$2" /run && echo $$ >"/run/$3.pid" && shift 3 && exec "$@"';
+/**
+ * The pid is written before the daemon starts, so that there is no moment in which it cannot be found. The output is
+ * opened again by its name in /run, because AppArmor takes from a confined daemon each inherited file whose path its
+ * profile does not allow.
+ */
+const LAUNCH = `umask 077 && "$1" --no-mtab --bind "$2" /run && echo $$ >"/run/$3.pid" &&
+exec >>"/run/$3.out" 2>&1 && shift 3 && exec "$@"`;
 
 /**
  * Mounts an empty file in memory over one of the daemon's. The host's /run cannot be seen from there, so the file
