@@ -1,9 +1,10 @@
-import { Command, Option } from 'commander';
+import { Argument, Command, Option } from 'commander';
 import { ROLES } from '../model/caller.js';
 import { PROVIDERS } from '../model/network.js';
 import { VERSION } from '../runtime/version.js';
 import { addTenantCommands } from './tenant/commands.js';
 import { collect, positiveInteger, seconds } from './terminal/arguments.js';
+import { completionScript, SHELLS } from './terminal/completion.js';
 import { exitWith } from './terminal/exit.js';
 
 const program = new Command('culvert')
@@ -233,5 +234,12 @@ configured('doctor')
     ]),
   )
   .action((flags) => exitWith(async () => (await import('./doctor/doctor.js')).doctor(flags)));
+
+program
+  .command('completion')
+  .summary("print a shell's completion script")
+  .addArgument(new Argument('<shell>', 'for which shell').choices(SHELLS))
+  .addHelpText('after', '\nExample:\n  source <(culvert completion bash)')
+  .action((shell) => void process.stdout.write(completionScript(program, shell)));
 
 await program.parseAsync();
