@@ -4,6 +4,7 @@ import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import { delimiter, join, resolve } from 'node:path';
 import { descendantsOf, isAlive } from '../linux/processes.js';
+import { howToInstall } from '../linux/programs.js';
 import { SetupError } from '../runtime/failure.js';
 import { waitFor } from '../runtime/wait.js';
 import { requireSandbox } from './sandbox.js';
@@ -99,7 +100,7 @@ function findBuild(): { readonly server: string; readonly PATH: string | undefin
   throw new SetupError(
     prefix
       ? `${LAB_RABBITMQ} names no conda environment with RabbitMQ: ${server} is missing.`
-      : 'RabbitMQ is not installed. Run: sudo apt-get install --no-install-recommends rabbitmq-server',
+      : `RabbitMQ is not installed. ${howToInstall(['rabbitmq-server'])}`,
   );
 }
 
