@@ -24,7 +24,7 @@ const ofVersion = z.object({
   pfs_apart: values,
 });
 
-/** For each IKE version, the values of each policy that cannot be used. */
+/** For each IKE version, the values of each policy that cannot be used. The version itself may be among them. */
 export const lacks = z.object({ v1: ofVersion, v2: ofVersion });
 export type Unsupported = z.output<typeof lacks>;
 
@@ -41,6 +41,10 @@ export interface Policies {
   readonly ipsecpolicy: Policy & ValuesOf<typeof ipsecFields>;
 }
 
+export function hasIkeVersion({ lacks }: Pick<Capabilities, 'lacks'>, version: keyof Unsupported): boolean {
+  return !lacks[version].ikepolicy.includes(version);
+}
+
 /** A router's engine on a host: the one that its services ask for, or else the host's first. */
 export function chooseEngine<Engine extends { readonly name: string }>(
   engines: readonly Engine[],
@@ -55,6 +59,7 @@ export function firstUnsupported(
   { ikepolicy, ipsecpolicy }: Policies,
 ): string | undefined {
   const unsupported = lacks[ikepolicy.ike_version];
+  if (!hasIkeVersion({ lacks }, ikepolicy.ike_version)) return `ike_version ${ikepolicy.ike_version}`;
   const ah = ipsecpolicy.transform_protocol === 'ah';
   const inIpsec = (
     [
@@ -66,7 +71,7 @@ export function firstUnsupported(
     ] as const
   ).find((field) => unsupported.ipsecpolicy.includes(ipsecpolicy[field]));
   if (inIpsec) return `${inIpsec} ${ipsecpolicy[inIpsec]} in an IPsec policy`;
-  const inIke = (['ike_version', 'encryption_algorithm', 'auth_algorithm', 'pfs'] as const).find((field) =>
+  const inIke = (['encryption_algorithm', 'auth_algorithm', 'pfs'] as const).find((field) =>
     unsupported.ikepolicy.includes(ikepolicy[field]),
   );
   if (inIke) return `${inIke} ${ikepolicy[inIke]} in an IKE policy`;

@@ -1,5 +1,5 @@
 // Takes about 65 s.
-import { chmodSync, readdirSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
+import { readdirSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { Client } from '../../dist/client/api-client.js';
@@ -11,6 +11,7 @@ import { run } from '../../dist/linux/run.js';
 import { router } from '../../dist/model/network.js';
 import { ikePolicy } from '../../dist/model/vpn.js';
 import { scratchDir } from '../support/api.js';
+import { imitateCharon } from '../support/charon-builds.js';
 import { BIN, Box, culvert, namespaces, start, startCulvert } from '../support/culvert.js';
 
 async function newBox(options) {
@@ -105,10 +106,7 @@ describe.each(['up', 'doctor'])('%s says how to fix', (command) => {
   });
 
   test('a missing plugin', async () => {
-    const dir = scratchDir();
-    writeFileSync(join(dir, 'charon'), '');
-    chmodSync(join(dir, 'charon'), 0o755);
-    symlinkSync(dir, join(dir, 'plugins'));
+    const dir = imitateCharon({ without: ['vici'] });
     expectAdvice(
       await culvert(args(), { env: { PATH: `${dir}:${process.env.PATH}` } }),
       /lacks the plugins .*vici.*apt-get install/,

@@ -168,14 +168,15 @@ export async function newGateway(engine, esp) {
 
   async function inPluto(pid) {
     const whack = (command) => run('whack', ['--ctlsocket', `/proc/${pid}/root/run/pluto/pluto.ctl`, command]);
-    const sas = parseSas(await whack('--showstates'));
+    const { conns, version } = parseStatus(await whack('--status'));
+    const sas = parseSas(await whack('--showstates'), version);
     const children = sas.filter(({ carrying }) => carrying);
     // A conn that is out of date stays loaded, with no child, for as long as its IKE SA carries another's.
     const isRetired = (conn) =>
       !children.some((child) => child.conn === conn) &&
       sas.some((sa) => sa.conn === conn && children.some(({ parent }) => parent === sa.id));
     return {
-      connections: [...parseStatus(await whack('--status')).conns].filter((conn) => !isRetired(conn)).sort(),
+      connections: [...conns].filter((conn) => !isRetired(conn)).sort(),
       keys: readFileSync(fileOf('secrets'), 'utf8'),
       pairs: children.map(({ conn }) => conn).sort(),
     };

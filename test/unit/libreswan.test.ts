@@ -75,7 +75,7 @@ test.each([
 ])('when version %s lists %s, the tunnel %s', (version, line, outcome) => {
   const wanted = plan([tunnel('a', { local_cidrs: ['10.1.0.0/24'] })]);
   const [conn] = wanted.conns.keys();
-  const sas = parseSas(line.replace('"c"', `"${conn}"`));
+  const sas = parseSas(line.replace('"c"', `"${conn}"`), version);
   const { states, actions } = new Controller(Number(version)).decide(wanted, new Set([conn]), sas, 0, true);
   expect(states.get('a').status === 'ACTIVE' ? 'is up' : actions.length > 0 ? 'asks' : 'waits').toBe(outcome);
 });
@@ -84,7 +84,7 @@ test('a peer that has just made an IKE SA is given time to ask for its children,
   const wanted = plan([tunnel('a')]);
   const [controller, loaded] = [new Controller(4), new Set(wanted.conns.keys())];
   const ike = `000 #1: "${[...loaded][0]}":500 STATE_V2_ESTABLISHED_IKE_SA (established IKE SA); newest; idle;`;
-  const asked = (text, now) => controller.decide(wanted, loaded, parseSas(text), now, true).actions.length;
+  const asked = (text, now) => controller.decide(wanted, loaded, parseSas(text, '4.10'), now, true).actions.length;
   expect([asked('', 0), asked(ike, 5000), asked(ike, 6000), asked(ike, 7000)]).toEqual([2, 0, 0, 2]);
 });
 
@@ -101,7 +101,7 @@ describe('in IKEv1', () => {
     const controller = new Controller(4);
     return looks.map(([now, ...lines]) =>
       controller
-        .decide(wanted, new Set(conns), parseSas(lines.join('\n')), now, true)
+        .decide(wanted, new Set(conns), parseSas(lines.join('\n'), '4.10'), now, true)
         .actions.map(({ conn }) => conns.indexOf(conn)),
     );
   };

@@ -1,6 +1,7 @@
 /**
  * When to initiate a tunnel that is down, and which of its failures still count. Both engines keep one for each tunnel.
  */
+import type { Down } from '../../model/status.js';
 import { backoffMs } from '../../runtime/backoff.js';
 
 /**
@@ -14,6 +15,8 @@ export class Attempts {
   failuresSince: number;
   /** The earliest time for the next attempt. */
   dueAt: number;
+  /** Set if the daemon refused to make the last attempt. A failure that it logs says more, and is shown instead. */
+  refusal: Down | undefined;
   #failures = 0;
   #ikeSas: readonly string[] | undefined;
 
@@ -31,12 +34,20 @@ export class Attempts {
 
   succeeded(now: number): void {
     this.#failures = 0;
+    this.refusal = undefined;
     this.failuresSince = now;
     this.dueAt = Math.min(this.dueAt, now + backoffMs(1));
   }
 
   attempted(now: number): void {
     this.#failures += 1;
+    this.refusal = undefined;
     this.dueAt = now + backoffMs(this.#failures);
+  }
+
+  /** The daemon refused the attempt that `began` then. */
+  refused(refusal: Down, began: number): void {
+    this.refusal = refusal;
+    this.failuresSince = began;
   }
 }

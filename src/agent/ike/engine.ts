@@ -114,6 +114,14 @@ export interface DaemonContext {
   readonly count: CountSa;
 }
 
+/** What an installed engine says of itself. */
+export interface EngineReport {
+  /** The kernel's limits are not among them. */
+  readonly capabilities: Capabilities;
+  /** What the operator should put right, each with how. */
+  readonly warnings: readonly string[];
+}
+
 /** The IKE engines of this host. */
 export interface Engines {
   readonly esp: EspBackend;

@@ -1,17 +1,48 @@
 import type { EspBackend } from '../../linux/kernel.js';
-import type { Capabilities, EngineName } from '../../model/engines.js';
-import type { Engines } from './engine.js';
+import { type Capabilities, type EngineName, hasIkeVersion, type Unsupported } from '../../model/engines.js';
+import type { EngineReport, Engines } from './engine.js';
 import { unsupportedByKernel } from './kernel-capabilities.js';
-import { libreswanCapabilities } from './libreswan/capabilities.js';
+import { examineLibreswan } from './libreswan/capabilities.js';
 import { Pluto } from './libreswan/daemon.js';
-import { strongSwanCapabilities } from './strongswan/capabilities.js';
+import { strongSwanReport } from './strongswan/capabilities.js';
 import { Charon } from './strongswan/daemon.js';
+import { askCharon } from './strongswan/trial.js';
+import { titleOf, versionWarnings } from './versions.js';
+
+/** The checks of the host and the agent both need a report, and it takes a daemon's start. */
+const reports = new Map<`${EngineName} ${EspBackend}`, Promise<EngineReport>>();
+
+/** Asks the installed engine what it can do. Throws a `SetupError` if it can run no tunnel, or is not understood. */
+export function examineEngine(name: EngineName, esp: EspBackend): Promise<EngineReport> {
+  const report = reports.get(`${name} ${esp}`) ?? examine(name, esp);
+  reports.set(`${name} ${esp}`, report);
+  return report;
+}
+
+async function examine(name: EngineName, esp: EspBackend): Promise<EngineReport> {
+  const { capabilities, warnings } =
+    name === 'strongswan' ? strongSwanReport(await askCharon(esp), esp) : await examineLibreswan();
+  const { version } = capabilities;
+  const missing = (['v1', 'v2'] as const)
+    .filter((each) => !hasIkeVersion(capabilities, each))
+    .map(
+      (each) =>
+        `${titleOf(name, version)} has no IKE${each} here, so connections with ike_version ${each}${each === 'v1' ? ", the API's default," : ''} are unsupported_on_host. Use the other version in IKE policies, or install a build that has it.`,
+    );
+  return { capabilities, warnings: [...versionWarnings(name, version), ...missing, ...warnings] };
+}
 
 /** Finds out what each of the engines can do on this host. */
 export async function openEngines(names: readonly EngineName[], esp: EspBackend): Promise<Engines> {
-  const unsupported = esp === 'kernel' ? await unsupportedByKernel() : [];
-  const capabilitiesOf = (name: EngineName): Promise<Capabilities> =>
-    name === 'strongswan' ? strongSwanCapabilities(esp, unsupported) : libreswanCapabilities(unsupported);
+  const inKernel = esp === 'kernel' ? await unsupportedByKernel() : [];
+  const withKernel = (lacks: Unsupported['v1']): Unsupported['v1'] => ({
+    ...lacks,
+    ipsecpolicy: [...new Set([...inKernel, ...lacks.ipsecpolicy])],
+  });
+  const capabilitiesOf = async (name: EngineName): Promise<Capabilities> => {
+    const { version, lacks } = (await examineEngine(name, esp)).capabilities;
+    return { name, version, lacks: { v1: withKernel(lacks.v1), v2: withKernel(lacks.v2) } };
+  };
   return {
     esp,
     capabilities: await Promise.all(names.map(capabilitiesOf)),

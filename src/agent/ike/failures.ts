@@ -20,8 +20,20 @@ export const SA_REFUSED = down(
   'The host of the router refused the negotiated SA; try other algorithms, or tell the operator.',
 );
 
+export const ALGORITHM_MISSING = down(
+  'unsupported_on_host',
+  'The IKE daemon lacks an algorithm of the policies; try other algorithms, or tell the operator.',
+);
+
 export function settingsRefused(daemonMessage: string): Down {
   return down('unsupported_on_host', `The IKE daemon refuses the settings (${daemonMessage.slice(0, 200)}).`);
+}
+
+export function startRefused(daemonMessage: string): Down {
+  return down(
+    'unsupported_on_host',
+    `The IKE daemon refuses to start the tunnel (${daemonMessage.slice(0, 200)}); tell the operator.`,
+  );
 }
 
 /**

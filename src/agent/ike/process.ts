@@ -7,13 +7,15 @@ import { namespaceExists } from '../../linux/namespaces.js';
 import { recentProcessesIn } from '../../linux/processes.js';
 import { StartDelayed } from '../../linux/restarts.js';
 import { CommandError, succeeds } from '../../linux/run.js';
-import { down } from '../../model/status.js';
+import { type Down, down } from '../../model/status.js';
+import { LONGEST_BACKOFF_MS } from '../../runtime/backoff.js';
 import type { Log } from '../../runtime/log.js';
 import { readOrCreatePrivateFile } from '../../runtime/private-file.js';
 import { TimeoutError } from '../../runtime/wait.js';
 import type { DaemonContext, IkeResult, Tunnel } from './engine.js';
 import { KernelStateLost } from './kernel-state.js';
 import { ROUTING_TABLE } from './routes.js';
+import { NotUnderstood } from './versions.js';
 
 export const IKE_PROGRAMS = ['charon', 'pluto'] as const;
 
@@ -49,13 +51,21 @@ export class IkeProcess extends Detached {
 
   /**
    * Ends the daemon if the error shows that it hangs or has lost its kernel state. Then throws the error again, unless
-   * it only says that the next start is delayed.
+   * it only says that the next start is delayed, or that the daemon was not understood. That one keeps its SAs.
    */
   async handleFailure(error: unknown, tunnels: readonly Tunnel[]): Promise<IkeResult> {
+    const failed = (state: Down, recheckInMs: number): IkeResult => ({
+      states: new Map(tunnels.map(({ connection }) => [connection.id, state])),
+      snapshots: new Map(),
+      recheckInMs,
+    });
     if (error instanceof StartDelayed) {
       this.#log.warn(error.message);
-      const states = new Map(tunnels.map(({ connection }) => [connection.id, down('daemon_failed')]));
-      return { states, snapshots: new Map(), recheckInMs: Math.ceil(error.waitMs) + 1 };
+      return failed(down('daemon_failed'), Math.ceil(error.waitMs) + 1);
+    }
+    if (error instanceof NotUnderstood) {
+      this.#log.error(error.message);
+      return failed(error.state, LONGEST_BACKOFF_MS);
     }
     const hangs = error instanceof TimeoutError || (error instanceof CommandError && error.timedOut);
     if (hangs || error instanceof KernelStateLost) await this.#end(hangs ? 0 : GRACE_MS, true);

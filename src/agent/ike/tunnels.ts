@@ -8,7 +8,7 @@ import type { TunnelSpec } from '../../contract/tunnel-spec.js';
 import { peerAddressOf, policiesOf } from '../../contract/tunnel-spec.js';
 import { canonicalAddress, hostCidr } from '../../model/addresses.js';
 import { fitsTransportMode, gatewayFor, TRANSPORT_RULE } from '../../model/connection-rules.js';
-import { type Capabilities, firstUnsupported } from '../../model/engines.js';
+import { type Capabilities, firstUnsupported, hasIkeVersion } from '../../model/engines.js';
 import { identityOf } from '../../model/identity.js';
 import { type Down, down, type TunnelState, whyDisabled } from '../../model/status.js';
 import type { Links, NamespaceLayout } from '../datapath/datapath.js';
@@ -97,10 +97,9 @@ function whyUnsupported(connection: TunnelSpec, wanted: string | null, capabilit
     return refuse(`The host of the router does not have ${wanted}; use another flavor, or tell the operator.`);
   const unsupported = firstUnsupported(capabilities, policiesOf(connection));
   if (unsupported) {
-    const version = `IKE${connection.ike.version}`;
-    return refuse(
-      `On the host of the router, ${capabilities.name} cannot run ${unsupported} with ${version}; choose another value.`,
-    );
+    const { version } = connection.ike;
+    const what = hasIkeVersion(capabilities, version) ? `${unsupported} with IKE${version}` : unsupported;
+    return refuse(`On the host of the router, ${capabilities.name} cannot run ${what}; choose another value.`);
   }
   const fits =
     connection.child.mode === 'tunnel' || fitsTransportMode(peerAddressOf(connection), connection.traffic.peer_cidrs);

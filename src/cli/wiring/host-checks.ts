@@ -1,7 +1,7 @@
 /** What a host must have. `doctor` shows every finding; the other commands refuse to start on a failure. */
-import { readdir, realpath } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
-import { pluginsFor } from '../../agent/ike/strongswan/settings.js';
+import { examineEngine } from '../../agent/ike/engines.js';
+import { tryPluto } from '../../agent/ike/libreswan/trial.js';
+import { titleOf } from '../../agent/ike/versions.js';
 import type { Config } from '../../config/options.js';
 import { LAB_BUS } from '../../lab/socket-bus.js';
 import { listBridges } from '../../linux/ip.js';
@@ -13,9 +13,9 @@ import {
   kernelHasEsp,
   kernelHasFirewall,
 } from '../../linux/kernel.js';
-import { findProgram, howToInstall, type Program, pathOf } from '../../linux/programs.js';
-import type { EngineName } from '../../model/engines.js';
-import { SetupError, unlessMissing } from '../../runtime/failure.js';
+import { findProgram, howToInstall, type Program } from '../../linux/programs.js';
+import { type Capabilities, type EngineName, hasIkeVersion } from '../../model/engines.js';
+import { SetupError } from '../../runtime/failure.js';
 
 export interface Finding {
   readonly level: 'ok' | 'warn' | 'fail';
@@ -81,6 +81,20 @@ export async function checkDataPlane(
 ): Promise<{ esp: EspBackend; findings: Finding[] }> {
   const [hasEsp, bridging, firewall] = await Promise.all([kernelHasEsp(), kernelHasBridging(), kernelHasFirewall()]);
   const esp = wanted === 'auto' ? (hasEsp ? 'kernel' : 'userspace') : wanted;
+  const espFinding =
+    esp === 'kernel'
+      ? finding(
+          hasEsp,
+          describeEsp(esp),
+          'The kernel has no ESP. Run "sudo modprobe esp4", or set esp = auto in [culvert].',
+        )
+      : finding(
+          await canOpenTun(),
+          describeEsp(esp),
+          'ESP in user space needs /dev/net/tun. Run: sudo modprobe tun && sudo chmod 666 /dev/net/tun',
+        );
+  // A daemon would fail for that reason too, and less clearly.
+  const examined = espFinding.level === 'ok' ? engines : [];
   const findings = [
     finding(
       bridging,
@@ -92,19 +106,9 @@ export async function checkDataPlane(
       'The kernel has nftables with NAT.',
       'The kernel lacks nftables with NAT. Run: sudo modprobe -a nf_tables nft_nat nft_chain_nat nft_ct',
     ),
-    ...(engines.includes('strongswan') ? [await checkPlugins(esp)] : []),
     ...(engines.includes('libreswan') && esp === 'userspace' ? [LIBRESWAN_NEEDS_KERNEL] : []),
-    esp === 'kernel'
-      ? finding(
-          hasEsp,
-          describeEsp(esp),
-          'The kernel has no ESP. Run "sudo modprobe esp4", or set esp = auto in [culvert].',
-        )
-      : finding(
-          await canOpenTun(),
-          describeEsp(esp),
-          'ESP in user space needs /dev/net/tun. Run: sudo modprobe tun && sudo chmod 666 /dev/net/tun',
-        ),
+    espFinding,
+    ...(await Promise.all(examined.map((name) => checkEngine(name, esp)))).flat(),
   ];
   return { esp, findings };
 }
@@ -115,16 +119,35 @@ export function describeEsp(esp: EspBackend): string {
     : "ESP runs in user space (strongSwan's kernel-libipsec), in tunnel mode only.";
 }
 
-async function checkPlugins(esp: EspBackend): Promise<Finding> {
-  const folder = join(dirname(await realpath(pathOf('charon'))), 'plugins');
-  const files = await unlessMissing(readdir(folder));
-  if (!files) return { level: 'warn', text: `strongSwan has no ${folder}, so its plugins were not checked.` };
-  const missing = pluginsFor(esp).filter((plugin) => !files.includes(`libstrongswan-${plugin}.so`));
-  return finding(
-    missing.length === 0,
-    'strongSwan has its plugins.',
-    `strongSwan lacks the plugins ${missing.join(', ')}. ${howToInstall(['charon'])}`,
-  );
+async function checkEngine(name: EngineName, esp: EspBackend): Promise<Finding[]> {
+  try {
+    const { capabilities, warnings } = await examineEngine(name, esp);
+    return [
+      { level: 'ok', text: describeEngine(capabilities) },
+      ...warnings.map((text): Finding => ({ level: 'warn', text })),
+    ];
+  } catch (error) {
+    return asFailure(error);
+  }
+}
+
+function describeEngine(capabilities: Capabilities): string {
+  const { name, version, lacks } = capabilities;
+  const versions = (['v1', 'v2'] as const).filter((each) => hasIkeVersion(capabilities, each));
+  const never = lacks.v2.ikepolicy.filter((value) => lacks.v1.ikepolicy.includes(value));
+  const without = never.length > 0 ? `, without ${never.join(', ')}` : '';
+  return `${titleOf(name, version)} runs ${versions.map((each) => `IKE${each}`).join(' and ')}${without}.`;
+}
+
+/** It starts a pluto, which takes too long for an agent's start. Needs what `checkDataPlane` checks. */
+export function checkPlutoAnswers(): Promise<Finding[]> {
+  const text = 'Libreswan takes a connection, and its list of SAs is understood.';
+  return tryPluto().then(() => [{ level: 'ok', text }], asFailure);
+}
+
+function asFailure(error: unknown): Finding[] {
+  if (!(error instanceof SetupError)) throw error;
+  return [{ level: 'fail', text: error.message }];
 }
 
 /** Only a warning: routers on the other networks must still run, and the bridge is used once it appears. */

@@ -1,51 +1,78 @@
-/** Asks the installed Libreswan which algorithms it supports. That depends on its version, its build and FIPS mode. */
+/** Asks the installed Libreswan what it supports. That depends on its version, its build and FIPS mode. */
 import { cipherFamily, groupName, hashName } from '../../../ipsec/render/libreswan.js';
 import { pathOf } from '../../../linux/programs.js';
 import { run } from '../../../linux/run.js';
 import { CIPHERS, GROUPS, HASHES } from '../../../model/algorithms.js';
 import type { Capabilities, Unsupported } from '../../../model/engines.js';
+import { SetupError } from '../../../runtime/failure.js';
+import type { EngineReport } from '../engine.js';
+import { compareVersions, knownVersions, NotUnderstood, titleOf, versionIn } from '../versions.js';
 
-/** `unsupportedByKernel` are the values of an IPsec policy that the kernel cannot run. */
-export async function libreswanCapabilities(unsupportedByKernel: readonly string[]): Promise<Capabilities> {
+/** The headings of the table, as they are up to 5.3 and from 5.4 on. */
+const HEADINGS = {
+  cipher: /\bEncryption Algorithm/i,
+  prf: /\bPRF algorithms|\bPseudorandom Function/i,
+  integrity: /\bIntegrity Algorithm/i,
+  group: /\bDH algorithms|\bKey Exchange Method/i,
+} as const;
+
+export async function examineLibreswan(): Promise<EngineReport> {
+  // algparse prints its table among its messages. If either program fails, what it printed is what gets reported.
+  const outputOf = (...command: string[]): Promise<string> => run('sh', ['-c', '"$@" 2>&1 || :', 'sh', ...command]);
   const [about, table] = await Promise.all([
-    run('pluto', ['--version']),
-    // algparse prints its table among its messages, and then fails because it was given nothing to parse.
-    run('sh', ['-c', '"$0" -v 2>&1 || :', pathOf('algparse')]),
+    outputOf(pathOf('pluto'), '--version'),
+    outputOf(pathOf('algparse'), '--verbose'),
   ]);
-  const version = /\d[\w.]*/.exec(about)?.[0] ?? '';
-  const { v1, v2 } = parseUnsupported(table, unsupportedByKernel);
-  // Before version 5, the first child of an IKE SA is rekeyed with that SA's group, whatever its own settings say.
-  const pfs_apart = Number.parseInt(version, 10) < 5 ? [...GROUPS] : v2.pfs_apart;
-  return { name: 'libreswan', version, lacks: { v1, v2: { ...v2, pfs_apart } } };
+  return { capabilities: libreswanCapabilities(about, table), warnings: [] };
 }
 
-/** Below a heading for each kind, a line reads `NAME  IKEv1: ESP  IKEv2: IKE ESP  FIPS  alias, alias`. */
-function parseUnsupported(table: string, unsupportedByKernel: readonly string[]): Unsupported {
-  const sections = table.split(/(?=\b\w+ algorithms:)/);
-  const ofVersion = (version: 1 | 2): Unsupported['v1'] => {
-    const has = (kind: string, name: string, use: 'IKE' | 'ESP'): boolean =>
-      sections
-        .filter((section) => section.startsWith(kind))
-        .flatMap((section) => section.split('\n'))
-        .filter((line) =>
-          line
-            .toLowerCase()
-            .split(/[\s,]+/)
-            .includes(name),
-        )
-        .some((line) => new RegExp(`IKEv${version}:[ A-Z]*\\b${use}\\b`).test(line));
-    const unsupported = (use: 'IKE' | 'ESP'): string[] => [
-      ...CIPHERS.filter((cipher) => !has('Encryption', cipherFamily(cipher), use)),
-      ...HASHES.filter((hash) => !has(use === 'IKE' ? 'PRF' : 'Integrity', hashName(hash), use)),
-      ...GROUPS.filter((group) => !has('DH', groupName(group), 'IKE')),
+/** `about` is the line of `pluto --version`, which names the options of the build. `table` is algparse's. */
+export function libreswanCapabilities(about: string, table: string): Capabilities {
+  const line = /^Libreswan .*/m.exec(about)?.[0];
+  if (!line) throw new NotUnderstood('libreswan', 'of unknown version', 'the output of pluto --version', about);
+  const version = versionIn('libreswan', line);
+  if (compareVersions(version, '4') < 0) {
+    throw new SetupError(
+      `${titleOf('libreswan', version)} is too old. Use ${knownVersions('libreswan')}, or engines = strongswan.`,
+    );
+  }
+  const has = parseTable(table, version);
+  const ofVersion = (ike: keyof Unsupported): Unsupported['v1'] => {
+    const unsupported = (use: Use): string[] => [
+      ...CIPHERS.filter((cipher) => !has('cipher', cipherFamily(cipher), ike, use)),
+      ...HASHES.filter((hash) => !has(use === 'IKE' ? 'prf' : 'integrity', hashName(hash), ike, use)),
+      ...GROUPS.filter((group) => !has('group', groupName(group), ike, 'IKE')),
     ];
+    const onlyInIke = GROUPS.filter(
+      (group) => has('group', groupName(group), ike, 'IKE') && !has('group', groupName(group), ike, 'ESP'),
+    );
     return {
-      ikepolicy: unsupported('IKE'),
-      ipsecpolicy: [...new Set([...unsupportedByKernel, ...unsupported('ESP')])],
-      pfs_apart: GROUPS.filter((group) => has('DH', groupName(group), 'IKE') && !has('DH', groupName(group), 'ESP')),
+      ikepolicy: [...(ike === 'v1' && !/\bIKEv1\b/.test(line) ? [ike] : []), ...unsupported('IKE')],
+      ipsecpolicy: unsupported('ESP'),
+      // Before version 5, the first child of an IKE SA is rekeyed with that SA's group, whatever its own settings say.
+      pfs_apart: ike === 'v2' && compareVersions(version, '5') < 0 ? [...GROUPS] : onlyInIke,
     };
   };
-  if (!sections.some((section) => section.startsWith('Encryption')))
-    throw new Error(`Libreswan's algparse lists no algorithms: ${table.slice(0, 200)}`);
-  return { v1: ofVersion(1), v2: ofVersion(2) };
+  return { name: 'libreswan', version, lacks: { v1: ofVersion('v1'), v2: ofVersion('v2') } };
+}
+
+type Use = 'IKE' | 'ESP';
+type Has = (kind: keyof typeof HEADINGS, name: string, ike: keyof Unsupported, use: Use) => boolean;
+
+/** Below a heading for each kind, a line reads `NAME  IKEv1: ESP  IKEv2: IKE ESP  FIPS  alias, alias`. */
+function parseTable(table: string, version: string): Has {
+  const sections = table.split(/^(?=.*:$)/m).map((section) => section.split('\n'));
+  return (kind, name, ike, use) => {
+    const section = sections.find(([heading = '']) => heading.endsWith(':') && HEADINGS[kind].test(heading));
+    const rows = section?.filter((row) => row.includes('IKEv2:')) ?? [];
+    if (rows.length === 0) throw new NotUnderstood('libreswan', version, `algparse's ${kind} algorithms`, table);
+    return rows
+      .filter((row) =>
+        row
+          .toLowerCase()
+          .split(/[\s,]+/)
+          .includes(name),
+      )
+      .some((row) => new RegExp(`IKE${ike}:[ A-Z]*\\b${use}\\b`).test(row));
+  };
 }

@@ -9,6 +9,7 @@
 import { down, type TunnelState } from '../../../model/status.js';
 import { Attempts } from '../attempts.js';
 import type { Observation } from '../engine.js';
+import { startRefused } from '../failures.js';
 import { whyDown } from '../planning.js';
 import { peerOfConn, selectorsOfConn } from '../sa-names.js';
 import { Diagnosis } from './diagnosis.js';
@@ -79,6 +80,12 @@ export class Controller {
       });
   }
 
+  /** The daemon refused to initiate this conn. */
+  noteRefusal(conn: string, message: string, began: number): void {
+    for (const [key, progress] of this.#progress)
+      if (key.split(',').includes(conn)) progress.refused(startRefused(message), began);
+  }
+
   /** Closes the tunnels' SAs, and forgets their failures. An IKE SA that another tunnel uses is kept. */
   reset(tunnels: readonly PlannedTunnel[], sas: readonly Sa[]): Action[] {
     for (const tunnel of tunnels) this.#progress.delete(keyOf(tunnel));
@@ -132,7 +139,7 @@ export class Controller {
       }
       const failure = refused
         ? this.diagnosis.refusalOf(refused.conn)
-        : this.diagnosis.failureOf(tunnel, missing, progress.failuresSince);
+        : (this.diagnosis.failureOf(tunnel, missing, progress.failuresSince) ?? progress.refusal);
       states.set(id, whyDown(tunnel, missing, failure));
       if (refused || initiator === 'response-only' || !mayInitiate) continue;
 
@@ -175,7 +182,7 @@ export class Controller {
     const earlier = this.#steps;
     this.#steps = new Map();
     const found = { live: [] as Negotiation[], stuck: [] as Sa[], deadline: Number.POSITIVE_INFINITY };
-    for (const sa of sas.filter(({ phase, step }) => phase === 'connecting' && /_I\d?$/.test(step))) {
+    for (const sa of sas.filter(({ initiating }) => initiating)) {
       const since = earlier.get(`${sa.id} ${sa.step}`) ?? now;
       this.#steps.set(`${sa.id} ${sa.step}`, since);
       const abandoned = this.diagnosis.hasFailed(sa.id) || since + STEP_TIMEOUT_MS <= now;

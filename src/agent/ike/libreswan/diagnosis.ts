@@ -6,7 +6,15 @@
  * reason less precise.
  */
 import { type Down, down } from '../../../model/status.js';
-import { REJECTED, remember, SA_REFUSED, settingsRefused, WRONG_IDENTITY, WRONG_KEY } from '../failures.js';
+import {
+  REJECTED,
+  remember,
+  SA_REFUSED,
+  settingsRefused,
+  startRefused,
+  WRONG_IDENTITY,
+  WRONG_KEY,
+} from '../failures.js';
 import { peerOfConn } from '../sa-names.js';
 import type { Pair, PlannedTunnel } from './plan.js';
 
@@ -28,7 +36,8 @@ const FAILURE_PATTERNS: readonly (readonly [RegExp, Down])[] = [
   [/liveness action|DPD: No response|DPD action|timeout exceeded after/, down('peer_unreachable')],
 ];
 
-const RETRANSMISSION = /retransmission; will wait ([\d.]+) seconds/;
+const RETRANSMISSION = /(?:retransmission|retransmitting .*); will wait ([\d.]+) (?:second|minute)/;
+const START_REFUSED = /^(we cannot identify ourselves with either end|cannot initiate)/;
 const SA_CHANGE = /established|deleting|Delete SA|received DELETE|expired/i;
 
 interface Failure {
@@ -51,8 +60,10 @@ export class Diagnosis {
       remember(this.#failures, subject ?? '', { state, at: now });
       return true;
     };
-    const refusal = /^failed to add connection: (.*)/.exec(message)?.[1];
+    const refusal = /^failed to add (?:IKEv\d )?connection: (.*)/.exec(message)?.[1];
     if (conn && refusal) remember(this.#refusals, conn, settingsRefused(refusal));
+    // In version 4, whack's exit status does not show this.
+    if (conn && START_REFUSED.test(message)) return fail(startRefused(message), conn);
 
     // What follows a failure on one SA is its consequence, not another cause.
     if (id && this.#failedSas.has(id)) return SA_CHANGE.test(message);

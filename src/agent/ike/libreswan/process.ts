@@ -11,7 +11,7 @@ import { section } from './plan.js';
  * This holds no text from a tenant. `uniqueids` is off, or one peer could end the tunnels of another with the same
  * identity.
  */
-const SETTINGS = section('config setup', {
+export const SETTINGS = section('config setup', {
   'ikev1-policy': 'accept',
   'dnssec-enable': 'no',
   'audit-log': 'no',
@@ -24,6 +24,8 @@ const SETTINGS = section('config setup', {
   ipsecdir: '/run/pluto',
   dumpdir: '/run/pluto',
 });
+
+export const ARGUMENTS = ['--nofork', '--config', '/run/pluto.conf', '--rundir', '/run/pluto'];
 
 export class PlutoProcess extends IkeProcess {
   constructor(context: DaemonContext) {
@@ -45,7 +47,7 @@ export class PlutoProcess extends IkeProcess {
       await writeFile(join(nss, 'ready'), '');
     }
     for (const file of ['secrets', 'log']) await writeFile(this.file(file), '', { flag: 'a', mode: 0o600 });
-    return this.launch(['--nofork', '--config', '/run/pluto.conf', '--rundir', '/run/pluto'], {});
+    return this.launch(ARGUMENTS, {});
   }
 
   /**

@@ -1,18 +1,20 @@
 /** Parses what `whack --showstates` and `whack --status` print. Pure. */
 import { rangeOf } from '../../../model/addresses.js';
-import { groupBy } from '../../../runtime/group-by.js';
 import type { InstalledSa } from '../kernel-faults.js';
 import { peerOfConn } from '../sa-names.js';
+import { NotUnderstood, versionIn } from '../versions.js';
 import type { Plan, PlannedTunnel } from './plan.js';
 
 export interface Sa {
   readonly id: string;
   readonly conn: string;
-  /** The daemon's name for the SA's state, such as `QUICK_I1`. */
+  /** The daemon's description of the SA's state, such as `sent Quick Mode request`. */
   readonly step: string;
   readonly phase: 'connecting' | 'established' | 'ending';
   readonly v1: boolean;
   readonly child: boolean;
+  /** Set while we are negotiating it as the initiator. */
+  readonly initiating: boolean;
   /** Set for the child that traffic is sent through. */
   readonly carrying: boolean;
   /** The IKE SA of a child that is established. */
@@ -24,41 +26,81 @@ export interface Sa {
   readonly spis: readonly { readonly spi: string; readonly to: string }[];
 }
 
-const LINE = /^(?:000 )?#(\d+): "([^"]+)"(\S*) (?:\S+ )??(?:STATE_)?([A-Z]\w+) \(([^)]*)\)(.*)$/gm;
-const SPIS = /^(?:000 )?#(\d+): "[^"]+".*?( (?:esp|ah)[.:][\da-f]+@.*)$/gm;
+/** Up to 5.3 a state's internal name comes first, and its description is in brackets. From 5.4 on it stands alone. */
+const SA_LINE = /^#(\d+): "([^"]+)"(?:\[[^;]*?)?:(\d+)(?:\(tcp\))? (?:[A-Z]\w+ \(([^;]+)\)|([^;]+));(.*)$/;
+const TRAFFIC_LINE = /^#(\d+): "[^"]+"(.*) Traffic:/;
+const PENDING_LINE = /^#\d+: pending /;
 const SPI = / (?:esp|ah)[.:]([\da-f]+)@\[?([\da-f.:]+)/g;
 
-export function parseSas(text: string): Sa[] {
-  const spis = groupBy([...text.matchAll(SPIS)], ([, id = '']) => id);
-  return [...text.matchAll(LINE)].map(
-    ([, id = '', conn = '', endpoint = '', step = '', description = '', rest = '']) => {
-      const rekeyIn = /\b(?:REKEY|REPLACE) in (\d+)s/.exec(rest)?.[1];
-      const phase = /DELETE/.test(step)
-        ? 'ending'
-        : /\bestablished\b/i.test(description)
-          ? 'established'
-          : 'connecting';
-      const child = /CHILD|QUICK/.test(step);
+/**
+ * What each description means; the first that matches counts. Descriptions have hardly changed since 4.10, and some are
+ * only the state's name.
+ */
+const KINDS: readonly (readonly [RegExp, Sa['phase'], 'ike' | 'child', 'initiator'?])[] = [
+  [/^established Child SA$|IPsec SA established$/, 'established', 'child'],
+  [/^established IKE SA$|(IKE|ISAKMP) SA established$|XAUTH|Mode ?Cfg|MODE_CFG/, 'established', 'ike'],
+  [/^STATE_CHILDSA_DEL$/, 'ending', 'child'],
+  [/^STATE_IKESA_DEL$|^deleted state$|^not defined|Informational Exchange/, 'ending', 'ike'],
+  [
+    /^sent Quick Mode request$|^sent .* request .* IPsec SA$|_CHILD_I\d$|initiator creating child/,
+    'connecting',
+    'child',
+    'initiator',
+  ],
+  [/Quick Mode|_CHILD_R\d$|responder creating child/, 'connecting', 'child'],
+  [
+    /^sent (?!EAP)\S+( Mode)? request|^sent Main Mode I\d$|^processed \S+ response|^waiting for KE|_IKE_\w*I\d$/,
+    'connecting',
+    'ike',
+    'initiator',
+  ],
+  [/^(sent|expecting|process|processing) |_IKE_\w*R\d$|IKE SA responder$/, 'connecting', 'ike'],
+];
+
+/**
+ * Throws `NotUnderstood` rather than leave out an SA, as the agent would then report a tunnel as down and initiate it
+ * again. Other lines are passed over, but only beside SAs: the daemon prints the errors of reading their counters.
+ */
+export function parseSas(text: string, version: string): Sa[] {
+  const refuse = (line: string): never => {
+    throw new NotUnderstood('libreswan', version, 'its list of SAs', line);
+  };
+  const lines = text
+    .split('\n')
+    .map((line) => line.replace(/^000\b/, '').trim())
+    .filter(Boolean);
+  const traffic = new Map<string, string>();
+  const found: RegExpExecArray[] = [];
+  for (const line of lines.filter((each) => /^#\d/.test(each) && !PENDING_LINE.test(each))) {
+    const [, id, spis = ''] = TRAFFIC_LINE.exec(line) ?? [];
+    if (id) traffic.set(id, spis);
+    else found.push(SA_LINE.exec(line) ?? refuse(line));
+  }
+  if (lines[0] && found.length === 0) refuse(lines[0]);
+
+  return found.map(([line, id = '', conn = '', port, bracketed, alone = '', rest = '']) => {
+    const step = bracketed ?? alone;
+    const [, phase, kind, role] = KINDS.find(([pattern]) => pattern.test(step)) ?? refuse(line);
+    const rekeyIn = /\b(?:REKEY|REPLACE) in (\d+)s/.exec(rest)?.[1];
+    return {
+      id,
+      conn,
+      step,
+      phase,
+      v1: /MAIN_|AGGR_|QUICK_| Mode|ISAKMP SA/.test(line.slice(line.lastIndexOf('"'))),
+      child: kind === 'child',
+      initiating: role === 'initiator',
       // From version 5 on, "eroute owner" is also said of a child that has only been asked for.
-      const carrying = child && phase === 'established' && /\b(newest|eroute owner);/.test(rest);
-      return {
-        id,
-        conn,
-        step,
-        phase,
-        v1: /MAIN|AGGR|QUICK/.test(step),
-        child,
-        carrying,
-        parent: /\b(?:IKE|ISAKMP) SA #(\d+)/.exec(rest)?.[1],
-        port: Number(/:(\d+)/.exec(endpoint)?.[1] ?? 500),
-        rekeyIn: rekeyIn ? Number(rekeyIn) : null,
-        spis: [...(spis.get(id)?.[0]?.[2] ?? '').matchAll(SPI)].map(([, spi = '', to = '']) => ({
-          spi: spi.padStart(8, '0'),
-          to,
-        })),
-      };
-    },
-  );
+      carrying: kind === 'child' && phase === 'established' && /\b(newest|eroute owner);/.test(rest),
+      parent: /\b(?:IKE|ISAKMP) SA #(\d+)/.exec(rest)?.[1],
+      port: Number(port),
+      rekeyIn: rekeyIn ? Number(rekeyIn) : null,
+      spis: [...(traffic.get(id) ?? '').matchAll(SPI)].map(([, spi = '', to = '']) => ({
+        spi: spi.padStart(8, '0'),
+        to,
+      })),
+    };
+  });
 }
 
 export function carryingConns(sas: readonly Sa[]): Set<string> {
@@ -84,14 +126,15 @@ export function parentsOf({ pairs }: PlannedTunnel, sas: readonly Sa[]): Sa[] {
 
 export interface Status {
   readonly conns: Set<string>;
-  readonly majorVersion: number;
+  /** That of the running daemon, which may be older than the installed one. */
+  readonly version: string;
 }
 
 /** From `whack --status`. */
 export function parseStatus(text: string): Status {
   return {
     conns: new Set([...text.matchAll(/^(?:000 )?"([^"]+)":/gm)].map(([, name = '']) => name)),
-    majorVersion: Number(/pluto_version=\D*(\d+)/.exec(text)?.[1]),
+    version: versionIn('libreswan', /pluto_version=.*/.exec(text)?.[0] ?? 'a status without pluto_version'),
   };
 }
 

@@ -14,17 +14,19 @@ export class Session {
   readonly controller: Controller;
   readonly #process: PlutoProcess;
   readonly #socket: string;
+  readonly #version: string;
   #log: Tail | undefined;
   #loaded: Set<string>;
   /** The conns that the daemon refused. They are tried again when the keys or the namespace's layout change. */
   readonly #refused = new Set<string>();
   #listening: { readonly secrets: string; readonly layout: NamespaceLayout } | undefined;
 
-  private constructor(process: PlutoProcess, socket: string, { conns, majorVersion }: Status) {
+  private constructor(process: PlutoProcess, socket: string, { conns, version }: Status) {
     this.#process = process;
     this.#socket = socket;
     this.#loaded = conns;
-    this.controller = new Controller(majorVersion);
+    this.#version = version;
+    this.controller = new Controller(Number.parseInt(version, 10));
   }
 
   static async open(process: PlutoProcess, socket: string, onEvent: () => void): Promise<Session> {
@@ -59,20 +61,20 @@ export class Session {
     });
     // Failures are dated when they are read, and those logged so far must not count for the new conns.
     await this.#log?.catchUp();
-    const added = await accepts(
+    const refusal = await refusalOf(
       'addconn',
       ['--config', file, '--ctlsocket', this.#socket, ...names],
       ANSWER_TIMEOUT_MS + 100 * names.length,
     );
     // The exit status of addconn tells only of the last conn.
-    if (added && names.length === 1) for (const name of names) this.#loaded.add(name);
+    if (refusal === undefined && names.length === 1) for (const name of names) this.#loaded.add(name);
     else this.#loaded = parseStatus(await whack(this.#socket, '--status')).conns;
     for (const name of names) if (!this.#loaded.has(name)) this.#refused.add(name);
   }
 
   /** The log is read afterwards, so that a failure is known no later than its effect. */
   async listSas(): Promise<Sa[]> {
-    const sas = parseSas(await whack(this.#socket, '--showstates'));
+    const sas = parseSas(await whack(this.#socket, '--showstates'), this.#version);
     await this.#log?.catchUp();
     return sas;
   }
@@ -92,7 +94,9 @@ export class Session {
             `--${action.kind}`,
             ...(['initiate', 'down-child'].includes(action.kind) ? ['--asynchronous'] : []),
           ];
-    await accepts('whack', ['--ctlsocket', this.#socket, ...args], ANSWER_TIMEOUT_MS);
+    const began = performance.now();
+    const refusal = await refusalOf('whack', ['--ctlsocket', this.#socket, ...args], ANSWER_TIMEOUT_MS);
+    if (action.kind === 'initiate' && refusal) this.controller.noteRefusal(action.conn, refusal, began);
     if (action.kind === 'delete') this.#loaded.delete(action.conn);
   }
 
@@ -101,17 +105,26 @@ export class Session {
   }
 }
 
-function whack(socket: string, command: string): Promise<string> {
+export function whack(socket: string, command: string): Promise<string> {
   return run('whack', ['--ctlsocket', socket, command], { timeoutMs: ANSWER_TIMEOUT_MS });
 }
 
-/** Returns false if the daemon refuses. It throws if the daemon does not answer, so that it is restarted at once. */
-async function accepts(program: 'addconn' | 'whack', args: readonly string[], timeoutMs: number): Promise<boolean> {
+/**
+ * Returns the daemon's last words if it refuses, without the name of the conn. It throws if the daemon does not answer,
+ * so that it is restarted at once.
+ */
+async function refusalOf(
+  program: 'addconn' | 'whack',
+  args: readonly string[],
+  timeoutMs: number,
+): Promise<string | undefined> {
   try {
     await run(program, args, { timeoutMs });
-    return true;
+    return undefined;
   } catch (error) {
-    if (error instanceof CommandError && !error.timedOut) return false;
-    throw error;
+    if (!(error instanceof CommandError) || error.timedOut) throw error;
+    return (
+      /^(?:\d{3} )?(?:"[^"]+": )?(.+)$/.exec(error.stdout.trim().split('\n').at(-1) ?? '')?.[1] ?? 'it gives no reason'
+    );
   }
 }

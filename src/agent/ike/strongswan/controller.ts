@@ -11,6 +11,7 @@ import { type Down, down, type TunnelState } from '../../../model/status.js';
 import { LONGEST_BACKOFF_MS } from '../../../runtime/backoff.js';
 import { Attempts } from '../attempts.js';
 import type { Observation } from '../engine.js';
+import { startRefused } from '../failures.js';
 import { dpdResponseTimeout, whyDown } from '../planning.js';
 import { peerOfIke } from '../sa-names.js';
 import { Diagnosis } from './diagnosis.js';
@@ -61,6 +62,12 @@ export class Controller {
   /** Whether a tunnel that was up seems not to be. */
   seemsDown(plan: Plan, sas: readonly IkeSa[]): boolean {
     return plan.tunnels.some((tunnel) => this.#progress.get(keyOf(tunnel))?.up && missingPairs(tunnel, sas).length > 0);
+  }
+
+  /** The daemon refused to initiate this child. */
+  noteRefusal(child: string, message: string, began: number): void {
+    for (const [key, progress] of this.#progress)
+      if (key.split(',').includes(child)) progress.refused(startRefused(message), began);
   }
 
   /** Closes the tunnels' SAs, and forgets their failures. An IKE SA that another tunnel uses is kept. */
@@ -165,7 +172,7 @@ export class Controller {
   #whyDown(tunnel: PlannedTunnel, missing: readonly Pair[], progress: TunnelProgress): Down {
     const logged = this.diagnosis.failureOf(tunnel, progress.failuresSince);
     const mayBeOld = progress.olderNegotiation && logged?.reason !== 'peer_unreachable';
-    const failure = (mayBeOld ? undefined : logged) ?? progress.closeReason;
+    const failure = (mayBeOld ? undefined : logged) ?? progress.refusal ?? progress.closeReason;
     // With too many pairs for a child each, nothing asks again for those that the peer left out of the combined child.
     const unrequested = !failure && missing.length < tunnel.pairs.length && !missing[0]?.child;
     return whyDown(tunnel, missing, unrequested ? down('selector_mismatch') : failure);

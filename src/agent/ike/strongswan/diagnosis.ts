@@ -8,7 +8,7 @@
 import { z } from 'zod';
 import { type Down, down } from '../../../model/status.js';
 import type { Message } from '../../../wire/vici/message.js';
-import { REJECTED, remember, SA_REFUSED, WRONG_IDENTITY, WRONG_KEY } from '../failures.js';
+import { ALGORITHM_MISSING, REJECTED, remember, SA_REFUSED, WRONG_IDENTITY, WRONG_KEY } from '../failures.js';
 import { peerOfIke } from '../sa-names.js';
 import type { PlannedTunnel } from './plan.js';
 import { secondsUntilRetransmission } from './settings.js';
@@ -34,6 +34,11 @@ const FAILURE_PATTERNS: readonly (readonly [RegExp, Down])[] = [
     down('selector_mismatch'),
   ],
   [/^unable to install .*(kernel|SPD|SAD)/, SA_REFUSED],
+  [
+    /^(configured |negotiated )?(DH group|key exchange method|(ENCRYPTION|INTEGRITY)_ALGORITHM|PSEUDO_RANDOM_FUNCTION) .* not supported/,
+    ALGORITHM_MISSING,
+  ],
+  [/^key derivation failed/, ALGORITHM_MISSING],
   [/^DPD check timed out|^giving up after \d+ retransmits/, down('peer_unreachable')],
 ];
 

@@ -2,9 +2,11 @@
  * The charon process of one gateway. Every file is named `charon.*`, because Debian's AppArmor profile lets it open
  * only those in /run.
  */
-import { rm } from 'node:fs/promises';
+import { mkdir, rm } from 'node:fs/promises';
+import { join } from 'node:path';
 import type { DaemonContext } from '../engine.js';
 import { IkeProcess } from '../process.js';
+import { PID_FOLDER } from './settings.js';
 
 export class CharonProcess extends IkeProcess {
   constructor(context: DaemonContext) {
@@ -15,6 +17,9 @@ export class CharonProcess extends IkeProcess {
   async start(settings: string): Promise<() => Promise<void>> {
     await this.prepare(settings);
     await rm(this.file('vici'), { force: true });
+    // If an old pid file there names any living process, the daemon assumes that another charon is running.
+    await rm(join(this.folder, PID_FOLDER), { recursive: true, force: true });
+    await mkdir(join(this.folder, PID_FOLDER), { mode: 0o700 });
     return this.launch([], { STRONGSWAN_CONF: '/run/charon.conf' });
   }
 }

@@ -17,9 +17,20 @@ const childSa = z.looseObject({
   'remote-ts': stringList,
 });
 
+const ikeState = z.enum([
+  'CREATED',
+  'CONNECTING',
+  'ESTABLISHED',
+  'PASSIVE',
+  'REKEYING',
+  'REKEYED',
+  'DELETING',
+  'DESTROYING',
+]);
+
 const ikeSa = z.looseObject({
   uniqueid: z.string(),
-  state: z.string(),
+  state: ikeState,
   version: z.string(),
   initiator: z.string().optional(),
   'responder-spi': z.string().default(''),

@@ -6,6 +6,7 @@ import type { EspBackend } from '../../../linux/kernel.js';
 import { ViciClient, ViciRefusal } from '../../../wire/vici/client.js';
 import type { Message } from '../../../wire/vici/message.js';
 import type { CountSa, DaemonContext } from '../engine.js';
+import { NotUnderstood } from '../versions.js';
 import { type Action, Controller } from './controller.js';
 import type { Plan } from './plan.js';
 import { type IkeSa, parseSas } from './sas.js';
@@ -102,12 +103,19 @@ export class Session {
   async listSas(): Promise<IkeSa[]> {
     const listing = await this.#client.list('list-sas', 'list-sa');
     for (const message of listing) countChildren(message, this.#count);
-    return parseSas(listing);
+    try {
+      return parseSas(listing);
+    } catch (error) {
+      if (!(error instanceof z.ZodError)) throw error;
+      const { version } = await this.#client.command('version');
+      throw new NotUnderstood('strongswan', `${version}`, 'its list of SAs', z.prettifyError(error));
+    }
   }
 
   /** Does not wait for the outcome, which the next list of SAs shows. */
   async perform(action: Action): Promise<void> {
     const timeout = '-1';
+    const began = performance.now();
     try {
       if (action.kind === 'initiate')
         await this.#client.command('initiate', { ike: action.ike, child: action.child, timeout });
@@ -116,8 +124,9 @@ export class Session {
         await this.#client.command('terminate', { 'ike-id': action.id, force: 'yes', timeout });
       else await this.#client.command('terminate', { 'child-id': action.id, timeout });
     } catch (error) {
-      // The SA may have gone by itself.
       if (!(error instanceof ViciRefusal)) throw error;
+      // An SA that cannot be closed has gone by itself.
+      if (action.kind === 'initiate') this.controller.noteRefusal(action.child, error.message, began);
     }
   }
 

@@ -9,9 +9,15 @@ const RETRANSMIT = { first: 1, base: 1.4, limit: 10 } as const;
 const MIN_TIMEOUT_SECONDS = 165;
 const MAX_TRIES = 8640;
 
-export function pluginsFor(esp: EspBackend): string[] {
-  const crypto = ['random', 'nonce', 'openssl', 'kdf', 'hmac', 'xcbc', 'cmac', 'ctr', 'ccm'];
-  return [...crypto, ...(esp === 'userspace' ? ['kernel-libipsec'] : []), 'kernel-netlink', 'socket-default', 'vici'];
+/** Fedora, EPEL and SUSE build charon to write its pid file in this folder of /run, and it ends if it cannot. */
+export const PID_FOLDER = 'strongswan';
+
+/** The daemon passes over any that are not installed. `kdf` is part of the daemon itself before 5.9.6. */
+export const CRYPTO_PLUGINS = ['random', 'nonce', 'openssl', 'kdf', 'hmac', 'xcbc', 'cmac', 'ctr', 'ccm'];
+
+/** The plugins that no tunnel can do without. */
+export function essentialPlugins(esp: EspBackend): string[] {
+  return [...(esp === 'userspace' ? ['kernel-libipsec'] : []), 'kernel-netlink', 'socket-default', 'vici'];
 }
 
 /** The seconds from a request's first transmission to its retransmission number `count`. */
@@ -30,7 +36,7 @@ export function settingsFile(esp: EspBackend, longestDpdTimeout: number): string
   const timeout = Math.max(longestDpdTimeout, MIN_TIMEOUT_SECONDS);
   const tries = Math.min(Math.ceil(timeout / RETRANSMIT.limit) + 4, MAX_TRIES);
   return `charon {
-  load = ${pluginsFor(esp).join(' ')}
+  load = ${[...CRYPTO_PLUGINS, ...essentialPlugins(esp)].join(' ')}
   # With fewer than 10 threads, user-space ESP starves IKE.
   threads = 12
   retransmit_timeout = ${RETRANSMIT.first}
@@ -48,6 +54,9 @@ export function settingsFile(esp: EspBackend, longestDpdTimeout: number): string
     }
     kernel-libipsec {
       allow_peer_ts = yes
+    }
+    vici {
+      socket = unix:///run/charon.vici
     }
   }
   filelog {
