@@ -37,7 +37,7 @@ export function besideWitness(rig, body) {
     const [witnesses, endings] = [[], []];
     const history = ({ id }) => rig.api.request('GET', `vpn/ipsec-site-connections/${id}/status-history`);
     beforeAll(async () => {
-      for (const version of rig.brief ? ['v2'] : ['v2', 'v1']) {
+      for (const version of rig.ikeVersions) {
         const peer = await rig.newPeer();
         const lifetime = { value: 60 };
         const wish = { ike: { ike_version: version, lifetime }, ipsec: { lifetime } };

@@ -40,9 +40,12 @@ export class Rig {
   #number = 1;
   #agentKilled = false;
 
-  /** A setup is { provider, esp, engines, brief }. The router starts with the first engine; `brief` makes tests repeat less. */
+  /**
+   * A setup is { provider, esp, engines, brief, ikeVersions }. The router starts with the first engine; `brief` makes
+   * tests repeat less. `ikeVersions` are those of the tunnels that run beside the tests.
+   */
   constructor(setup) {
-    Object.assign(this, setup, { engine: setup.engines[0] });
+    Object.assign(this, { ikeVersions: setup.brief ? ['v2'] : ['v2', 'v1'] }, setup, { engine: setup.engines[0] });
   }
 
   async start() {
@@ -103,7 +106,7 @@ export class Rig {
 
   /** The same, for a connection whose status is `waiting_for_peer` from the start: it waits until the daemon has it. */
   async listen(peer, wish) {
-    const added = () => this.daemonLog.match(/added (vici|IKEv\d) connection.*/g) ?? [];
+    const added = () => this.daemonLog.match(/added (\w+ )?(vici|IKEv\d) connection.*/g) ?? [];
     const before = added();
     const connection = await this.connect(peer, wish);
     await until(

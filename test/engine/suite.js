@@ -13,6 +13,9 @@ import { restartTest } from './restart.js';
 import { Rig } from './rig.js';
 import { textTests } from './text.js';
 
+/** Selects the tests that need no IKEv1. */
+export const WITHOUT_IKEV1 = /^(?!.*(IKEv1|aggressive mode|main mode))/;
+
 /** Runs `body` with a rig that all its tests share. */
 export function withRig(setup, body) {
   describe(`ESP in ${setup.esp} under ${setup.provider}`, () => {
