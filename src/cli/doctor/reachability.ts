@@ -1,11 +1,11 @@
 /** Whether the services that the configuration names can be reached. */
 import { z } from 'zod';
 import type { Config } from '../../config/options.js';
+import type { DatabaseUrl } from '../../model/database-url.js';
 import { messageOf } from '../../runtime/failure.js';
 import { createLog, createRecorder, type Log } from '../../runtime/log.js';
 import { waitFor } from '../../runtime/wait.js';
 import { Neutron } from '../../server/providers/neutron/client.js';
-import { Store } from '../../server/store/store.js';
 import { OvsdbClient, type OvsdbEndpoint } from '../../wire/ovsdb/client.js';
 import { neutronAccess } from '../wiring/api-security.js';
 import { openBus, ovnEndpoint, switchEndpoint } from '../wiring/connections.js';
@@ -13,16 +13,16 @@ import type { Finding, Profile } from '../wiring/host-checks.js';
 
 const TIMEOUT_MS = 3000;
 
-export function checkServices(config: Config, profile: Profile): Promise<Finding[]> {
+export async function checkServices(config: Config, profile: Profile): Promise<Finding[]> {
   const { databaseUrl, transportUrl } = config;
   const ovn = config.provider === 'ovn';
   const neutron = profile === 'agent' ? undefined : neutronAccess(config);
-  const ovnDatabase = (which: 'northbound' | 'southbound', name: string): Promise<Finding> =>
+  const ovnDatabase = (which: 'northbound' | 'southbound', name: string): Promise<Finding[]> =>
     attempt(`OVN's ${which} database`, config[which].option, () => probeOvsdb(ovnEndpoint(config, which), name));
   const checks = [
     profile === 'server' &&
       databaseUrl &&
-      attempt('MariaDB', '[database] connection', () => Store.checkLogin(databaseUrl)),
+      attempt('MariaDB', '[database] connection', () => probeDatabase(databaseUrl)),
     profile !== 'up' && transportUrl && attempt('RabbitMQ', 'transport_url', () => probeBroker(config)),
     ovn && profile !== 'agent' && !neutron && ovnDatabase('northbound', 'OVN_Northbound'),
     neutron && attempt('Neutron', '[culvert] neutron_url', () => probeNeutron(new Neutron(neutron))),
@@ -31,22 +31,37 @@ export function checkServices(config: Config, profile: Profile): Promise<Finding
       profile !== 'server' &&
       attempt('Open vSwitch', '[ovs] ovsdb_connection', () => probeOvsdb(switchEndpoint(config), 'Open_vSwitch')),
   ];
-  return Promise.all(checks.flatMap((check) => check || []));
+  return (await Promise.all(checks.flatMap((check) => check || []))).flat();
 }
 
-async function attempt(service: string, option: string, probe: () => Promise<void>): Promise<Finding> {
+/** `probe` gives what else it has found out about a service that answers. */
+async function attempt(service: string, option: string, probe: () => Promise<Finding[]>): Promise<Finding[]> {
   try {
-    await probe();
-    return { level: 'ok', text: `${service} answers.` };
+    const more = await probe();
+    return [{ level: 'ok', text: `${service} answers.` }, ...more];
   } catch (error) {
-    return {
-      level: 'fail',
-      text: `${service}: ${messageOf(error).replace(/\.$/, '')}. Start it, or correct ${option}.`,
-    };
+    const text = `${service}: ${messageOf(error).replace(/\.$/, '')}. Start it, or correct ${option}.`;
+    return [{ level: 'fail', text }];
   }
 }
 
-async function probeNeutron(neutron: Neutron): Promise<void> {
+const UNVERIFIED = {
+  name: "The name in MariaDB's certificate is not checked. Add ssl_verify_identity=true to [database] connection.",
+  certificate: "MariaDB's certificate is not checked. Remove ssl_verify_cert=false from [database] connection.",
+} as const;
+
+async function probeDatabase(url: DatabaseUrl): Promise<Finding[]> {
+  const { version, lostSettings } = await (await import('../../server/store/mariadb.js')).inspectSession(url);
+  const findings: Finding[] = [{ level: 'ok', text: `The database is ${version}.` }];
+  if (url.tls?.unverified) findings.push({ level: 'warn', text: UNVERIFIED[url.tls.unverified] });
+  if (lostSettings.length > 0) {
+    const text = `A proxy in front of MariaDB drops the session's ${lostSettings.join(', ')}. In ProxySQL, set mysql-set_query_lock_on_hostgroup to 1, and let no query rule set multiplex for Culvert's user.`;
+    findings.push({ level: 'fail', text });
+  }
+  return findings;
+}
+
+async function probeNeutron(neutron: Neutron): Promise<Finding[]> {
   const { extensions } = await neutron.request('GET', 'extensions');
   const aliases = z
     .array(z.object({ alias: z.string() }))
@@ -54,20 +69,23 @@ async function probeNeutron(neutron: Neutron): Promise<void> {
     .map(({ alias }) => alias);
   if (aliases.includes('vpnaas')) throw new Error('it serves VPNaaS, so it still has its VPN plugin or is the proxy');
   if (!aliases.includes('extraroute-atomic')) throw new Error('it lacks the extension extraroute-atomic');
+  return [];
 }
 
-async function probeOvsdb(endpoint: OvsdbEndpoint, database: string): Promise<void> {
+async function probeOvsdb(endpoint: OvsdbEndpoint, database: string): Promise<Finding[]> {
   const client = new OvsdbClient({ ...endpoint, database, log: createLog('silent') });
   await client.ready(TIMEOUT_MS).finally(() => client.close());
+  return [];
 }
 
-/** The bus only logs why it cannot connect, so the reason is taken from its log. */
-async function probeBroker(config: Config): Promise<void> {
+/** The bus only logs why it cannot connect, and what it has had to work around, so both are taken from its log. */
+async function probeBroker(config: Config): Promise<Finding[]> {
   const warnings: string[] = [];
   const log: Log = createRecorder(warnings);
   const bus = openBus(config, 'agent', log);
   try {
     await waitFor('the broker', () => bus.connected, { timeoutMs: TIMEOUT_MS });
+    return warnings.map((text) => ({ level: 'warn', text }));
   } catch (error) {
     throw new Error(warnings.at(-1) ?? messageOf(error));
   } finally {

@@ -1,9 +1,9 @@
 /** Reads one snapshot of Neutron's database, in a read-only transaction. It needs only SELECT. */
-import { readFileSync } from 'node:fs';
 import { type Connection, createConnection, type RowDataPacket } from 'mysql2/promise';
 import type { DatabaseUrl } from '../../model/database-url.js';
-import { codeOf, messageOf, SetupError } from '../../runtime/failure.js';
+import { codeOf, SetupError } from '../../runtime/failure.js';
 import { within } from '../../runtime/wait.js';
+import { explainMysqlError, mysqlOptions } from '../store/mysql-options.js';
 
 const CONNECT_TIMEOUT_MS = 10_000;
 const STATEMENT_TIMEOUT_MS = 120_000;
@@ -58,22 +58,13 @@ export async function readSnapshot(url: DatabaseUrl): Promise<Snapshot> {
     connection?.destroy();
     const advice =
       codeOf(error) === 'ER_NO_SUCH_TABLE' ? " It must be Neutron's, with the tables of VPNaaS 2025.1 or later." : '';
-    throw new SetupError(
-      `Cannot read the database ${describeDatabase(url)}: ${messageOf(error) || codeOf(error)}.${advice}`,
-    );
+    throw new SetupError(`Cannot read the database ${describeDatabase(url)}: ${explainMysqlError(error)}.${advice}`);
   }
 }
 
 /** Not the store's driver, whose session settings only MariaDB has: Neutron may be on MySQL. */
-async function connect({ tls, ...place }: DatabaseUrl): Promise<Connection> {
-  const pem = (path: string | undefined): string | undefined => path && readFileSync(path, 'utf8');
-  const connection = await createConnection({
-    ...place,
-    ssl: tls && { ca: pem(tls.ca), cert: pem(tls.cert), key: pem(tls.key), verifyIdentity: true },
-    charset: 'utf8mb4',
-    connectTimeout: CONNECT_TIMEOUT_MS,
-    flags: ['-LOCAL_FILES'],
-  });
+async function connect(url: DatabaseUrl): Promise<Connection> {
+  const connection = await createConnection({ ...mysqlOptions(url), connectTimeout: CONNECT_TIMEOUT_MS });
   // The next statement fails too, and says why.
   connection.on('error', () => undefined);
   return connection;

@@ -2,7 +2,6 @@
  * MariaDB for Kysely. Its own driver sets no deadline on a statement, and would spend two round trips on the
  * isolation level of each transaction.
  */
-import { readFileSync } from 'node:fs';
 import {
   type CompiledQuery,
   type DatabaseConnection,
@@ -15,11 +14,19 @@ import {
   type QueryResult,
   sql,
 } from 'kysely';
-import { createPool, type Pool, type PoolConnection, type ResultSetHeader, type RowDataPacket } from 'mysql2/promise';
+import {
+  createPool,
+  format,
+  type Pool,
+  type PoolConnection,
+  type ResultSetHeader,
+  type RowDataPacket,
+} from 'mysql2/promise';
 import type { DatabaseUrl } from '../../model/database-url.js';
 import { codeOf, messageOf } from '../../runtime/failure.js';
 import { TimeoutError, within } from '../../runtime/wait.js';
 import { Conflict, StorageFault, type StorageFaultKind, StoreUnavailable } from './failures.js';
+import { explainMysqlError, mysqlOptions } from './mysql-options.js';
 import type { Tables } from './tables.js';
 
 /** Text compares byte for byte, trailing spaces included, as it does in SQLite. */
@@ -27,13 +34,12 @@ export const TABLE_OPTIONS = 'engine = InnoDB default character set utf8mb4 coll
 
 /**
  * A read sees one snapshot. A write sees what others have committed, so once it has locked a row it reads the latest of
- * all that depends on that row. This holds with `innodb_snapshot_isolation` on or off. Without `autocommit`, a
- * transaction begins with its first statement, which saves a round trip.
+ * all that depends on that row. This holds with `innodb_snapshot_isolation` on or off.
  */
 const PURPOSES = {
-  read: { isolation: 'repeatable read', autocommit: 1, timeoutMs: 4000 },
-  write: { isolation: 'read committed', autocommit: 0, timeoutMs: 4000 },
-  migrate: { isolation: 'read committed', autocommit: 1, timeoutMs: 3_600_000 },
+  read: { isolation: 'repeatable read', timeoutMs: 4000 },
+  write: { isolation: 'read committed', timeoutMs: 4000 },
+  migrate: { isolation: 'read committed', timeoutMs: 3_600_000 },
 } as const;
 
 const POOL_SIZE = 10;
@@ -42,13 +48,34 @@ const CONNECT_TIMEOUT_MS = 2000;
 const QUEUE_TIMEOUT_MS = 30_000;
 
 /** A server that hangs in a transaction holds its locks for at most `idle_transaction_timeout` seconds. */
-const SESSION = `set names utf8mb4 collate utf8mb4_nopad_bin, session sql_mode = 'STRICT_ALL_TABLES',
-  session innodb_lock_wait_timeout = 2, session idle_transaction_timeout = 10`;
+const VARIABLES = { sql_mode: 'STRICT_ALL_TABLES', innodb_lock_wait_timeout: 2, idle_transaction_timeout: 10 };
+
+/**
+ * ProxySQL parses these itself, so each is one plain assignment, and the collation is one that it knows. A column's own
+ * collation decides every comparison with it. ProxySQL does not know the last variable, and from then on keeps the
+ * session on one connection to MariaDB.
+ */
+function sessionStatements({ isolation }: Purpose): string[] {
+  return [
+    'set names utf8mb4 collate utf8mb4_bin',
+    'set autocommit = 1',
+    `set session transaction isolation level ${isolation}`,
+    ...Object.entries(VARIABLES).map(([name, value]) => format(`set session ${name} = ?`, [value])),
+  ];
+}
 
 /** Deadlock (which is also how Galera refuses a commit), lock wait, changed row, duplicate key, foreign keys. */
 const CONFLICTS = new Set([1213, 1205, 1020, 1062, 1451, 1452]);
-/** Too many connections, Galera not ready, shutdown, killed (twice). */
-const OUTAGES = new Set([1040, 1047, 1053, 1317, 1927]);
+/** Too many connections, Galera not ready, shutdown, killed (twice); a proxy has lost its server or has none (six). */
+const OUTAGES = new Set([1040, 1047, 1053, 1317, 1927, 2002, 2003, 2006, 2013, 9001, 9002]);
+const SPLIT_BY_PROXY =
+  "ProxySQL's query rules send Culvert's statements to several hostgroups. Send all to the writer's";
+/** Errors that last until an operator acts. ProxySQL's own text would quote the statement with its values. */
+const UNSUITABLE = new Map([
+  [1193, 'The database lacks a session variable of MariaDB, so it is MySQL or older than MariaDB 10.3'],
+  [9005, SPLIT_BY_PROXY],
+  [9006, SPLIT_BY_PROXY],
+]);
 const FAULTS: readonly (readonly [StorageFaultKind, readonly number[]])[] = [
   // Disk full, table full.
   ['full', [1021, 1114]],
@@ -84,6 +111,24 @@ export async function checkStorage(url: DatabaseUrl): Promise<void> {
   }
 }
 
+/** Changes nothing. Gives the server's version, and the session's settings that a proxy has failed to pass on. */
+export async function inspectSession(url: DatabaseUrl): Promise<{ version: string; lostSettings: string[] }> {
+  const db = new Kysely<Tables>({ dialect: mariadbDialect(url, 'write') });
+  const isolation = PURPOSES.write.isolation.toUpperCase().replace(' ', '-');
+  // The isolation level has one name, the other or both, depending on the version.
+  const wanted = Object.entries({ ...VARIABLES, tx_isolation: isolation, transaction_isolation: isolation });
+  try {
+    // A rule that sends reads elsewhere applies to this, and not to `show`.
+    await sql`select 1`.execute(db);
+    const { rows } = await sql<{ Variable_name: string; Value: string }>`show session variables`.execute(db);
+    const found = new Map(rows.map((row) => [row.Variable_name, row.Value]));
+    const lost = wanted.filter(([name, value]) => found.has(name) && found.get(name) !== String(value));
+    return { version: found.get('version') ?? 'unknown', lostSettings: lost.map(([name]) => name) };
+  } finally {
+    await db.destroy();
+  }
+}
+
 export function mariadbDialect(url: DatabaseUrl, purpose: keyof typeof PURPOSES): Dialect {
   return {
     createDriver: () => new MariadbDriver(url, PURPOSES[purpose]),
@@ -101,18 +146,14 @@ class MariadbDriver implements Driver {
   readonly #prepared = new WeakSet<object>();
   readonly #waiting = new Set<(outage: StoreUnavailable) => void>();
 
-  constructor({ tls, ...place }: DatabaseUrl, purpose: Purpose) {
-    const [ca, cert, key] = [tls?.ca, tls?.cert, tls?.key].map((path) => path && readFileSync(path, 'utf8'));
+  constructor(url: DatabaseUrl, purpose: Purpose) {
     this.#purpose = purpose;
     this.#pool = createPool({
-      ...place,
-      ssl: tls && { ca, cert, key, verifyIdentity: true },
-      charset: 'utf8mb4',
+      ...mysqlOptions(url),
       connectionLimit: POOL_SIZE,
       connectTimeout: CONNECT_TIMEOUT_MS,
       // Capturing a stack trace for each statement costs more than the statement.
       trace: false,
-      flags: ['-LOCAL_FILES'],
     });
   }
 
@@ -123,8 +164,7 @@ class MariadbDriver implements Driver {
     const session = new Session(connection, this.#purpose.timeoutMs, (outage) => this.#failWaiters(outage));
     if (this.#prepared.has(connection.connection)) return session;
     try {
-      await session.send(`${SESSION}, session autocommit = ${this.#purpose.autocommit}`);
-      await session.send(`set session transaction isolation level ${this.#purpose.isolation}`);
+      for (const statement of sessionStatements(this.#purpose)) await session.send(statement);
     } catch (error) {
       session.discard();
       throw error;
@@ -133,8 +173,12 @@ class MariadbDriver implements Driver {
     return session;
   }
 
+  /**
+   * Turning `autocommit` off would save this round trip. But ProxySQL turns it on again for a transaction that starts
+   * with a read, and each later statement would then be committed by itself.
+   */
   async beginTransaction(session: Session): Promise<void> {
-    if (this.#purpose.autocommit) await session.send('begin');
+    await session.send('begin');
   }
 
   async commitTransaction(session: Session): Promise<void> {
@@ -212,6 +256,8 @@ class Session implements DatabaseConnection {
       const errno = error instanceof Error && 'sqlState' in error && 'errno' in error ? Number(error.errno) : 0;
       // The library's error holds the statement with its values, so only the message goes on.
       if (CONFLICTS.has(errno)) throw new Conflict(messageOf(error));
+      const unsuitable = UNSUITABLE.get(errno);
+      if (unsuitable) throw new StoreUnavailable(unsuitable, true);
       const fault = faultOf(errno, messageOf(error));
       if (errno > 0 && !fault && !OUTAGES.has(errno)) {
         throw new Error(`The database refused a statement: ${messageOf(error)}`);
@@ -236,5 +282,5 @@ class Session implements DatabaseConnection {
 
 function unavailable(error: unknown): StoreUnavailable {
   const lasting = /DENIED|BAD_DB|SSL|CERT/.test(codeOf(error) ?? '');
-  return new StoreUnavailable(`The database is not available: ${messageOf(error) || codeOf(error)}`, lasting);
+  return new StoreUnavailable(`The database is not available: ${explainMysqlError(error)}`, lasting);
 }

@@ -49,12 +49,6 @@ export class Store {
     return typeof place === 'string' ? Store.#openSqlite(place) : Store.#openMariadb(place);
   }
 
-  /** Logs in, and changes nothing. */
-  static async checkLogin(url: DatabaseUrl): Promise<void> {
-    const db = new Kysely({ dialect: (await import('./mariadb.js')).mariadbDialect(url, 'read') });
-    await sql`select 1`.execute(db).finally(() => db.destroy());
-  }
-
   static async #openSqlite(path: string): Promise<Store> {
     const { openSqlite, explainSqliteError: explain } = await import('./sqlite.js');
     const schema = await peekSchema(path);

@@ -38,7 +38,8 @@ export function parseTransportUrl(text: string): TransportUrl {
   return {
     hosts: [first, ...others],
     virtualHost: decode(path) || '/',
-    query: Object.fromEntries(new URLSearchParams(query)),
+    // As in oslo, an empty value sets nothing. OpenStack-Ansible writes `ssl_ca_file=`.
+    query: Object.fromEntries([...new URLSearchParams(query)].filter(([, value]) => value !== '')),
   };
 }
 
