@@ -7,7 +7,7 @@ import { Connection, DECLARE_TIMEOUT_MS } from '../wire/oslo/connection.js';
 import { fitsName, MAX_NAME_BYTES } from '../wire/oslo/envelope.js';
 import type { Tls } from '../wire/oslo/link.js';
 import { Topics } from '../wire/oslo/topics.js';
-import { declareExchange } from '../wire/oslo/topology.js';
+import { adaptToFault, declareExchange } from '../wire/oslo/topology.js';
 import { asksForTls, type TransportUrl } from '../wire/oslo/transport-url.js';
 import { type Bus, CALL_TIMEOUT_MS, type Handler } from './bus.js';
 
@@ -63,10 +63,12 @@ export class RabbitBus implements Bus {
       heartbeatSeconds,
       tls: options.tls ?? (asksForTls(url) ? {} : undefined),
       prepare: async (link) => {
-        await declareExchange(link.model, topology, log);
+        // The reply queue comes first, as it shows whether the broker takes transient queues.
         await this.#calls.attach(link);
+        await declareExchange(link.model, topology, log);
         await this.#topics.converge(link);
       },
+      adapt: (fault) => adaptToFault(topology, fault, log),
       onReady: () => this.#announce(),
       onUnblocked: () => this.#casts.flush(),
     });

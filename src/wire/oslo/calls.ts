@@ -3,7 +3,7 @@ import type { Log } from '../../runtime/log.js';
 import { within } from '../../runtime/wait.js';
 import { decodeReply, encodeRequest, newId, type Reply } from './envelope.js';
 import type { Link } from './link.js';
-import { declareReplyQueue, type Topology } from './topology.js';
+import { declareReplyQueue, hasExclusiveReplyQueue, type Topology } from './topology.js';
 
 /** The calls that wait for an answer, and the queue that the answers come to. */
 export class Calls {
@@ -26,6 +26,7 @@ export class Calls {
       const error = new Error('The connection to RabbitMQ ended before the answer came.');
       for (const call of this.#waiting.values()) call.reject(error);
     });
+    if (hasExclusiveReplyQueue(this.#topology)) this.#queue = `reply_${newId()}`;
     try {
       await declareReplyQueue(link.model, this.#topology, this.#queue);
       await link.consume(this.#queue, (body, done) => {

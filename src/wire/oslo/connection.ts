@@ -14,6 +14,8 @@ export interface ConnectionOptions {
   readonly tls: Tls | undefined;
   /** Declares and consumes all that a new link needs. */
   readonly prepare: (link: Link) => Promise<void>;
+  /** Given the fault that ended a link. True if `prepare` now avoids it, so that the broker is tried again at once. */
+  readonly adapt: (fault: unknown) => boolean;
   readonly onReady: () => void;
   readonly onUnblocked: () => void;
 }
@@ -71,7 +73,7 @@ export class Connection {
 
   /** Resolves once the broker is lost, with how long the link lasted. */
   async #use(broker: Broker): Promise<number> {
-    const { url, log, heartbeatSeconds, tls, prepare, onReady } = this.#options;
+    const { url, log, heartbeatSeconds, tls, prepare, adapt, onReady } = this.#options;
     const lifetime = new AbortController();
     this.#lifetime = lifetime;
     try {
@@ -83,18 +85,19 @@ export class Connection {
       this.#link = link;
     } catch (error) {
       lifetime.abort(error);
+      if (!this.#stopping.signal.aborted && adapt(lifetime.signal.reason)) return this.#use(broker);
       this.#logFault(broker, 'Could not connect to', lifetime.signal.reason);
-      return 0;
-    } finally {
       this.#markTried();
+      return 0;
     }
+    this.#markTried();
     const since = performance.now();
     const ended = once(lifetime.signal, 'abort');
     this.#faults.clear();
     log.info(`Connected to RabbitMQ at ${addressOf(broker)}.`);
     onReady();
     await ended;
-    this.#logFault(broker, 'Lost', lifetime.signal.reason);
+    if (!adapt(lifetime.signal.reason)) this.#logFault(broker, 'Lost', lifetime.signal.reason);
     return performance.now() - since;
   }
 

@@ -1,13 +1,17 @@
 import { setMaxListeners } from 'node:events';
+import { createSecureContext, type SecureContext, type ConnectionOptions as TlsOptions } from 'node:tls';
 import { type Channel, type ChannelModel, type ConfirmChannel, connect, type Message } from 'amqplib';
+import { certificateFault, defaultAuthorities } from '../../runtime/authorities.js';
 import { codeOf, messageOf } from '../../runtime/failure.js';
 import type { Broker } from './transport-url.js';
 
-/** PEM texts. Without `ca`, Node's trusted authorities decide. */
+/** PEM texts. Without `ca`, the system's authorities are trusted. */
 export interface Tls {
   readonly ca?: string;
   readonly cert?: string;
   readonly key?: string;
+  /** Whether the certificate must have the broker's name or address. It must, unless this is false. */
+  readonly checkName?: boolean;
 }
 
 export interface LinkOptions {
@@ -144,7 +148,7 @@ async function logIn(options: LinkOptions, signal: AbortSignal): Promise<Channel
   // amqplib decodes the name once more.
   const vhost = encodeURIComponent(virtualHost);
   // It hands these on to the socket. It has no other way to end one whose peer is silent.
-  const socket = { ...tls, signal, noDelay: true, keepAlive: true, keepAliveDelay: 60_000 };
+  const socket = { ...(tls && tlsOptions(tls)), signal, noDelay: true, keepAlive: true, keepAliveDelay: 60_000 };
   try {
     return await connect({ ...broker, protocol: tls ? 'amqps' : 'amqp', vhost, heartbeat }, socket);
   } catch (error) {
@@ -152,8 +156,27 @@ async function logIn(options: LinkOptions, signal: AbortSignal): Promise<Channel
   }
 }
 
+/** Parsing the system's authorities blocks the process for too long to repeat it at each attempt of an outage. */
+const contexts = new WeakMap<Tls, SecureContext>();
+
+function tlsOptions(tls: Tls): TlsOptions {
+  const { ca, cert, key, checkName = true } = tls;
+  const secureContext = contexts.get(tls) ?? createSecureContext({ ca: ca ?? defaultAuthorities(), cert, key });
+  contexts.set(tls, secureContext);
+  return { secureContext, ...(!checkName && { checkServerIdentity: () => undefined }) };
+}
+
+const CERTIFICATE_REMEDIES = {
+  authority:
+    "No trusted authority has signed the broker's certificate. OpenStack's services accept any while ssl_ca_file is " +
+    "empty, but Culvert does not, as keys pass through the broker. Give the authority's file as [oslo_messaging_rabbit] ssl_ca_file.",
+  name: 'Use a name or address that the certificate has, or set [oslo_messaging_rabbit] ssl_enforce_hostname_verification = false.',
+} as const;
+
 function explain(error: unknown): string {
   const message = messageOf(error);
+  const fault = certificateFault(message);
+  if (fault) return `${message}. ${CERTIFICATE_REMEDIES[fault]}`;
   if (message.includes('ACCESS-REFUSED')) return 'The broker refused the user name or password of transport_url.';
   if (message.includes('Expected ConnectionOpenOk')) {
     return 'The virtual host of transport_url does not exist, is down, or is closed to this user.';

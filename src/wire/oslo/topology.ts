@@ -1,4 +1,11 @@
-/** Exchanges and queues as oslo.messaging declares them. RabbitMQ refuses a declaration that differs from the first. */
+/**
+ * Exchanges and queues as oslo.messaging declares them. RabbitMQ refuses a declaration that differs from the first.
+ *
+ * oslo's default queues are transient: neither durable nor exclusive. From 4.3 RabbitMQ denies those by default, and it
+ * says so only by closing the connection that declares one. Where it does, and only there, topics get quorum queues and
+ * replies an exclusive queue. No peer can have made a transient queue on such a broker, so none is in conflict. Durable
+ * classic queues would be allowed too, but in a cluster they are unavailable for as long as their node is down.
+ */
 import type { Channel, ChannelModel, Options } from 'amqplib';
 import { messageOf } from '../../runtime/failure.js';
 import type { Log } from '../../runtime/log.js';
@@ -9,6 +16,24 @@ export interface Topology {
   readonly durableQueues: boolean;
   /** For the reply queue. */
   readonly transientQuorumQueues: boolean;
+  /** Set by `adaptToFault`. */
+  transientDenied?: boolean;
+}
+
+/** Takes note if `fault` ended a link because of a transient queue. True if the declarations have changed by that. */
+export function adaptToFault(topology: Topology, fault: unknown, log: Log): boolean {
+  if (topology.transientDenied || !messageOf(fault).includes('transient_nonexcl_queues')) return false;
+  topology.transientDenied = true;
+  log.warn(
+    "RabbitMQ denies transient queues, so Culvert declares quorum and exclusive ones. OpenStack's services and Culvert " +
+      '0.1 work on this broker only with [oslo_messaging_rabbit] rabbit_quorum_queue and rabbit_transient_quorum_queue.',
+  );
+  return true;
+}
+
+/** Such a queue goes with its connection, and the broker may not yet know that the last connection has ended. */
+export function hasExclusiveReplyQueue({ transientDenied = false, transientQuorumQueues }: Topology): boolean {
+  return transientDenied && !transientQuorumQueues;
 }
 
 const PRECONDITION_FAILED = 406;
@@ -25,7 +50,7 @@ export async function declareExchange(model: ChannelModel, topology: Topology, l
 
 /** A queue that exists with other arguments still carries messages, and only an operator may delete it. */
 export async function declareTopic(model: ChannelModel, topology: Topology, topic: string, log: Log): Promise<void> {
-  const options = queueOptions(isDurable(topology), topology.quorumQueues);
+  const options = queueOptions(isDurable(topology), isQuorum(topology));
   const difference = await declare(model, (channel) => channel.assertQueue(topic, options));
   if (difference) {
     log.warn(
@@ -38,12 +63,17 @@ export async function declareTopic(model: ChannelModel, topology: Topology, topi
 
 export async function declareReplyQueue(model: ChannelModel, topology: Topology, name: string): Promise<void> {
   const quorum = topology.transientQuorumQueues;
-  const options = { ...queueOptions(quorum, quorum), expires: REPLY_QUEUE_EXPIRY_MS };
+  const lifetime = hasExclusiveReplyQueue(topology) ? { exclusive: true } : { expires: REPLY_QUEUE_EXPIRY_MS };
+  const options = { ...queueOptions(quorum, quorum), ...lifetime };
   await onTemporaryChannel(model, (channel) => channel.assertQueue(name, options));
 }
 
-function isDurable({ durableQueues, quorumQueues }: Topology): boolean {
-  return durableQueues || quorumQueues;
+function isQuorum({ quorumQueues, durableQueues, transientDenied = false }: Topology): boolean {
+  return quorumQueues || (transientDenied && !durableQueues);
+}
+
+function isDurable(topology: Topology): boolean {
+  return topology.durableQueues || isQuorum(topology);
 }
 
 function queueOptions(durable: boolean, quorum: boolean): Options.AssertQueue {
