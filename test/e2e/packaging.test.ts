@@ -114,6 +114,7 @@ describe('the Debian package', () => {
     const units = readdirSync('packaging/systemd').sort();
     const calls = read('files/DEBIAN/postinst').match(/deb-systemd-invoke .*service'/g);
     expect(calls).toEqual([`deb-systemd-invoke try-restart ${units.map((unit) => `'${unit}'`).join(' ')}`]);
+    for (const unit of units) expect(read('files/DEBIAN/prerm')).toMatch(new RegExp(`invoke stop .*${unit}`));
   });
 
   test('keeps keys when it is purged, and says so', async () => {

@@ -85,7 +85,7 @@ function zsh(top: Usage, commands: readonly Usage[]): string[] {
     flags
       .map(({ name, help, values }) => {
         const described = `[${help.replace(/[[\]:$]/g, '\\$&')}]`;
-        return quote(values ? `*${name}=${described}:value:${offer(values)}` : `${name}${described}`);
+        return quote(values ? `*${name}${described}:value:${offer(values)}` : `${name}${described}`);
       })
       .join(' ');
   return [
