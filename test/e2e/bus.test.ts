@@ -2,52 +2,43 @@
 import { execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer, connect as dial } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { connect } from 'amqplib';
 import { pino } from 'pino';
-import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
+import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
 import { textOf } from '../../dist/lab/files.js';
 import { call, handle } from '../../src/bus/bus.js';
 import { LocalBus } from '../../src/bus/local-bus.js';
 import { RabbitBus } from '../../src/bus/rabbit-bus.js';
-import { LabRabbit } from '../../src/lab/rabbitmq.js';
+import { checkServices } from '../../src/cli/doctor/reachability.js';
+import { loadConfig } from '../../src/config/load.js';
+import { LAB_RABBITMQ, LabRabbit } from '../../src/lab/rabbitmq.js';
 import { isAlive } from '../../src/linux/processes.js';
 import { MAX_BODY_BYTES } from '../../src/wire/oslo/envelope.js';
 import { PREFETCH } from '../../src/wire/oslo/link.js';
 import { parseTransportUrl } from '../../src/wire/oslo/transport-url.js';
+import { makeCertificates } from '../support/certificates.js';
 
+/** Set by scripts/platforms/rabbitmq-4, whose broker denies transient queues. */
+const RABBITMQ_4 = Boolean(process.env[LAB_RABBITMQ]);
+const QUORUM_QUEUE = { durable: true, arguments: { 'x-queue-type': 'quorum' } };
 const SECRET = 'hunter2';
 const HEX = /^[\da-f]{32}$/;
 const execute = promisify(execFile);
 const dir = mkdtempSync(join(tmpdir(), 'culvert-bus-'));
 const rabbit = new LabRabbit({ dir: join(dir, 'plain') });
 const [broker] = parseTransportUrl(rabbit.url).hosts;
-const [trusted, stranger] = await Promise.all(['trusted', 'stranger'].map(makeCertificates));
+const [trusted, stranger] = await Promise.all(['trusted', 'stranger'].map((name) => makeCertificates(dir, name)));
 const secure = new LabRabbit({ dir: join(dir, 'secure'), port: 5671, tls: trusted });
 
 const lines = [];
 const log = pino({ level: 'debug' }, { write: (line) => lines.push(line) });
 const logged = () => lines.join('');
-
-/** A certificate authority, and a certificate for 127.0.0.1 that it has signed. */
-async function makeCertificates(name) {
-  const path = (file) => join(dir, `${name}-${file}.pem`);
-  const make = (who, ...more) =>
-    execute('openssl', [
-      ...'req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256'.split(' '),
-      ...['-subj', `/CN=${name} ${who}`, '-keyout', path(`${who}-key`), '-out', path(who), ...more],
-    ]);
-  await make('ca');
-  const extensions = ['-addext', 'subjectAltName=IP:127.0.0.1', '-addext', 'basicConstraints=CA:FALSE'];
-  await make('leaf', '-CA', path('ca'), '-CAkey', path('ca-key'), ...extensions);
-  const [ca, cert, key] = ['ca', 'leaf', 'leaf-key'].map((file) => readFileSync(path(file), 'utf8'));
-  return { ca, cert, key };
-}
 
 beforeAll(() => Promise.all([rabbit.start(), secure.start()]));
 
@@ -122,9 +113,9 @@ async function rawClient() {
   const model = await connect(broker);
   onTestFinished(() => model.close());
   const channel = await model.createConfirmChannel();
-  const listen = async (queue, options = {}) => {
+  const listen = async (queue) => {
     const messages = [];
-    await channel.assertQueue(queue, { durable: false, ...options });
+    await channel.assertQueue(queue, { durable: false, exclusive: true });
     await channel.consume(queue, (message) => messages.push(message), { noAck: true });
     return async () => {
       await expect.poll(() => messages.length).toBeGreaterThan(0);
@@ -134,8 +125,24 @@ async function rawClient() {
   return { channel, listen, send: (queue, text) => channel.sendToQueue(queue, Buffer.from(text)) };
 }
 
+/** Whether the bytes hold the method queue.declare, with none of the flags passive, durable and exclusive. */
+function declaresTransientQueue(bytes) {
+  for (let at = 0; at < bytes.length && bytes[at] <= 8; at += bytes.readUInt32BE(at + 3) + 8) {
+    if (bytes[at] !== 1 || bytes.readUInt32BE(at + 7) !== 0x0032_000a) continue;
+    if ((bytes[at + 14 + bytes[at + 13]] & 0b111) === 0) return true;
+  }
+  return false;
+}
+
+/** The frame connection.close with the code 541, as RabbitMQ 4.3 answers the declaration of a transient queue. */
+function denial() {
+  const text = Buffer.from('INTERNAL_ERROR - Feature `transient_nonexcl_queues` is deprecated.');
+  const method = Buffer.of(0, 10, 0, 50, 541 >> 8, 541 & 0xff, text.length, ...text, 0, 50, 0, 10);
+  return Buffer.of(1, 0, 0, 0, 0, 0, method.length, ...method, 0xce);
+}
+
 /** A way to the broker that a test can break. */
-async function proxy() {
+async function proxy({ denyTransient = false } = {}) {
   const clients = new Set();
   let refusing = false;
   const server = createServer({ noDelay: true }, (client) => {
@@ -147,7 +154,9 @@ async function proxy() {
       socket.on('error', () => undefined);
       socket.on('close', () => [client.destroy(), upstream.destroy(), clients.delete(pair)]);
     }
-    return client.pipe(upstream).pipe(client);
+    upstream.pipe(client);
+    if (!denyTransient) return client.pipe(upstream);
+    return client.on('data', (bytes) => (declaresTransientQueue(bytes) ? client.end(denial()) : upstream.write(bytes)));
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const cut = () => {
@@ -165,6 +174,14 @@ async function proxy() {
     mend: () => {
       refusing = false;
     },
+    /** Only the client sees the connection end. */
+    abandon: () => {
+      for (const { client, upstream } of clients) {
+        upstream.unpipe(client);
+        client.unpipe(upstream).removeAllListeners('close').destroy();
+        onTestFinished(() => upstream.destroy());
+      }
+    },
     silence: () => {
       for (const { client, upstream } of clients) upstream.unpipe(client);
     },
@@ -179,7 +196,7 @@ const QUORUM = { quorumQueues: true, transientQuorumQueues: true, exchange: 'quo
 
 describe.each([
   ['the local bus', () => Array(2).fill(closeLater(new LocalBus(log)))],
-  ['RabbitMQ with classic queues', rabbitPair({})],
+  ['RabbitMQ on the default options', rabbitPair({})],
   ['RabbitMQ with quorum queues', rabbitPair(QUORUM)],
 ])('%s', (_, makePair) => {
   async function pair(handlers) {
@@ -284,7 +301,7 @@ describe.each([
 });
 
 describe.each([
-  ['classic', {}],
+  ['default', {}],
   ['quorum', QUORUM],
 ])('a %s queue', (_, options) => {
   test('is shared by its servers, each of which takes on only so much', async () => {
@@ -394,17 +411,17 @@ describe('on the wire', () => {
     raw.send(_reply_q, seal({ _msg_id, result: [SECRET], failure: null, ending: true }));
     expect(await answer).toEqual([SECRET]);
     // The broker refuses a declaration that differs from the first.
-    await raw.channel.assertQueue(_reply_q, { durable: false, expires: 1_800_000 });
-    await raw.channel.assertExchange('neutron', 'topic', { durable: false });
+    if (!RABBITMQ_4) await raw.channel.assertQueue(_reply_q, { durable: false, expires: 1_800_000 });
+    await raw.channel.assertExchange('neutron', 'topic', { durable: RABBITMQ_4 });
     await bus.close();
     raw.channel.on('error', () => undefined);
     await expect(raw.channel.checkQueue(_reply_q)).rejects.toThrow('NOT_FOUND');
   });
 
   test.each([
-    [{}, { durable: false }],
+    [{}, RABBITMQ_4 ? QUORUM_QUEUE : { durable: false }],
     [{ durableQueues: true }, { durable: true }],
-    [{ quorumQueues: true }, { durable: true, arguments: { 'x-queue-type': 'quorum' } }],
+    [{ quorumQueues: true }, QUORUM_QUEUE],
   ])('%j declares what oslo does', async (options, declared) => {
     const [exchange, raw] = [randomUUID(), await rawClient()];
     const topic = await serve(rabbitBus({ ...options, exchange }), {});
@@ -477,7 +494,8 @@ describe('on the wire', () => {
     JSON.stringify({ 'oslo.version': '2.0', 'oslo.message': `{"psk": ${SECRET}}` }),
     seal([SECRET]),
     seal({ method: { SECRET }, _msg_id: { SECRET } }),
-    seal({ method: 'echo', args: { psk: SECRET.padEnd(MAX_BODY_BYTES) } }),
+    // RabbitMQ 4 refuses this one itself.
+    ...(RABBITMQ_4 ? [] : [seal({ method: 'echo', args: { psk: SECRET.padEnd(MAX_BODY_BYTES) } })]),
   ];
 
   test('malformed requests are dropped, and harm nothing', async () => {
@@ -513,8 +531,9 @@ describe('on the wire', () => {
 
   test.each([
     [{ durable: true }, { quorumQueues: true }, 'rabbit_quorum_queue'],
-    [{ durable: true, arguments: { 'x-queue-type': 'quorum' } }, {}, 'rabbit_quorum_queue'],
-    [{ durable: false }, { durableQueues: true }, 'amqp_durable_queues'],
+    [{ durable: true }, {}, 'rabbit_quorum_queue'],
+    [QUORUM_QUEUE, RABBITMQ_4 ? { durableQueues: true } : {}, 'rabbit_quorum_queue'],
+    ...(RABBITMQ_4 ? [] : [[{ durable: false }, { durableQueues: true }, 'amqp_durable_queues']]),
   ])('a queue that is %j is used despite %j, and the log names %s', async (declared, options, option) => {
     const [raw, topic] = [await rawClient(), newTopic()];
     await raw.channel.assertQueue(topic, declared);
@@ -522,6 +541,65 @@ describe('on the wire', () => {
     await serve(bus, { echo }, topic);
     expect(await bus.call(topic, 'echo', { psk: SECRET })).toEqual({ psk: SECRET });
     expect(lines.find((line) => line.includes(topic))).toContain(option);
+  });
+});
+
+async function doctor(url) {
+  const file = join(dir, 'culvert.conf');
+  writeFileSync(file, `[DEFAULT]\ntransport_url = ${url}\n`);
+  const findings = await checkServices(loadConfig({ configFile: [file] }), 'agent');
+  return findings.map(({ level, text }) => `${level} ${text}`).join('\n');
+}
+
+describe('a broker that denies transient queues', () => {
+  // RabbitMQ 3.10 cannot, so the proxy does it there.
+  const denying = () => proxy({ denyTransient: !RABBITMQ_4 });
+
+  test.each([
+    [{}, QUORUM_QUEUE],
+    [{ durableQueues: true }, { durable: true }],
+    [{ quorumQueues: true }, QUORUM_QUEUE],
+    [{ transientQuorumQueues: true }, QUORUM_QUEUE],
+  ])('is used with %j, and its topics are %j', async (options, declared) => {
+    const [{ url }, exchange, raw] = [await denying(), randomUUID(), await rawClient()];
+    const [server, client] = [1, 2].map(() => rabbitBus({ ...options, exchange, url }));
+    const topic = await serve(server, { echo });
+    await connected(client);
+    expect(await client.call(topic, 'echo', { psk: SECRET })).toEqual({ psk: SECRET });
+    expect(await raw.channel.assertQueue(topic, declared)).toMatchObject({ consumerCount: 1 });
+    expect(logged()).toContain('RabbitMQ denies transient queues');
+    expect(logged()).not.toMatch(/Could not connect|Lost|exists with another .* Set/);
+  });
+
+  test('shares a topic with a peer that has the quorum options, whichever comes first', async () => {
+    const { url } = await denying();
+    const [adapted, configured] = [{}, QUORUM].map((options) => rabbitBus({ ...options, exchange: 'quorum', url }));
+    for (const [first, second] of [
+      [adapted, configured],
+      [configured, adapted],
+    ]) {
+      const topic = await serve(second, { echo }, await serve(first, { echo }));
+      expect(await second.call(topic, 'echo', { n: 1 })).toEqual({ n: 1 });
+    }
+    expect(logged()).not.toContain('exists with another');
+  });
+
+  test('gives replies a new queue while it still holds the last connection', async () => {
+    const way = await denying();
+    const bus = rabbitBus({ url: way.url, exchange: 'quorum' });
+    const connects = countConnects(bus);
+    const topic = await serve(rabbitBus(QUORUM), { echo });
+    await connected(bus);
+    way.abandon();
+    await expect.poll(() => connects.count).toBe(2);
+    expect(await bus.call(topic, 'echo', { n: 1 })).toEqual({ n: 1 });
+    expect(logged()).not.toContain('Could not connect');
+  });
+
+  test('is reported by the doctor, unless the options allow for it', async () => {
+    const { url } = await denying();
+    expect(await doctor(url)).toMatch(/^ok RabbitMQ answers.\nwarn RabbitMQ denies transient .*rabbit_quorum_queue/);
+    expect(await doctor(`${url}?rabbit_quorum_queue=1&rabbit_transient_quorum_queue=1`)).toBe('ok RabbitMQ answers.');
   });
 });
 
@@ -590,10 +668,25 @@ describe('the connection', () => {
     expect(await bus.call(await serve(bus, { echo }), 'echo', { psk: SECRET })).toEqual({ psk: SECRET });
   });
 
+  test("over TLS, trusts the system's authorities, and the doctor says what to do where they do not help", async () => {
+    const { ca, cert, key } = trusted.files;
+    const url = `${secure.url}?ssl=1&ssl_version=TLSv1_2&ssl_ca_file=&ssl_cert_file=${cert}&ssl_key_file=${key}`;
+    expect(await doctor(url)).toMatch(/^fail .*No trusted authority.*services accept any.*ssl_ca_file/);
+    vi.stubEnv('SSL_CERT_FILE', ca);
+    onTestFinished(() => vi.unstubAllEnvs());
+    expect(await doctor(url)).toMatch(/^ok RabbitMQ answers/);
+    const misnamed = url.replace('127.0.0.1', 'localhost');
+    expect(await doctor(`${misnamed}&ssl_enforce_hostname_verification=false`)).toMatch(/^ok RabbitMQ answers/);
+  });
+
   test.each([
     ['another authority', () => ({ url: secure.url, tls: { ...trusted, ca: stranger.ca } }), /self-signed|verify/],
     ['no authority', () => ({ url: `${secure.url}?ssl=1` }), /self-signed|verify/],
-    ['another name', () => ({ url: secure.url.replace('127.0.0.1', 'localhost'), tls: trusted }), /does not match/],
+    [
+      'another name',
+      () => ({ url: secure.url.replace('127.0.0.1', 'localhost'), tls: trusted }),
+      /does not match.*ssl_enforce_hostname_verification/,
+    ],
     ['no client certificate', () => ({ url: secure.url, tls: { ca: trusted.ca } }), /Could not connect/],
     ['a broken key', () => ({ url: secure.url, tls: { ...trusted, key: SECRET } }), /Could not connect/],
   ])('is refused over TLS with %s', async (_, options, fault) => {

@@ -24,7 +24,9 @@ export function openBus(config: Config, role: 'server' | 'agent', log: Log): Bus
     responseTimeoutMs,
     url,
     log,
-    tls: rabbitTls.on ? readPems(rabbitTls, '[oslo_messaging_rabbit]') : undefined,
+    tls: rabbitTls.on
+      ? { ...readPems(rabbitTls, '[oslo_messaging_rabbit]'), checkName: rabbitTls.checkName }
+      : undefined,
   });
 }
 
