@@ -1,5 +1,5 @@
 // Takes about 60 s.
-import { readFileSync } from 'node:fs';
+import { appendFileSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { network } from '../../dist/model/network.js';
 import { endpointGroup, ikePolicy, ipsecPolicy, siteConnection, vpnService } from '../../dist/model/vpn.js';
@@ -41,6 +41,16 @@ test('the openstack CLI makes a tenant, who connects two sites with every vpn co
   expect(await api.list(ikePolicy)).toMatchObject([{ lifetime: { value: 14_400 } }]);
   expect(await api.list(vpnService, 'name=west')).toMatchObject([{ description: 'Head office' }]);
   await expectTunnel('10.1.0.1', '10.2.0.1');
+
+  expect(await openstack('network agent list --router west -f value -c Host')).toMatch(/^vpn-host-[12]\n$/);
+  // As docs/clients.md has it.
+  appendFileSync(asAdmin.OS_CLIENT_CONFIG_FILE, '    compute_endpoint_override: unused\n');
+  await openstack('quota set acme --routers 5');
+  await run(asAdmin, 'neutron', 'quota-update', '--tenant-id', projectId, '--ipsec_site_connection', '50');
+  expect((await api.request('GET', `quotas/${projectId}`)).quota).toMatchObject({
+    router: 5,
+    ipsec_site_connection: 50,
+  });
 
   await run(asAnn, SCRIPT, 'delete');
   await expectNoRouters();
