@@ -20,6 +20,8 @@ export interface ConnectionPlan {
   readonly peerCidrs: readonly string[];
   readonly peerId?: string | undefined;
   readonly localId?: string | undefined;
+  /** The `external_v4_ip` and `external_v6_ip` that the service must have. */
+  readonly externalAddresses?: Readonly<Record<string, string>>;
   readonly psk: string;
   readonly ikeVersion: string;
   readonly responseOnly: boolean;
@@ -61,7 +63,7 @@ export class NewConnection {
 
   /** Gives the connection's id. After a failure, call `undo`. */
   async make(plan: ConnectionPlan): Promise<string> {
-    const { name, router, ikeVersion, proposal = {} } = plan;
+    const { name, router, ikeVersion, proposal = {}, externalAddresses = {} } = plan;
     const create = async (path: string, key: string, attributes: Fields): Promise<string> => {
       const body = { [key]: { name, project_id: router.project_id, ...attributes } };
       const { id } = (await this.#request('POST', `vpn/${path}`, body))[key] as { id: string };
@@ -83,7 +85,7 @@ export class NewConnection {
     const local_ep_group_id = await group('subnet', plan.subnetIds);
     const peer_ep_group_id = await group('cidr', plan.peerCidrs);
 
-    type Service = {
+    type Service = Fields & {
       id: string;
       project_id: string;
       subnet_id: string | null;
@@ -91,12 +93,14 @@ export class NewConnection {
       flavor_id: unknown;
     };
     const services = (await this.#request('GET', `vpn/vpnservices?router_id=${router.id}`)).vpnservices as Service[];
+    // If none has the addresses, the server says why a new one cannot have them either.
+    const hasAddresses = (each: Service): boolean => Object.entries(externalAddresses).every(([field, address]) => each[field] === address);
     const usable = services.find(
-      (each) => !each.subnet_id && each.admin_state_up && each.project_id === router.project_id,
+      (each) => hasAddresses(each) && !each.subnet_id && each.admin_state_up && each.project_id === router.project_id,
     );
     const flavor = services[0]?.flavor_id ? { flavor_id: services[0].flavor_id } : {};
     return create('ipsec-site-connections', 'ipsec_site_connection', {
-      vpnservice_id: usable?.id ?? (await create('vpnservices', 'vpnservice', { router_id: router.id, ...flavor })),
+      vpnservice_id: usable?.id ?? (await create('vpnservices', 'vpnservice', { router_id: router.id, ...flavor, ...externalAddresses })),
       ikepolicy_id,
       ipsecpolicy_id,
       local_ep_group_id,

@@ -17,7 +17,16 @@ export function tenantOptions(get: Get) {
       'The quota of each resource that has no option set. -1 is no limit.',
     ),
   );
+  // All projects' HA routers come from one small pool, so this quota has a default of its own.
+  const haRouters = option(
+    'quotas',
+    'quota_ha_router',
+    quota,
+    '100',
+    'The quota of HA routers for a project that has none of its own. A cloud has room for 2,048.',
+  );
   const quotas: Quotas = perQuota((name) => {
+    if (name === 'ha_router') return get(haRouters);
     const about = `The quota of \`${name}\` for a project that has none of its own. Unset, it is \`default_quota\`.`;
     return get(option('quotas', `quota_${name}`, optional(quota), '', about)) ?? byDefault;
   });

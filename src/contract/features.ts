@@ -15,6 +15,7 @@ import { dpdAction, ikeFields, initiator, ipsecFields, proposalFields } from '..
 const NAMED_FEATURES = {
   generation: "Reports say which generation of a connection's settings they describe.",
   restart_daemon: "A gateway's IKE daemon can be restarted on request.",
+  vlan_networks: 'A network can be a VLAN of a physical network.',
 } as const;
 
 export type NamedFeature = keyof typeof NAMED_FEATURES;
@@ -48,6 +49,13 @@ export function featuresOf(resource: ResourceName, fields: object): string[] {
       ? `${resource}.${field}=${value}`
       : [],
   );
+}
+
+export const VLAN_NETWORKS: NamedFeature = 'vlan_networks';
+
+/** The features that a network's row requires. */
+export function featuresOfNetwork(row: object): string[] {
+  return 'provider_network_type' in row && row.provider_network_type === 'vlan' ? [VLAN_NETWORKS] : [];
 }
 
 /** The features that a connection requires, with those of its policies. */

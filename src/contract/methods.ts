@@ -79,6 +79,8 @@ export const agentConfiguration = z.object({
   /** Where packets are encrypted: `kernel` or `userspace`. A stock agent does not say. */
   esp: z.string().optional(),
   bridge_mappings: z.record(z.string(), z.string()),
+  /** Under `l3`: whether the kernel has 802.1Q. An older server drops this key, so only false means that it has not. */
+  vlans: z.boolean().optional(),
   chassis_name: z.string().optional(),
 });
 export type AgentConfiguration = z.output<typeof agentConfiguration>;

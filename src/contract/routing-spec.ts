@@ -5,16 +5,23 @@
  */
 import { z } from 'zod';
 import { address, cidrAsSent, uuid } from '../model/fields.js';
-import { storedRoutes } from '../model/network.js';
+import { MAX_VLAN, MIN_VLAN, storedRoutes } from '../model/network.js';
 
 export const macAddress = z.string().regex(/^[\da-f]{2}(:[\da-f]{2}){5}$/);
+
+const vlanSpec = z.object({ physical_network: z.string(), id: z.int().min(MIN_VLAN).max(MAX_VLAN) });
 
 const portSpec = z.object({
   id: uuid,
   role: z.enum(['gateway', 'interface']),
   network_id: uuid,
-  /** Null for a private network. */
+  /** Set for a flat network only. */
   physical_network: z.string().nullable(),
+  /**
+   * Set for a VLAN network. An agent that does not know this field takes the port for one of a private network, and so
+   * can never put it on the untagged bridge.
+   */
+  vlan: vlanSpec.optional(),
   mac_address: macAddress,
   mtu: z.int(),
   /** Each with the prefix length of its subnet. */
@@ -35,5 +42,11 @@ export const routingSpec = z.object({
 });
 
 export type PortSpec = z.output<typeof portSpec>;
+export type VlanSpec = z.output<typeof vlanSpec>;
 export type RoutingSpec = z.output<typeof routingSpec>;
 export type HaSpec = NonNullable<RoutingSpec['ha']>;
+
+/** The physical network that a port is on, tagged or not. Null for a private network. */
+export function physicalNetworkOf(port: Pick<PortSpec, 'physical_network' | 'vlan'>): string | null {
+  return port.vlan?.physical_network ?? port.physical_network;
+}

@@ -1,6 +1,7 @@
 /** Tells whether anything in a namespace has changed, for a tenth of what it costs to set everything again. */
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
+import { groupBy } from '../runtime/group-by.js';
 import { pathOf } from './programs.js';
 import { type Namespace, namespacePath, run } from './run.js';
 
@@ -30,13 +31,19 @@ for path; do "$enter" "--net=$path" "$shell" -c "$dump" "$ip" "$nft" || echo fai
 
 /**
  * Returns a digest of each namespace's links, addresses, routes, IPsec state, forwarding and firewall. It also covers
- * the outer ends of its veths, which are looked for in `outside`. A namespace that cannot be read has no digest.
+ * the outer ends of its veths, which are looked for in `outside`, and the links there whose alias is the name of such
+ * an end's bridge. A namespace that cannot be read has no digest.
  */
 export async function fingerprints(
   namespaces: readonly string[],
   outside: readonly Namespace[],
 ): Promise<Map<string, string>> {
   const ends = await Promise.all(outside.map(linksOf));
+  const byAlias = groupBy(
+    ends.flatMap((each) => [...each.values()]),
+    ([{ ifalias }]) => ifalias,
+  );
+  const withAliased = (end: Attached | undefined): unknown => [end, end?.[0].master && byAlias.get(end[0].master)];
   const programs = [pathOf('nsenter'), pathOf('sh'), DUMP, pathOf('ip'), pathOf('nft')];
   const digests = new Map<string, string>();
   for (let start = 0; start < namespaces.length; start += AT_ONCE) {
@@ -46,7 +53,7 @@ export async function fingerprints(
       const text = texts[index];
       if (!text || text.endsWith('failed\n')) continue;
       const others = [...text.matchAll(/"link_index":(\d+)/g)].map(([, peer]) =>
-        ends.map((each) => each.get(Number(peer))),
+        ends.map((each) => withAliased(each.get(Number(peer)))),
       );
       digests.set(namespace, createHash('sha256').update(text).update(JSON.stringify(others)).digest('base64'));
     }
@@ -54,10 +61,11 @@ export async function fingerprints(
   return digests;
 }
 
-const link = z.looseObject({ ifindex: z.number(), ifname: z.string(), master: z.string().optional() });
+const link = z.looseObject({ ifindex: z.number(), ifname: z.string(), master: z.string().optional(), ifalias: z.string().optional() });
+type Attached = [link: z.output<typeof link>, bridge: z.output<typeof link> | undefined];
 
 /** By index, each with its bridge. */
-async function linksOf(namespace: Namespace): Promise<Map<number, unknown>> {
+async function linksOf(namespace: Namespace): Promise<Map<number, Attached>> {
   const output = await run('ip', ['-json', 'link', 'show'], { namespace });
   const links = z.array(link).parse(JSON.parse(output));
   const byName = new Map(links.map((each) => [each.ifname, each]));

@@ -1,6 +1,6 @@
 /** Links, addresses and routes, through iproute2. */
 import { z } from 'zod';
-import { type Namespace, run } from './run.js';
+import { type Namespace, run, succeeds } from './run.js';
 
 export type IpCommand = readonly (string | number)[];
 
@@ -57,6 +57,10 @@ export async function listLinks(namespace: Namespace): Promise<Link[]> {
         .filter(({ scope }) => scope !== 'link' && scope !== 'host')
         .map(({ local, prefixlen }) => `${local}/${prefixlen}`),
     }));
+}
+
+export function hasLink(namespace: Namespace, name: string): Promise<boolean> {
+  return succeeds('ip', ['link', 'show', 'dev', name], { namespace });
 }
 
 /** A link that is already gone is not a failure: Open vSwitch deletes the device of a removed port in its own time. */

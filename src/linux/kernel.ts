@@ -49,6 +49,14 @@ export function kernelHasBridging(): Promise<boolean> {
   );
 }
 
+/** VLAN devices, and VLANs on a bridge's ports. */
+export function kernelHasVlans(): Promise<boolean> {
+  return probe(
+    [pathOf('ip'), '-batch', '-'],
+    'link add br0 type bridge vlan_filtering 1\nlink add link br0 name v0 type vlan id 2\n',
+  );
+}
+
 export function kernelHasFirewall(): Promise<boolean> {
   const table = `table inet t {
     chain n { type nat hook postrouting priority 100; snat ip to 192.0.2.1; }

@@ -1,4 +1,4 @@
-import { run } from './run.js';
+import { type Namespace, run } from './run.js';
 
 export interface Chain {
   /** Such as `type filter hook forward priority 0`; absent for a chain that is only jumped to. */
@@ -9,16 +9,16 @@ export interface Chain {
 export type Table = Readonly<Record<string, Chain>>;
 
 /**
- * Sets every rule of an `inet` table in one transaction. The chains are flushed rather than made anew,
+ * Sets every rule of a table in one transaction. The chains are flushed rather than made anew,
  * so that a packet meets either the old rules or the new, never neither.
  */
-export async function applyTable(namespace: string, name: string, table: Table): Promise<void> {
+export async function applyTable(namespace: Namespace, name: string, table: Table, family: 'inet' | 'bridge' = 'inet'): Promise<void> {
   const chains = Object.entries(table);
   const lines = [
-    `add table inet ${name}`,
-    ...chains.map(([chain, { hook }]) => `add chain inet ${name} ${chain}${hook ? ` { ${hook}; }` : ''}`),
-    `flush table inet ${name}`,
-    ...chains.flatMap(([chain, { rules }]) => rules.map((rule) => `add rule inet ${name} ${chain} ${rule}`)),
+    `add table ${family} ${name}`,
+    ...chains.map(([chain, { hook }]) => `add chain ${family} ${name} ${chain}${hook ? ` { ${hook}; }` : ''}`),
+    `flush table ${family} ${name}`,
+    ...chains.flatMap(([chain, { rules }]) => rules.map((rule) => `add rule ${family} ${name} ${chain} ${rule}`)),
   ];
   await load(namespace, lines);
 }
@@ -28,6 +28,6 @@ export function deleteTable(namespace: string, name: string): Promise<void> {
   return load(namespace, [`add table inet ${name}`, `delete table inet ${name}`]);
 }
 
-async function load(namespace: string, lines: readonly string[]): Promise<void> {
+async function load(namespace: Namespace, lines: readonly string[]): Promise<void> {
   await run('nft', ['-f', '-'], { namespace, input: `${lines.join('\n')}\n` });
 }

@@ -7,6 +7,7 @@ import { type Family, hostFamily, INSTALL_COMMANDS } from './distribution.js';
 /** One name for all distributions, or the names in each that has the package. */
 type Packages = string | { readonly [family in Exclude<Family, 'rhel'>]?: string };
 
+const IPROUTE = { debian: 'iproute2', fedora: 'iproute', suse: 'iproute2' };
 const LIBRESWAN = { debian: 'libreswan', fedora: 'libreswan' };
 const MOUNT = { debian: 'mount', fedora: 'util-linux', suse: 'util-linux' };
 const OPEN_VSWITCH = { debian: 'openvswitch-switch', fedora: 'openvswitch', suse: 'openvswitch' };
@@ -15,6 +16,7 @@ const OPEN_VSWITCH = { debian: 'openvswitch-switch', fedora: 'openvswitch', suse
 const PACKAGES = {
   addconn: LIBRESWAN,
   algparse: LIBRESWAN,
+  bridge: IPROUTE,
   certutil: { debian: 'libnss3-tools', fedora: 'nss-tools', suse: 'mozilla-nss-tools' },
   charon: {
     debian:
@@ -25,7 +27,7 @@ const PACKAGES = {
   ethtool: 'ethtool',
   flock: 'util-linux',
   haproxy: 'haproxy',
-  ip: { debian: 'iproute2', fedora: 'iproute', suse: 'iproute2' },
+  ip: IPROUTE,
   keepalived: 'keepalived',
   mariadbd: { debian: 'mariadb-server', fedora: 'mariadb-server', suse: 'mariadb' },
   mount: MOUNT,

@@ -26,6 +26,7 @@ export const ERROR_STATUS = {
   OutOfBoundsAllocationPool: 400,
   PeerCidrsInvalid: 400,
   RouterIsNotExternal: 400,
+  SegmentsSetInConjunctionWithProviders: 400,
   SubnetIsNotConnectedToRouter: 400,
   SubnetMismatchForPort: 400,
   VPNGatewayNotReady: 400,
@@ -82,11 +83,13 @@ export const ERROR_STATUS = {
   SubnetInUseByIPsecSiteConnection: 409,
   SubnetInUseByVPNService: 409,
   VPNServiceInUse: 409,
+  VlanIdInUse: 409,
 
   HTTPRequestEntityTooLarge: 413,
 
   HTTPInternalServerError: 500,
 
+  NoNetworkAvailable: 503,
   ServiceUnavailable: 503,
 } as const;
 

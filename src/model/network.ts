@@ -38,6 +38,34 @@ const addressRequest = z
   .refine((request) => request.subnet_id ?? request.ip_address, 'it needs a subnet_id or an ip_address');
 export type AddressRequest = z.output<typeof addressRequest>;
 
+export const MAX_MTU = 9216;
+
+export const MIN_VLAN = 1;
+export const MAX_VLAN = 4094;
+/** Stored as the `provider:segmentation_id` of a network that is not a VLAN. */
+export const NO_VLAN = 0;
+
+/** The ids on a physical network that the server may choose from. */
+export interface VlanRange {
+  readonly physnet: string;
+  readonly first: number;
+  readonly last: number;
+}
+
+const segmentFields = {
+  'provider:network_type': z.enum(['local', 'geneve', 'flat', 'vlan']).optional(),
+  'provider:physical_network': text.min(1).nullable().optional(),
+  'provider:segmentation_id': integer(0).nullable().optional(),
+};
+
+/** Gophercloud, and so Terraform, sends an empty string or 0 for each field that the user has left out. */
+const segment = z.preprocess(
+  (value) =>
+    isAttributes(value) ? Object.fromEntries(Object.entries(value).filter(([, each]) => each !== '' && each !== 0)) : value,
+  z.strictObject(segmentFields),
+);
+export type Segment = z.output<typeof segment>;
+
 export const network = defineResource({
   title: 'Network',
   singular: 'network',
@@ -49,13 +77,10 @@ export const network = defineResource({
     admin_state_up: flag,
     shared: flag,
     'router:external': flag,
-    mtu: integer(68, 9216).optional(),
+    mtu: integer(68, MAX_MTU).optional(),
   },
-  fixed: {
-    'provider:network_type': z.enum(['local', 'geneve', 'flat']).optional(),
-    'provider:physical_network': text.min(1).nullable(),
-  },
-  observed: { status: z.enum(['ACTIVE']), subnets: z.array(uuid), 'provider:segmentation_id': z.null() },
+  fixed: { ...segmentFields, segments: list(segment).optional() },
+  observed: { status: z.enum(['ACTIVE']), subnets: z.array(uuid) },
   defaults: {
     ...NO_LABELS,
     admin_state_up: true,

@@ -2,12 +2,13 @@
 import { z } from 'zod';
 import { flag, integer } from './fields.js';
 
-/** Neutron counts a resource under its singular. */
+/** Neutron counts a resource under its singular. `ha_router` is Culvert's own, and counts the routers that are HA. */
 export const QUOTA_NAMES = [
   'network',
   'subnet',
   'port',
   'router',
+  'ha_router',
   'ikepolicy',
   'ipsecpolicy',
   'endpoint_group',

@@ -1,7 +1,8 @@
 /** The five VPNaaS resources. */
 import { z } from 'zod';
 import { CIPHERS, GROUPS, HASHES } from './algorithms.js';
-import { cidrAsSent, distinctList, flag, integer, labels, list, NO_LABELS, text, uuid } from './fields.js';
+import { versionOf } from './addresses.js';
+import { address, cidrAsSent, distinctList, flag, integer, labels, list, NO_LABELS, text, uuid } from './fields.js';
 import { isWildcard } from './identity.js';
 import { isAttributes } from './input.js';
 import { defineResource } from './resource.js';
@@ -80,6 +81,12 @@ export const endpointGroup = defineResource({
   defaults: { ...NO_LABELS, endpoints: [] },
 });
 
+const externalAddress = (version: 4 | 6): z.ZodNullable<z.ZodString> =>
+  address
+    .refine((value) => versionOf(value) === version, `it is not an IPv${version} address`)
+    .nullable()
+    .describe('Chosen by the server, unless an admin asks for one under the provider ovn.');
+
 export const vpnService = defineResource({
   title: 'VPN service',
   singular: 'vpnservice',
@@ -87,9 +94,9 @@ export const vpnService = defineResource({
   path: 'vpn/vpnservices',
   notFound: 'VPNServiceNotFound',
   mutable: { ...labels, admin_state_up: flag },
-  fixed: { router_id: uuid, subnet_id: uuid.nullable(), flavor_id: uuid.nullable() },
-  observed: { status: z.enum(STATUSES), external_v4_ip: z.string().nullable(), external_v6_ip: z.string().nullable() },
-  defaults: { ...NO_LABELS, admin_state_up: true, subnet_id: null, flavor_id: null },
+  fixed: { router_id: uuid, subnet_id: uuid.nullable(), flavor_id: uuid.nullable(), external_v4_ip: externalAddress(4), external_v6_ip: externalAddress(6) },
+  observed: { status: z.enum(STATUSES) },
+  defaults: { ...NO_LABELS, admin_state_up: true, subnet_id: null, flavor_id: null, external_v4_ip: null, external_v6_ip: null },
 });
 
 const identity = text

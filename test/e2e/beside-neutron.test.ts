@@ -74,7 +74,7 @@ async function newSite() {
   });
   serveAgents(cloud);
   await recordAgent(cloud, HOST, { provider: 'ovn', engine: 'stock', bridge_mappings: { public: 'br-ex' } });
-  const identify = async (projectId) => ({ projectId, role: 'member' });
+  const identify = async (projectId) => ({ projectId, role: projectId === 'service' ? 'admin' : 'member' });
   const app = createApp(cloud, () => true, { keystone: { identify, loginUrl: () => '' } });
   const send = async (method, path, payload, as = 'demo') => {
     const answer = await app.inject({ method, url: `/v2.0/${path}`, payload, headers: { 'x-auth-token': as } });
@@ -520,4 +520,32 @@ test("only its owner's endpoint groups keep a subnet from being deleted", async 
   expect(await remove()).toMatchObject({ code: 409, type: 'SubnetInUse' });
   await send('DELETE', `vpn/endpoint-groups/${own.id}`);
   expect(await remove()).not.toMatchObject({ type: 'SubnetInUse' });
+});
+
+test('a service gets the address that an admin asks for, or is refused with nothing left in Neutron', async () => {
+  const { send, router, fake, external, front, settle, portOf, vpnResources } = await newSite();
+  const v6 = fake.add('subnets', { network_id: external.id, cidr: '2001:db8::/64', ip_version: 6 });
+  const routerPort = fake.ports.find(({ device_owner }) => device_owner === 'network:router_gateway');
+  routerPort.fixed_ips.push({ subnet_id: v6.id, ip_address: '2001:db8::2' });
+  const ask = (external_v4_ip, as = 'service') =>
+    send('POST', SERVICES, { vpnservice: { router_id: router.id, external_v4_ip } }, as);
+
+  expect(await ask('198.51.100.77', 'demo')).toMatchObject({ code: 403 });
+  expect(await ask(routerPort.fixed_ips[0].ip_address)).toMatchObject({ code: 409, type: 'IpAddressAlreadyAllocated' });
+  expect(await ask('203.0.113.7')).toMatchObject({ code: 400, type: 'InvalidIpForNetwork' });
+  await settle();
+  expect([vpnResources(), await send('GET', SERVICES, undefined, 'service')]).toEqual([[], { code: 200 }]);
+
+  const service = await ask('198.51.100.77');
+  expect(service).toMatchObject({ code: 201, external_v4_ip: '198.51.100.77', external_v6_ip: '2001:db8::3' });
+  expect(await ask('198.51.100.78')).toMatchObject({ code: 409, type: 'RouterInUse' });
+
+  // While Neutron does not delete the old port, a new service would get its address.
+  front.choose = ({ method }) => (method === 'DELETE' ? Object.keys(FAULTS)[0] : undefined);
+  expect((await send('DELETE', `${SERVICES}/${service.id}`, undefined, 'service')).code).toBe(204);
+  expect(await ask('198.51.100.78')).toMatchObject({ code: 409, type: 'RouterInUse' });
+  front.choose = () => undefined;
+  await settle();
+  expect(await ask('198.51.100.78')).toMatchObject({ code: 201, external_v4_ip: '198.51.100.78' });
+  expect(portOf('router_gateway').fixed_ips[0].ip_address).toBe('198.51.100.78');
 });

@@ -59,6 +59,7 @@ const SETTINGS = {
   automaticFailover: false,
   failoverRate: 1000,
   haPhysicalNetwork: 'ha',
+  vlanRanges: [],
   tokenLifetimeMs: 3_600_000,
   passwordRounds: 4,
 };

@@ -2,6 +2,7 @@
 // refusals that decide the order of our requests, and pages every list. test/openstack checks against the real ones.
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
+import { isHostOf } from '../../dist/model/subnet-rules.js';
 
 const PAGE = 3;
 const title = (plural) => plural[0].toUpperCase() + plural.slice(1, -1);
@@ -39,7 +40,15 @@ export class FakeNeutron {
       const { id } = this.subnets.find(({ network_id }) => network_id === made.network_id) ?? {};
       const held = this.ports.flatMap((port) => port.fixed_ips.map((each) => each.ip_address));
       const free = Array.from({ length: 200 }, (_, host) => `198.51.100.${host + 2}`).find((ip) => !held.includes(ip));
-      made.fixed_ips = (made.fixed_ips ?? [{ ip_address: free }]).map((each) => ({ subnet_id: id, ...each }));
+      const freeIn = (subnetId) => {
+        const prefix = this.subnets.find((subnet) => subnet.id === subnetId)?.cidr.replace(/0?\/.*/, '');
+        return Array.from({ length: 200 }, (_, host) => `${prefix}${host + 2}`).find((ip) => !held.includes(ip));
+      };
+      made.fixed_ips = (made.fixed_ips ?? [{ ip_address: free }]).map((each) => ({
+        subnet_id: id,
+        ...each,
+        ip_address: each.ip_address ?? freeIn(each.subnet_id),
+      }));
     }
     this[plural].push(made);
     return made;
@@ -88,6 +97,8 @@ export class FakeNeutron {
     if (cidr && rivals.some((subnet) => subnet.cidr === cidr)) return refuse(400, 'InvalidInput');
     const held = rivals.flatMap((port) => port.fixed_ips ?? []).map((each) => each.ip_address);
     if (fixed_ips.some((each) => held.includes(each.ip_address))) return refuse(409, 'IpAddressAlreadyAllocated');
+    const fits = (address) => this.subnets.some((each) => each.network_id === network_id && isHostOf(each.cidr, address));
+    if (fixed_ips.some((each) => !each.subnet_id && !fits(each.ip_address))) return refuse(400, 'InvalidIpForNetwork');
     return { status: 201, body: { [plural.slice(0, -1)]: this.add(plural, attributes) } };
   }
 

@@ -11,15 +11,17 @@ import { CONNECTIONS, newServer, newSite, scratchDir } from '../support/api.js';
 
 const NO_LIMITS = perQuota(() => -1);
 
-test('quotas are unlimited until they are configured', () => {
+test('quotas are unlimited until they are configured, except that of HA routers', () => {
   const quotasOf = (text) => {
     const file = join(scratchDir(), 'culvert.conf');
     writeFileSync(file, `[quotas]\n${text}`);
     return loadConfig({ configFile: [file] }, {}).quotas;
   };
-  expect(quotasOf('')).toEqual(NO_LIMITS);
+  expect(quotasOf('')).toEqual({ ...NO_LIMITS, ha_router: 100 });
+  expect(quotasOf('quota_ha_router = -1')).toEqual(NO_LIMITS);
   expect(quotasOf('default_quota = 5\nquota_router = 0\nquota_port = -7')).toEqual({
     ...perQuota(() => 5),
+    ha_router: 100,
     router: 0,
     port: -1,
   });
@@ -118,4 +120,18 @@ test('without a limit, creating counts nothing and claims nothing', async () => 
   expect(await counts()).toBe(false);
   await admin.update('quotas', 'demo', { ikepolicy: 9 });
   expect(await counts()).toBe(true);
+});
+
+test('a project at its quota of HA routers keeps them, and can still make other routers', async () => {
+  const { admin, member, other, refuses } = await newServer({ quotas: { ha_router: 2 } });
+  await member.create('routers');
+  const [first, second] = [await member.create('routers', { ha: true }), await member.create('routers', { ha: true })];
+  await refuses(() => member.post('routers', { ha: true }), 409, 'OverQuota', 'ha_router');
+  await other.create('routers', { ha: true });
+  await admin.update('quotas', 'demo', { ha_router: 1, force: true });
+  expect((await member.get('quotas/demo/details')).ha_router).toEqual({ limit: 1, used: 2, reserved: 0 });
+  await member.create('routers');
+  await member.update('routers', first.id, { name: 'still here' });
+  for (const { id } of [first, second]) await member.remove('routers', id);
+  await member.create('routers', { ha: true });
 });

@@ -20,6 +20,7 @@ import {
 import { isInUse } from '../wiring/state-dir.js';
 import { checkServices } from './reachability.js';
 import { checkDatabase, checkServersCloud } from './state-checks.js';
+import { checkVlans } from './vlan-check.js';
 
 export async function doctor(flags: Flags & { readonly for?: Profile }): Promise<number> {
   const findings: Finding[] = [];
@@ -46,6 +47,7 @@ export async function doctor(flags: Flags & { readonly for?: Profile }): Promise
       await checkPrivilege(),
       ...(await checkDataPlane(config.esp, config.engines)).findings,
       ...(await checkBridges(config)),
+      ...(await checkVlans(config)),
     );
     if (config.bridgeMappings.size > 0) findings.push(await checkBridgeFilter());
   }

@@ -32,6 +32,7 @@ export function addTenantCommands(program: Command): void {
     .option('--subnet <subnet>', "a local subnet's name, id or CIDR; repeatable (default: all the router's)", collect)
     .option('--peer-id <id>', "the peer's identity (default: its address)")
     .option('--local-id <id>', "the gateway's identity (default: its address)")
+    .option('--external-ip <address>', "under ovn, for admins: the gateway's address; one for each family", collect)
     .option('--psk-file <file>', 'read the key there, or with - from stdin (default: a new one of 256 bits)')
     .addOption(new Option('--ike-version <version>').choices(['v1', 'v2']).default('v2'))
     .option('--encryption <cipher>', `(default: ${STRONG_PROPOSAL.encryption_algorithm}, or aes-256 with v1)`)

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '../../client/api-client.js';
 import { Unreachable } from '../../client/http.js';
 import { type ConnectionPlan, NewConnection, newKey, type Requester, subnetsOf } from '../../client/new-connection.js';
-import { isCidr, versionOf } from '../../model/addresses.js';
+import { canonicalAddress, isAddress, isCidr, versionOf } from '../../model/addresses.js';
 import type { Diagnostics } from '../../model/diagnostics.js';
 import { quote } from '../../model/errors.js';
 import { router } from '../../model/network.js';
@@ -39,6 +39,7 @@ export interface ConnectFlags extends PeerConfigFlags {
   readonly peerCidr: readonly string[];
   readonly peerId?: string;
   readonly localId?: string;
+  readonly externalIp?: readonly string[];
   readonly pskFile?: string;
   readonly ikeVersion: string;
   readonly encryption?: string;
@@ -115,6 +116,7 @@ async function planOf(api: Client, request: Requester, name: string, flags: Conn
   const peerCidrs = flags.peerCidr.flatMap((text) => text.split(',').map((each) => each.trim()));
   const faulty = peerCidrs.find((cidr) => !isCidr(cidr));
   if (faulty !== undefined) throw new SetupError(`--peer-cidr: ${quote(faulty)} is not a CIDR, such as 10.2.0.0/24.`);
+  const externalAddresses = externalAddressesOf(flags.externalIp ?? []);
   const psk = flags.pskFile === undefined ? newKey() : readKey(flags.pskFile);
   const { id, project_id } = await chooseRouter(api, flags.router);
   const attached = await subnetsOf(request, id);
@@ -137,11 +139,20 @@ async function planOf(api: Client, request: Requester, name: string, flags: Conn
     peerCidrs,
     peerId: flags.peerId,
     localId: flags.localId,
+    externalAddresses,
     psk,
     ikeVersion: flags.ikeVersion,
     responseOnly: flags.responseOnly === true,
     proposal: { encryption_algorithm: flags.encryption, auth_algorithm: flags.hash, pfs: flags.group },
   };
+}
+
+function externalAddressesOf(asked: readonly string[]): ConnectionPlan['externalAddresses'] {
+  const faulty = asked.find((each) => !isAddress(each));
+  if (faulty !== undefined) throw new SetupError(`--external-ip: ${quote(faulty)} is not an IP address.`);
+  const fields = Object.fromEntries(asked.map((each) => [`external_v${versionOf(each)}_ip`, canonicalAddress(each)]));
+  if (Object.keys(fields).length < asked.length) throw new SetupError('--external-ip: give one address of each family.');
+  return fields;
 }
 
 async function chooseRouter(api: Client, asked: string | undefined): ReturnType<typeof findOne> {

@@ -13,7 +13,7 @@ import { StockLeftovers } from '../../agent/upstream/stock/leftovers.js';
 import { StockServer } from '../../agent/upstream/stock/server.js';
 import type { Bus } from '../../bus/bus.js';
 import type { Config } from '../../config/options.js';
-import type { EspBackend } from '../../linux/kernel.js';
+import { type EspBackend, kernelHasVlans } from '../../linux/kernel.js';
 import { messageOf } from '../../runtime/failure.js';
 import type { Log } from '../../runtime/log.js';
 import { readOrCreatePrivateFile } from '../../runtime/private-file.js';
@@ -81,7 +81,7 @@ export async function agentContextOf(
 ): Promise<AgentContext> {
   const keyFile = statePath(config.stateDir, 'agentKey');
   const sealer = new Sealer(await readOrCreatePrivateFile(keyFile, newKey), keyFile);
-  const datapath = datapathOf(config, esp, log, stock);
+  const datapath = await datapathOf(config, esp, log, stock);
   const server = stock ? stockServer(config, bus, log) : culvertServer(bus, config.host, config.provider);
   const stockLeftovers = new StockLeftovers(config.stockFolder);
   const engines = await openEngines(config.engines, esp);
@@ -100,13 +100,13 @@ export async function agentContextOf(
   };
 }
 
-function datapathOf(config: Config, esp: EspBackend, log: Log, stock: boolean): Datapath {
+async function datapathOf(config: Config, esp: EspBackend, log: Log, stock: boolean): Promise<Datapath> {
   if (config.provider === 'ovn')
     return ovnDatapath(switchEndpoint(config), ovnEndpoint(config, 'southbound'), esp, log);
   if (stock) return neutronL3Datapath(esp);
   // One lost heartbeat must not make the agent count as dead, whatever agent_down_time is.
   const heartbeatMs = Math.min(config.reportIntervalMs, config.agentDownTimeMs * 0.4);
-  return l3Datapath(new Bridges(config.bridgeMappings), { heartbeatMs, advertMs: config.advertMs });
+  return l3Datapath(new Bridges(config.bridgeMappings), { heartbeatMs, advertMs: config.advertMs }, await kernelHasVlans());
 }
 
 function stockServer({ host, provider, agentDownTimeMs }: Config, bus: Bus, log: Log): StockServer {

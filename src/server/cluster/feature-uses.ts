@@ -8,18 +8,19 @@
  * The invariant is that every live server has every feature in use.
  */
 import { type Expression, sql } from 'kysely';
-import { FEATURES, featuresOf, missingFeatures } from '../../contract/features.js';
+import { FEATURES, featuresOf, featuresOfNetwork, missingFeatures } from '../../contract/features.js';
 import { ApiError } from '../../model/errors.js';
 import { SetupError } from '../../runtime/failure.js';
 import { VERSION } from '../../runtime/version.js';
 import type { Db } from '../store/tables.js';
 import { listServers, lockServers, nameOf } from './servers.js';
 
-/** The tables whose rows can require features, with the name of their resource. */
-const RESOURCES = {
-  ikepolicies: 'ikepolicy',
-  ipsecpolicies: 'ipsecpolicy',
-  ipsec_site_connections: 'ipsec_site_connection',
+/** The tables whose rows can require features, each with the function that says which. */
+const REQUIRED_BY = {
+  ikepolicies: (row: object) => featuresOf('ikepolicy', row),
+  ipsecpolicies: (row: object) => featuresOf('ipsecpolicy', row),
+  ipsec_site_connections: (row: object) => featuresOf('ipsec_site_connection', row),
+  networks: featuresOfNetwork,
 } as const;
 
 /**
@@ -29,11 +30,11 @@ const RESOURCES = {
 export async function recordFeatureUse(
   db: Db,
   now: () => number,
-  table: keyof typeof RESOURCES,
+  table: keyof typeof REQUIRED_BY,
   row: { readonly id: string },
   before: object = {},
 ): Promise<boolean> {
-  const [needed, neededBefore] = [featuresOf(RESOURCES[table], row), featuresOf(RESOURCES[table], before)];
+  const [needed, neededBefore] = [REQUIRED_BY[table](row), REQUIRED_BY[table](before)];
   if (missingFeatures(needed, neededBefore).length + missingFeatures(neededBefore, needed).length === 0) return false;
   await lockServers(db);
   const live = (await listServers(db, now())).filter(({ alive }) => alive);

@@ -178,4 +178,6 @@ export interface PhysicalNetworkUse {
   readonly routerId: string;
   /** The name of the physical network. */
   readonly name: string;
+  /** Set if the host's own kernel must tag the router's frames there. */
+  readonly tagged?: boolean;
 }

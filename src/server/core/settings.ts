@@ -1,6 +1,7 @@
 /** The options of the configuration that the server reads. */
 import type { Algorithm } from '../../model/algorithms.js';
 import type { EngineName } from '../../model/engines.js';
+import type { VlanRange } from '../../model/network.js';
 import type { Quotas } from '../../model/quotas.js';
 
 export interface ServerSettings {
@@ -15,6 +16,8 @@ export interface ServerSettings {
   readonly failoverRate: number;
   /** The physical network for VRRP between an HA router's two hosts. It is empty if there are no HA routers. */
   readonly haPhysicalNetwork: string;
+  /** Where a VLAN network's id comes from if the request gives none. */
+  readonly vlanRanges: readonly VlanRange[];
   /** The limits for projects without a quota of their own. A resource that is not listed is unlimited. */
   readonly quotas?: Quotas | undefined;
   /** Without a file, audit records go to the server's log. */

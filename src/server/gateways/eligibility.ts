@@ -1,4 +1,6 @@
 /** Which agents may take a router. Every way of placing or moving one uses this rule. */
+import { VLAN_NETWORKS } from '../../contract/features.js';
+import type { AgentConfiguration } from '../../contract/methods.js';
 import { quote } from '../../model/errors.js';
 import type { PhysicalNetworkUse, Reader } from '../core/context.js';
 import { isHa, loadGateways } from '../queries/gateways.js';
@@ -34,10 +36,19 @@ export function refusalOf(agent: Agent, { routerId, networks, haHosts }: Require
   if (!agent.admin_state_up) return refuse('its agent is disabled');
   if (haHosts.includes(agent.host)) return refuse('it is one of the two hosts of that HA router already');
   const missing = firstMissingNetwork(agent, networks);
-  if (!missing) return undefined;
-  const bridge = `it has no bridge for the physical network ${quote(missing.name)}`;
-  if (missing.routerId === routerId) return refuse(bridge);
-  return refuse(`${bridge} of router ${missing.routerId}, which shares a private network and must move too`);
+  const named = (use: PhysicalNetworkUse): string =>
+    use.routerId === routerId
+      ? quote(use.name)
+      : `${quote(use.name)} of router ${use.routerId}, which shares a private network and must move too`;
+  if (missing) return refuse(`it has no bridge for the physical network ${named(missing)}`);
+  const [vlan, why] = [networks.find(({ tagged }) => tagged), whyNoVlans(agent.configurations)];
+  return vlan && why && refuse(`${why}, for a VLAN on the physical network ${named(vlan)}`);
+}
+
+/** Why a host cannot run a router that is on a VLAN under `l3`, as a clause about the host; undefined if it can. */
+export function whyNoVlans({ features, vlans }: AgentConfiguration): string | undefined {
+  if (!features?.includes(VLAN_NETWORKS)) return `its agent lacks the feature ${VLAN_NETWORKS}`;
+  return vlans === false ? 'its kernel lacks 802.1Q' : undefined;
 }
 
 /** The first of `needs` that the agent's host has no bridge for. */

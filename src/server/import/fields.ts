@@ -39,7 +39,7 @@ export const LATER_FIELDS: { readonly [T in ImportedTable]: Omit<Row<T>, keyof B
   ikepolicies: {},
   ipsecpolicies: {},
   endpoint_groups: {},
-  vpnservices: {},
+  vpnservices: { requested_v4_ip: null, requested_v6_ip: null },
   ipsec_site_connections: {},
 };
 

@@ -1,10 +1,9 @@
 import { requireAdmin } from '../../model/caller.js';
 import { MIN_MTU } from '../../model/connection-rules.js';
-import { ApiError, quote } from '../../model/errors.js';
-import { NO_PROJECT, ROUTER_GATEWAY } from '../../model/network.js';
+import { ApiError } from '../../model/errors.js';
+import { NO_PROJECT, NO_VLAN, ROUTER_GATEWAY } from '../../model/network.js';
 import { groupBy } from '../../runtime/group-by.js';
 import type { Change } from '../core/context.js';
-import { listAgents } from '../gateways/agents.js';
 import { ROUTER_OWNERS } from '../queries/router-ports.js';
 import { defineCollection, type Request } from '../resources/collection.js';
 import { NETWORKS } from '../resources/sources.js';
@@ -12,6 +11,7 @@ import { deleteRow, inBatches, updateRow } from '../store/rows.js';
 import { bit, type Row } from '../store/tables.js';
 import { checkNotInEndpointGroup } from './in-use.js';
 import { subnetsOf } from './ipam.js';
+import { chooseSegment, requestedSegment } from './segments.js';
 
 const PHYSICAL_MTU = 1500;
 
@@ -41,7 +41,9 @@ export const networks = defineCollection({
       subnets: (byNetwork.get(row.id) ?? []).map((subnet) => subnet.id),
       'provider:network_type': ifAdmin(row.provider_network_type),
       'provider:physical_network': ifAdmin(row.provider_physical_network),
-      'provider:segmentation_id': ifAdmin(null),
+      'provider:segmentation_id': ifAdmin(row.provider_segmentation_id === NO_VLAN ? null : row.provider_segmentation_id),
+      // Neutron shows this only in place of the three above, and Terraform reads both into one set.
+      segments: undefined,
     });
   },
 
@@ -49,15 +51,19 @@ export const networks = defineCollection({
     const {
       'provider:network_type': type,
       'provider:physical_network': physnet,
+      'provider:segmentation_id': vlan,
+      segments,
       'router:external': external,
       ...rest
     } = input;
     if (input.shared || external) requireAdmin(request.caller, 'make a network shared or external');
-    const { privateNetworks } = request.context.provider;
-    if (type === 'flat' || physnet) await checkProvider(request, type, physnet);
-    else if (type && type !== privateNetworks.type) {
-      throw new ApiError('InvalidInput', `The provider:network_type must be flat or ${privateNetworks.type} here.`);
-    }
+    const attributes = {
+      'provider:network_type': type,
+      'provider:physical_network': physnet,
+      'provider:segmentation_id': vlan,
+    };
+    const segment = await chooseSegment(request, base.id, requestedSegment(attributes, segments));
+    const usualMtu = segment.provider_physical_network ? PHYSICAL_MTU : request.context.provider.privateNetworks.mtu;
     await request.db
       .insertInto('networks')
       .values({
@@ -66,9 +72,8 @@ export const networks = defineCollection({
         admin_state_up: bit(input.admin_state_up),
         shared: bit(input.shared),
         router_external: bit(external),
-        mtu: input.mtu ?? (physnet ? PHYSICAL_MTU : privateNetworks.mtu),
-        provider_network_type: type ?? privateNetworks.type,
-        provider_physical_network: physnet,
+        mtu: input.mtu ?? usualMtu,
+        ...segment,
         status: 'ACTIVE',
       })
       .execute();
@@ -127,32 +132,6 @@ export async function touchRoutersOn(change: Change, networkId: string): Promise
     .orderBy('device_id')
     .execute();
   for (const port of ports) await change.touchRouter(port.device_id);
-}
-
-async function checkProvider(
-  { context, db, caller }: Request,
-  type: string | undefined,
-  physnet: string | null,
-): Promise<void> {
-  requireAdmin(caller, 'make a provider network');
-  if (type !== 'flat' || !physnet) {
-    throw new ApiError('InvalidInput', 'Give provider:network_type flat and provider:physical_network together.');
-  }
-  const known = (await listAgents(context, db)).flatMap((agent) => Object.keys(agent.configurations.bridge_mappings));
-  if (![...known, ...context.provider.physicalNetworks()].includes(physnet)) {
-    const setting = context.provider.name === 'ovn' ? 'ovn-bridge-mappings' : '--bridge-mapping';
-    throw new ApiError(
-      'InvalidInput',
-      `No host has the provider:physical_network ${quote(physnet)}; give it one with ${setting} PHYSNET:BRIDGE.`,
-    );
-  }
-  const other = await db
-    .selectFrom('networks')
-    .select('id')
-    .where('provider_physical_network', '=', physnet)
-    .executeTakeFirst();
-  if (other)
-    throw new ApiError('FlatNetworkInUse', `The physical network ${quote(physnet)} is already network ${other.id}.`);
 }
 
 async function checkStillUsable(

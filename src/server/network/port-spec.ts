@@ -18,12 +18,19 @@ export async function portSpec(
     id: port.id,
     role,
     network_id: network.id,
-    physical_network: network.provider_physical_network,
+    ...segmentSpec(network),
     mac_address: port.mac_address,
     mtu: network.mtu,
     addresses: withPrefixes(port),
     default_gateways: role === 'gateway' ? defaultGateways(port) : [],
   };
+}
+
+function segmentSpec(network: Row<'networks'>): Pick<PortSpec, 'physical_network' | 'vlan'> {
+  const { provider_network_type: type, provider_physical_network: physical_network } = network;
+  return type === 'vlan' && physical_network !== null
+    ? { physical_network: null, vlan: { physical_network, id: network.provider_segmentation_id } }
+    : { physical_network };
 }
 
 export function withPrefixes(port: AddressedPort): string[] {

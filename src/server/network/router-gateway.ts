@@ -8,6 +8,7 @@ import { updateRow } from '../store/rows.js';
 import { bit, type Row } from '../store/tables.js';
 import { assignAddresses, createPort, deletePort } from './ipam.js';
 import { checkSubnetsDistinct } from './router-interfaces.js';
+import { checkKeepsHosts } from './vlan-hosts.js';
 
 /**
  * Sets, moves or, with null, clears the router's external gateway. On the same network it keeps its port and addresses.
@@ -61,4 +62,5 @@ async function attachExternalNetwork(
     { project_id: NO_PROJECT, network_id, device_id: router.id, device_owner: ROUTER_GATEWAY, status: 'ACTIVE' },
     chosen,
   );
+  await checkKeepsHosts(request, router.id);
 }

@@ -17,6 +17,7 @@ import type { Row } from '../store/tables.js';
 import { checkSubnetDetachable, checkTransitKept } from './in-use.js';
 import { assignAddresses, createPort, deletePort } from './ipam.js';
 import { checkRoutesStillReachable } from './router-routes.js';
+import { checkKeepsHosts } from './vlan-hosts.js';
 
 type Router = Row<'routers'>;
 
@@ -32,6 +33,7 @@ export async function addInterface(request: Request, router: Router, wanted: Int
   const port = ports.interfaces.find((each) => each.id === id);
   if (!port?.addresses.length)
     throw new ApiError('BadRequest', `Port ${id} has no address, so it cannot be an interface.`);
+  await checkKeepsHosts(request, router.id);
   return describe(router, port, port.addresses);
 }
 

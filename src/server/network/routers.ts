@@ -2,6 +2,7 @@ import { ApiError } from '../../model/errors.js';
 import { placeNewRouter } from '../gateways/scheduler.js';
 import { loadPlacements } from '../queries/placements.js';
 import { loadPortsOfRouters, loadRouterPorts, showAddresses } from '../queries/router-ports.js';
+import { checkLimit } from '../quotas/quotas.js';
 import { defineCollection } from '../resources/collection.js';
 import { ROUTERS } from '../resources/sources.js';
 import { updateRow } from '../store/rows.js';
@@ -59,6 +60,7 @@ export const routers = defineCollection({
     if (gateway) await setGateway(request, row, gateway);
     if (routes.length > 0) await setRoutes(request, row, routes);
     await placeNewRouter(request, row.id, input.ha);
+    if (input.ha) await checkLimit(request, 'ha_router', row.project_id);
   },
 
   async update(request, row, { external_gateway_info: gateway, routes, ...input }) {

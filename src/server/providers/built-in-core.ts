@@ -29,15 +29,16 @@ export const builtInCore: NetworkCore = {
 
   async physicalNetworksOf({ context, db }, routerIds) {
     // Under `ovn` the host runs only the VPN gateway, which needs just the router's external network.
-    const owners = context.provider.hosts === 'every router' ? ROUTER_OWNERS : [ROUTER_GATEWAY];
+    const buildsRouters = context.provider.hosts === 'every router';
+    const owners = buildsRouters ? ROUTER_OWNERS : [ROUTER_GATEWAY];
     const rows = await db
       .selectFrom('ports as p')
       .innerJoin('networks as n', 'n.id', 'p.network_id')
-      .select(['p.device_id as routerId', 'n.provider_physical_network as name'])
+      .select(['p.device_id as routerId', 'n.provider_physical_network as name', 'n.provider_network_type as type'])
       .where('p.device_id', 'in', routerIds)
       .where('p.device_owner', 'in', owners)
       .execute();
-    return rows.flatMap(({ routerId, name }) => (name === null ? [] : { routerId, name }));
+    return rows.flatMap(({ routerId, name, type }) => (name === null ? [] : { routerId, name, tagged: buildsRouters && type === 'vlan' }));
   },
 
   waitForRouter: nothingToDo,

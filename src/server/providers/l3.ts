@@ -3,7 +3,7 @@ import { ApiError, quote } from '../../model/errors.js';
 import { groupBy } from '../../runtime/group-by.js';
 import type { Change, Provider } from '../core/context.js';
 import { listAgents } from '../gateways/agents.js';
-import { firstMissingNetwork, refusalOf, requirementsOf } from '../gateways/eligibility.js';
+import { firstMissingNetwork, refusalOf, requirementsOf, whyNoVlans } from '../gateways/eligibility.js';
 import { assign, chooseHost, move } from '../gateways/scheduler.js';
 import { portSpec } from '../network/port-spec.js';
 import { hostOf, isHa, loadGateways } from '../queries/gateways.js';
@@ -53,15 +53,21 @@ export const l3Provider: Provider = {
   },
 };
 
-/** A router that gains a port on a physical network that its host lacks goes to a host that has it, if there is one. */
+/**
+ * A router that gains a port on a physical network that its host lacks goes to a host that has it, if there is one. One
+ * with a port on a VLAN leaves a host that cannot run that in any case.
+ */
 async function moveToHostWithBridges(change: Change, routerId: string): Promise<void> {
   const needed = await change.context.core.physicalNetworksOf(change, [routerId]);
   if (needed.length === 0) return;
   const agents = await listAgents(change.context, change.db);
   for (const slot of await loadPlacements(change.db, routerId)) {
     const agent = agents.find(({ host }) => host === slot.host);
-    const better = agent && firstMissingNetwork(agent, needed) && (await chooseHost(change, routerId));
+    if (!agent) continue;
+    const mustLeave = needed.some(({ tagged }) => tagged) && whyNoVlans(agent.configurations);
+    const better = (mustLeave || firstMissingNetwork(agent, needed)) && (await chooseHost(change, routerId));
     if (better) await move(change, slot, better);
+    else if (mustLeave) await assign(change, slot, null);
   }
 }
 

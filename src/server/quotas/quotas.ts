@@ -5,6 +5,7 @@ import { NO_PROJECT } from '../../model/network.js';
 import { perQuota, QUOTA_NAMES, type QuotaName, type Quotas, UNLIMITED } from '../../model/quotas.js';
 import { groupBy } from '../../runtime/group-by.js';
 import type { Change, Reader, ServerContext } from '../core/context.js';
+import type { Condition } from '../store/rows.js';
 import type { Db, ResourceTable, Tables } from '../store/tables.js';
 
 const TABLES: Readonly<Record<QuotaName, ResourceTable>> = {
@@ -12,11 +13,19 @@ const TABLES: Readonly<Record<QuotaName, ResourceTable>> = {
   subnet: 'subnets',
   port: 'ports',
   router: 'routers',
+  ha_router: 'routers',
   ikepolicy: 'ikepolicies',
   ipsecpolicy: 'ipsecpolicies',
   endpoint_group: 'endpoint_groups',
   vpnservice: 'vpnservices',
   ipsec_site_connection: 'ipsec_site_connections',
+};
+
+/** For a quota that counts only some of a project's rows. */
+const COUNTED: Readonly<Partial<Record<QuotaName, Condition>>> = {
+  // The resources that the server creates for a VPN have no project, except the transit subnets.
+  subnet: sql`not exists (select 1 from networks n where n.id = network_id and n.project_id = ${NO_PROJECT})`,
+  ha_router: sql`ha = 1`,
 };
 
 /** The configured limits, with a project's `own` in their place. */
@@ -36,18 +45,20 @@ export async function limitsByProject({ context, db }: Reader): Promise<[string,
   return [...groupBy(rows, (row) => row.project_id)].map(([projectId, own]) => [projectId, limitsFrom(context, own)]);
 }
 
-/** The resources that the server creates for a VPN have no project, except the transit subnets, which are left out. */
 export async function usageOf(db: Db, projectId: string, name: QuotaName): Promise<number> {
-  const notTransit = sql`and not exists (select 1 from networks n where n.id = network_id and n.project_id = ${NO_PROJECT})`;
   const { rows } = await sql<{ used: number }>`select count(*) as used from ${sql.table(TABLES[name])}
-    where project_id = ${projectId} ${name === 'subnet' ? notTransit : sql``}`.execute(db);
+    where project_id = ${projectId} and ${COUNTED[name] ?? sql`1 = 1`}`.execute(db);
   return Number(rows[0]?.used);
 }
 
 /** Call this after the row is added, so that the project's other writers wait only for the count and the commit. */
 export async function checkQuota(change: Change, table: ResourceTable, projectId: string): Promise<void> {
   const name = QUOTA_NAMES.find((each) => TABLES[each] === table);
-  if (!name) return;
+  if (name) await checkLimit(change, name, projectId);
+}
+
+/** The same for one quota by its name. */
+export async function checkLimit(change: Change, name: QuotaName, projectId: string): Promise<void> {
   const limit = (await limitsOf(change, projectId))[name] ?? UNLIMITED;
   if (limit === UNLIMITED) return;
   await lockQuota(change.db, projectId, name);

@@ -8,6 +8,7 @@ import { recordAgent } from '../gateways/registration.js';
 import { applyReport } from '../gateways/reports.js';
 import { placeUnscheduled } from '../gateways/scheduler.js';
 import { loadGatewaySpec } from '../gateways/spec.js';
+import { releaseVlanRouters } from '../network/vlan-hosts.js';
 import { slotsOn } from '../queries/placements.js';
 import { withCloudCheck } from './cloud-check.js';
 
@@ -21,7 +22,9 @@ export function serveAgents(context: ServerContext): () => void {
   const handlers = new Map([
     handle(heartbeat, async ({ host, configurations }) => {
       checkProvider(configurations.provider);
-      await placeUnscheduled(context, host, (await recordAgent(context, host, configurations)) ? 'arrival' : 'routine');
+      const isNew = await recordAgent(context, host, configurations);
+      await releaseVlanRouters(context, host, configurations);
+      await placeUnscheduled(context, host, isNew ? 'arrival' : 'routine');
       return null;
     }),
     handle(listRouters, async ({ host, provider, starting }) => {

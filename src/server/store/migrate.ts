@@ -15,6 +15,7 @@ import * as sharing from './migrations/003-sharing.js';
 import * as neutron from './migrations/004-neutron.js';
 import * as generation from './migrations/005-generation.js';
 import * as servers from './migrations/006-servers.js';
+import * as vlans from './migrations/007-vlans.js';
 import type { Db, Tables } from './tables.js';
 
 interface Step {
@@ -35,6 +36,7 @@ const MIGRATIONS: Readonly<Record<string, Step>> = {
   '004-neutron': neutron,
   '005-generation': generation,
   '006-servers': servers,
+  '007-vlans': vlans,
 };
 
 /** It makes the table of declarations, so it and those before it have none. */

@@ -6,6 +6,7 @@ export type Condition = Expression<SqlBool>;
 
 export interface SortKey {
   readonly column: string;
+  readonly kind: 'text' | 'integer' | 'boolean';
   readonly nullable: boolean;
   readonly descending: boolean;
 }
@@ -34,7 +35,7 @@ export function rowsById<T extends ResourceTable>(db: Db, table: T, ids: readonl
 export function after(order: readonly SortKey[], marker: object): Condition {
   const values = new Map<string, unknown>(Object.entries(marker));
   const compare = (key: SortKey, operator: string): Condition =>
-    sql`${sortValue(key)} ${sql.raw(operator)} ${values.get(key.column) ?? ''}`;
+    sql`${sortValue(key)} ${sql.raw(operator)} ${values.get(key.column) ?? inPlaceOfNull(key)}`;
   const cases = order.map((key, index) =>
     allOf([...order.slice(0, index).map((tied) => compare(tied, '=')), compare(key, key.descending ? '<' : '>')]),
   );
@@ -87,6 +88,11 @@ function allOf(conditions: readonly Condition[]): Condition {
 }
 
 /** Null compares as neither less nor greater, which would drop rows between pages. */
-function sortValue({ column, nullable }: SortKey): Expression<unknown> {
-  return nullable ? sql`coalesce(${sql.ref(column)}, '')` : sql.ref(column);
+function sortValue(key: SortKey): Expression<unknown> {
+  return key.nullable ? sql`coalesce(${sql.ref(key.column)}, ${sql.lit(inPlaceOfNull(key))})` : sql.ref(key.column);
+}
+
+/** It has the column's type, or MariaDB would sort numbers as text. */
+function inPlaceOfNull({ kind }: SortKey): string | number {
+  return kind === 'text' ? '' : -1;
 }

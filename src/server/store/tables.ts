@@ -38,6 +38,9 @@ export interface ResourceTables {
     admin_state_up: Bit;
     external_v4_ip: string | null;
     external_v6_ip: string | null;
+    /** What an admin asked for at its creation. */
+    requested_v4_ip: string | null;
+    requested_v6_ip: string | null;
     status: Status;
   };
   ipsec_site_connections: Owned & {
@@ -75,8 +78,10 @@ export interface ResourceTables {
     shared: Bit;
     router_external: Bit;
     mtu: number;
-    provider_network_type: 'local' | 'geneve' | 'flat';
+    provider_network_type: 'local' | 'geneve' | 'flat' | 'vlan';
     provider_physical_network: string | null;
+    /** `NO_VLAN` unless the type is `vlan`. */
+    provider_segmentation_id: number;
     status: 'ACTIVE';
   };
   subnets: Owned & {

@@ -8,6 +8,7 @@ import { NETWORKS, ROUTERS, SERVICES, SUBNETS } from '../resources/sources.js';
 import { updateRow } from '../store/rows.js';
 import { bit, type Db } from '../store/tables.js';
 import { raiseGenerations } from './generation.js';
+import { checkAddressRequest, checkMayRequest } from './requested-addresses.js';
 
 export const services = defineCollection({
   ...SERVICES,
@@ -23,7 +24,10 @@ export const services = defineCollection({
     external_v6_ip: row.external_v6_ip,
     status: row.status,
   }),
-  beforeCreate: (context, caller, { router_id }) => context.core.fetchRouterAs(context, caller, router_id),
+  async beforeCreate(context, caller, input) {
+    checkMayRequest(context, caller, input);
+    await context.core.fetchRouterAs(context, caller, input.router_id);
+  },
   async create(request, input, base) {
     const engine = engineOfFlavor(input.flavor_id);
     if (input.flavor_id && !(engine && request.context.settings.engines.includes(engine))) {
@@ -40,22 +44,26 @@ export const services = defineCollection({
       const subnet = await getRow(request.db, SUBNETS, requireAttached(ports, input.subnet_id).subnet_id);
       checkNotTransit(await getRow(request.db, NETWORKS, subnet.network_id));
     }
+    await checkAddressRequest(request.db, router.id, ports.gateway.network_id, input);
+    const requested = { requested_v4_ip: input.external_v4_ip, requested_v6_ip: input.external_v6_ip };
     // The provider fills in the addresses when the router is reconciled.
     const initial = { external_v4_ip: null, external_v6_ip: null, status: 'PENDING_CREATE' } as const;
     await request.db
       .insertInto('vpnservices')
-      .values({ ...base, ...input, ...initial, admin_state_up: bit(input.admin_state_up) })
+      .values({ ...base, ...input, ...requested, ...initial, admin_state_up: bit(input.admin_state_up) })
       .execute();
     if (request.context.provider.hosts === 'every router' || (await place(request, router.id))) {
       if (engine) await moveToCapableHost(request, router.id);
       return;
     }
+    const noAgent = `No VPN agent is alive, enabled and on the external network of router ${router.id}.`;
+    // Without a host the gateway gets no port, so nothing would hold the address for the service.
+    if (input.external_v4_ip || input.external_v6_ip) {
+      throw new ApiError('RouterReschedulingFailed', `${noAgent} Ask for the address again when one is.`);
+    }
     await updateRow(request.db, 'vpnservices', base.id, { status: 'ERROR' });
     request.afterCommit(() => {
-      throw new ApiError(
-        'RouterReschedulingFailed',
-        `No VPN agent is alive, enabled and on the external network of router ${router.id}. VPN service ${base.id} is in ERROR until one is.`,
-      );
+      throw new ApiError('RouterReschedulingFailed', `${noAgent} VPN service ${base.id} is in ERROR until one is.`);
     });
   },
   afterCreate: (context, id, { router_id }) => context.core.confirmService(context, id, router_id),

@@ -8,7 +8,7 @@
  */
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { GatewaySpec } from '../../../contract/gateway-spec.js';
-import type { PortSpec } from '../../../contract/routing-spec.js';
+import { type PortSpec, physicalNetworkOf } from '../../../contract/routing-spec.js';
 import { deleteLinks, ip, type Link, listLinks } from '../../../linux/ip.js';
 import { deleteNamespace, namespaceExists } from '../../../linux/namespaces.js';
 import { type Down, down } from '../../../model/status.js';
@@ -16,8 +16,8 @@ import { messageOf } from '../../../runtime/failure.js';
 import type { Log } from '../../../runtime/log.js';
 import { createVeth, prepareNamespace, removeNamespace, vethOf } from '../links.js';
 import { announce, probe, probeMac } from './address-probe.js';
-import { HostMonitor, isRouterPort, listBridgePorts } from './bridge-ports.js';
-import type { Bridges } from './bridges.js';
+import { HostMonitor, isRouterPort } from './bridge-ports.js';
+import { type Bridges, plugCommand } from './bridges.js';
 import { interfaceOf, isVeth } from './namespace.js';
 
 /** `misses` unanswered probes in a row free the addresses. A kernel on the same network answers within 2 ms. */
@@ -81,8 +81,8 @@ export class AddressClaim {
    * Why the router may not have its addresses, if it may not. `changed` says that its links may not be as they were.
    */
   async obstacle({ epoch, routing }: GatewaySpec, changed: boolean): Promise<Down | undefined> {
-    // In its first epoch a router has had no other host. Only a flat network reaches one.
-    const ports = epoch > 1 && !routing.ha ? routing.ports.filter((port) => port.physical_network !== null) : [];
+    // In its first epoch a router has had no other host. Only a physical network reaches one.
+    const ports = epoch > 1 && !routing.ha ? routing.ports.filter((port) => physicalNetworkOf(port) !== null) : [];
     if (ports.length === 0) return void this.stop();
     if (this.#wait && !this.#wait.ended && !changed) return this.#wait.obstacle;
     if (this.#held && !changed && !this.#recheck) return undefined;
@@ -128,9 +128,9 @@ export class AddressClaim {
       const wanted = vethOf(port, interfaceOf(port));
       const link = links.find(({ name }) => name === wanted.inner);
       await bridges.withBridge(port, (bridge) =>
-        ip(undefined, [
+        ip(bridge.namespace, [
           ...(link ? [] : [createVeth(wanted, namespace)]),
-          ['link', 'set', wanted.outer, 'master', bridge.name, 'up'],
+          plugCommand(wanted.outer, bridge),
         ]),
       );
       if (!link?.up || link.mac === port.mac_address) {
@@ -147,9 +147,9 @@ export class AddressClaim {
   async #probeBriefly(ports: readonly PortSpec[]): Promise<Down | undefined> {
     if (ports.length === 0) return undefined;
     const deadline = performance.now() + HANDOVER_MS;
-    const outer = ports.map((port) => vethOf(port, interfaceOf(port)).outer);
+    const veths = ports.map((port) => ({ ...port, ...vethOf(port, interfaceOf(port)) }));
     for (;;) {
-      const states = (await listBridgePorts(outer)).map(({ state }) => state);
+      const states = (await this.#context.bridges.portsOnPath(veths)).map(({ state }) => state);
       if (states.every((state) => state === 'forwarding')) break;
       // The spanning tree protocol holds a new port back for a while. A bridge that is down is not waited for.
       if (states.some((state) => state === 'listening' || state === 'learning')) return PORT_NOT_READY;

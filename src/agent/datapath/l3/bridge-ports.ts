@@ -3,7 +3,7 @@
  */
 import { z } from 'zod';
 import { IpMonitor } from '../../../linux/ip-monitor.js';
-import { run } from '../../../linux/run.js';
+import { type Namespace, run } from '../../../linux/run.js';
 
 const link = z.object({
   ifname: z.string(),
@@ -25,15 +25,15 @@ export interface BridgePort {
   readonly state: string | undefined;
 }
 
-/** Whether it is named like the outer end of a router's veth. */
+/** Whether it is named like the outer end of a router's veth, or of the trunk to a VLAN's routers. */
 export function isRouterPort(name: string): boolean {
-  return /^ta[ph][\da-f]{8}-/.test(name);
+  return /^ta[phv][\da-f]{8}-/.test(name);
 }
 
 /** Lists all bridge ports, or the named ones, which must exist. */
-export async function listBridgePorts(names?: readonly string[]): Promise<BridgePort[]> {
+export async function listBridgePorts(names?: readonly string[], namespace?: Namespace): Promise<BridgePort[]> {
   const input = (names?.map((name) => `link show dev ${name}\n`) ?? ['link show type bridge_slave\n']).join('');
-  const output = await run('ip', ['-json', '-details', '-batch', '-'], { input });
+  const output = await run('ip', ['-json', '-details', '-batch', '-'], { namespace, input });
   const lists = output.split('\n').filter(Boolean);
   return lists
     .flatMap((list) => z.array(link.partial()).parse(JSON.parse(list)))

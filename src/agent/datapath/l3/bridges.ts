@@ -1,12 +1,15 @@
 import pLimit from 'p-limit';
 import type { PortSpec } from '../../../contract/routing-spec.js';
-import { deleteLinks, ip, listLinks } from '../../../linux/ip.js';
+import { deleteLinks, hasLink, type IpCommand, ip, listLinks } from '../../../linux/ip.js';
 import { deleteNamespace, ensureNamespace, namespaceExists, setSysctls } from '../../../linux/namespaces.js';
-import { type Namespace, succeeds } from '../../../linux/run.js';
+import type { Namespace } from '../../../linux/run.js';
 import { linkName } from '../links.js';
+import { type BridgePort, listBridgePorts } from './bridge-ports.js';
+import { UNTAGGED_GROUP } from './tag-filter.js';
+import { ensureTrunk, isVlanDevice, trunkLinksOf, trunkOfBridge } from './trunks.js';
 
 /**
- * Private networks' bridges live here rather than beside the host's own, where the host would answer
+ * Private and VLAN networks' bridges live here rather than beside the host's own, where the host would answer
  * a tenant's ARP for its addresses, and its firewall would see the tenant's frames.
  */
 const PRIVATE = 'culvert-bridges';
@@ -16,9 +19,14 @@ export interface Bridge {
   readonly name: string;
 }
 
-export type Attachment = Pick<PortSpec, 'physical_network' | 'network_id'>;
+export type Attachment = Pick<PortSpec, 'physical_network' | 'vlan' | 'network_id'>;
 
-/** The bridges that routers are attached to: the host's own for flat networks, and ours for private ones. */
+/** The command that plugs the outer end of a router's veth into the bridge. It runs in the bridge's namespace. */
+export function plugCommand(outer: string, { namespace, name }: Bridge): IpCommand {
+  return ['link', 'set', outer, ...(namespace === undefined ? ['group', UNTAGGED_GROUP] : []), 'master', name, 'up'];
+}
+
+/** The bridges that routers are attached to: the host's own for flat networks, and ours for the others. */
 export class Bridges {
   readonly mappings: ReadonlyMap<string, string>;
   readonly #changes = pLimit(1);
@@ -27,23 +35,29 @@ export class Bridges {
     this.mappings = mappings;
   }
 
-  /** Calls `attach` with the bridge of the port's network. A private one is made first, and is not pruned meanwhile. */
+  /** Calls `attach` with the bridge of the port's network. One of ours is made first, and is not pruned meanwhile. */
   async withBridge(port: Attachment, attach: (bridge: Bridge) => Promise<void>): Promise<void> {
-    if (port.physical_network !== null) {
-      const name = this.mappings.get(port.physical_network);
-      if (!name) throw new Error(`this host has no --bridge-mapping for ${JSON.stringify(port.physical_network)}`);
-      return attach({ namespace: undefined, name });
-    }
+    const { physical_network: flat, vlan, network_id: networkId } = port;
+    if (flat !== null) return attach({ namespace: undefined, name: this.#mapped(flat) });
+    const trunk = vlan && { networkId, vlan, hostBridge: this.#mapped(vlan.physical_network) };
     return this.#changes(async () => {
-      const name = linkName('brq', port.network_id);
+      const name = linkName('brq', networkId);
       await ensureNamespace(PRIVATE);
-      if (!(await succeeds('ip', ['-json', 'link', 'show', 'dev', name], { namespace: PRIVATE }))) {
+      if (!(await hasLink(PRIVATE, name))) {
         await setSysctls(PRIVATE, { 'ipv6/conf/default/disable_ipv6': 1 });
         // Without a querier, snooping would lose the multicast that IPv6 finds its neighbours by.
         await ip(PRIVATE, [['link', 'add', name, 'up', 'type', 'bridge', 'mcast_snooping', 0]]);
       }
+      if (trunk) await ensureTrunk({ ...trunk, bridge: name, namespace: PRIVATE });
       await attach({ namespace: PRIVATE, name });
     });
+  }
+
+  /** The bridge ports that frames pass between these attached veths and their physical networks. */
+  async portsOnPath(veths: readonly (Attachment & { readonly outer: string })[]): Promise<BridgePort[]> {
+    const onHost = veths.map(({ vlan, network_id, outer }) => (vlan ? trunkLinksOf(network_id).outer : outer));
+    const ours = veths.flatMap(({ vlan, network_id, outer }) => (vlan ? [outer, trunkLinksOf(network_id).device] : []));
+    return [...(await listBridgePorts(onHost)), ...(ours.length > 0 ? await listBridgePorts(ours, PRIVATE) : [])];
   }
 
   /** The namespaces that have bridges. */
@@ -51,15 +65,23 @@ export class Bridges {
     return (await namespaceExists(PRIVATE)) ? [undefined, PRIVATE] : [undefined];
   }
 
-  /** Removes the private bridges that have no port, and their namespace with the last. */
+  /** Removes our bridges that have no router, with their trunks, and their namespace with the last. */
   prune(): Promise<void> {
     return this.#changes(async () => {
       if (!(await namespaceExists(PRIVATE))) return;
       const links = await listLinks(PRIVATE);
-      const used = new Set(links.flatMap((link) => link.master ?? []));
-      if (used.size === 0) return deleteNamespace(PRIVATE);
+      const used = new Set(links.flatMap((link) => (isVlanDevice(link.name) ? [] : (link.master ?? []))));
       const unused = links.filter((link) => link.name.startsWith('brq') && !used.has(link.name));
-      return deleteLinks(PRIVATE, unused);
+      const trunks = links.filter((link) => unused.some(({ name }) => link.name === trunkOfBridge(name)));
+      // The kernel would delete the trunks with the namespace, but their names would stay taken for some time.
+      await deleteLinks(PRIVATE, used.size === 0 ? trunks : [...trunks, ...unused]);
+      if (used.size === 0) await deleteNamespace(PRIVATE);
     });
+  }
+
+  #mapped(physicalNetwork: string): string {
+    const name = this.mappings.get(physicalNetwork);
+    if (!name) throw new Error(`this host has no --bridge-mapping for ${JSON.stringify(physicalNetwork)}`);
+    return name;
   }
 }

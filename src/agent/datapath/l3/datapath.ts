@@ -4,7 +4,7 @@
 import { call } from '../../../bus/bus.js';
 import type { GatewaySpec } from '../../../contract/gateway-spec.js';
 import { ANSWER_TIMEOUT_MS, heartbeat, SERVER_TOPIC } from '../../../contract/methods.js';
-import type { RoutingSpec } from '../../../contract/routing-spec.js';
+import { physicalNetworkOf, type RoutingSpec } from '../../../contract/routing-spec.js';
 import { type Link, listLinks } from '../../../linux/ip.js';
 import { canonicalCidr } from '../../../model/addresses.js';
 import { Loop } from '../../../runtime/loop.js';
@@ -15,6 +15,7 @@ import { AddressClaim, Claims, removeProbe } from './address-claim.js';
 import type { Bridges } from './bridges.js';
 import { Keepalived } from './keepalived.js';
 import { buildRouter, interfaceOf, removeRouter } from './namespace.js';
+import { keepTagFilter } from './tag-filter.js';
 import { priorityOf, Uplinks } from './uplinks.js';
 
 export interface L3Timers {
@@ -22,11 +23,17 @@ export interface L3Timers {
   readonly advertMs: number;
 }
 
-export function l3Datapath(bridges: Bridges, timers: L3Timers): Datapath {
+/** `vlans` says whether the kernel has 802.1Q. */
+export function l3Datapath(bridges: Bridges, timers: L3Timers, vlans: boolean): Datapath {
   const network = { bridges, uplinks: new Uplinks(), claims: new Claims() };
   return {
     fenced: false,
-    announce: (announcement) => sendHeartbeats(announcement, bridges, timers.heartbeatMs),
+    announce(announcement) {
+      const stopFiltering = bridges.mappings.size > 0 ? keepTagFilter(announcement.log) : undefined;
+      const configuration = { ...announcement.configuration, vlans };
+      const stopHeartbeats = sendHeartbeats({ ...announcement, configuration }, bridges, timers.heartbeatMs);
+      return async () => void (await Promise.all([stopHeartbeats(), stopFiltering?.()]));
+    },
     linksStage: (context) => new L3Links(context, network, timers.advertMs),
     outerNamespaces: () => bridges.namespaces(),
   };
@@ -166,10 +173,9 @@ class L3Links implements LinksStage {
     const { routerId, log, onEvent } = this.#context;
     const { bridges, uplinks } = this.#network;
     const connected = await uplinks.connected(routerId, onEvent);
-    const cutOff = ports.filter(
-      ({ physical_network: name }) => name !== null && !connected.has(bridges.mappings.get(name) ?? ''),
-    );
-    const names = cutOff.map((port) => port.physical_network).join(', ');
+    const isCutOff = (name: string | null): boolean => name !== null && !connected.has(bridges.mappings.get(name) ?? '');
+    const cutOff = ports.filter((port) => isCutOff(physicalNetworkOf(port)));
+    const names = [...new Set(cutOff.map(physicalNetworkOf))].join(', ');
     if (names !== this.#cutOff) {
       if (names) log.warn(`This host has no uplink to ${names}, so it gives way to one that is better connected`);
       else log.info("This host has an uplink to each of the router's networks again");

@@ -17,7 +17,7 @@ import {
   vethOf,
 } from '../links.js';
 import { routeCommands, routeTable } from '../routes.js';
-import type { Attachment, Bridges } from './bridges.js';
+import { type Attachment, type Bridges, plugCommand } from './bridges.js';
 
 type BridgedVeth = Veth & Attachment;
 
@@ -84,7 +84,7 @@ async function attach(namespace: string, wanted: BridgedVeth, link: Link | undef
   await bridges.withBridge(wanted, (bridge) =>
     ip(bridge.namespace, [
       ...(link ? [] : [createVeth(wanted, namespace)]),
-      ['link', 'set', wanted.outer, 'mtu', wanted.mtu, 'master', bridge.name, 'up'],
+      [...plugCommand(wanted.outer, bridge), 'mtu', wanted.mtu],
     ]),
   );
   // When it comes up again, it gets the link-local address that goes with the router's MAC.

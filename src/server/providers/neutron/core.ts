@@ -19,6 +19,7 @@ import { KeystoneUnavailable } from '../../identity/keystone.js';
 import { findRow, getRow } from '../../resources/collection.js';
 import { ROUTERS, SERVICES, SUBNETS } from '../../resources/sources.js';
 import { deleteRow, raiseRevision } from '../../store/rows.js';
+import { addressMismatch, requestedAddressesOf } from '../../vpn/requested-addresses.js';
 import { hasStockAgent } from './agent-type.js';
 import type { Neutron, NeutronResource } from './client.js';
 import { attachedSubnets, copyNetworksAndSubnets, copyRouter, ownPorts, readNetworksAndSubnets } from './copies.js';
@@ -137,9 +138,15 @@ async function confirmService(context: ServerContext, id: string, routerId: stri
   const outcome = await applyChange(context, async (change) => {
     const { db } = change;
     await raiseRevision(db, 'routers', routerId);
-    const { external_v4_ip, external_v6_ip, status } = await getRow(db, SERVICES, id);
-    if (external_v4_ip || external_v6_ip) return { external_v4_ip, external_v6_ip, status };
-    const refusal = refusalOf((await loadSyncState(db, routerId))?.failure);
+    const service = await getRow(db, SERVICES, id);
+    const { external_v4_ip, external_v6_ip, status } = service;
+    const requested = requestedAddressesOf([service]);
+    // The port of a service that was just deleted may still have been there, with its address.
+    const refusal =
+      external_v4_ip || external_v6_ip
+        ? addressMismatch(routerId, service, requested)
+        : refusalOf((await loadSyncState(db, routerId))?.failure, requested);
+    if (!refusal) return { external_v4_ip, external_v6_ip, status };
     await change.touchRouter(routerId);
     await deleteRow(db, 'vpnservices', id);
     return refusal;
@@ -150,7 +157,9 @@ async function confirmService(context: ServerContext, id: string, routerId: stri
 }
 
 /** Neutron's own message would tell a tenant of the service project, so only its type is passed on. */
-function refusalOf(type: string | null | undefined): ApiError {
+function refusalOf(type: string | null | undefined, requested: readonly string[]): ApiError {
+  const refusal = requested.length > 0 ? refusalOfAddress(type, requested.join(' or ')) : undefined;
+  if (refusal) return refusal;
   switch (type) {
     case 'OverQuota':
       return new ApiError(
@@ -166,6 +175,21 @@ function refusalOf(type: string | null | undefined): ApiError {
       );
     default:
       return neutronUnavailable();
+  }
+}
+
+function refusalOfAddress(type: string | null | undefined, address: string): ApiError | undefined {
+  switch (type) {
+    case 'IpAddressAlreadyAllocated':
+    case 'IpAddressInUse':
+      return new ApiError('IpAddressAlreadyAllocated', `The address ${address} is already in use.`);
+    case 'InvalidIpForNetwork':
+    case 'InvalidIpForSubnet':
+      return new ApiError('InvalidIpForNetwork', `The address ${address} is in no subnet of the external network.`);
+    case 'AllocationOnAutoAddressSubnet':
+      return new ApiError('InvalidInput', `The address ${address} is in a subnet whose addresses follow from MACs.`);
+    default:
+      return undefined;
   }
 }
 

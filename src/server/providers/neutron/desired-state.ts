@@ -8,12 +8,15 @@ import { loadProtectedPrefixes } from '../../queries/protected-prefixes.js';
 import { findRow } from '../../resources/collection.js';
 import { ROUTERS } from '../../resources/sources.js';
 import type { Db, Tables } from '../../store/tables.js';
+import { requestedAddressesOf } from '../../vpn/requested-addresses.js';
 import { setVpnRoutes } from '../ovn/vpn-routes.js';
 import { applyStockReport } from './stock-reports.js';
 import { hasGatewayPort, loadSyncState, markDue } from './sync-state.js';
 
 export interface DesiredState {
   readonly services: readonly Pick<Tables['vpnservices'], 'id' | 'subnet_id' | 'external_v4_ip' | 'external_v6_ip'>[];
+  /** The external addresses that an admin has asked for. */
+  readonly requestedAddresses: readonly string[];
   readonly gateways: readonly VpnGateway[];
   readonly protectedPrefixes: readonly string[];
 }
@@ -21,12 +24,13 @@ export interface DesiredState {
 export async function loadDesiredState(db: Db, routerId: string): Promise<DesiredState> {
   const services = await db
     .selectFrom('vpnservices')
-    .select(['id', 'subnet_id', 'external_v4_ip', 'external_v6_ip'])
+    .select(['id', 'subnet_id', 'external_v4_ip', 'external_v6_ip', 'requested_v4_ip', 'requested_v6_ip'])
     .where('router_id', '=', routerId)
     .orderBy('id')
     .execute();
   return {
     services,
+    requestedAddresses: requestedAddressesOf(services),
     gateways: await loadGateways(db, routerId),
     protectedPrefixes: await loadProtectedPrefixes(db, routerId),
   };

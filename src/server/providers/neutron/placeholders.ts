@@ -1,5 +1,5 @@
 /** Rows that stand for Neutron's resources, with only their ids filled in. `copies.ts` fills in the rest. */
-import { NO_PROJECT } from '../../../model/network.js';
+import { NO_PROJECT, NO_VLAN } from '../../../model/network.js';
 import { newSlots } from '../../queries/gateways.js';
 import type { Db, Owned, Row } from '../../store/tables.js';
 import { ensureSyncState } from './sync-state.js';
@@ -17,6 +17,7 @@ export function placeholderNetwork(id: string, now: number): Row<'networks'> {
     mtu: 1500,
     provider_network_type: 'geneve',
     provider_physical_network: null,
+    provider_segmentation_id: NO_VLAN,
     status: 'ACTIVE',
   };
 }

@@ -6,7 +6,8 @@
  * request and run again.
  */
 import { Refused } from '../../../client/http.js';
-import { VPN_NAMESPACE } from '../../../model/network.js';
+import { versionOf } from '../../../model/addresses.js';
+import { type AddressRequest, ROUTER_GATEWAY, VPN_NAMESPACE } from '../../../model/network.js';
 import type { VpnGateway } from '../../queries/gateways.js';
 import { FIRST_GATEWAY, hostOf } from '../../queries/gateways.js';
 import type { TransitPort } from '../topology.js';
@@ -36,7 +37,8 @@ export async function provision(observed: ObservedRouter, desired: DesiredState)
     desired.services.flatMap((each) => [each.external_v4_ip ?? [], each.external_v6_ip ?? []].flat()),
   );
   for (const gateway of desired.gateways) {
-    await ensureExternalPort(observed, gateway, gateway.index === FIRST_GATEWAY ? [...serviceAddresses] : []);
+    const [former, requested] = gateway.index === FIRST_GATEWAY ? [[...serviceAddresses], desired.requestedAddresses] : [[], []];
+    await ensureExternalPort(observed, gateway, former, requested);
   }
   const gateways = desired.gateways.filter(({ index }) => observed.externalPorts.has(index));
   if (!observed.router || gateways.length === 0) return;
@@ -79,11 +81,15 @@ async function removeRouterInterface(observed: ObservedRouter, port: Port): Prom
   await neutron.remove('port', port.id);
 }
 
-/** `former` are the addresses that the peers know. A port that has been deleted gets them again if they are free. */
+/**
+ * `former` are the addresses that the peers know. A port that has been deleted gets them again if they are free.
+ * A gateway's first port gets the `requested` ones, or is not made.
+ */
 async function ensureExternalPort(
   observed: ObservedRouter,
   gateway: VpnGateway,
   former: readonly string[],
+  requested: readonly string[],
 ): Promise<void> {
   const { neutron, routerId, owner, externalPorts } = observed;
   const host = hostOf(gateway);
@@ -101,14 +107,25 @@ async function ensureExternalPort(
     description: owner.mark,
     'binding:host_id': host,
   };
-  const asBefore = { fixed_ips: former.map((ip_address) => ({ ip_address })) };
-  const created = await neutron.create('port', former.length > 0 ? { ...port, ...asBefore } : port).catch((error) => {
+  const fixed_ips = former.length > 0 ? former.map((ip_address) => ({ ip_address })) : fixedIpsFor(observed, requested);
+  const created = await neutron.create('port', fixed_ips.length > 0 ? { ...port, fixed_ips } : port).catch((error) => {
     const taken =
       error instanceof Refused && /^(IpAddressAlreadyAllocated|IpAddressInUse|InvalidIpFor)/.test(error.type);
     if (!taken || former.length === 0) throw error;
     return neutron.create('port', port);
   });
   externalPorts.set(gateway.index, created);
+}
+
+/** Neutron adds nothing to a port's `fixed_ips`, so a family that is not asked for gets the subnet of the router's own. */
+function fixedIpsFor({ ports }: ObservedRouter, requested: readonly string[]): AddressRequest[] {
+  if (requested.length === 0) return [];
+  const routers = ports.find((port) => port.device_owner === ROUTER_GATEWAY)?.fixed_ips ?? [];
+  return [4, 6].flatMap((version): AddressRequest[] => {
+    const ip_address = requested.find((each) => versionOf(each) === version);
+    const subnet_id = routers.find((each) => versionOf(each.ip_address) === version)?.subnet_id;
+    return ip_address ? [{ ip_address }] : subnet_id ? [{ subnet_id }] : [];
+  });
 }
 
 async function ensureTransitNetwork(

@@ -3,16 +3,17 @@
  * the transaction of the service, so no crash can leave a part of it behind.
  */
 import { ApiError } from '../../../model/errors.js';
-import { NO_PROJECT, ROUTER_INTERFACE, VPN_GATEWAY, VPN_NAMESPACE } from '../../../model/network.js';
+import { NO_PROJECT, NO_VLAN, ROUTER_INTERFACE, VPN_GATEWAY, VPN_NAMESPACE } from '../../../model/network.js';
 import type { Change } from '../../core/context.js';
 import { assignAddresses, createPort, deletePort, subnetsOf } from '../../network/ipam.js';
 import { checkSubnetsDistinct } from '../../network/router-interfaces.js';
-import { gatewayIndexesOf } from '../../queries/gateways.js';
+import { FIRST_GATEWAY, gatewayIndexesOf } from '../../queries/gateways.js';
 import type { AddressedPort, FixedIp } from '../../queries/router-ports.js';
 import { loadRouterPorts, withAddresses } from '../../queries/router-ports.js';
 import { newBaseColumns } from '../../resources/collection.js';
 import { deleteRow, updateRow } from '../../store/rows.js';
 import type { Db, Row } from '../../store/tables.js';
+import { loadRequestedAddresses } from '../../vpn/requested-addresses.js';
 import type { TransitSubnet } from '../topology.js';
 import { externalPort, matchPorts, transitNetworkName, transitPool, transitPort, transitSubnets } from '../topology.js';
 import type { GatewayPorts } from './namespace.js';
@@ -75,7 +76,11 @@ export async function createGatewayPorts(
   // These come last, as they lock the external network, which every tenant's requests wait for.
   for (const index of indexes) {
     const port = { ...externalPort(router.id, index), project_id: NO_PROJECT, network_id: externalNetworkId };
-    await createPort(change, port, undefined);
+    const requested = index === FIRST_GATEWAY ? await loadRequestedAddresses(change.db, router.id) : [];
+    const fixedIps = requested.length > 0 ? requested.map((ip_address) => ({ ip_address })) : undefined;
+    const created = await createPort(change, port, fixedIps);
+    // This keeps what the port has, and adds an address of the other family.
+    if (fixedIps) await assignAddresses(change, created, undefined);
   }
   return { ...router, transit_network_id: networkId };
 }
@@ -139,6 +144,7 @@ async function createTransitNetwork(change: Change, router: Router): Promise<Tra
     mtu,
     provider_network_type: type,
     provider_physical_network: null,
+    provider_segmentation_id: NO_VLAN,
     status: 'ACTIVE',
   } as const;
   await db.insertInto('networks').values(network).execute();

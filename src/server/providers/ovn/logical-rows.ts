@@ -1,7 +1,7 @@
 /** What the northbound database should hold for a network, a port or a router. */
 import { createHash } from 'node:crypto';
 import { cidrsOf, contains, rangeOf, versionOf } from '../../../model/addresses.js';
-import type { Route } from '../../../model/network.js';
+import { NO_VLAN, type Route } from '../../../model/network.js';
 import { protectedRanges } from '../../../model/protected-prefixes.js';
 import { defaultGateways, withPrefixes } from '../../network/port-spec.js';
 import {
@@ -29,10 +29,14 @@ const MAX_GATEWAY_CHASSIS = 5;
 const nameOf = (id: string): string => `culvert-${id}`;
 const routerPortOf = (portId: string): string => `lrp-${portId}`;
 
-export function networkRows({ id, provider_physical_network: physnet }: Network): DesiredRow[] {
+export function networkRows(network: Network): DesiredRow[] {
+  const { id, provider_physical_network: physnet, provider_segmentation_id: vlan } = network;
   const rows: DesiredRow[] = [{ table: 'Logical_Switch', key: nameOf(id), columns: {} }];
   if (physnet === null) return rows;
-  const columns = { type: 'localnet', addresses: ['unknown'], options: { network_name: physnet } };
+  // northd copies `tag_request` to `tag`. Both are set here, so that the port is never untagged in between.
+  const tag = vlan === NO_VLAN ? [] : vlan;
+  const options = { network_name: physnet };
+  const columns = { type: 'localnet', addresses: ['unknown'], options, tag, tag_request: tag };
   return [...rows, { table: 'Logical_Switch_Port', key: `provnet-${id}`, parent: nameOf(id), columns }];
 }
 

@@ -29,7 +29,7 @@ const KEY = 'culvert:key';
 const TABLES = {
   Logical_Switch: { columns: ['name', 'ports'] },
   Logical_Switch_Port: {
-    columns: ['name', 'type', 'addresses', 'options', 'enabled', 'up'],
+    columns: ['name', 'type', 'addresses', 'options', 'enabled', 'up', 'tag', 'tag_request'],
     heldBy: ['Logical_Switch', 'ports'],
   },
   Logical_Router: { columns: ['name', 'enabled', 'options', 'ports', 'static_routes', 'nat', 'policies'] },
