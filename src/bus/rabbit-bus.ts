@@ -9,6 +9,7 @@ import type { Tls } from '../wire/oslo/link.js';
 import { Topics } from '../wire/oslo/topics.js';
 import { adaptToFault, declareExchange } from '../wire/oslo/topology.js';
 import { asksForTls, type TransportUrl } from '../wire/oslo/transport-url.js';
+import { watchLink } from '../wire/oslo/watchdog.js';
 import { type Bus, CALL_TIMEOUT_MS, type Handler } from './bus.js';
 
 /** Each comment names the option of oslo.messaging. */
@@ -67,6 +68,9 @@ export class RabbitBus implements Bus {
         await this.#calls.attach(link);
         await declareExchange(link.model, topology, log);
         await this.#topics.converge(link);
+        // Quorum queues behind one address are a cluster behind a load balancer.
+        const clustered = url.hosts.length > 1 || quorumQueues;
+        if (clustered && heartbeatSeconds > 0) void watchLink(link, this.#calls.queue, heartbeatSeconds);
       },
       adapt: (fault) => adaptToFault(topology, fault, log),
       onReady: () => this.#announce(),

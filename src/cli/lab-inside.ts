@@ -52,6 +52,7 @@ await exitWith(async () => {
     dir: LAB_DIR,
     provider: settings.provider,
     cluster: settings.kind === 'lab' && settings.cluster,
+    replicated: settings.kind === 'lab' && settings.replicated,
     physicalNetworks: settings.kind === 'demo' ? DEMO_BRIDGES : LAB_BRIDGES,
     config: `${NO_QUOTAS}\n${extra ? readFileSync(extra, 'utf8') : ''}`,
   }).start();
@@ -82,7 +83,7 @@ await exitWith(async () => {
 });
 
 async function environmentOf(lab: Lab): Promise<NodeJS.ProcessEnv> {
-  const { stateDir, configFile, servers, ovn } = lab;
+  const { stateDir, configFile, servers, ovnRemotes } = lab;
   const { databaseUrl, passwordRounds } = loadConfig({ configFile: [configFile] });
   const { password = '' } = lab.cloud.auth;
   const authUrl = `${servers[0]?.url}${IDENTITY_PATH}/v3`;
@@ -99,7 +100,7 @@ async function environmentOf(lab: Lab): Promise<NodeJS.ProcessEnv> {
     // Settings for a real cloud, or for a proxy that cannot be reached from here, would mislead clients.
     ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^OS_|^(https?|all)_proxy$/i.test(name))),
     ...tokens,
-    ...(ovn && { OVN_NB_DB: ovn.northboundRemote, OVN_SB_DB: ovn.southboundRemote }),
+    ...(ovnRemotes && { OVN_NB_DB: ovnRemotes.northbound, OVN_SB_DB: ovnRemotes.southbound }),
     CULVERT_STATE_DIR: stateDir,
     CULVERT_CONFIG_FILE: configFile,
     NEUTRON_URL: servers[0]?.url,

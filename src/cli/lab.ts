@@ -2,6 +2,7 @@
 
 import { OVN_PROGRAMS } from '../lab/ovn.js';
 import { listenOutside } from '../lab/port-forward.js';
+import { REPLICATED_OVN_PROGRAMS, REPLICATED_PROGRAMS } from '../lab/replicated/control-plane.js';
 import { runInSandbox } from '../lab/sandbox.js';
 import type { Program } from '../linux/programs.js';
 import type { ProviderName } from '../model/network.js';
@@ -21,6 +22,10 @@ export async function launch(request: LabRequest): Promise<number> {
   if (request.provider === 'ovn') for (const program of OVN_PROGRAMS) programs.add(program);
   if (request.kind === 'demo') programs.add('ping').add('tcpdump');
   else if (request.cluster) programs.add('mariadbd');
+  if (request.kind === 'lab' && request.replicated) {
+    const more = [...REPLICATED_PROGRAMS, ...(request.provider === 'ovn' ? REPLICATED_OVN_PROGRAMS : [])];
+    for (const program of more) programs.add(program);
+  }
   refuseFailures([checkPrograms([...programs])]);
   return runInSandbox([process.execPath, packageFile('dist/program/lab-inside.js'), JSON.stringify(request)]);
 }

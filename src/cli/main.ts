@@ -84,6 +84,11 @@ program
   .argument('[command...]', 'what to run (default: a shell)')
   .addOption(provider())
   .option('--cluster', 'two servers on MariaDB and RabbitMQ, rather than one on SQLite')
+  .addOption(
+    new Option('--replicated', "with MariaDB, RabbitMQ and OVN's databases as clusters of three nodes").implies({
+      cluster: true,
+    }),
+  )
   .passThroughOptions()
   .addHelpText(
     'after',
@@ -100,6 +105,7 @@ Example:
         kind: 'lab',
         provider: flags.provider ?? 'l3',
         cluster: Boolean(flags.cluster),
+        replicated: Boolean(flags.replicated),
         command,
       }),
     ),

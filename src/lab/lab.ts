@@ -1,6 +1,6 @@
 /**
- * A throw-away cloud. Servers and the services that they need run in the lab's own namespace; each agent runs on a
- * host of its own. Every physical network is a bridge of the lab, with a link to each host.
+ * A throw-away cloud. Servers run in the lab's own namespace, as do the services that they need unless those are
+ * replicated. Each agent runs on a host of its own. Every physical network is a bridge of the lab, with a link to each host.
  */
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -12,10 +12,12 @@ import { findProgram } from '../linux/programs.js';
 import type { ProviderName } from '../model/network.js';
 import { packageFile } from '../runtime/package-file.js';
 import { waitFor } from '../runtime/wait.js';
+import { allFinished } from './all-finished.js';
 import { Machine } from './machine.js';
 import { LabMariadb } from './mariadb.js';
-import { Chassis, OvnCentral } from './ovn.js';
+import { Chassis, chassisNameOf, OvnCentral } from './ovn.js';
 import { LabRabbit } from './rabbitmq.js';
+import { ovnTlsSettings, ReplicatedControlPlane } from './replicated/control-plane.js';
 import { Service } from './service.js';
 import { LAB_BUS } from './socket-bus.js';
 import { Topology } from './topology.js';
@@ -36,6 +38,8 @@ export interface LabOptions {
   readonly provider: ProviderName;
   /** MariaDB, RabbitMQ and two servers, rather than SQLite and one. */
   readonly cluster: boolean;
+  /** With `cluster`: MariaDB, RabbitMQ and OVN's databases are clusters of three nodes, with TLS. */
+  readonly replicated?: boolean;
   /** The lab's bridge for each physical network. */
   readonly physicalNetworks: ReadonlyMap<string, string>;
   /** Two unless given. */
@@ -66,9 +70,13 @@ export interface LabServer {
 export class Lab {
   readonly stateDir: string;
   readonly configFile: string;
+  /** Where this is set, `mariadb`, `rabbit` and `ovn` are not. */
+  readonly replicated: ReplicatedControlPlane | undefined;
   readonly mariadb: LabMariadb | undefined;
   readonly rabbit: LabRabbit | undefined;
   readonly ovn: OvnCentral | undefined;
+  /** Under `ovn`, the remotes for `ovn-nbctl` and `ovn-sbctl`. */
+  readonly ovnRemotes: { readonly northbound: string; readonly southbound: string } | undefined;
   readonly servers: readonly LabServer[];
   readonly hosts: readonly LabHost[];
   readonly #topology = new Topology();
@@ -84,16 +92,32 @@ export class Lab {
     mkdirSync(dir, { recursive: true });
     this.#physicalNetworks = new Map([...options.physicalNetworks, ...(provider === 'l3' ? [HA] : [])]);
     this.#env = cluster ? {} : { [LAB_BUS]: join(dir, 'bus') };
-    this.mariadb = cluster ? new LabMariadb({ dir: join(dir, 'mariadb'), flags: options.mariadbFlags }) : undefined;
-    this.rabbit = cluster ? new LabRabbit({ dir: join(dir, 'rabbitmq'), address: central }) : undefined;
-    this.ovn = provider === 'ovn' ? new OvnCentral(join(dir, 'ovn'), central) : undefined;
+    const withOvn = provider === 'ovn';
+    const replicated =
+      cluster && options.replicated
+        ? new ReplicatedControlPlane({ dir, network: MANAGEMENT, proxyAddress: central, withOvn })
+        : undefined;
+    const single = cluster && !replicated;
+    this.replicated = replicated;
+    this.mariadb = single ? new LabMariadb({ dir: join(dir, 'mariadb'), flags: options.mariadbFlags }) : undefined;
+    this.rabbit = single ? new LabRabbit({ dir: join(dir, 'rabbitmq'), address: central }) : undefined;
+    this.ovn = withOvn && !replicated ? new OvnCentral(join(dir, 'ovn'), central) : undefined;
+    const members = (which: 'nb' | 'sb'): string =>
+      (replicated?.nodes ?? []).map(({ ovn }) => ovn?.localRemote(which)).join(',');
+    this.ovnRemotes = withOvn
+      ? {
+          northbound: this.ovn?.northboundRemote ?? members('nb'),
+          southbound: this.ovn?.southboundRemote ?? members('sb'),
+        }
+      : undefined;
     const settings = [
       `[culvert]\nprovider = ${provider}`,
       this.rabbit && `[DEFAULT]\ntransport_url = ${this.rabbit.url}`,
       this.mariadb && `[database]\nconnection = ${this.mariadb.url}`,
-      this.ovn
-        ? `[ovn]\novn_nb_connection = ${this.ovn.northboundRemote}\novn_sb_connection = ${this.ovn.southboundRemote}`
-        : findProgram('keepalived') && `[DEFAULT]\nl3_ha_network_physical_name = ${HA[0]}`,
+      replicated?.settings,
+      this.ovn &&
+        `[ovn]\novn_nb_connection = ${this.ovn.northboundRemote}\novn_sb_connection = ${this.ovn.southboundRemote}`,
+      !withOvn && findProgram('keepalived') && `[DEFAULT]\nl3_ha_network_physical_name = ${HA[0]}`,
       THROW_AWAY,
       config,
     ];
@@ -119,25 +143,36 @@ export class Lab {
 
   /** `agents` is how many of the hosts get their agent started. */
   async start(agents: number = this.hosts.length): Promise<this> {
-    const { rabbit, mariadb, ovn, hosts } = this;
+    const { rabbit, mariadb, ovn, replicated, hosts } = this;
     const physical = [...this.#physicalNetworks.values()];
-    const bridges = [MANAGEMENT.bridge, ...(ovn ? [TUNNELS.bridge] : []), ...physical];
+    const bridges = [MANAGEMENT.bridge, ...(this.ovnRemotes ? [TUNNELS.bridge] : []), ...physical];
     await this.#topology.addBridges(bridges);
     // A bridge without a MAC of its own would change it with its ports.
     await ip(undefined, [
       ['link', 'set', MANAGEMENT.bridge, 'address', '02:00:00:00:00:fe'],
       ['address', 'add', `${MANAGEMENT.net}.254/24`, 'dev', MANAGEMENT.bridge],
     ]);
+    await replicated?.build();
 
     const network = async (): Promise<void> => {
       await ovn?.start();
-      await all(hosts.map((host) => this.#buildHost(host, bridges, physical)));
+      await replicated?.startOvn();
+      await allFinished(hosts.map((host) => this.#buildHost(host, bridges, physical)));
       for (const { chassis } of hosts)
         for (const other of hosts) if (other.chassis) await chassis?.resolveTunnelMac(other.chassis);
     };
-    await all([rabbit?.start(), mariadb?.start(), network()]);
+    await allFinished([
+      rabbit?.start(),
+      mariadb?.start(),
+      replicated?.startBroker(),
+      replicated?.startDatabase(),
+      network(),
+    ]);
     const started = hosts.slice(0, agents);
-    await all([...this.servers.map(({ service }) => service.start()), ...started.map(({ agent }) => agent.start())]);
+    await allFinished([
+      ...this.servers.map(({ service }) => service.start()),
+      ...started.map(({ agent }) => agent.start()),
+    ]);
     this.#adminToken = await (await connect(this.cloud)).token();
     for (const index of this.servers.keys()) {
       const alive = async (): Promise<boolean> =>
@@ -164,7 +199,7 @@ export class Lab {
   /** A power cut: nothing on the host shuts down cleanly. */
   async crash({ machine, chassis, agent }: LabHost): Promise<void> {
     await machine.setConnected(false);
-    await all([agent, ...(chassis?.services ?? [])].map((service) => service.kill()));
+    await allFinished([agent, ...(chassis?.services ?? [])].map((service) => service.kill()));
     await machine.powerOff();
   }
 
@@ -181,7 +216,8 @@ export class Lab {
       ...this.hosts.flatMap(({ agent, chassis }) => [agent, ...(chassis?.services ?? [])]),
       ...(this.ovn?.services ?? []),
     ];
-    await all([...services, this.mariadb, this.rabbit].map((each) => each?.kill()));
+    await allFinished([...services, this.mariadb, this.rabbit].map((each) => each?.kill()));
+    await this.replicated?.destroy();
     for (const { machine } of this.hosts) await machine.destroy();
     await this.#topology.remove();
   }
@@ -190,11 +226,15 @@ export class Lab {
     const name = `vpn-host-${number}`;
     const machine = new Machine(name, number, join(dir, name));
     const physicalNetworks = this.#physicalNetworks;
+    const { ovnRemotes, replicated } = this;
+    // OVN's role for chassis lets a client write only the rows of the chassis that its certificate names.
+    const credentials = ovnRemotes && replicated?.authority.order(chassisNameOf(machine));
     // With several gateway chassis, OVN would move routers about until BFD between them has settled.
     const chassis =
-      this.ovn &&
+      ovnRemotes &&
       new Chassis(machine, {
-        southboundRemote: this.ovn.southboundRemote,
+        southboundRemote: replicated?.southboundRemote ?? ovnRemotes.southbound,
+        credentials,
         tunnelAddress: `${TUNNELS.net}.${number}`,
         physicalNetworks,
         gateway: number === gateway,
@@ -204,7 +244,8 @@ export class Lab {
     const networkSettings = chassis
       ? `[ovs]\novsdb_connection = ${chassis.remote}\n`
       : `[linux_bridge]\nbridge_mappings = ${mappings}\n`;
-    writeFileSync(own, `[DEFAULT]\nhost = ${name}\n${networkSettings}`);
+    const tlsSettings = credentials ? `[ovn]\n${ovnTlsSettings('sb', credentials)}\n` : '';
+    writeFileSync(own, `[DEFAULT]\nhost = ${name}\n${tlsSettings}${networkSettings}`);
     const files = [this.configFile, own].flatMap((file) => ['--config-file', file]);
     const command = machine.command([
       process.execPath,
@@ -239,10 +280,4 @@ export class Lab {
     ]);
     await chassis?.start();
   }
-}
-
-/** Lets every part finish before it fails, so that nothing is still starting when the lab is taken down. */
-async function all(work: readonly (Promise<unknown> | undefined)[]): Promise<void> {
-  await Promise.allSettled(work);
-  await Promise.all(work);
 }

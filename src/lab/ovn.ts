@@ -5,6 +5,7 @@ import { ip } from '../linux/ip.js';
 import { disableChecksumOffload, ensureNamespace, NO_DUPLICATE_DETECTION, setSysctls } from '../linux/namespaces.js';
 import type { Program } from '../linux/programs.js';
 import { commandLine, type Namespace, run } from '../linux/run.js';
+import type { Credentials } from './certificates.js';
 import type { Machine } from './machine.js';
 import { Service } from './service.js';
 import { ping } from './topology.js';
@@ -30,7 +31,7 @@ export const OVN_PROGRAMS: readonly Program[] = [
   'ping',
 ];
 
-function daemon(
+export function daemon(
   name: string,
   dir: string,
   namespace: Namespace,
@@ -47,8 +48,18 @@ function daemon(
   return new Service({ name, command, env, ready, logPath: join(dir, `${name}.log`) });
 }
 
-function database(name: string, dir: string, namespace: Namespace, remotes: readonly string[]): Service {
-  const args = [`punix:${dir}/${name}.sock`, ...remotes].map((remote) => `--remote=${remote}`);
+export function tlsFlags({ key, cert, ca }: Credentials): string[] {
+  return [`--private-key=${key}`, `--certificate=${cert}`, `--ca-cert=${ca}`];
+}
+
+export function database(
+  name: string,
+  dir: string,
+  namespace: Namespace,
+  remotes: readonly string[],
+  flags: readonly string[] = [],
+): Service {
+  const args = [...[`punix:${dir}/${name}.sock`, ...remotes].map((remote) => `--remote=${remote}`), ...flags];
   return daemon(name, dir, namespace, ['ovsdb-server', ...args, `${dir}/${name}.db`], /ovsdb-server \(Open vSwitch\)/);
 }
 
@@ -88,11 +99,17 @@ export class OvnCentral {
 
 export interface ChassisOptions {
   readonly southboundRemote: string;
+  /** For `ssl:` remotes. Their common name must be the chassis's name. */
+  readonly credentials?: Credentials | undefined;
   /** Of `eth1`, which carries Geneve. */
   readonly tunnelAddress: string;
   /** The bridge of each physical network; they are on `eth2` and after. */
   readonly physicalNetworks: ReadonlyMap<string, string>;
   readonly gateway: boolean;
+}
+
+export function chassisNameOf({ number }: Machine): string {
+  return `chassis-${number}`;
 }
 
 /** It uses the user-space datapath, which needs no kernel module and no privilege. */
@@ -108,7 +125,7 @@ export class Chassis {
 
   constructor(machine: Machine, options: ChassisOptions) {
     const dir = join(machine.dir, 'ovs');
-    this.name = `chassis-${machine.number}`;
+    this.name = chassisNameOf(machine);
     this.remote = `unix:${dir}/db.sock`;
     this.#machine = machine;
     this.#options = options;
@@ -125,7 +142,7 @@ export class Chassis {
       'ovn-controller',
       dir,
       machine.name,
-      ['ovn-controller', this.remote],
+      ['ovn-controller', ...(options.credentials ? tlsFlags(options.credentials) : []), this.remote],
       /br-int\.mgmt: connected/,
     );
   }

@@ -5,8 +5,10 @@ import { isIPv6 } from 'node:net';
 import { delimiter, join, resolve } from 'node:path';
 import { descendantsOf, isAlive } from '../linux/processes.js';
 import { howToInstall } from '../linux/programs.js';
+import { commandLine } from '../linux/run.js';
 import { SetupError } from '../runtime/failure.js';
 import { waitFor } from '../runtime/wait.js';
+import type { Member } from './replicated/member.js';
 import { requireSandbox } from './sandbox.js';
 import { Service } from './service.js';
 
@@ -18,6 +20,8 @@ export interface LabRabbitOptions {
   readonly port?: number;
   /** PEM texts. The port then speaks only TLS; with `ca`, clients need a certificate that it has signed. */
   readonly tls?: { readonly cert: string; readonly key: string; readonly ca?: string };
+  /** Makes it a node of a cluster, which speaks only TLS, to clients and to other nodes. */
+  readonly member?: Member;
 }
 
 /** Names a conda environment whose RabbitMQ is run in place of Debian's. */
@@ -38,23 +42,33 @@ const VM_FLAGS = '+S 1:1 +SDcpu 1:1 +SDio 2 +sbwt very_short +sbwtdcpu none +sbw
  * needs no epmd and no second port, and its name cannot clash. It cannot be reached by rabbitmqctl either.
  */
 const NODE_FLAGS = `-sname ${NODE} -dist_listen false -erl_epmd_port 1`;
+/** Seconds until a silent node counts as down. With the default of 60, some operations on queues wait that long. */
+const NET_TICK_SECONDS = 5;
 
 /** What was durable before a stop or a kill is there again after a start. */
 export class LabRabbit extends Service {
   /** A `transport_url`, whose user may log in from anywhere. */
   readonly url: string;
+  /** Its entry in a `transport_url` of several hosts. */
+  readonly login: string;
 
-  constructor({ dir: given, address = '127.0.0.1', port = 5672, tls }: LabRabbitOptions) {
+  constructor({ dir: given, address = '127.0.0.1', port = 5672, tls, member }: LabRabbitOptions) {
     requireSandbox();
     const { server, PATH } = findBuild();
     const dir = resolve(given);
     // The sandbox is what keeps strangers out. This only keeps clients from mistaking one broker for another.
-    const password = createHash('sha256').update(dir).digest('hex').slice(0, 24);
+    const password = createHash('sha256')
+      .update(member?.credentials.ca ?? dir)
+      .digest('hex')
+      .slice(0, 24);
+    const tlsFiles = member?.credentials ?? (tls && { cert: 'cert.pem', key: 'key.pem', ca: tls.ca && 'ca.pem' });
     const files = {
       'cert.pem': tls?.cert,
       'key.pem': tls?.key,
       'ca.pem': tls?.ca,
-      'rabbitmq.config': configuration(address, port, password, tls),
+      'rabbitmq.config': configuration(address, port, password, tlsFiles, member),
+      'nodes-tls.config': member && nodesTls(member),
+      '.erlang.cookie': member && password,
       enabled_plugins: '[].\n',
       'env.conf': '',
     };
@@ -64,14 +78,15 @@ export class LabRabbit extends Service {
     }
     super({
       name: 'RabbitMQ',
-      command: [server, []],
+      command: member ? commandLine('sh', [server], member.namespace) : [server, []],
       logPath: join(dir, 'output.log'),
       cwd: dir,
-      env: { PATH, ...environment(dir) },
+      env: { PATH, ...environment(dir), ...(member && memberEnvironment(dir, member)) },
       inheritsEnv: false,
       ready: READY,
     });
-    this.url = `rabbit://${USER}:${password}@${isIPv6(address) ? `[${address}]` : address}:${port}/`;
+    this.login = `${USER}:${password}@${isIPv6(address) ? `[${address}]` : address}:${port}`;
+    this.url = `rabbit://${this.login}/`;
   }
 
   /** RabbitMQ 3.10 may never recover a quorum queue that it made in the seconds before. */
@@ -105,23 +120,50 @@ function findBuild(): { readonly server: string; readonly PATH: string | undefin
 }
 
 /** In Erlang's terms, since translating the newer format is a good part of a boot. Paths are from the folder. */
-function configuration(address: string, port: number, password: string, tls: LabRabbitOptions['tls']): string {
+function configuration(
+  address: string,
+  port: number,
+  password: string,
+  tls: LabRabbitOptions['tls'],
+  member: Member | undefined,
+): string {
   const listener = `[{${JSON.stringify(address)}, ${port}}]`;
-  const clients = tls?.ca
-    ? '{cacertfile, "ca.pem"}, {verify, verify_peer}, {fail_if_no_peer_cert, true}'
-    : '{verify, verify_none}';
   const settings = [
     `{tcp_listeners, ${tls ? '[]' : listener}}`,
     `{ssl_listeners, ${tls ? listener : '[]'}}`,
-    `{ssl_options, [${tls ? `{certfile, "cert.pem"}, {keyfile, "key.pem"}, ${clients}` : ''}]}`,
+    `{ssl_options, [${tls ? tlsOptions(tls, 'server') : ''}]}`,
     `{default_user, <<"${USER}">>}`,
     `{default_pass, <<"${password}">>}`,
     '{loopback_users, []}',
     '{collect_statistics_interval, 600000}',
     // The default from 4.3 on. Releases before 3.13 ignore it.
     '{permit_deprecated_features, #{transient_nonexcl_queues => false}}',
+    ...(member ? [`{cluster_nodes, {[${member.addresses.map((each) => `'rabbit@${each}'`).join(', ')}], disc}}`] : []),
   ];
   return `[{rabbit, [\n  ${settings.join(',\n  ')}\n]}].\n`;
+}
+
+function tlsOptions({ cert, key, ca }: NonNullable<LabRabbitOptions['tls']>, side: 'server' | 'client'): string {
+  const own = `{certfile, ${JSON.stringify(cert)}}, {keyfile, ${JSON.stringify(key)}}`;
+  if (!ca) return `${own}, {verify, verify_none}`;
+  // Nodes are named by address, which is no server name.
+  const peer = side === 'server' ? '{fail_if_no_peer_cert, true}' : '{server_name_indication, disable}';
+  return `${own}, {cacertfile, ${JSON.stringify(ca)}}, {verify, verify_peer}, ${peer}`;
+}
+
+function nodesTls({ credentials }: Member): string {
+  return `[{server, [${tlsOptions(credentials, 'server')}]}, {client, [${tlsOptions(credentials, 'client')}]}].\n`;
+}
+
+/** Each node has a network namespace, and so its own ports and its own epmd, which ends with the sandbox. */
+function memberEnvironment(dir: string, { address }: Member): NodeJS.ProcessEnv {
+  const tls = `-proto_dist inet_tls -ssl_dist_optfile ${dir}/nodes-tls.config`;
+  return {
+    ERL_AFLAGS: '',
+    RABBITMQ_SERVER_ERL_ARGS: `${VM_FLAGS} -kernel net_ticktime ${NET_TICK_SECONDS} ${tls}`,
+    RABBITMQ_NODENAME: `rabbit@${address}`,
+    RABBITMQ_USE_LONGNAME: 'true',
+  };
 }
 
 function environment(dir: string): NodeJS.ProcessEnv {

@@ -2,6 +2,7 @@
 // to hit. A fault without `mend` is the cloud's to repair, and `remains` may say that it has not been.
 import { isAlive, signal } from '../../dist/linux/processes.js';
 import { run, succeeds } from '../../dist/linux/run.js';
+import { setPartitioned } from '../support/control-nodes.js';
 import { daemons } from '../support/daemons.js';
 import { namespacesOf } from './namespaces.js';
 
@@ -53,12 +54,18 @@ function cut(kind, target, part, weight, setUp) {
 }
 
 /** These must not cost a packet. */
-export function controlFaults({ lab: { servers, rabbit, mariadb } }) {
+export function controlFaults({ lab: { servers, rabbit, mariadb, replicated } }) {
   return [
     ...servers.flatMap(({ service }, index) => [
       killed('server', `${index + 1}`, service, OFTEN),
       hungForAWhile('server', `${index + 1}`, service, OFTEN, () => [service.pid]),
     ]),
+    ...(replicated ? replicated.nodes.flatMap((node) => nodeFaults(replicated, node)) : singleFaults(rabbit, mariadb)),
+  ];
+}
+
+function singleFaults(rabbit, mariadb) {
+  return [
     killed('RabbitMQ', '', rabbit, 2 * SELDOM, 'start'),
     killed('MariaDB', '', mariadb, SOMETIMES, 'start'),
     hungForAWhile('RabbitMQ', '', rabbit, SOMETIMES, () => [rabbit.pid]),
@@ -66,18 +73,42 @@ export function controlFaults({ lab: { servers, rabbit, mariadb } }) {
   ];
 }
 
+/** The longest outlasts the timers after which Galera and RabbitMQ go on without the node. */
+const NODE_FAULT_MS = [200, 1000, 4000, 10_000];
+
+/** A fault whose part is the node itself goes with no other of that node. */
+function nodeFaults(plane, node) {
+  const { name, machine, galera, rabbit, ovn } = node;
+  const members = Object.entries({
+    'Galera node': galera,
+    'RabbitMQ node': rabbit,
+    ...(ovn && { 'northbound member': ovn.northbound, 'southbound member': ovn.southbound }),
+  });
+  const faults = [
+    cut('control node crashed', name, node, SOMETIMES, (up) => (up ? plane.boot(node) : plane.crash(node))),
+    cut('control node cut off', name, node, SOMETIMES, (up) => machine.setConnected(up)),
+    cut('control node cut off from its peers', name, node, SOMETIMES, (up) => setPartitioned(plane, node, !up)),
+    ...members.flatMap(([kind, service]) => [
+      killed(kind, name, service, SOMETIMES, 'start'),
+      hungForAWhile(kind, name, service, SOMETIMES, () => [service.pid]),
+    ]),
+    ...(ovn ? [killed('northd', name, ovn.northd, SOMETIMES)] : []),
+  ];
+  return faults.map((fault) => ({ ...fault, node, lengths: NODE_FAULT_MS }));
+}
+
 /** Those with `periodic` wait for the agents' periodic check. */
 export function dataFaults(cloud, sites, disks) {
-  const { hosts, ovn } = cloud.lab;
+  const { hosts, ovn, ovnRemotes } = cloud.lab;
   const ofOvn = () => [
-    killed('northd', '', ovn.northd, OFTEN),
+    ...(ovn ? [killed('northd', '', ovn.northd, OFTEN)] : []),
     ...hosts.map(({ name, chassis }) => killed('ovn-controller', name, chassis.controller, SOMETIMES)),
   ];
   return [
     cut('Internet cut', '', 'Internet', SOMETIMES, (up) => cloud.setLink(up)),
     ...[...disks].flatMap(([host, disk]) => hostFaults(host, disk)),
     ...sites.flatMap((site) => [...daemonFaults(cloud, site), ...namespaceFaults(cloud, site)]),
-    ...(ovn ? ofOvn() : []),
+    ...(ovnRemotes ? ofOvn() : []),
   ];
 }
 

@@ -1,11 +1,12 @@
 import { parseArgs } from 'node:util';
 import { BUGS } from './bugs.js';
 
-const USAGE = `usage: npm run chaos -- [--provider ovn|l3] [--seed N] [--faults N] [--check-interval SECONDS]
-         [--only PATTERN] [--plant ${Object.keys(BUGS).join('|')}]`;
+const USAGE = `usage: npm run chaos -- [--provider ovn|l3] [--replicated] [--seed N] [--faults N]
+         [--check-interval SECONDS] [--only PATTERN] [--plant ${Object.keys(BUGS).join('|')}]`;
 
 const OPTIONS = {
   provider: { type: 'string', default: 'ovn' },
+  replicated: { type: 'boolean', default: false },
   seed: { type: 'string', default: '1' },
   faults: { type: 'string', default: '500' },
   'check-interval': { type: 'string', default: '4' },
@@ -21,7 +22,7 @@ export function refuse(why) {
 export function readOptions() {
   try {
     const { values } = parseArgs({ options: OPTIONS });
-    const { provider, plant } = values;
+    const { provider, replicated, plant } = values;
     const number = (name, least) => {
       if (/^\d+$/.test(values[name]) && Number(values[name]) >= least) return Number(values[name]);
       throw new Error(`--${name} takes a whole number from ${least}.`);
@@ -32,6 +33,7 @@ export function readOptions() {
     if (needed !== provider) throw new Error(`The bug ${plant} needs --provider ${needed}.`);
     return {
       provider,
+      replicated,
       plant,
       seed: number('seed', 0),
       faults: number('faults', 1),

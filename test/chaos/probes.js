@@ -69,7 +69,7 @@ export class Probes {
 
   async start(cloud) {
     const { sites, peers } = this.#tenants;
-    const flows = sites.flatMap((site) => flowsOf(site, peers, cloud.lab.ovn !== undefined));
+    const flows = sites.flatMap((site) => flowsOf(site, peers, cloud.lab.ovnRemotes !== undefined));
     this.#flows = flows.map((flow, id) => ({ ...flow, id, sourcePort: 20_000 + id }));
     await this.#addUplinkHost(cloud);
     for (const peer of peers) {

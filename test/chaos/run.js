@@ -1,6 +1,7 @@
 // Injects faults into a cluster under traffic and change, and checks Culvert's promises. See docs/faults.md.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Cloud } from '../support/cloud.js';
+import { untilWhole } from '../support/control-nodes.js';
 import { Checker } from './checker.js';
 import { Disk } from './disk.js';
 import { collectEvidence } from './evidence.js';
@@ -16,11 +17,11 @@ const PLANTED_PATIENCE_MS = 15_000;
 /** With a longer interval, the faults that wait for the periodic check are left out. */
 const SHORT_CHECK_SECONDS = 10;
 
-const { provider, seed, faults, checkSeconds, only, plant } = readOptions();
+const { provider, replicated, seed, faults, checkSeconds, only, plant } = readOptions();
 if (plant) process.env.NODE_OPTIONS = `--import=${new URL(`plant.js?bug=${plant}`, import.meta.url)}`;
 
 const config = `[DEFAULT]
-agent_down_time = 2
+agent_down_time = ${replicated ? 4 : 2}
 allow_automatic_vpnagent_failover = true
 ha_vrrp_advert_int = 0.4
 [ipsec]
@@ -29,7 +30,7 @@ ipsec_status_check_interval = ${checkSeconds}
 pending_timeout = 1
 `;
 const physicalNetworks = { wan: 'br-wan', ...(provider === 'l3' && LANS) };
-const cloud = new Cloud({ provider, cluster: true, hosts: 3, gateway: 3, physicalNetworks, config });
+const cloud = new Cloud({ provider, cluster: true, replicated, hosts: 3, gateway: 3, physicalNetworks, config });
 // Under `ovn` the third host has no agent. It is the gateway chassis, and has the tenants' machines.
 const disks = new Map(cloud.lab.hosts.slice(0, provider === 'ovn' ? 2 : 3).map((host) => [host, new Disk(host)]));
 const tenants = new Tenants(cloud, new Random(`tenants ${seed}`));
@@ -43,15 +44,20 @@ const note = (text) => events.push(`${new Date().toISOString()} CHAOS ${text}`);
 const seconds = (from, to) => ((to - from) / 1000).toFixed(1);
 const nameOf = ({ kind, target }) => `${kind} ${target}`.trim();
 
-/** At most `count` faults, no two of the same part, each with its times. */
+function clash(one, other) {
+  if (one.part === other.part) return true;
+  return Boolean(one.node && other.node) && (one.node !== other.node || [one.part, other.part].includes(one.node));
+}
+
+/** At most `count` faults, no two of the same part and on at most one control node, each with its times. */
 function draw(pool, count) {
   const chosen = [];
   for (let draws = 0; draws < 3 * count && chosen.length < count; draws++) {
     const fault = random.weighted(pool);
-    if (chosen.some(({ part }) => part === fault.part)) continue;
+    if (chosen.some((other) => clash(fault, other))) continue;
     // The longest outlasts agent_down_time and the DPD timeout, and starts early so that the round stays short.
-    const forMs = fault.mend ? random.pick([0, 200, 1000, 4000]) : 0;
-    const afterMs = random.between(0, forMs === 4000 ? 1000 : 3000);
+    const forMs = fault.mend ? random.pick(fault.lengths ?? [0, 200, 1000, 4000]) : 0;
+    const afterMs = random.between(0, forMs >= 4000 ? 1000 : 3000);
     chosen.push({ ...fault, afterMs, forMs, random: new Random(random.between(0, 2 ** 30)) });
   }
   return chosen;
@@ -76,7 +82,9 @@ async function runRounds() {
   const control = controlFaults(cloud).filter(usable);
   const data = dataFaults(cloud, tenants.sites, disks).filter(usable);
   // Routers fail over only while the servers have their broker and database.
-  const pools = [data, [...control, ...data], control, data, [...control, ...data]].filter(({ length }) => length > 0);
+  const both = [...control, ...data];
+  const order = replicated ? [both, control, control, both, control, data] : [data, both, control, data, both];
+  const pools = order.filter(({ length }) => length > 0);
   if (pools.length === 0) refuse(`No kind of fault matches ${only}.`);
   for (let done = 0, round = 0; done < faults; round++) {
     const pool = pools[round % pools.length];
@@ -84,7 +92,12 @@ async function runRounds() {
     roundBegan = new Date();
     await checker.begin(pool === control);
     const changing = tenants.change();
-    const struck = (await Promise.all(chosen.map(strike)).finally(changing.stop)).flat();
+    const striking = Promise.all(chosen.map(strike)).then(async (all) => {
+      // The next round may take another node, and the clusters must then keep their majority.
+      if (replicated) await untilWhole(cloud.lab.replicated);
+      return all.flat();
+    });
+    const struck = await striking.finally(changing.stop);
     const mendedAt = new Date();
     const violations = await checker.judge(struck);
     const verdict = violations.length > 0 ? 'WRONG' : 'right';
@@ -102,7 +115,9 @@ async function runRounds() {
 async function runAll() {
   await cloud.start(disks.size);
   await tenants.build();
-  console.log(`Seed ${seed}: ${faults} faults on ${provider}${plant ? `, with the bug "${plant}" planted` : ''}`);
+  console.log(
+    `Seed ${seed}: ${faults} faults on ${provider}${replicated ? ', replicated' : ''}${plant ? `, with the bug "${plant}" planted` : ''}`,
+  );
   const before = await checker.start(PATIENCE_MS);
   const violations = before.length > 0 ? before : await runRounds();
   const count = (services, pattern) => services.flatMap(({ log }) => log.match(pattern) ?? []).length;

@@ -147,8 +147,8 @@ export class Tenants {
       await cloud.topology.addHost(guest, [link], [`${prefix}1`]);
       return (await createNet(api, flat(`lan${number}`), [`${prefix}0/24`])).subnetIds;
     };
-    const subnetIds = await (lab.ovn ? cloud.addOverlay(lab.hosts[2], guest, [prefix]) : addFlat());
-    const ha = kind.ha && !lab.ovn;
+    const subnetIds = await (lab.ovnRemotes ? cloud.addOverlay(lab.hosts[2], guest, [prefix]) : addFlat());
+    const ha = kind.ha && !lab.ovnRemotes;
     const site = await createSite(api, name, cloud.wan.id, subnetIds, ha ? { ha } : {});
     const external_gateway_info = { network_id: cloud.wan.id, enable_snat: kind.snat };
     const { external_gateway_info: uplink } = await api.update(router, site.routerId, { external_gateway_info });

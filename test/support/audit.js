@@ -50,7 +50,7 @@ export async function readApi(cloud) {
       groups.find(({ id }) => id === peer_ep_group_id)?.endpoints ?? peer_cidrs,
     /** The ports that a router has in its namespace. */
     portsOf: (id) =>
-      cloud.lab.ovn
+      cloud.lab.ovnRemotes
         ? ports.filter(({ name }) => connectionsOf(id).length > 0 && name.startsWith('vpn-') && name.endsWith(id))
         : ports.filter(({ device_id }) => device_id === id),
   };
@@ -60,7 +60,7 @@ export async function readApi(cloud) {
 export async function audit(cloud, known) {
   const api = known ?? (await readApi(cloud));
   return [
-    ...(await (cloud.lab.ovn ? auditOvn : auditL3)(cloud, api)),
+    ...(await (cloud.lab.ovnRemotes ? auditOvn : auditL3)(cloud, api)),
     ...auditDaemons(cloud, api, 'charon', ({ primaryOf }) => primaryOf.filter(api.needsDaemon)),
   ];
 }

@@ -110,11 +110,11 @@ export class Cloud extends World {
   }
 
   nbctl(...args) {
-    return this.#ctl('ovn-nbctl', this.lab.ovn.northboundRemote, args);
+    return this.#ctl('ovn-nbctl', this.lab.ovnRemotes.northbound, args);
   }
 
   sbctl(...args) {
-    return this.#ctl('ovn-sbctl', this.lab.ovn.southboundRemote, args);
+    return this.#ctl('ovn-sbctl', this.lab.ovnRemotes.southbound, args);
   }
 
   /** Some columns of a northbound table: a line for each row, sorted. */

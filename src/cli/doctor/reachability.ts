@@ -10,6 +10,7 @@ import { OvsdbClient, type OvsdbEndpoint } from '../../wire/ovsdb/client.js';
 import { neutronAccess } from '../wiring/api-security.js';
 import { openBus, ovnEndpoint, switchEndpoint } from '../wiring/connections.js';
 import type { Finding, Profile } from '../wiring/host-checks.js';
+import { checkBrokerCluster, checkChassisRole, checkGalera, checkOvsdbCluster } from './replication.js';
 
 const TIMEOUT_MS = 3000;
 
@@ -18,7 +19,15 @@ export async function checkServices(config: Config, profile: Profile): Promise<F
   const ovn = config.provider === 'ovn';
   const neutron = profile === 'agent' ? undefined : neutronAccess(config);
   const ovnDatabase = (which: 'northbound' | 'southbound', name: string): Promise<Finding[]> =>
-    attempt(`OVN's ${which} database`, config[which].option, () => probeOvsdb(ovnEndpoint(config, which), name));
+    attempt(`OVN's ${which} database`, config[which].option, async () => {
+      const endpoint = ovnEndpoint(config, which);
+      await probeOvsdb(endpoint, name);
+      const registers = which === 'southbound' && profile !== 'server';
+      return [
+        ...(await checkOvsdbCluster(endpoint, name, config[which].option)),
+        ...(registers ? await checkChassisRole(config) : []),
+      ];
+    });
   const checks = [
     profile === 'server' &&
       databaseUrl &&
@@ -58,7 +67,7 @@ async function probeDatabase(url: DatabaseUrl): Promise<Finding[]> {
     const text = `A proxy in front of MariaDB drops the session's ${lostSettings.join(', ')}. In ProxySQL, set mysql-set_query_lock_on_hostgroup to 1, and let no query rule set multiplex for Culvert's user.`;
     findings.push({ level: 'fail', text });
   }
-  return findings;
+  return [...findings, ...(await checkGalera(url))];
 }
 
 async function probeNeutron(neutron: Neutron): Promise<Finding[]> {
@@ -85,7 +94,7 @@ async function probeBroker(config: Config): Promise<Finding[]> {
   const bus = openBus(config, 'agent', log);
   try {
     await waitFor('the broker', () => bus.connected, { timeoutMs: TIMEOUT_MS });
-    return warnings.map((text) => ({ level: 'warn', text }));
+    return [...warnings.map((text): Finding => ({ level: 'warn', text })), ...checkBrokerCluster(config)];
   } catch (error) {
     throw new Error(warnings.at(-1) ?? messageOf(error));
   } finally {

@@ -18,11 +18,17 @@ export class StoreUnavailable extends SetupError {
   }
 }
 
+/**
+ * A connection broke, or its server cannot work now, and nothing was committed. Behind a load balancer the next
+ * connection may lead to a node that works, so the store runs the transaction again.
+ */
+export class Interrupted extends StoreUnavailable {}
+
 export function cannotOpen(url: DatabaseUrl, error: unknown): StoreUnavailable {
   const where = url.socketPath ?? `${url.host}:${url.port}`;
   return new StoreUnavailable(
     `Cannot open the database ${url.database} at ${where}. ${messageOf(error)}. Check [database] connection.`,
-    !(error instanceof StoreUnavailable) || error.lasting,
+    error instanceof StoreUnavailable ? error.lasting : !(error instanceof Conflict),
   );
 }
 

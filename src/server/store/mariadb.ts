@@ -8,7 +8,6 @@ import {
   type Dialect,
   type Driver,
   Kysely,
-  MysqlAdapter,
   MysqlIntrospector,
   MysqlQueryCompiler,
   type QueryResult,
@@ -25,7 +24,9 @@ import {
 import type { DatabaseUrl } from '../../model/database-url.js';
 import { codeOf, messageOf } from '../../runtime/failure.js';
 import { TimeoutError, within } from '../../runtime/wait.js';
-import { Conflict, StorageFault, type StorageFaultKind, StoreUnavailable } from './failures.js';
+import { Conflict, Interrupted, StorageFault, type StorageFaultKind, StoreUnavailable } from './failures.js';
+import { GALERA_SESSION, SHOW_GALERA, type Variable } from './galera.js';
+import { MariadbAdapter } from './migration-lock.js';
 import { explainMysqlError, mysqlOptions } from './mysql-options.js';
 import type { Tables } from './tables.js';
 
@@ -44,6 +45,8 @@ const PURPOSES = {
 
 const POOL_SIZE = 10;
 const CONNECT_TIMEOUT_MS = 2000;
+/** How many new connections may lead to a node that cannot work, before the database counts as unavailable. */
+const MAX_REFUSALS = 6;
 /** Requests queue for a connection this long while the database is busy but answers. */
 const QUEUE_TIMEOUT_MS = 30_000;
 
@@ -68,6 +71,8 @@ function sessionStatements({ isolation }: Purpose): string[] {
 const CONFLICTS = new Set([1213, 1205, 1020, 1062, 1451, 1452]);
 /** Too many connections, Galera not ready, shutdown, killed (twice); a proxy has lost its server or has none (six). */
 const OUTAGES = new Set([1040, 1047, 1053, 1317, 1927, 2002, 2003, 2006, 2013, 9001, 9002]);
+/** A single server's disk has failed. A Galera node has lost its peers. */
+const COMMIT_FAILED = 1180;
 const SPLIT_BY_PROXY =
   "ProxySQL's query rules send Culvert's statements to several hostgroups. Send all to the writer's";
 /** Errors that last until an operator acts. ProxySQL's own text would quote the statement with its values. */
@@ -84,7 +89,7 @@ const FAULTS: readonly (readonly [StorageFaultKind, readonly number[]])[] = [
   // A bad definition, a bad index (twice), a crashed table (twice), a corrupt one, one that the engine has lost.
   ['corrupt', [1033, 1034, 1712, 1194, 1195, 1877, 1932]],
   // Reading or writing a file (three), the engine's own error (twice), an error in the commit.
-  ['io-error', [3, 1024, 1026, 1030, 1296, 1180]],
+  ['io-error', [3, 1024, 1026, 1030, 1296, COMMIT_FAILED]],
 ];
 
 function faultOf(errno: number, message: string): StorageFault | undefined {
@@ -132,7 +137,7 @@ export async function inspectSession(url: DatabaseUrl): Promise<{ version: strin
 export function mariadbDialect(url: DatabaseUrl, purpose: keyof typeof PURPOSES): Dialect {
   return {
     createDriver: () => new MariadbDriver(url, PURPOSES[purpose]),
-    createAdapter: () => new MysqlAdapter(),
+    createAdapter: () => new MariadbAdapter(() => new Kysely({ dialect: mariadbDialect(url, purpose) })),
     createQueryCompiler: () => new MysqlQueryCompiler(),
     createIntrospector: (db) => new MysqlIntrospector(db),
   };
@@ -140,11 +145,18 @@ export function mariadbDialect(url: DatabaseUrl, purpose: keyof typeof PURPOSES)
 
 type Purpose = (typeof PURPOSES)[keyof typeof PURPOSES];
 
+interface Prepared {
+  readonly galera: boolean;
+  /** How many statements of the pool had timed out when the connection was made. */
+  readonly timeouts: number;
+}
+
 class MariadbDriver implements Driver {
   readonly #pool: Pool;
   readonly #purpose: Purpose;
-  readonly #prepared = new WeakSet<object>();
+  readonly #prepared = new WeakMap<object, Prepared>();
   readonly #waiting = new Set<(outage: StoreUnavailable) => void>();
+  #timeouts = 0;
 
   constructor(url: DatabaseUrl, purpose: Purpose) {
     this.#purpose = purpose;
@@ -160,17 +172,39 @@ class MariadbDriver implements Driver {
   async init(): Promise<void> {}
 
   async acquireConnection(): Promise<Session> {
-    const connection = await this.#fromPool();
-    const session = new Session(connection, this.#purpose.timeoutMs, (outage) => this.#failWaiters(outage));
-    if (this.#prepared.has(connection.connection)) return session;
-    try {
-      for (const statement of sessionStatements(this.#purpose)) await session.send(statement);
-    } catch (error) {
-      session.discard();
-      throw error;
+    for (let refusals = 0; ; ) {
+      const connection = await this.#fromPool();
+      const known = this.#prepared.get(connection.connection);
+      const session = new Session(connection, this.#purpose.timeoutMs, (outage) => {
+        this.#timeouts += 1;
+        this.#failWaiters(outage);
+      });
+      try {
+        const { galera, timeouts } = known ?? (await this.#prepare(session));
+        this.#prepared.set(connection.connection, { galera, timeouts });
+        session.galera = galera;
+        if (timeouts === this.#timeouts) return session;
+        // It may lead to the same silent server as the one that timed out, and would take as long to show that.
+        session.discard();
+      } catch (error) {
+        session.discard();
+        if (!(error instanceof Interrupted)) throw error;
+        if (++refusals === MAX_REFUSALS) throw new StoreUnavailable(error.message);
+      }
     }
-    this.#prepared.add(connection.connection);
-    return session;
+  }
+
+  async #prepare(session: Session): Promise<Prepared> {
+    const isOn = async (statement: string): Promise<boolean> => {
+      const rows = await session.send<Variable>(statement);
+      return Array.isArray(rows) && rows[0]?.Value === 'ON';
+    };
+    for (const statement of sessionStatements(this.#purpose)) await session.send(statement);
+    const galera = await isOn(SHOW_GALERA);
+    if (galera && !(await isOn("show status like 'wsrep_ready'")))
+      throw new Interrupted('The database is not available: its node is not a working member of the Galera cluster');
+    for (const statement of galera ? GALERA_SESSION : []) await session.send(statement);
+    return { galera, timeouts: this.#timeouts };
   }
 
   /**
@@ -181,8 +215,17 @@ class MariadbDriver implements Driver {
     await session.send('begin');
   }
 
+  /** A commit that may have been made is never reported as a conflict or an interruption, which would repeat it. */
   async commitTransaction(session: Session): Promise<void> {
-    await session.send('commit');
+    try {
+      await session.send('commit');
+    } catch (error) {
+      if (error instanceof Interrupted) throw new StoreUnavailable(error.message);
+      // A Galera node can also report a deadlock when it has lost its peers during the commit, which they may then have
+      // made. It begins a transaction only while it has them.
+      if (error instanceof Conflict) await session.send('begin').catch(() => Promise.reject(unavailable(error)));
+      throw error;
+    }
   }
 
   /** Closing a connection rolls back too, and the error that matters is the one that caused the rollback. */
@@ -228,6 +271,7 @@ class MariadbDriver implements Driver {
 }
 
 class Session implements DatabaseConnection {
+  galera = false;
   #connection: PoolConnection | undefined;
   readonly #timeoutMs: number;
   readonly #onTimeout: (outage: StoreUnavailable) => void;
@@ -248,7 +292,7 @@ class Session implements DatabaseConnection {
   }
 
   async send<R>(sql: string, parameters: readonly unknown[] = []): Promise<R[] | ResultSetHeader> {
-    if (!this.#connection) throw new StoreUnavailable('The connection to the database was lost.');
+    if (!this.#connection) throw new Interrupted('The connection to the database was lost.');
     try {
       const answer = this.#connection.query<(R & RowDataPacket)[] | ResultSetHeader>(sql, [...parameters]);
       return (await within('an answer', this.#timeoutMs, answer))[0];
@@ -258,14 +302,16 @@ class Session implements DatabaseConnection {
       if (CONFLICTS.has(errno)) throw new Conflict(messageOf(error));
       const unsuitable = UNSUITABLE.get(errno);
       if (unsuitable) throw new StoreUnavailable(unsuitable, true);
-      const fault = faultOf(errno, messageOf(error));
-      if (errno > 0 && !fault && !OUTAGES.has(errno)) {
+      const outage = OUTAGES.has(errno) || (this.galera && errno === COMMIT_FAILED);
+      const fault = outage ? undefined : faultOf(errno, messageOf(error));
+      if (errno > 0 && !fault && !outage) {
         throw new Error(`The database refused a statement: ${messageOf(error)}`);
       }
       // After a switchover, a new connection may reach a server that works.
       this.discard();
-      if (error instanceof TimeoutError) this.#onTimeout(unavailable(error));
-      throw fault ?? unavailable(error);
+      if (!(error instanceof TimeoutError)) throw fault ?? new Interrupted(unavailable(error).message);
+      this.#onTimeout(unavailable(error));
+      throw unavailable(error);
     }
   }
 

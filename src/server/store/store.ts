@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Kysely, sql } from 'kysely';
 import type { DatabaseUrl } from '../../model/database-url.js';
 import { codeOf, messageOf, SetupError } from '../../runtime/failure.js';
-import { Conflict, cannotOpen, StorageFault, StoreUnavailable } from './failures.js';
+import { Conflict, cannotOpen, Interrupted, StorageFault, StoreUnavailable } from './failures.js';
 import { Health, type Storage } from './health.js';
 import { migrate } from './migrate.js';
 import { peekSchema } from './peek.js';
@@ -10,6 +10,8 @@ import type { Db, Tables } from './tables.js';
 
 /** How long a transaction is tried again before the database counts as too busy. */
 const CONFLICT_TIMEOUT_MS = 15_000;
+/** Each costs a connection, and all those of the pool may lead to the same lost node. */
+const MAX_INTERRUPTIONS = 12;
 
 interface Parts {
   readonly reader: Db;
@@ -86,14 +88,16 @@ export class Store {
     return new Store({ ...this.#parts, gate });
   }
 
-  /** Everything that `work` reads is from one snapshot. */
+  /** Everything that `work` reads is from one snapshot. Like a write, it may be run again. */
   read<T>(work: (db: Db) => Promise<T>): Promise<T> {
-    return this.#watched(() => this.#reader.transaction().setAccessMode('read only').execute(work));
+    return this.#watched(() =>
+      retried((run) => this.#reader.transaction().setAccessMode('read only').execute(run), work),
+    );
   }
 
   /** For reads that need no common snapshot, such as a single statement. It saves two round trips. */
   readWithoutTransaction<T>(work: (db: Db) => Promise<T>): Promise<T> {
-    return this.#watched(() => work(this.#reader));
+    return this.#watched(() => retried((run) => run(this.#reader), work));
   }
 
   /** All or nothing, and on disk when it resolves. `work` is run again after a conflict, so it has no other effects. */
@@ -115,22 +119,8 @@ export class Store {
     });
   }
 
-  async #write<T>(work: (db: Db) => Promise<T>): Promise<T> {
-    let deadline = performance.now() + CONFLICT_TIMEOUT_MS;
-    for (let attempt = 1; ; attempt++) {
-      const queuedAt = performance.now();
-      try {
-        return await this.#writer.transaction().execute((db) => {
-          // The wait for a connection has a limit of its own.
-          deadline += performance.now() - queuedAt;
-          return work(db);
-        });
-      } catch (error) {
-        if (!(error instanceof Conflict)) throw error;
-        if (performance.now() > deadline) throw new StoreUnavailable(`The database is too busy: ${error.message}`);
-        await sleep(Math.random() * Math.min(2 ** attempt, 200));
-      }
-    }
+  #write<T>(work: (db: Db) => Promise<T>): Promise<T> {
+    return retried((run) => this.#writer.transaction().execute(run), work);
   }
 
   /** Leaves nothing of deleted or overwritten values in SQLite's files. MariaDB offers no such thing. */
@@ -142,5 +132,28 @@ export class Store {
 
   async close(): Promise<void> {
     for (const db of new Set([this.#reader, this.#writer])) await db.destroy();
+  }
+}
+
+type Work<T> = (db: Db) => Promise<T>;
+
+/** `transact` runs `work` once. In Galera a read can meet a conflict too, as another node's write aborts it. */
+async function retried<T>(transact: (work: Work<T>) => Promise<T>, work: Work<T>): Promise<T> {
+  let deadline = performance.now() + CONFLICT_TIMEOUT_MS;
+  for (let attempt = 1, interruptions = 0; ; attempt++) {
+    const queuedAt = performance.now();
+    try {
+      return await transact((db) => {
+        // The wait for a connection has a limit of its own.
+        deadline += performance.now() - queuedAt;
+        return work(db);
+      });
+    } catch (error) {
+      const late = performance.now() > deadline;
+      if (error instanceof Interrupted && !late && ++interruptions <= MAX_INTERRUPTIONS) continue;
+      if (!(error instanceof Conflict)) throw error;
+      if (late) throw new StoreUnavailable(`The database is too busy: ${error.message}`);
+      await sleep(Math.random() * Math.min(2 ** attempt, 200));
+    }
   }
 }

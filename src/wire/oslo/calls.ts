@@ -4,6 +4,7 @@ import { within } from '../../runtime/wait.js';
 import { decodeReply, encodeRequest, newId, type Reply } from './envelope.js';
 import type { Link } from './link.js';
 import { declareReplyQueue, hasExclusiveReplyQueue, type Topology } from './topology.js';
+import { PROBE } from './watchdog.js';
 
 /** The calls that wait for an answer, and the queue that the answers come to. */
 export class Calls {
@@ -31,7 +32,7 @@ export class Calls {
       await declareReplyQueue(link.model, this.#topology, this.#queue);
       await link.consume(this.#queue, (body, done) => {
         done('taken');
-        this.#receive(body);
+        if (!body.equals(PROBE)) this.#receive(body);
       });
     } catch (error) {
       // In a cluster, the old name may be stuck on a node that is down.

@@ -11,7 +11,7 @@ import { backoffMs } from '../../runtime/backoff.js';
 import { messageOf } from '../../runtime/failure.js';
 import type { Log } from '../../runtime/log.js';
 import { ClusterView } from './cluster.js';
-import { dial } from './dial.js';
+import { dial, limitConnect } from './dial.js';
 import { OvsdbUnavailable } from './errors.js';
 import type { Monitor } from './monitor.js';
 import { formatRemote, type Remote } from './remote.js';
@@ -37,6 +37,9 @@ export interface OvsdbOptions {
 
 /** Where a database is, and the timeouts for reaching it. */
 export type OvsdbEndpoint = Pick<OvsdbOptions, 'remotes' | 'tls' | 'probeMs' | 'timeoutMs' | 'maxBackoffMs'>;
+
+/** Where there are other servers to try. It allows for one lost SYN. */
+const CONNECT_TIMEOUT_MS = 1500;
 
 type Listener<T> = (event: T) => void;
 
@@ -79,6 +82,11 @@ export class OvsdbClient {
   /** True once the replica holds the initial contents of the present connection. */
   get connected(): boolean {
     return this.#connected;
+  }
+
+  /** The id of the Raft cluster of the last server that could be used. A standalone server has none. */
+  get clusterId(): string | undefined {
+    return this.#cluster.id;
   }
 
   ready(timeoutMs: number): Promise<void> {
@@ -165,7 +173,7 @@ export class OvsdbClient {
 
   /** Resolves when the connection has ended, to whether it was ever good. */
   #use(remote: Remote): Promise<boolean> {
-    const { database, log, monitor = {}, probeMs = 5000, timeoutMs = 10_000 } = this.#options;
+    const { database, remotes, log, monitor = {}, probeMs = 5000, timeoutMs = 10_000 } = this.#options;
     const name = formatRemote(remote);
     return new Promise((resolve) => {
       const onEnd = (reason: string): void => {
@@ -173,7 +181,8 @@ export class OvsdbClient {
         this.#onEnd(name, reason);
       };
       try {
-        this.#session = new Session(dial(remote, this.#secureContext), {
+        const socket = dial(remote, this.#secureContext);
+        this.#session = new Session(remotes.length > 1 ? limitConnect(socket, remote, CONNECT_TIMEOUT_MS) : socket, {
           database,
           monitor,
           probeMs,

@@ -18,10 +18,15 @@ export class ClusterView {
   readonly #leaderOnly: boolean;
   /** By cluster id, since a cluster that was built anew counts from the start. */
   readonly #newestIndex = new Map<string, number>();
+  #id: string | undefined;
 
   constructor(database: string, leaderOnly: boolean) {
     this.#database = database;
     this.#leaderOnly = leaderOnly;
+  }
+
+  get id(): string | undefined {
+    return this.#id;
   }
 
   /** Why the server must not be used, if so. A standalone one calls itself connected and leader, and has no index. */
@@ -30,6 +35,7 @@ export class ClusterView {
     if (!status.flag('connected')) return 'The server is not connected to its cluster.';
     if (this.#leaderOnly && !status.flag('leader')) return 'The server is not the leader of its cluster.';
     const cluster = status.text('cid');
+    this.#id = cluster;
     if (cluster === undefined) return undefined;
     const index = status.number('index') ?? 0;
     const newest = this.#newestIndex.get(cluster) ?? 0;

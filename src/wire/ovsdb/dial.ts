@@ -1,5 +1,5 @@
 import { closeSync, openSync } from 'node:fs';
-import { connect, type Socket } from 'node:net';
+import { connect, isIP, type Socket } from 'node:net';
 import { basename, dirname } from 'node:path';
 import { connect as connectTls, type SecureContext } from 'node:tls';
 import type { Remote } from './remote.js';
@@ -17,6 +17,22 @@ export function dial(remote: Remote, secureContext: SecureContext | undefined): 
   socket.setNoDelay(true);
   socket.cork();
   return socket.once('secureConnect', () => socket.uncork());
+}
+
+/**
+ * Ends a socket whose host has not accepted the connection in time. The host's kernel does that even while the server
+ * is busy, so the limit can be short. It starts once the name is resolved.
+ */
+export function limitConnect(socket: Socket, remote: Remote, timeoutMs: number): Socket {
+  if (remote.kind === 'unix') return socket;
+  const giveUp = (): void => {
+    if (socket.connecting) socket.destroy(new Error(`The host did not answer within ${timeoutMs / 1000} s.`));
+  };
+  // After this process has stalled, timers run before sockets are read.
+  const start = (): void => void setTimeout(() => setImmediate(giveUp), timeoutMs).unref();
+  if (isIP(remote.host)) start();
+  else socket.once('lookup', start);
+  return socket;
 }
 
 function dialPath(path: string): Socket {
