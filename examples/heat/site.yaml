@@ -17,21 +17,21 @@ resources:
   subnet:
     type: OS::Neutron::Subnet
     properties:
-      network: {get_resource: network}
-      cidr: {get_param: cidr}
+      network: { get_resource: network }
+      cidr: { get_param: cidr }
   router:
     type: OS::Neutron::Router
     properties:
       external_gateway_info:
-        network: {get_param: uplink}
+        network: { get_param: uplink }
   interface:
     type: OS::Neutron::RouterInterface
     properties:
-      router: {get_resource: router}
-      subnet: {get_resource: subnet}
+      router: { get_resource: router }
+      subnet: { get_resource: subnet }
 
 outputs:
   router:
-    value: {get_resource: router}
+    value: { get_resource: router }
   subnet:
-    value: {get_resource: subnet}
+    value: { get_resource: subnet }

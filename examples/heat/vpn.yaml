@@ -21,19 +21,19 @@ parameters:
     default: 1500
   description:
     type: string
-    default: ''
+    default: ""
   ipsec_policy:
     type: string
     description: The id of an IPsec policy to use. By default the stack makes one.
-    default: ''
+    default: ""
   service:
     type: string
     description: The id of a VPN service of that router and subnet. By default the stack makes one.
-    default: ''
+    default: ""
 
 conditions:
-  makes_ipsec_policy: {equals: [{get_param: ipsec_policy}, '']}
-  makes_service: {equals: [{get_param: service}, '']}
+  makes_ipsec_policy: { equals: [{ get_param: ipsec_policy }, ""] }
+  makes_service: { equals: [{ get_param: service }, ""] }
 
 resources:
   ike_policy:
@@ -54,23 +54,23 @@ resources:
     type: OS::Neutron::VPNService
     condition: makes_service
     properties:
-      description: {get_param: description}
-      router: {get_param: router}
-      subnet: {get_param: subnet}
+      description: { get_param: description }
+      router: { get_param: router }
+      subnet: { get_param: subnet }
   connection:
     type: OS::Neutron::IPsecSiteConnection
     properties:
-      description: {get_param: description}
-      vpnservice_id: {if: [makes_service, {get_resource: service}, {get_param: service}]}
-      ikepolicy_id: {get_resource: ike_policy}
-      ipsecpolicy_id: {if: [makes_ipsec_policy, {get_resource: ipsec_policy}, {get_param: ipsec_policy}]}
-      peer_address: {get_param: peer_address}
-      peer_id: {get_param: peer_address}
-      peer_cidrs: {get_param: peer_cidrs}
-      psk: {get_param: psk}
-      mtu: {get_param: mtu}
-      dpd: {actions: restart, interval: 10, timeout: 30}
+      description: { get_param: description }
+      vpnservice_id: { if: [makes_service, { get_resource: service }, { get_param: service }] }
+      ikepolicy_id: { get_resource: ike_policy }
+      ipsecpolicy_id: { if: [makes_ipsec_policy, { get_resource: ipsec_policy }, { get_param: ipsec_policy }] }
+      peer_address: { get_param: peer_address }
+      peer_id: { get_param: peer_address }
+      peer_cidrs: { get_param: peer_cidrs }
+      psk: { get_param: psk }
+      mtu: { get_param: mtu }
+      dpd: { actions: restart, interval: 10, timeout: 30 }
 
 outputs:
   connection:
-    value: {get_resource: connection}
+    value: { get_resource: connection }

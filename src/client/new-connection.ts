@@ -94,13 +94,16 @@ export class NewConnection {
     };
     const services = (await this.#request('GET', `vpn/vpnservices?router_id=${router.id}`)).vpnservices as Service[];
     // If none has the addresses, the server says why a new one cannot have them either.
-    const hasAddresses = (each: Service): boolean => Object.entries(externalAddresses).every(([field, address]) => each[field] === address);
+    const hasAddresses = (each: Service): boolean =>
+      Object.entries(externalAddresses).every(([field, address]) => each[field] === address);
     const usable = services.find(
       (each) => hasAddresses(each) && !each.subnet_id && each.admin_state_up && each.project_id === router.project_id,
     );
     const flavor = services[0]?.flavor_id ? { flavor_id: services[0].flavor_id } : {};
     return create('ipsec-site-connections', 'ipsec_site_connection', {
-      vpnservice_id: usable?.id ?? (await create('vpnservices', 'vpnservice', { router_id: router.id, ...flavor, ...externalAddresses })),
+      vpnservice_id:
+        usable?.id ??
+        (await create('vpnservices', 'vpnservice', { router_id: router.id, ...flavor, ...externalAddresses })),
       ikepolicy_id,
       ipsecpolicy_id,
       local_ep_group_id,

@@ -82,6 +82,8 @@ export const agentConfiguration = z.object({
   /** Under `l3`: whether the kernel has 802.1Q. An older server drops this key, so only false means that it has not. */
   vlans: z.boolean().optional(),
   chassis_name: z.string().optional(),
+  /** Added by the server, where the chassis has another host name than the agent. */
+  chassis_hostname: z.string().optional(),
 });
 export type AgentConfiguration = z.output<typeof agentConfiguration>;
 

@@ -61,7 +61,12 @@ export async function fingerprints(
   return digests;
 }
 
-const link = z.looseObject({ ifindex: z.number(), ifname: z.string(), master: z.string().optional(), ifalias: z.string().optional() });
+const link = z.looseObject({
+  ifindex: z.number(),
+  ifname: z.string(),
+  master: z.string().optional(),
+  ifalias: z.string().optional(),
+});
 type Attached = [link: z.output<typeof link>, bridge: z.output<typeof link> | undefined];
 
 /** By index, each with its bridge. */

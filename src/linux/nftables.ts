@@ -12,7 +12,12 @@ export type Table = Readonly<Record<string, Chain>>;
  * Sets every rule of a table in one transaction. The chains are flushed rather than made anew,
  * so that a packet meets either the old rules or the new, never neither.
  */
-export async function applyTable(namespace: Namespace, name: string, table: Table, family: 'inet' | 'bridge' = 'inet'): Promise<void> {
+export async function applyTable(
+  namespace: Namespace,
+  name: string,
+  table: Table,
+  family: 'inet' | 'bridge' = 'inet',
+): Promise<void> {
   const chains = Object.entries(table);
   const lines = [
     `add table ${family} ${name}`,

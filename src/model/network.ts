@@ -61,7 +61,9 @@ const segmentFields = {
 /** Gophercloud, and so Terraform, sends an empty string or 0 for each field that the user has left out. */
 const segment = z.preprocess(
   (value) =>
-    isAttributes(value) ? Object.fromEntries(Object.entries(value).filter(([, each]) => each !== '' && each !== 0)) : value,
+    isAttributes(value)
+      ? Object.fromEntries(Object.entries(value).filter(([, each]) => each !== '' && each !== 0))
+      : value,
   z.strictObject(segmentFields),
 );
 export type Segment = z.output<typeof segment>;

@@ -1,7 +1,7 @@
 /** The five VPNaaS resources. */
 import { z } from 'zod';
-import { CIPHERS, GROUPS, HASHES } from './algorithms.js';
 import { versionOf } from './addresses.js';
+import { CIPHERS, GROUPS, HASHES } from './algorithms.js';
 import { address, cidrAsSent, distinctList, flag, integer, labels, list, NO_LABELS, text, uuid } from './fields.js';
 import { isWildcard } from './identity.js';
 import { isAttributes } from './input.js';
@@ -94,9 +94,22 @@ export const vpnService = defineResource({
   path: 'vpn/vpnservices',
   notFound: 'VPNServiceNotFound',
   mutable: { ...labels, admin_state_up: flag },
-  fixed: { router_id: uuid, subnet_id: uuid.nullable(), flavor_id: uuid.nullable(), external_v4_ip: externalAddress(4), external_v6_ip: externalAddress(6) },
+  fixed: {
+    router_id: uuid,
+    subnet_id: uuid.nullable(),
+    flavor_id: uuid.nullable(),
+    external_v4_ip: externalAddress(4),
+    external_v6_ip: externalAddress(6),
+  },
   observed: { status: z.enum(STATUSES) },
-  defaults: { ...NO_LABELS, admin_state_up: true, subnet_id: null, flavor_id: null, external_v4_ip: null, external_v6_ip: null },
+  defaults: {
+    ...NO_LABELS,
+    admin_state_up: true,
+    subnet_id: null,
+    flavor_id: null,
+    external_v4_ip: null,
+    external_v6_ip: null,
+  },
 });
 
 const identity = text

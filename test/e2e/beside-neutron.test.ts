@@ -173,6 +173,20 @@ test('a fault at any request of a create or a delete leaks nothing, and loses no
   }
 });
 
+test("ports are bound to the host name of the agent's chassis, and follow it", async () => {
+  const site = await newSite();
+  const agent = { provider: 'ovn', engine: 'stock', bridge_mappings: { public: 'br-ex' } };
+  const bound = () => ['router_gateway', 'namespace'].map((owner) => site.portOf(owner)['binding:host_id']);
+  await recordAgent(site.cloud, HOST, { ...agent, chassis_hostname: 'host-1.example.org' });
+  await site.connect((await site.addService()).id);
+  await site.check();
+  expect(bound()).toEqual(['host-1.example.org', 'host-1.example.org']);
+
+  await recordAgent(site.cloud, HOST, agent);
+  await site.check();
+  expect(bound()).toEqual([HOST, HOST]);
+});
+
 test('drift is repaired, a detached subnet stops nothing, and a deleted router leaves nothing', async () => {
   const { fake, router, send, ask, ...site } = await newSite();
   const service = await site.addService();

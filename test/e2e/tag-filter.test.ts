@@ -60,12 +60,15 @@ test("a flat network's link carries no VLAN's frames, and a trunk nothing else, 
   const broadcast = (text) => Buffer.concat([Buffer.from('ffffffffffff02000000777788b5', 'hex'), Buffer.from(text)]);
   const passed = () => {
     const kinds = (from, to) =>
-      Object.keys(TAGS).filter((kind) => seen.some((each) => each.from === from && each.to === to && each.kind === kind));
+      Object.keys(TAGS).filter((kind) =>
+        seen.some((each) => each.from === from && each.to === to && each.kind === kind),
+      );
     return Object.fromEntries(Object.keys(groups).map((name) => [name, [kinds('host', name), kinds(name, 'host')]]));
   };
   const sendAll = () => {
     for (const from of Object.keys(bridges))
-      for (const [kind, tags] of Object.entries(TAGS)) wires.send(from, tagged(broadcast(`<${from}:${kind}>`), ...tags));
+      for (const [kind, tags] of Object.entries(TAGS))
+        wires.send(from, tagged(broadcast(`<${from}:${kind}>`), ...tags));
   };
   const bothWays = (...kinds) => [kinds, kinds];
   const expected = {
@@ -80,7 +83,11 @@ test("a flat network's link carries no VLAN's frames, and a trunk nothing else, 
 test('the agent, the API and doctor all say whether the kernel has 802.1Q', async () => {
   const box = await newBox(new Topology());
   const has = await kernelHasVlans();
-  const created = box.admin.create(network, { ...flat('wan'), 'provider:network_type': 'vlan', 'provider:segmentation_id': 7 });
+  const created = box.admin.create(network, {
+    ...flat('wan'),
+    'provider:network_type': 'vlan',
+    'provider:segmentation_id': 7,
+  });
   expect(await created.then(({ status }) => status).catch(({ message }) => message)).toContain(
     has ? 'ACTIVE' : 'its kernel lacks 802.1Q',
   );

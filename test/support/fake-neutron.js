@@ -97,7 +97,8 @@ export class FakeNeutron {
     if (cidr && rivals.some((subnet) => subnet.cidr === cidr)) return refuse(400, 'InvalidInput');
     const held = rivals.flatMap((port) => port.fixed_ips ?? []).map((each) => each.ip_address);
     if (fixed_ips.some((each) => held.includes(each.ip_address))) return refuse(409, 'IpAddressAlreadyAllocated');
-    const fits = (address) => this.subnets.some((each) => each.network_id === network_id && isHostOf(each.cidr, address));
+    const fits = (address) =>
+      this.subnets.some((each) => each.network_id === network_id && isHostOf(each.cidr, address));
     if (fixed_ips.some((each) => !each.subnet_id && !fits(each.ip_address))) return refuse(400, 'InvalidIpForNetwork');
     return { status: 201, body: { [plural.slice(0, -1)]: this.add(plural, attributes) } };
   }

@@ -47,7 +47,8 @@ test('an address that cannot be had is refused, and nothing is made', async () =
   await refuses(ask('2001:db8::7'), 400, 'HTTPBadRequest', 'not an IPv4 address');
   await refuses(ask('198.51.100.2'), 409, 'IpAddressAlreadyAllocated', '198.51.100.2');
   await refuses(ask('198.51.100.1'), 409, 'IpAddressAlreadyAllocated', 'gateway_ip');
-  for (const address of ['203.0.113.7', '198.51.100.255']) await refuses(ask(address), 400, 'InvalidIpForNetwork', address);
+  for (const address of ['203.0.113.7', '198.51.100.255'])
+    await refuses(ask(address), 400, 'InvalidIpForNetwork', address);
 
   const { id } = await member.create(SERVICES, asking());
   await refuses(ask('198.51.100.7'), 409, 'RouterInUse', 'has 198.51.100.3 and 2001:db8::3, not 198.51.100.7');

@@ -93,7 +93,8 @@ describe('a VLAN network', () => {
   });
 
   test('is a localnet port with a tag under ovn, and a flat one has none', () => {
-    const localnet = (id) => networkRows({ id: 'a', provider_physical_network: 'lan', provider_segmentation_id: id })[1];
+    const localnet = (id) =>
+      networkRows({ id: 'a', provider_physical_network: 'lan', provider_segmentation_id: id })[1];
     expect(localnet(7).columns).toMatchObject({ type: 'localnet', tag: 7, tag_request: 7 });
     expect(localnet(0).columns).toMatchObject({ tag: [], tag_request: [] });
   });

@@ -6,11 +6,13 @@ import { messageOf } from '../../runtime/failure.js';
 import { createLog, createRecorder, type Log } from '../../runtime/log.js';
 import { waitFor } from '../../runtime/wait.js';
 import { Neutron } from '../../server/providers/neutron/client.js';
-import { OvsdbClient, type OvsdbEndpoint } from '../../wire/ovsdb/client.js';
+import type { OvsdbEndpoint } from '../../wire/ovsdb/client.js';
 import { neutronAccess } from '../wiring/api-security.js';
 import { openBus, ovnEndpoint, switchEndpoint } from '../wiring/connections.js';
 import type { Finding, Profile } from '../wiring/host-checks.js';
-import { checkBrokerCluster, checkChassisRole, checkGalera, checkOvsdbCluster } from './replication.js';
+import { checkChassis } from './chassis-checks.js';
+import { withClient } from './ovsdb.js';
+import { checkBrokerCluster, checkGalera, checkOvsdbCluster } from './replication.js';
 
 const TIMEOUT_MS = 3000;
 
@@ -25,7 +27,7 @@ export async function checkServices(config: Config, profile: Profile): Promise<F
       const registers = which === 'southbound' && profile !== 'server';
       return [
         ...(await checkOvsdbCluster(endpoint, name, config[which].option)),
-        ...(registers ? await checkChassisRole(config) : []),
+        ...(registers ? await checkChassis(config) : []),
       ];
     });
   const checks = [
@@ -81,10 +83,8 @@ async function probeNeutron(neutron: Neutron): Promise<Finding[]> {
   return [];
 }
 
-async function probeOvsdb(endpoint: OvsdbEndpoint, database: string): Promise<Finding[]> {
-  const client = new OvsdbClient({ ...endpoint, database, log: createLog('silent') });
-  await client.ready(TIMEOUT_MS).finally(() => client.close());
-  return [];
+function probeOvsdb(endpoint: OvsdbEndpoint, database: string): Promise<Finding[]> {
+  return withClient({ ...endpoint, database }, async () => []);
 }
 
 /** The bus only logs why it cannot connect, and what it has had to work around, so both are taken from its log. */

@@ -2,16 +2,11 @@
 import type { Config } from '../../config/options.js';
 import type { DatabaseUrl } from '../../model/database-url.js';
 import { messageOf } from '../../runtime/failure.js';
-import { createLog } from '../../runtime/log.js';
 import type { GaleraNode } from '../../server/store/galera.js';
-import { OvsdbClient, type OvsdbEndpoint, type OvsdbOptions } from '../../wire/ovsdb/client.js';
-import { OvsdbRefusal } from '../../wire/ovsdb/errors.js';
+import type { OvsdbEndpoint } from '../../wire/ovsdb/client.js';
 import { formatRemote } from '../../wire/ovsdb/remote.js';
-import { set } from '../../wire/ovsdb/values.js';
-import { ovnEndpoint, switchEndpoint } from '../wiring/connections.js';
 import type { Finding } from '../wiring/host-checks.js';
-
-const TIMEOUT_MS = 3000;
+import { withClient } from './ovsdb.js';
 
 const warn = (text: string): Finding => ({ level: 'warn', text });
 
@@ -72,45 +67,4 @@ export async function checkOvsdbCluster(endpoint: OvsdbEndpoint, database: strin
     findings.push(warn(`${database} is a cluster. List all its members in ${option}, as ${why}.`));
   }
   return findings;
-}
-
-/** Whether the agent may write its chassis's row, which the southbound database's roles decide. It changes nothing. */
-export async function checkChassisRole(config: Config): Promise<Finding[]> {
-  const monitor = { Open_vSwitch: { columns: ['external_ids'] } };
-  const chassis = await withClient(
-    { ...switchEndpoint(config), database: 'Open_vSwitch', monitor },
-    async (client) => [...client.rows('Open_vSwitch').values()][0]?.map('external_ids')['system-id'],
-    // Another check reports a switch that does not answer.
-  ).catch(() => undefined);
-  if (!chassis) return [];
-  try {
-    await withClient({ ...ovnEndpoint(config, 'southbound'), database: 'OVN_Southbound' }, (client) =>
-      client.transact([
-        {
-          op: 'mutate',
-          table: 'Chassis_Private',
-          where: [['name', '==', chassis]],
-          mutations: [['external_ids', 'delete', set([])]],
-        },
-      ]),
-    );
-    return [];
-  } catch (error) {
-    if (!(error instanceof OvsdbRefusal)) throw error;
-    const text = `The southbound database does not let the agent register (${error.message}). Set [ovn] ovn_sb_certificate and ovn_sb_private_key to ovn-controller's, whose common name is ${chassis}.`;
-    return [{ level: 'fail', text }];
-  }
-}
-
-async function withClient<T>(
-  options: Omit<OvsdbOptions, 'log'>,
-  work: (client: OvsdbClient) => Promise<T>,
-): Promise<T> {
-  const client = new OvsdbClient({ ...options, log: createLog('silent') });
-  try {
-    await client.ready(TIMEOUT_MS);
-    return await work(client);
-  } finally {
-    client.close();
-  }
 }

@@ -151,7 +151,8 @@ function externalAddressesOf(asked: readonly string[]): ConnectionPlan['external
   const faulty = asked.find((each) => !isAddress(each));
   if (faulty !== undefined) throw new SetupError(`--external-ip: ${quote(faulty)} is not an IP address.`);
   const fields = Object.fromEntries(asked.map((each) => [`external_v${versionOf(each)}_ip`, canonicalAddress(each)]));
-  if (Object.keys(fields).length < asked.length) throw new SetupError('--external-ip: give one address of each family.');
+  if (Object.keys(fields).length < asked.length)
+    throw new SetupError('--external-ip: give one address of each family.');
   return fields;
 }
 

@@ -106,7 +106,11 @@ async function datapathOf(config: Config, esp: EspBackend, log: Log, stock: bool
   if (stock) return neutronL3Datapath(esp);
   // One lost heartbeat must not make the agent count as dead, whatever agent_down_time is.
   const heartbeatMs = Math.min(config.reportIntervalMs, config.agentDownTimeMs * 0.4);
-  return l3Datapath(new Bridges(config.bridgeMappings), { heartbeatMs, advertMs: config.advertMs }, await kernelHasVlans());
+  return l3Datapath(
+    new Bridges(config.bridgeMappings),
+    { heartbeatMs, advertMs: config.advertMs },
+    await kernelHasVlans(),
+  );
 }
 
 function stockServer({ host, provider, agentDownTimeMs }: Config, bus: Bus, log: Log): StockServer {

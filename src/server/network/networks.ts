@@ -41,7 +41,9 @@ export const networks = defineCollection({
       subnets: (byNetwork.get(row.id) ?? []).map((subnet) => subnet.id),
       'provider:network_type': ifAdmin(row.provider_network_type),
       'provider:physical_network': ifAdmin(row.provider_physical_network),
-      'provider:segmentation_id': ifAdmin(row.provider_segmentation_id === NO_VLAN ? null : row.provider_segmentation_id),
+      'provider:segmentation_id': ifAdmin(
+        row.provider_segmentation_id === NO_VLAN ? null : row.provider_segmentation_id,
+      ),
       // Neutron shows this only in place of the three above, and Terraform reads both into one set.
       segments: undefined,
     });

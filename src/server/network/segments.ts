@@ -42,11 +42,15 @@ export async function chooseSegment(request: Request, networkId: string, wanted:
 
 async function chooseFlat(request: Request, type: string | undefined, physnet: string | null): Promise<SegmentColumns> {
   if (type !== 'flat' || !physnet) {
-    throw new ApiError('InvalidInput', 'Give provider:network_type flat or vlan and provider:physical_network together.');
+    throw new ApiError(
+      'InvalidInput',
+      'Give provider:network_type flat or vlan and provider:physical_network together.',
+    );
   }
   await requireHosts(request, physnet);
   const other = (await networksOn(request, physnet)).get(NO_VLAN);
-  if (other) throw new ApiError('FlatNetworkInUse', `The physical network ${quote(physnet)} is already network ${other}.`);
+  if (other)
+    throw new ApiError('FlatNetworkInUse', `The physical network ${quote(physnet)} is already network ${other}.`);
   return { provider_network_type: type, provider_physical_network: physnet, provider_segmentation_id: NO_VLAN };
 }
 
@@ -80,7 +84,10 @@ interface Vlan {
 async function reserveVlan(request: Request, physnet: string, id: number): Promise<Vlan> {
   const other = (await networksOn(request, physnet)).get(id);
   if (!other) return { physnet, id };
-  throw new ApiError('VlanIdInUse', `VLAN ${id} of the physical network ${quote(physnet)} is already network ${other}.`);
+  throw new ApiError(
+    'VlanIdInUse',
+    `VLAN ${id} of the physical network ${quote(physnet)} is already network ${other}.`,
+  );
 }
 
 /** The lowest free id of the first range that has one. */

@@ -38,7 +38,9 @@ export const builtInCore: NetworkCore = {
       .where('p.device_id', 'in', routerIds)
       .where('p.device_owner', 'in', owners)
       .execute();
-    return rows.flatMap(({ routerId, name, type }) => (name === null ? [] : { routerId, name, tagged: buildsRouters && type === 'vlan' }));
+    return rows.flatMap(({ routerId, name, type }) =>
+      name === null ? [] : { routerId, name, tagged: buildsRouters && type === 'vlan' },
+    );
   },
 
   waitForRouter: nothingToDo,

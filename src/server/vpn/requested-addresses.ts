@@ -38,7 +38,9 @@ export async function checkAddressRequest(db: Db, routerId: string, networkId: s
     const refusal = present && addressMismatch(routerId, present, requested);
     if (refusal) throw refusal;
   }
-  const subnet = (await subnetsOf(db, networkId)).find(({ gateway_ip }) => gateway_ip && requested.includes(gateway_ip));
+  const subnet = (await subnetsOf(db, networkId)).find(
+    ({ gateway_ip }) => gateway_ip && requested.includes(gateway_ip),
+  );
   if (!subnet) return;
   throw new ApiError(
     'IpAddressAlreadyAllocated',
@@ -47,7 +49,11 @@ export async function checkAddressRequest(db: Db, routerId: string, networkId: s
 }
 
 /** The refusal for a request that the router's gateway port does not meet, if it does not. */
-export function addressMismatch(routerId: string, present: Gateway, requested: readonly string[]): ApiError | undefined {
+export function addressMismatch(
+  routerId: string,
+  present: Gateway,
+  requested: readonly string[],
+): ApiError | undefined {
   const held = addressesOf(present);
   const missing = requested.find((address) => !held.includes(address));
   if (!missing) return undefined;

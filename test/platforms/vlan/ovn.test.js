@@ -1,5 +1,5 @@
 // VLAN networks, a service's address and OpenTofu's segments under ovn. Open vSwitch tags in user space.
-import { cpSync } from 'node:fs';
+import { cpSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { network } from '../../../dist/model/network.js';
@@ -9,7 +9,6 @@ import { culvert, start } from '../../support/culvert.js';
 import { prove, reaches } from '../../support/tunnels.js';
 import { PSK } from '../../support/world.js';
 import { newTrunkCloud, pingFullSize } from './trunk-cloud.js';
-import { writeFileSync } from 'node:fs';
 
 const loginOf = ({ lab, dir }) => ({
   PATH: process.env.PATH,

@@ -128,10 +128,7 @@ export class AddressClaim {
       const wanted = vethOf(port, interfaceOf(port));
       const link = links.find(({ name }) => name === wanted.inner);
       await bridges.withBridge(port, (bridge) =>
-        ip(bridge.namespace, [
-          ...(link ? [] : [createVeth(wanted, namespace)]),
-          plugCommand(wanted.outer, bridge),
-        ]),
+        ip(bridge.namespace, [...(link ? [] : [createVeth(wanted, namespace)]), plugCommand(wanted.outer, bridge)]),
       );
       if (!link?.up || link.mac === port.mac_address) {
         inside.push(...[['down'], ['address', probeMac()], ['up']].map((set) => ['link', 'set', wanted.inner, ...set]));

@@ -173,7 +173,8 @@ class L3Links implements LinksStage {
     const { routerId, log, onEvent } = this.#context;
     const { bridges, uplinks } = this.#network;
     const connected = await uplinks.connected(routerId, onEvent);
-    const isCutOff = (name: string | null): boolean => name !== null && !connected.has(bridges.mappings.get(name) ?? '');
+    const isCutOff = (name: string | null): boolean =>
+      name !== null && !connected.has(bridges.mappings.get(name) ?? '');
     const cutOff = ports.filter((port) => isCutOff(physicalNetworkOf(port)));
     const names = [...new Set(cutOff.map(physicalNetworkOf))].join(', ');
     if (names !== this.#cutOff) {

@@ -10,6 +10,7 @@ import { ROUTERS } from '../../resources/sources.js';
 import type { Db, Tables } from '../../store/tables.js';
 import { requestedAddressesOf } from '../../vpn/requested-addresses.js';
 import { setVpnRoutes } from '../ovn/vpn-routes.js';
+import { type BindingHostOf, loadBindingHosts } from './binding-hosts.js';
 import { applyStockReport } from './stock-reports.js';
 import { hasGatewayPort, loadSyncState, markDue } from './sync-state.js';
 
@@ -18,6 +19,7 @@ export interface DesiredState {
   /** The external addresses that an admin has asked for. */
   readonly requestedAddresses: readonly string[];
   readonly gateways: readonly VpnGateway[];
+  readonly bindingHostOf: BindingHostOf;
   readonly protectedPrefixes: readonly string[];
 }
 
@@ -28,10 +30,12 @@ export async function loadDesiredState(db: Db, routerId: string): Promise<Desire
     .where('router_id', '=', routerId)
     .orderBy('id')
     .execute();
+  const gateways = await loadGateways(db, routerId);
   return {
     services,
     requestedAddresses: requestedAddressesOf(services),
-    gateways: await loadGateways(db, routerId),
+    gateways,
+    bindingHostOf: await loadBindingHosts(db, gateways.map(hostOf)),
     protectedPrefixes: await loadProtectedPrefixes(db, routerId),
   };
 }

@@ -10,6 +10,7 @@ import { applyChange } from '../../core/change.js';
 import type { ServerContext } from '../../core/context.js';
 import { gatewayIndexOfSlot } from '../../queries/gateways.js';
 import { routerIdInName } from '../topology.js';
+import { loadBindingHosts } from './binding-hosts.js';
 import type { Neutron } from './client.js';
 import { dropUnused } from './copies.js';
 import { isOurs, type Owner } from './ownership.js';
@@ -39,6 +40,8 @@ export async function findDrift(context: ServerContext, neutron: Neutron, owner:
   // These routers are being converged or wait for a retry, so they are skipped.
   const busy = new Set(rows.flatMap((row) => (row.failures > 0 || row.due_at <= now() ? row.id : [])));
   const idle = rows.filter((row) => row.claimed && !busy.has(row.id));
+  const agentHosts = idle.flatMap((row) => row.host ?? []);
+  const bindingHostOf = await store.read((db) => loadBindingHosts(db, agentHosts));
   const routers = await neutron.listByIds(
     'router',
     idle.map((row) => row.id),
@@ -52,7 +55,8 @@ export async function findDrift(context: ServerContext, neutron: Neutron, owner:
   for (const row of idle) {
     const { id, routes, seen_revision, host } = row;
     const portIds = allPortIds(portIdsOf(row).filter(({ index }) => index === gatewayIndexOfSlot(row)));
-    const misplaced = (port: string): boolean => !hosts.has(port) || (!!host && hosts.get(port) !== host);
+    const misplaced = (port: string): boolean =>
+      !hosts.has(port) || (!!host && hosts.get(port) !== bindingHostOf(host));
     const router = seen.get(id);
     // An older server kept no copy of the routes, so after an upgrade each router's are planned anew.
     const changed =

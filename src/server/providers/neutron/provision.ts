@@ -37,12 +37,13 @@ export async function provision(observed: ObservedRouter, desired: DesiredState)
     desired.services.flatMap((each) => [each.external_v4_ip ?? [], each.external_v6_ip ?? []].flat()),
   );
   for (const gateway of desired.gateways) {
-    const [former, requested] = gateway.index === FIRST_GATEWAY ? [[...serviceAddresses], desired.requestedAddresses] : [[], []];
-    await ensureExternalPort(observed, gateway, former, requested);
+    const [former, requested] =
+      gateway.index === FIRST_GATEWAY ? [[...serviceAddresses], desired.requestedAddresses] : [[], []];
+    await ensureExternalPort(observed, gateway, desired.bindingHostOf(hostOf(gateway)), former, requested);
   }
   const gateways = desired.gateways.filter(({ index }) => observed.externalPorts.has(index));
   if (!observed.router || gateways.length === 0) return;
-  await ensureTransitNetwork(observed, observed.router, gateways, desired.protectedPrefixes);
+  await ensureTransitNetwork(observed, observed.router, { ...desired, gateways });
 }
 
 /** Removes all that `mayRemove` allows, for a router that has lost its last service or has been deleted. */
@@ -88,11 +89,11 @@ async function removeRouterInterface(observed: ObservedRouter, port: Port): Prom
 async function ensureExternalPort(
   observed: ObservedRouter,
   gateway: VpnGateway,
+  host: string,
   former: readonly string[],
   requested: readonly string[],
 ): Promise<void> {
   const { neutron, routerId, owner, externalPorts } = observed;
-  const host = hostOf(gateway);
   const present = externalPorts.get(gateway.index);
   if (present) {
     externalPorts.set(gateway.index, await updatePort(neutron, present, host, {}));
@@ -131,8 +132,7 @@ function fixedIpsFor({ ports }: ObservedRouter, requested: readonly string[]): A
 async function ensureTransitNetwork(
   observed: ObservedRouter,
   router: NeutronResource<'router'>,
-  gateways: readonly VpnGateway[],
-  protectedPrefixes: readonly string[],
+  { gateways, protectedPrefixes, bindingHostOf }: DesiredState,
 ): Promise<void> {
   const { neutron, routerId, owner } = observed;
   const existed = observed.transitNetwork !== undefined;
@@ -159,7 +159,7 @@ async function ensureTransitNetwork(
   await removeResources(observed, { ports: unwanted, networks: [] });
   for (const gateway of gateways) {
     const wanted = transitPort(routerId, gateway.index, subnets);
-    const [present, host] = [byGateway.get(gateway.index), hostOf(gateway)];
+    const [present, host] = [byGateway.get(gateway.index), bindingHostOf(hostOf(gateway))];
     const port = present
       ? await updatePort(neutron, present, host, addressChanges(present, wanted))
       : await neutron.create('port', { ...wanted, network_id, description: owner.mark, 'binding:host_id': host });

@@ -61,18 +61,20 @@ export class Southbound {
     const agents = new Map<string, AgentDescription>();
     const acknowledged = new Map<string, number>();
     const withoutBus = new Map<string, number>();
-    const stock = this.#stockAgents ? this.#describeChassis() : undefined;
+    const onChassis = this.#describeChassis();
     const withoutCloud = new Set<string>();
     this.withoutCloud = withoutCloud;
     for (const row of this.client.rows('Chassis_Private').values()) {
       const keys = row.map('external_ids');
       const id = uuid.safeParse(keys[AGENT_ID_KEY]).data;
       const described = parseJson(keys[DESCRIPTION_KEY]);
-      const description = agentDescription.safeParse(described).data ?? stock?.get(row.text('name') ?? '');
+      const stock = onChassis.get(row.text('name') ?? '');
+      const description = agentDescription.safeParse(described).data ?? (this.#stockAgents ? stock : undefined);
       const { cloud_id = this.#cloudId } = describedCloud.safeParse(described).data?.configurations ?? {};
       if (!id || !description || (cloud_id ?? this.#cloudId) !== this.#cloudId) continue;
       if (cloud_id === null) withoutCloud.add(id);
-      agents.set(id, description);
+      // The chassis's row may be gone for a moment, which is no reason to bind its ports to another name.
+      agents.set(id, withHostname(description, stock?.host ?? this.agents.get(id)?.configurations.chassis_hostname));
       if (keys[BUS_KEY] === 'lost') withoutBus.set(id, this.withoutBus.get(id) ?? Date.now());
       acknowledged.set(id, Number(keys[ACKNOWLEDGED_KEY]) || 0);
     }
@@ -111,6 +113,13 @@ export class Southbound {
     }
     return described;
   }
+}
+
+function withHostname({ host, configurations }: AgentDescription, hostname = host): AgentDescription {
+  return {
+    host,
+    configurations: hostname === host ? configurations : { ...configurations, chassis_hostname: hostname },
+  };
 }
 
 function parseJson(text: string | undefined): unknown {
