@@ -25,6 +25,7 @@ import {
   whole,
   word,
 } from './values.js';
+import { vlanOptions } from './vlan-options.js';
 
 /** `get` gives an option's value. A configuration is this function's result; so is the list of options. */
 export function declareOptions(get: Get) {
@@ -183,7 +184,7 @@ export function declareOptions(get: Get) {
       'bridge_mappings',
       bridgeMappings,
       '',
-      "Under `l3`, `PHYSNET:BRIDGE,...`: the host's bridge for each flat network.",
+      "Under `l3`, `PHYSNET:BRIDGE,...`: the host's bridge for each physical network.",
     ),
     statusCheckIntervalMs: set(
       'ipsec',
@@ -230,6 +231,7 @@ export function declareOptions(get: Get) {
     ...engineOptions(get),
     ...identityOptions(get),
     ...tenantOptions(get),
+    ...vlanOptions(get),
     ...metricsOptions(get),
     ...neutronOptions(get),
     ...stockOptions(get),

@@ -3,7 +3,7 @@
 import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { Kysely, sql } from 'kysely';
-import { createConnection } from 'mysql2/promise';
+import { type Connection, createConnection } from 'mysql2/promise';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { checkGalera, checkOvsdbCluster } from '../../src/cli/doctor/replication.js';
 import { LabMariadb } from '../../src/lab/mariadb.js';
@@ -27,7 +27,7 @@ describe('on Galera', () => {
   const url = parseDatabaseUrl(server.url);
   const insert = (db, name) => db.insertInto('facts').values({ name, value: 'set' }).execute();
   let store: Store;
-  let admin;
+  let admin: Connection;
 
   beforeAll(async () => {
     for (const schema of ['mysql', 'culvert']) mkdirSync(join(dir, 'data', schema));

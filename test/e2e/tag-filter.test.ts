@@ -77,7 +77,11 @@ test("a flat network's link carries no VLAN's frames, and a trunk nothing else, 
     machine: bothWays(...Object.keys(TAGS)),
   };
   // The machine's frames are sent last, so when all of those are there, so is whatever else was let through.
-  await expect.poll(() => (sendAll(), passed())).toEqual(expected);
+  const round = () => {
+    sendAll();
+    return passed();
+  };
+  await expect.poll(round).toEqual(expected);
 });
 
 test('the agent, the API and doctor all say whether the kernel has 802.1Q', async () => {

@@ -42,7 +42,12 @@ test('a router answers in its VLANs, a lost trunk is noticed and repaired, and n
 
   // Routes and link states settle by themselves for a moment.
   let before;
-  await waitFor('a steady fingerprint', async () => before === (before = await fingerprint()), { timeoutMs: 120_000 });
+  const isSteady = async () => {
+    const former = before;
+    before = await fingerprint();
+    return before === former;
+  };
+  await waitFor('a steady fingerprint', isSteady, { timeoutMs: 120_000 });
   await ip(undefined, [['link', 'set', trunk, 'nomaster']]);
   expect(await fingerprint()).not.toBe(before);
   await ip(undefined, [['link', 'delete', trunk]]);

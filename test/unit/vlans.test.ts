@@ -70,7 +70,7 @@ describe('a VLAN network', () => {
     expect(await admin.get(`networks?${ID}=10`)).toMatchObject([vlan(10)]);
     await admin.create('networks');
     const sorted = [];
-    for (let page; page?.length !== 0; sorted.push(...page))
+    for (let page = [{}]; page.length > 0; sorted.push(...page))
       page = await admin.get(`networks?sort_key=${ID}&sort_dir=asc&limit=2&marker=${sorted.at(-1)?.id ?? ''}`);
     expect(sorted.map((each) => each[ID])).toEqual([null, 8, 9, 10, 11, 100]);
   });
