@@ -30,6 +30,7 @@ const LAYERS = {
     'core',
     'cluster',
     'audit',
+    'notifications',
     'quotas',
     'secrets',
     'backup',

@@ -75,6 +75,13 @@ groups:
         annotations:
           summary: "Committed changes have not reached OVN, Neutron or the agents for over a minute."
 
+      - alert: CulvertNotificationsStuck
+        expr: max(culvert_notification_age_seconds) > 300
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "Notifications have waited in the database for over five minutes. The servers' logs say why."
+
       - alert: CulvertRequestsFailing
         expr: >
           sum by (instance) (rate(culvert_request_seconds_count{status=~"5.."}[5m]))

@@ -5,32 +5,15 @@ import { Calls } from '../wire/oslo/calls.js';
 import { Casts } from '../wire/oslo/casts.js';
 import { Connection, DECLARE_TIMEOUT_MS } from '../wire/oslo/connection.js';
 import { fitsName, MAX_NAME_BYTES } from '../wire/oslo/envelope.js';
-import type { Tls } from '../wire/oslo/link.js';
 import { Topics } from '../wire/oslo/topics.js';
 import { adaptToFault, declareExchange } from '../wire/oslo/topology.js';
-import { asksForTls, type TransportUrl } from '../wire/oslo/transport-url.js';
 import { watchLink } from '../wire/oslo/watchdog.js';
+import { type BrokerOptions, settleOptions } from './broker-options.js';
 import { type Bus, CALL_TIMEOUT_MS, type Handler } from './bus.js';
 
-/** Each comment names the option of oslo.messaging. */
-export interface RabbitBusOptions {
-  /** `transport_url` */
-  readonly url: TransportUrl;
-  readonly log: Log;
-  /** `control_exchange` */
-  readonly exchange?: string;
+export interface RabbitBusOptions extends BrokerOptions {
   /** `rpc_response_timeout` */
   readonly responseTimeoutMs?: number;
-  /** `heartbeat_timeout_threshold`; 0 turns heartbeats off. */
-  readonly heartbeatSeconds?: number;
-  /** `rabbit_quorum_queue` */
-  readonly quorumQueues?: boolean;
-  /** `rabbit_transient_quorum_queue` */
-  readonly transientQuorumQueues?: boolean;
-  /** `amqp_durable_queues` */
-  readonly durableQueues?: boolean;
-  /** `ssl`, with the contents of `ssl_ca_file`, `ssl_cert_file` and `ssl_key_file`. */
-  readonly tls?: Tls;
 }
 
 /** How long an early call waits for the first connection, and how long each stage of closing waits for the broker. */
@@ -50,19 +33,16 @@ export class RabbitBus implements Bus {
   #closing: Promise<void> | undefined;
 
   constructor(options: RabbitBusOptions) {
-    const { url, log, exchange = 'neutron', heartbeatSeconds = 60 } = options;
-    const { quorumQueues = false, transientQuorumQueues = false, durableQueues = false } = options;
-    const topology = { exchange, quorumQueues, transientQuorumQueues, durableQueues };
+    const { topology, connection } = settleOptions(options);
+    const { exchange, quorumQueues } = topology;
+    const { url, log, heartbeatSeconds } = connection;
     this.#log = log;
     this.#responseTimeoutMs = options.responseTimeoutMs ?? CALL_TIMEOUT_MS;
     this.#calls = new Calls(topology, log);
     this.#casts = new Casts({ exchange, log, link: () => this.#connection.link });
     this.#topics = new Topics(topology, log);
     this.#connection = new Connection({
-      url,
-      log,
-      heartbeatSeconds,
-      tls: options.tls ?? (asksForTls(url) ? {} : undefined),
+      ...connection,
       prepare: async (link) => {
         // The reply queue comes first, as it shows whether the broker takes transient queues.
         await this.#calls.attach(link);

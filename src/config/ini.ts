@@ -8,6 +8,8 @@ export interface Entry {
   readonly value: string;
   /** `file:line`, for messages. */
   readonly place: string;
+  /** Set if it is from a variable, and not from a file. */
+  readonly inEnvironment?: true;
 }
 
 /** Messages never quote a line, which may hold a password. */

@@ -1,6 +1,7 @@
 /** Defaults, then files in order, then the environment, then flags: the last to set an option wins. */
 import { join } from 'node:path';
 import { messageOf, SetupError } from '../runtime/failure.js';
+import type { TransportUrl } from '../wire/oslo/transport-url.js';
 import { readEntries } from './files.js';
 import { type Entry, keyOf } from './ini.js';
 import { type Config, declareOptions, listOptions } from './options.js';
@@ -51,11 +52,15 @@ export function loadAgentConfig(flags: Flags, env: NodeJS.ProcessEnv = {}): Conf
 
 function resolve(fromFiles: readonly Entry[], overrides: readonly Entry[]): Config {
   const config = read(fromFiles, overrides);
-  // As in oslo.messaging, the URL's query sets the options of the driver.
-  const inUrl = Object.entries(config.transportUrl?.query ?? {}).map(
-    ([name, value]): Entry => ({ place: 'transport_url', section: 'oslo_messaging_rabbit', name, value }),
-  );
-  return inUrl.length > 0 ? read(fromFiles, [...overrides, ...inUrl]) : config;
+  // As in oslo.messaging, a URL's query sets the options of the driver, for that URL alone.
+  const withQueryOf = (url: TransportUrl | Error | undefined): Config => {
+    const inUrl = Object.entries(url && 'query' in url ? url.query : {}).map(
+      ([name, value]): Entry => ({ place: 'transport_url', section: 'oslo_messaging_rabbit', name, value }),
+    );
+    return inUrl.length > 0 ? read(fromFiles, [...overrides, ...inUrl]) : config;
+  };
+  const { notifications } = withQueryOf(config.notifications.url ?? config.transportUrl);
+  return { ...withQueryOf(config.transportUrl), notifications };
 }
 
 /** Warnings about the files. None is a reason to refuse them. */
@@ -98,7 +103,9 @@ function read(fromFiles: readonly Entry[], overrides: readonly Entry[]): Config 
     const setting = settings.get(keyOf(option));
     if (!setting) return option.read(option.default);
     try {
-      return option.read(checkText(substitute(setting, settings)));
+      const repeated = option.repeatable && !setting.inEnvironment;
+      const lines = repeated ? fromFiles.filter((each) => keyOf(each) === keyOf(option)) : [setting];
+      return option.read(checkText(lines.map((line) => substitute(line, settings)).join('\n')));
     } catch (error) {
       const hint = !setting.literal && /\s[#;]/.test(setting.value) ? ' A comment needs a line of its own.' : '';
       throw new SetupError(`${setting.place}: invalid ${option.name}: ${messageOf(error).replace(/\.$/, '')}.${hint}`);

@@ -3,8 +3,8 @@ import { hostname } from 'node:os';
 import { CIPHERS, GROUPS, HASHES, WEAK_ALGORITHMS } from '../model/algorithms.js';
 import { parseDatabaseUrl } from '../model/database-url.js';
 import { PROVIDERS } from '../model/network.js';
-import { parseTransportUrl } from '../wire/oslo/transport-url.js';
 import { parseRemotes } from '../wire/ovsdb/remote.js';
+import { brokerOptions } from './broker-options.js';
 import { engineOptions } from './engine-options.js';
 import { identityOptions } from './identity-options.js';
 import { metricsOptions } from './metrics-options.js';
@@ -48,7 +48,6 @@ export function declareOptions(get: Get) {
       "For `ssl:`, the database's authority. As in OVN itself, the host name is not checked.",
     ),
   });
-  const rabbit = 'oslo_messaging_rabbit';
   return {
     host: get({
       ...option('DEFAULT', 'host', hostName, hostname(), "The agent's name. On one box it can be changed freely."),
@@ -93,55 +92,7 @@ export function declareOptions(get: Get) {
       '2',
       "Seconds between an HA primary's advertisements, from 0.1 to 40. The same on every agent.",
     ),
-    transportUrl: set(
-      'DEFAULT',
-      'transport_url',
-      optional(parseTransportUrl),
-      '',
-      'RabbitMQ, as `rabbit://USER:PASSWORD@HOST:PORT,.../VHOST`. Hosts are tried in turn. Its query sets options of `[oslo_messaging_rabbit]`.',
-    ),
-    rabbit: {
-      exchange: set('DEFAULT', 'control_exchange', word, 'neutron', 'The exchange on the broker.'),
-      heartbeatSeconds: set(
-        rabbit,
-        'heartbeat_timeout_threshold',
-        whole(0, 65535),
-        '60',
-        'Seconds between AMQP heartbeats; 0 turns them off.',
-      ),
-      quorumQueues: set(rabbit, 'rabbit_quorum_queue', boolean, 'false', 'Quorum queues rather than classic ones.'),
-      transientQuorumQueues: set(
-        rabbit,
-        'rabbit_transient_quorum_queue',
-        boolean,
-        'false',
-        'Quorum queues for replies too.',
-      ),
-      durableQueues: set(
-        rabbit,
-        'amqp_durable_queues',
-        boolean,
-        'false',
-        'Classic queues outlast a restart of the broker.',
-      ),
-    },
-    rabbitTls: {
-      on: set(rabbit, 'ssl', boolean, 'false', 'TLS to the broker.'),
-      ca: file(
-        rabbit,
-        'ssl_ca_file',
-        "The authority of the broker's certificate, unless the system trusts it. Unlike OpenStack's services, Culvert [always checks](cluster.md#tls) the certificate.",
-      ),
-      cert: file(rabbit, 'ssl_cert_file', 'A client certificate.'),
-      key: file(rabbit, 'ssl_key_file', "The client certificate's key."),
-      checkName: set(
-        rabbit,
-        'ssl_enforce_hostname_verification',
-        boolean,
-        'true',
-        "Whether the broker's certificate must have the name or address that is in `transport_url`.",
-      ),
-    },
+    ...brokerOptions(get),
     databaseUrl: set(
       'database',
       'connection',
@@ -156,7 +107,7 @@ export function declareOptions(get: Get) {
       'ovsdb_probe_interval',
       whole(0, 3_600_000),
       '60000',
-      'Milliseconds of silence before a database is probed; after twice as many it is given up.',
+      'Milliseconds of silence before a database is probed; after twice as many it is given up. With several remotes, a fifth of `agent_down_time` applies if that is less.',
     ),
     ovsdbBackoffMs: set(
       'ovn',

@@ -14,6 +14,6 @@ export function environmentEntries(env: NodeJS.ProcessEnv): Entry[] {
   return Object.entries(env).flatMap(([place, value]) => {
     const [, section, name] = /^OS_([A-Z\d_]+?)__([A-Z\d_]+)$/.exec(place) ?? [];
     if (!section || !name || value === undefined) return [];
-    return { place, section: sectionNamed(section), name: name.toLowerCase(), value };
+    return { place, section: sectionNamed(section), name: name.toLowerCase(), value, inEnvironment: true };
   });
 }

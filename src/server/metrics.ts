@@ -4,6 +4,7 @@ import { type Family, type Gauges, gauge } from '../runtime/metrics.js';
 import { listServers } from './cluster/servers.js';
 import type { ServerContext } from './core/context.js';
 import { listAgents } from './gateways/agents.js';
+import { firstWaiting } from './notifications/send.js';
 import { loadsOf } from './queries/placements.js';
 import { StoreUnavailable } from './store/failures.js';
 import type { Db } from './store/tables.js';
@@ -62,6 +63,8 @@ async function storedTotals(context: ServerContext, db: Db): Promise<Family[]> {
   const [agents, loads] = [await listAgents(context, db), await loadsOf(db)];
   const servers = await listServers(db, context.now());
   const oldest = await db.selectFrom('outbox').select('created_at').orderBy('created_at').limit(1).executeTakeFirst();
+  const [unsent] = context.notifier ? await firstWaiting(db, 1) : [];
+  const secondsSince = (time?: number): number => (time ? Math.max(context.now() - time, 0) / 1000 : 0);
   const perAgent = (valueFor: (agent: (typeof agents)[number]) => number | boolean): Family['series'] =>
     agents.map((agent) => [{ host: agent.host }, Number(valueFor(agent))]);
   return [
@@ -98,7 +101,12 @@ async function storedTotals(context: ServerContext, db: Db): Promise<Family[]> {
     gauge(
       'outbox_age_seconds',
       'How long the oldest committed change has waited to be passed on.',
-      oldest ? Math.max(context.now() - oldest.created_at, 0) / 1000 : 0,
+      secondsSince(oldest?.created_at),
+    ),
+    gauge(
+      'notification_age_seconds',
+      'How long the oldest notification has waited to be sent.',
+      secondsSince(unsent?.position),
     ),
   ];
 }

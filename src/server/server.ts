@@ -5,6 +5,7 @@ import type { ServerContext } from './core/context.js';
 import { REPEAT_HINTS_AFTER_MS, repeatHints } from './core/hints.js';
 import { AgentMonitor } from './gateways/liveness.js';
 import { purgeExpiredTokens } from './identity/tokens.js';
+import { notificationLoops } from './notifications/send.js';
 import { serveAgents } from './rpc/agent-calls.js';
 import { expirePending } from './status/pending.js';
 
@@ -35,6 +36,7 @@ export function startServer(context: ServerContext, isReady: () => boolean, secu
       everyMs: 3_600_000,
       run: () => purgeExpiredTokens(context.store, context.now()),
     }),
+    ...notificationLoops(context),
   ];
   for (const loop of loops) loop.wake();
   monitor.start();

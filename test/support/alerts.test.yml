@@ -24,6 +24,7 @@ tests:
       - { series: 'culvert_loop_failures_total{instance="sick"}', values: 0+6x20 }
       - { series: 'culvert_loop_failures_total{instance="sound"}', values: 0 3x19 }
       - { series: "culvert_outbox_age_seconds", values: 0+60x20 }
+      - { series: "culvert_notification_age_seconds", values: 0+60x20 }
       - { series: 'culvert_request_seconds_count{instance="sick", status="503"}', values: 0+10x20 }
       - { series: 'culvert_request_seconds_count{instance="sound", status="503"}', values: 0+1x20 }
       - { series: 'culvert_request_seconds_count{instance="sound", status="200"}', values: 0+100x20 }
@@ -48,5 +49,6 @@ tests:
           - { labels: '{alertname="CulvertHostDiskFailing", instance="sick"}', value: 1 }
           - { labels: '{alertname="CulvertLoopFailing", instance="sick"}', value: 1 }
           - { labels: '{alertname="CulvertChangesStuck"}', value: 1 }
+          - { labels: '{alertname="CulvertNotificationsStuck"}', value: 1 }
           - { labels: '{alertname="CulvertRequestsFailing", instance="sick"}', value: 1 }
           - { labels: '{alertname="CulvertConnectionDown", connection="sick"}', value: 1 }

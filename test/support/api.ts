@@ -52,6 +52,7 @@ export async function newDatabase() {
 }
 
 const SETTINGS = {
+  host: 'server-1',
   engines: ['strongswan'],
   forbiddenAlgorithms: ['sha1', '3des'],
   pendingTimeoutMs: 10_000,

@@ -269,6 +269,8 @@ test('no path shows or changes anything of a user or project for a stranger or a
   expect(await dump()).toEqual(before);
   const forAll = [
     'auth/catalog',
+    'auth/domains',
+    'auth/system',
     'domains',
     'domains/:id',
     'auth/projects',

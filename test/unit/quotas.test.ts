@@ -52,6 +52,7 @@ test('every resource is held to its quota, whoever makes it for the project', as
     network: ['networks', {}],
     subnet: ['subnets', { network_id, cidr: '10.9.0.0/24', ip_version: 4 }],
     port: ['ports', { network_id }],
+    ha_router: ['routers', { ha: true }],
     router: ['routers', {}],
     ikepolicy: ['vpn/ikepolicies', {}],
     ipsecpolicy: ['vpn/ipsecpolicies', {}],
@@ -60,9 +61,9 @@ test('every resource is held to its quota, whoever makes it for the project', as
     ipsec_site_connection: [CONNECTIONS, usual],
   };
   const { floatingip, ...details } = await member.get('quotas/demo/details');
-  expect(Object.keys(kinds)).toEqual(Object.keys(details));
+  expect(Object.keys(kinds).sort()).toEqual(Object.keys(details).sort());
   for (const [name, [path, attributes]] of Object.entries(kinds)) {
-    const { used } = details[name];
+    const { used } = (await member.get('quotas/demo/details'))[name];
     await admin.update('quotas', 'demo', { [name]: used });
     await refuses(() => member.post(path, attributes), 409, 'OverQuota', name);
     await refuses(() => admin.post(path, { ...attributes, project_id: 'demo' }), 409, 'OverQuota', name);

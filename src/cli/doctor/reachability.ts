@@ -1,18 +1,20 @@
 /** Whether the services that the configuration names can be reached. */
 import { z } from 'zod';
+import type { Bus } from '../../bus/bus.js';
 import type { Config } from '../../config/options.js';
 import type { DatabaseUrl } from '../../model/database-url.js';
 import { messageOf } from '../../runtime/failure.js';
-import { createLog, createRecorder, type Log } from '../../runtime/log.js';
+import { createRecorder } from '../../runtime/log.js';
 import { waitFor } from '../../runtime/wait.js';
 import { Neutron } from '../../server/providers/neutron/client.js';
 import type { OvsdbEndpoint } from '../../wire/ovsdb/client.js';
 import { neutronAccess } from '../wiring/api-security.js';
 import { openBus, ovnEndpoint, switchEndpoint } from '../wiring/connections.js';
 import type { Finding, Profile } from '../wiring/host-checks.js';
+import { openNotifier } from '../wiring/notifications.js';
 import { checkChassis } from './chassis-checks.js';
 import { withClient } from './ovsdb.js';
-import { checkBrokerCluster, checkGalera, checkOvsdbCluster } from './replication.js';
+import { checkBrokerCluster, checkGalera, checkOvsdbCluster, warn } from './replication.js';
 
 const TIMEOUT_MS = 3000;
 
@@ -35,6 +37,7 @@ export async function checkServices(config: Config, profile: Profile): Promise<F
       databaseUrl &&
       attempt('MariaDB', '[database] connection', () => probeDatabase(databaseUrl)),
     profile !== 'up' && transportUrl && attempt('RabbitMQ', 'transport_url', () => probeBroker(config)),
+    profile !== 'agent' && checkNotifier(config),
     ovn && profile !== 'agent' && !neutron && ovnDatabase('northbound', 'OVN_Northbound'),
     neutron && attempt('Neutron', '[culvert] neutron_url', () => probeNeutron(new Neutron(neutron))),
     ovn && ovnDatabase('southbound', 'OVN_Southbound'),
@@ -87,17 +90,32 @@ function probeOvsdb(endpoint: OvsdbEndpoint, database: string): Promise<Finding[
   return withClient({ ...endpoint, database }, async () => []);
 }
 
-/** The bus only logs why it cannot connect, and what it has had to work around, so both are taken from its log. */
 async function probeBroker(config: Config): Promise<Finding[]> {
   const warnings: string[] = [];
-  const log: Log = createRecorder(warnings);
-  const bus = openBus(config, 'agent', log);
+  await waitUntilConnected(openBus(config, 'agent', createRecorder(warnings)), warnings);
+  return [...warnings.map(warn), ...checkBrokerCluster(config)];
+}
+
+async function checkNotifier(config: Config): Promise<Finding[]> {
+  const warnings: string[] = [];
+  const notifier = openNotifier(config, createRecorder(warnings));
+  if (!notifier) return warnings.map(warn);
+  return attempt('The receiver of notifications', '[oslo_messaging_notifications]', async () => {
+    await waitUntilConnected(notifier, warnings);
+    return warnings.map(warn);
+  });
+}
+
+/** A client only logs why it cannot connect, and what it has had to work around. `warnings` is its log. */
+async function waitUntilConnected(
+  client: Pick<Bus, 'connected' | 'close'>,
+  warnings: readonly string[],
+): Promise<void> {
   try {
-    await waitFor('the broker', () => bus.connected, { timeoutMs: TIMEOUT_MS });
-    return [...warnings.map((text): Finding => ({ level: 'warn', text })), ...checkBrokerCluster(config)];
+    await waitFor('the broker', () => client.connected, { timeoutMs: TIMEOUT_MS });
   } catch (error) {
     throw new Error(warnings.at(-1) ?? messageOf(error));
   } finally {
-    await bus.close();
+    await client.close();
   }
 }

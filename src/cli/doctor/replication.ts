@@ -8,7 +8,7 @@ import { formatRemote } from '../../wire/ovsdb/remote.js';
 import type { Finding } from '../wiring/host-checks.js';
 import { withClient } from './ovsdb.js';
 
-const warn = (text: string): Finding => ({ level: 'warn', text });
+export const warn = (text: string): Finding => ({ level: 'warn', text });
 
 export async function checkGalera(url: DatabaseUrl): Promise<Finding[]> {
   return galeraFindings(await (await import('../../server/store/galera.js')).sampleNodes(url));

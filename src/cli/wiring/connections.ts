@@ -1,9 +1,11 @@
+import type { BrokerOptions } from '../../bus/broker-options.js';
 import type { Bus } from '../../bus/bus.js';
 import { RabbitBus } from '../../bus/rabbit-bus.js';
 import type { Config } from '../../config/options.js';
 import { LAB_BUS, SocketBus } from '../../lab/socket-bus.js';
 import { SetupError } from '../../runtime/failure.js';
 import type { Log } from '../../runtime/log.js';
+import type { TransportUrl } from '../../wire/oslo/transport-url.js';
 import type { OvsdbEndpoint } from '../../wire/ovsdb/client.js';
 
 import { readPems } from './pems.js';
@@ -12,29 +14,36 @@ import { readPems } from './pems.js';
 const OVSDB_TIMEOUT_MS = 30_000;
 
 export function openBus(config: Config, role: 'server' | 'agent', log: Log): Bus {
-  const { transportUrl: url, rabbit, rabbitTls, responseTimeoutMs } = config;
+  const { transportUrl: url, responseTimeoutMs } = config;
   const labSocket = process.env[LAB_BUS];
   if (labSocket) return new SocketBus(labSocket, role, log);
   if (!url)
     throw new SetupError(
       `"culvert ${role}" needs transport_url. To run on one machine without a broker, use "culvert up".`,
     );
-  return new RabbitBus({
+  return new RabbitBus({ ...brokerOptions(config, url, log), responseTimeoutMs });
+}
+
+export function brokerOptions(
+  { rabbit, rabbitTls }: Pick<Config, 'rabbit' | 'rabbitTls'>,
+  url: TransportUrl,
+  log: Log,
+): BrokerOptions {
+  const { on, checkName } = rabbitTls;
+  return {
     ...rabbit,
-    responseTimeoutMs,
     url,
     log,
-    tls: rabbitTls.on
-      ? { ...readPems(rabbitTls, '[oslo_messaging_rabbit]'), checkName: rabbitTls.checkName }
-      : undefined,
-  });
+    tls: on ? { ...readPems(rabbitTls, '[oslo_messaging_rabbit]'), checkName } : undefined,
+  };
 }
 
 export function ovnEndpoint(config: Config, which: 'northbound' | 'southbound'): OvsdbEndpoint {
   const { remotes, option } = config[which];
   const endpoint = {
     remotes,
-    probeMs: config.ovsdbProbeMs,
+    // A member that falls silent must be left for another before agents count as dead.
+    probeMs: remotes.length > 1 ? Math.min(config.ovsdbProbeMs, config.agentDownTimeMs / 5) : config.ovsdbProbeMs,
     // After an outage, an agent that is still waiting for its next attempt would be taken for dead.
     maxBackoffMs: Math.min(config.ovsdbBackoffMs, config.agentDownTimeMs / 4),
     timeoutMs: OVSDB_TIMEOUT_MS,

@@ -31,6 +31,7 @@ import { apiSecurityOf, neutronAccess } from './api-security.js';
 import { adoptDatabase, checkDatabaseIsOurs } from './cloud-state.js';
 import { ovnEndpoint } from './connections.js';
 import { writeCloudsYaml } from './first-admin.js';
+import { openNotifier } from './notifications.js';
 import { openForServer } from './open-database.js';
 import { makeStateDir } from './state-dir.js';
 
@@ -67,12 +68,14 @@ export async function startServerRole(
   await retrying(() => checkProvider(store, config.provider));
   await retrying(() => checkNetworkCore(store, config.networkCore));
   const registration = registrationOf(config, store, log);
+  const notifier = openNotifier(config, log);
   await retrying(() => registration.start());
   const cloud: ServerContext = {
     cloudId: id,
     store: registration.store,
     sealer,
     bus: withCloudId(bus, id),
+    notifier,
     provider,
     core,
     reconcileRouter,
@@ -95,6 +98,7 @@ export async function startServerRole(
       gauges: serverGauges(cloud),
       async stop() {
         await server.stop();
+        await notifier?.close();
         await registration.stop();
         await store.close();
       },

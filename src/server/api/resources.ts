@@ -84,7 +84,7 @@ function collectionRoutes<T extends ResourceTable, Create, Update, Field extends
         body: creation,
         answer,
         run: async (call, subject) => ({
-          [singular]: await operations.create(call.caller, attributesOf(call, creation), subject),
+          [singular]: await operations.create(call, attributesOf(call, creation), subject),
         }),
       },
     },
@@ -104,13 +104,13 @@ function collectionRoutes<T extends ResourceTable, Create, Update, Field extends
         body: update,
         answer,
         run: async (call, subject) => ({
-          [singular]: await operations.update(call.caller, call.id, attributesOf(call, update), subject),
+          [singular]: await operations.update(call, call.id, attributesOf(call, update), subject),
         }),
       },
       DELETE: {
         action: `delete_${singular}`,
         summary: `${title}: delete`,
-        run: ({ caller, id }, subject) => operations.remove(caller, id, subject),
+        run: (call, subject) => operations.remove(call, call.id, subject),
       },
     },
   ];

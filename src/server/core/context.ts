@@ -3,6 +3,7 @@
  * context's provider and network core take part in transactions, so these types refer to each other and share a file.
  */
 import type { Bus, Handler } from '../../bus/bus.js';
+import type { Notifier } from '../../bus/notifier.js';
 import type { HttpAnswer, HttpRequest } from '../../client/http.js';
 import type { RoutingSpec } from '../../contract/routing-spec.js';
 import type { TunnelSpec } from '../../contract/tunnel-spec.js';
@@ -26,6 +27,8 @@ export interface ServerContext {
   readonly store: Store;
   readonly sealer: Sealer;
   readonly bus: Bus;
+  /** Absent if notifications are off. */
+  readonly notifier?: Notifier | undefined;
   readonly provider: Provider;
   readonly core: NetworkCore;
   /** What a transaction runs for each router that it has touched. `gateways/reconcile.ts` implements it. */
@@ -162,9 +165,14 @@ export interface NetworkCore {
   waitForRouter(routerId: string): Promise<void>;
   /**
    * For after a service is committed. Returns those of its fields that the core has set since. If the core gave it no
-   * gateway, this deletes the service and refuses, so that a client may simply try again.
+   * gateway, this deletes the service by `remove` and refuses, so that a client may simply try again.
    */
-  confirmService(context: ServerContext, id: string, routerId: string): Promise<object | undefined>;
+  confirmService(
+    context: ServerContext,
+    id: string,
+    routerId: string,
+    remove: (change: Change) => Promise<void>,
+  ): Promise<object | undefined>;
   /** For a prefix that the router does not send to the tunnels, finds a cause that waiting will not remove. */
   whyUnrouted(db: Db, router: Row<'routers'>): Promise<(prefix: string) => Warning | undefined>;
 

@@ -5,6 +5,7 @@ import type { VlanRange } from '../../model/network.js';
 import type { Quotas } from '../../model/quotas.js';
 
 export interface ServerSettings {
+  readonly host: string;
   /** The IKE engines that a service may ask for. */
   readonly engines: readonly EngineName[];
   readonly forbiddenAlgorithms: readonly Algorithm[];

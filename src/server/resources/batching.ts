@@ -7,19 +7,23 @@
  */
 import type { Caller } from '../../model/caller.js';
 import { ApiError } from '../../model/errors.js';
+import type { Attributes } from '../../model/input.js';
 import { Batcher } from '../../runtime/batcher.js';
 import type { Subject } from '../audit/audit.js';
 import { applyChange, waitForCore } from '../core/change.js';
 import type { ServerContext } from '../core/context.js';
+import { type Origin, recordNotifications } from '../notifications/record.js';
 import { checkQuota } from '../quotas/quotas.js';
 import type { ResourceTable } from '../store/tables.js';
-import type { Creation, Creator, Request } from './collection.js';
+import type { Creation, Creator, Request, Source } from './collection.js';
 
 /** A batch is limited so that others do not wait long for the rows that it locks. */
 const MAX_BATCH = 32;
 
 interface Posted<Create> extends Creation<Create> {
   readonly subject: Subject;
+  readonly origin: Origin;
+  readonly sent: Attributes;
 }
 
 interface Created<View> {
@@ -29,24 +33,21 @@ interface Created<View> {
 
 type Present<View> = (request: Request, ids: readonly string[]) => Promise<View[]>;
 
-export class Creations<Create, View extends { readonly id: string }> {
+export class Creations<Create, View extends Attributes & { readonly id: string }> {
   readonly #context: ServerContext;
-  readonly #collection: Creator<Create> & { readonly table: ResourceTable };
+  readonly #collection: Creator<Create> & Source<ResourceTable>;
   readonly #present: Present<View>;
   readonly #queues = new Map<string, { readonly batcher: Batcher<Posted<Create>, Created<View>>; waiting: number }>();
 
-  constructor(
-    context: ServerContext,
-    collection: Creator<Create> & { readonly table: ResourceTable },
-    present: Present<View>,
-  ) {
+  constructor(context: ServerContext, collection: Creator<Create> & Source<ResourceTable>, present: Present<View>) {
     this.#context = context;
     this.#collection = collection;
     this.#present = present;
   }
 
   /** Returns the row as its transaction leaves it. */
-  async make(caller: Caller, posted: Posted<Create>): Promise<View> {
+  async make(posted: Posted<Create>): Promise<View> {
+    const { caller } = posted.origin;
     const { id, project_id: owner } = posted.base;
     const collection = this.#collection;
     const transact = (all: readonly Posted<Create>[]): Promise<Created<View>> => this.#transact(caller, owner, all);
@@ -95,6 +96,10 @@ export class Creations<Create, View extends { readonly id: string }> {
         all.map(({ base }) => base.id),
       );
       await checkQuota(change, collection.table, owner);
+      const created = all.flatMap(({ base, origin, sent }) =>
+        views.filter(({ id }) => id === base.id).map((view) => ({ action: 'create', origin, sent, view }) as const),
+      );
+      await recordNotifications(change, collection.resource, created);
       return { views, routers: change.routers };
     });
   }

@@ -57,8 +57,13 @@ interface Served<T extends ResourceTable, Create, Update, Field extends string> 
   /** Checks that wait on the network, and so run before the transaction. */
   beforeCreate?(context: ServerContext, caller: Caller, input: Create): Promise<void>;
   beforeUpdate?(context: ServerContext, caller: Caller, id: string, input: Update): Promise<void>;
-  /** Returns the fields that are known only after the commit. */
-  afterCreate?(context: ServerContext, id: string, input: Create): Promise<object | undefined>;
+  /** Returns the fields that are known only after the commit. It may instead take the row back by `remove`, and refuse. */
+  afterCreate?(
+    context: ServerContext,
+    id: string,
+    input: Create,
+    remove: (change: Change) => Promise<void>,
+  ): Promise<object | undefined>;
   update(request: Request, row: Row<T>, input: Update): Promise<void>;
   /** Refuses if the row is in use; else removes what depends on it. The row itself is deleted afterwards. */
   release(request: Request, row: Row<T>): Promise<void>;

@@ -8,7 +8,8 @@ import { type Attributes, parseCreate, parseInput, parseUpdate } from '../../mod
 import { Batcher } from '../../runtime/batcher.js';
 import type { Subject } from '../audit/audit.js';
 import { applyRequest } from '../core/change.js';
-import type { ServerContext } from '../core/context.js';
+import type { Change, ServerContext } from '../core/context.js';
+import { isNotified, type Origin, type ResourceChange, recordNotifications } from '../notifications/record.js';
 import { after, deleteRow, rowsById, selectRows } from '../store/rows.js';
 import type { ResourceTable, Row } from '../store/tables.js';
 import { Creations } from './batching.js';
@@ -96,18 +97,24 @@ export class Operations<T extends ResourceTable, Create, Update, Field extends s
     return this.#read(caller, (reading) => this.#view(reading, ownOrNotFound(caller, collection, id, row)));
   }
 
-  async create(caller: Caller, attributes: Attributes, subject: Subject): Promise<View> {
+  async create(origin: Origin, attributes: Attributes, subject: Subject): Promise<View> {
+    const { caller } = origin;
     requireWriter(caller);
     const { project_id, tenant_id, ...rest } = attributes;
     const base = newBaseColumns(this.#context, ownerOf(caller, { project_id, tenant_id }));
     subject.owner = base.project_id;
     const input = parseCreate(this.#collection.resource, rest);
     await this.#collection.beforeCreate?.(this.#context, caller, input);
-    const created = await this.#creations.make(caller, { input, base, subject });
-    return { ...created, ...(await this.#collection.afterCreate?.(this.#context, base.id, input)) };
+    const created = await this.#creations.make({ input, base, subject, origin, sent: attributes });
+    const remove = async (change: Change): Promise<void> => {
+      await deleteRow(change.db, this.#collection.table, base.id);
+      await this.#notify(change, { action: 'delete', origin, sent: {}, view: created });
+    };
+    return { ...created, ...(await this.#collection.afterCreate?.(this.#context, base.id, input, remove)) };
   }
 
-  async update(caller: Caller, id: string, attributes: Attributes, subject: Subject): Promise<View> {
+  async update(origin: Origin, id: string, attributes: Attributes, subject: Subject): Promise<View> {
+    const { caller } = origin;
     const input = parseUpdate(this.#collection.resource, attributes);
     if (caller.role !== 'reader') await this.#collection.beforeUpdate?.(this.#context, caller, id, input);
     return changeRow(this.#context, caller, this.#collection, id, subject, async (request, row) => {
@@ -116,12 +123,15 @@ export class Operations<T extends ResourceTable, Create, Update, Field extends s
       const view = await this.viewById(request, row.id);
       const fields = Object.keys(attributes).filter((field) => !isDeepStrictEqual(before[field], view[field]));
       request.afterCommit(() => Object.assign(subject, { fields }));
+      await this.#notify(request, { action: 'update', origin, sent: attributes, view });
       return view;
     });
   }
 
-  remove(caller: Caller, id: string, subject: Subject): Promise<void> {
-    return changeRow(this.#context, caller, this.#collection, id, subject, async (request, row) => {
+  remove(origin: Origin, id: string, subject: Subject): Promise<void> {
+    return changeRow(this.#context, origin.caller, this.#collection, id, subject, async (request, row) => {
+      const view = isNotified(request, this.#collection.resource) && (await this.#view(request, row));
+      if (view) await this.#notify(request, { action: 'delete', origin, sent: {}, view });
       await this.#collection.release(request, row);
       await deleteRow(request.db, this.#collection.table, row.id);
     });
@@ -154,6 +164,10 @@ export class Operations<T extends ResourceTable, Create, Update, Field extends s
       yield items;
       from = last;
     }
+  }
+
+  #notify(change: Change, what: ResourceChange): Promise<void> {
+    return recordNotifications(change, this.#collection.resource, [what]);
   }
 
   #read<Result>(caller: Caller, work: (reading: ReadRequest) => Promise<Result>): Promise<Result> {

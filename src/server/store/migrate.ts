@@ -16,6 +16,7 @@ import * as neutron from './migrations/004-neutron.js';
 import * as generation from './migrations/005-generation.js';
 import * as servers from './migrations/006-servers.js';
 import * as vlans from './migrations/007-vlans.js';
+import * as notifications from './migrations/008-notifications.js';
 import type { Db, Tables } from './tables.js';
 
 interface Step {
@@ -37,6 +38,7 @@ const MIGRATIONS: Readonly<Record<string, Step>> = {
   '005-generation': generation,
   '006-servers': servers,
   '007-vlans': vlans,
+  '008-notifications': notifications,
 };
 
 /** It makes the table of declarations, so it and those before it have none. */

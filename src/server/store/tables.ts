@@ -156,6 +156,8 @@ export interface Tables extends ResourceTables, IdentityTables, NeutronTables {
   };
   /** What a commit has left to do outside the database. `queue` says who does it. */
   outbox: { id: string; queue: 'hints' | 'northbound'; item: string; created_at: number };
+  /** Those that have not been sent yet, in the order of `position`: a time, which rises with each of one resource. */
+  notifications: { id: string; resource_id: string; position: number; notification: string };
   /** The limits that projects have in place of the configured ones. */
   quotas: { project_id: string; resource: QuotaName; hard_limit: number };
   /** Locked by whoever counts a project's resources against a limit. */

@@ -66,7 +66,7 @@ export const services = defineCollection({
       throw new ApiError('RouterReschedulingFailed', `${noAgent} VPN service ${base.id} is in ERROR until one is.`);
     });
   },
-  afterCreate: (context, id, { router_id }) => context.core.confirmService(context, id, router_id),
+  afterCreate: (context, id, { router_id }, remove) => context.core.confirmService(context, id, router_id, remove),
   async update(request, row, input) {
     await request.touchRouter(row.router_id);
     await updateRow(request.db, 'vpnservices', row.id, { ...input, admin_state_up: bit(input.admin_state_up) });

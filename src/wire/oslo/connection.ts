@@ -16,8 +16,8 @@ export interface ConnectionOptions {
   readonly prepare: (link: Link) => Promise<void>;
   /** Given the fault that ended a link. True if `prepare` now avoids it, so that the broker is tried again at once. */
   readonly adapt: (fault: unknown) => boolean;
-  readonly onReady: () => void;
-  readonly onUnblocked: () => void;
+  readonly onReady?: () => void;
+  readonly onUnblocked?: () => void;
 }
 
 const LOGIN_TIMEOUT_MS = 5000;
@@ -95,7 +95,7 @@ export class Connection {
     const ended = once(lifetime.signal, 'abort');
     this.#faults.clear();
     log.info(`Connected to RabbitMQ at ${addressOf(broker)}.`);
-    onReady();
+    onReady?.();
     await ended;
     if (!adapt(lifetime.signal.reason)) this.#logFault(broker, 'Lost', lifetime.signal.reason);
     return performance.now() - since;
@@ -112,7 +112,7 @@ export class Connection {
     const { log, onUnblocked } = this.#options;
     if (reason === undefined) {
       log.info('RabbitMQ takes messages again.');
-      onUnblocked();
+      onUnblocked?.();
     } else {
       log.warn(`RabbitMQ takes no messages for now: ${reason}.`);
     }

@@ -138,7 +138,7 @@ function decodeFailure(text: string): RemoteError {
   }
 }
 
-function seal(message: object): Buffer {
+export function seal(message: object): Buffer {
   const body = Buffer.from(JSON.stringify({ 'oslo.version': '2.0', 'oslo.message': toJson(message) }));
   checkSize(body);
   return body;
@@ -178,25 +178,33 @@ function read<T>(what: string, schema: z.ZodType<T>, text: string): T {
   throw new FormatError(field ? `The ${what} has no valid ${String(field)}.` : `The ${what} is not an object.`);
 }
 
-const UNSET_CONTEXT = Object.fromEntries(
-  [
-    ...['user', 'user_id', 'user_name', 'user_domain', 'domain', 'system_scope', 'auth_token'],
-    ...['project', 'project_id', 'project_name', 'project_domain', 'tenant_id', 'tenant_name'],
-    ...['global_request_id', 'resource_uuid'],
-  ].map((name) => [`_context_${name}`, null]),
-);
+const BASE_CONTEXT = {
+  ...Object.fromEntries(
+    [
+      ...['user', 'user_id', 'user_name', 'user_domain', 'domain', 'system_scope', 'auth_token'],
+      ...['project', 'project_id', 'project_name', 'project_domain', 'tenant_id', 'tenant_name'],
+      ...['global_request_id', 'resource_uuid'],
+    ].map((name) => [name, null]),
+  ),
+  is_admin_project: true,
+  read_only: false,
+  show_deleted: false,
+};
+
+/** Neutron's request context, as the keys that it adds to a message. */
+export function packContext(known: object): object {
+  const context = Object.entries({ ...BASE_CONTEXT, ...known });
+  return Object.fromEntries(context.map(([name, value]) => [`_context_${name}`, value]));
+}
+
+/** A time as Python prints it. */
+export function osloTime(ms: number): string {
+  return new Date(ms).toISOString().replace('T', ' ').replace('Z', '000');
+}
+
+const ADMIN_CONTEXT = packContext({ is_admin: true, roles: ['reader', 'member', 'admin'], user_identity: '- - - - -' });
 
 /** The context of a service that acts for no user. */
 function adminContext(): object {
-  return {
-    ...UNSET_CONTEXT,
-    _context_is_admin: true,
-    _context_is_admin_project: true,
-    _context_roles: ['reader', 'member', 'admin'],
-    _context_read_only: false,
-    _context_show_deleted: false,
-    _context_user_identity: '- - - - -',
-    _context_request_id: `req-${randomUUID()}`,
-    _context_timestamp: new Date().toISOString().replace('T', ' ').replace('Z', '000'),
-  };
+  return { ...ADMIN_CONTEXT, _context_request_id: `req-${randomUUID()}`, _context_timestamp: osloTime(Date.now()) };
 }

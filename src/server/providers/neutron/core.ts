@@ -13,12 +13,12 @@ import { uuid } from '../../../model/fields.js';
 import { messageOf } from '../../../runtime/failure.js';
 import type { Log } from '../../../runtime/log.js';
 import { applyChange } from '../../core/change.js';
-import type { NetworkCore, ServerContext } from '../../core/context.js';
+import type { Change, NetworkCore, ServerContext } from '../../core/context.js';
 import { tokenRequired } from '../../identity/errors.js';
 import { KeystoneUnavailable } from '../../identity/keystone.js';
 import { findRow, getRow } from '../../resources/collection.js';
 import { ROUTERS, SERVICES, SUBNETS } from '../../resources/sources.js';
-import { deleteRow, raiseRevision } from '../../store/rows.js';
+import { raiseRevision } from '../../store/rows.js';
 import { addressMismatch, requestedAddressesOf } from '../../vpn/requested-addresses.js';
 import { hasStockAgent } from './agent-type.js';
 import type { Neutron, NeutronResource } from './client.js';
@@ -134,7 +134,12 @@ export function neutronCore(
   };
 }
 
-async function confirmService(context: ServerContext, id: string, routerId: string): Promise<object> {
+async function confirmService(
+  context: ServerContext,
+  id: string,
+  routerId: string,
+  remove: (change: Change) => Promise<void>,
+): Promise<object> {
   const outcome = await applyChange(context, async (change) => {
     const { db } = change;
     await raiseRevision(db, 'routers', routerId);
@@ -148,7 +153,7 @@ async function confirmService(context: ServerContext, id: string, routerId: stri
         : refusalOf((await loadSyncState(db, routerId))?.failure, requested);
     if (!refusal) return { external_v4_ip, external_v6_ip, status };
     await change.touchRouter(routerId);
-    await deleteRow(db, 'vpnservices', id);
+    await remove(change);
     return refusal;
   });
   // It is thrown only now, so that the deletion is committed.
