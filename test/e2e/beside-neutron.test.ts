@@ -23,6 +23,7 @@ import { Store } from '../../src/server/store/store.js';
 import { CONNECTIONS, newDatabase } from '../support/api.js';
 import { FakeNeutron } from '../support/fake-neutron.js';
 import { FAULTS, startFaultyNeutron } from '../support/faulty-neutron.js';
+import { listenTo } from '../support/notifications.js';
 
 const OWNER = { projectId: 'service', mark: 'ours' };
 const HOST = 'host-1';
@@ -562,4 +563,14 @@ test('a service gets the address that an admin asks for, or is refused with noth
   await settle();
   expect(await ask('198.51.100.78')).toMatchObject({ code: 201, external_v4_ip: '198.51.100.78' });
   expect(portOf('router_gateway').fixed_ips[0].ip_address).toBe('198.51.100.78');
+});
+
+test('a service that Neutron gives no gateway is notified as created and deleted', async () => {
+  const { cloud, send, router } = await newSite();
+  const { heard } = listenTo(cloud);
+  const vpnservice = { router_id: router.id, external_v4_ip: '203.0.113.7' };
+  expect(await send('POST', SERVICES, { vpnservice }, 'service')).toMatchObject({ code: 400 });
+  const ends = (await heard()).filter(({ eventType }) => eventType.endsWith('.end'));
+  expect(ends.map(({ eventType }) => eventType)).toEqual(['vpnservice.create.end', 'vpnservice.delete.end']);
+  expect(ends[1].payload.vpnservice_id).toBe(ends[0].payload.vpnservice.id);
 });

@@ -14,6 +14,7 @@ import { z } from 'zod';
 import { textOf } from '../../dist/lab/files.js';
 import { call, handle } from '../../src/bus/bus.js';
 import { LocalBus } from '../../src/bus/local-bus.js';
+import { RabbitNotifier } from '../../src/bus/notifier.js';
 import { RabbitBus } from '../../src/bus/rabbit-bus.js';
 import { checkServices } from '../../src/cli/doctor/reachability.js';
 import { loadConfig } from '../../src/config/load.js';
@@ -600,6 +601,59 @@ describe('a broker that denies transient queues', () => {
     const { url } = await denying();
     expect(await doctor(url)).toMatch(/^ok RabbitMQ answers.\nwarn RabbitMQ denies transient .*rabbit_quorum_queue/);
     expect(await doctor(`${url}?rabbit_quorum_queue=1&rabbit_transient_quorum_queue=1`)).toBe('ok RabbitMQ answers.');
+  });
+});
+
+describe('a notification', () => {
+  const notification = {
+    id: randomUUID(),
+    publisher: 'network.server-1',
+    eventType: 'ikepolicy.create.end',
+    time: Date.UTC(2030, 0),
+    request: { id: 'req-1', projectId: 'demo', userId: 'ann', role: 'member' },
+    payload: { ikepolicy: { name: 'é' } },
+  };
+
+  async function notifying(format, topics = [randomUUID()]) {
+    const [{ url }, { channel }] = [await proxy({ denyTransient: !RABBITMQ_4 }), await rawClient()];
+    const notifier = closeLater(new RabbitNotifier({ url: parseTransportUrl(url), log, topics, format }));
+    await connected(notifier);
+    return { notifier, channel, queues: topics.map((topic) => `${topic}.info`) };
+  }
+
+  test.each([
+    ['messagingv2', unseal],
+    ['messaging', ({ content }) => JSON.parse(content)],
+  ])("of the driver %s waits in each topic's queue for a listener, in oslo's form", async (format, read) => {
+    const { notifier, channel, queues } = await notifying(format, [randomUUID(), randomUUID()]);
+    await notifier.send([notification]);
+    for (const queue of queues) {
+      const message = await channel.get(queue, { noAck: true });
+      expect(message.fields).toMatchObject({ exchange: 'neutron', routingKey: queue });
+      expect(read(message)).toMatchObject({
+        message_id: notification.id,
+        publisher_id: 'network.server-1',
+        event_type: 'ikepolicy.create.end',
+        priority: 'INFO',
+        timestamp: '2030-01-01 00:00:00.000000',
+        payload: notification.payload,
+        _context_request_id: 'req-1',
+        _context_user_id: 'ann',
+        _context_project_id: 'demo',
+        _context_tenant_id: 'demo',
+        _context_is_admin: false,
+        _context_auth_token: null,
+      });
+    }
+  });
+
+  test('does not count as sent when its queue is gone, and the queue is made again', async () => {
+    const { notifier, channel, queues } = await notifying('messagingv2');
+    await channel.deleteQueue(queues[0]);
+    await expect(notifier.send([notification])).rejects.toThrow('is gone');
+    await connected(notifier);
+    await notifier.send([notification]);
+    expect(unseal(await channel.get(queues[0], { noAck: true })).message_id).toBe(notification.id);
   });
 });
 

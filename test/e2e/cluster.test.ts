@@ -15,6 +15,7 @@ import { newCloud, reaches, spisOf } from '../support/tunnels.js';
 import { PSK, startPing } from '../support/world.js';
 
 const CLUSTER = { provider: 'ovn', cluster: true };
+const NOTIFICATIONS = 'notifications.info';
 const outcomeOf = (request) =>
   request.then(
     () => 'done',
@@ -134,7 +135,7 @@ test('a server that is killed at any step of a create or a delete leaks nothing,
 });
 
 test('the cluster rides out bad messages, and an absent database or broker, without losing a packet', async () => {
-  const cloud = await newCloud(CLUSTER);
+  const cloud = await newCloud({ ...CLUSTER, config: '[oslo_messaging_notifications]\ndriver = messagingv2\n' });
   const { api, lab } = cloud;
   await cloud.addOverlay(lab.hosts[1]);
   const { routerId } = await cloud.addSite();
@@ -194,6 +195,12 @@ test('the cluster rides out bad messages, and an absent database or broker, with
   await lab.rabbit.start();
   await cloud.active(waiting);
   await reaches('host-a', late.host).toBe(1);
+  const listener = (await cloud.tapBus()).channel;
+  let notifications = '';
+  await expect.poll(() => outcomeOf(cloud.tapBus().then((tap) => tap.channel.checkQueue(NOTIFICATIONS)))).toBe('done');
+  await listener.consume(NOTIFICATIONS, ({ content }) => (notifications += `${content}\n`), { noAck: true });
+  await expect.poll(() => notifications).toMatch(new RegExp(`ipsec_site_connection.create.end.*${waiting.id}`));
+  expect(notifications).not.toContain(PSK);
 
   expect([(await traffic.stop()).lost, spisOf(await peer.children()), pids()]).toEqual([[], spis, running]);
   expect(await api.show(siteConnection, connection.id)).toEqual(connection);

@@ -159,7 +159,7 @@ export class Cloud extends World {
   async tapBus() {
     const connection = await connect(this.lab.rabbit.url.replace('rabbit', 'amqp'));
     this.#taps.push(connection.on('error', () => undefined));
-    const channel = await connection.createChannel();
+    const channel = (await connection.createChannel()).on('error', () => undefined);
     const { queue } = await channel.assertQueue('', { exclusive: true });
     await channel.bindQueue(queue, 'neutron', '#');
     const messages = Object.assign([], { channel });

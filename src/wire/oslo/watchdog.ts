@@ -3,7 +3,7 @@
  *
  * AMQP's heartbeats show only that the node runs. One that is cut off from its peers goes on sending them, while it
  * confirms no message to a quorum queue and delivers none. A process that only consumes would never find out. So each
- * link sends an empty message to its own reply queue now and then, and ends unless the broker confirms it.
+ * link sends a message to its own reply queue now and then, and ends unless the broker confirms it.
  */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { TimeoutError, within } from '../../runtime/wait.js';
@@ -12,7 +12,7 @@ import type { Link } from './link.js';
 /** With oslo's default of a minute, an agent would count as dead before it had noticed. */
 const LONGEST_INTERVAL_SECONDS = 10;
 
-export const PROBE = Buffer.alloc(0);
+export const PROBE = Buffer.from('probe');
 
 /** Resolves when the link has ended. As with heartbeats, a node is given up after two intervals. */
 export async function watchLink(

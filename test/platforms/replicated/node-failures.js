@@ -1,7 +1,9 @@
-// Takes each control node of the replicated lab away in turn, under writes and pings. It fails if an acknowledged write
-// or a packet is lost, and prints how long each kind of work stood still. See docs/cluster.md.
+// Takes each control node of the replicated lab away in turn, under writes and pings. It fails if an acknowledged write,
+// its notification or a packet is lost, and prints how long each kind of work stood still. See docs/cluster.md.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
+import { connect } from 'amqplib';
+import { readPems } from '../../../dist/cli/wiring/pems.js';
 import { Refused } from '../../../dist/client/api-client.js';
 import { network } from '../../../dist/model/network.js';
 import { ikePolicy, siteConnection } from '../../../dist/model/vpn.js';
@@ -26,6 +28,8 @@ const PATIENCE_MS = 120_000;
 const config = `[DEFAULT]
 agent_down_time = ${AGENT_DOWN_SECONDS}
 allow_automatic_vpnagent_failover = true
+[oslo_messaging_notifications]
+driver = messagingv2
 [quotas]
 quota_ikepolicy = 1000000
 quota_network = -1
@@ -131,6 +135,23 @@ async function missingOn(node) {
   return acknowledged.filter((id) => !present.has(id));
 }
 
+/** Reads the queue of notifications, which has had no listener so far. */
+async function unnotified() {
+  const [node] = plane.nodes;
+  const tls = readPems(plane.authority.order('culvert'), 'the lab');
+  const connection = await connect(`amqps://${node.rabbit.login}`, tls);
+  const channel = await connection.createChannel();
+  const missing = new Set(acknowledged);
+  await channel.prefetch(500);
+  await channel.consume('notifications.info', (message) => {
+    const { event_type, payload } = JSON.parse(JSON.parse(message.content)['oslo.message']);
+    if (event_type === 'ikepolicy.create.end') missing.delete(payload.ikepolicy.id);
+    channel.ack(message);
+  });
+  await waitFor('the notifications', () => missing.size === 0, { timeoutMs: PATIENCE_MS }).catch(() => undefined);
+  return [...missing];
+}
+
 async function runAll() {
   const { stream, connection } = await buildTunnels();
   const work = [writing(0), writing(1), changing(connection)];
@@ -175,6 +196,7 @@ async function runAll() {
   if (lost > 0) broken.push(`${lost} pings were lost`);
   for (const node of plane.nodes)
     broken.push(...(await missingOn(node)).map((id) => `${node.name} lacks the acknowledged policy ${id}`));
+  broken.push(...(await unnotified()).map((id) => `no notification came for the acknowledged policy ${id}`));
   const dead = lab.servers.flatMap(({ service }) => service.log.match(/^.*An agent is dead.*$/gm) ?? []);
   broken.push(...dead.map((line) => `a running agent counted as dead: ${line}`));
   console.log(`${acknowledged.length} policies acknowledged; ${stream.replies.length - firstReply} pings answered`);
@@ -183,5 +205,5 @@ async function runAll() {
 await runAll().catch((error) => broken.push(`The run could not go on: ${error.stack}`));
 // The whole timeline is in the folder that this names.
 console.error(await collectEvidence(cloud, [], events, new Date()));
-console.log(broken.length > 0 ? broken.join('\n') : 'No write and no packet was lost.');
+console.log(broken.length > 0 ? broken.join('\n') : 'No write, notification or packet was lost.');
 process.exit(broken.length > 0 ? 1 : 0);
