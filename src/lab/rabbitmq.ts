@@ -89,7 +89,7 @@ export class LabRabbit extends Service {
     this.url = `rabbit://${this.login}/`;
   }
 
-  /** RabbitMQ 3.10 may never recover a quorum queue that it made in the seconds before. */
+  /** RabbitMQ may never recover a quorum queue that it made in the seconds before. */
   override kill(): Promise<void> {
     return this.#withHelpers(() => super.kill());
   }

@@ -775,7 +775,7 @@ describe('the connection', () => {
   });
 
   test('comes back after the broker is killed or stopped, and what is durable with it', async () => {
-    // RabbitMQ 3.10 elects no leader again for a quorum queue that it was killed just after making.
+    // RabbitMQ elects no leader again for a quorum queue that it was killed just after making.
     const onStopped = { ...QUORUM, url: secure.url, tls: trusted };
     const kinds = [{}, { durableQueues: true, exchange: 'durable' }, onStopped].map((options) => ({
       bus: rabbitBus(options),
@@ -789,6 +789,9 @@ describe('the connection', () => {
       kind.pending = failureOf(kind.bus.call(kind.topic, 'slow', { psk: SECRET }, 3_600_000));
       await expect.poll(() => kind.slow.seen.length).toBe(1);
     }
+    // On RabbitMQ 4 the first kind has a quorum queue too, so the broker must have saved its name.
+    const saved = join(dir, 'plain/data/rabbit@localhost/quorum/rabbit@localhost/names.dets');
+    if (RABBITMQ_4) await expect.poll(() => textOf(saved).includes(kinds[0].topic)).toBe(true);
     await Promise.all([rabbit.kill(), secure.stop()]);
     expect([rabbit.pid, secure.pid]).toEqual([undefined, undefined]);
     for (const { bus, topic, pending } of kinds) {
