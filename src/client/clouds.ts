@@ -37,7 +37,8 @@ export function readCloud(file: string, name = OUR_CLOUD, secureFile?: string): 
 }
 
 function readYaml(file: string): unknown {
-  const text = readTextFile(file);
+  // To YAML and to OpenStack's clients a lone CR ends a line, but not to this parser.
+  const text = readTextFile(file).replace(/\r\n?/g, '\n');
   try {
     // Every value is text, so that a password such as 0123 stays as it is written.
     return parse(text, { schema: 'failsafe', merge: true, logLevel: 'error' });

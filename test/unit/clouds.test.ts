@@ -72,6 +72,7 @@ test('a token, a password and an application credential all lead to the API', as
 test('clouds.yaml is read as people write it, and a fault in it is named without its text', () => {
   const merged = 'base: &base {password: 0123}\r\nclouds:\r\n  culvert:\r\n    auth:\r\n      <<: *base # shared\r\n';
   expect(readCloud(fileOf(`\ufeff${merged}`)).auth).toEqual({ password: '0123' });
+  expect(readCloud(fileOf(`# Ours\r${merged.replaceAll('\n', '')}`)).auth).toEqual({ password: '0123' });
   expect(() => readCloud(fileOf('clouds:\n  culvert:\n    password: a: hunter2\n'))).toThrow(
     /line 3 is not valid YAML\.$/,
   );
