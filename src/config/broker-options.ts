@@ -89,7 +89,7 @@ export function brokerOptions(get: Get) {
         '',
         'The broker for notifications, if it is not that of `[DEFAULT]`.',
       ),
-      topics: set(notifications, 'topics', listOf(String), 'notifications', 'Each gets every notification.'),
+      topics: set(notifications, 'topics', listOf(word), 'notifications', 'Each gets every notification.'),
       ...driver,
     },
   } as const;

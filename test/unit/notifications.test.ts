@@ -130,6 +130,11 @@ test('lines of `driver` add up, and a variable replaces them', () => {
   expect(configOf(text, { OS_OSLO_MESSAGING_NOTIFICATIONS__DRIVER: 'noop' }).notifications.drivers).toEqual(['noop']);
 });
 
+test('a comment after `topics` is refused, rather than taken into the name of a queue that no one reads', () => {
+  expect(configOf('topics = a, b.c').notifications.topics).toEqual(['a', 'b.c']);
+  expect(() => configOf('topics = notifications # for billing')).toThrow(/invalid topics.*comment needs a line/);
+});
+
 test('the query of each transport URL counts for that URL alone', () => {
   const rpc = '[DEFAULT]\ntransport_url = rabbit://a/?ssl=1\n';
   const tlsOf = ({ rabbitTls, notifications }) => [rabbitTls.on, notifications.rabbitTls.on];
