@@ -40,6 +40,13 @@ describe('a VLAN network', () => {
     await admin.create('networks', vlan(100));
   });
 
+  test('does not give its id away to a member who filters or sorts by it', async () => {
+    const { admin, member, refuses } = await newVlanServer();
+    const { id } = await admin.create('networks', { ...vlan(100), project_id: 'demo' });
+    for (const guess of [100, 101]) expect(await member.get(`networks?${ID}=${guess}`)).toMatchObject([{ id }]);
+    await refuses(() => member.send('GET', `networks?sort_key=${ID}&sort_dir=asc`), 400, 'HTTPBadRequest', 'sort_key');
+  });
+
   test('is refused with what is wrong', async () => {
     const { admin, member, refuses } = await newVlanServer();
     for (const attributes of [vlan(7), segment('vlan'), { [ID]: 7 }, { segments: [vlan(7)] }])

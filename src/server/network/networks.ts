@@ -17,6 +17,7 @@ const PHYSICAL_MTU = 1500;
 
 export const networks = defineCollection({
   ...NETWORKS,
+  adminKeys: ['provider:segmentation_id'],
   async presenter({ db, caller }, rows) {
     const subnets = await inBatches(
       rows.map((row) => row.id),

@@ -50,6 +50,8 @@ interface Served<T extends ResourceTable, Create, Update, Field extends string> 
   readonly resource: Resource<Create, Update, Field>;
   /** Filters besides the resource's own keys. */
   readonly filters?: ReadonlyMap<string, (values: string[]) => Condition>;
+  /** Fields that only an admin may filter or sort by, since either would reveal the value. */
+  readonly adminKeys?: readonly string[];
   /** Loads what the rows refer to, and returns the function that turns a row into its API fields. */
   presenter(reading: ReadRequest, rows: Row<T>[]): Promise<(row: Row<T>) => Record<NoInfer<Field>, unknown>>;
   /** Set if the presenter loads nothing and there is no `alsoVisible`, so that reading needs no transaction. */

@@ -5,6 +5,7 @@ import { type Caller, requireOwner, requireWriter } from '../../model/caller.js'
 import { ApiError } from '../../model/errors.js';
 import { projectId } from '../../model/fields.js';
 import { type Attributes, parseCreate, parseInput, parseUpdate } from '../../model/input.js';
+import type { QueryKey } from '../../model/resource.js';
 import { Batcher } from '../../runtime/batcher.js';
 import type { Subject } from '../audit/audit.js';
 import { applyRequest } from '../core/change.js';
@@ -78,7 +79,11 @@ export class Operations<T extends ResourceTable, Create, Update, Field extends s
 
   async list(caller: Caller, parameters: URLSearchParams): Promise<Page> {
     const collection = this.#collection;
-    const query = parseListQuery(collection.resource, collection.filters, parameters);
+    const query = parseListQuery(
+      { ...collection.resource, queryKeys: this.#queryKeys(caller) },
+      collection.filters,
+      parameters,
+    );
     const { limit, marker, reverse } = query;
     const from = marker && (await this.#read(caller, (reading) => findVisible(reading, collection, marker)));
     if (marker && !from) return { items: [] };
@@ -164,6 +169,11 @@ export class Operations<T extends ResourceTable, Create, Update, Field extends s
       yield items;
       from = last;
     }
+  }
+
+  #queryKeys({ role }: Caller): ReadonlyMap<string, QueryKey> {
+    const { resource, adminKeys = [] } = this.#collection;
+    return new Map([...resource.queryKeys].filter(([field]) => role === 'admin' || !adminKeys.includes(field)));
   }
 
   #notify(change: Change, what: ResourceChange): Promise<void> {
