@@ -57,6 +57,15 @@ test('nothing is stored for a refused request, for the network core, or while no
   expect([await heard(), JSON.stringify(await dump()).includes(KEY)]).toEqual([[], false]);
 });
 
+test('a connection whose key cannot be read can still be deleted', async () => {
+  const { cloud, member, connect } = await newSite();
+  const { id } = await connect();
+  const { heard } = listenTo(cloud);
+  await cloud.store.write((db) => db.updateTable('ipsec_site_connections').set({ sealed_psk: 'damaged' }).execute());
+  expect((await member.send('DELETE', `${CONNECTIONS}/${id}`)).status).toBe(204);
+  expect((await heard()).at(-1).payload.ipsec_site_connection).toMatchObject({ id, project_id: 'demo' });
+});
+
 test('requests that share a transaction each keep their own request id', async () => {
   const { cloud, member } = await newServer();
   const { heard } = listenTo(cloud);

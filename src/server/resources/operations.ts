@@ -135,7 +135,9 @@ export class Operations<T extends ResourceTable, Create, Update, Field extends s
 
   remove(origin: Origin, id: string, subject: Subject): Promise<void> {
     return changeRow(this.#context, origin.caller, this.#collection, id, subject, async (request, row) => {
-      const view = isNotified(request, this.#collection.resource) && (await this.#view(request, row));
+      // A reader's view unseals no secret, so a row whose secret is lost can still be deleted.
+      const reading = { ...request, caller: { ...request.caller, role: 'reader' } } as const;
+      const view = isNotified(request, this.#collection.resource) && (await this.#view(reading, row));
       if (view) await this.#notify(request, { action: 'delete', origin, sent: {}, view });
       await this.#collection.release(request, row);
       await deleteRow(request.db, this.#collection.table, row.id);
