@@ -30,8 +30,9 @@ const MANAGEMENT = { bridge: 'br-management', net: '100.127.0' };
 const TUNNELS = { bridge: 'br-underlay', net: '100.127.1' };
 const HA = ['ha', 'br-ha'] as const;
 
-/** Tokens outlast any lab, and logins are quick. */
-const THROW_AWAY = '[token]\nexpiration = 31536000\n[identity]\npassword_hash_rounds = 4';
+/** Tokens outlast any lab, logins are quick, and nothing has a quota. */
+const THROW_AWAY =
+  '[token]\nexpiration = 31536000\n[identity]\npassword_hash_rounds = 4\n[quotas]\nquota_ha_router = -1';
 
 export interface LabOptions {
   readonly dir: string;
