@@ -1,6 +1,6 @@
 /** Every option, once. Names and defaults are Neutron's wherever Neutron has the option. */
 import { hostname } from 'node:os';
-import { CIPHERS, GROUPS, HASHES, WEAK_ALGORITHMS } from '../model/algorithms.js';
+import { CIPHERS, GROUPS, HASHES, NO_PFS, WEAK_ALGORITHMS } from '../model/algorithms.js';
 import { parseDatabaseUrl } from '../model/database-url.js';
 import { PROVIDERS } from '../model/network.js';
 import { parseRemotes } from '../wire/ovsdb/remote.js';
@@ -175,9 +175,9 @@ export function declareOptions(get: Get) {
     forbiddenAlgorithms: set(
       'culvert',
       'forbidden_algorithms',
-      listOf(oneOf([...CIPHERS, ...HASHES, ...GROUPS])),
+      listOf(oneOf([...CIPHERS, ...HASHES, ...GROUPS, NO_PFS])),
       WEAK_ALGORITHMS.join(','),
-      'Ciphers, hashes and groups that new policies and connections may not use. Empty allows all.',
+      'Ciphers, hashes and groups that new policies and connections may not use; `none` forbids child SAs without PFS. Empty allows all.',
     ),
     ...engineOptions(get),
     ...identityOptions(get),

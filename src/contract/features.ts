@@ -8,14 +8,21 @@
  * A name keeps its meaning for good, and is never removed.
  */
 import { z } from 'zod';
+import { ANY_ADDRESS } from '../model/connection-rules.js';
 import { type Down, down } from '../model/status.js';
-import { dpdAction, ikeFields, initiator, ipsecFields, proposalFields } from '../model/vpn.js';
+import { childProposalFields, dpdAction, ikeFields, initiator, ipsecFields, proposalFields } from '../model/vpn.js';
 
 /** Features that are not one value of a field. Add new ones at the end. */
 const NAMED_FEATURES = {
   generation: "Reports say which generation of a connection's settings they describe.",
   restart_daemon: "A gateway's IKE daemon can be restarted on request.",
   vlan_networks: 'A network can be a VLAN of a physical network.',
+  extra_algorithms: 'A policy can offer and accept several algorithms of each kind.',
+  any_peer_address: 'A peer can call from any address.',
+  next_psk: 'A connection can have a second pre-shared key.',
+  extra_local_cidrs: "A connection's local CIDRs can go beyond the router's subnets.",
+  nat: "A connection's CIDRs can be translated one to one.",
+  priority: 'Connections to one prefix can all stay up, with one preferred.',
 } as const;
 
 export type NamedFeature = keyof typeof NAMED_FEATURES;
@@ -23,7 +30,7 @@ export type NamedFeature = keyof typeof NAMED_FEATURES;
 /** The fields that take one of a list of values. A value added after the first release is the feature `FIELD=VALUE`. */
 const ENUM_FIELDS = {
   ikepolicy: { ...proposalFields, ...ikeFields },
-  ipsecpolicy: { ...proposalFields, ...ipsecFields },
+  ipsecpolicy: { ...childProposalFields, ...ipsecFields },
   ipsec_site_connection: { initiator, dpd_action: dpdAction },
 };
 
@@ -42,13 +49,36 @@ const BASE_VALUES: Readonly<Record<string, RegExp>> = {
   dpd_action: /^(hold|clear|restart|disabled|restart-by-peer)$/,
 };
 
-/** The features that a resource with these fields requires. Fields that are not given require none. */
-export function featuresOf(resource: ResourceName, fields: object): string[] {
-  return Object.entries(fields).flatMap(([field, value]) =>
-    Object.hasOwn(ENUM_FIELDS[resource], field) && value !== undefined && BASE_VALUES[field]?.test(value) === false
-      ? `${resource}.${field}=${value}`
-      : [],
-  );
+/** The columns that require a feature while they are not null. */
+const FEATURE_COLUMNS: Readonly<Record<string, NamedFeature>> = {
+  extra_encryption_algorithms: 'extra_algorithms',
+  extra_auth_algorithms: 'extra_algorithms',
+  extra_pfs: 'extra_algorithms',
+  sealed_next_psk: 'next_psk',
+  extra_local_cidrs: 'extra_local_cidrs',
+  local_nat: 'nat',
+  peer_nat: 'nat',
+  priority: 'priority',
+};
+
+/** The columns that list more values of a field, with commas. */
+const EXTRA_COLUMNS: Readonly<Record<string, string>> = {
+  extra_encryption_algorithms: 'encryption_algorithm',
+  extra_auth_algorithms: 'auth_algorithm',
+  extra_pfs: 'pfs',
+};
+
+/** The features that a row with these columns requires. Columns that are not given require none. */
+export function featuresOf(resource: ResourceName, columns: object): string[] {
+  const features = Object.entries(columns).flatMap(([column, value]) => {
+    if (value === undefined || value === null) return [];
+    if (column === 'peer_address' && value === ANY_ADDRESS) return 'any_peer_address' satisfies NamedFeature;
+    const field = EXTRA_COLUMNS[column] ?? column;
+    const values = Object.hasOwn(ENUM_FIELDS[resource], field) ? String(value).split(',') : [];
+    const newValues = values.filter((each) => BASE_VALUES[field]?.test(each) === false);
+    return [FEATURE_COLUMNS[column] ?? [], newValues.map((each) => `${resource}.${field}=${each}`)].flat();
+  });
+  return [...new Set(features)];
 }
 
 export const VLAN_NETWORKS: NamedFeature = 'vlan_networks';
@@ -60,11 +90,8 @@ export function featuresOfNetwork(row: object): string[] {
 
 /** The features that a connection requires, with those of its policies. */
 export function requiredFeatures(connection: object, ikepolicy: object, ipsecpolicy: object): string[] {
-  return [
-    ...featuresOf('ipsec_site_connection', connection),
-    ...featuresOf('ikepolicy', ikepolicy),
-    ...featuresOf('ipsecpolicy', ipsecpolicy),
-  ];
+  const ofPolicies = new Set([...featuresOf('ikepolicy', ikepolicy), ...featuresOf('ipsecpolicy', ipsecpolicy)]);
+  return [...featuresOf('ipsec_site_connection', connection), ...ofPolicies];
 }
 
 /** What this release announces. */

@@ -6,7 +6,7 @@
 import { z } from 'zod';
 import { ENGINES, engineOfFlavor, FLAVOR_IDS } from '../model/engines.js';
 import { address, cidr, uuid } from '../model/fields.js';
-import { dpdAction, ikeFields, initiator, ipsecFields, proposalFields } from '../model/vpn.js';
+import { childProposalFields, dpdAction, ikeFields, initiator, ipsecFields, proposalFields } from '../model/vpn.js';
 import {
   type GatewayMessage,
   type GatewaySpec,
@@ -40,7 +40,7 @@ const connectionV1 = z.object({
   dpd_interval: z.int(),
   dpd_timeout: z.int(),
   ikepolicy: z.object({ ...policy, ike_version, phase1_negotiation_mode }),
-  ipsecpolicy: z.object({ ...policy, transform_protocol, encapsulation_mode }),
+  ipsecpolicy: z.object({ ...policy, pfs: childProposalFields.pfs, transform_protocol, encapsulation_mode }),
 });
 export type ConnectionV1 = z.output<typeof connectionV1>;
 

@@ -6,9 +6,21 @@
  */
 import { z } from 'zod';
 import { isAddress } from '../model/addresses.js';
+import { type Algorithms, EXTRA_FIELDS, type ExtraAlgorithms, type Pfs, type Proposal } from '../model/algorithms.js';
+import { ANY_ADDRESS } from '../model/connection-rules.js';
 import type { Policies } from '../model/engines.js';
 import { address, cidr, uuid } from '../model/fields.js';
-import { dpdAction, ikeFields, initiator, ipsecFields, proposalFields } from '../model/vpn.js';
+import {
+  childExtraFields,
+  childProposalFields,
+  dpdAction,
+  extraFields,
+  ikeFields,
+  initiator,
+  ipsecFields,
+  MAX_PRIORITY,
+  proposalFields,
+} from '../model/vpn.js';
 import { featureList } from './features.js';
 
 /** What an agent needs to report a tunnel that it does not understand. These fields never change. */
@@ -22,19 +34,29 @@ export const tunnelHeader = z.object({
 });
 export type TunnelHeader = z.output<typeof tunnelHeader>;
 
-/** In order of preference. A policy has exactly one. */
-const proposals = z.tuple([z.strictObject(proposalFields)]);
+export const MAX_DEVICE_NUMBER = 4095;
 
 const peer = z.discriminatedUnion('type', [
   z.strictObject({ type: z.literal('address'), address: z.string().refine(isAddress), id: z.string() }),
   z.strictObject({ type: z.literal('name'), name: z.string(), id: z.string() }),
+  z.strictObject({ type: z.literal('any'), id: z.string() }),
 ]);
 
-const authentication = z.discriminatedUnion('type', [z.strictObject({ type: z.literal('psk'), psk: z.string() })]);
+const authentication = z.discriminatedUnion('type', [
+  z.strictObject({ type: z.literal('psk'), psk: z.string(), next_psk: z.string().optional() }),
+]);
 
-/** What IKE negotiates. For a policy-based tunnel these are the traffic selectors. */
+const nat = z.array(z.strictObject({ real: cidr, shown: cidr })).optional();
+
+/** What IKE negotiates. For a policy-based tunnel these are the traffic selectors; `localView` undoes their NAT. */
 const traffic = z.discriminatedUnion('type', [
-  z.strictObject({ type: z.literal('policy'), local_cidrs: z.array(cidr), peer_cidrs: z.array(cidr) }),
+  z.strictObject({
+    type: z.literal('policy'),
+    local_cidrs: z.array(cidr),
+    peer_cidrs: z.array(cidr),
+    local_nat: nat,
+    peer_nat: nat,
+  }),
 ]);
 
 export const tunnelSpec = z.strictObject({
@@ -46,34 +68,43 @@ export const tunnelSpec = z.strictObject({
   peer,
   authentication,
   traffic,
+  priority: z.int().min(1).max(MAX_PRIORITY).optional(),
+  /**
+   * Set for a tunnel that needs a network device of its own, because its selectors alone do not say which packets are
+   * its: one with a priority or NAT. No other tunnel of the gateway has the same number.
+   */
+  device: z.int().min(1).max(MAX_DEVICE_NUMBER).optional(),
   initiator,
   mtu: z.int(),
   dpd: z.strictObject({ action: dpdAction, interval: z.int(), timeout: z.int() }),
-  /** Lifetimes are in seconds. */
+  /** Lifetimes are in seconds. The one proposal has the policy's main values, and `extra` has the others. */
   ike: z.strictObject({
     version: ikeFields.ike_version,
     mode: ikeFields.phase1_negotiation_mode,
     lifetime: z.int(),
-    proposals,
+    proposals: z.tuple([z.strictObject(proposalFields)]),
+    extra: z.strictObject(extraFields).optional(),
   }),
   child: z.strictObject({
     protocol: ipsecFields.transform_protocol,
     mode: ipsecFields.encapsulation_mode,
     lifetime: z.int(),
-    proposals,
+    proposals: z.tuple([z.strictObject(childProposalFields)]),
+    extra: z.strictObject(childExtraFields).optional(),
   }),
 });
 export type TunnelSpec = z.output<typeof tunnelSpec>;
 
 export function peerOf(peerAddress: string, id: string): TunnelSpec['peer'] {
+  if (peerAddress === ANY_ADDRESS) return { type: 'any', id };
   return isAddress(peerAddress)
     ? { type: 'address', address: peerAddress, id }
     : { type: 'name', name: peerAddress, id };
 }
 
-/** The connection's `peer_address`: an address or a name. */
+/** The connection's `peer_address`: an address, a name or `%any`. */
 export function peerAddressOf({ peer }: TunnelSpec): string {
-  return peer.type === 'address' ? peer.address : peer.name;
+  return peer.type === 'address' ? peer.address : peer.type === 'name' ? peer.name : ANY_ADDRESS;
 }
 
 /** The tunnel's algorithms and lifetimes, under the names that its two policies have for them. */
@@ -81,12 +112,14 @@ export function policiesOf({ ike, child }: TunnelSpec): Policies {
   return {
     ikepolicy: {
       ...ike.proposals[0],
+      ...ike.extra,
       lifetime_value: ike.lifetime,
       ike_version: ike.version,
       phase1_negotiation_mode: ike.mode,
     },
     ipsecpolicy: {
       ...child.proposals[0],
+      ...child.extra,
       lifetime_value: child.lifetime,
       transform_protocol: child.protocol,
       encapsulation_mode: child.mode,
@@ -96,12 +129,26 @@ export function policiesOf({ ike, child }: TunnelSpec): Policies {
 
 /** The reverse of `policiesOf`. */
 export function phasesOf({ ikepolicy, ipsecpolicy }: Policies): Pick<TunnelSpec, 'ike' | 'child'> {
-  const common = ({ encryption_algorithm, auth_algorithm, pfs, lifetime_value }: Policies[keyof Policies]) => ({
-    lifetime: lifetime_value,
-    proposals: [{ encryption_algorithm, auth_algorithm, pfs }] satisfies z.output<typeof proposals>,
-  });
   return {
-    ike: { version: ikepolicy.ike_version, mode: ikepolicy.phase1_negotiation_mode, ...common(ikepolicy) },
-    child: { protocol: ipsecpolicy.transform_protocol, mode: ipsecpolicy.encapsulation_mode, ...common(ipsecpolicy) },
+    ike: { version: ikepolicy.ike_version, mode: ikepolicy.phase1_negotiation_mode, ...phaseOf(ikepolicy) },
+    child: { protocol: ipsecpolicy.transform_protocol, mode: ipsecpolicy.encapsulation_mode, ...phaseOf(ipsecpolicy) },
+  };
+}
+
+type Lists<T> = { [Field in keyof T]: T[Field] extends readonly (infer Item)[] ? Item[] : never };
+
+function phaseOf<Exchange extends Pfs>(
+  policy: Algorithms<Exchange> & { readonly lifetime_value: number },
+): { lifetime: number; proposals: [Proposal<Exchange>]; extra?: Lists<ExtraAlgorithms<Exchange>> } {
+  const { encryption_algorithm, auth_algorithm, pfs, lifetime_value } = policy;
+  const extra = {
+    extra_encryption_algorithms: [...(policy.extra_encryption_algorithms ?? [])],
+    extra_auth_algorithms: [...(policy.extra_auth_algorithms ?? [])],
+    extra_pfs: [...(policy.extra_pfs ?? [])],
+  };
+  return {
+    lifetime: lifetime_value,
+    proposals: [{ encryption_algorithm, auth_algorithm, pfs }],
+    ...(EXTRA_FIELDS.some((field) => extra[field].length > 0) && { extra }),
   };
 }

@@ -1,12 +1,22 @@
 /** What makes a site connection valid, given the things that it refers to. */
 import { canonicalCidr, hostCidr, type IpVersion, isAddress, isRemoteUnicast, versionOf } from './addresses.js';
-import { isAead, type Proposal } from './algorithms.js';
+import { combinationsOf, isAead, offerOf } from './algorithms.js';
+import type { Policies } from './engines.js';
 import { ApiError, type ErrorType } from './errors.js';
 
 export const MIN_MTU = { 4: 68, 6: 1280 } as const;
 
 /** IKEv1 needs one SA for each pair of subnets, and a daemon takes a connection in one message. */
 export const MAX_SUBNET_PAIRS = 1024;
+
+/** IKEv1 connections to one peer share an IKE SA, and a daemon takes all its child SAs' settings in one message. */
+export const MAX_V1_PAIRS_PER_PEER = 2048;
+
+/** The `peer_address` of a peer that calls from any address. */
+export const ANY_ADDRESS = '%any';
+
+/** IKEv1 lists each combination of algorithms as a transform of its own, in a message that it cannot fragment. */
+const MAX_V1_COMBINATIONS = 24;
 
 export interface Ends {
   readonly peer_cidrs: readonly string[];
@@ -115,23 +125,44 @@ export function fitsTransportMode(peerAddress: string, peerCidrs: readonly strin
   return isAddress(peerAddress) && peerCidrs.every((cidr) => canonicalCidr(cidr) === hostCidr(peerAddress));
 }
 
-export function checkPolicies(
-  ike: Proposal & { readonly ike_version: string },
-  ipsec: Proposal & { readonly transform_protocol: string },
-): void {
-  if (ipsec.transform_protocol === 'ah-esp') {
+export function checkPolicies({ ikepolicy, ipsecpolicy }: Policies): void {
+  if (ipsecpolicy.transform_protocol === 'ah-esp') {
     throw new ApiError('IpsecValidationFailure', 'The transform_protocol ah-esp is not supported; use esp.');
   }
-  if (ike.ike_version !== 'v1') return;
-  const { encryption_algorithm: cipher, auth_algorithm: hash } = ike;
-  const unusable = isAead(cipher) || cipher.endsWith('-ctr') ? cipher : hash.startsWith('aes-') ? hash : undefined;
+  if (ikepolicy.ike_version !== 'v1') return;
+  const [ike, child] = [offerOf(ikepolicy), offerOf(ipsecpolicy)];
+  const unusable =
+    ike.ciphers.find((cipher) => isAead(cipher) || cipher.endsWith('-ctr')) ??
+    ike.hashes.find((hash) => hash.startsWith('aes-'));
   if (unusable) {
     throw new ApiError('IkeValidationFailure', `IKEv1 cannot use ${unusable} in an IKE policy; use ike_version v2.`);
   }
-  if (
-    ipsec.auth_algorithm === 'aes-cmac' &&
-    (ipsec.transform_protocol === 'ah' || !isAead(ipsec.encryption_algorithm))
-  ) {
+  if (ikepolicy.phase1_negotiation_mode === 'aggressive' && ike.groups.length > 1) {
+    throw new ApiError(
+      'IkeValidationFailure',
+      "IKEv1's aggressive mode cannot negotiate a group, so the IKE policy can have no extra_pfs; use main mode.",
+    );
+  }
+  if (child.hashes.includes('aes-cmac') && (ipsecpolicy.transform_protocol === 'ah' || !child.ciphers.every(isAead))) {
     throw new ApiError('IpsecValidationFailure', 'IKEv1 cannot use aes-cmac in an IPsec policy; use ike_version v2.');
   }
+  for (const [type, policy, { length }] of [
+    ['IkeValidationFailure', 'IKE', combinationsOf(ike)],
+    ['IpsecValidationFailure', 'IPsec', combinationsOf(child)],
+  ] as const) {
+    if (length <= MAX_V1_COMBINATIONS) continue;
+    throw new ApiError(
+      type,
+      `With extra_encryption_algorithms, extra_auth_algorithms and extra_pfs, the ${policy} policy has ${length} combinations, and IKEv1 takes ${MAX_V1_COMBINATIONS}; shorten the lists, or use ike_version v2.`,
+    );
+  }
+}
+
+/** Only the peer can start such a tunnel. In IKEv1 the key would have to be chosen before the peer has said who it is. */
+export function checkAnyPeer(initiator: string, { ikepolicy }: Policies): void {
+  const needs =
+    initiator !== 'response-only'
+      ? 'the initiator response-only'
+      : ikepolicy.ike_version !== 'v2' && 'an IKE policy with the ike_version v2';
+  if (needs) throw new ApiError('HTTPBadRequest', `Invalid peer_address: ${ANY_ADDRESS} needs ${needs}.`);
 }

@@ -40,7 +40,8 @@ const childSa = z.object({
 });
 export type ChildSaView = z.output<typeof childSa>;
 
-const pair = z.object({ local: shortText, peer: shortText, state: z.enum(['up', 'down']) });
+/** `partial` is a pair whose SAs the peer has narrowed. An agent reports it as `up`, and the server tells the two apart. */
+const pair = z.object({ local: shortText, peer: shortText, state: z.enum(['up', 'partial', 'down']) });
 export type PairView = z.output<typeof pair>;
 
 /** The kinds that this release's agent records. */
@@ -55,6 +56,7 @@ const EVENT_KINDS = [
   'child_up',
   'child_replaced',
   'child_down',
+  'rekey_refused',
 ] as const;
 
 const event = z.object({
@@ -69,7 +71,15 @@ export type TunnelEvent = z.output<typeof event> & { kind: (typeof EVENT_KINDS)[
 const sample = traffic.extend({ at: time });
 export type Sample = z.output<typeof sample>;
 
-/** What the agent knows. */
+/** Something that keeps traffic out of the tunnel, or soon will, whatever the status. */
+const warning = z.object({
+  /** For programs. More may be added. */
+  code: shortText,
+  message: z.string(),
+});
+export type Warning = z.output<typeof warning>;
+
+/** What the agent knows. An older one lacks the fields that have defaults. */
 export const inspection = traffic.extend({
   observed_at: time,
   counted_since: time,
@@ -79,6 +89,11 @@ export const inspection = traffic.extend({
   pairs: z.array(pair),
   events: z.array(event),
   traffic_history: z.array(sample),
+  /** Which key the IKE SA was authenticated with. Null while there is none. */
+  key_in_use: z.enum(['psk', 'next_psk']).nullable().default(null),
+  /** Whether the connection is up while one with a lower `priority` carries some or all of its pairs. */
+  standby: z.boolean().default(false),
+  warnings: z.array(warning).default([]),
 });
 export type Inspection = z.output<typeof inspection>;
 
@@ -104,14 +119,6 @@ const step = z.object({
 });
 export type Step = z.output<typeof step>;
 
-/** Something that keeps traffic out of the tunnel, whatever the status. */
-const warning = z.object({
-  /** For programs. More may be added. */
-  code: shortText,
-  message: z.string(),
-});
-export type Warning = z.output<typeof warning>;
-
 const countOrNull = count.nullable();
 
 /** The API's answer. If the agent did not answer, counters and times are null and lists are empty. */
@@ -134,8 +141,6 @@ export const diagnostics = inspection
     bytes_out: countOrNull,
     last_failure: z.object({ at: time, reason: z.string(), detail: z.string().nullable() }).nullable(),
     steps: z.array(step),
-    /** An older server sends none. */
-    warnings: z.array(warning).default([]),
   })
   .meta({ title: 'diagnostics' });
 export type Diagnostics = z.output<typeof diagnostics>;

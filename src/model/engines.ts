@@ -1,6 +1,6 @@
 /** The IKE engines, and what each can do on a host. */
 import { z } from 'zod';
-import { isAead, type Proposal } from './algorithms.js';
+import { type Algorithms, isAead, offerOf, type Pfs } from './algorithms.js';
 import type { ikeFields, ipsecFields } from './vpn.js';
 
 export const ENGINES = ['strongswan', 'libreswan'] as const;
@@ -32,13 +32,13 @@ export type Unsupported = z.output<typeof lacks>;
 export const engineCapabilities = z.object({ name: z.enum(ENGINES), version: z.string(), lacks });
 export type Capabilities = z.output<typeof engineCapabilities>;
 
-type Policy = Proposal & { readonly lifetime_value: number };
+type Lifetime = { readonly lifetime_value: number };
 type ValuesOf<Fields extends z.ZodRawShape> = z.output<z.ZodObject<Fields>>;
 
 /** The settings of a connection's two policies. */
 export interface Policies {
-  readonly ikepolicy: Policy & ValuesOf<typeof ikeFields>;
-  readonly ipsecpolicy: Policy & ValuesOf<typeof ipsecFields>;
+  readonly ikepolicy: Algorithms & Lifetime & ValuesOf<typeof ikeFields>;
+  readonly ipsecpolicy: Algorithms<Pfs> & Lifetime & ValuesOf<typeof ipsecFields>;
 }
 
 export function hasIkeVersion({ lacks }: Pick<Capabilities, 'lacks'>, version: keyof Unsupported): boolean {
@@ -60,21 +60,30 @@ export function firstUnsupported(
 ): string | undefined {
   const unsupported = lacks[ikepolicy.ike_version];
   if (!hasIkeVersion({ lacks }, ikepolicy.ike_version)) return `ike_version ${ikepolicy.ike_version}`;
+  const [ike, child] = [offerOf(ikepolicy), offerOf(ipsecpolicy)];
   const ah = ipsecpolicy.transform_protocol === 'ah';
-  const inIpsec = (
-    [
-      'transform_protocol',
-      'encapsulation_mode',
-      ...(ah ? [] : (['encryption_algorithm'] as const)),
-      ...(ah || !isAead(ipsecpolicy.encryption_algorithm) ? (['auth_algorithm'] as const) : []),
-      'pfs',
-    ] as const
-  ).find((field) => unsupported.ipsecpolicy.includes(ipsecpolicy[field]));
-  if (inIpsec) return `${inIpsec} ${ipsecpolicy[inIpsec]} in an IPsec policy`;
-  const inIke = (['encryption_algorithm', 'auth_algorithm', 'pfs'] as const).find((field) =>
-    unsupported.ikepolicy.includes(ikepolicy[field]),
-  );
-  if (inIke) return `${inIke} ${ikepolicy[inIke]} in an IKE policy`;
-  const apart = ipsecpolicy.pfs !== ikepolicy.pfs && unsupported.pfs_apart.includes(ipsecpolicy.pfs);
-  return apart ? `pfs ${ipsecpolicy.pfs} in an IPsec policy beside ${ikepolicy.pfs} in the IKE policy` : undefined;
+  const inIpsec = firstAmong(unsupported.ipsecpolicy, {
+    transform_protocol: [ipsecpolicy.transform_protocol],
+    encapsulation_mode: [ipsecpolicy.encapsulation_mode],
+    encryption_algorithm: ah ? [] : child.ciphers,
+    auth_algorithm: ah || !child.ciphers.every(isAead) ? child.hashes : [],
+    pfs: child.groups,
+  });
+  if (inIpsec) return `${inIpsec} in an IPsec policy`;
+  const inIke = firstAmong(unsupported.ikepolicy, {
+    encryption_algorithm: ike.ciphers,
+    auth_algorithm: ike.hashes,
+    pfs: ike.groups,
+  });
+  if (inIke) return `${inIke} in an IKE policy`;
+  const isApart = (group: Pfs): boolean => ike.groups.some((each) => each !== group);
+  const apart = firstAmong(unsupported.pfs_apart, { pfs: child.groups.filter(isApart) });
+  return apart && `${apart} in an IPsec policy beside ${ike.groups.join(', ')} in the IKE policy`;
+}
+
+/** The first of the fields' values that is `refused`, after the name of its field. */
+function firstAmong(refused: readonly string[], fields: Record<string, readonly string[]>): string | undefined {
+  return Object.entries(fields).flatMap(([field, values]) =>
+    values.filter((value) => refused.includes(value)).map((value) => `${field} ${value}`),
+  )[0];
 }

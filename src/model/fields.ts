@@ -43,17 +43,26 @@ export function integer(min: number, max: number = MAX_INTEGER): z.ZodType<numbe
 }
 
 /** A list; a lone item stands for a list of one, and null for an empty one. */
-export function list<T>(item: z.ZodType<T>): z.ZodType<T[]> {
+export function list<T>(item: z.ZodType<T>, maxItems: number = MAX_LIST_LENGTH): z.ZodType<T[]> {
   const read = (value: unknown): unknown => (Array.isArray(value) ? value : value === null ? [] : [value]);
   // The length comes first, so that a huge list is refused without a look at its items.
-  return z
-    .preprocess(read, z.array(z.unknown()).max(MAX_LIST_LENGTH).pipe(z.array(item)))
-    .meta({ maxItems: MAX_LIST_LENGTH });
+  return z.preprocess(read, z.array(z.unknown()).max(maxItems).pipe(z.array(item))).meta({ maxItems });
 }
 
-export function distinctList<T>(item: z.ZodType<T>): z.ZodType<T[]> {
+export function distinctList<T>(item: z.ZodType<T>, maxItems?: number): z.ZodType<T[]> {
   const distinct = (items: T[]): boolean => new Set(items.map((each) => JSON.stringify(each))).size === items.length;
-  return list(item).refine(distinct, 'it holds the same item twice');
+  return list(item, maxItems).refine(distinct, 'it holds the same item twice');
+}
+
+/** A list that may also come as `a,b`, since Terraform's `value_specs` can send only strings. */
+export function commaList<T>(item: z.ZodType<T>, maxItems: number): z.ZodType<T[]> {
+  const split = (value: string): string[] => value.split(',').flatMap((each) => each.trim() || []);
+  return z.preprocess((value) => (typeof value === 'string' ? split(value) : value), distinctList(item, maxItems));
+}
+
+/** For the same reason, an empty string stands for null. */
+export function orNull<T>(schema: z.ZodType<T>): z.ZodType<T | null> {
+  return z.preprocess((value) => (value === '' ? null : value), schema.nullable());
 }
 
 export const address = z

@@ -1,10 +1,25 @@
 /** The five VPNaaS resources. */
 import { z } from 'zod';
 import { versionOf } from './addresses.js';
-import { CIPHERS, GROUPS, HASHES } from './algorithms.js';
-import { address, cidrAsSent, distinctList, flag, integer, labels, list, NO_LABELS, text, uuid } from './fields.js';
+import { CIPHERS, GROUPS, HASHES, NO_PFS } from './algorithms.js';
+import {
+  address,
+  cidr,
+  cidrAsSent,
+  commaList,
+  distinctList,
+  flag,
+  integer,
+  labels,
+  list,
+  NO_LABELS,
+  orNull,
+  text,
+  uuid,
+} from './fields.js';
 import { isWildcard } from './identity.js';
 import { isAttributes } from './input.js';
+import { translationText } from './nat.js';
 import { defineResource } from './resource.js';
 import { STATUSES } from './status.js';
 
@@ -16,6 +31,20 @@ export const proposalFields = {
   encryption_algorithm: z.enum(CIPHERS),
   pfs: z.enum(GROUPS),
 };
+export const childProposalFields = { ...proposalFields, pfs: z.enum([...GROUPS, NO_PFS]) };
+
+const MAX_EXTRA_ALGORITHMS = 7;
+const MAX_EXTRA_LOCAL_CIDRS = 256;
+const MAX_TRANSLATIONS = 64;
+export const MAX_PRIORITY = 1000;
+
+export const extraFields = {
+  extra_encryption_algorithms: commaList(proposalFields.encryption_algorithm, MAX_EXTRA_ALGORITHMS),
+  extra_auth_algorithms: commaList(proposalFields.auth_algorithm, MAX_EXTRA_ALGORITHMS),
+  extra_pfs: commaList(proposalFields.pfs, MAX_EXTRA_ALGORITHMS),
+};
+export const childExtraFields = { ...extraFields, extra_pfs: commaList(childProposalFields.pfs, MAX_EXTRA_ALGORITHMS) };
+
 export const ikeFields = {
   ike_version: z.enum(['v1', 'v2']),
   phase1_negotiation_mode: z.enum(['main', 'aggressive']),
@@ -30,7 +59,6 @@ export const endpointType = z.enum(['subnet', 'cidr', 'vlan', 'network', 'router
 
 const policyFields = {
   ...labels,
-  ...proposalFields,
   lifetime: z.strictObject({ units: z.enum(['seconds']), value: integer(60) }).partial(),
 };
 
@@ -41,6 +69,7 @@ const POLICY_DEFAULTS = {
   pfs: 'group5',
   lifetime: {},
 } as const;
+const NO_EXTRAS = { extra_encryption_algorithms: [], extra_auth_algorithms: [], extra_pfs: [] };
 
 export const ikePolicy = defineResource({
   title: 'IKE policy',
@@ -48,10 +77,10 @@ export const ikePolicy = defineResource({
   plural: 'ikepolicies',
   path: 'vpn/ikepolicies',
   notFound: 'IKEPolicyNotFound',
-  mutable: { ...policyFields, ...ikeFields },
+  mutable: { ...policyFields, ...proposalFields, ...extraFields, ...ikeFields },
   fixed: {},
   observed: {},
-  defaults: { ...POLICY_DEFAULTS, ike_version: 'v1', phase1_negotiation_mode: 'main' },
+  defaults: { ...POLICY_DEFAULTS, ...NO_EXTRAS, ike_version: 'v1', phase1_negotiation_mode: 'main' },
 });
 
 export const ipsecPolicy = defineResource({
@@ -60,10 +89,10 @@ export const ipsecPolicy = defineResource({
   plural: 'ipsecpolicies',
   path: 'vpn/ipsecpolicies',
   notFound: 'IPsecPolicyNotFound',
-  mutable: { ...policyFields, ...ipsecFields },
+  mutable: { ...policyFields, ...childProposalFields, ...childExtraFields, ...ipsecFields },
   fixed: {},
   observed: {},
-  defaults: { ...POLICY_DEFAULTS, transform_protocol: 'esp', encapsulation_mode: 'tunnel' },
+  defaults: { ...POLICY_DEFAULTS, ...NO_EXTRAS, transform_protocol: 'esp', encapsulation_mode: 'tunnel' },
 });
 
 /** A VLAN number may come as a number. */
@@ -136,13 +165,26 @@ export const siteConnection = defineResource({
   notFound: 'IPsecSiteConnectionNotFound',
   mutable: {
     ...labels,
-    peer_address: text.min(1),
+    peer_address: text.min(1).describe('An address, a name, or %any for a peer that calls from any address.'),
     peer_id: identity.min(1),
     local_id: identity,
     psk: text.min(1),
+    next_psk: orNull(text).describe('A second key. While it is set, a peer with either key gets a tunnel.'),
     peer_cidrs: distinctList(cidrAsSent),
     local_ep_group_id: uuid.nullable(),
     peer_ep_group_id: uuid.nullable(),
+    extra_local_cidrs: commaList(cidr, MAX_EXTRA_LOCAL_CIDRS).describe(
+      "Local CIDRs beyond the local subnets: behind a route of the router, another connection's peer's, or 0.0.0.0/0.",
+    ),
+    local_nat: commaList(translationText, MAX_TRANSLATIONS).describe(
+      'REAL=SHOWN: shows a local CIDR to the peer as another.',
+    ),
+    peer_nat: commaList(translationText, MAX_TRANSLATIONS).describe(
+      'REAL=SHOWN: shows a peer CIDR to the local side as another.',
+    ),
+    priority: orNull(integer(1, MAX_PRIORITY)).describe(
+      'Among connections to one prefix, the lowest that is up carries it.',
+    ),
     mtu: integer(0),
     initiator,
     dpd,
@@ -159,16 +201,24 @@ export const siteConnection = defineResource({
     generation: z.int(),
     observed_generation: z.int().nullable(),
   },
-  secret: ['psk'],
+  secret: ['psk', 'next_psk'],
   defaults: {
     ...NO_LABELS,
     local_id: '',
     peer_cidrs: [],
     local_ep_group_id: null,
     peer_ep_group_id: null,
+    next_psk: null,
+    extra_local_cidrs: [],
+    local_nat: [],
+    peer_nat: [],
+    priority: null,
     mtu: 1500,
     initiator: 'bi-directional',
     dpd: {},
     admin_state_up: true,
   },
 });
+
+/** The body that changes a connection's policies. */
+export const policiesRequest = z.strictObject({ ikepolicy_id: uuid, ipsecpolicy_id: uuid }).partial();

@@ -19,6 +19,7 @@ import type { GatewayFiles } from '../stage/gateway-files.js';
 export interface Tunnel {
   readonly connection: TunnelSpec;
   readonly localAddress: string;
+  /** `%any` for a peer that calls from any address. It may then call any of the gateway's addresses. */
   readonly peerAddress: string;
   readonly localId: Identity;
   readonly peerId: Identity;
@@ -45,6 +46,12 @@ export interface SaSnapshot {
   readonly pairsUp: readonly SubnetPair[];
   /** Whether the daemon has just been told to initiate the tunnel. */
   readonly attempted: boolean;
+  /** Set while its SAs were authenticated with the connection's `next_psk`. */
+  readonly usesNextKey?: boolean;
+  /** Set while its SAs are up but the peer, or we, have refused to replace them. It says why, and what to do. */
+  readonly rekeyRefusal?: string | undefined;
+  /** Set while a connection with a lower priority carries some of the pairs that it has up. */
+  readonly standby?: boolean;
 }
 
 export interface IkeResult extends Observation {

@@ -48,7 +48,7 @@ export function ikeName(salt: string, { connection, localAddress, peerAddress, l
   const peer: Inputs = {
     version: ike.version === 'v1' ? '1' : '2',
     aggressive: ike.version === 'v1' && ike.mode === 'aggressive' ? 'yes' : 'no',
-    proposals: [strongswan.ikeProposal(ike.proposals[0])],
+    proposals: strongswan.ikeProposals(policiesOf(connection)),
     local_addrs: [localAddress],
     remote_addrs: [peerAddress],
     local: { auth: 'psk', id: strongswan.identityText(localId) },
@@ -78,20 +78,23 @@ export function timersOfIke(name: string): { lifetime: number; dpd?: { interval:
 export function childName(
   salt: string,
   ike: string,
-  { id, child, initiator }: TunnelSpec,
+  connection: TunnelSpec,
   localCidrs: readonly string[],
   peerCidrs: readonly string[],
 ): string {
+  const { id, child, initiator, device } = connection;
+  const proposals = strongswan.childProposals(policiesOf(connection));
   const tenth = Math.ceil(child.lifetime / 10);
   const inputs: Inputs = {
-    ah_proposals: child.protocol === 'ah' ? [strongswan.ahProposal(child.proposals[0])] : undefined,
-    esp_proposals: child.protocol === 'ah' ? undefined : [strongswan.espProposal(child.proposals[0])],
+    ah_proposals: child.protocol === 'ah' ? proposals : undefined,
+    esp_proposals: child.protocol === 'ah' ? undefined : proposals,
     mode: child.mode,
     rekey_time: `${child.lifetime - tenth}`,
     life_time: `${child.lifetime}`,
     rand_time: `${tenth}`,
     local_ts: localCidrs,
     remote_ts: peerCidrs,
+    device,
   };
   return `${id}-${digest(salt, ike, inputs, initiator)}`;
 }

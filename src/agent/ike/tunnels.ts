@@ -7,7 +7,7 @@ import type { GatewaySpec } from '../../contract/gateway-spec.js';
 import type { TunnelSpec } from '../../contract/tunnel-spec.js';
 import { peerAddressOf, policiesOf } from '../../contract/tunnel-spec.js';
 import { canonicalAddress, hostCidr } from '../../model/addresses.js';
-import { fitsTransportMode, gatewayFor, TRANSPORT_RULE } from '../../model/connection-rules.js';
+import { ANY_ADDRESS, fitsTransportMode, gatewayFor, TRANSPORT_RULE } from '../../model/connection-rules.js';
 import { type Capabilities, firstUnsupported, hasIkeVersion } from '../../model/engines.js';
 import { identityOf } from '../../model/identity.js';
 import { type Down, down, type TunnelState, whyDisabled } from '../../model/status.js';
@@ -62,7 +62,12 @@ export async function runTunnels(
   const tunnels: Tunnel[] = [];
   for (const connection of spec.tunnels) {
     const { id, peer } = connection;
-    const address = peer.type === 'address' ? canonicalAddress(peer.address) : answers.get(id)?.address;
+    const address =
+      peer.type === 'name'
+        ? answers.get(id)?.address
+        : peer.type === 'any'
+          ? ANY_ADDRESS
+          : canonicalAddress(peer.address);
     const outcome = blockers.get(connection) ?? (address ? tunnelOf(connection, address, layout) : down('negotiating'));
     if ('status' in outcome) states.set(id, outcome);
     else tunnels.push(outcome);
@@ -116,7 +121,8 @@ function peerNameOf({ id, local, peer }: TunnelSpec): PeerName[] {
  */
 export function tunnelOf(connection: TunnelSpec, peerAddress: string, layout: NamespaceLayout): Tunnel | Down {
   const { local, peer, traffic, child } = connection;
-  const localAddress = gatewayFor(local, peerAddress);
+  const localAddress =
+    peer.type === 'any' ? (local.external_v4_ip ?? local.external_v6_ip) : gatewayFor(local, peerAddress);
   if (!localAddress || !layout.outside.includes(localAddress)) return down('daemon_failed');
   const localId = identityOf(local.id || localAddress);
   // In transport mode, the firewall translates the source of the local subnets' packets to the gateway's address.

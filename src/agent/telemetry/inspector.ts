@@ -83,6 +83,9 @@ export class Inspector {
       child_sas: snapshot?.childSas ?? [],
       pairs: connection ? pairViews(connection, snapshot?.pairsUp ?? []) : [],
       events,
+      key_in_use: snapshot?.ikeSas.length ? (snapshot.usesNextKey ? 'next_psk' : 'psk') : null,
+      standby: snapshot?.standby ?? false,
+      warnings: snapshot?.rekeyRefusal ? [{ code: 'rekey_refused', message: snapshot.rekeyRefusal }] : [],
     };
   }
 }

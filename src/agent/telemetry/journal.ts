@@ -30,6 +30,8 @@ export class Journal {
     else this.#compare(this.#snapshot, snapshot);
     const message = describe(state);
     if (!this.#state || message !== describe(this.#state)) this.add('status', message);
+    const refusal = snapshot?.rekeyRefusal;
+    if (refusal && refusal !== this.#snapshot?.rekeyRefusal) this.add('rekey_refused', refusal);
     if (snapshot?.attempted) this.add('attempt', 'Asked the peer for the tunnel.');
     [this.#state, this.#snapshot] = [state, snapshot];
   }

@@ -129,7 +129,7 @@ async function whyNotBack(api: Client, { id, pairs_up }: Connection): Promise<st
   const { source, pairs, status_reason } = diagnostics.parse(answer.diagnostics);
   if (status_reason === 'admin_disabled') return undefined;
   if (source !== 'live') return source;
-  const up = pairs.filter(({ state }) => state === 'up').length;
+  const up = pairs.filter(({ state }) => state !== 'down').length;
   return up >= Math.min(pairs_up, pairs.length || 1) ? undefined : (status_reason ?? 'negotiating');
 }
 

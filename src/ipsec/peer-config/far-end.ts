@@ -2,13 +2,10 @@
  * A connection as seen from its far end, for the files that configure the peer. "Own" is the peer's side, and "remote"
  * is Culvert's gateway.
  */
-import type { Proposal } from '../../model/algorithms.js';
 import type { Policies } from '../../model/engines.js';
 import type { Identity } from '../../model/identity.js';
 
-type Policy = Proposal & { readonly lifetime_value: number };
-
-export interface FarEnd {
+export interface FarEnd extends Policies {
   /** Names the files and their sections. It holds no text from the tenant. */
   readonly label: string;
   readonly ownAddress: string;
@@ -23,8 +20,6 @@ export interface FarEnd {
   readonly mustInitiate: boolean;
   readonly dpd: { readonly interval: number; readonly timeout: number } | null;
   readonly mtu: number;
-  readonly ikepolicy: Policies['ikepolicy'] & Policy & { readonly phase1_negotiation_mode: string };
-  readonly ipsecpolicy: Policies['ipsecpolicy'] & Policy;
 }
 
 export interface ConfigFile {

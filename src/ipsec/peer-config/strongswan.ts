@@ -1,5 +1,5 @@
 import type { Identity } from '../../model/identity.js';
-import { ahProposal, espProposal, identityText, ikeProposal, MAX_SINGLE_PAIRS } from '../render/strongswan.js';
+import { childProposals, identityText, ikeProposals, MAX_SINGLE_PAIRS } from '../render/strongswan.js';
 import {
   type ConfigFile,
   type FarEnd,
@@ -41,7 +41,7 @@ export function strongswanFiles(far: FarEnd): ConfigFile[] {
     `    version = ${ike.ike_version.slice(1)}`,
     isAggressive(far) && '    aggressive = yes',
     `    remote_addrs = ${far.remoteAddress}`,
-    `    proposals = ${ikeProposal(ike)}`,
+    `    proposals = ${ikeProposals(far).join(', ')}`,
     `    rekey_time = ${rekeyTime(ike.lifetime_value)}s`,
     dpd && `    dpd_delay = ${dpd.interval}s`,
     dpd && ike.ike_version === 'v1' && `    dpd_timeout = ${dpd.timeout}s`,
@@ -71,9 +71,7 @@ function child(far: FarEnd, name: string, own: string, remote: string): string {
   return linesOf(
     `      ${name} {`,
     isTransport(far) ? '        mode = transport' : `        local_ts = ${own}\n        remote_ts = ${remote}`,
-    ipsec.transform_protocol === 'ah'
-      ? `        ah_proposals = ${ahProposal(ipsec)}`
-      : `        esp_proposals = ${espProposal(ipsec)}`,
+    `        ${ipsec.transform_protocol === 'ah' ? 'ah' : 'esp'}_proposals = ${childProposals(far).join(', ')}`,
     `        rekey_time = ${rekeyTime(ipsec.lifetime_value)}s`,
     '        start_action = start',
     // A gateway that initiates restarts the tunnel itself, and attempts from both ends would only collide.

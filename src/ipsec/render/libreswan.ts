@@ -2,7 +2,7 @@
  * Renders policies, identities and keys in Libreswan's syntax. Each policy gives exactly one proposal. SA names are
  * digests of this text, so a change to what a value renders as renegotiates tunnels.
  */
-import { type Cipher, type Group, type Hash, isAead, type Proposal } from '../../model/algorithms.js';
+import { type Cipher, type Group, type Hash, isAead, NO_PFS, type Proposal } from '../../model/algorithms.js';
 import type { Policies } from '../../model/engines.js';
 import { type Identity, isPortable } from '../../model/identity.js';
 
@@ -33,7 +33,7 @@ export function childProposal({ ikepolicy, ipsecpolicy }: Policies): string {
   const algorithms =
     protocol === 'ah' ? [hashName(hash)] : [cipherName(cipher), ...(isAead(cipher) ? [] : [hashName(hash)])];
   const implied = ikepolicy.ike_version === 'v1' && ikepolicy.pfs === pfs;
-  return `${algorithms.join('-')}${implied ? '' : `;${groupName(pfs)}`}`;
+  return `${algorithms.join('-')}${implied || pfs === NO_PFS ? '' : `;${groupName(pfs)}`}`;
 }
 
 /** Neither of the daemon's files has a way to escape a quote or the end of a line. */

@@ -5,14 +5,17 @@ import { PEER_FORMATS } from '../../ipsec/peer-config/names.js';
 import { diagnostics } from '../../model/diagnostics.js';
 import { parseInput } from '../../model/input.js';
 import { STATUSES } from '../../model/status.js';
-import { siteConnection } from '../../model/vpn.js';
+import { policiesRequest, siteConnection } from '../../model/vpn.js';
 import type { ServerContext } from '../core/context.js';
 import { getVisible } from '../resources/collection.js';
+import { Operations } from '../resources/operations.js';
 import { CONNECTIONS } from '../resources/sources.js';
 import { historyOf } from '../status/history.js';
+import { changePolicies, connections } from '../vpn/connections.js';
 import { diagnose, reset } from '../vpn/diagnostics.js';
 import { peerConfigOf } from '../vpn/peer-config.js';
-import type { Route } from './route.js';
+import { inputOf, type Route } from './route.js';
+import { viewOf } from './shapes.js';
 
 const transition = z.object({
   changed_at: z.string(),
@@ -22,12 +25,14 @@ const transition = z.object({
 });
 
 const FORMAT = { format: z.enum(PEER_FORMATS).default('sheet') };
+const POLICIES = { schema: policiesRequest };
 
 export function connectionActions(context: ServerContext): Route[] {
-  const below = (name: string, operations: Omit<Route, 'path' | 'resource'>): Route => ({
+  const operations = new Operations(context, connections);
+  const below = (name: string, methods: Omit<Route, 'path' | 'resource'>): Route => ({
     path: `/${siteConnection.path}/:id/${name}`,
     resource: siteConnection.singular,
-    ...operations,
+    ...methods,
   });
   return [
     below('status-history', {
@@ -47,6 +52,21 @@ export function connectionActions(context: ServerContext): Route[] {
         summary: "Show a connection's SAs, counters and events, as its agent sees them now",
         answer: z.object({ diagnostics }),
         run: async ({ caller, id }) => ({ diagnostics: await diagnose(context, caller, id) }),
+      },
+    }),
+    below('policies', {
+      PUT: {
+        action: 'update_ipsec_site_connection_policies',
+        summary: "Change a connection's IKE policy, its IPsec policy or both",
+        body: POLICIES,
+        answer: z.object({ [siteConnection.singular]: viewOf(siteConnection) }),
+        async run(call, subject) {
+          const input = inputOf(call, POLICIES);
+          const changed = await operations.change(call, call.id, input, subject, (request, row) =>
+            changePolicies(request, row, input),
+          );
+          return { [siteConnection.singular]: changed };
+        },
       },
     }),
     below('reset', {

@@ -2,6 +2,7 @@
 import { missingFeatures, requiredFeatures } from '../../contract/features.js';
 import { chooseEngine, type EngineName, engineOfFlavor, firstUnsupported, type Policies } from '../../model/engines.js';
 import { groupBy } from '../../runtime/group-by.js';
+import { type PolicyRows, policiesOfRows } from '../queries/policies.js';
 import type { Db, Row } from '../store/tables.js';
 import type { Agent } from './agents.js';
 
@@ -15,8 +16,8 @@ export interface ConnectionNeeds extends Policies {
   readonly requires: readonly string[];
 }
 
-export function connectionNeeds(row: Row<'ipsec_site_connections'>, policies: Policies): ConnectionNeeds {
-  return { ...policies, requires: requiredFeatures(row, policies.ikepolicy, policies.ipsecpolicy) };
+export function connectionNeeds(row: Row<'ipsec_site_connections'>, policies: PolicyRows): ConnectionNeeds {
+  return { ...policiesOfRows(policies), requires: requiredFeatures(row, policies.ikepolicy, policies.ipsecpolicy) };
 }
 
 export async function needsOf(db: Db, routerId: string): Promise<Needs> {

@@ -4,19 +4,22 @@ import type { GatewaySpec } from '../../contract/gateway-spec.js';
 import { SPEC_VERSION } from '../../contract/gateway-spec.js';
 import { peerOf, phasesOf, type TunnelSpec } from '../../contract/tunnel-spec.js';
 import { engineOfFlavor } from '../../model/engines.js';
+import { shownCidrs } from '../../model/nat.js';
 import { groupBy } from '../../runtime/group-by.js';
 import { memoize } from '../../runtime/memoize.js';
 import type { Sealer } from '../../runtime/sealer.js';
 import type { ServerContext } from '../core/context.js';
-import { connectionsOfRouter, loadSelectors } from '../queries/connections.js';
+import { connectionsOfRouter, loadSelectors, natOf } from '../queries/connections.js';
 import type { GatewayId } from '../queries/gateways.js';
 import { gatewayIndexOfConnection, loadGatewayOnHost } from '../queries/gateways.js';
+import { policiesOfRows } from '../queries/policies.js';
 import { loadProtectedPrefixes } from '../queries/protected-prefixes.js';
 import { loadRouterPorts } from '../queries/router-ports.js';
 import { findRow, getRow } from '../resources/collection.js';
 import { IKE_POLICIES, IPSEC_POLICIES, ROUTERS, SUBNETS } from '../resources/sources.js';
 import { SECRETS, unseal } from '../secrets/columns.js';
-import type { Db } from '../store/tables.js';
+import { splitList } from '../store/lists.js';
+import type { Db, Row } from '../store/tables.js';
 
 /** The part of a gateway's spec that follows from its router's services and connections. */
 export type Tunnels = Pick<GatewaySpec, 'engine' | 'protected_prefixes' | 'tunnels'>;
@@ -87,9 +90,10 @@ export async function loadTunnels(
     const { external_v4_ip, external_v6_ip } = service;
     for (const row of byService.get(service.id) ?? []) {
       const subnetIds = service.subnet_id ? [service.subnet_id] : selectors.localSubnetsOf(row);
-      const local_cidrs: string[] = [];
-      for (const id of subnetIds) local_cidrs.push(...[(await cidrOf(id)) || []].flat());
-      if (local_cidrs.length === 0) continue;
+      const subnets: string[] = [];
+      for (const id of subnetIds) subnets.push(...[(await cidrOf(id)) || []].flat());
+      const localCidrs = [...new Set([...subnets, ...splitList(row.extra_local_cidrs)])];
+      if (localCidrs.length === 0) continue;
       const [ikepolicy, ipsecpolicy] = [await ikePolicy(row.ikepolicy_id), await ipsecPolicy(row.ipsecpolicy_id)];
       tunnels.push({
         id: row.id,
@@ -100,12 +104,14 @@ export async function loadTunnels(
         service_admin_state_up: service.admin_state_up === 1,
         local: { external_v4_ip, external_v6_ip, id: row.local_id },
         peer: peerOf(row.peer_address, row.peer_id),
-        authentication: { type: 'psk', psk: unseal(sealer, SECRETS.psk, row.id, row.sealed_psk) },
-        traffic: { type: 'policy', local_cidrs, peer_cidrs: selectors.peersOf(row) },
+        authentication: authenticationOf(sealer, row),
+        traffic: trafficOf(row, localCidrs, selectors.realPeersOf(row)),
+        ...(row.priority !== null && { priority: row.priority }),
+        ...(row.device_number !== null && { device: row.device_number }),
         initiator: row.initiator,
         mtu: row.mtu,
         dpd: { action: row.dpd_action, interval: row.dpd_interval, timeout: row.dpd_timeout },
-        ...phasesOf({ ikepolicy, ipsecpolicy }),
+        ...phasesOf(policiesOfRows({ ikepolicy, ipsecpolicy })),
       });
     }
   }
@@ -113,5 +119,30 @@ export async function loadTunnels(
     engine: engineOfFlavor(tunnels.length > 0 ? services[0]?.flavor_id : null),
     protected_prefixes: await loadProtectedPrefixes(db, routerId, selectors),
     tunnels,
+  };
+}
+
+type Connection = Row<'ipsec_site_connections'>;
+
+function authenticationOf(
+  sealer: Sealer,
+  { id, sealed_psk, sealed_next_psk }: Connection,
+): TunnelSpec['authentication'] {
+  return {
+    type: 'psk',
+    psk: unseal(sealer, SECRETS.psk, id, sealed_psk),
+    ...(sealed_next_psk !== null && { next_psk: unseal(sealer, SECRETS.nextPsk, id, sealed_next_psk) }),
+  };
+}
+
+/** Both lists of CIDRs are the real ones. */
+function trafficOf(row: Connection, local: readonly string[], peer_cidrs: string[]): TunnelSpec['traffic'] {
+  const [local_nat, peer_nat] = [natOf(row.local_nat).filter(({ real }) => local.includes(real)), natOf(row.peer_nat)];
+  return {
+    type: 'policy',
+    local_cidrs: shownCidrs(local, local_nat),
+    peer_cidrs,
+    ...(local_nat.length > 0 && { local_nat }),
+    ...(peer_nat.length > 0 && { peer_nat }),
   };
 }

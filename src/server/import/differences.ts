@@ -52,7 +52,7 @@ function tunnelDifferences(tunnel: Tunnel): string[] {
   const wildcard = [peer_id, local_id].some(isWildcard);
   const transport = ipsec.fields.encapsulation_mode === 'transport';
   const fits = !transport || fitsTransportMode(peer_address, peerCidrs);
-  const unusable = validationError(() => checkPolicies(ike.fields, ipsec.fields));
+  const unusable = validationError(() => checkPolicies({ ikepolicy: ike.fields, ipsecpolicy: ipsec.fields }));
   const invalid = validationError(() => checkDpd(dpd_interval, dpd_timeout));
   const cases: [boolean, string][] = [
     [

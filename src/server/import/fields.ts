@@ -31,16 +31,25 @@ export type BaseFields<T extends ImportedTable> = Pick<Row<T>, (typeof BASE_FIEL
 type NotASetting =
   'id' | 'revision' | 'created_at' | `status${string}` | `${string}generation` | 'awaits_route' | 'sealed_psk';
 
+const NO_EXTRAS = { extra_encryption_algorithms: null, extra_auth_algorithms: null, extra_pfs: null };
+
 /**
  * Each setting that was added after the first release, with its value while it is unset. Neutron has none of them, so
  * an imported object gets that value. The compiler asks for an entry for each new column.
  */
 export const LATER_FIELDS: { readonly [T in ImportedTable]: Omit<Row<T>, keyof BaseFields<T> | NotASetting> } = {
-  ikepolicies: {},
-  ipsecpolicies: {},
+  ikepolicies: NO_EXTRAS,
+  ipsecpolicies: NO_EXTRAS,
   endpoint_groups: {},
   vpnservices: { requested_v4_ip: null, requested_v6_ip: null },
-  ipsec_site_connections: {},
+  ipsec_site_connections: {
+    sealed_next_psk: null,
+    extra_local_cidrs: null,
+    local_nat: null,
+    peer_nat: null,
+    priority: null,
+    device_number: null,
+  },
 };
 
 /** The first release's fields of a row, and the later ones that are set. An older database lacks the later columns. */

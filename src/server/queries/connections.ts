@@ -1,34 +1,44 @@
 /** Reads connections, their endpoint groups and their traffic selectors. */
 import { z } from 'zod';
 import { canonicalCidr } from '../../model/addresses.js';
+import { shownCidrs, type Translation, translationOf } from '../../model/nat.js';
 import { groupBy } from '../../runtime/group-by.js';
+import { type ListColumn, splitList } from '../store/lists.js';
 import { inBatches } from '../store/rows.js';
 import type { Db, Row } from '../store/tables.js';
 
 type Connection = Row<'ipsec_site_connections'>;
 
-const SELECTOR_COLUMNS = ['c.id', 'c.local_ep_group_id', 'c.peer_ep_group_id', 'c.peer_cidrs'] as const;
-type SelectorColumns = Pick<Connection, 'id' | 'local_ep_group_id' | 'peer_ep_group_id' | 'peer_cidrs'>;
+const SELECTOR_COLUMNS = ['c.id', 'c.local_ep_group_id', 'c.peer_ep_group_id', 'c.peer_cidrs', 'c.peer_nat'] as const;
+type SelectorColumns = Pick<Connection, 'id' | 'local_ep_group_id' | 'peer_ep_group_id' | 'peer_cidrs' | 'peer_nat'>;
 
-/** The traffic selectors of some connections: what IKE negotiates for each. */
+/** The CIDRs of some connections. */
 export interface Selectors {
   readonly connections: readonly SelectorColumns[];
   /** The subnet ids of the connection's local endpoint group. */
   localSubnetsOf(row: SelectorColumns): string[];
-  /** Its peer CIDRs, without host bits. */
+  /** Its peer CIDRs as the peer has them, without host bits. */
+  realPeersOf(row: SelectorColumns): string[];
+  /** The same as the local side sees them, after `peer_nat`. */
   peersOf(row: SelectorColumns): string[];
 }
 
 export async function loadSelectors(db: Db, connections: readonly SelectorColumns[]): Promise<Selectors> {
   const groupIds = connections.flatMap((row) => [row.local_ep_group_id ?? [], row.peer_ep_group_id ?? []].flat());
   const endpointsOf = await loadEndpoints(db, groupIds);
+  const realPeersOf = (row: SelectorColumns): string[] => [
+    ...new Set((row.peer_ep_group_id ? endpointsOf(row.peer_ep_group_id) : peerCidrsOf(row)).map(canonicalCidr)),
+  ];
   return {
     connections,
     localSubnetsOf: (row) => endpointsOf(row.local_ep_group_id ?? ''),
-    peersOf: (row) => [
-      ...new Set((row.peer_ep_group_id ? endpointsOf(row.peer_ep_group_id) : peerCidrsOf(row)).map(canonicalCidr)),
-    ],
+    realPeersOf,
+    peersOf: (row) => shownCidrs(realPeersOf(row), natOf(row.peer_nat)),
   };
+}
+
+export function natOf(column: ListColumn): Translation[] {
+  return splitList(column).map(translationOf);
 }
 
 /** The selectors of all the router's connections, oldest first. It reads only the columns that it needs. */
@@ -39,6 +49,15 @@ export async function loadSelectorsOfRouter(db: Db, routerId: string): Promise<S
 /** Oldest first. */
 export function connectionsOfRouter(db: Db, routerId: string): Promise<Connection[]> {
   return ofRouter(db, routerId).selectAll('c').execute();
+}
+
+export function connectionsToPeer(db: Db, routerId: string, peerAddress: string): Promise<Connection[]> {
+  return ofRouter(db, routerId).where('c.peer_address', '=', peerAddress).selectAll('c').execute();
+}
+
+export async function deviceNumbersOfRouter(db: Db, routerId: string): Promise<number[]> {
+  const rows = await ofRouter(db, routerId).select('c.device_number').execute();
+  return rows.flatMap((row) => row.device_number ?? []);
 }
 
 function ofRouter(db: Db, routerId: string) {

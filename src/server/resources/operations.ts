@@ -122,9 +122,20 @@ export class Operations<T extends ResourceTable, Create, Update, Field extends s
     const { caller } = origin;
     const input = parseUpdate(this.#collection.resource, attributes);
     if (caller.role !== 'reader') await this.#collection.beforeUpdate?.(this.#context, caller, id, input);
-    return changeRow(this.#context, caller, this.#collection, id, subject, async (request, row) => {
+    return this.change(origin, id, attributes, subject, (request, row) => this.#collection.update(request, row, input));
+  }
+
+  /** An update that `work` makes. `attributes` are the fields that the request names. */
+  change(
+    origin: Origin,
+    id: string,
+    attributes: Attributes,
+    subject: Subject,
+    work: (request: Request, row: Row<T>) => Promise<void>,
+  ): Promise<View> {
+    return changeRow(this.#context, origin.caller, this.#collection, id, subject, async (request, row) => {
       const before = await this.#view(request, row);
-      await this.#collection.update(request, row, input);
+      await work(request, row);
       const view = await this.viewById(request, row.id);
       const fields = Object.keys(attributes).filter((field) => !isDeepStrictEqual(before[field], view[field]));
       request.afterCommit(() => Object.assign(subject, { fields }));

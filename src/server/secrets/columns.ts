@@ -18,6 +18,7 @@ export type SealedColumn = {
 
 export const SECRETS = {
   psk: { table: 'ipsec_site_connections', column: 'sealed_psk' },
+  nextPsk: { table: 'ipsec_site_connections', column: 'sealed_next_psk' },
 } as const satisfies Record<string, SealedColumn>;
 
 export interface SealedValue {

@@ -5,7 +5,7 @@ import type { Change, ServerContext } from '../core/context.js';
 import { factOf } from '../store/facts.js';
 import { type SealedColumn, seal, unseal } from './columns.js';
 
-type Seal = (secret: SealedColumn, rowId: string, text: string) => string;
+export type Seal = (secret: SealedColumn, rowId: string, text: string) => string;
 
 /**
  * Gives a function that seals with the key that the database names. Lock the row's router first, if it has one, so

@@ -17,6 +17,7 @@ import * as generation from './migrations/005-generation.js';
 import * as servers from './migrations/006-servers.js';
 import * as vlans from './migrations/007-vlans.js';
 import * as notifications from './migrations/008-notifications.js';
+import * as farEnds from './migrations/009-far-ends.js';
 import type { Db, Tables } from './tables.js';
 
 interface Step {
@@ -39,6 +40,7 @@ const MIGRATIONS: Readonly<Record<string, Step>> = {
   '006-servers': servers,
   '007-vlans': vlans,
   '008-notifications': notifications,
+  '009-far-ends': farEnds,
 };
 
 /** It makes the table of declarations, so it and those before it have none. */

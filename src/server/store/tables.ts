@@ -1,11 +1,12 @@
 /** The rows as the newest migration leaves them. Times are milliseconds since 1970; lists are JSON text. */
 import type { Kysely } from 'kysely';
-import type { Proposal } from '../../model/algorithms.js';
+import type { Group, Pfs, Proposal } from '../../model/algorithms.js';
 import type { QuotaName } from '../../model/quotas.js';
 import type { CreateOf } from '../../model/resource.js';
 import type { Status } from '../../model/status.js';
 import type { endpointGroup, ikePolicy, ipsecPolicy, siteConnection } from '../../model/vpn.js';
 import type { IdentityTables } from './identity-tables.js';
+import type { ListColumn } from './lists.js';
 import type { NeutronTables } from './neutron-tables.js';
 
 export type Bit = 0 | 1;
@@ -21,15 +22,18 @@ export interface Owned {
   created_at: number;
 }
 
-interface Policy extends Owned, Proposal {
+interface Policy<Exchange extends Pfs> extends Owned, Proposal<Exchange> {
+  extra_encryption_algorithms: ListColumn;
+  extra_auth_algorithms: ListColumn;
+  extra_pfs: ListColumn;
   lifetime_value: number;
 }
 
 type ConnectionInput = CreateOf<typeof siteConnection>;
 
 export interface ResourceTables {
-  ikepolicies: Policy & Pick<CreateOf<typeof ikePolicy>, 'ike_version' | 'phase1_negotiation_mode'>;
-  ipsecpolicies: Policy & Pick<CreateOf<typeof ipsecPolicy>, 'transform_protocol' | 'encapsulation_mode'>;
+  ikepolicies: Policy<Group> & Pick<CreateOf<typeof ikePolicy>, 'ike_version' | 'phase1_negotiation_mode'>;
+  ipsecpolicies: Policy<Pfs> & Pick<CreateOf<typeof ipsecPolicy>, 'transform_protocol' | 'encapsulation_mode'>;
   endpoint_groups: Owned & Pick<CreateOf<typeof endpointGroup>, 'type'>;
   vpnservices: Owned & {
     router_id: string;
@@ -54,6 +58,13 @@ export interface ResourceTables {
     peer_id: string;
     local_id: string;
     sealed_psk: string;
+    sealed_next_psk: string | null;
+    extra_local_cidrs: ListColumn;
+    local_nat: ListColumn;
+    peer_nat: ListColumn;
+    priority: number | null;
+    /** The `device` of its tunnel's spec. */
+    device_number: number | null;
     mtu: number;
     initiator: ConnectionInput['initiator'];
     route_mode: 'static';

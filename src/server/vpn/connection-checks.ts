@@ -1,6 +1,8 @@
 /** Looks up what a connection refers to, and checks it against the rules of the model. */
-import { isAddress, isHostName } from '../../model/addresses.js';
+import { canonicalCidr, isAddress, isHostName, versionOf } from '../../model/addresses.js';
 import {
+  ANY_ADDRESS,
+  checkAnyPeer,
   checkDpd,
   checkPeerReachable,
   checkSelectors,
@@ -10,13 +12,17 @@ import {
 } from '../../model/connection-rules.js';
 import { ApiError, quote } from '../../model/errors.js';
 import { whyUnusable } from '../../model/identity.js';
+import { checkNat, shownCidrs } from '../../model/nat.js';
 import { memoize } from '../../runtime/memoize.js';
 import type { ServerContext } from '../core/context.js';
-import { loadEndpoints, peerCidrsOf } from '../queries/connections.js';
+import { loadEndpoints, natOf, peerCidrsOf } from '../queries/connections.js';
+import { type PolicyRows, policiesOfRows } from '../queries/policies.js';
 import { loadRouterPorts, requireAttached } from '../queries/router-ports.js';
 import { getRow, getVisible, type ReadRequest } from '../resources/collection.js';
-import { ENDPOINT_GROUPS, IPSEC_POLICIES } from '../resources/sources.js';
+import { ENDPOINT_GROUPS } from '../resources/sources.js';
+import { splitList } from '../store/lists.js';
 import type { Db, Row } from '../store/tables.js';
+import { Neighbours } from './neighbours.js';
 
 type Connection = Row<'ipsec_site_connections'>;
 type Service = Row<'vpnservices'>;
@@ -26,7 +32,7 @@ export function connectionChecker(
   reading: ReadRequest,
   service: Service,
   before?: Connection,
-): (connection: Connection) => Promise<void> {
+): (connection: Connection, policies: PolicyRows) => Promise<void> {
   const { db } = reading;
   const groupOf = memoize((id) => {
     // An admin may have given the connection a group that its owner cannot see.
@@ -35,37 +41,65 @@ export function connectionChecker(
   });
   const membersOf = memoize(async (id) => (await loadEndpoints(db, [id]))(id));
   const portsOf = memoize((id) => loadRouterPorts(db, id));
-  const policyOf = memoize((id) => getRow(db, IPSEC_POLICIES, id));
+  const neighbours = new Neighbours(db, service.router_id);
   const endpointsOf = async (id: string, type: 'subnet' | 'cidr'): Promise<string[]> => {
     const group = await groupOf(id);
     if (group.type === type) return membersOf(id);
     throw new ApiError('WrongEndpointGroupType', `Endpoint group ${id} is of type ${group.type}; ${type} is needed.`);
   };
 
-  return async (connection) => {
+  return async (connection, rows) => {
+    const policies = policiesOfRows(rows);
     const mode = modeOf(service.subnet_id, { ...connection, peer_cidrs: peerCidrsOf(connection) });
     const subnetIds = mode.kind === 'legacy' ? [mode.subnetId] : await endpointsOf(mode.localGroupId, 'subnet');
     const peerCidrs = mode.kind === 'legacy' ? mode.peerCidrs : await endpointsOf(mode.peerGroupId, 'cidr');
     const ports = await portsOf(service.router_id);
-    const localCidrs = subnetIds.map((id) => requireAttached(ports, id).cidr);
+    const subnets = subnetIds.map((id) => requireAttached(ports, id).cidr);
+    const extra = splitList(connection.extra_local_cidrs);
+    const foreign = extra.find((cidr) => versionOf(cidr) !== versionOf(subnets[0] ?? ''));
+    if (foreign) throw invalid('extra_local_cidrs', `${foreign} is not of the IP version of the local subnets`);
+    const localCidrs = [...new Set([...subnets, ...extra])];
     checkSelectors(mode, localCidrs, peerCidrs, connection.mtu);
-    // The next two rules apply only to fields that change, so that an older or imported connection that breaks them can
-    // still be renamed or disabled.
+    const realPeers = [...new Set(peerCidrs.map(canonicalCidr))];
+    checkNat('local_nat', natOf(connection.local_nat), localCidrs);
+    checkNat('peer_nat', natOf(connection.peer_nat), realPeers);
+    checkDpd(connection.dpd_interval, connection.dpd_timeout);
+
+    // These rules apply only to fields that change, so that an older or imported connection that breaks them can still
+    // be renamed or disabled.
     const changed = (...fields: (keyof Connection)[]): boolean =>
       fields.some((field) => connection[field] !== before?.[field]);
     for (const field of ['local_id', 'peer_id'] as const) {
       const why = changed(field) && whyUnusable(connection[field]);
-      if (why) throw new ApiError('HTTPBadRequest', `Invalid ${field}: ${why}.`);
+      if (why) throw invalid(field, why);
     }
-    if (changed('peer_address', 'peer_cidrs', 'peer_ep_group_id')) {
-      const ipsecpolicy = await policyOf(connection.ipsecpolicy_id);
-      if (ipsecpolicy.encapsulation_mode === 'transport' && !fitsTransportMode(connection.peer_address, peerCidrs)) {
+    if (policies.ipsecpolicy.encapsulation_mode === 'transport') {
+      const field = TUNNEL_MODE_FIELDS.find((each) => connection[each] !== null);
+      if (field) throw invalid(field, 'it needs an IPsec policy with the encapsulation_mode tunnel');
+      const concerned = changed('peer_address', 'peer_cidrs', 'peer_ep_group_id', 'ipsecpolicy_id');
+      if (concerned && !fitsTransportMode(connection.peer_address, peerCidrs))
         throw new ApiError('IpsecValidationFailure', TRANSPORT_RULE);
-      }
     }
-    checkDpd(connection.dpd_interval, connection.dpd_timeout);
     if (isAddress(connection.peer_address)) checkPeerReachable(service, [connection.peer_address]);
+    if (connection.peer_address === ANY_ADDRESS && changed('peer_address', 'initiator', 'ikepolicy_id')) {
+      checkAnyPeer(connection.initiator, policies);
+      await neighbours.checkAnyPeers(connection, rows.ikepolicy);
+    }
+    const pairs = localCidrs.length * realPeers.length;
+    const sizeFields = ['peer_cidrs', 'peer_ep_group_id', 'local_ep_group_id', 'extra_local_cidrs'] as const;
+    if (policies.ikepolicy.ike_version === 'v1' && changed('peer_address', 'ikepolicy_id', ...sizeFields))
+      await neighbours.checkV1Pairs(connection, pairs);
+    const added = extra.filter((cidr) => !splitList(before?.extra_local_cidrs ?? null).includes(cidr));
+    const shownPeers = shownCidrs(realPeers, natOf(connection.peer_nat));
+    if (added.length > 0) await neighbours.checkReachable(connection, added, ports, shownPeers);
+    neighbours.add({ row: connection, ikepolicy: rows.ikepolicy, pairs, peerCidrs: shownPeers });
   };
+}
+
+const TUNNEL_MODE_FIELDS = ['extra_local_cidrs', 'local_nat', 'peer_nat', 'priority'] as const;
+
+function invalid(field: string, why: string): ApiError {
+  return new ApiError('HTTPBadRequest', `Invalid ${field}: ${why}.`);
 }
 
 /** If `peerAddress` is a name, checks that it resolves. `findService` gives undefined to skip the check. */
@@ -74,7 +108,7 @@ export async function checkPeerName(
   peerAddress: string,
   findService: (db: Db) => Promise<Service | undefined>,
 ): Promise<void> {
-  if (isAddress(peerAddress)) return;
+  if (isAddress(peerAddress) || peerAddress === ANY_ADDRESS) return;
   const service = await context.store.read(findService);
   if (!service || service.status === 'ERROR') return;
   const addresses = isHostName(peerAddress) ? await context.resolve(peerAddress) : [];

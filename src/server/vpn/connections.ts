@@ -1,28 +1,43 @@
 /** IPsec site connections. Every write touches the service's router, which orders the writes of one router's VPN. */
-import { isDeepStrictEqual } from 'node:util';
+import type { z } from 'zod';
 import { checkAllowed } from '../../model/algorithms.js';
 import { checkPolicies } from '../../model/connection-rules.js';
 import { engineOfFlavor } from '../../model/engines.js';
 import { ApiError } from '../../model/errors.js';
 import type { CreateOf } from '../../model/resource.js';
 import { down, whyDisabled } from '../../model/status.js';
-import { DEFAULT_DPD, type siteConnection } from '../../model/vpn.js';
+import { DEFAULT_DPD, type policiesRequest, type siteConnection } from '../../model/vpn.js';
 import { memoize } from '../../runtime/memoize.js';
 import { recordFeatureUse } from '../cluster/feature-uses.js';
 import type { RouterLookUp, ServerContext } from '../core/context.js';
 import { type ConnectionNeeds, connectionNeeds } from '../gateways/needs.js';
 import { moveToCapableHost } from '../gateways/scheduler.js';
 import { connectionsOfRouter, peerCidrsOf } from '../queries/connections.js';
-import { type BaseColumns, defineCollection, getRow, getVisible, lockVisible } from '../resources/collection.js';
+import { type PolicyRows, policiesOfRows } from '../queries/policies.js';
+import {
+  type BaseColumns,
+  defineCollection,
+  getRow,
+  getVisible,
+  lockVisible,
+  type Request,
+  type Source,
+} from '../resources/collection.js';
 import { CONNECTIONS, IKE_POLICIES, IPSEC_POLICIES, SERVICES } from '../resources/sources.js';
-import { SECRETS } from '../secrets/columns.js';
-import { revealSecret, sealerFor } from '../secrets/requests.js';
+import { SECRETS, type SealedColumn } from '../secrets/columns.js';
+import { revealSecret, type Seal, sealerFor } from '../secrets/requests.js';
 import { beginHistories } from '../status/history.js';
 import { deriveServiceStatus } from '../status/status.js';
+import { joinList, joinLists, splitList } from '../store/lists.js';
 import { updateRow } from '../store/rows.js';
 import { bit, type Db, type Row } from '../store/tables.js';
 import { checkPeerName, connectionChecker } from './connection-checks.js';
+import { deviceNumberer } from './device-numbers.js';
 import { FIRST_GENERATION } from './generation.js';
+
+type Connection = Row<'ipsec_site_connections'>;
+
+const LIST_FIELDS = ['extra_local_cidrs', 'local_nat', 'peer_nat'] as const;
 
 export const connections = defineCollection({
   ...CONNECTIONS,
@@ -42,6 +57,11 @@ export const connections = defineCollection({
       peer_id: row.peer_id,
       local_id: row.local_id,
       psk: caller.role === 'reader' ? null : pskOf(context, row),
+      next_psk: caller.role === 'reader' ? null : nextPskOf(context, row),
+      extra_local_cidrs: splitList(row.extra_local_cidrs),
+      local_nat: splitList(row.local_nat),
+      peer_nat: splitList(row.peer_nat),
+      priority: row.priority,
       mtu: row.mtu,
       initiator: row.initiator,
       route_mode: row.route_mode,
@@ -62,11 +82,11 @@ export const connections = defineCollection({
     await checkPeerName(context, input.peer_address, service);
   },
 
-  async beforeUpdate(context, caller, id, { peer_address, local_ep_group_id }) {
+  async beforeUpdate(context, caller, id, { peer_address, local_ep_group_id, extra_local_cidrs }) {
     const router: RouterLookUp = async (db) =>
       (await getRow(db, SERVICES, (await getVisible({ db, caller }, CONNECTIONS, id)).vpnservice_id)).router_id;
-    // Only new local subnets need fresh rows. Other changes, such as a new key, go through while Neutron is down.
-    if (local_ep_group_id) await context.core.refreshRouter(context, router);
+    // Only new local CIDRs need fresh rows. Other changes, such as a new key, go through while Neutron is down.
+    if (local_ep_group_id || extra_local_cidrs?.length) await context.core.refreshRouter(context, router);
     else await context.core.refreshUnreadRouter(context, router);
     if (peer_address === undefined) return;
     await checkPeerName(context, peer_address, async (db) => {
@@ -89,18 +109,18 @@ export const connections = defineCollection({
     for (const id of creations.map(({ input }) => input.ipsecpolicy_id).sort()) await ipsecOf(id);
     const seal = await sealerFor(request);
     const check = connectionChecker(request, service);
+    const numbered = deviceNumberer(db, service.router_id);
 
-    const rows: Row<'ipsec_site_connections'>[] = [];
+    const rows: Connection[] = [];
     const enabled: ConnectionNeeds[] = [];
     for (const { input, base } of creations) {
       const [ikepolicy, ipsecpolicy] = [await ikeOf(input.ikepolicy_id), await ipsecOf(input.ipsecpolicy_id)];
-      for (const policy of [ikepolicy, ipsecpolicy]) checkAllowed(policy, context.settings.forbiddenAlgorithms);
-      checkPolicies(ikepolicy, ipsecpolicy);
+      checkNewPolicies(context, { ikepolicy, ipsecpolicy });
       if (service.status === 'ERROR') {
         throw new ApiError('VPNGatewayNotReady', `VPN service ${service.id} has no gateway until an agent is alive.`);
       }
-      const row = newRow(input, base, service, seal(SECRETS.psk, base.id, input.psk));
-      await check(row);
+      const row = await numbered(newRow(input, base, service, seal));
+      await check(row, { ikepolicy, ipsecpolicy });
       rows.push(row);
       if (row.status_reason !== 'admin_disabled') enabled.push(connectionNeeds(row, { ikepolicy, ipsecpolicy }));
     }
@@ -111,40 +131,35 @@ export const connections = defineCollection({
     if (enabled.length > 0) await moveToCapableHost(request, service.router_id, added);
   },
 
-  async update(request, row, { psk, dpd, peer_cidrs, admin_state_up, ...input }) {
-    const service = await getRow(request.db, SERVICES, row.vpnservice_id);
-    await request.touchRouter(service.router_id);
-    const changes = {
-      ...input,
+  async update(request, row, { psk, next_psk, dpd, peer_cidrs, admin_state_up, ...input }) {
+    const { context, db } = request;
+    const service = await touchRouterOf(request, row);
+    const sealed = async (secret: SealedColumn, text: string): Promise<string> =>
+      (await sealerFor(request))(secret, row.id, text);
+    const { extra_local_cidrs, local_nat, peer_nat, ...columns } = input;
+    const after = {
+      ...row,
+      ...columns,
+      ...joinLists(input, LIST_FIELDS),
       peer_cidrs: peer_cidrs ? JSON.stringify(peer_cidrs) : row.peer_cidrs,
-      sealed_psk:
-        psk === undefined || psk === pskOf(request.context, row)
-          ? row.sealed_psk
-          : (await sealerFor(request))(SECRETS.psk, row.id, psk),
       dpd_action: dpd?.action ?? row.dpd_action,
       dpd_interval: dpd?.interval ?? row.dpd_interval,
       dpd_timeout: dpd?.timeout ?? row.dpd_timeout,
       admin_state_up: bit(admin_state_up) ?? row.admin_state_up,
     };
-    await connectionChecker(request, service, row)({ ...row, ...changes });
-    const generation = row.generation + (affectsTunnel(row, changes) ? 1 : 0);
-    await updateRow(request.db, 'ipsec_site_connections', row.id, { ...changes, generation });
-    const after = { ...row, ...changes };
-    const featuresChanged = await recordFeatureUse(
-      request.db,
-      request.context.now,
-      'ipsec_site_connections',
-      after,
-      row,
-    );
-    if (featuresChanged || changes.admin_state_up > row.admin_state_up)
-      await moveToCapableHost(request, service.router_id);
+    if (psk !== undefined && psk !== pskOf(context, row)) after.sealed_psk = await sealed(SECRETS.psk, psk);
+    if (next_psk !== undefined && next_psk !== nextPskOf(context, row))
+      after.sealed_next_psk = next_psk === null ? null : await sealed(SECRETS.nextPsk, next_psk);
+    const policies = {
+      ikepolicy: await getRow(db, IKE_POLICIES, row.ikepolicy_id),
+      ipsecpolicy: await getRow(db, IPSEC_POLICIES, row.ipsecpolicy_id),
+    };
+    await replace(request, service, row, await deviceNumberer(db, service.router_id)(after), policies);
   },
 
   async release(request, row) {
     const { db } = request;
-    const service = await getRow(db, SERVICES, row.vpnservice_id);
-    await request.touchRouter(service.router_id);
+    const service = await touchRouterOf(request, row);
     const siblings = (await connectionsOfRouter(db, service.router_id)).filter(
       (other) => other.vpnservice_id === service.id && other.id !== row.id,
     );
@@ -152,21 +167,77 @@ export const connections = defineCollection({
   },
 });
 
-function affectsTunnel(row: Row<'ipsec_site_connections'>, changes: Partial<Row<'ipsec_site_connections'>>): boolean {
-  const { name, description } = row;
-  return !isDeepStrictEqual(row, { ...row, ...changes, name, description });
+export async function changePolicies(
+  request: Request,
+  row: Connection,
+  input: z.output<typeof policiesRequest>,
+): Promise<void> {
+  if (!input.ikepolicy_id && !input.ipsecpolicy_id)
+    throw new ApiError('HTTPBadRequest', 'The body needs ikepolicy_id, ipsecpolicy_id or both.');
+  const service = await touchRouterOf(request, row);
+  // An admin may have given the connection a policy that its owner cannot see.
+  const policyOf = <T extends 'ikepolicies' | 'ipsecpolicies'>(
+    source: Source<T>,
+    kept: string,
+    id = kept,
+  ): Promise<Row<T>> => (id === kept ? getRow(request.db, source, id) : lockVisible(request, source, id));
+  const ikepolicy = await policyOf(IKE_POLICIES, row.ikepolicy_id, input.ikepolicy_id);
+  const ipsecpolicy = await policyOf(IPSEC_POLICIES, row.ipsecpolicy_id, input.ipsecpolicy_id);
+  checkNewPolicies(request.context, { ikepolicy, ipsecpolicy }, row);
+  const after = { ...row, ikepolicy_id: ikepolicy.id, ipsecpolicy_id: ipsecpolicy.id };
+  await replace(request, service, row, after, { ikepolicy, ipsecpolicy });
 }
 
-function pskOf(context: ServerContext, row: Row<'ipsec_site_connections'>): string {
+/** A policy that the connection has already may stay although the operator has forbidden its algorithms since. */
+function checkNewPolicies({ settings }: ServerContext, rows: PolicyRows, before?: Connection): void {
+  const policies = policiesOfRows(rows);
+  for (const kind of ['ikepolicy', 'ipsecpolicy'] as const)
+    if (rows[kind].id !== before?.[`${kind}_id`]) checkAllowed(policies[kind], settings.forbiddenAlgorithms);
+  checkPolicies(policies);
+}
+
+async function touchRouterOf(request: Request, row: Connection): Promise<Row<'vpnservices'>> {
+  const service = await getRow(request.db, SERVICES, row.vpnservice_id);
+  await request.touchRouter(service.router_id);
+  return service;
+}
+
+/** Checks `after`, and stores it in place of `row`. */
+async function replace(
+  request: Request,
+  service: Row<'vpnservices'>,
+  row: Connection,
+  after: Connection,
+  policies: PolicyRows,
+): Promise<void> {
+  const { context, db } = request;
+  await connectionChecker(request, service, row)(after, policies);
+  // Only these are written, as a report may have changed the status since the row was read.
+  const changed = Object.entries(after).filter(([column, value]) => value !== Reflect.get(row, column));
+  const affectsTunnel = changed.some(([column]) => column !== 'name' && column !== 'description');
+  const generation = affectsTunnel ? { generation: row.generation + 1 } : {};
+  if (changed.length === 0) return;
+  await updateRow(db, 'ipsec_site_connections', row.id, { ...Object.fromEntries(changed), ...generation });
+  const featuresChanged = await recordFeatureUse(db, context.now, 'ipsec_site_connections', after, row);
+  const policiesChanged = changed.some(([column]) => column.endsWith('policy_id'));
+  if (featuresChanged || policiesChanged || after.admin_state_up > row.admin_state_up)
+    await moveToCapableHost(request, service.router_id);
+}
+
+function pskOf(context: ServerContext, row: Connection): string {
   return revealSecret(context, SECRETS.psk, row.id, row.sealed_psk);
 }
 
+function nextPskOf(context: ServerContext, { id, sealed_next_psk: sealed }: Connection): string | null {
+  return sealed && revealSecret(context, SECRETS.nextPsk, id, sealed);
+}
+
 function newRow(
-  { psk: _, dpd, ...input }: CreateOf<typeof siteConnection>,
+  { psk, next_psk, dpd, ...input }: CreateOf<typeof siteConnection>,
   base: BaseColumns,
   service: Row<'vpnservices'>,
-  sealed_psk: string,
-): Row<'ipsec_site_connections'> {
+  seal: Seal,
+): Connection {
   const disabled = whyDisabled(input.admin_state_up, service.admin_state_up === 1);
   const { reason, detail } = disabled ?? down(input.initiator === 'response-only' ? 'waiting_for_peer' : 'negotiating');
   return {
@@ -174,7 +245,12 @@ function newRow(
     ...input,
     ...FIRST_GENERATION,
     peer_cidrs: JSON.stringify(input.peer_cidrs),
-    sealed_psk,
+    sealed_psk: seal(SECRETS.psk, base.id, psk),
+    sealed_next_psk: next_psk && seal(SECRETS.nextPsk, base.id, next_psk),
+    extra_local_cidrs: joinList(input.extra_local_cidrs),
+    local_nat: joinList(input.local_nat),
+    peer_nat: joinList(input.peer_nat),
+    device_number: null,
     route_mode: 'static',
     auth_mode: 'psk',
     dpd_action: dpd.action ?? DEFAULT_DPD.action,

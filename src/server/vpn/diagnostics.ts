@@ -6,6 +6,7 @@ import { type Caller, requireWriter } from '../../model/caller.js';
 import { type Diagnostics, SOURCE_DETAILS, type Source } from '../../model/diagnostics.js';
 import { ApiError } from '../../model/errors.js';
 import { explain } from '../../model/explanation.js';
+import { withNarrowing } from '../../model/narrowing.js';
 import { isFailure, isOutdated, REASON_DETAILS } from '../../model/status.js';
 import { messageOf } from '../../runtime/failure.js';
 import type { Subject } from '../audit/audit.js';
@@ -35,6 +36,8 @@ const NOT_INSPECTED = {
   pairs: [],
   events: [],
   traffic_history: [],
+  key_in_use: null,
+  standby: false,
 } satisfies Partial<Diagnostics>;
 
 export async function diagnose(context: ServerContext, caller: Caller, id: string): Promise<Diagnostics> {
@@ -50,6 +53,7 @@ export async function diagnose(context: ServerContext, caller: Caller, id: strin
   });
   const { status, status_reason, status_detail, generation, observed_generation } = row;
   const failure = history.find((each) => isFailure(each.status_reason));
+  const narrowed = withNarrowing(seen ?? NOT_INSPECTED);
   return {
     connection_id: row.id,
     status,
@@ -60,11 +64,12 @@ export async function diagnose(context: ServerContext, caller: Caller, id: strin
     source: source,
     source_detail: SOURCE_DETAILS[source],
     ...(seen ?? NOT_INSPECTED),
+    pairs: narrowed.pairs,
     last_failure: failure
       ? { at: failure.changed_at, reason: String(failure.status_reason), detail: failure.status_detail }
       : null,
     steps: explain({ ...row, source: source, inspection: seen }),
-    warnings: warnings.slice(0, MAX_WARNINGS),
+    warnings: [...warnings, ...(seen?.warnings ?? []), ...narrowed.warnings].slice(0, MAX_WARNINGS),
   };
 }
 

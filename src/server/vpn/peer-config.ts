@@ -27,7 +27,8 @@ export async function peerConfigOf(
   if (!tunnel) throw new ApiError('BadRequest', 'None of the local subnets exists any more.');
 
   const { local, peer, traffic, dpd } = tunnel;
-  const addresses = peer.type === 'address' ? [peer.address] : await context.resolve(peer.name);
+  const addresses =
+    peer.type === 'address' ? [peer.address] : peer.type === 'name' ? await context.resolve(peer.name) : [];
   const gateways = addresses.toSorted().map((address) => gatewayFor(local, address));
   const remoteAddress = [...gateways, local.external_v4_ip, local.external_v6_ip].find(Boolean);
   if (!remoteAddress) throw new ApiError('VPNGatewayNotReady', `VPN service ${tunnel.service_id} has no address yet.`);

@@ -1,9 +1,11 @@
-import { checkAllowed, type Proposal } from '../../model/algorithms.js';
+import { type Algorithms, checkAllowed, EXTRA_FIELDS, type Pfs } from '../../model/algorithms.js';
 import { ApiError } from '../../model/errors.js';
 import { DEFAULT_LIFETIME_SECONDS } from '../../model/vpn.js';
 import { recordFeatureUse } from '../cluster/feature-uses.js';
+import { extrasOf } from '../queries/policies.js';
 import { type BaseColumns, type Creation, defineCollection, type Request } from '../resources/collection.js';
 import { IKE_POLICIES, IPSEC_POLICIES } from '../resources/sources.js';
+import { joinLists, type ListColumn } from '../store/lists.js';
 import { updateRow } from '../store/rows.js';
 import type { Row } from '../store/tables.js';
 
@@ -55,20 +57,29 @@ export const ipsecPolicies = defineCollection({
 
 function showPolicy(
   row: Row<'ikepolicies' | 'ipsecpolicies'>,
-): Record<keyof Proposal | 'name' | 'description' | 'lifetime', unknown> {
+): Record<keyof Algorithms | 'name' | 'description' | 'lifetime', unknown> {
   const { name, description, auth_algorithm, encryption_algorithm, pfs } = row;
   const lifetime = { units: 'seconds', value: row.lifetime_value };
-  return { name, description, auth_algorithm, encryption_algorithm, pfs, lifetime };
+  return { name, description, auth_algorithm, encryption_algorithm, pfs, ...extrasOf(row), lifetime };
 }
 
-type PolicyInput = Partial<Proposal> & { lifetime?: { value?: number } };
-type Columns<Input> = Omit<Input, 'lifetime'> & { lifetime_value: number };
+type ExtraField = (typeof EXTRA_FIELDS)[number];
+type PolicyInput = Partial<Algorithms<Pfs>> & { lifetime?: { value?: number } };
+type Columns<Input> = Omit<Input, 'lifetime' | ExtraField> & { lifetime_value: number } & {
+  [Field in ExtraField]?: ListColumn;
+};
+
+const NO_EXTRAS = { extra_encryption_algorithms: null, extra_auth_algorithms: null, extra_pfs: null };
 
 function newRows<Input extends PolicyInput>(
   request: Request,
   creations: readonly Creation<Input>[],
-): (BaseColumns & Columns<Input>)[] {
-  return creations.map(({ input, base }) => ({ ...base, ...columnsOf(request, input, DEFAULT_LIFETIME_SECONDS) }));
+): (BaseColumns & Record<ExtraField, ListColumn> & Columns<Input>)[] {
+  return creations.map(({ input, base }) => ({
+    ...base,
+    ...NO_EXTRAS,
+    ...columnsOf(request, input, DEFAULT_LIFETIME_SECONDS),
+  }));
 }
 
 function columnsOf<Input extends PolicyInput>(
@@ -77,8 +88,8 @@ function columnsOf<Input extends PolicyInput>(
   lifetimeIfUnset: number,
 ): Columns<Input> {
   checkAllowed(input, context.settings.forbiddenAlgorithms);
-  const { lifetime, ...columns } = input;
-  return { ...columns, lifetime_value: lifetime?.value ?? lifetimeIfUnset };
+  const { lifetime, extra_encryption_algorithms, extra_auth_algorithms, extra_pfs, ...columns } = input;
+  return { ...columns, ...joinLists(input, EXTRA_FIELDS), lifetime_value: lifetime?.value ?? lifetimeIfUnset };
 }
 
 async function checkUnused({ db }: Request, column: 'ikepolicy_id' | 'ipsecpolicy_id', id: string): Promise<void> {

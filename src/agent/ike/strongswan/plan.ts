@@ -8,14 +8,8 @@
  * the replacement of the first. There the timers of the IKE SA that is up, or else those with the shortest DPD timeout,
  * hold for all.
  */
-import type { TunnelSpec } from '../../../contract/tunnel-spec.js';
-import {
-  ahProposal,
-  espProposal,
-  identityText,
-  ikeProposal,
-  MAX_SINGLE_PAIRS,
-} from '../../../ipsec/render/strongswan.js';
+import { policiesOf, type TunnelSpec } from '../../../contract/tunnel-spec.js';
+import { childProposals, identityText, ikeProposals, MAX_SINGLE_PAIRS } from '../../../ipsec/render/strongswan.js';
 import type { EspBackend } from '../../../linux/kernel.js';
 import { probesPeer } from '../../../model/connection-rules.js';
 import type { Down } from '../../../model/status.js';
@@ -134,12 +128,13 @@ function planTunnel(tunnel: Tunnel, { salt, esp, shadowedPairs }: PlanInputs): P
   return { ...tunnel, ike, combinedChild, pairs, children };
 }
 
-function peerSettings({ connection: { ike }, localAddress, peerAddress, localId, peerId }: Tunnel): Message {
+function peerSettings({ connection, localAddress, peerAddress, localId, peerId }: Tunnel): Message {
+  const { ike } = connection;
   const v1 = ike.version === 'v1';
   return {
     version: v1 ? '1' : '2',
     aggressive: v1 && ike.mode === 'aggressive' ? 'yes' : 'no',
-    proposals: [ikeProposal(ike.proposals[0])],
+    proposals: ikeProposals(policiesOf(connection)),
     local_addrs: [localAddress],
     remote_addrs: [peerAddress],
     local: { auth: 'psk', id: identityText(localId) },
@@ -158,12 +153,11 @@ function timerSettings(ike: string): Message {
 }
 
 /** There is no start action here. The agent initiates, because the daemon never retries after some refusals. */
-function childSettings({ child }: TunnelSpec): Message {
+function childSettings(connection: TunnelSpec): Message {
+  const { child } = connection;
   const { rekey, margin } = splitLifetime(child.lifetime);
   return {
-    ...(child.protocol === 'ah'
-      ? { ah_proposals: [ahProposal(child.proposals[0])] }
-      : { esp_proposals: [espProposal(child.proposals[0])] }),
+    [child.protocol === 'ah' ? 'ah_proposals' : 'esp_proposals']: childProposals(policiesOf(connection)),
     mode: child.mode,
     rekey_time: `${rekey}`,
     life_time: `${rekey + margin}`,

@@ -1,6 +1,7 @@
 /** Parses charon's list of SAs, and compares it with a plan. Pure. */
 import { z } from 'zod';
-import { between, contains, isAddress, isCidr, overlaps, type Range, rangeOf } from '../../../model/addresses.js';
+import { contains, overlaps, rangeOf } from '../../../model/addresses.js';
+import { selectorRange } from '../../../model/narrowing.js';
 import type { Message } from '../../../wire/vici/message.js';
 import type { InstalledSa } from '../kernel-faults.js';
 import { peerOfIke } from '../sa-names.js';
@@ -156,11 +157,4 @@ export function outdated(plan: Plan, sas: readonly IkeSa[]): { ikes: IkeSa[]; ch
 export function unmatchedMainModes(tunnels: readonly PlannedTunnel[], sas: readonly IkeSa[]): IkeSa[] {
   const addresses = new Set<unknown>(tunnels.map(({ peerAddress }) => peerAddress));
   return sas.filter((sa) => sa.v1 && !sa.name.startsWith('ike-') && addresses.has(sa.fields['remote-host']));
-}
-
-/** A selector is a CIDR or `first..last`, perhaps with `[protocol/port]` after it. */
-function selectorRange(selector: string): Range[] {
-  const [first = '', last = ''] = selector.replace(/\[.*/, '').split('..');
-  if (isCidr(first)) return [rangeOf(first)];
-  return isAddress(first) && isAddress(last) ? [between(first, last)] : [];
 }

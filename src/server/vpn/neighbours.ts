@@ -1,0 +1,123 @@
+/** The rules that a connection must keep together with the other connections of its router. The router must be locked. */
+import { contains, overlaps, rangeOf } from '../../model/addresses.js';
+import { covers, type Group, type Offer, offerOf } from '../../model/algorithms.js';
+import { ANY_ADDRESS, MAX_V1_PAIRS_PER_PEER } from '../../model/connection-rules.js';
+import { ApiError } from '../../model/errors.js';
+import { memoize } from '../../runtime/memoize.js';
+import { connectionsOfRouter, connectionsToPeer, loadSelectors } from '../queries/connections.js';
+import { extrasOf } from '../queries/policies.js';
+import type { RouterPorts } from '../queries/router-ports.js';
+import { insideCidrsOf } from '../queries/router-routes.js';
+import { getRow } from '../resources/collection.js';
+import { IKE_POLICIES, ROUTERS } from '../resources/sources.js';
+import { splitList } from '../store/lists.js';
+import type { Db, Row } from '../store/tables.js';
+
+type Connection = Row<'ipsec_site_connections'>;
+
+interface Neighbour {
+  readonly row: Connection;
+  readonly ikepolicy: Row<'ikepolicies'>;
+  readonly pairs: number;
+  /** As the local side sees them. */
+  readonly peerCidrs: readonly string[];
+}
+
+/** Each rule reads only the connections that it concerns, and reads them once. */
+export class Neighbours {
+  readonly #db: Db;
+  readonly #routerId: string;
+  /** Those of this transaction, which are not stored yet. */
+  readonly #added: Neighbour[] = [];
+  readonly #storedTo = memoize((peer) => this.#load(connectionsToPeer(this.#db, this.#routerId, peer)));
+  readonly #storedOn = memoize((routerId) => this.#load(connectionsOfRouter(this.#db, routerId)));
+
+  constructor(db: Db, routerId: string) {
+    this.#db = db;
+    this.#routerId = routerId;
+  }
+
+  add(neighbour: Neighbour): void {
+    this.#added.push(neighbour);
+  }
+
+  /**
+   * The IKE algorithms are agreed before a peer has said who it is. That works if of any two policies one allows all that
+   * the other does, as the narrower can then be tried first.
+   */
+  async checkAnyPeers(connection: Connection, ikepolicy: Row<'ikepolicies'>): Promise<void> {
+    const offer = (row: Row<'ikepolicies'>): Offer => offerOf({ ...row, ...extrasOf<Group>(row) });
+    const own = offer(ikepolicy);
+    const conflict = (await this.#toSamePeer(connection)).find(
+      (other) => !covers(own, offer(other.ikepolicy)) && !covers(offer(other.ikepolicy), own),
+    );
+    if (!conflict) return;
+    throw new ApiError(
+      'HTTPBadRequest',
+      `Invalid ikepolicy_id: connection ${conflict.row.id} also has the peer_address ${ANY_ADDRESS}, and the algorithms of its IKE policy conflict with these. They are chosen before a peer has said who it is, so use one IKE policy for both.`,
+    );
+  }
+
+  async checkV1Pairs(connection: Connection, pairs: number): Promise<void> {
+    const sharing = (await this.#toSamePeer(connection)).filter(
+      ({ row, ikepolicy }) =>
+        ikepolicy.ike_version === 'v1' && row.peer_id === connection.peer_id && row.local_id === connection.local_id,
+    );
+    const total = sharing.reduce((sum, other) => sum + other.pairs, pairs);
+    if (total <= MAX_V1_PAIRS_PER_PEER) return;
+    throw new ApiError(
+      'HTTPBadRequest',
+      `The router's IKEv1 connections to this peer_address would have ${total} pairs of subnets, and can have ${MAX_V1_PAIRS_PER_PEER}; use wider CIDRs, or ike_version v2.`,
+    );
+  }
+
+  /**
+   * A CIDR needs only some part that the router can reach, so that a hub can name one block for all its spokes. One that
+   * is wider than the connection's own peer CIDRs counts too, or the first spoke could not name that block.
+   */
+  async checkReachable(
+    connection: Connection,
+    cidrs: readonly string[],
+    ports: RouterPorts,
+    ownPeers: readonly string[],
+  ): Promise<void> {
+    const others = [...(await this.#storedOn(this.#routerId)), ...this.#added];
+    const reachable = [
+      ...insideCidrsOf(await getRow(this.#db, ROUTERS, this.#routerId), ports),
+      ...others.flatMap(({ row, peerCidrs }) => (row.id === connection.id ? [] : peerCidrs)),
+    ].map(rangeOf);
+    const unreachable = cidrs.find((cidr) => {
+      const range = rangeOf(cidr);
+      const wider = ownPeers.some((peer) => peer !== cidr && contains(range, rangeOf(peer)));
+      return !wider && !reachable.some((each) => overlaps(each, range));
+    });
+    if (!unreachable) return;
+    throw new ApiError(
+      'HTTPBadRequest',
+      `Invalid extra_local_cidrs: the router cannot reach ${unreachable}. It is not on a subnet of the router, behind a route of it to one, or in another connection's peer CIDRs.`,
+    );
+  }
+
+  async #toSamePeer({ id, peer_address }: Connection): Promise<Neighbour[]> {
+    const all = [...(await this.#storedTo(peer_address)), ...this.#added];
+    return all.filter(({ row }) => row.id !== id && row.peer_address === peer_address);
+  }
+
+  async #load(reading: Promise<Connection[]>): Promise<Neighbour[]> {
+    const rows = await reading;
+    const { localSubnetsOf, peersOf } = await loadSelectors(this.#db, rows);
+    const policyOf = memoize((id) => getRow(this.#db, IKE_POLICIES, id));
+    const neighbours: Neighbour[] = [];
+    for (const row of rows) {
+      const locals = Math.max(localSubnetsOf(row).length, 1) + splitList(row.extra_local_cidrs).length;
+      const peerCidrs = peersOf(row);
+      neighbours.push({
+        row,
+        ikepolicy: await policyOf(row.ikepolicy_id),
+        pairs: locals * peerCidrs.length,
+        peerCidrs,
+      });
+    }
+    return neighbours;
+  }
+}
