@@ -10,7 +10,13 @@ export const MIN_MTU = { 4: 68, 6: 1280 } as const;
 export const MAX_SUBNET_PAIRS = 1024;
 
 /** IKEv1 connections to one peer share an IKE SA, and a daemon takes all its child SAs' settings in one message. */
-export const MAX_V1_PAIRS_PER_PEER = 2048;
+export const MAX_V1_PAIRS_PER_PEER = 1536;
+
+/** What a pair counts for that limit. Its settings list each combination of the IPsec policy's algorithms. */
+export function v1PairWeight({ ipsecpolicy }: Policies): number {
+  const { length } = combinationsOf(offerOf(ipsecpolicy));
+  return length === 1 ? 1 : 2 + Math.floor(length / 4);
+}
 
 /** The `peer_address` of a peer that calls from any address. */
 export const ANY_ADDRESS = '%any';

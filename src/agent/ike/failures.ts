@@ -15,6 +15,11 @@ export const WRONG_IDENTITY = down(
   'The peer presents or asks for another identity; check peer_id and local_id against it.',
 );
 
+export const MAIN_MODE_CONFLICT = down(
+  'unsupported_on_host',
+  "Another connection of this router has the same peer_address and another psk, and IKEv1's main mode must choose the key by address; use one key for both, or IKEv2.",
+);
+
 export const SA_REFUSED = down(
   'unsupported_on_host',
   'The host of the router refused the negotiated SA; try other algorithms, or tell the operator.',

@@ -67,11 +67,20 @@ export function peerOfIke(name: string): string {
 
 /** The timers in an IKE configuration's name, in seconds. `dpd` is undefined if it is off. */
 export function timersOfIke(name: string): { lifetime: number; dpd?: { interval: number; timeout: number } } {
-  const [lifetime = 0, interval, timeout] = name
+  const [lifetime = 0, interval, timeout] = withSerial(name, 0)
     .slice(name.lastIndexOf('-') + 1)
     .split('_')
     .map(Number);
   return interval === undefined || timeout === undefined ? { lifetime } : { lifetime, dpd: { interval, timeout } };
+}
+
+/** A serial number tells a configuration from an earlier one that is otherwise equal to the daemon. 0 is left out. */
+export function withSerial(ike: string, serial: number): string {
+  return `${ike.replace(/~\d+$/, '')}${serial > 0 ? `~${serial}` : ''}`;
+}
+
+export function serialOfIke(name: string): number {
+  return Number(/~(\d+)$/.exec(name)?.[1] ?? 0);
 }
 
 /** strongSwan: the name of a child SA, `<connection id>-<digest>`. `ike` is the tunnel's `ikeName`. */
@@ -97,6 +106,15 @@ export function childName(
     device,
   };
   return `${id}-${digest(salt, ike, inputs, initiator)}`;
+}
+
+/** The name of a child's copy that offers only one of its groups. An SA of the copy is one of the child. */
+export function withTurn(child: string, turn: number): string {
+  return `${child}~${turn}`;
+}
+
+export function withoutTurn(name: string): string {
+  return name.replace(/~\d+$/, '');
 }
 
 export function connectionIdOfChild(name: string): string {

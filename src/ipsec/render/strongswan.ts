@@ -19,7 +19,7 @@ import type { Identity } from '../../model/identity.js';
 /** Up to this many pairs of subnets, IKEv2 also has one SA for each, for peers that take only one pair at a time. */
 export const MAX_SINGLE_PAIRS = 64;
 
-const GROUP_NAMES: Record<Group, string> = {
+export const GROUP_NAMES: Readonly<Record<Group, string>> = {
   group2: 'modp1024',
   group5: 'modp1536',
   group14: 'modp2048',

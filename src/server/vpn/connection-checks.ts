@@ -83,16 +83,19 @@ export function connectionChecker(
     if (isAddress(connection.peer_address)) checkPeerReachable(service, [connection.peer_address]);
     if (connection.peer_address === ANY_ADDRESS && changed('peer_address', 'initiator', 'ikepolicy_id')) {
       checkAnyPeer(connection.initiator, policies);
-      await neighbours.checkAnyPeers(connection, rows.ikepolicy);
+      await neighbours.checkAnyPeers(connection, policies);
     }
     const pairs = localCidrs.length * realPeers.length;
     const sizeFields = ['peer_cidrs', 'peer_ep_group_id', 'local_ep_group_id', 'extra_local_cidrs'] as const;
-    if (policies.ikepolicy.ike_version === 'v1' && changed('peer_address', 'ikepolicy_id', ...sizeFields))
-      await neighbours.checkV1Pairs(connection, pairs);
+    if (
+      policies.ikepolicy.ike_version === 'v1' &&
+      changed('peer_address', 'ikepolicy_id', 'ipsecpolicy_id', ...sizeFields)
+    )
+      await neighbours.checkV1Pairs(connection, policies, pairs);
     const added = extra.filter((cidr) => !splitList(before?.extra_local_cidrs ?? null).includes(cidr));
     const shownPeers = shownCidrs(realPeers, natOf(connection.peer_nat));
     if (added.length > 0) await neighbours.checkReachable(connection, added, ports, shownPeers);
-    neighbours.add({ row: connection, ikepolicy: rows.ikepolicy, pairs, peerCidrs: shownPeers });
+    neighbours.add({ row: connection, policies, pairs, peerCidrs: shownPeers });
   };
 }
 

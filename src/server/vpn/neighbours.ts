@@ -1,15 +1,16 @@
 /** The rules that a connection must keep together with the other connections of its router. The router must be locked. */
 import { contains, overlaps, rangeOf } from '../../model/addresses.js';
-import { covers, type Group, type Offer, offerOf } from '../../model/algorithms.js';
-import { ANY_ADDRESS, MAX_V1_PAIRS_PER_PEER } from '../../model/connection-rules.js';
+import { covers, offerOf } from '../../model/algorithms.js';
+import { ANY_ADDRESS, MAX_V1_PAIRS_PER_PEER, v1PairWeight } from '../../model/connection-rules.js';
+import type { Policies } from '../../model/engines.js';
 import { ApiError } from '../../model/errors.js';
 import { memoize } from '../../runtime/memoize.js';
 import { connectionsOfRouter, connectionsToPeer, loadSelectors } from '../queries/connections.js';
-import { extrasOf } from '../queries/policies.js';
+import { policiesOfRows } from '../queries/policies.js';
 import type { RouterPorts } from '../queries/router-ports.js';
 import { insideCidrsOf } from '../queries/router-routes.js';
 import { getRow } from '../resources/collection.js';
-import { IKE_POLICIES, ROUTERS } from '../resources/sources.js';
+import { IKE_POLICIES, IPSEC_POLICIES, ROUTERS } from '../resources/sources.js';
 import { splitList } from '../store/lists.js';
 import type { Db, Row } from '../store/tables.js';
 
@@ -17,7 +18,7 @@ type Connection = Row<'ipsec_site_connections'>;
 
 interface Neighbour {
   readonly row: Connection;
-  readonly ikepolicy: Row<'ikepolicies'>;
+  readonly policies: Policies;
   readonly pairs: number;
   /** As the local side sees them. */
   readonly peerCidrs: readonly string[];
@@ -45,12 +46,12 @@ export class Neighbours {
    * The IKE algorithms are agreed before a peer has said who it is. That works if of any two policies one allows all that
    * the other does, as the narrower can then be tried first.
    */
-  async checkAnyPeers(connection: Connection, ikepolicy: Row<'ikepolicies'>): Promise<void> {
-    const offer = (row: Row<'ikepolicies'>): Offer => offerOf({ ...row, ...extrasOf<Group>(row) });
-    const own = offer(ikepolicy);
-    const conflict = (await this.#toSamePeer(connection)).find(
-      (other) => !covers(own, offer(other.ikepolicy)) && !covers(offer(other.ikepolicy), own),
-    );
+  async checkAnyPeers(connection: Connection, { ikepolicy }: Policies): Promise<void> {
+    const own = offerOf(ikepolicy);
+    const conflict = (await this.#toSamePeer(connection)).find(({ policies }) => {
+      const other = offerOf(policies.ikepolicy);
+      return !covers(own, other) && !covers(other, own);
+    });
     if (!conflict) return;
     throw new ApiError(
       'HTTPBadRequest',
@@ -58,16 +59,19 @@ export class Neighbours {
     );
   }
 
-  async checkV1Pairs(connection: Connection, pairs: number): Promise<void> {
+  async checkV1Pairs(connection: Connection, policies: Policies, pairs: number): Promise<void> {
     const sharing = (await this.#toSamePeer(connection)).filter(
-      ({ row, ikepolicy }) =>
+      ({ row, policies: { ikepolicy } }) =>
         ikepolicy.ike_version === 'v1' && row.peer_id === connection.peer_id && row.local_id === connection.local_id,
     );
-    const total = sharing.reduce((sum, other) => sum + other.pairs, pairs);
+    const total = [...sharing, { policies, pairs }].reduce(
+      (sum, each) => sum + each.pairs * v1PairWeight(each.policies),
+      0,
+    );
     if (total <= MAX_V1_PAIRS_PER_PEER) return;
     throw new ApiError(
       'HTTPBadRequest',
-      `The router's IKEv1 connections to this peer_address would have ${total} pairs of subnets, and can have ${MAX_V1_PAIRS_PER_PEER}; use wider CIDRs, or ike_version v2.`,
+      `The router's IKEv1 connections to this peer_address would have ${total} pairs of subnets, and can have ${MAX_V1_PAIRS_PER_PEER}. A pair counts several times if its IPsec policy has extra algorithms. Use wider CIDRs, or ike_version v2.`,
     );
   }
 
@@ -106,17 +110,15 @@ export class Neighbours {
   async #load(reading: Promise<Connection[]>): Promise<Neighbour[]> {
     const rows = await reading;
     const { localSubnetsOf, peersOf } = await loadSelectors(this.#db, rows);
-    const policyOf = memoize((id) => getRow(this.#db, IKE_POLICIES, id));
+    const ikeOf = memoize((id) => getRow(this.#db, IKE_POLICIES, id));
+    const ipsecOf = memoize((id) => getRow(this.#db, IPSEC_POLICIES, id));
     const neighbours: Neighbour[] = [];
     for (const row of rows) {
       const locals = Math.max(localSubnetsOf(row).length, 1) + splitList(row.extra_local_cidrs).length;
       const peerCidrs = peersOf(row);
-      neighbours.push({
-        row,
-        ikepolicy: await policyOf(row.ikepolicy_id),
-        pairs: locals * peerCidrs.length,
-        peerCidrs,
-      });
+      const [ikepolicy, ipsecpolicy] = [await ikeOf(row.ikepolicy_id), await ipsecOf(row.ipsecpolicy_id)];
+      const policies = policiesOfRows({ ikepolicy, ipsecpolicy });
+      neighbours.push({ row, policies, pairs: locals * peerCidrs.length, peerCidrs });
     }
     return neighbours;
   }

@@ -2,26 +2,34 @@
  * Decides, from charon's SAs, what each tunnel's state is and which SAs to close or initiate. It does no I/O.
  *
  * The daemon does not close SAs whose configuration has gone, never retries after some refusals, and has one IKEv2
- * timeout for all peers. So the agent closes the SAs whose names are not in the plan, enforces each tunnel's DPD
- * timeout, and initiates with a backoff. A tunnel is ACTIVE only if an SA with one of its current names carries each of
- * its subnet pairs, and it is shown only failures from after it got those names.
+ * timeout for all peers. So the agent closes the SAs whose names are not in the plan, once they have been replaced. It
+ * also enforces each tunnel's DPD timeout, and initiates with a backoff. A tunnel is ACTIVE only if an SA with one of its
+ * current names carries each of its subnet pairs, and it is shown only failures from after it got those names.
  */
 import { probesPeer } from '../../../model/connection-rules.js';
-import { type Down, down, type TunnelState } from '../../../model/status.js';
+import { identityKey } from '../../../model/identity.js';
+import { down, type TunnelState } from '../../../model/status.js';
 import { LONGEST_BACKOFF_MS } from '../../../runtime/backoff.js';
-import { Attempts } from '../attempts.js';
+import { groupBy } from '../../../runtime/group-by.js';
 import type { Observation } from '../engine.js';
 import { startRefused } from '../failures.js';
-import { dpdResponseTimeout, whyDown } from '../planning.js';
-import { peerOfIke } from '../sa-names.js';
+import { dpdResponseTimeout } from '../planning.js';
+import { REPLACING, Replacement } from '../replacement.js';
+import { connectionIdOfChild, peerOfIke, withoutTurn, withTurn } from '../sa-names.js';
+import type { Pair } from './children.js';
 import { Diagnosis } from './diagnosis.js';
-import type { Pair, Plan, PlannedTunnel } from './plan.js';
-import { type IkeSa, missingPairs, outdated } from './sas.js';
+import { duplicatesAmong } from './duplicates.js';
+import type { Plan, PlannedTunnel } from './plan.js';
+import { Progress } from './progress.js';
+import { type ChildSa, carriersOf, type IkeSa, isOwnChild, missingPairs, outdated, touches } from './sas.js';
 
 /** A peer that stops answering halfway has probably forgotten the exchange. */
 const HALF_OPEN_TIMEOUT_MS = 15_000;
+/** A peer that has made a second IKE SA on purpose closes the first by itself. */
+const DUPLICATE_MS = 1000;
 /** Closing an SA is done in the background, and not every closure raises an event. */
 export const AFTER_CLOSING_MS = 5;
+const NEVER = Number.POSITIVE_INFINITY;
 
 export type Action =
   | { readonly kind: 'close-ike' | 'close-child'; readonly id: string }
@@ -29,27 +37,8 @@ export type Action =
 
 export interface Decision extends Observation {
   readonly actions: readonly Action[];
-}
-
-class TunnelProgress extends Attempts {
-  up = false;
-  /** Why the agent closed its SA. It is shown until the daemon logs a failure. */
-  closeReason: Down | undefined;
-  /**
-   * Set while a negotiation with the peer lasts that began before the tunnel had these settings. It may ask for the old
-   * selectors or algorithms, and in IKEv1 the log does not say which child was refused.
-   */
-  olderNegotiation: boolean;
-
-  constructor(now: number, negotiating: boolean) {
-    super(now);
-    this.olderNegotiation = negotiating;
-  }
-
-  endOlderNegotiation(now: number): void {
-    this.olderNegotiation = false;
-    this.failuresSince = now;
-  }
+  /** By connection id, for tunnels that are up but whose last rekey was refused. */
+  readonly rekeyRefusals: ReadonlyMap<string, string>;
 }
 
 export class Controller {
@@ -57,130 +46,196 @@ export class Controller {
   /**
    * By the names of a tunnel's children, so that a tunnel whose settings change starts with no failures and no backoff.
    */
-  #progress = new Map<string, TunnelProgress>();
+  #progress = new Map<string, Progress>();
+  /** By id, when each IKE SA that repeats another is to be closed. */
+  #duplicates = new Map<string, number>();
+  #salt = '';
 
   /** Whether a tunnel that was up seems not to be. */
   seemsDown(plan: Plan, sas: readonly IkeSa[]): boolean {
     return plan.tunnels.some((tunnel) => this.#progress.get(keyOf(tunnel))?.up && missingPairs(tunnel, sas).length > 0);
   }
 
+  /** By connection id, how often the peer has refused its IPsec algorithms since it was last up. */
+  countRefusals(): Map<string, number> {
+    const inTurn = [...this.#progress.values()].filter(({ tunnel }) => tunnel.turn !== undefined);
+    return new Map(inTurn.map((progress) => [progress.tunnel.connection.id, progress.countRefusals()]));
+  }
+
   /** The daemon refused to initiate this child. */
   noteRefusal(child: string, message: string, began: number): void {
-    for (const [key, progress] of this.#progress)
-      if (key.split(',').includes(child)) progress.refused(startRefused(message), began);
+    for (const progress of this.#progress.values())
+      if (isOwnChild(progress.tunnel, withoutTurn(child))) progress.refused(startRefused(message), began);
   }
 
   /** Closes the tunnels' SAs, and forgets their failures. An IKE SA that another tunnel uses is kept. */
   reset(tunnels: readonly PlannedTunnel[], sas: readonly IkeSa[]): Action[] {
-    for (const tunnel of tunnels) this.#progress.delete(keyOf(tunnel));
-    const names = new Set(tunnels.flatMap((tunnel) => [tunnel.ike, ...Object.keys(tunnel.children)]));
+    const ids = new Set(tunnels.map(({ connection }) => connection.id));
+    for (const [key, { tunnel }] of this.#progress) if (ids.has(tunnel.connection.id)) this.#progress.delete(key);
     return sas.flatMap((sa): Action[] => {
-      const own = sa.children.filter((child) => names.has(child.name));
-      if (own.length < sa.children.length) return own.map(({ uniqueid }) => ({ kind: 'close-child', id: uniqueid }));
-      return own.length > 0 || names.has(sa.name) ? [{ kind: 'close-ike', id: sa.id }] : [];
+      const own = sa.children.filter((child) => ids.has(connectionIdOfChild(child.name)));
+      if (own.length < sa.children.length) return own.map(closeChild);
+      return own.length > 0 || tunnels.some(({ ike }) => ike === sa.name) ? [closeIke(sa)] : [];
     });
   }
 
   decide(plan: Plan, listed: readonly IkeSa[], now: number, mayInitiate: boolean): Decision {
-    const earlier = this.#progress;
-    this.#progress = new Map();
-    let dueAt = Number.POSITIVE_INFINITY;
-
-    const stale = outdated(plan, listed);
+    const all = this.#follow(plan, listed, now);
+    const old = this.#oldChildren(all, plan, listed, now);
+    const stale = outdated(plan, listed, new Set([...old.values()].flat().map(({ uniqueid }) => uniqueid)));
     const closing = new Set(stale.ikes);
+    const times = [...old.keys()].map(({ replacement }) => replacement?.endsAt ?? NEVER).filter((at) => at > now);
+    const repeated = duplicatesAmong(listed.filter((sa) => !closing.has(sa)));
+    this.#duplicates = new Map(repeated.map(({ id }) => [id, this.#duplicates.get(id) ?? now + DUPLICATE_MS]));
     for (const sa of listed) {
-      const deadline = this.#deadline(plan, sa, listed);
+      const deadline = Math.min(this.#deadline(plan, sa, listed), this.#duplicates.get(sa.id) ?? NEVER);
       if (deadline <= now) closing.add(sa);
-      else dueAt = Math.min(dueAt, deadline);
+      else times.push(deadline);
     }
-    const actions: Action[] = [
-      ...[...closing].map((sa): Action => ({ kind: 'close-ike', id: sa.id })),
-      ...stale.children.map((child): Action => ({ kind: 'close-child', id: child.uniqueid })),
-    ];
-    if (closing.size > 0) dueAt = now + AFTER_CLOSING_MS;
+    if (closing.size > 0) times.push(now + AFTER_CLOSING_MS);
     const sas = listed.filter((sa) => !closing.has(sa));
 
     const states = new Map<string, TunnelState>(plan.refused);
-    for (const tunnel of plan.tunnels) {
-      const progress = earlier.get(keyOf(tunnel)) ?? new TunnelProgress(now, isNegotiating(tunnel, sas));
-      if (progress.olderNegotiation && !isNegotiating(tunnel, sas)) progress.endOlderNegotiation(now);
-      this.#progress.set(keyOf(tunnel), progress);
+    const rekeyRefusals = new Map<string, string>();
+    const starts: Action[][] = [];
+    for (const progress of all) {
+      const { tunnel } = progress;
+      const { id, initiator } = tunnel.connection;
       const theirs = sas.filter(
         (sa) => !sa.initiator && sa.phase === 'established' && peerOfIke(sa.name) === peerOfIke(tunnel.ike),
       );
       progress.noteIkeSas(
-        theirs.map(({ id }) => id),
+        theirs.map((sa) => sa.id),
         now,
       );
       const missing = missingPairs(tunnel, sas);
       if (missing.length === 0) {
-        Object.assign(progress, { up: true, closeReason: undefined }).succeeded(now);
-        states.set(tunnel.connection.id, { status: 'ACTIVE' });
+        const ids = carriersOf(tunnel, sas).map(({ sa, child }) => `${sa.id} ${child.uniqueid}`);
+        const refusal = progress.noteUp(ids.join(), plan.tunnels, now);
+        if (refusal) rekeyRefusals.set(id, refusal);
+        if (tunnel.otherKey) this.#progress.delete(keyOf(tunnel.otherKey));
+        states.set(id, { status: 'ACTIVE' });
         continue;
       }
       if (progress.up && missingPairs(tunnel, listed).length === 0) progress.closeReason = down('peer_unreachable');
       progress.up = false;
-      states.set(tunnel.connection.id, this.#whyDown(tunnel, missing, progress));
+      const children = childrenToStart(tunnel, missing, sas);
+      const upByOtherKey = tunnel.otherKey && missingPairs(tunnel.otherKey, sas).length === 0;
+      const state = progress.whyDown(missing, children.length === 0, plan.tunnels);
+      const waiting = state.reason === 'negotiating' || state.reason === 'waiting_for_peer';
+      states.set(id, upByOtherKey ? { status: 'ACTIVE' } : waiting && old.has(progress) ? REPLACING : state);
 
-      // Nothing is initiated while an IKE SA is being closed. The daemon would reuse it for the new child, as it
-      // compares neither names nor keys.
-      if (tunnel.connection.initiator === 'response-only' || closing.size > 0 || !mayInitiate) continue;
+      // A response-only tunnel is never started, but one that is up is replaced. Nothing is initiated while an IKE SA is
+      // being closed, as the daemon would reuse it for the new child.
+      const mayStart = initiator === 'bi-directional' || (old.has(progress) && canReach(tunnel, sas));
+      if (!mayStart || closing.size > 0 || !mayInitiate) continue;
       if (isNegotiating(tunnel, sas)) {
-        dueAt = Math.min(
-          dueAt,
-          now + (sas.some((sa) => sa.name === tunnel.ike && sa.answered) ? 1000 : LONGEST_BACKOFF_MS),
-        );
+        times.push(now + (sas.some((sa) => sa.name === tunnel.ike && sa.answered) ? 1000 : LONGEST_BACKOFF_MS));
         continue;
       }
       if (progress.dueAt <= now) {
-        actions.push(
-          ...childrenToStart(tunnel, missing).map((child): Action => ({ kind: 'initiate', ike: tunnel.ike, child })),
-        );
+        starts.push(children.map((child) => ({ kind: 'initiate', ike: tunnel.ike, child })));
         progress.attempted(now);
       }
-      dueAt = Math.min(dueAt, progress.dueAt);
+      times.push(progress.dueAt);
     }
-    return { states, actions, recheckInMs: dueAt - now };
+    // An IKE SA makes its children one after another, so a small tunnel does not wait for a large one.
+    const initiations = starts.sort((a, b) => a.length - b.length).flat();
+    const actions = [...[...closing].map(closeIke), ...stale.children.map(closeChild), ...initiations];
+    return { states, actions, rekeyRefusals, recheckInMs: Math.min(...times) - now };
+  }
+
+  /** Gives each tunnel's progress, which is new if its settings are. */
+  #follow(plan: Plan, sas: readonly IkeSa[], now: number): Progress[] {
+    const earlier = this.#progress;
+    // With another salt, another host has had the gateway's address, and the peers have dropped the old SAs.
+    const sameSalt = plan.salt === this.#salt;
+    const before = new Map([...earlier.values()].map((each) => [each.tunnel.connection.id, each]));
+    [this.#progress, this.#salt] = [new Map(), plan.salt];
+    return plan.tunnels.map((tunnel) => {
+      const known = earlier.get(keyOf(tunnel));
+      const progress = known ?? new Progress(tunnel, this.diagnosis, now, isNegotiating(tunnel, sas));
+      const former = before.get(tunnel.connection.id);
+      if (!known && sameSalt && former && isSamePeer(former.tunnel, tunnel)) {
+        // One change after another does not keep the oldest SAs for longer.
+        const unfinished = former.replacement && former.replacement.endsAt > now && !former.up;
+        progress.replacement = unfinished ? former.replacement : new Replacement(now);
+      }
+      progress.tunnel = tunnel;
+      if (progress.olderNegotiation && !isNegotiating(tunnel, sas)) progress.endOlderNegotiation(now);
+      const ofOtherKey = tunnel.otherKey && earlier.get(keyOf(tunnel.otherKey));
+      for (const each of ofOtherKey ? [ofOtherKey, progress] : [progress]) this.#progress.set(keyOf(each.tunnel), each);
+      return progress;
+    });
+  }
+
+  /** The child SAs that are not in the plan, and that stay for now because their tunnels have no new ones yet. */
+  #oldChildren(all: readonly Progress[], plan: Plan, sas: readonly IkeSa[], now: number): Map<Progress, ChildSa[]> {
+    const carrying = groupBy(carriersOf(undefined, sas), ({ child }) => connectionIdOfChild(child.name));
+    const kept = new Map<Progress, ChildSa[]>();
+    for (const progress of all) {
+      const { tunnel, replacement } = progress;
+      const children = (carrying.get(tunnel.connection.id) ?? []).map(({ child }) => child);
+      const old = children.filter(({ name }) => !isOwnChild(tunnel, name));
+      if (old.length === 0) continue;
+      const missing = missingPairs(tunnel, sas);
+      const needed = old.filter((child) => missing.some((pair) => touches(child, pair)));
+      const ofOtherKey = needed.filter(({ name }) => tunnel.otherKey && isOwnChild(tunnel.otherKey, name));
+      if (ofOtherKey.length > 0) progress.replacement = new Replacement(now);
+      else if (needed.length === 0) replacement?.succeeded(now);
+      else if (!canReach(tunnel, sas) || hasBeenRefused(progress, plan, sas)) replacement?.failed(now);
+      const spared = ofOtherKey.length > 0 ? ofOtherKey : replacement && replacement.endsAt > now ? old : [];
+      if (spared.length > 0) kept.set(progress, spared);
+    }
+    return kept;
   }
 
   /** The time at which the IKE SA is closed, unless the peer answers first. */
   #deadline(plan: Plan, sa: IkeSa, sas: readonly IkeSa[]): number {
-    const never = Number.POSITIVE_INFINITY;
     const exchange = this.diagnosis.exchangeOf(sa.id);
-    const tunnels = plan.tunnels.filter(
-      (tunnel) => tunnel.ike === sa.name || sa.children.some((child) => Object.hasOwn(tunnel.children, child.name)),
-    );
     if (sa.phase === 'connecting' && sa.initiator) {
       if (exchange?.undecryptable) return 0;
-      if (sa.answered) return (exchange?.waitingSince ?? never) + HALF_OPEN_TIMEOUT_MS;
+      if (sa.answered) return (exchange?.waitingSince ?? NEVER) + HALF_OPEN_TIMEOUT_MS;
       // If the peer has established the tunnel meanwhile, this attempt would only duplicate it.
       const duplicate = sas.some(
         (other) => other.name === sa.name && other.phase === 'established' && Number(other.id) > Number(sa.id),
       );
-      return duplicate ? 0 : never;
+      return duplicate ? 0 : NEVER;
     }
     // In IKEv1 the daemon enforces the DPD timeout itself, except while it reauthenticates.
     if (sa.phase === 'connecting' || (sa.v1 && !sa.reauthenticating) || exchange?.waitingSince === undefined)
-      return never;
-    const timeout = tunnels
-      .map(({ connection }) => connection)
-      .filter(({ dpd }) => probesPeer(dpd))
-      .map(dpdResponseTimeout);
-    return exchange.waitingSince + 1000 * Math.min(...timeout);
-  }
-
-  #whyDown(tunnel: PlannedTunnel, missing: readonly Pair[], progress: TunnelProgress): Down {
-    const logged = this.diagnosis.failureOf(tunnel, progress.failuresSince);
-    const mayBeOld = progress.olderNegotiation && logged?.reason !== 'peer_unreachable';
-    const failure = (mayBeOld ? undefined : logged) ?? progress.refusal ?? progress.closeReason;
-    // With too many pairs for a child each, nothing asks again for those that the peer left out of the combined child.
-    const unrequested = !failure && missing.length < tunnel.pairs.length && !missing[0]?.child;
-    return whyDown(tunnel, missing, unrequested ? down('selector_mismatch') : failure);
+      return NEVER;
+    const users = new Set(sa.children.map(({ name }) => connectionIdOfChild(name)));
+    const timeouts = plan.tunnels
+      .filter(({ ike, connection }) => (ike === sa.name || users.has(connection.id)) && probesPeer(connection.dpd))
+      .map(({ connection }) => dpdResponseTimeout(connection));
+    return exchange.waitingSince + 1000 * Math.min(...timeouts);
   }
 }
 
-function keyOf(tunnel: PlannedTunnel): string {
-  return Object.keys(tunnel.children).join();
+const closeIke = ({ id }: IkeSa): Action => ({ kind: 'close-ike', id });
+const closeChild = ({ uniqueid }: ChildSa): Action => ({ kind: 'close-child', id: uniqueid });
+
+function keyOf({ pairs }: PlannedTunnel): string {
+  return [...new Set(pairs.flatMap(({ combined, child }) => [combined, child]))].join();
+}
+
+/** Traffic must not go on to a peer that the tenant has replaced by another. */
+function isSamePeer(a: PlannedTunnel, b: PlannedTunnel): boolean {
+  return a.peerAddress === b.peerAddress && identityKey(a.peerId) === identityKey(b.peerId);
+}
+
+/** A peer that calls from any address can be asked only on an IKE SA that it has made. */
+function canReach({ connection, ike }: PlannedTunnel, sas: readonly IkeSa[]): boolean {
+  return connection.peer.type !== 'any' || sas.some((sa) => sa.name === ike && sa.phase === 'established');
+}
+
+/** A request that was only lost is sent again, so silence is no refusal. Nor is that of a group if another is left. */
+function hasBeenRefused(progress: Progress, plan: Plan, sas: readonly IkeSa[]): boolean {
+  const { tunnel } = progress;
+  const failure = progress.failure(plan.tunnels);
+  if (!failure || failure.reason === 'peer_unreachable' || isNegotiating(tunnel, sas)) return false;
+  return tunnel.turn === undefined && tunnel.otherKey === undefined;
 }
 
 function isNegotiating(tunnel: PlannedTunnel, sas: readonly IkeSa[]): boolean {
@@ -191,7 +246,13 @@ function isNegotiating(tunnel: PlannedTunnel, sas: readonly IkeSa[]): boolean {
   );
 }
 
-function childrenToStart(tunnel: PlannedTunnel, missing: readonly Pair[]): string[] {
-  if (tunnel.combinedChild && missing.length === tunnel.pairs.length) return [tunnel.combinedChild];
-  return missing.flatMap((pair) => pair.child ?? []);
+/** With too many pairs for a child each, nothing asks again for those that the peer has left out of a combined child. */
+function childrenToStart(tunnel: PlannedTunnel, missing: readonly Pair[], sas: readonly IkeSa[]): string[] {
+  const up = new Set(carriersOf(tunnel, sas).map(({ child }) => child.name));
+  const names = missing.flatMap(({ child, combined }) => {
+    const together = combined && (missing.length === tunnel.pairs.length || !child) && !up.has(combined);
+    return (together ? combined : child) ?? [];
+  });
+  const { turn } = tunnel;
+  return [...new Set(names)].map((name) => (turn === undefined ? name : withTurn(name, turn)));
 }

@@ -17,37 +17,15 @@ import { settingsRefused } from '../failures.js';
 import { KernelState } from '../kernel-state.js';
 import { connectionIdOfChild } from '../sa-names.js';
 import { AFTER_CLOSING_MS } from './controller.js';
-import { makePlan, type Plan, type PlanInputs } from './plan.js';
+import { planWithSas } from './planner.js';
 import { CharonProcess } from './process.js';
-import { type IkeSa, installedSas, unmatchedMainModes } from './sas.js';
-import { shadowedPairsOf } from './selector-conflicts.js';
+import { installedSas, unmatchedMainModes } from './sas.js';
 import { Session } from './session.js';
 import { settingsFile } from './settings.js';
 import { snapshotOf } from './snapshots.js';
 
 const START_TIMEOUT_MS = 30_000;
 const LAST_COUNT_MS = 1000;
-
-/**
- * Returns the plan, and the ids of the connections that leave some subnet pairs to older ones. Both depend on which SAs
- * are up.
- */
-function planWithSas(
-  tunnels: readonly Tunnel[],
-  given: PlanInputs,
-  sas: readonly IkeSa[],
-): { plan: Plan; shadowed: string[] } {
-  const established = sas.filter(({ phase }) => phase === 'established');
-  const parents = new Map(established.flatMap(({ name, children }) => children.map((child) => [child.name, name])));
-  const whole = makePlan(tunnels, { ...given, parents });
-  const planned = new Map(whole.tunnels.map((tunnel) => [tunnel.connection, tunnel]));
-  const shadowedPairs = shadowedPairsOf(
-    tunnels.flatMap(({ connection }) => planned.get(connection) ?? []),
-    sas,
-  );
-  const plan = shadowedPairs.size > 0 ? makePlan(tunnels, { ...given, parents, shadowedPairs }) : whole;
-  return { plan, shadowed: [...shadowedPairs.keys()] };
-}
 
 /** What the agent holds for one daemon process. */
 interface Run {
@@ -121,10 +99,10 @@ export class Charon implements IkeDaemon {
     ownership: AddressOwnership,
     requests: Requests,
   ): Promise<IkeResult> {
-    const { esp, loaded, controller } = session;
-    const inputs = { esp, loaded, salt: (await this.#process.salt()) + ownership.epoch };
+    const { loaded, controller } = session;
+    const salt = (await this.#process.salt()) + ownership.epoch;
     let sas = await session.listSas();
-    const { plan, shadowed } = planWithSas(tunnels, inputs, sas);
+    const { plan, shadowed } = planWithSas(tunnels, salt, session, sas, performance.now());
     const lost = await kernel.converge(layout, plan.tunnels, requests, {
       installed: installedSas(plan, sas),
       listAgain: async () => installedSas(plan, await session.listSas()),
@@ -146,12 +124,17 @@ export class Charon implements IkeDaemon {
     const closures = controller.reset(resetting, sas);
     // An SA that is being closed is still listed, so nothing is initiated until the next step.
     const mayInitiate = ownership.connected && closures.length === 0;
-    const { states, actions, recheckInMs } = controller.decide(plan, sas, performance.now(), mayInitiate);
+    const decision = controller.decide(plan, sas, performance.now(), mayInitiate);
+    const { states, actions, rekeyRefusals, recheckInMs } = decision;
     for (const action of [...closures, ...actions]) await session.perform(action);
     const attempted = new Set(actions.map((action) => action.kind === 'initiate' && connectionIdOfChild(action.child)));
-    const snapshots = plan.tunnels.map(
-      (tunnel) => [tunnel.connection.id, snapshotOf(tunnel, sas, attempted.has(tunnel.connection.id))] as const,
-    );
+    const snapshots = plan.tunnels.map((tunnel) => {
+      const { id } = tunnel.connection;
+      return [
+        id,
+        snapshotOf(tunnel, sas, { attempted: attempted.has(id), rekeyRefusal: rekeyRefusals.get(id) }),
+      ] as const;
+    });
 
     const refused = plan.tunnels
       .filter(({ ike, connection }) => refusals.has(ike) && states.get(connection.id)?.status !== 'ACTIVE')

@@ -9,17 +9,17 @@ import { z } from 'zod';
 import { type Down, down } from '../../../model/status.js';
 import type { Message } from '../../../wire/vici/message.js';
 import { ALGORITHM_MISSING, REJECTED, remember, SA_REFUSED, WRONG_IDENTITY, WRONG_KEY } from '../failures.js';
+import type { Mismatch } from '../mismatches.js';
 import { peerOfIke } from '../sa-names.js';
-import type { PlannedTunnel } from './plan.js';
 import { secondsUntilRetransmission } from './settings.js';
+import { algorithmsIn } from './words.js';
 
 const logEvent = z.object({ msg: z.string(), 'ikesa-name': z.string().default(''), 'ikesa-uniqueid': z.string() });
 
 const UNDECRYPTABLE = /decryption failed\?|could not decrypt payloads/;
 
+/** The first that matches counts. Those for the start of a line come first, as the rest of it may be the peer's text. */
 const FAILURE_PATTERNS: readonly (readonly [RegExp, Down])[] = [
-  [/MAC mismatched|calculated HASH does not match/, WRONG_KEY],
-  [UNDECRYPTABLE, WRONG_KEY],
   [/^received AUTHENTICATION_FAILED/, REJECTED],
   [
     /^IDir .* does not match|^constraint check failed: identity|^no shared key found|^no (matching )?peer config found/,
@@ -40,7 +40,12 @@ const FAILURE_PATTERNS: readonly (readonly [RegExp, Down])[] = [
   ],
   [/^key derivation failed/, ALGORITHM_MISSING],
   [/^DPD check timed out|^giving up after \d+ retransmits/, down('peer_unreachable')],
+  [/MAC mismatched$|^calculated HASH does not match/, WRONG_KEY],
+  [UNDECRYPTABLE, WRONG_KEY],
 ];
+
+const REQUEST =
+  /^(parsed|generating) (IKE_SA_INIT|IKE_AUTH|CREATE_CHILD_SA|ID_PROT|AGGRESSIVE|QUICK_MODE) request (.*)/;
 
 /** What is known of the exchanges on one IKE SA. */
 export interface Exchange {
@@ -53,23 +58,32 @@ export interface Exchange {
   waitingSince?: number | undefined;
   /** Set if the peer's answers cannot be decrypted, so that retransmitting is useless. */
   undecryptable: boolean;
+  /** What the last request was for, and what the daemon has logged of the peer's values since. */
+  request: Mismatch;
+}
+
+export interface Failure extends Mismatch {
+  readonly state: Down;
+  readonly at: number;
+  /** What it was recorded under. */
+  readonly subject: string;
 }
 
 export class Diagnosis {
   readonly #exchanges = new Map<string, Exchange>();
   /** By the name of a child or a peer, or by address for a request that matched no configuration. */
-  readonly #failures = new Map<string, { readonly state: Down; readonly at: number }>();
+  readonly #failures = new Map<string, Failure>();
 
   /** Reads one log event. Returns true if it may call for an action or change a reason. */
   read(event: Message, now: number): boolean {
     const parsed = logEvent.safeParse(event);
     if (!parsed.success) return false;
     const { msg, 'ikesa-name': name, 'ikesa-uniqueid': id } = parsed.data;
-    const exchange = this.#exchanges.get(id) ?? { received: false, undecryptable: false };
+    const exchange = this.#exchanges.get(id) ?? { received: false, undecryptable: false, request: {} };
     remember(this.#exchanges, id, exchange);
-    const fail = (state: Down, subject?: string): true => {
-      const peer = name.startsWith('ike-') ? peerOfIke(name) : exchange.peerAddress;
-      remember(this.#failures, subject ?? peer ?? '', { state, at: now });
+    const fail = (state: Down, child?: string): true => {
+      const subject = child ?? (name.startsWith('ike-') ? peerOfIke(name) : exchange.peerAddress) ?? '';
+      remember(this.#failures, subject, { ...exchange.request, state, at: now, subject });
       return true;
     };
 
@@ -79,6 +93,7 @@ export class Diagnosis {
     if (/^parsed \S+ response/.test(msg)) exchange.waitingSince = undefined;
     if (/^parsed (CREATE_CHILD_SA|IKE_AUTH) request/.test(msg)) exchange.child = undefined;
     exchange.child = /^establishing CHILD_SA ([^\s{]+)/.exec(msg)?.[1] ?? exchange.child;
+    exchange.request = requestIn(msg) ?? { ...exchange.request, ...peerValuesIn(msg) };
 
     const retransmission = /^(?:sending )?retransmit (\d+) of request/.exec(msg)?.[1];
     if (retransmission) {
@@ -90,17 +105,43 @@ export class Diagnosis {
     const state = FAILURE_PATTERNS.find(([pattern]) => pattern.test(msg))?.[1];
     if (!state) return false;
     exchange.undecryptable ||= UNDECRYPTABLE.test(msg);
-    return fail(state, ['proposal_mismatch', 'selector_mismatch'].includes(state.reason) ? exchange.child : undefined);
+    const ofChild = ['proposal_mismatch', 'selector_mismatch'].includes(state.reason) && exchange.request.phase !== 1;
+    return fail(state, ofChild ? exchange.child : undefined);
   }
 
   exchangeOf(ikeSaId: string): Readonly<Exchange> | undefined {
     return this.#exchanges.get(ikeSaId);
   }
 
-  /** The latest failure that concerns the tunnel, if there was one after `since`. */
-  failureOf(tunnel: PlannedTunnel, since: number): Down | undefined {
-    const subjects = [...Object.keys(tunnel.children), peerOfIke(tunnel.ike), tunnel.peerAddress];
+  /** The latest failure of any of the subjects, if there was one after `since`. */
+  latestFailure(subjects: readonly string[], since: number): Failure | undefined {
     const failures = subjects.flatMap((subject) => this.#failures.get(subject) ?? []).filter(({ at }) => at > since);
-    return failures.sort((a, b) => b.at - a.at)[0]?.state;
+    return failures.sort((a, b) => b.at - a.at)[0];
   }
+}
+
+function requestIn(line: string): Mismatch | undefined {
+  const [, verb, type = '', payloads = ''] = REQUEST.exec(line) ?? [];
+  if (!verb) return undefined;
+  // Without selectors, CREATE_CHILD_SA rekeys the IKE SA.
+  const forChild = type === 'QUICK_MODE' || payloads.includes(' TSi ');
+  return {
+    phase: forChild ? 2 : 1,
+    byPeer: verb === 'parsed',
+    comparesPfs: forChild && type !== 'IKE_AUTH',
+    rekey: type === 'CREATE_CHILD_SA' && (!forChild || payloads.includes('N(REKEY_SA)')),
+  };
+}
+
+function peerValuesIn(line: string): Mismatch | undefined {
+  const proposals = /^received proposals: (.*)/.exec(line)?.[1];
+  if (proposals) return { algorithms: algorithmsIn(proposals) };
+  const [, ours, theirs] =
+    /^looking for .*?peer configs matching [^[]*?(?:\[(.*?)\])?\.\.\.[^[]*\[(.*)\]$/.exec(line) ?? [];
+  const identity = theirs ?? /^IDir '(.*)' does not match to /.exec(line)?.[1];
+  if (identity) return { peerId: identity, localId: ours === '%any' ? undefined : ours };
+  const [, local, peer] = /^traffic selectors (.*) === (.*) unacceptable/.exec(line) ?? [];
+  const [, v1Peer, v1Local] = /^no matching CHILD_SA config found for (.*) === (.*)/.exec(line) ?? [];
+  const [localCidrs, peerCidrs] = [local ?? v1Local, peer ?? v1Peer].map((list) => list?.trim().split(' '));
+  return localCidrs && peerCidrs && { subnets: { local: localCidrs, peer: peerCidrs } };
 }

@@ -2,46 +2,40 @@
  * Turns tunnels into the keys and configurations that charon is given. Pure. `../sa-names.ts` names them, and a setting
  * that is added here alone closes no SA.
  *
- * A responder picks one configuration for a pair of addresses and identities, and looks for children only there. So
- * connections to one peer share a configuration, `ike-<peer>-<timers>`. Where they differ only in timers they have one
- * each, and each also lists the other's children. That does not work in IKEv1, where a peer takes a second IKE SA for
- * the replacement of the first. There the timers of the IKE SA that is up, or else those with the shortest DPD timeout,
- * hold for all.
+ * A responder picks one configuration for a pair of addresses and identities, and looks for children only there. Many
+ * peers also take a second IKE SA for the replacement of the first. So connections to one peer share a configuration,
+ * `ike-<peer>-<timers>`. The timers of the IKE SA that is up, or else those with the shortest DPD timeout, hold for all.
  */
-import { policiesOf, type TunnelSpec } from '../../../contract/tunnel-spec.js';
-import { childProposals, identityText, ikeProposals, MAX_SINGLE_PAIRS } from '../../../ipsec/render/strongswan.js';
-import type { EspBackend } from '../../../linux/kernel.js';
+import { policiesOf } from '../../../contract/tunnel-spec.js';
+import { identityText, ikeProposals } from '../../../ipsec/render/strongswan.js';
+import { covers, type Offer, offerOf } from '../../../model/algorithms.js';
 import { probesPeer } from '../../../model/connection-rules.js';
-import type { Down } from '../../../model/status.js';
+import { type Down, down } from '../../../model/status.js';
 import { groupBy } from '../../../runtime/group-by.js';
 import type { Message } from '../../../wire/vici/message.js';
 import type { Tunnel } from '../engine.js';
-import { conflictingTunnels, identitiesOf, KEY_CONFLICT, pairKey } from '../planning.js';
-import { childName, ikeName, keyName, peerOfIke, timersOfIke } from '../sa-names.js';
+import type { KeyedTunnel } from '../key-choice.js';
+import { conflictingTunnels, identitiesOf, KEY_CONFLICT } from '../planning.js';
+import { ikeName, keyName, peerOfIke, serialOfIke, timersOfIke, withSerial } from '../sa-names.js';
+import { type ChildInputs, type Children, planChildren, splitLifetime } from './children.js';
 
-/**
- * These settings bring a tunnel back even while no agent runs. They are for kernel ESP only. In user space a trap
- * starts nothing, and a restart without a trap is unsafe: strongSwan 5.9.8 may give the child's reqid to another child
- * meanwhile, and then sends the packets of both to one peer.
- */
-const TRAP_AND_RESTART = { start_action: 'trap', dpd_action: 'restart' } as const;
+/** vici takes 512 KiB in a message, which is never longer than the same in JSON. */
+const MAX_CHILDREN_BYTES = 520_000;
 
-export interface Pair {
-  readonly local: string;
-  readonly peer: string;
-  /** The child that carries this pair alone, if there is one. */
-  readonly child: string | undefined;
-}
+const TOO_MANY_PAIRS = down(
+  'unsupported_on_host',
+  "The router's connections to this peer have more pairs of subnets than the IKE daemon takes; use wider CIDRs, or IKEv2.",
+);
 
-export interface PlannedTunnel extends Tunnel {
+export interface PlannedTunnel extends KeyedTunnel, Children {
+  /** The name of the configuration to initiate with. */
   readonly ike: string;
-  /** The child that carries every pair; IKEv1 has none. */
-  readonly combinedChild: string | undefined;
-  readonly pairs: readonly Pair[];
-  readonly children: Readonly<Record<string, Message>>;
+  readonly otherKey?: PlannedTunnel;
 }
 
 export interface Plan {
+  /** The secret that keys the names. */
+  readonly salt: string;
   readonly tunnels: readonly PlannedTunnel[];
   readonly refused: ReadonlyMap<string, Down>;
   /** The messages for `load-shared` and `load-conn`, by name. */
@@ -49,20 +43,15 @@ export interface Plan {
   readonly connections: ReadonlyMap<string, Message>;
 }
 
-export interface PlanInputs {
-  readonly esp: EspBackend;
-  /** The secret that keys the names. */
-  readonly salt: string;
+export interface PlanInputs extends ChildInputs {
   /** The names of the keys and configurations that the daemon has. */
   readonly loaded: ReadonlySet<string>;
-  /** For each child SA that is up, the name of its IKE SA's configuration. */
-  readonly parents?: ReadonlyMap<string, string>;
-  /** By connection id, the subnet pairs that it leaves to an older connection. */
-  readonly shadowedPairs?: ReadonlyMap<string, ReadonlySet<string>>;
+  /** The IKE SAs that the daemon has, in any state. */
+  readonly ikeSas?: readonly { readonly name: string; readonly peerAddress: string }[];
 }
 
-export function makePlan(wanted: readonly Tunnel[], inputs: PlanInputs): Plan {
-  const { salt, loaded, parents } = inputs;
+export function makePlan(wanted: readonly KeyedTunnel[], inputs: PlanInputs): Plan {
+  const { salt, loaded, live = [] } = inputs;
   const keyOf = (tunnel: Tunnel): string => keyName(salt, tunnel);
   // The daemon finds a key by identities alone, so it can hold only one for each pair of them.
   const conflicting = conflictingTunnels(wanted, identitiesOf, keyOf, (tunnel) => loaded.has(keyOf(tunnel)));
@@ -71,19 +60,22 @@ export function makePlan(wanted: readonly Tunnel[], inputs: PlanInputs): Plan {
     .filter(({ connection }) => !refused.has(connection.id))
     .map((tunnel) => planTunnel(tunnel, inputs));
 
+  const parents = new Map(live.map(({ name, ike }) => [name, ike]));
+  const parentOf = ({ children, inherited }: PlannedTunnel): string | undefined =>
+    [...Object.keys(children), ...inherited].flatMap((child) => parents.get(child) ?? [])[0];
+  const anyPeers = anyPeerOffers(candidates);
   const tunnels: PlannedTunnel[] = [];
   const connections = new Map<string, Message>();
   for (const group of groupBy(candidates, ({ ike }) => peerOfIke(ike)).values()) {
-    const siblings = group.filter(({ pairs }) => pairs.length > 0);
+    const tooMany = beyondOneMessage(group, (tunnel) => parentOf(tunnel) !== undefined);
+    for (const { connection } of tooMany) refused.set(connection.id, TOO_MANY_PAIRS);
+    const siblings = group.filter((tunnel) => tunnel.pairs.length > 0 && !tooMany.includes(tunnel));
+    const [strictest] = siblings.toSorted((a, b) => dpdTimeoutOf(a) - dpdTimeoutOf(b));
+    if (!strictest) continue;
+    const ike = siblings.flatMap((tunnel) => parentOf(tunnel) ?? [])[0] ?? distinctName(strictest, inputs);
     const children: Record<string, Message> = Object.assign({}, ...siblings.map((sibling) => sibling.children));
-    const sharedInV1 =
-      Object.keys(children).flatMap((child) => parents?.get(child) ?? [])[0] ??
-      siblings.toSorted((a, b) => dpdTimeoutOf(a) - dpdTimeoutOf(b))[0]?.ike;
-    for (const sibling of siblings) {
-      const ike = (sibling.connection.ike.version === 'v1' && sharedInV1) || sibling.ike;
-      tunnels.push({ ...sibling, ike });
-      connections.set(ike, { ...peerSettings(sibling), ...timerSettings(ike), children });
-    }
+    tunnels.push(...siblings.map((sibling) => ({ ...sibling, ike })));
+    connections.set(ike, { ...peerSettings(strictest, anyPeers), ...settingsInName(ike), children });
   }
 
   const keys = new Map<string, Message>();
@@ -97,75 +89,91 @@ export function makePlan(wanted: readonly Tunnel[], inputs: PlanInputs): Plan {
     }
   }
 
-  return { tunnels, refused, keys, connections };
+  return { salt, tunnels, refused, keys, connections };
+}
+
+function planTunnel({ otherKey, ...tunnel }: KeyedTunnel, inputs: PlanInputs): PlannedTunnel {
+  const ike = ikeName(inputs.salt, tunnel);
+  return { ...tunnel, ike, ...planChildren(tunnel, ike, inputs), otherKey: otherKey && planTunnel(otherKey, inputs) };
 }
 
 function dpdTimeoutOf({ connection: { dpd } }: Tunnel): number {
   return probesPeer(dpd) ? dpd.timeout : Number.MAX_VALUE;
 }
 
-function planTunnel(tunnel: Tunnel, { salt, esp, shadowedPairs }: PlanInputs): PlannedTunnel {
-  const { connection } = tunnel;
-  const ike = ikeName(salt, tunnel);
-  const shadowed = shadowedPairs?.get(connection.id);
-  const children: Record<string, Message> = {};
-  const addChild = (local: readonly string[], peer: readonly string[], trap: boolean): string => {
-    const settings = { ...childSettings(connection), local_ts: local, remote_ts: peer };
-    const name = childName(salt, ike, connection, local, peer);
-    const trapped = trap && esp === 'kernel' && connection.initiator === 'bi-directional';
-    // With a single pair, the combined child and that pair's child are the same.
-    children[name] ??= trapped ? { ...settings, ...TRAP_AND_RESTART } : settings;
-    return name;
-  };
-  const [locals, peers] = [connection.traffic.local_cidrs.toSorted(), connection.traffic.peer_cidrs.toSorted()];
-  const combinedChild = connection.ike.version === 'v2' && !shadowed ? addChild(locals, peers, true) : undefined;
-  const childPerPair = !combinedChild || locals.length * peers.length <= MAX_SINGLE_PAIRS;
-  const pairs = locals.flatMap((local) =>
-    peers
-      .filter((peer) => !shadowed?.has(pairKey({ local, peer })))
-      .map((peer) => ({ local, peer, child: childPerPair ? addChild([local], [peer], !combinedChild) : undefined })),
-  );
-  return { ...tunnel, ike, combinedChild, pairs, children };
+/** The tunnels whose children do not fit in their peer's configuration. Those that are up come first, then the small. */
+function beyondOneMessage(group: readonly PlannedTunnel[], isUp: (tunnel: PlannedTunnel) => boolean): PlannedTunnel[] {
+  const sized = group.map((tunnel) => ({ tunnel, up: isUp(tunnel), bytes: JSON.stringify(tunnel.children).length }));
+  let left = MAX_CHILDREN_BYTES;
+  return sized
+    .sort((a, b) => Number(b.up) - Number(a.up) || a.bytes - b.bytes)
+    .flatMap(({ tunnel, bytes }) => {
+      if (bytes > left) return tunnel;
+      left -= bytes;
+      return [];
+    });
 }
 
-function peerSettings({ connection, localAddress, peerAddress, localId, peerId }: Tunnel): Message {
-  const { ike } = connection;
+/**
+ * To initiate, the daemon reuses any IKE SA whose settings are equal, and it compares neither names nor keys. So while
+ * an SA of other settings is up with the peer, a new configuration gets a serial number that makes it differ.
+ */
+function distinctName({ ike, peerAddress }: PlannedTunnel, { loaded, ikeSas = [] }: PlanInputs): string {
+  const present = [...loaded].find((name) => withSerial(name, 0) === ike);
+  if (present) return present;
+  const others = ikeSas.filter((sa) => sa.peerAddress === peerAddress && peerOfIke(sa.name) !== peerOfIke(ike));
+  const taken = new Set(others.map(({ name }) => serialOfIke(name)));
+  let serial = 0;
+  while (taken.has(serial)) serial += 1;
+  return withSerial(ike, serial);
+}
+
+interface IkeOffer {
+  readonly offer: Offer;
+  readonly proposals: readonly string[];
+}
+
+function ikeOfferOf({ connection }: Tunnel): IkeOffer {
+  const policies = policiesOf(connection);
+  return { offer: offerOf(policies.ikepolicy), proposals: ikeProposals(policies) };
+}
+
+/** The different offers of the `%any` tunnels, narrowest first. */
+function anyPeerOffers(tunnels: readonly Tunnel[]): IkeOffer[] {
+  const offers = tunnels.filter(({ connection }) => connection.peer.type === 'any').map(ikeOfferOf);
+  const sizeOf = ({ offer }: IkeOffer): number => Object.values(offer).flat().length;
+  return [...new Map(offers.map((each) => [each.proposals.join(), each])).values()].sort(
+    (a, b) => sizeOf(a) - sizeOf(b),
+  );
+}
+
+function peerSettings(tunnel: Tunnel, anyPeers: readonly IkeOffer[]): Message {
+  const { connection, localAddress, peerAddress, localId, peerId } = tunnel;
+  const { ike, local, peer } = connection;
   const v1 = ike.version === 'v1';
+  const own = ikeOfferOf(tunnel);
+  // The daemon agrees on algorithms by any one of these configurations, before it knows whose the request is.
+  const offers = peer.type === 'any' ? anyPeers.filter(({ offer }) => covers(own.offer, offer)) : [own];
+  const everyAddress = [local.external_v4_ip ?? [], local.external_v6_ip ?? []].flat();
   return {
     version: v1 ? '1' : '2',
     aggressive: v1 && ike.mode === 'aggressive' ? 'yes' : 'no',
-    proposals: ikeProposals(policiesOf(connection)),
-    local_addrs: [localAddress],
+    proposals: [...new Set(offers.flatMap(({ proposals }) => proposals))],
+    local_addrs: peer.type === 'any' ? everyAddress : [localAddress],
     remote_addrs: [peerAddress],
     local: { auth: 'psk', id: identityText(localId) },
     remote: { auth: 'psk', id: identityText(peerId) },
     mobike: 'no',
-    keyingtries: '0',
   };
 }
 
-/** An SA is rekeyed after 80 to 90% of its lifetime, and never outlives it. */
-function timerSettings(ike: string): Message {
-  const timers = timersOfIke(ike);
+/** So many attempts are as good as the 0 that means no limit. */
+const ENDLESS_TRIES = 1_000_000_000;
+
+function settingsInName(ike: string): Message {
+  const [timers, serial] = [timersOfIke(ike), serialOfIke(ike)];
   const { rekey, margin } = splitLifetime(timers.lifetime);
   const dpd = timers.dpd ? { dpd_delay: `${timers.dpd.interval}`, dpd_timeout: `${timers.dpd.timeout}` } : {};
-  return { rekey_time: `${rekey}`, over_time: `${margin}`, rand_time: `${margin}`, ...dpd };
-}
-
-/** There is no start action here. The agent initiates, because the daemon never retries after some refusals. */
-function childSettings(connection: TunnelSpec): Message {
-  const { child } = connection;
-  const { rekey, margin } = splitLifetime(child.lifetime);
-  return {
-    [child.protocol === 'ah' ? 'ah_proposals' : 'esp_proposals']: childProposals(policiesOf(connection)),
-    mode: child.mode,
-    rekey_time: `${rekey}`,
-    life_time: `${rekey + margin}`,
-    rand_time: `${margin}`,
-  };
-}
-
-function splitLifetime(seconds: number): { rekey: number; margin: number } {
-  const margin = Math.ceil(seconds / 10);
-  return { rekey: seconds - margin, margin };
+  const keyingtries = `${serial && ENDLESS_TRIES + serial}`;
+  return { keyingtries, rekey_time: `${rekey}`, over_time: `${margin}`, rand_time: `${margin}`, ...dpd };
 }

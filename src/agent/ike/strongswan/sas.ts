@@ -1,16 +1,18 @@
 /** Parses charon's list of SAs, and compares it with a plan. Pure. */
 import { z } from 'zod';
-import { contains, overlaps, rangeOf } from '../../../model/addresses.js';
+import { contains, overlaps, type Range, rangeOf } from '../../../model/addresses.js';
 import { selectorRange } from '../../../model/narrowing.js';
 import type { Message } from '../../../wire/vici/message.js';
+import type { SubnetPair } from '../engine.js';
 import type { InstalledSa } from '../kernel-faults.js';
-import { peerOfIke } from '../sa-names.js';
-import type { Pair, Plan, PlannedTunnel } from './plan.js';
+import { peerOfIke, withoutTurn } from '../sa-names.js';
+import type { LiveChild, Pair } from './children.js';
+import type { Plan, PlannedTunnel } from './plan.js';
 
 const stringList = z.array(z.string()).default([]);
 
 const childSa = z.looseObject({
-  name: z.string(),
+  name: z.string().transform(withoutTurn),
   uniqueid: z.string(),
   state: z.string(),
   'spi-in': z.string().optional(),
@@ -97,55 +99,95 @@ export function isCarrying({ state }: ChildSa): boolean {
   return ['INSTALLED', 'REKEYING', 'UPDATING'].includes(state);
 }
 
+export function isOwnChild({ children, inherited }: PlannedTunnel, name: string): boolean {
+  return Object.hasOwn(children, name) || inherited.includes(name);
+}
+
+/** The child SAs that carry the tunnel's traffic with its present settings, or without a tunnel, any traffic. */
+export function carriersOf(tunnel: PlannedTunnel | undefined, sas: readonly IkeSa[]): { sa: IkeSa; child: ChildSa }[] {
+  const carriers: { sa: IkeSa; child: ChildSa }[] = [];
+  for (const sa of sas)
+    for (const child of sa.phase === 'established' ? sa.children : [])
+      if ((!tunnel || isOwnChild(tunnel, child.name)) && isCarrying(child)) carriers.push({ sa, child });
+  return carriers;
+}
+
+export function liveChildren(sas: readonly IkeSa[]): LiveChild[] {
+  return carriersOf(undefined, sas).map(({ sa, child }) => ({
+    name: child.name,
+    ike: sa.name,
+    local: child['local-ts'],
+    peer: child['remote-ts'],
+  }));
+}
+
+function rangesOf(child: ChildSa): { local: Range[]; peer: Range[] } {
+  return { local: child['local-ts'].flatMap(selectorRange), peer: child['remote-ts'].flatMap(selectorRange) };
+}
+
+/** Whether the SA carries any of the pair's traffic. */
+export function touches(child: ChildSa, pair: SubnetPair): boolean {
+  const ranges = rangesOf(child);
+  return (['local', 'peer'] as const).every((side) =>
+    ranges[side].some((range) => overlaps(range, rangeOf(pair[side]))),
+  );
+}
+
 /**
  * The subnet pairs that no SA carries. A peer may narrow a pair's selectors, and the pair still counts as carried. An
  * SA that was negotiated for another pair counts only if it contains the whole pair.
  */
 export function missingPairs(tunnel: PlannedTunnel, sas: readonly IkeSa[]): Pair[] {
-  const carriers = sas
-    .filter((sa) => sa.phase === 'established')
-    .flatMap((sa) => sa.children)
-    .filter((child) => Object.hasOwn(tunnel.children, child.name) && isCarrying(child))
-    .map((child) => ({
-      name: child.name,
-      local: child['local-ts'].flatMap(selectorRange),
-      peer: child['remote-ts'].flatMap(selectorRange),
-    }));
+  const carriers = carriersOf(tunnel, sas).map(({ child }) => ({ name: child.name, ...rangesOf(child) }));
   return tunnel.pairs.filter((pair) => {
     const [local, peer] = [rangeOf(pair.local), rangeOf(pair.peer)];
     return !carriers.some((each) => {
-      const fits = [pair.child, tunnel.combinedChild].includes(each.name) ? overlaps : contains;
+      const fits = each.name === pair.child || each.name === pair.combined ? overlaps : contains;
       return each.local.some((range) => fits(range, local)) && each.peer.some((range) => fits(range, peer));
     });
   });
 }
 
-/** The children that carry the plan's tunnels. */
-export function installedSas(plan: Plan, sas: readonly IkeSa[]): InstalledSa[] {
-  const owners = new Map(plan.tunnels.flatMap((tunnel) => Object.keys(tunnel.children).map((name) => [name, tunnel])));
-  return sas
-    .flatMap((sa) => (sa.phase === 'established' ? sa.children.filter(isCarrying) : []))
-    .flatMap((child) => {
-      const [tunnel, spi] = [owners.get(child.name), child['spi-in']];
-      if (!tunnel || !spi) return [];
-      const [local, peer] = [child['local-ts'].flatMap(selectorRange), child['remote-ts'].flatMap(selectorRange)];
-      return { tunnel, spis: [spi], local, peer };
-    });
+/** The tunnel with the key whose SAs carry it. */
+export function withKeyInUse(tunnel: PlannedTunnel, sas: readonly IkeSa[]): PlannedTunnel {
+  const { otherKey } = tunnel;
+  return otherKey && missingPairs(otherKey, sas).length < missingPairs(tunnel, sas).length ? otherKey : tunnel;
 }
 
-/** The SAs that were made for settings that no longer hold. */
-export function outdated(plan: Plan, sas: readonly IkeSa[]): { ikes: IkeSa[]; children: ChildSa[] } {
+/** The children that carry the plan's tunnels. */
+export function installedSas(plan: Plan, sas: readonly IkeSa[]): InstalledSa[] {
+  return plan.tunnels.flatMap((tunnel) =>
+    carriersOf(withKeyInUse(tunnel, sas), sas).flatMap(({ child }) => {
+      const spi = child['spi-in'];
+      return spi ? { tunnel, spis: [spi], ...rangesOf(child) } : [];
+    }),
+  );
+}
+
+/** The SAs that were made for settings that no longer hold. `spared` are the ids of children that stay all the same. */
+export function outdated(
+  plan: Plan,
+  sas: readonly IkeSa[],
+  spared: ReadonlySet<string>,
+): { ikes: IkeSa[]; children: ChildSa[] } {
   const peers = new Set([...plan.connections.keys()].map(peerOfIke));
-  const wanted = new Set(plan.tunnels.flatMap((tunnel) => Object.keys(tunnel.children)));
+  const isNeeded = (tunnel: PlannedTunnel): boolean => missingPairs({ ...tunnel, inherited: [] }, sas).length > 0;
+  const wanted = new Set(
+    plan.tunnels.flatMap((tunnel) => [
+      ...Object.keys(tunnel.children),
+      ...(tunnel.inherited.length > 0 && isNeeded(tunnel) ? tunnel.inherited : []),
+    ]),
+  );
+  const stays = (sa: IkeSa, child: ChildSa): boolean =>
+    // The IKE SA's timers may be out of date, as those of another connection to the peer or of an earlier release.
+    spared.has(child.uniqueid) || (wanted.has(child.name) && peers.has(peerOfIke(sa.name)));
   const isCurrent = (sa: IkeSa): boolean =>
-    plan.connections.has(sa.name) ||
-    // Its timers are out of date, but the peer has put another connection's child on it, and that must stay up.
-    (peers.has(peerOfIke(sa.name)) && sa.children.some((child) => wanted.has(child.name)));
+    plan.connections.has(sa.name) || sa.children.some((child) => stays(sa, child));
   // A request that has not been matched to a configuration yet has no name of ours.
   const ours = sas.filter((sa) => sa.name.startsWith('ike-'));
   return {
     ikes: ours.filter((sa) => !isCurrent(sa)),
-    children: ours.filter(isCurrent).flatMap((sa) => sa.children.filter((child) => !wanted.has(child.name))),
+    children: ours.filter(isCurrent).flatMap((sa) => sa.children.filter((child) => !stays(sa, child))),
   };
 }
 

@@ -3,24 +3,32 @@
  * would send the pair's traffic to whichever came up last, so only the oldest connection that has the pair up may carry
  * it. Pure.
  */
+import { identityKey } from '../../../model/identity.js';
 import { pairKey } from '../planning.js';
 import type { PlannedTunnel } from './plan.js';
-import { type IkeSa, missingPairs } from './sas.js';
+import { type IkeSa, missingPairs, withKeyInUse } from './sas.js';
 
-/** By connection id, the pairs that it leaves to an older one. `tunnels` are oldest first, with all their pairs. */
-export function shadowedPairsOf(tunnels: readonly PlannedTunnel[], sas: readonly IkeSa[]): Map<string, Set<string>> {
+/**
+ * By connection id, the pairs that it leaves to an older one. `all` are oldest first, with all their pairs. A tunnel
+ * with a device of its own takes no part, as the daemon does not choose its packets.
+ */
+export function shadowedPairsOf(all: readonly PlannedTunnel[], sas: readonly IkeSa[]): Map<string, Set<string>> {
+  const tunnels = all.filter(({ connection }) => connection.device === undefined);
   const carriers = new Map<string, string>();
   const shadowedPairs = new Map<string, Set<string>>();
-  if (tunnels.every(({ peerAddress }) => peerAddress === tunnels[0]?.peerAddress)) return shadowedPairs;
+  if (new Set(tunnels.map(farEndOf)).size < 2) return shadowedPairs;
   for (const tunnel of tunnels) {
-    const { id } = tunnel.connection;
-    const missing = new Set(missingPairs(tunnel, sas));
-    for (const pair of tunnel.pairs) {
-      const carrier = carriers.get(pairKey(pair));
-      if (carrier === undefined && !missing.has(pair)) carriers.set(pairKey(pair), tunnel.peerAddress);
-      if (carrier && carrier !== tunnel.peerAddress)
-        shadowedPairs.set(id, (shadowedPairs.get(id) ?? new Set()).add(pairKey(pair)));
+    const [{ id }, farEnd] = [tunnel.connection, farEndOf(tunnel)];
+    const missing = new Set(missingPairs(withKeyInUse(tunnel, sas), sas).map(pairKey));
+    for (const pair of tunnel.pairs.map(pairKey)) {
+      const carrier = carriers.get(pair);
+      if (carrier === undefined && !missing.has(pair)) carriers.set(pair, farEnd);
+      if (carrier && carrier !== farEnd) shadowedPairs.set(id, (shadowedPairs.get(id) ?? new Set()).add(pair));
     }
   }
   return shadowedPairs;
+}
+
+function farEndOf({ connection, peerAddress, peerId }: PlannedTunnel): string {
+  return connection.peer.type === 'any' ? identityKey(peerId) : peerAddress;
 }

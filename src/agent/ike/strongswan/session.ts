@@ -6,6 +6,7 @@ import type { EspBackend } from '../../../linux/kernel.js';
 import { ViciClient, ViciRefusal } from '../../../wire/vici/client.js';
 import type { Message } from '../../../wire/vici/message.js';
 import type { CountSa, DaemonContext } from '../engine.js';
+import { KeyChoice } from '../key-choice.js';
 import { NotUnderstood } from '../versions.js';
 import { type Action, Controller } from './controller.js';
 import type { Plan } from './plan.js';
@@ -31,6 +32,7 @@ type Loaded = Map<string, string | undefined>;
 
 export class Session {
   readonly controller = new Controller();
+  readonly keyChoice = new KeyChoice();
   readonly #client: ViciClient;
   readonly #count: CountSa;
   #rekeyTimer: NodeJS.Timeout | undefined;

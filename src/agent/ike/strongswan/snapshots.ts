@@ -4,23 +4,27 @@ import type { Message } from '../../../wire/vici/message.js';
 import type { CountSa, SaSnapshot } from '../engine.js';
 import { connectionIdOfChild } from '../sa-names.js';
 import type { PlannedTunnel } from './plan.js';
-import { type ChildSa, type IkeSa, isCarrying, missingPairs } from './sas.js';
+import { type ChildSa, carriersOf, type IkeSa, missingPairs, withKeyInUse } from './sas.js';
 
 type Fields = Readonly<Record<string, unknown>>;
 
-export function snapshotOf(tunnel: PlannedTunnel, sas: readonly IkeSa[], attempted: boolean): SaSnapshot {
-  const isOwn = (child: ChildSa): boolean => Object.hasOwn(tunnel.children, child.name) && isCarrying(child);
-  const parents = sas.filter(
-    (sa) => sa.phase === 'established' && !sa.reauthenticating && (sa.name === tunnel.ike || sa.children.some(isOwn)),
-  );
+export function snapshotOf(
+  planned: PlannedTunnel,
+  sas: readonly IkeSa[],
+  known: Pick<SaSnapshot, 'attempted' | 'rekeyRefusal'>,
+): SaSnapshot {
+  const tunnel = withKeyInUse(planned, sas);
+  const carriers = carriersOf(tunnel, sas);
+  const isParent = (sa: IkeSa): boolean => sa.name === tunnel.ike || carriers.some((each) => each.sa === sa);
   const missing = new Set(missingPairs(tunnel, sas));
   return {
     engine: 'strongswan',
     connection: tunnel.connection,
-    ikeSas: parents.map(ikeView),
-    childSas: sas.flatMap((sa) => (sa.phase === 'established' ? sa.children.filter(isOwn) : [])).map(childView),
+    ikeSas: sas.filter((sa) => sa.phase === 'established' && !sa.reauthenticating && isParent(sa)).map(ikeView),
+    childSas: carriers.map(({ child }) => childView(child)),
     pairsUp: tunnel.pairs.filter((pair) => !missing.has(pair)),
-    attempted,
+    usesNextKey: tunnel.usesNextKey,
+    ...known,
   };
 }
 
