@@ -10,13 +10,13 @@ import { pidIn, textOf } from '../../dist/lab/files.js';
 import { ping } from '../../dist/lab/topology.js';
 import { terminate } from '../../dist/linux/processes.js';
 import { run } from '../../dist/linux/run.js';
-import { siteConnection, vpnService } from '../../dist/model/vpn.js';
+import { ikePolicy, ipsecPolicy, siteConnection, vpnService } from '../../dist/model/vpn.js';
 import { Cloud } from '../support/cloud.js';
 import { installLibreswan } from '../support/libreswan.js';
 import { LibreswanPeer } from '../support/libreswan-peer.js';
 import { Peer } from '../support/peer.js';
 import { lastMessageTo, World } from '../support/world.js';
-import { expected, farSettings, inApiWords } from './algorithms.js';
+import { expected, farSettings, inApiWords, USUAL } from './algorithms.js';
 
 const DEADLINE_MS = Number(process.env.CULVERT_DEADLINE_MS ?? 120_000);
 const FILES = { strongswan: 'ike/charon', libreswan: 'pluto/pluto' };
@@ -141,6 +141,22 @@ export class Rig {
       return { id, status, status_reason, status_detail };
     };
     return until(`the connection to be ${what}`, show, accept);
+  }
+
+  /** Waits until the gateway has the settings that `connection` shows. */
+  applied({ id, generation }) {
+    const show = () => this.api.show(siteConnection, id);
+    return until('the change to be applied', show, (now) => now.observed_generation >= generation);
+  }
+
+  /** Gives the connection new policies, which differ from the usual as in a wish. */
+  async changePolicies({ id }, { ike, ipsec }) {
+    const body = {
+      ...(ike && { ikepolicy_id: (await this.api.create(ikePolicy, { ...USUAL, ike_version: 'v2', ...ike })).id }),
+      ...(ipsec && { ipsecpolicy_id: (await this.api.create(ipsecPolicy, { ...USUAL, ...ipsec })).id }),
+    };
+    const answer = await this.api.request('PUT', `${siteConnection.path}/${id}/policies`, body);
+    return this.applied(answer.ipsec_site_connection);
   }
 
   active(connection) {

@@ -1,14 +1,18 @@
 // The one suite that every engine must pass, under either provider and against either kind of far end.
 import { afterAll, afterEach, beforeAll, describe } from 'vitest';
+import { anyPeerTests } from './any-peers.js';
 import { describeOnly } from './cases.js';
 import { changeTests } from './changes.js';
+import { deviceTests } from './devices.js';
 import { diagnosticsTests, downloadTests } from './diagnostics.js';
 import { bulkTest, everythingTest, fieldTests } from './fields.js';
 import { adoptionTests, healingTests, sealTests } from './healing.js';
 import { interopTests } from './interop.js';
 import { besideWitness, neighbourTests } from './neighbours.js';
+import { proposalTests } from './proposals.js';
 import { reasonTests } from './reasons.js';
 import { repairTests } from './repairs.js';
+import { replacementTests } from './replacements.js';
 import { restartTest } from './restart.js';
 import { Rig } from './rig.js';
 import { textTests } from './text.js';
@@ -44,5 +48,13 @@ export function engineSuite(rig, engine, { peers, only }) {
     });
     for (const group of [bulkTest, everythingTest, sealTests, adoptionTests, healingTests, repairTests, restartTest])
       group(rig);
+  });
+}
+
+/** The tests of several proposals, of changes without an outage, and of other makers' devices. */
+export function farEndSuite(rig, engine, { only }) {
+  describeOnly(`${engine} and far ends`, only, () => {
+    beforeAll(() => rig.useEngine(engine));
+    for (const group of [proposalTests, replacementTests, anyPeerTests, deviceTests]) group(rig, engine);
   });
 }

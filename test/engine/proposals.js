@@ -1,0 +1,100 @@
+// Several algorithms of each kind, and no PFS. What was negotiated is read from the far end.
+import { expect } from 'vitest';
+import { expected, farSettings } from './algorithms.js';
+import { test } from './cases.js';
+import { until } from './rig.js';
+
+const PROPOSAL = 'proposal_mismatch';
+const LISTS = { extra_encryption_algorithms: 'aes-128', extra_auth_algorithms: 'sha512', extra_pfs: 'group19' };
+/** The main cipher with an extra hash and group, which is neither the first combination nor the last. */
+const MIXED = { auth_algorithm: 'sha512', pfs: 'group19' };
+const NO_PFS = { esp: 'aes256-sha256' };
+
+const WAYS = ['v2', 'v1'].flatMap((version) => [
+  [version, 'bi-directional'],
+  [version, 'response-only'],
+]);
+
+/** Our side, and then the far end's call if it is the one to start. */
+async function meet(rig, peer, wish, far) {
+  await peer.configure(rig.world.farSide(peer, far));
+  if (wish.connection?.initiator !== 'response-only') return rig.connect(peer, wish);
+  const connection = await rig.listen(peer, wish);
+  await peer.initiate();
+  return connection;
+}
+
+export function proposalTests(rig) {
+  test.each(WAYS)(
+    'Proposals: with IKE%s and %s, any combination of the lists is agreed',
+    async (version, initiator) => {
+      const [peer, ike] = [await rig.peer(), { ike_version: version }];
+      const [farIke, farIpsec] = [
+        { ...ike, ...MIXED },
+        { ...MIXED, encryption_algorithm: 'aes-128' },
+      ];
+      const wish = { ike: { ...ike, ...LISTS }, ipsec: LISTS, connection: { initiator } };
+      await rig.active(await meet(rig, peer, wish, farSettings(farIke, farIpsec)));
+      expect(await rig.negotiated(peer, wish)).toEqual(expected(farIke, farIpsec));
+      await rig.reaches('host-a', peer.host);
+    },
+  );
+
+  test('Proposals: the order of the lists decides, also between AEAD ciphers and others', async () => {
+    const peer = await rig.peer();
+    const lists = { encryption_algorithm: 'aes-192', extra_encryption_algorithms: 'aes-256-gcm-16,aes-128' };
+    const far = {
+      ike: 'aes128-sha256-modp2048,aes256gcm16-prfsha256-modp2048',
+      esp: 'aes128-sha256-modp2048,aes256gcm16-modp2048',
+    };
+    const wish = { ike: lists, ipsec: lists, connection: { initiator: 'response-only' } };
+    await rig.active(await meet(rig, peer, wish, far));
+    const gcm = { encryption_algorithm: 'aes-256-gcm-16' };
+    expect(await rig.negotiated(peer, wish)).toEqual(expected(gcm, gcm));
+  });
+
+  test.each([
+    ['v2', 1, { ike: 'aes192-sha512-ecp256' }],
+    ['v2', 2, { esp: 'aes128-sha384-ecp256' }],
+    ['v1', 1, { ike: 'aes128-sha512-ecp384' }],
+    ['v1', 2, { esp: 'aes192-sha512-ecp256' }],
+  ])('Proposals: with IKE%s, a value outside the lists is refused in phase %i', async (ike_version, phase, outside) => {
+    const peer = await rig.peer();
+    const wish = { ike: { ike_version, ...LISTS }, ipsec: LISTS, connection: { initiator: 'response-only' } };
+    const connection = await meet(rig, peer, wish, { ...farSettings({ ike_version }), ...outside });
+    const { status_detail } = await rig.down(connection, PROPOSAL);
+    expect([await peer.negotiated(), status_detail]).toEqual([[], expect.stringContaining(`phase ${phase}`)]);
+  });
+
+  test.each([
+    ...WAYS.map((way) => [...way, 'none', { pfs: 'none' }]),
+    ...WAYS.map((way) => [...way, 'an extra none', { extra_pfs: 'none' }]),
+  ])('Proposals: with IKE%s and %s, %s as the pfs suits a peer without PFS', async (version, initiator, _, ipsec) => {
+    const [peer, ike] = [await rig.peer(), { ike_version: version }];
+    const wish = { ike, ipsec, connection: { initiator } };
+    await rig.active(await meet(rig, peer, wish, { ...farSettings(ike), ...NO_PFS }));
+    expect(await rig.negotiated(peer, wish)).toEqual(expected(ike, { pfs: undefined }));
+    await rig.reaches('host-a', peer.host);
+  });
+
+  test('Proposals: a peer without PFS is warned of at its first rekey, and named when its SA has expired', async () => {
+    const peer = await rig.peer();
+    const connection = await rig.tunnel(peer, {}, NO_PFS);
+    await peer.rekey();
+    const warned = await until(
+      'a warning',
+      () => rig.world.diagnose(connection),
+      ({ warnings }) => warnings.length > 0,
+    );
+    const cure = expect.stringMatching(/PFS.* none/);
+    expect(warned).toMatchObject({ status: 'ACTIVE', warnings: [{ code: 'rekey_refused', message: cure }] });
+    expect(warned.events).toContainEqual(expect.objectContaining({ kind: 'rekey_refused', message: cure }));
+
+    await peer.command('--terminate', '--child', 'c0-0');
+    expect((await rig.down(connection, PROPOSAL)).status_detail).toEqual(cure);
+    await rig.changePolicies(connection, { ipsec: { pfs: 'none' } });
+    await rig.active(connection);
+    expect(await rig.negotiated(peer)).toEqual(expected({}, { pfs: undefined }));
+    expect((await rig.world.diagnose(connection)).warnings).toEqual([]);
+  });
+}
