@@ -1,6 +1,7 @@
 // Far ends that behave as other makers' devices do.
 import { expect } from 'vitest';
 import { terminate } from '../../dist/linux/processes.js';
+import { borrow } from './addresses.js';
 import { test } from './cases.js';
 import { until } from './rig.js';
 
@@ -71,7 +72,7 @@ export function deviceTests(rig) {
 
   test('Devices: 300 peer CIDRs in IKEv2 come up as several SAs', async () => {
     const peer = await rig.peer();
-    const peerCidrs = [peer.cidr, ...manyCidrs(299, 16)];
+    const peerCidrs = [peer.cidr, ...(await borrow(peer, manyCidrs(299, 16)))];
     await rig.tunnel(peer, { peerCidrs }, { children: [[`${peer.cidr}, 172.16.0.0/12`, LAN]] });
     const agreed = (await peer.children()).flatMap((child) => child['local-ts'].split(' '));
     expect(agreed.sort()).toEqual(peerCidrs.sort());

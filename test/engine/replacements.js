@@ -3,6 +3,7 @@ import { expect } from 'vitest';
 import { ping } from '../../dist/lab/topology.js';
 import { endpointGroup } from '../../dist/model/vpn.js';
 import { PSK, startPing } from '../support/world.js';
+import { borrow } from './addresses.js';
 import { expected, farSettings } from './algorithms.js';
 import { test } from './cases.js';
 import { until } from './rig.js';
@@ -30,6 +31,16 @@ async function pingBothWays(peer) {
   return { stop: async () => (await Promise.all(pings.map((each) => each.stop()))).flatMap(({ lost }) => lost) };
 }
 
+/** In IKEv1 the responder has a new SA one message later than the initiator, and loses what is sent by it until then. */
+async function expectNoOutage(rig, peer, version, change) {
+  const [old, heard, pings] = [await rig.spis(), peer.log.length, await pingBothWays(peer)];
+  await change();
+  await replaced(rig, old);
+  const lost = await pings.stop();
+  expect(/CHILD_SA \S+ established|received DELETE/.exec(peer.log.slice(heard))[0]).toMatch(/established/);
+  if (version === 'v2') expect(lost).toEqual([]);
+}
+
 async function keyInUse(rig, connection, key) {
   const look = () => rig.world.diagnose(connection);
   await until(`${key} to be in use`, look, ({ status, key_in_use }) => status === 'ACTIVE' && key_in_use === key);
@@ -41,18 +52,20 @@ export function replacementTests(rig) {
     ['v2', 'bi-directional', 'the IPsec policy', undefined, AES_128],
     ['v2', 'response-only', 'both policies', AES_128, AES_128],
     ['v1', 'bi-directional', 'both policies', AES_128, AES_128],
-  ])('Changes: with IKE%s and %s, a change of %s loses no packet', async (ike_version, initiator, _, ike, ipsec) => {
-    const [peer, version] = [await rig.peer(), { ike_version }];
-    const connection = await rig.tunnel(peer, { ike: version }, { ike: EITHER, esp: EITHER });
-    await rig.applied(await rig.world.update(connection, { initiator }));
-    await rig.traffic(peer);
-    const [old, pings] = [await rig.spis(), await pingBothWays(peer)];
-    await rig.changePolicies(connection, { ike: ike && { ...version, ...ike }, ipsec });
-    await replaced(rig, old);
-    expect(await pings.stop()).toEqual([]);
-    await rig.active(connection);
-    expect(await rig.negotiated(peer, { ike: version })).toEqual(expected({ ...version, ...ike }, ipsec));
-  });
+  ])(
+    'Changes: with IKE%s and %s, a change of %s is made without an outage',
+    async (ike_version, initiator, _, ike, ipsec) => {
+      const [peer, version] = [await rig.peer(), { ike_version }];
+      const connection = await rig.tunnel(peer, { ike: version }, { ike: EITHER, esp: EITHER });
+      await rig.applied(await rig.world.update(connection, { initiator }));
+      await rig.traffic(peer);
+      await expectNoOutage(rig, peer, ike_version, () =>
+        rig.changePolicies(connection, { ike: ike && { ...version, ...ike }, ipsec }),
+      );
+      await rig.active(connection);
+      expect(await rig.negotiated(peer, { ike: version })).toEqual(expected({ ...version, ...ike }, ipsec));
+    },
+  );
 
   test('Changes: policies that the peer refuses end the old SA too', async () => {
     const peer = await rig.peer();
@@ -80,12 +93,12 @@ export function replacementTests(rig) {
     'Changes: with IKE%s, subnets come and go, and the others lose no packet',
     async (ike_version) => {
       const [peer, wish] = [await rig.peer(), { ike: { ike_version } }];
-      const [second, third] = [`10.${peer.n}.1.0/24`, `10.${peer.n}.2.0/24`];
+      const [second, third] = [`10.${peer.n}.1.0/24`, await borrow(peer, [`10.${peer.n}.2.0/24`])];
       const children = (ike_version === 'v1' ? [peer.cidr, second] : [`10.${peer.n}.0.0/16`]).map((cidr) => [
         cidr,
         '10.1.0.0/24',
       ]);
-      const others = ike_version === 'v1' ? [] : [third];
+      const others = ike_version === 'v1' ? [] : third;
       const connection = await rig.tunnel(peer, { ...wish, peerCidrs: [peer.cidr, ...others] }, { children });
       const [before, pings] = [await spisAt(peer), await pingBothWays(peer)];
       const change = async (...cidrs) =>
@@ -104,7 +117,7 @@ export function replacementTests(rig) {
   );
 
   test.each(['v2', 'v1'])(
-    'Keys: with IKE%s, a rotation loses no packet while the peer keeps its SA',
+    'Keys: with IKE%s, a rotation is made without an outage while the peer keeps its SA',
     async (ike_version) => {
       const [peer, wish] = [await rig.peer(), { ike: { ike_version } }];
       const connection = await rig.tunnel(peer, wish);
@@ -112,11 +125,9 @@ export function replacementTests(rig) {
       await rig.applied(await rig.world.update(connection, { next_psk: NEXT }));
       await peer.configure(rig.farSide(peer, { ...wish, psk: NEXT }));
       await keyInUse(rig, connection, 'psk');
-      expect(await rig.spis()).toEqual(old);
+      expect([await rig.spis(), await pings.stop()]).toEqual([old, []]);
 
-      await rig.world.update(connection, { psk: NEXT, next_psk: null });
-      await replaced(rig, old);
-      expect(await pings.stop()).toEqual([]);
+      await expectNoOutage(rig, peer, ike_version, () => rig.world.update(connection, { psk: NEXT, next_psk: null }));
       await keyInUse(rig, connection, 'psk');
       await peer.configure(rig.farSide(peer, wish));
       await peer.hangUp();

@@ -39,6 +39,8 @@ export interface Decision extends Observation {
   readonly actions: readonly Action[];
   /** By connection id, for tunnels that are up but whose last rekey was refused. */
   readonly rekeyRefusals: ReadonlyMap<string, string>;
+  /** The addresses of the IKEv2 peers whose SAs are being replaced. */
+  readonly replacing: readonly string[];
 }
 
 export class Controller {
@@ -142,7 +144,12 @@ export class Controller {
     // An IKE SA makes its children one after another, so a small tunnel does not wait for a large one.
     const initiations = starts.sort((a, b) => a.length - b.length).flat();
     const actions = [...[...closing].map(closeIke), ...stale.children.map(closeChild), ...initiations];
-    return { states, actions, rekeyRefusals, recheckInMs: Math.min(...times) - now };
+    const replaced = [...old].flatMap(([{ up, tunnel }, children]) =>
+      up || tunnel.connection.ike.version === 'v1' ? [] : children,
+    );
+    const parents = sas.filter((sa) => sa.children.some((child) => replaced.includes(child)));
+    const replacing = [...new Set(parents.map(({ fields }) => String(fields['remote-host'])))];
+    return { states, actions, rekeyRefusals, replacing, recheckInMs: Math.min(...times) - now };
   }
 
   /** Gives each tunnel's progress, which is new if its settings are. */

@@ -12,6 +12,7 @@ import { down } from '../../../model/status.js';
 import { codeOf } from '../../../runtime/failure.js';
 import { waitFor, within } from '../../../runtime/wait.js';
 import type { NamespaceLayout } from '../../datapath/datapath.js';
+import { EarlyPackets } from '../early-packets.js';
 import type { AddressOwnership, DaemonContext, IkeDaemon, IkeResult, Requests, Tunnel } from '../engine.js';
 import { settingsRefused } from '../failures.js';
 import { KernelState } from '../kernel-state.js';
@@ -31,6 +32,7 @@ const LAST_COUNT_MS = 1000;
 interface Run {
   readonly session: Session;
   readonly kernel: KernelState;
+  readonly early: EarlyPackets;
 }
 
 export class Charon implements IkeDaemon {
@@ -87,13 +89,14 @@ export class Charon implements IkeDaemon {
 
   /** The counters end with the SAs, so they are read a last time. */
   async #countAndDetach(): Promise<void> {
+    await this.#run?.early.set({ peers: [], spis: [] });
     if (this.#run)
       await within('the final counters', LAST_COUNT_MS, this.#run.session.listSas()).catch(() => undefined);
     this.detach();
   }
 
   async #step(
-    { session, kernel }: Run,
+    { session, kernel, early }: Run,
     layout: NamespaceLayout,
     tunnels: readonly Tunnel[],
     ownership: AddressOwnership,
@@ -126,6 +129,8 @@ export class Charon implements IkeDaemon {
     const mayInitiate = ownership.connected && closures.length === 0;
     const decision = controller.decide(plan, sas, performance.now(), mayInitiate);
     const { states, actions, rekeyRefusals, recheckInMs } = decision;
+    const spis = sas.flatMap(({ children }) => children.flatMap((child) => child['spi-in'] ?? []));
+    await early.set({ peers: decision.replacing, spis });
     for (const action of [...closures, ...actions]) await session.perform(action);
     const attempted = new Set(actions.map((action) => action.kind === 'initiate' && connectionIdOfChild(action.child)));
     const snapshots = plan.tunnels.map((tunnel) => {
@@ -183,6 +188,7 @@ export class Charon implements IkeDaemon {
     };
     const session = await waitFor('charon to listen', attempt, { timeoutMs: START_TIMEOUT_MS, everyMs: 3 });
     log.info({ esp: session.esp }, running ? 'Adopted the IKE daemon' : 'Started the IKE daemon');
-    return { session, kernel: new KernelState({ engine: 'strongswan', esp: session.esp, adopted: running, log }) };
+    const kernel = new KernelState({ engine: 'strongswan', esp: session.esp, adopted: running, log });
+    return { session, kernel, early: new EarlyPackets(this.#context.namespace, 0, log) };
   }
 }
