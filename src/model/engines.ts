@@ -1,6 +1,6 @@
 /** The IKE engines, and what each can do on a host. */
 import { z } from 'zod';
-import { type Algorithms, isAead, offerOf, type Pfs } from './algorithms.js';
+import { type Algorithms, isAead, NO_PFS, offerOf, type Pfs } from './algorithms.js';
 import type { ikeFields, ipsecFields } from './vpn.js';
 
 export const ENGINES = ['strongswan', 'libreswan'] as const;
@@ -23,6 +23,10 @@ const ofVersion = z.object({
   /** Groups that an IPsec policy can have only if its IKE policy has the same. */
   pfs_apart: values,
 });
+
+/** Among the values that an IPsec policy cannot have: more than one group, and `none` together with a group. */
+export const SEVERAL_GROUPS = 'with several groups';
+export const OPTIONAL_PFS = 'with both a group and none';
 
 /** For each IKE version, the values of each policy that cannot be used. The version itself may be among them. */
 export const lacks = z.object({ v1: ofVersion, v2: ofVersion });
@@ -62,12 +66,17 @@ export function firstUnsupported(
   if (!hasIkeVersion({ lacks }, ikepolicy.ike_version)) return `ike_version ${ikepolicy.ike_version}`;
   const [ike, child] = [offerOf(ikepolicy), offerOf(ipsecpolicy)];
   const ah = ipsecpolicy.transform_protocol === 'ah';
+  const groups = child.groups.filter((group) => group !== NO_PFS);
   const inIpsec = firstAmong(unsupported.ipsecpolicy, {
     transform_protocol: [ipsecpolicy.transform_protocol],
     encapsulation_mode: [ipsecpolicy.encapsulation_mode],
     encryption_algorithm: ah ? [] : child.ciphers,
     auth_algorithm: ah || !child.ciphers.every(isAead) ? child.hashes : [],
     pfs: child.groups,
+    extra_pfs: [
+      ...(groups.length > 1 ? [SEVERAL_GROUPS] : []),
+      ...(groups.length > 0 && child.groups.includes(NO_PFS) ? [OPTIONAL_PFS] : []),
+    ],
   });
   if (inIpsec) return `${inIpsec} in an IPsec policy`;
   const inIke = firstAmong(unsupported.ikepolicy, {

@@ -133,3 +133,38 @@ describe('in IKEv1', () => {
     expect(initiated([0], [1, mainMode], [2])).toEqual([[0], [], []]);
   });
 });
+
+describe('proposals', () => {
+  const settingsOf = (ike, ipsec) => {
+    const ikepolicy = { ...POLICIES.ikepolicy, ...ike };
+    const [text] = plan([
+      tunnel('a', { ikepolicy, ipsecpolicy: { ...POLICIES.ipsecpolicy, ...ipsec } }),
+    ]).conns.values();
+    return text.match(/(?<=\t)(ike|esp|ah|pfs|ms-dh-downgrade)=.*/g).join(' ');
+  };
+  const more = { extra_encryption_algorithms: ['aes-256', 'aes-256-gcm-16'], extra_auth_algorithms: ['sha512'] };
+  const v1 = { ike_version: 'v1' };
+
+  test.each([
+    [{}, {}, 'ike=aes128-sha256;dh14 esp=aes128-sha256;dh14 pfs=yes'],
+    [v1, {}, 'ike=aes128-sha256;dh14 esp=aes128-sha256 pfs=yes'],
+    [{}, { pfs: 'none' }, 'ike=aes128-sha256;dh14 esp=aes128-sha256 pfs=no'],
+    [
+      { ...more, extra_pfs: ['group19'] },
+      more,
+      'ike=aes128+aes256-sha256+sha512;dh14+dh19,aes_gcm_c256-sha256+sha512;dh14+dh19 esp=aes128+aes256-sha256+sha512;dh14,aes_gcm_c256;dh14 pfs=yes',
+    ],
+    [
+      {},
+      { ...more, transform_protocol: 'ah', extra_pfs: ['none'] },
+      'ike=aes128-sha256;dh14 ah=sha256+sha512;dh14,sha256+sha512;none pfs=yes ms-dh-downgrade=yes',
+    ],
+    [
+      { ...v1, extra_pfs: ['group15'] },
+      { extra_auth_algorithms: ['sha512'] },
+      'ike=aes128-sha256;dh14,aes128-sha256;dh15 esp=aes128-sha256;dh14,aes128-sha512;dh14 pfs=yes',
+    ],
+  ])('%j and %j are %s', (ike, ipsec, settings) => {
+    expect(settingsOf(ike, ipsec)).toBe(settings);
+  });
+});

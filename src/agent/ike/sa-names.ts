@@ -127,7 +127,7 @@ export function connPeerName(salt: string, { connection, localAddress, peerAddre
   const peer: Inputs = {
     ikev2: ike.version === 'v1' ? 'no' : 'yes',
     aggressive: ike.version === 'v1' && ike.mode === 'aggressive' ? 'yes' : 'no',
-    ike: libreswan.ikeProposal(ike.proposals[0]),
+    ike: libreswan.ikeProposal(policiesOf(connection).ikepolicy),
     left: localAddress,
     right: peerAddress,
     leftid: libreswan.identityWord(localId),
@@ -165,7 +165,7 @@ function connChildInputs(connection: TunnelSpec): Inputs {
     type: child.mode,
     phase2: child.protocol,
     [child.protocol]: libreswan.childProposal(policiesOf(connection)),
-    pfs: 'yes',
+    ...libreswan.pfsSettings(policiesOf(connection)),
     ikelifetime,
     salifetime,
     rekeymargin: Math.ceil(Math.min(ikelifetime, salifetime) / 10),

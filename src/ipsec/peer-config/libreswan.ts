@@ -6,6 +6,7 @@ import {
   identityWord,
   ikeProposal,
   MAX_LIFETIME_SECONDS,
+  pfsSettings,
   secretEntry,
 } from '../render/libreswan.js';
 import { type ConfigFile, type FarEnd, isAggressive, isTransport, linesOf, NO_KEY, pairsOf } from './far-end.js';
@@ -49,7 +50,7 @@ function conn(far: FarEnd, name: string, subnets: readonly [string, string] | un
     `ike=${ikeProposal(ike)}`,
     `phase2=${ipsec.transform_protocol}`,
     `${ipsec.transform_protocol}=${childProposal(far)}`,
-    'pfs=yes',
+    ...Object.entries(pfsSettings(far)).map(([key, value]) => `${key}=${value}`),
     `ikelifetime=${ikeLife}s`,
     `salifetime=${childLife}s`,
     `rekeymargin=${margin}s`,

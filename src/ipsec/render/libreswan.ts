@@ -1,10 +1,11 @@
 /**
- * Renders policies, identities and keys in Libreswan's syntax. Each policy gives exactly one proposal. SA names are
- * digests of this text, so a change to what a value renders as renegotiates tunnels.
+ * Renders policies, identities and keys in Libreswan's syntax. SA names are digests of this text, so a change to what a
+ * value renders as renegotiates tunnels.
  */
-import { type Cipher, type Group, type Hash, isAead, NO_PFS, type Proposal } from '../../model/algorithms.js';
+import { type Cipher, type Hash, isAead, NO_PFS, offerOf, type Pfs } from '../../model/algorithms.js';
 import type { Policies } from '../../model/engines.js';
 import { type Identity, isPortable } from '../../model/identity.js';
+import { proposalsOf } from './proposals.js';
 
 /** The longest lifetime that the daemon accepts. */
 export const MAX_LIFETIME_SECONDS = 86_400;
@@ -20,21 +21,65 @@ export function cipherFamily(cipher: Cipher): string {
 
 const cipherName = (cipher: Cipher): string => `${cipherFamily(cipher)}${cipher.split('-')[1] ?? ''}`;
 export const hashName = (hash: Hash): string => hash.replace('-', '_');
-export const groupName = (group: Group): string => group.replace('group', 'dh');
+export const groupName = (group: Pfs): string => group.replace('group', 'dh');
 
-/** With an AEAD cipher, the hash is used only as the PRF. */
-export function ikeProposal({ encryption_algorithm: cipher, auth_algorithm: hash, pfs }: Proposal): string {
-  return `${cipherName(cipher)}-${hashName(hash)};${groupName(pfs)}`;
+/** The value of `ike`: its proposals, in order of preference. With an AEAD cipher, the hash is used only as the PRF. */
+export function ikeProposal(ikepolicy: Policies['ikepolicy']): string {
+  return listOf(
+    proposalsOf(offerOf(ikepolicy), ikepolicy.ike_version).map(
+      ({ ciphers, hashes, groups }) =>
+        `${anyOf(ciphers, cipherName)}-${anyOf(hashes, hashName)};${anyOf(groups, groupName)}`,
+    ),
+  );
 }
 
-/** A proposal without a group uses the IKE SA's. In IKEv1 some groups can be had only in that way. */
-export function childProposal({ ikepolicy, ipsecpolicy }: Policies): string {
-  const { encryption_algorithm: cipher, auth_algorithm: hash, pfs, transform_protocol: protocol } = ipsecpolicy;
-  const algorithms =
-    protocol === 'ah' ? [hashName(hash)] : [cipherName(cipher), ...(isAead(cipher) ? [] : [hashName(hash)])];
-  const implied = ikepolicy.ike_version === 'v1' && ikepolicy.pfs === pfs;
-  return `${algorithms.join('-')}${implied || pfs === NO_PFS ? '' : `;${groupName(pfs)}`}`;
+/**
+ * The value of `esp` or `ah`, which goes with `pfsSettings`. With `pfs=yes`, a proposal without a group uses the IKE
+ * SA's. In IKEv1 some groups can be had only in that way.
+ */
+export function childProposal(policies: Policies): string {
+  const { ikepolicy, ipsecpolicy } = policies;
+  const ah = ipsecpolicy.transform_protocol === 'ah';
+  const usable = childGroups(policies);
+  const isImplied = (pfs: Pfs): boolean =>
+    pfs === NO_PFS
+      ? usable.length === 1
+      : ikepolicy.ike_version === 'v1' && offerOf(ikepolicy).groups.every((group) => group === pfs);
+  return listOf(
+    proposalsOf({ ...offerOf(ipsecpolicy), groups: usable }, ikepolicy.ike_version).map(
+      ({ ciphers, hashes, groups }) => {
+        const algorithms = [
+          ...(ah ? [] : [anyOf(ciphers, cipherName)]),
+          ...(ah || !ciphers.some(isAead) ? [anyOf(hashes, hashName)] : []),
+        ];
+        return `${algorithms.join('-')}${groups.every(isImplied) ? '' : `;${anyOf(groups, groupName)}`}`;
+      },
+    ),
+  );
 }
+
+/** When version 4 rekeys a child SA it offers only a group, unless `ms-dh-downgrade` adds a proposal without one. */
+export function pfsSettings(policies: Policies): Readonly<Record<string, string>> {
+  const groups = childGroups(policies);
+  if (!groups.includes(NO_PFS)) return { pfs: 'yes' };
+  return groups.length === 1 ? { pfs: 'no' } : { pfs: 'yes', 'ms-dh-downgrade': 'yes' };
+}
+
+/**
+ * A child SA can have one group, and in IKEv2 `none` beside it. The engine refuses a policy with more. A far end does
+ * without the others, since the gateway accepts any.
+ */
+function childGroups({ ikepolicy, ipsecpolicy }: Policies): readonly Pfs[] {
+  if (ikepolicy.ike_version === 'v1') return [ipsecpolicy.pfs];
+  const { groups } = offerOf(ipsecpolicy);
+  const first = groups.find((group) => group !== NO_PFS);
+  return groups.filter((group) => group === first || group === NO_PFS);
+}
+
+const anyOf = <T>(algorithms: readonly T[], nameOf: (algorithm: T) => string): string =>
+  algorithms.map(nameOf).join('+');
+
+const listOf = (proposals: readonly string[]): string => [...new Set(proposals)].join(',');
 
 /** Neither of the daemon's files has a way to escape a quote or the end of a line. */
 export function canRender(identity: Identity): boolean {

@@ -4,7 +4,6 @@
  */
 import {
   type Cipher,
-  combinationsOf,
   type Group,
   type Hash,
   isAead,
@@ -15,6 +14,7 @@ import {
 } from '../../model/algorithms.js';
 import type { Policies } from '../../model/engines.js';
 import type { Identity } from '../../model/identity.js';
+import { proposalsOf } from './proposals.js';
 
 /** Up to this many pairs of subnets, IKEv2 also has one SA for each, for peers that take only one pair at a time. */
 export const MAX_SINGLE_PAIRS = 64;
@@ -49,7 +49,7 @@ const groupNames = (groups: readonly Pfs[]): string[] =>
 
 /** In order of preference. With an AEAD cipher, the hash is used only as the PRF. */
 export function ikeProposals({ ikepolicy }: Pick<Policies, 'ikepolicy'>): string[] {
-  return proposalsOf(offerOf(ikepolicy), ikepolicy.ike_version, ({ ciphers, hashes, groups }) => [
+  return render(offerOf(ikepolicy), ikepolicy.ike_version, ({ ciphers, hashes, groups }) => [
     ...ciphers.map(nameOf),
     ...hashes.map((hash) => `${ciphers.some(isAead) ? 'prf' : ''}${nameOf(hash)}`),
     ...groupNames(groups),
@@ -60,44 +60,19 @@ export function ikeProposals({ ikepolicy }: Pick<Policies, 'ikepolicy'>): string
 export function childProposals({ ikepolicy, ipsecpolicy }: Policies, only?: Pfs): string[] {
   const offer = { ...offerOf(ipsecpolicy), ...(only && { groups: [only] }) };
   const ah = ipsecpolicy.transform_protocol === 'ah';
-  return proposalsOf(offer, ikepolicy.ike_version, ({ ciphers, hashes, groups }) => [
+  return render(offer, ikepolicy.ike_version, ({ ciphers, hashes, groups }) => [
     ...(ah ? [] : ciphers.map(nameOf)),
     ...(ah || !ciphers.some(isAead) ? hashes.map(nameOf) : []),
     ...groupNames(groups),
   ]);
 }
 
-/**
- * An IKEv2 proposal lists several algorithms of each kind, but cannot mix AEAD ciphers with others. Nor do all peers
- * take "no group" as one of its groups. An IKEv1 proposal has one algorithm of each kind.
- */
-function proposalsOf<Exchange extends Pfs>(
+function render<Exchange extends Pfs>(
   offer: Offer<Exchange>,
   version: 'v1' | 'v2',
   wordsOf: (part: Offer<Exchange>) => string[],
 ): string[] {
-  const parts: Offer<Exchange>[] =
-    version === 'v1'
-      ? combinationsOf(offer).map((each) => ({
-          ciphers: [each.encryption_algorithm],
-          hashes: [each.auth_algorithm],
-          groups: [each.pfs],
-        }))
-      : runsOf(offer.ciphers, isAead).flatMap((ciphers) =>
-          runsOf(offer.groups, (group) => group === NO_PFS).map((groups) => ({ ...offer, ciphers, groups })),
-        );
-  return [...new Set(parts.map((part) => wordsOf(part).join('-')))];
-}
-
-/** Splits a list wherever `test` changes its answer. */
-function runsOf<T>(items: readonly T[], test: (item: T) => boolean): T[][] {
-  const runs: T[][] = [];
-  for (const item of items) {
-    const last = runs.at(-1);
-    if (last?.some((each) => test(each) === test(item))) last.push(item);
-    else runs.push([item]);
-  }
-  return runs;
+  return [...new Set(proposalsOf(offer, version).map((part) => wordsOf(part).join('-')))];
 }
 
 /** Every identity but an address is given as a type and hex bytes, so that the daemon does not guess its type. */

@@ -3,7 +3,7 @@ import { cipherFamily, groupName, hashName } from '../../../ipsec/render/libresw
 import { pathOf } from '../../../linux/programs.js';
 import { run } from '../../../linux/run.js';
 import { CIPHERS, GROUPS, HASHES } from '../../../model/algorithms.js';
-import type { Capabilities, Unsupported } from '../../../model/engines.js';
+import { type Capabilities, OPTIONAL_PFS, SEVERAL_GROUPS, type Unsupported } from '../../../model/engines.js';
 import { SetupError } from '../../../runtime/failure.js';
 import type { EngineReport } from '../engine.js';
 import { compareVersions, knownVersions, NotUnderstood, titleOf, versionIn } from '../versions.js';
@@ -48,7 +48,8 @@ export function libreswanCapabilities(about: string, table: string): Capabilitie
     );
     return {
       ikepolicy: [...(ike === 'v1' && !/\bIKEv1\b/.test(line) ? [ike] : []), ...unsupported('IKE')],
-      ipsecpolicy: unsupported('ESP'),
+      // The daemon cannot answer a request for another group, and quick mode has one group or none for all proposals.
+      ipsecpolicy: [...unsupported('ESP'), SEVERAL_GROUPS, ...(ike === 'v1' ? [OPTIONAL_PFS] : [])],
       // Before version 5, the first child of an IKE SA is rekeyed with that SA's group, whatever its own settings say.
       pfs_apart: ike === 'v2' && compareVersions(version, '5') < 0 ? [...GROUPS] : onlyInIke,
     };

@@ -12,6 +12,7 @@ import {
   identityWord,
   ikeProposal,
   MAX_LIFETIME_SECONDS,
+  pfsSettings,
   secretEntry,
 } from '../../../ipsec/render/libreswan.js';
 import { probesPeer } from '../../../model/connection-rules.js';
@@ -143,12 +144,13 @@ function pathOf({ localAddress, peerAddress, connection }: Tunnel): string {
   return `${localAddress} ${peerAddress} ${connection.ike.version}`;
 }
 
-function ikeSettings({ ike }: TunnelSpec): Settings {
+function ikeSettings(connection: TunnelSpec): Settings {
+  const { ike } = connection;
   const v1 = ike.version === 'v1';
   return {
     ikev2: v1 ? 'no' : 'yes',
     aggressive: v1 && ike.mode === 'aggressive' ? 'yes' : 'no',
-    ike: ikeProposal(ike.proposals[0]),
+    ike: ikeProposal(policiesOf(connection).ikepolicy),
   };
 }
 
@@ -179,7 +181,7 @@ function childSettings(connection: TunnelSpec): Settings {
     type: mode,
     phase2: protocol,
     [protocol]: childProposal(policiesOf(connection)),
-    pfs: 'yes',
+    ...pfsSettings(policiesOf(connection)),
     ikelifetime: ike,
     salifetime: child,
     rekeymargin: Math.ceil(Math.min(ike, child) / 10),
