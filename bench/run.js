@@ -7,7 +7,18 @@ import { table } from '../dist/cli/terminal/output.js';
 import { HAS_ESP } from '../test/support/peer.js';
 import { percentile, rounded } from './figures.js';
 
-const ALL = ['api', 'first-connection', 'host', 'region', 'throughput', 'recovery', 'host-death', 'ha'];
+const ALL = [
+  'api',
+  'first-connection',
+  'host',
+  'region',
+  'throughput',
+  'recovery',
+  'changes',
+  'any-peers',
+  'host-death',
+  'ha',
+];
 
 const againstStock = process.argv.includes('--against-stock');
 const named = process.argv.slice(2).filter((word) => word !== '--against-stock');

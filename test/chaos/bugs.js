@@ -17,7 +17,7 @@ export const BUGS = {
   },
   'lost-write': {
     file: 'server/vpn/connections.js',
-    edits: { '...changes, generation }': '...changes, generation, mtu: row.mtu }' },
+    edits: { '(changed), ...generation }': '(changed), ...generation, mtu: row.mtu }' },
     shows: /an acknowledged write is lost/,
   },
   'stale-status': {

@@ -75,7 +75,7 @@ export class Peer {
 
   /**
    * Replaces the configuration. Each connection is { gateway, psk, children: [[local, remote], ...] }, with optional
-   * version, id, remoteId, ike, esp or ah, mode, aggressive and extra lines. Children are named `c<connection>-<child>`.
+   * version, local, id, remoteId, ike, esp or ah, mode, aggressive and extra lines. Children are named `c<connection>-<child>`.
    */
   async configure(...connections) {
     const parts = connections.map((each, index) => {
@@ -89,7 +89,7 @@ export class Peer {
         ah,
         mode = 'tunnel',
       } = each;
-      const local = gateway.includes(':') ? this.address6 : (this.ownAddress ?? this.address);
+      const local = each.local ?? (gateway.includes(':') ? this.address6 : (this.ownAddress ?? this.address));
       const { id = local, remoteId = gateway, aggressive = false, extra = '', childExtra = '' } = each;
       const childSections = children.map(
         ([localTs, remoteTs], number) => `c${index}-${number} {
@@ -123,7 +123,7 @@ export class Peer {
       }
       secrets {
         ike-${index} {
-          id = "${remoteId}"
+          id = "${each.local ? id : remoteId}"
           secret = 0x${Buffer.from(psk).toString('hex')}
         }
       }`;

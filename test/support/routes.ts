@@ -157,6 +157,10 @@ export function requestsFor(own) {
     [`/v2.0/${CONNECTIONS}/:id/status-history`]: get(own.connection),
     [`/v2.0/${CONNECTIONS}/:id/diagnostics`]: get(own.connection),
     [`/v2.0/${CONNECTIONS}/:id/peer-config`]: get(own.connection),
+    [`/v2.0/${CONNECTIONS}/:id/policies`]: {
+      ids: [own.connection],
+      PUT: [{ ikepolicy_id: own.ikepolicy, ipsecpolicy_id: own.ipsecpolicy }],
+    },
     [`/v2.0/${CONNECTIONS}/:id/reset`]: { ids: [own.connection], PUT: [undefined] },
     ...crud('networks', 'network', network_id, [{ mtu: 1400 }]),
     ...crud('subnets', 'subnet', own.spareSubnet, [{ network_id, cidr: `${own.prefix}.2.0/24`, ip_version: 4 }]),

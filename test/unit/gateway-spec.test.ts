@@ -41,8 +41,8 @@ const someTunnel = fc
 /** Each way in which a newer server's tunnel may differ. */
 const NOVELTIES = [
   (each) => ({ ...each, requires: ['route_based'] }),
-  (each) => ({ ...each, priority: 1 }),
-  (each) => ({ ...each, peer: { type: 'any', id: 'far.example' } }),
+  (each) => ({ ...each, gateway_index: 1 }),
+  (each) => ({ ...each, peer: { type: 'list', id: 'far.example' } }),
   (each) => ({ ...each, authentication: { type: 'certificate' } }),
   (each) => ({ ...each, authentication: { ...each.authentication, ppk: 'x' } }),
   (each) => ({ ...each, traffic: { ...each.traffic, type: 'route' } }),
@@ -85,12 +85,16 @@ test('in the first form, a tunnel that requires a feature is disabled and has no
   fc.assert(property, { seed: 14, numRuns: 100 });
 });
 
-test("a value is a feature unless the first release had it, and this release's values are all the first's", () => {
+test('a value is a feature unless the first release had it, also in a list of extra values', () => {
   expect(featuresOf('ipsecpolicy', { ...POLICIES.ipsecpolicy, name: 'any', pfs: 'none' })).toEqual([
     'ipsecpolicy.pfs=none',
   ]);
   expect(featuresOf('ikepolicy', { pfs: 'group32', encryption_algorithm: undefined })).toEqual([
     'ikepolicy.pfs=group32',
   ]);
-  expect(FEATURES.filter((name) => name.includes('='))).toEqual([]);
+  expect(featuresOf('ipsecpolicy', { extra_pfs: 'group14,none', extra_auth_algorithms: null })).toEqual([
+    'extra_algorithms',
+    'ipsecpolicy.pfs=none',
+  ]);
+  expect(FEATURES.filter((name) => name.includes('='))).toEqual(['ipsecpolicy.pfs=none']);
 });

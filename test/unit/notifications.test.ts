@@ -11,6 +11,7 @@ import { CONNECTIONS, NOTHING, newServer, newSite, scratchDir } from '../support
 import { listenTo } from '../support/notifications.js';
 
 const KEY = 'hunter2';
+const withoutKeys = ({ psk, next_psk, ...rest }) => rest;
 
 test("each change of a VPN resource has a start and an end in Neutron's form, and none holds the key", async () => {
   const { cloud, member, usual, router } = await newSite();
@@ -20,16 +21,16 @@ test("each change of a VPN resource has a start and an end in Neutron's form, an
     ipsecpolicy: ['vpn/ipsecpolicies', {}],
     endpoint_group: ['vpn/endpoint-groups', { type: 'cidr', endpoints: ['10.3.0.0/24'] }],
     vpnservice: ['vpn/vpnservices', { router_id: router.id }],
-    ipsec_site_connection: [CONNECTIONS, usual, { psk: KEY }],
+    ipsec_site_connection: [CONNECTIONS, usual, { psk: KEY, next_psk: `${KEY} too` }],
   };
   for (const [kind, [path, attributes, secret]] of Object.entries(kinds)) {
     const posted = await member.post(path, { ...attributes, ...secret });
-    const { psk: _, ...created } = posted.json[kind];
+    const created = withoutKeys(posted.json[kind]);
     const { id } = created;
-    const { psk: __, ...updated } = await member.update(path, id, { name: 'new', ...secret });
+    const updated = withoutKeys(await member.update(path, id, { name: 'new', ...secret }));
     await member.remove(path, id);
     const all = await heard();
-    const { psk: ___, ...sent } = attributes;
+    const sent = withoutKeys(attributes);
     expect(all.map(({ eventType, payload }) => [eventType, payload])).toEqual([
       [`${kind}.create.start`, { [kind]: sent }],
       [`${kind}.create.end`, { [kind]: created }],

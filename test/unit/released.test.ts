@@ -44,18 +44,18 @@ describe.each(fixtureRecords('sa-names', 'routers.jsonl'))('SA names: $name', (p
     'strongSwan with ESP in %s has the names and settings of the release',
     async (esp) => {
       const { tunnels, epoch } = await tunnelsOf(pinned);
-      const plan = planStrongswan(tunnels, { esp, salt: pinned.salt + epoch, loaded: new Set() });
-      const [keys, connections] = [plan.keys, plan.connections].map(Object.fromEntries);
-      const given = { keys, connections, refused: [...plan.refused.keys()] };
-      const namesOf = ({ keys, connections }) =>
-        [
-          ...Object.keys(keys),
-          ...Object.entries(connections).flatMap(([ike, { children }]) =>
-            Object.keys(children).map((child) => `${ike} ${child}`),
-          ),
-        ].sort();
-      expect(namesOf(given)).toEqual(namesOf(pinned.strongswan[esp]));
-      expect(given).toMatchObject(pinned.strongswan[esp]);
+      const { keys, connections, refused } = pinned.strongswan[esp];
+      const planWith = (live) => planStrongswan(tunnels, { esp, salt: pinned.salt + epoch, loaded: new Set(), live });
+      const childrenOf = (all) => new Set(all.flatMap(({ children }) => Object.keys(children)));
+      const plan = planWith([]);
+      expect([Object.fromEntries(plan.keys), [...plan.refused.keys()]]).toEqual([keys, refused]);
+      expect(childrenOf([...plan.connections.values()])).toEqual(childrenOf(Object.values(connections)));
+      expect(Object.keys(connections)).toEqual(expect.arrayContaining([...plan.connections.keys()]));
+      // The release had a configuration for each set of timers. Whichever has the SAs is the one that stays.
+      for (const [ike, settings] of Object.entries(connections)) {
+        const live = Object.keys(settings.children).map((name) => ({ name, ike, local: [], peer: [] }));
+        expect(planWith(live).connections.get(ike)).toMatchObject(settings);
+      }
     },
   );
 

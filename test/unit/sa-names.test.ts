@@ -17,6 +17,12 @@ const IKE_TIMERS = [...CHILD_SAS, 'ike'];
 const IKE_SA = [...IKE_TIMERS, 'ikePeer', 'connPeer'];
 const KEY = [...IKE_SA, 'key'];
 
+const TWO_MORE_GROUPS = {
+  extra_encryption_algorithms: [],
+  extra_auth_algorithms: [],
+  extra_pfs: ['group15', 'group16'],
+};
+
 const isV6 = (fields) => fields['peer.address'].includes(':');
 const hasDpd = (fields) => fields['dpd.action'] !== 'disabled' && fields['dpd.interval'] > 0;
 const isEsp = (fields) => fields['child.protocol'] === 'esp';
@@ -63,10 +69,13 @@ const RENEGOTIATING = {
     HASHES,
     when((fields) => !isEsp(fields) || !isAead(fields['child.proposals.0.encryption_algorithm']), CHILD_SAS),
   ],
-  'child.proposals.0.pfs': [GROUPS, CHILD_SAS],
+  'child.proposals.0.pfs': [[...GROUPS, 'none'], CHILD_SAS],
+  'ike.extra': [[undefined, TWO_MORE_GROUPS], IKE_SA],
+  'child.extra': [[undefined, TWO_MORE_GROUPS], CHILD_SAS],
+  device: [[undefined, 1, 2], ['child']],
 };
 
-/** For each field that renames nothing, some values. Of a peer that is given by name, only the address counts. */
+/** For each field that renames nothing, some values. Of a peer that is given by name, only the address counts, which for the type `any` is `%any`. */
 const NOT_RENEGOTIATING = {
   service_id: ['s', 't'],
   generation: [null, 1, 2],
@@ -74,6 +83,11 @@ const NOT_RENEGOTIATING = {
   admin_state_up: [true, false],
   service_admin_state_up: [true, false],
   mtu: [1400, 1500],
+  priority: [undefined, 1, 2],
+  'authentication.next_psk': [undefined, 'next'],
+  // The selectors are the same; NAT changes what the firewall does with their packets.
+  'traffic.local_nat': [undefined, [{ real: '10.9.0.0/24', shown: '10.1.0.0/24' }]],
+  'traffic.peer_nat': [undefined, [{ real: '10.2.0.0/24', shown: '10.9.0.0/24' }]],
   'peer.type': ['address', 'name'],
   'peer.name': ['one.example', 'two.example'],
   'authentication.type': ['psk'],
@@ -129,7 +143,7 @@ test('every field of a tunnel is listed as renegotiating or not, with every kind
   const listed = [...Object.keys(RENEGOTIATING), ...Object.keys(NOT_RENEGOTIATING)];
   expect(listed.sort()).toEqual([...new Set(leaves.map(([path]) => path))].sort());
   for (const [path, schema] of leaves.filter(([, { def }]) => def.type === 'literal'))
-    expect(FIELDS[path][0]).toContain(schema.value);
+    expect([...FIELDS[path][0], 'any']).toContain(schema.value);
 });
 
 test.each(Object.entries(FIELDS).filter(([, [values]]) => values.length > 1))(
