@@ -28,7 +28,8 @@ test('three customers on one trunk, and a service that is made again with its ad
   await pingFullSize('host-b', '198.51.100.1');
   await cloud.expectLansApart();
   expect(await cloud.answeredTags(20, [[], [20], [30], [0, 20], [30, 20]])).toEqual([[20]]);
-  expect(await cloud.answeredTags('none', [[], [20], [0, 20]])).toEqual([[]]);
+  // Open vSwitch takes a frame whose outer tag is only a priority for the untagged network's, whatever follows.
+  expect(await cloud.answeredTags('none', [[], [20], [0, 20], [20, 0]])).toEqual([[], [0, 20]]);
 
   const localnet = `provnet-${cloud.wan.id}`;
   await cloud.nbctl('set', 'Logical_Switch_Port', localnet, 'tag=30', 'tag_request=30');

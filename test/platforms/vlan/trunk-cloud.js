@@ -83,6 +83,8 @@ class TrunkCloud extends Cloud {
     const answers = stacks.map(send);
     // The answer to a right one that is sent last shows that the others have had their turn.
     await expect.poll(send(vlan === 'none' ? [] : [vlan])).toBe(true);
+    // A tag that stayed on an answer would take it into another customer's VLAN.
+    expect(this.switch.vlansOf(mac)).toEqual([vlan]);
     return stacks.filter((_, index) => answers[index]());
   }
 
