@@ -1,4 +1,4 @@
-import { type Namespace, run } from './run.js';
+import { type Namespace, run, succeeds } from './run.js';
 
 export interface Chain {
   /** Such as `type filter hook forward priority 0`; absent for a chain that is only jumped to. */
@@ -26,6 +26,10 @@ export async function applyTable(
     ...chains.flatMap(([chain, { rules }]) => rules.map((rule) => `add rule ${family} ${name} ${chain} ${rule}`)),
   ];
   await load(namespace, lines);
+}
+
+export function hasTable(namespace: string, name: string): Promise<boolean> {
+  return succeeds('nft', ['list', 'table', 'inet', name], { namespace });
 }
 
 /** Deleting one that does not exist succeeds. */

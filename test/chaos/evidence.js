@@ -8,7 +8,7 @@ import { daemons } from '../support/daemons.js';
 import { namespacesOf } from './namespaces.js';
 
 const SHOW =
-  'ip -br address; ip rule; ip -4 route show table all | grep -v "table local"; ip neighbour; nft list ruleset';
+  'ip -br address; ip rule; ip -4 route show table all | grep -v "table local"; ip neighbour; cat /proc/net/nf_conntrack; nft list ruleset';
 const PRINTED_LINES = 300;
 
 /**

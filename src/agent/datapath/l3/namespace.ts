@@ -1,7 +1,8 @@
 /** Makes a namespace into the router that the built-in network core describes. */
 import type { HaSpec, PortSpec, RoutingSpec } from '../../../contract/routing-spec.js';
 import { deleteLinks, ip, type Link, listStaticRoutes } from '../../../linux/ip.js';
-import { applyTable, type Table } from '../../../linux/nftables.js';
+import { setForwarding } from '../../../linux/namespaces.js';
+import { applyTable, hasTable, type Table } from '../../../linux/nftables.js';
 import { versionOf } from '../../../model/addresses.js';
 import { haLink } from '../../../model/ha-link.js';
 import { messageOf } from '../../../runtime/failure.js';
@@ -18,6 +19,8 @@ import {
 } from '../links.js';
 import { routeCommands, routeTable } from '../routes.js';
 import { type Attachment, type Bridges, plugCommand } from './bridges.js';
+
+const ROUTER_TABLE = 'culvert_router';
 
 type BridgedVeth = Veth & Attachment;
 
@@ -42,7 +45,10 @@ export async function buildRouter(
   bridges: Bridges,
 ): Promise<string[]> {
   const links = await prepareNamespace(namespace);
-  await applyTable(namespace, 'culvert_router', routerTable(routerId, routing));
+  // The kernel tracks flows from a moment before a new table's rules hold, and would never translate those that it saw
+  // then. The firewall stage turns forwarding on again.
+  if (links.some(isVeth) && !(await hasTable(namespace, ROUTER_TABLE))) await setForwarding(namespace, false);
+  await applyTable(namespace, ROUTER_TABLE, routerTable(routerId, routing));
 
   const { ha } = routing;
   const veths = ha
