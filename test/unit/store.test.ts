@@ -146,10 +146,12 @@ test.each([
   if (!settings.quotas) await admin.update('quotas', 'demo', { ikepolicy: 3 });
   const servers = [cloud, { ...cloud, store: await secondStore(cloud) }];
   const create = (index) =>
-    new Operations(servers[index % 2], ikePolicies).create({ projectId: 'demo', role: 'member' }, {}, {}).then(
-      () => 'made',
-      (error) => error.type,
-    );
+    new Operations(servers[index % 2], ikePolicies)
+      .create({ caller: { projectId: 'demo', role: 'member' } }, {}, {})
+      .then(
+        () => 'made',
+        (error) => error.type,
+      );
   for (let round = 0; round < 3; round++) {
     expect((await times(12, create)).sort()).toEqual([...Array(9).fill('OverQuota'), 'made', 'made', 'made']);
     expect((await member.get('quotas/demo/details')).ikepolicy).toEqual({ limit: 3, used: 3, reserved: 0 });
