@@ -1,9 +1,14 @@
 // What the openstack CLI, Horizon and Heat ask for beyond the VPN API. scripts/test-platforms runs the last two.
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
+import { Controller } from '../../src/agent/ike/strongswan/controller.js';
+import { makePlan } from '../../src/agent/ike/strongswan/plan.js';
+import { parseSas } from '../../src/agent/ike/strongswan/sas.js';
+import { snapshotOf } from '../../src/agent/ike/strongswan/snapshots.js';
 import { discoveryRoutes } from '../../src/server/api/discovery.js';
 import { l3Provider } from '../../src/server/providers/l3.js';
 import { CONNECTIONS, newServer, newSite } from '../support/api.js';
 import { enrol, IDENTITY } from '../support/routes.js';
+import { tunnel } from '../support/tunnel.js';
 
 test("the L3 scheduler's paths show and move the routers that the VPN scheduler's do", async () => {
   const { admin, member, router, beat, refuses } = await newSite();
@@ -66,4 +71,32 @@ test("Heat's dpd.actions is dpd.action", async () => {
   for (const wrong of [{ actions: 'panic' }, { actions: 'hold', action: 'clear' }]) {
     await refuses(() => member.put(CONNECTIONS, id, { dpd: wrong }), 400, 'HTTPBadRequest', 'dpd.action');
   }
+});
+
+describe('while Heat replaces a connection, strongSwan', () => {
+  /** The plan of both connections, and the old one's SA. */
+  function beside(changes) {
+    const tunnels = [tunnel('old'), tunnel('new', changes)];
+    const plan = makePlan(tunnels, { esp: 'userspace', salt: 'salt', loaded: new Set() });
+    const [{ ike, combinedChild: name, connection }, replacement] = plan.tunnels;
+    const { local_cidrs, peer_cidrs } = connection.traffic;
+    const child = { name, uniqueid: '7', state: 'INSTALLED', 'local-ts': local_cidrs, 'remote-ts': peer_cidrs };
+    const sas = parseSas([{ [ike]: { uniqueid: '1', state: 'ESTABLISHED', version: '2', 'child-sas': { child } } }]);
+    return { replacement, sas, ...new Controller().decide(plan, sas, 0, true) };
+  }
+
+  test.each([{ mtu: 1400 }, { dpd_interval: 10 }, { initiator: 'response-only' }])(
+    'counts the old SA for a copy with %j, as the daemon would make no second one',
+    (changes) => {
+      const { replacement, sas, states, actions } = beside(changes);
+      expect([states.get('old'), states.get('new'), actions]).toEqual([{ status: 'ACTIVE' }, { status: 'ACTIVE' }, []]);
+      expect(snapshotOf(replacement, sas, false).childSas).toHaveLength(1);
+      expect(new Controller().reset([replacement], sas)).toEqual([{ kind: 'close-ike', id: '1' }]);
+    },
+  );
+
+  test.each([{ peer_cidrs: ['10.2.0.0/25'] }, { local_id: 'me.example' }])('negotiates anew for %j', (changes) => {
+    const { states, actions } = beside(changes);
+    expect([states.get('new').status, actions]).toMatchObject(['DOWN', [{ kind: 'initiate' }]]);
+  });
 });

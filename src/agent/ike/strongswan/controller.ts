@@ -15,7 +15,7 @@ import { startRefused } from '../failures.js';
 import { dpdResponseTimeout, whyDown } from '../planning.js';
 import { peerOfIke } from '../sa-names.js';
 import { Diagnosis } from './diagnosis.js';
-import type { Pair, Plan, PlannedTunnel } from './plan.js';
+import { childServedBy, type Pair, type Plan, type PlannedTunnel } from './plan.js';
 import { type IkeSa, missingPairs, outdated } from './sas.js';
 
 /** A peer that stops answering halfway has probably forgotten the exchange. */
@@ -73,9 +73,9 @@ export class Controller {
   /** Closes the tunnels' SAs, and forgets their failures. An IKE SA that another tunnel uses is kept. */
   reset(tunnels: readonly PlannedTunnel[], sas: readonly IkeSa[]): Action[] {
     for (const tunnel of tunnels) this.#progress.delete(keyOf(tunnel));
-    const names = new Set(tunnels.flatMap((tunnel) => [tunnel.ike, ...Object.keys(tunnel.children)]));
+    const names = new Set(tunnels.map((tunnel) => tunnel.ike));
     return sas.flatMap((sa): Action[] => {
-      const own = sa.children.filter((child) => names.has(child.name));
+      const own = sa.children.filter((child) => tunnels.some((tunnel) => childServedBy(tunnel, child.name)));
       if (own.length < sa.children.length) return own.map(({ uniqueid }) => ({ kind: 'close-child', id: uniqueid }));
       return own.length > 0 || names.has(sa.name) ? [{ kind: 'close-ike', id: sa.id }] : [];
     });
@@ -148,7 +148,7 @@ export class Controller {
     const never = Number.POSITIVE_INFINITY;
     const exchange = this.diagnosis.exchangeOf(sa.id);
     const tunnels = plan.tunnels.filter(
-      (tunnel) => tunnel.ike === sa.name || sa.children.some((child) => Object.hasOwn(tunnel.children, child.name)),
+      (tunnel) => tunnel.ike === sa.name || sa.children.some((child) => childServedBy(tunnel, child.name)),
     );
     if (sa.phase === 'connecting' && sa.initiator) {
       if (exchange?.undecryptable) return 0;

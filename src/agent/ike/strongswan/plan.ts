@@ -45,6 +45,8 @@ export interface PlannedTunnel extends Tunnel {
   readonly combinedChild: string | undefined;
   readonly pairs: readonly Pair[];
   readonly children: Readonly<Record<string, Message>>;
+  /** Of all children for this peer, those that differ from another only in name. Equal ones have the same number. */
+  readonly duplicates?: ReadonlyMap<string, number>;
 }
 
 export interface Plan {
@@ -85,9 +87,10 @@ export function makePlan(wanted: readonly Tunnel[], inputs: PlanInputs): Plan {
     const sharedInV1 =
       Object.keys(children).flatMap((child) => parents?.get(child) ?? [])[0] ??
       siblings.toSorted((a, b) => dpdTimeoutOf(a) - dpdTimeoutOf(b))[0]?.ike;
+    const duplicates = siblings.length > 1 ? findDuplicates(children) : undefined;
     for (const sibling of siblings) {
       const ike = (sibling.connection.ike.version === 'v1' && sharedInV1) || sibling.ike;
-      tunnels.push({ ...sibling, ike });
+      tunnels.push({ ...sibling, ike, duplicates });
       connections.set(ike, { ...peerSettings(sibling), ...timerSettings(ike), children });
     }
   }
@@ -104,6 +107,22 @@ export function makePlan(wanted: readonly Tunnel[], inputs: PlanInputs): Plan {
   }
 
   return { tunnels, refused, keys, connections };
+}
+
+/**
+ * The daemon makes no second SA for a child that equals one that is up, whatever its name, and as a responder it picks
+ * only one of them. So one SA must count for both connections. Heat has two such whenever it replaces a connection.
+ */
+function findDuplicates(children: Readonly<Record<string, Message>>): Map<string, number> {
+  const groups = [...groupBy(Object.keys(children), (name) => JSON.stringify(children[name])).values()];
+  return new Map(groups.flatMap((names, number) => (names.length > 1 ? names.map((name) => [name, number]) : [])));
+}
+
+/** The name of the tunnel's child that an SA of this name serves, if it serves one. */
+export function childServedBy({ children, duplicates }: PlannedTunnel, saName: string): string | undefined {
+  if (Object.hasOwn(children, saName)) return saName;
+  const number = duplicates?.get(saName);
+  return number === undefined ? undefined : Object.keys(children).find((name) => duplicates?.get(name) === number);
 }
 
 function dpdTimeoutOf({ connection: { dpd } }: Tunnel): number {

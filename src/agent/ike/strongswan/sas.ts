@@ -4,7 +4,7 @@ import { between, contains, isAddress, isCidr, overlaps, type Range, rangeOf } f
 import type { Message } from '../../../wire/vici/message.js';
 import type { InstalledSa } from '../kernel-faults.js';
 import { peerOfIke } from '../sa-names.js';
-import type { Pair, Plan, PlannedTunnel } from './plan.js';
+import { childServedBy, type Pair, type Plan, type PlannedTunnel } from './plan.js';
 
 const stringList = z.array(z.string()).default([]);
 
@@ -104,9 +104,9 @@ export function missingPairs(tunnel: PlannedTunnel, sas: readonly IkeSa[]): Pair
   const carriers = sas
     .filter((sa) => sa.phase === 'established')
     .flatMap((sa) => sa.children)
-    .filter((child) => Object.hasOwn(tunnel.children, child.name) && isCarrying(child))
+    .filter((child) => childServedBy(tunnel, child.name) && isCarrying(child))
     .map((child) => ({
-      name: child.name,
+      name: childServedBy(tunnel, child.name),
       local: child['local-ts'].flatMap(selectorRange),
       peer: child['remote-ts'].flatMap(selectorRange),
     }));

@@ -3,13 +3,13 @@ import type { ChildSaView, IkeSaView } from '../../../model/diagnostics.js';
 import type { Message } from '../../../wire/vici/message.js';
 import type { CountSa, SaSnapshot } from '../engine.js';
 import { connectionIdOfChild } from '../sa-names.js';
-import type { PlannedTunnel } from './plan.js';
+import { childServedBy, type PlannedTunnel } from './plan.js';
 import { type ChildSa, type IkeSa, isCarrying, missingPairs } from './sas.js';
 
 type Fields = Readonly<Record<string, unknown>>;
 
 export function snapshotOf(tunnel: PlannedTunnel, sas: readonly IkeSa[], attempted: boolean): SaSnapshot {
-  const isOwn = (child: ChildSa): boolean => Object.hasOwn(tunnel.children, child.name) && isCarrying(child);
+  const isOwn = (child: ChildSa): boolean => childServedBy(tunnel, child.name) !== undefined && isCarrying(child);
   const parents = sas.filter(
     (sa) => sa.phase === 'established' && !sa.reauthenticating && (sa.name === tunnel.ike || sa.children.some(isOwn)),
   );
