@@ -131,6 +131,12 @@ const macAddress = z
   .toLowerCase()
   .regex(/^(?!(00:){5}00)[\da-f][02468ace](:[\da-f]{2}){5}$/, 'it is not a unicast MAC address');
 
+/** Horizon reads this field of every port, and sends it back, without asking for the extension. */
+const noSecurityGroups = list(uuid).refine(
+  (ids) => ids.length === 0,
+  'it must be empty, as there are no security groups',
+);
+
 export const port = defineResource({
   title: 'Port',
   singular: 'port',
@@ -144,6 +150,7 @@ export const port = defineResource({
     device_id: text,
     device_owner: text,
     'binding:host_id': text.nullable(),
+    security_groups: noSecurityGroups.optional(),
   },
   fixed: { network_id: uuid, mac_address: macAddress.optional() },
   observed: { status: z.enum(['ACTIVE', 'DOWN']) },

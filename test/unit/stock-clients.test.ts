@@ -42,6 +42,16 @@ test('there are no floating IPs or security groups, and none is announced or can
   expect((await member.send('GET', 'extensions/security-group')).status).toBe(404);
 });
 
+test("a port has an empty list of security groups, and Horizon's forms may send that back", async () => {
+  const { member, refuses } = await newServer();
+  const { id: network_id } = await member.create('networks', {});
+  const { id, security_groups } = await member.create('ports', { network_id });
+  expect(security_groups).toEqual([]);
+  expect(await member.create('ports', { network_id, security_groups })).toMatchObject({ security_groups });
+  expect(await member.update('ports', id, { security_groups })).toMatchObject({ security_groups });
+  await refuses(() => member.put('ports', id, { security_groups: [id] }), 400, 'HTTPBadRequest', 'no security groups');
+});
+
 test("the quota of floating IPs is 0, and Horizon's form may send that back", async () => {
   const { admin, member, refuses } = await newServer();
   expect((await member.get('quotas/demo/details')).floatingip).toEqual({ limit: 0, used: 0, reserved: 0 });

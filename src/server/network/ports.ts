@@ -33,11 +33,12 @@ export const ports = defineCollection({
       device_id: row.device_id,
       device_owner: row.device_owner,
       'binding:host_id': caller.role === 'admin' ? row.binding_host_id : undefined,
+      security_groups: [],
       status: row.status,
     });
   },
 
-  async create(request, { fixed_ips, 'binding:host_id': host, ...input }, base) {
+  async create(request, { fixed_ips, 'binding:host_id': host, security_groups: _, ...input }, base) {
     const network = await lockVisible(request, NETWORKS, input.network_id);
     checkNotTransit(network);
     if (host) requireAdmin(request.caller, BINDING);
@@ -49,7 +50,11 @@ export const ports = defineCollection({
     await createPort(request, columns, fixed_ips);
   },
 
-  async update(request, row, { fixed_ips, 'binding:host_id': host = row.binding_host_id, ...input }) {
+  async update(
+    request,
+    row,
+    { fixed_ips, 'binding:host_id': host = row.binding_host_id, security_groups: _, ...input },
+  ) {
     const { db } = request;
     const binding_host_id = host ?? '';
     const admin_state_up = bit(input.admin_state_up) ?? row.admin_state_up;
