@@ -2,7 +2,8 @@ heat_template_version: 2021-04-16
 
 description: >
   A tunnel from a router's subnet to a peer. Configure the peer first: Heat fails a stack whose connection is DOWN.
-  Without the plug-in in plugins/, give ipsec_policy, and with some releases of Heat also service; see docs/clients.md.
+  Without the plug-in in plugins/, give ipsec_policy_id, and before Heat 25 also service_id.
+  See docs/horizon-and-heat.md.
 
 parameters:
   router:
@@ -22,18 +23,24 @@ parameters:
   description:
     type: string
     default: ""
-  ipsec_policy:
+  ike_lifetime:
+    type: number
+    default: 3600
+  ipsec_lifetime:
+    type: number
+    default: 3600
+  ipsec_policy_id:
     type: string
     description: The id of an IPsec policy to use. By default the stack makes one.
     default: ""
-  service:
+  service_id:
     type: string
     description: The id of a VPN service of that router and subnet. By default the stack makes one.
     default: ""
 
 conditions:
-  makes_ipsec_policy: { equals: [{ get_param: ipsec_policy }, ""] }
-  makes_service: { equals: [{ get_param: service }, ""] }
+  makes_ipsec_policy: { equals: [{ get_param: ipsec_policy_id }, ""] }
+  makes_service: { equals: [{ get_param: service_id }, ""] }
 
 resources:
   ike_policy:
@@ -43,6 +50,7 @@ resources:
       encryption_algorithm: aes-256
       auth_algorithm: sha256
       pfs: group14
+      lifetime: { value: { get_param: ike_lifetime } }
   ipsec_policy:
     type: OS::Neutron::IPsecPolicy
     condition: makes_ipsec_policy
@@ -50,6 +58,7 @@ resources:
       encryption_algorithm: aes-256
       auth_algorithm: sha256
       pfs: group14
+      lifetime: { value: { get_param: ipsec_lifetime } }
   service:
     type: OS::Neutron::VPNService
     condition: makes_service
@@ -61,9 +70,9 @@ resources:
     type: OS::Neutron::IPsecSiteConnection
     properties:
       description: { get_param: description }
-      vpnservice_id: { if: [makes_service, { get_resource: service }, { get_param: service }] }
+      vpnservice_id: { if: [makes_service, { get_resource: service }, { get_param: service_id }] }
       ikepolicy_id: { get_resource: ike_policy }
-      ipsecpolicy_id: { if: [makes_ipsec_policy, { get_resource: ipsec_policy }, { get_param: ipsec_policy }] }
+      ipsecpolicy_id: { if: [makes_ipsec_policy, { get_resource: ipsec_policy }, { get_param: ipsec_policy_id }] }
       peer_address: { get_param: peer_address }
       peer_id: { get_param: peer_address }
       peer_cidrs: { get_param: peer_cidrs }

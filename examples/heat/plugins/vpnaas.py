@@ -1,4 +1,4 @@
-"""A plug-in for heat-engine that widens three of Heat's VPN resources.
+"""A plug-in for heat-engine that lets one stack make and change a whole VPN.
 
 Name this folder in heat.conf's plugin_dirs, and restart the engine. Templates stay as they are.
 """
@@ -8,20 +8,31 @@ from heat.engine import constraints
 from heat.engine.resources.openstack.neutron import vpnservice
 
 
-def amended(resource, names, **changes):
-    """The resource's properties, with changes to the named ones."""
-    schemas = dict(resource.properties_schema)
+def amended(schemas, names, **changes):
+    """A copy of a resource's properties, with changes to the named ones."""
+    schemas = dict(schemas)
     for name in names:
         schemas[name] = copy.copy(schemas[name])
         vars(schemas[name]).update(changes)
     return schemas
 
 
+def replaced_on_change(policy):
+    """A policy's properties, none of them changed in place: the API refuses that while a connection uses it."""
+    return amended(policy.properties_schema, policy.PROPERTIES, update_allowed=False)
+
+
+class IKEPolicy(vpnservice.IKEPolicy):
+    """An IKE policy that can be changed while it is in use, by replacing it."""
+
+    properties_schema = replaced_on_change(vpnservice.IKEPolicy)
+
+
 class IPsecPolicy(vpnservice.IPsecPolicy):
     """An IPsec policy that may use SHA-2, where Heat's own allows only SHA-1."""
 
     properties_schema = amended(
-        vpnservice.IPsecPolicy, ['auth_algorithm'],
+        replaced_on_change(vpnservice.IPsecPolicy), ['auth_algorithm'],
         constraints=[constraints.AllowedValues(['sha1', 'sha256', 'sha384', 'sha512'])])
 
 
@@ -33,13 +44,14 @@ class VPNService(vpnservice.VPNService):
 
 
 class IPsecSiteConnection(vpnservice.IPsecSiteConnection):
-    """A connection that is changed in place, where Heat's own is replaced."""
+    """A connection that is changed in place. A replacement with another key or peer cannot come up beside it."""
 
     properties_schema = amended(
-        vpnservice.IPsecSiteConnection,
+        vpnservice.IPsecSiteConnection.properties_schema,
         ['peer_address', 'peer_id', 'peer_cidrs', 'psk', 'mtu', 'dpd', 'initiator'],
         update_allowed=True)
 
 
 def resource_mapping():
-    return {f'OS::Neutron::{each.__name__}': each for each in (IPsecPolicy, VPNService, IPsecSiteConnection)}
+    resources = IKEPolicy, IPsecPolicy, VPNService, IPsecSiteConnection
+    return {f'OS::Neutron::{each.__name__}': each for each in resources}

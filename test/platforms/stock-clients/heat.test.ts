@@ -1,5 +1,6 @@
 // The templates of examples/heat, as a member runs them. Each test goes on from the last.
-import { resolve } from 'node:path';
+import { readFileSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { network, router } from '../../../dist/model/network.js';
 import { ikePolicy, ipsecPolicy, siteConnection, vpnService } from '../../../dist/model/vpn.js';
@@ -23,11 +24,12 @@ async function stack(...args) {
 const flags = (parameters) => Object.entries(parameters).flatMap((pair) => ['--parameter', pair.join('=')]);
 const WAIT = ['--wait', '--timeout', '3'];
 
-function creation(parameters = {}) {
+function creation(parameters = {}, wait = WAIT) {
   const peer = { peer_address: cloud.peer.address, peer_cidrs: cloud.peer.cidr, psk: PSK };
-  return ['create', 'vpn', '-t', `${EXAMPLES}/vpn.yaml`, ...WAIT, ...flags({ ...site, ...peer, ...parameters })];
+  return ['create', 'vpn', '-t', `${EXAMPLES}/vpn.yaml`, ...wait, ...flags({ ...site, ...peer, ...parameters })];
 }
-const update = (parameters) => stack('update', 'vpn', '--existing', ...WAIT, ...flags(parameters));
+const change = (parameters) => ['update', 'vpn', '--existing', ...WAIT, ...flags(parameters)];
+const update = (parameters) => stack(...change(parameters));
 const remove = (name) => stack('delete', name, '--yes', '--wait');
 const connections = () => cloud.api.list(siteConnection);
 const expectKey = async (psk) => cloud.expectCallFrom(await cloud.api.show(router, site.router), psk);
@@ -47,24 +49,41 @@ test('a stack makes a network behind a router', async () => {
   await cloud.expectNoTunnel();
 });
 
+test("the CLI of Heat's release lists the router's agent, and sets a quota with no setting for the compute service", async () => {
+  const asAdmin = (line) => cloud.stock.run('ctl', 'openstack', ...line.split(' '));
+  expect(await asAdmin(`network agent list --router ${site.router} -f value -c Host`)).toBe('controller\n');
+  await asAdmin('quota set demo --routers 5');
+  expect(await asAdmin('quota show demo --network -f value')).toMatch(/^routers 5$/m);
+});
+
 describe('Heat as it is packaged', () => {
-  let given: { service: string; ipsec_policy: string };
+  let given: { service_id: string; ipsec_policy_id: string };
 
   beforeAll(async () => {
     const proposal = { encryption_algorithm: 'aes-256', pfs: 'group14' };
     given = {
-      service: (await cloud.api.create(vpnService, { router_id: site.router, subnet_id: site.subnet })).id,
-      ipsec_policy: (await cloud.api.create(ipsecPolicy, proposal)).id,
+      service_id: (await cloud.api.create(vpnService, { router_id: site.router, subnet_id: site.subnet })).id,
+      ipsec_policy_id: (await cloud.api.create(ipsecPolicy, proposal)).id,
     };
   });
   afterAll(async () => {
-    await cloud.api.remove(vpnService, given.service);
-    await cloud.api.remove(ipsecPolicy, given.ipsec_policy);
+    await cloud.api.remove(vpnService, given.service_id);
+    await cloud.api.remove(ipsecPolicy, given.ipsec_policy_id);
   });
 
   test('has no IPsec policy with SHA-2', async () => {
     const { stderr } = await openstack('stack', ...creation());
     expect(stderr).toMatch(/"sha256" is not an allowed value/);
+  });
+
+  test('waits for a new service to be ACTIVE, and so never makes its connection', async () => {
+    const looks = () => cloud.culvert.log.split('GET /v2.0/vpn/vpnservices/:id').length;
+    const before = looks();
+    await stack(...creation({ ipsec_policy_id: given.ipsec_policy_id }, []));
+    await expect.poll(looks).toBeGreaterThan(before + 5);
+    expect(await stack('resource', 'show', 'vpn', 'service', '-f', 'value')).toContain('CREATE_IN_PROGRESS');
+    expect(await connections()).toEqual([]);
+    await remove('vpn');
   });
 
   test('makes a tunnel from a service and an IPsec policy that exist', async () => {
@@ -84,6 +103,25 @@ describe('Heat as it is packaged', () => {
     await cloud.expectTunnel();
   });
 
+  test('fails to change an IKE policy that is in use, and replaces one that is marked unhealthy', async () => {
+    const { stdout } = await openstack('stack', ...change({ ike_lifetime: 7200 }));
+    expect(stdout).toMatch(/UPDATE_FAILED.*cannot be changed or deleted while connection/);
+    await stack('resource', 'mark', 'unhealthy', 'vpn', 'ike_policy');
+    await update({ ike_lifetime: 7200 });
+    expect(await cloud.api.list(ikePolicy)).toMatchObject([{ lifetime: { value: 7200 } }]);
+    await cloud.expectTunnel();
+  });
+
+  test('fails to replace the connection for a new key, and leaves the old one running', async () => {
+    const { stdout } = await openstack('stack', ...change({ psk: 'another key' }));
+    expect(stdout).toMatch(/UPDATE_FAILED.*Unknown status DOWN/);
+    expect((await connections()).map(({ status_reason }) => status_reason).sort()).toEqual([
+      null,
+      'unsupported_on_host',
+    ]);
+    await cloud.expectTunnel();
+  });
+
   test('deletes what it made', async () => {
     await remove('vpn');
     expect([await connections(), await cloud.api.list(ikePolicy)]).toEqual([[], []]);
@@ -94,7 +132,9 @@ describe('Heat as it is packaged', () => {
 describe('Heat with the plug-in', () => {
   beforeAll(async () => {
     await cloud.stock.stop('heat');
-    cloud.stock.write('heat.d/plugins.conf', `[DEFAULT]\nplugin_dirs = ${EXAMPLES}/plugins\n`);
+    // A copy, as Python writes its cache beside the file.
+    const plugin = cloud.stock.write('heat.d/vpnaas.py', readFileSync(`${EXAMPLES}/plugins/vpnaas.py`));
+    cloud.stock.write('heat.d/plugins.conf', `[DEFAULT]\nplugin_dirs = ${dirname(plugin)}\n`);
     await cloud.stock.start('heat');
   });
 
@@ -112,6 +152,17 @@ describe('Heat with the plug-in', () => {
     await update(wish);
     expect(await connections()).toMatchObject([{ id, ...wish }]);
     expect(await cloud.api.list(vpnService)).toMatchObject([{ description: wish.description }]);
+    await cloud.expectTunnel();
+  });
+
+  test.each([
+    ['ike_lifetime', ikePolicy],
+    ['ipsec_lifetime', ipsecPolicy],
+  ])('replaces a policy, and with it the connection, for a new %s', async (parameter, resource) => {
+    await update({ [parameter]: 7200 });
+    const policies = await cloud.api.list(resource);
+    expect(policies).toMatchObject([{ lifetime: { value: 7200 } }]);
+    expect(await connections()).toMatchObject([{ [`${resource.singular}_id`]: policies[0].id }]);
     await cloud.expectTunnel();
   });
 
