@@ -13,7 +13,7 @@ export async function startCloud() {
   const culvert = await stock.spawnCulvert(
     ...['ctl', 'culvert', 'up', '--state-dir', join(stock.dir, 'ctl/culvert'), '--bridge-mapping', 'public:ext'],
     ...['--config-file', stock.write('culvert.conf', `[DEFAULT]\nauth_strategy = keystone\ndebug = true\n${account}`)],
-    ...['--listen', new URL(stock.env.NEUTRON_URL).host],
+    ...['--bridge-mapping', 'lan:mgmt', '--listen', new URL(stock.env.NEUTRON_URL).host],
   );
   await culvert.says(/is ready/);
   const [uplink, peer] = [await stock.publicNetwork(), await stock.addPeer(1)];

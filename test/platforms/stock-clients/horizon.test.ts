@@ -1,10 +1,11 @@
 // Horizon in Chromium. Each test goes on from the last. CULVERT_SCREENSHOTS names a folder for pictures.
 import { execFileSync } from 'node:child_process';
+import { cpSync } from 'node:fs';
 import { join } from 'node:path';
 import { chromium } from 'playwright-core';
 import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
 import { readCloud } from '../../../dist/client/clouds.js';
-import { port, router, subnet } from '../../../dist/model/network.js';
+import { network, port, router, subnet } from '../../../dist/model/network.js';
 import { endpointGroup, ikePolicy, ipsecPolicy, siteConnection, vpnService } from '../../../dist/model/vpn.js';
 import { PSK } from '../../openstack/support/stock.js';
 import { SITE, startCloud } from './cloud.js';
@@ -24,16 +25,26 @@ const TABS = new Map([
 let cloud: Awaited<ReturnType<typeof startCloud>>;
 let browser: Awaited<ReturnType<typeof chromium.launch>>;
 let page: Awaited<ReturnType<typeof browser.newPage>>;
-let logRead = 0;
+const logRead = { horizon: 0, culvert: 0 };
 const offences = [];
 
-/** Horizon's errors and warnings since the last call, and the requests of its pages that failed or went elsewhere. */
-function complaints() {
-  const log = cloud.stock.log('horizon');
-  const lines = log.slice(logRead).match(/^.*(ERROR|Traceback|Recoverable error).*$/gm) ?? [];
-  logRead = log.length;
-  return [...offences.splice(0), ...lines];
+/** The matching lines of a log, since the last call. */
+function newLines(name, pattern) {
+  const log = cloud.stock.log(name);
+  const lines = log.slice(logRead[name]).match(pattern) ?? [];
+  logRead[name] = log.length;
+  return lines;
 }
+
+/** Horizon hides some of these from its user. */
+const refusedRequests = () => newLines('culvert', /"status":[45]\d\d,.*/g);
+
+/** Since the last call: Horizon's errors, the requests that Culvert refused, and pages that failed or went elsewhere. */
+const complaints = () => [
+  ...offences.splice(0),
+  ...newLines('horizon', /^.*(ERROR|Traceback|Recoverable error).*$/gm),
+  ...refusedRequests(),
+];
 
 async function logIn(username, password, region = 'Keystone') {
   await page?.close();
@@ -56,6 +67,7 @@ async function shoot(name) {
 async function visit(path) {
   await page.goto(new URL(path, HORIZON).href);
   expect(await page.locator('.messages .alert-danger').allInnerTexts(), path).toEqual([]);
+  await shoot(new URL(page.url()).href.slice(HORIZON.length + 1).replace(/\W+/g, '-'));
 }
 
 const openTab = (resource) => visit(`/project/vpn/?tab=vpntabs__${TABS.get(resource)}`);
@@ -105,6 +117,18 @@ async function edit(resource, name, fields) {
   return (await cloud.api.list(resource, `name=${name}`))[0];
 }
 
+/** Opens a form by the text of its link, in the named row or above the table. `steps` are its pages' fields. */
+async function useForm(path, [row, link], steps, button) {
+  await visit(path);
+  if (row) await act(row, link);
+  else await page.getByRole('link', { name: link }).click();
+  for (const [index, fields] of steps.entries()) {
+    if (index > 0) await dialog().getByRole('button', { name: 'Next' }).click();
+    await fill(dialog(), fields);
+  }
+  expect(await submit(button), `${path} ${link}`).toMatch(/^Success/);
+}
+
 /** Opens each panel that the menu offers under these paths, and gives their paths. */
 async function visitPanels(...prefixes) {
   const links = await page.locator('#sidebar a[href^="/"]').evaluateAll((all) => all.map((each) => each.pathname));
@@ -121,6 +145,9 @@ beforeAll(async () => {
   ];
   await cloud.stock.run('ctl', 'mkdir', join(cloud.stock.dir, 'etc/horizon.d'));
   cloud.stock.write('horizon.d/regions.py', `AVAILABLE_REGIONS = ${JSON.stringify(regions)}\n`);
+  // As docs/horizon-and-heat.md has it.
+  cpSync('examples/horizon', join(cloud.stock.dir, 'etc'), { recursive: true });
+  cloud.stock.write('horizon.d/overrides.py', "HORIZON_CONFIG['customization_module'] = 'culvert_horizon.overrides'\n");
   await cloud.stock.start('horizon');
   const executablePath = execFileSync('sh', ['-c', 'command -v chromium'], { encoding: 'utf8' }).trim();
   browser = await chromium.launch({ executablePath, args: ['--disable-gpu'] });
@@ -159,6 +186,7 @@ test('a member makes a network behind a router', async () => {
 
 test('a policy is refused with the SHA-1 that its form starts with', async () => {
   expect(await add(ikePolicy, { name: 'weak' })).toMatch(/^Error: Unable to add IKE policy/);
+  expect(refusedRequests()).toEqual([expect.stringMatching(/400.*POST .*ikepolicies/)]);
   expect(await cloud.api.list(ikePolicy)).toEqual([]);
 });
 
@@ -189,8 +217,8 @@ test('a service, endpoint groups and a connection are made, and the tunnel passe
     expect(await add(resource, fields)).toMatch(/^Success/);
   }
   await cloud.expectTunnel();
+  await openTab(siteConnection);
   await rowOf('to-branch').getByText('Active').waitFor();
-  await shoot('connections');
 });
 
 test('those are edited, and the tunnel passes a ping with its new key', async () => {
@@ -224,6 +252,30 @@ test("no page of a member's shows an error", async () => {
     `${network_id}/ports/create`,
   ];
   for (const path of pages) await visit(`/project/networks/${path}`);
+  const [edge] = await cloud.api.list(router);
+  for (const tab of ['overview', 'interfaces', 'extraroutes'])
+    await visit(`/project/routers/${edge.id}/?tab=router_details__${tab}`);
+  await visit('/project/network_topology/');
+  await page.locator('#flatTopologyCanvasContainer').getByText('office').first().waitFor({ state: 'attached' });
+  await shoot('topology');
+});
+
+test("a member's other forms for networks and routers work, and the tunnel stays", async () => {
+  const [{ network_id }] = await cloud.api.list(subnet, 'name=office');
+  const [edge] = await cloud.api.list(router);
+  const tab = (name) => `/project/networks/${network_id}/detail?tab=network_tabs__${name}_tab`;
+  await useForm('/project/networks/', ['office', 'Edit Network'], [{ name: 'lan' }], 'Save Changes');
+  await useForm(tab('subnets'), ['office', 'Edit Subnet'], [{ subnet_name: 'lan' }, {}], 'Save');
+  await useForm(tab('ports'), [null, 'Create Port'], [{ name: 'printer' }], 'Create');
+  await useForm(tab('ports'), ['printer', 'Edit Port'], [{ name: 'scanner' }], 'Update');
+  await useForm(tab('ports'), ['scanner', 'Delete Port'], [], 'Delete Port');
+  await useForm('/project/routers/', ['edge', 'Edit Router'], [{ name: 'gateway' }], 'Save Changes');
+  const route = { destination: '10.9.0.0/24', nexthop: '10.1.0.9' };
+  const routes = `/project/routers/${edge.id}/?tab=router_details__extraroutes`;
+  await useForm(routes, [null, 'Add Static Route'], [route], 'Submit');
+  expect(await cloud.api.show(router, edge.id)).toMatchObject({ name: 'gateway', routes: [route] });
+  expect(await cloud.api.list(subnet, `network_id=${network_id}`)).toMatchObject([{ name: 'lan' }]);
+  await cloud.expectTunnel();
 });
 
 test("an admin sees the router's agent and sets quotas, and no page shows an error", async () => {
@@ -233,12 +285,26 @@ test("an admin sees the router's agent and sets quotas, and no page shows an err
   const [{ id, project_id }] = await cloud.api.list(router);
   await visit(`/admin/routers/${id}/`);
   await page.getByRole('cell', { name: 'controller' }).waitFor();
-  await shoot('router');
   await visit('/identity/');
   await act('demo', 'Modify Quotas');
   await fill(dialog(), { router: 3 });
   expect(await submit('Save')).toMatch(/^Success/);
   expect(await cloud.api.request('GET', `quotas/${project_id}`)).toMatchObject({ quota: { router: 3 } });
+});
+
+test('an admin makes, edits and deletes a provider network', async () => {
+  const segment = { network_type: 'Flat', physical_network: 'lan' };
+  const steps = [{ name: 'acme', tenant_id: 'demo', ...segment }, { cidr: '10.5.0.0/24' }, {}];
+  await useForm('/admin/networks/', [null, 'Create Network'], steps, 'Create');
+  const [made] = await cloud.stock.admin.list(network, 'name=acme');
+  expect(made).toMatchObject({ 'provider:network_type': 'flat', 'provider:physical_network': 'lan' });
+  for (const tab of ['overview', 'subnets_tab', 'ports_tab'])
+    await visit(`/admin/networks/${made.id}/detail?tab=network_tabs__${tab}`);
+  await visit('/admin/info/?tab=system_info__network_agents');
+  await page.getByRole('cell', { name: 'VPN Agent', exact: true }).waitFor();
+  await useForm('/admin/networks/', ['acme', 'Edit Network'], [{ name: 'globex' }], 'Save Changes');
+  await useForm('/admin/networks/', ['globex', 'Delete Network'], [], 'Delete Network');
+  expect(await cloud.stock.admin.list(network, `id=${made.id}`)).toEqual([]);
 });
 
 test('every VPN resource is deleted', async () => {
