@@ -46,7 +46,8 @@ test('the openstack CLI makes a tenant, who connects two sites with every vpn co
   // As docs/clients.md has it.
   appendFileSync(asAdmin.OS_CLIENT_CONFIG_FILE, '    compute_endpoint_override: unused\n');
   await openstack('quota set acme --routers 5');
-  await run(asAdmin, 'neutron', 'quota-update', '--tenant-id', projectId, '--ipsec_site_connection', '50');
+  const limits = ['--network', '20', '--ipsec_site_connection=50'];
+  await run(asAdmin, 'neutron', 'quota-update', '--tenant-id', projectId, ...limits);
   expect((await api.request('GET', `quotas/${projectId}`)).quota).toMatchObject({
     router: 5,
     ipsec_site_connection: 50,
