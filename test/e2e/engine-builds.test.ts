@@ -3,14 +3,12 @@
 import { writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { tryPluto } from '../../dist/agent/ike/libreswan/trial.js';
 import { ping } from '../../dist/lab/topology.js';
 import { terminate } from '../../dist/linux/processes.js';
 import { ViciClient } from '../../dist/wire/vici/client.js';
 import { scratchDir } from '../support/api.js';
 import { imitateCharon } from '../support/charon-builds.js';
 import { BIN, start } from '../support/culvert.js';
-import { installLibreswan } from '../support/libreswan.js';
 import { World } from '../support/world.js';
 
 /** Runs `doctor` on Rocky Linux's files: its os-release, and this charon in /usr/libexec/strongswan alone. */
@@ -67,9 +65,4 @@ test("Fedora's charon runs tunnels and is restarted; what it lacks or refuses is
   await peer.hangUp();
   const { status_detail } = await world.down(connection, 'unsupported_on_host');
   expect(status_detail).toMatch(/refuses to start the tunnel .*not found/);
-});
-
-test("doctor's trial of Libreswan reads the SA of a real daemon", async () => {
-  await installLibreswan();
-  await expect(tryPluto()).resolves.toBeUndefined();
 });

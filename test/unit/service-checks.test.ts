@@ -6,15 +6,21 @@ import { parseUnits } from '../../dist/linux/systemd.js';
 const found = (level, text) => ({ level, text: expect.stringContaining(text) });
 
 test('a unit whose restart would end tunnels is a failure, and one that is not installed is left out', () => {
-  const [right, wrong, ...others] = parseUnits(`MainPID=7\nKillMode=process\nId=culvert.service\nLoadState=loaded
+  const [right, wrong, ...others] =
+    parseUnits(`MainPID=7\nKillMode=process\nRestart=on-failure\nId=culvert.service\nLoadState=loaded
 
 MainPID=0\nKillMode=control-group\nId=absent.service\nLoadState=not-found
 
-MainPID=0\nKillMode=mixed\nId=culvert-agent.service\nLoadState=loaded\n`);
+MainPID=0\nKillMode=mixed\nRestart=always\nId=culvert-agent.service\nLoadState=loaded\n`);
   expect(others).toEqual([]);
   expect(judgeAgentUnit(right, false)).toEqual([found('ok', 'culvert.service')]);
   expect(judgeAgentUnit(right, true)).toEqual([found('fail', 'mounts of its own')]);
   expect(judgeAgentUnit(wrong, false)).toEqual([found('fail', 'culvert-agent.service has KillMode=mixed')]);
+});
+
+test.each(['no', 'on-abnormal'])('a unit with Restart=%s gets a warning', (restart) => {
+  const [unit] = parseUnits(`KillMode=process\nRestart=${restart}\nId=culvert.service\nLoadState=loaded\n`);
+  expect(judgeAgentUnit(unit, false)).toEqual([found('ok', 'outlive'), found('warn', `Restart=${restart}`)]);
 });
 
 test("the host's own IKE daemon is named once, and only while it runs", () => {

@@ -19,6 +19,7 @@ import {
 } from '../wiring/host-checks.js';
 import { isInUse } from '../wiring/state-dir.js';
 import { checkServices } from './reachability.js';
+import { checkAppArmor, checkSystemd } from './service-checks.js';
 import { checkDatabase, checkServersCloud } from './state-checks.js';
 import { checkVlans } from './vlan-check.js';
 
@@ -45,7 +46,9 @@ export async function doctor(flags: Flags & { readonly for?: Profile }): Promise
   if (programs.level === 'ok' && profile !== 'server') {
     findings.push(
       await checkPrivilege(),
-      ...(await checkDataPlane(config.esp, config.engines)).findings,
+      ...(await checkDataPlane(config.esp, config.engines, { thorough: true })).findings,
+      ...(await checkSystemd()),
+      ...(await checkAppArmor()),
       ...(await checkBridges(config)),
       ...(await checkVlans(config)),
     );

@@ -14,7 +14,7 @@ const CHARON_FILES = ['conf', 'log', 'out', 'pid', 'vici'].map((extension) => `/
 export async function checkSystemd(): Promise<Finding[]> {
   const findings: Finding[] = [];
   try {
-    for (const unit of await showUnits(AGENT_UNITS, ['KillMode', 'MainPID']))
+    for (const unit of await showUnits(AGENT_UNITS, ['KillMode', 'MainPID', 'Restart']))
       findings.push(...judgeAgentUnit(unit, await hasOwnMounts(unit)));
     findings.push(...judgeIkeUnits(await showUnits(IKE_UNITS, ['ActiveState'])));
   } catch (error) {
@@ -31,8 +31,14 @@ export function judgeAgentUnit(unit: Unit, ownMounts: boolean): Finding[] {
     ownMounts &&
       `${id} has mounts of its own, so its routers' namespaces are hidden and a restart loses them. Remove PrivateTmp, ProtectSystem and the like from what this shows: systemctl cat ${id}`,
   ].filter((text) => text !== false);
-  if (faults.length === 0) return [{ level: 'ok', text: `Tunnels outlive ${id}.` }];
-  return faults.map((text) => ({ level: 'fail', text }));
+  const findings = faults.map((text): Finding => ({ level: 'fail', text }));
+  if (faults.length === 0) findings.push({ level: 'ok', text: `Tunnels outlive ${id}.` });
+  const restart = unit.get('Restart');
+  if (restart !== 'on-failure' && restart !== 'always') {
+    const text = `${id} has Restart=${restart}, so it can stay stopped after a failure. Set Restart=on-failure with: sudo systemctl edit ${id}`;
+    findings.push({ level: 'warn', text });
+  }
+  return findings;
 }
 
 /** Dozens of options give a unit mounts of its own, so the running process is asked. */

@@ -74,10 +74,11 @@ const LIBRESWAN_NEEDS_KERNEL: Finding = {
   text: 'Libreswan needs ESP in the kernel. Run "sudo modprobe esp4" and leave esp = auto in [culvert], or use engines = strongswan.',
 };
 
-/** Needs the agent's programs. */
+/** Needs the agent's programs. `thorough` adds what takes too long for an agent's start. */
 export async function checkDataPlane(
   wanted: Config['esp'],
   engines: readonly EngineName[] = ['strongswan'],
+  { thorough = false } = {},
 ): Promise<{ esp: EspBackend; findings: Finding[] }> {
   const [hasEsp, bridging, firewall] = await Promise.all([kernelHasEsp(), kernelHasBridging(), kernelHasFirewall()]);
   const esp = wanted === 'auto' ? (hasEsp ? 'kernel' : 'userspace') : wanted;
@@ -108,7 +109,7 @@ export async function checkDataPlane(
     ),
     ...(engines.includes('libreswan') && esp === 'userspace' ? [LIBRESWAN_NEEDS_KERNEL] : []),
     espFinding,
-    ...(await Promise.all(examined.map((name) => checkEngine(name, esp)))).flat(),
+    ...(await Promise.all(examined.map((name) => checkEngine(name, esp, thorough)))).flat(),
   ];
   return { esp, findings };
 }
@@ -119,12 +120,13 @@ export function describeEsp(esp: EspBackend): string {
     : "ESP runs in user space (strongSwan's kernel-libipsec), in tunnel mode only.";
 }
 
-async function checkEngine(name: EngineName, esp: EspBackend): Promise<Finding[]> {
+async function checkEngine(name: EngineName, esp: EspBackend, thorough: boolean): Promise<Finding[]> {
   try {
     const { capabilities, warnings } = await examineEngine(name, esp);
     return [
       { level: 'ok', text: describeEngine(capabilities) },
       ...warnings.map((text): Finding => ({ level: 'warn', text })),
+      ...(thorough && name === 'libreswan' ? await checkPlutoAnswers() : []),
     ];
   } catch (error) {
     return asFailure(error);
@@ -139,8 +141,7 @@ function describeEngine(capabilities: Capabilities): string {
   return `${titleOf(name, version)} runs ${versions.map((each) => `IKE${each}`).join(' and ')}${without}.`;
 }
 
-/** It starts a pluto, which takes too long for an agent's start. Needs what `checkDataPlane` checks. */
-export function checkPlutoAnswers(): Promise<Finding[]> {
+function checkPlutoAnswers(): Promise<Finding[]> {
   const text = 'Libreswan takes a connection, and its list of SAs is understood.';
   return tryPluto().then(() => [{ level: 'ok', text }], asFailure);
 }
