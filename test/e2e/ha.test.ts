@@ -1,6 +1,6 @@
 // Scenario 2 on a cluster: connections served by l3 agents, with HA routers.
 // Takes about 50 s.
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, realpathSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { textOf } from '../../dist/lab/files.js';
 import { deleteEverything } from '../../dist/lab/provisioning.js';
@@ -172,6 +172,25 @@ test('changing an HA router, or restarting its agents, costs no election and no 
     await agent.says(/This host is the router's/);
   }
   expect([(await traffic.stop()).lost, await roles(), spisOf(await peer.children())]).toEqual([[], before, spis]);
+});
+
+test("keepalived's shell is in no linked folder, as 2.3 demands, and a running daemon keeps release 0.1's", async () => {
+  const { cloud, routerId, holders } = await newHaSite();
+  await expect.poll(holders).toHaveLength(1);
+  const [primary] = await holders();
+  const file = (extension) => cloud.routerFile(primary, routerId, `vrrp/keepalived.${extension}`);
+  await expect.poll(() => textOf(file('state'))).toContain('MASTER');
+  const shell = `${realpathSync('/bin')}/sh`;
+  expect(textOf(file('conf')).match(/(?<=")\S+(?= \/run\/)/g)).toEqual([shell, shell, shell]);
+
+  await primary.agent.kill();
+  const released = textOf(file('conf')).replaceAll(shell, '/bin/sh');
+  writeFileSync(file('conf'), released);
+  const reloads = () => textOf(file('out')).split('Reloading').length;
+  const before = reloads();
+  await primary.agent.start();
+  await expect.poll(reloads).toBeGreaterThan(before);
+  expect(textOf(file('conf'))).toBe(released);
 });
 
 test("routes that are deleted from an HA router's primary come back, with no election", async () => {

@@ -4,7 +4,7 @@
  * agent. Its files are on /run, so that no election depends on a disk; the router's folder has a link to them.
  */
 import { constants, type FSWatcher, watch } from 'node:fs';
-import { type FileHandle, lstat, open, readFile, rm, symlink, writeFile } from 'node:fs/promises';
+import { type FileHandle, lstat, open, readFile, realpath, rm, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { HaSpec, RoutingSpec } from '../../../contract/routing-spec.js';
 import { Detached } from '../../../linux/detached.js';
@@ -101,7 +101,7 @@ export class Keepalived {
       await this.#stop();
     }
     if (!this.#watching || this.#process === this.#onDisk) await this.#chooseFolder();
-    const settings = settingsFile(this.#context, routing, ha, priority);
+    const settings = settingsFile(this.#context, routing, ha, priority, await this.#shell());
     const reload = settings !== this.#loaded;
     const write = async (): Promise<void> => {
       if (reload) await this.#process.configure(settings);
@@ -166,6 +166,16 @@ export class Keepalived {
     await rm(this.#onDisk.folder, { recursive: true, force: true })
       .then(() => symlink(this.#onRun.folder, this.#onDisk.folder))
       .catch((error) => files.noteFault(error));
+  }
+
+  /**
+   * From 2.3 on, keepalived runs no script whose path leads through a symbolic link, and /bin usually is one. A daemon
+   * whose scripts work keeps the path that it has, so that an upgrade does not change its settings.
+   */
+  async #shell(): Promise<string> {
+    const works = (await this.#read('state')) !== '' && (await this.#process.isRunning());
+    const inUse = works ? /^ +script "(\S+)/m.exec(await this.#read('conf'))?.[1] : undefined;
+    return inUse ?? join(await realpath('/bin'), 'sh');
   }
 
   /**
@@ -245,7 +255,7 @@ export class Keepalived {
   }
 
   /** The file `rival` is written when a primary hears a second primary, which then steps down. */
-  async #read(extension: 'state' | 'rival'): Promise<string> {
+  async #read(extension: 'state' | 'rival' | 'conf'): Promise<string> {
     return (await unlessMissing(readFile(this.#process.file(extension), 'utf8'))) ?? '';
   }
 
@@ -284,6 +294,7 @@ function settingsFile(
   routing: RoutingSpec,
   ha: HaSpec,
   priority: number,
+  shell: string,
 ): string {
   const { own, peer, token } = haLink(ha.index, ha.slot);
   const device = haInterfaceOf(routerId);
@@ -303,7 +314,7 @@ function settingsFile(
   vrrp_higher_prio_send_advert true
 }
 vrrp_script fit {
-  script "/bin/sh /run/keepalived.check"
+  script "${shell} /run/keepalived.check"
   interval 1
   timeout 30
 }
@@ -313,8 +324,8 @@ vrrp_instance router {
   interface ${device}
   virtual_router_id 1
   advert_int ${Math.min(advertMs / 1000, 40).toFixed(2)}
-  notify "/bin/sh /run/keepalived.notify state"
-  notify_master_rx_lower_pri "/bin/sh /run/keepalived.notify rival"
+  notify "${shell} /run/keepalived.notify state"
+  notify_master_rx_lower_pri "${shell} /run/keepalived.notify rival"
   unicast_src_ip ${own}
 ${block('track_script', ['fit'])}${block('unicast_peer', [peer])}${block('virtual_ipaddress', [`${token}/32 dev ${device}`])}${block('virtual_ipaddress_excluded', addresses)}${block('virtual_routes', routes)}}
 `;
