@@ -117,6 +117,21 @@ describe('the Debian package', () => {
     for (const unit of units) expect(read('files/DEBIAN/prerm')).toMatch(new RegExp(`invoke stop .*${unit}`));
   });
 
+  test.each([
+    ['disabled', 'ipsec disable\n'],
+    ['enabled', ''],
+  ])("makes strongSwan's init script agree with a unit that is %s", async (state, calls) => {
+    expect(read('files/DEBIAN/triggers')).toContain('interest-noawait /etc/init.d/ipsec');
+    const bin = scratchDir();
+    writeFileSync(join(bin, 'systemctl'), `#!/bin/sh\necho ${state}\n`, { mode: 0o755 });
+    writeFileSync(join(bin, 'update-rc.d'), `#!/bin/sh\necho "$@" >>${bin}/calls\n`, { mode: 0o755 });
+    const script = `mount -t tmpfs tmpfs /etc/rc2.d; touch /etc/rc2.d/S01ipsec $0/calls
+      PATH=$0:$PATH "$1" triggered /etc/init.d/ipsec; cat $0/calls`;
+    expect(await output('unshare', ['--mount', 'sh', '-ec', script, bin, join(root, 'files/DEBIAN/postinst')])).toBe(
+      calls,
+    );
+  });
+
   test('keeps keys when it is purged, and says so', async () => {
     const machine = scratchDir();
     for (const dir of ['culvert', 'dpkg']) mkdirSync(join(machine, 'var/lib', dir), { recursive: true });
