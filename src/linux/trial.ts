@@ -39,7 +39,7 @@ export class DaemonEnded extends Error {
   readonly output: string;
 
   constructor(output: string) {
-    super(output.trim().split('\n').slice(-3).join('; ') || 'it ended without a message');
+    super(output.trim().split('\n').slice(-5).join('; ') || 'it ended without a message');
     this.output = output;
   }
 }

@@ -31,6 +31,12 @@ test.each([
   ],
   ['fails without vici', { without: ['vici'] }, 1, /^fail +strongSwan lacks the plugins vici\..* dnf install/m],
   ['says why a daemon does not start', { pidFolder: '/run/elsewhere' }, 1, /^fail .*unable to create pidfile/m],
+  [
+    'blames no package for a denied socket',
+    { socketDenied: true },
+    1,
+    /^fail .* does not start: .*binding socket(?!.*dnf)/m,
+  ],
 ])('on Rocky Linux, doctor %s', async (_, build, status, said) => {
   expect(await doctorOnRocky({ pidFolder: '/run/strongswan', ...build })).toMatchObject({
     status,

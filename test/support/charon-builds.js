@@ -12,9 +12,9 @@ const INSTALLED = '/usr/lib/ipsec';
 /**
  * Gives a folder with such a `charon`, until the test ends.
  * `pidFolder` is the build's `--with-piddir`, which also holds its vici socket unless that is set. Debian's is /var/run.
- * `without` are the plugins that are not installed.
+ * `without` are the plugins that are not installed. With `socketDenied` it cannot make its vici socket.
  */
-export function imitateCharon({ pidFolder, without = [] }) {
+export function imitateCharon({ pidFolder, without = [], socketDenied = false }) {
   const folder = mkdtempSync(join(tmpdir(), 'culvert-charon-'));
   onTestFinished(() => rmSync(folder, { recursive: true }));
   const filter = (path) => !without.some((name) => path.endsWith(`/libstrongswan-${name}.so`));
@@ -23,6 +23,7 @@ export function imitateCharon({ pidFolder, without = [] }) {
     '#!/bin/sh -e',
     `mount -n --bind ${folder}/real ${INSTALLED}`,
     ...(pidFolder ? ['mount -n -t tmpfs tmpfs /var', `ln -s ${pidFolder} /var/run`] : []),
+    ...(socketDenied ? ['mkdir /run/charon.vici'] : []),
     `exec ${INSTALLED}/charon "$@"`,
   ];
   writeFileSync(join(folder, 'charon'), `${lines.join('\n')}\n`, { mode: 0o755 });

@@ -4,7 +4,7 @@
  */
 import { z } from 'zod';
 import type { EspBackend } from '../../../linux/kernel.js';
-import { howToInstall, pathOf } from '../../../linux/programs.js';
+import { pathOf } from '../../../linux/programs.js';
 import { DaemonEnded, type Trial, withTrialDaemon } from '../../../linux/trial.js';
 import { codeOf, messageOf, SetupError } from '../../../runtime/failure.js';
 import { ViciClient, ViciRefusal } from '../../../wire/vici/client.js';
@@ -13,6 +13,9 @@ import { type CharonFacts, lacksPlugins } from './capabilities.js';
 import { CRYPTO_PLUGINS, essentialPlugins, PID_FOLDER } from './settings.js';
 
 const ANSWER_TIMEOUT_MS = 30_000;
+
+/** A plugin that is installed can fail too, as vici does when its socket is denied. No package helps then. */
+const PLUGIN_ABSENT = /plugin '([\w-]+)': failed to load - .*no plugin file/g;
 
 const answers = z.object({
   plugins: z.array(z.string()),
@@ -50,9 +53,9 @@ export async function askCharon(esp: EspBackend): Promise<CharonFacts> {
   } catch (error) {
     if (error instanceof SetupError) throw error;
     const output = error instanceof DaemonEnded ? error.output : '';
-    const missing = [...output.matchAll(/plugin '([\w-]+)':? (?:failed|not found)/g)].map(([, name = '']) => name);
+    const missing = [...output.matchAll(PLUGIN_ABSENT)].map(([, name = '']) => name);
     if (missing.some((name) => name !== 'kdf')) throw new SetupError(lacksPlugins('strongSwan', [...new Set(missing)]));
-    throw new SetupError(`${pathOf('charon')} does not start: ${messageOf(error)}. ${howToInstall(['charon'])}`);
+    throw new SetupError(`${pathOf('charon')} does not start: ${messageOf(error)}.`);
   }
 }
 
