@@ -76,6 +76,14 @@ test("a daemon's output is open under its name in /run, which is all that AppArm
   await expect.poll(() => readFileSync(daemon.file('out'), 'utf8')).toBe('/run/sh.out\n/run/sh.out\n');
 });
 
+test("a server's user can list its state directory's routers beside an agent, whose /run/culvert is closed to it", async () => {
+  const script = `mount -t tmpfs tmpfs /run; mkdir -m 0 /run/culvert
+    exec setpriv --bounding-set=-dac_override,-dac_read_search "$@"`;
+  const list = `import('${resolve('dist/cli/wiring/state-dir.js')}')
+    .then(async ({ routersIn }) => console.log(await routersIn('${scratchDir()}')))`;
+  expect(await output('unshare', ['--mount', 'sh', '-ec', script, 'sh', process.execPath, '-e', list])).toBe('[]\n');
+});
+
 describe('the Debian package', () => {
   const root = mkdtempSync(join(tmpdir(), 'culvert-deb-'));
   const read = (path) => readFileSync(join(root, path), 'utf8');

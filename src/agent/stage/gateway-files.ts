@@ -7,7 +7,7 @@ import { createHash } from 'node:crypto';
 import { mkdir, readdir, readFile, rm } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import pLimit from 'p-limit';
-import { messageOf, unlessMissing } from '../../runtime/failure.js';
+import { codeOf, messageOf, unlessMissing } from '../../runtime/failure.js';
 import type { Log } from '../../runtime/log.js';
 import { swapFile } from '../../runtime/replace-file.js';
 
@@ -20,7 +20,11 @@ function spareOf(routersFolder: string): string {
 
 /** The names of the folders that gateways have, in either place. */
 export async function listRouterFolders(routersFolder: string): Promise<string[]> {
-  const lists = await Promise.all([routersFolder, spareOf(routersFolder)].map((path) => unlessMissing(readdir(path))));
+  // Only root can look into /run/culvert. A server that runs as another user beside an agent has nothing in there.
+  const spare = readdir(spareOf(routersFolder)).catch((error) =>
+    codeOf(error) === 'EACCES' ? [] : Promise.reject(error),
+  );
+  const lists = await Promise.all([unlessMissing(readdir(routersFolder)), unlessMissing(spare)]);
   return [...new Set(lists.flatMap((names) => names ?? []))];
 }
 
