@@ -126,18 +126,23 @@ describe('the Debian package', () => {
   });
 
   test.each([
-    ['disabled', 'ipsec disable\n'],
-    ['enabled', ''],
-  ])("makes strongSwan's init script agree with a unit that is %s", async (state, calls) => {
-    expect(read('files/DEBIAN/triggers')).toContain('interest-noawait /etc/init.d/ipsec');
+    ['masks', 'disabled', 'inactive', ''],
+    ['masks', 'not-found', 'inactive', ''],
+    ['leaves', 'enabled', 'inactive', ''],
+    ['leaves', 'disabled', 'active', ''],
+    ['leaves', 'disabled', 'inactive', '0.0.1'],
+  ])("%s strongSwan's service if it is %s and %s, coming from version '%s'", async (verb, state, activity, old) => {
     const bin = scratchDir();
-    writeFileSync(join(bin, 'systemctl'), `#!/bin/sh\necho ${state}\n`, { mode: 0o755 });
-    writeFileSync(join(bin, 'update-rc.d'), `#!/bin/sh\necho "$@" >>${bin}/calls\n`, { mode: 0o755 });
-    const script = `mount -t tmpfs tmpfs /etc/rc2.d; touch /etc/rc2.d/S01ipsec $0/calls
-      PATH=$0:$PATH "$1" triggered /etc/init.d/ipsec; cat $0/calls`;
-    expect(await output('unshare', ['--mount', 'sh', '-ec', script, bin, join(root, 'files/DEBIAN/postinst')])).toBe(
-      calls,
-    );
+    const systemctl = `case "$*" in
+      is-enabled*) echo ${state} ;;
+      *is-active*) [ ${activity} = active ] ;;
+      *mask*) echo "systemctl $*" ;;
+    esac`;
+    const others = ['dpkg-statoverride', 'systemd-sysusers', 'deb-systemd-helper', 'deb-systemd-invoke'];
+    for (const [name, text] of [['systemctl', systemctl], ...others.map((name) => [name, ''])])
+      writeFileSync(join(bin, name), `#!/bin/sh\n${text}\n`, { mode: 0o755 });
+    const said = await output(join(root, 'files/DEBIAN/postinst'), ['configure', old], { env: { PATH: bin } });
+    expect(said.includes('systemctl --quiet mask strongswan-starter.service')).toBe(verb === 'masks');
   });
 
   test('keeps keys when it is purged, and says so', async () => {
