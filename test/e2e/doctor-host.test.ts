@@ -83,7 +83,7 @@ test("systemd is asked for Culvert's units and for the host's own IKE daemon", a
 });
 
 test.each([
-  ['/usr/sbin/swanctl', /^ok +AppArmor keeps swanctl from the sockets .* nsenter --mount/m],
+  ['/usr/sbin/swanctl', /^ok +AppArmor confines swanctl, .* nsenter --mount/m],
   ['/usr/lib/ipsec/charon', /^warn +AppArmor's profiles were not checked: AppArmor's answer is not understood/m],
 ])("AppArmor's profile for %s is noticed", async (profile, pattern) => {
   const prepare = `mount -t tmpfs tmpfs /sys/kernel; mkdir -p /sys/kernel/security/apparmor

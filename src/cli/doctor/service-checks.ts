@@ -78,7 +78,7 @@ export function judgeProfiles(
   }
   if (swanctl) {
     const text =
-      "AppArmor keeps swanctl from the sockets in the state directory. Culvert does not need it; to look at a router's daemon, run: sudo nsenter --mount --target CHARON_PID swanctl --list-sas";
+      "AppArmor confines swanctl, and on some kernels keeps it from the sockets in the state directory. Culvert does not need it; to look at a router's daemon, run: sudo nsenter --mount --target CHARON_PID swanctl --list-sas";
     findings.push({ level: 'ok', text });
   }
   return findings;

@@ -6,8 +6,10 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 
 // With norandmaps a program has the same addresses at every start, so QEMU translates it only once.
+// The kernel's rate limit would hide some of AppArmor's denials.
 const KERNEL_ARGUMENTS = `root=/dev/vda console=ttyS0 panic=-1 mitigations=off cryptomgr.notests no_timer_check norandmaps
-  quiet systemd.show_status=true systemd.default_timeout_start_sec=600 systemd.default_device_timeout_sec=600`;
+  quiet systemd.show_status=true systemd.default_timeout_start_sec=600 systemd.default_device_timeout_sec=600
+  sysctl.kernel.printk_ratelimit=0`;
 
 export class Guest {
   #qemu;

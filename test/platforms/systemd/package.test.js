@@ -4,6 +4,7 @@ import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
+import { allowsReadAndWrite } from '../../../dist/linux/apparmor.js';
 import { Guest } from './guest.js';
 
 const CONFIG = '/etc/culvert/culvert.conf';
@@ -56,10 +57,12 @@ async function hasTakenOver(oldPid) {
   await expect.poll(isActive).toBe(true);
 }
 
+const kernelLog = () => run('journalctl --boot -o cat _TRANSPORT=kernel _TRANSPORT=audit');
+
 /** AppArmor's denials in this boot, of anything that Culvert started. The peer's charon loads all plugins. */
 async function denials() {
   const far = await show('far-end', 'MainPID');
-  const lines = (await run('journalctl --boot -o cat _TRANSPORT=kernel _TRANSPORT=audit')).split('\n');
+  const lines = (await kernelLog()).split('\n');
   return lines.filter(
     (line) => /DENIED/.test(line) && !/profile="[^"]*swanctl"/.test(line) && !line.includes(` pid=${far} `),
   );
@@ -100,8 +103,8 @@ test("the package installs with strongSwan, and starts neither Culvert nor Debia
   expect((await guest.attempt('dpkg --status strongswan-charon')).status).toBe(1);
   await run(`cd /mnt/old\n${commandsOf('one-box', 'Install').join('')}`);
 
-  for (const unit of ['culvert', 'culvert-server', 'culvert-agent', 'strongswan-starter'])
-    expect(await stateOf(unit), unit).toEqual(OFF);
+  for (const unit of ['culvert', 'culvert-server', 'culvert-agent']) expect(await stateOf(unit), unit).toEqual(OFF);
+  expect(await stateOf('strongswan-starter')).toEqual(['masked', 'inactive']);
   expect(await run(`stat --format '%U:%G %a' ${CONFIG}`)).toBe('root:culvert 640');
   expect(await run('cat /sys/kernel/security/apparmor/profiles')).toContain('/usr/lib/ipsec/charon (enforce)');
   await annotate(await run('uname -r; dpkg-query --show systemd apparmor nodejs strongswan-charon'));
@@ -128,12 +131,21 @@ test('charon is confined and keeps its output, and the commands for looking insi
   const pid = await run(`cat /var/lib/culvert/routers/${router}/ike/charon.pid`);
   expect(await run(`cat /proc/${pid}/attr/current`)).toBe('/usr/lib/ipsec/charon (enforce)');
   expect(await run(`readlink /proc/${pid}/fd/2`)).toBe('/run/charon.out');
+  // A denial on purpose shows that they reach the journal.
+  await guest.attempt('STRONGSWAN_CONF=/etc/fstab swanctl --help');
+  await expect.poll(kernelLog).toMatch(/DENIED.*"\/etc\/fstab"/);
   expect(await denials()).toEqual([]);
 
   const inside = await run(`ROUTER=${router}\n${commandsOf('one-box', 'Looking inside').join('')}`);
   expect(inside).toMatch(/local .* @ 198\.51\.100\.1\d.*INSTALLED/s);
-  const direct = `swanctl --list-sas --uri unix:///var/lib/culvert/routers/${router}/ike/charon.vici`;
-  expect((await guest.attempt(direct)).output).toContain('Permission denied');
+  // This kernel does not apply profiles to a connection to a socket, so it is asked what the profile says.
+  const swanctlMayUse = async (path) =>
+    allowsReadAndWrite(
+      await run(`exec 3<>/sys/kernel/security/apparmor/.access
+        printf 'label\\0/usr/sbin/swanctl\\0\\002%s' ${path} >&3; cat <&3`),
+    );
+  expect(await swanctlMayUse('/run/charon.vici')).toBe(true);
+  expect(await swanctlMayUse(`/var/lib/culvert/routers/${router}/ike/charon.vici`)).toBe(false);
 });
 
 test('a restart loses no packet, and applies new options', async ({ annotate }) => {
@@ -211,7 +223,7 @@ test('doctor finds a unit that would end tunnels, and a profile that denies char
 
   expect(status).toBe(1);
   expect(output.match(/^fail .*/gm)).toEqual([
-    expect.stringContaining('charon does not start'),
+    expect.stringMatching(/charon does not start: .*Permission denied/),
     expect.stringContaining('culvert-agent.service has KillMode=mixed'),
     expect.stringContaining('culvert-agent.service has mounts of its own'),
     expect.stringContaining('denies /run/charon.vici, which'),
