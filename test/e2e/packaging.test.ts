@@ -76,6 +76,14 @@ test("a daemon's output is open under its name in /run, which is all that AppArm
   await expect.poll(() => readFileSync(daemon.file('out'), 'utf8')).toBe('/run/sh.out\n/run/sh.out\n');
 });
 
+test("a server's user can list its state directory's routers beside an agent, whose /run/culvert is closed to it", async () => {
+  const script = `mount -t tmpfs tmpfs /run; mkdir -m 0 /run/culvert
+    exec setpriv --bounding-set=-dac_override,-dac_read_search "$@"`;
+  const list = `import('${resolve('dist/cli/wiring/state-dir.js')}')
+    .then(async ({ routersIn }) => console.log(await routersIn('${scratchDir()}')))`;
+  expect(await output('unshare', ['--mount', 'sh', '-ec', script, 'sh', process.execPath, '-e', list])).toBe('[]\n');
+});
+
 describe('the Debian package', () => {
   const root = mkdtempSync(join(tmpdir(), 'culvert-deb-'));
   const read = (path) => readFileSync(join(root, path), 'utf8');
@@ -115,6 +123,26 @@ describe('the Debian package', () => {
     const calls = read('files/DEBIAN/postinst').match(/deb-systemd-invoke .*service'/g);
     expect(calls).toEqual([`deb-systemd-invoke try-restart ${units.map((unit) => `'${unit}'`).join(' ')}`]);
     for (const unit of units) expect(read('files/DEBIAN/prerm')).toMatch(new RegExp(`invoke stop .*${unit}`));
+  });
+
+  test.each([
+    ['masks', 'disabled', 'inactive', ''],
+    ['masks', 'not-found', 'inactive', ''],
+    ['leaves', 'enabled', 'inactive', ''],
+    ['leaves', 'disabled', 'active', ''],
+    ['leaves', 'disabled', 'inactive', '0.0.1'],
+  ])("%s strongSwan's service if it is %s and %s, coming from version '%s'", async (verb, state, activity, old) => {
+    const bin = scratchDir();
+    const systemctl = `case "$*" in
+      is-enabled*) echo ${state} ;;
+      *is-active*) [ ${activity} = active ] ;;
+      *mask*) echo "systemctl $*" ;;
+    esac`;
+    const others = ['dpkg-statoverride', 'systemd-sysusers', 'deb-systemd-helper', 'deb-systemd-invoke'];
+    for (const [name, text] of [['systemctl', systemctl], ...others.map((name) => [name, ''])])
+      writeFileSync(join(bin, name), `#!/bin/sh\n${text}\n`, { mode: 0o755 });
+    const said = await output(join(root, 'files/DEBIAN/postinst'), ['configure', old], { env: { PATH: bin } });
+    expect(said.includes('systemctl --quiet mask strongswan-starter.service')).toBe(verb === 'masks');
   });
 
   test('keeps keys when it is purged, and says so', async () => {

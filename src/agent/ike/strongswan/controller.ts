@@ -75,7 +75,9 @@ export class Controller {
     const ids = new Set(tunnels.map(({ connection }) => connection.id));
     for (const [key, { tunnel }] of this.#progress) if (ids.has(tunnel.connection.id)) this.#progress.delete(key);
     return sas.flatMap((sa): Action[] => {
-      const own = sa.children.filter((child) => ids.has(connectionIdOfChild(child.name)));
+      const own = sa.children.filter(
+        ({ name }) => ids.has(connectionIdOfChild(name)) || tunnels.some(({ copies }) => copies?.has(name)),
+      );
       if (own.length < sa.children.length) return own.map(closeChild);
       return own.length > 0 || tunnels.some(({ ike }) => ike === sa.name) ? [closeIke(sa)] : [];
     });

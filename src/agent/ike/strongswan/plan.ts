@@ -31,6 +31,8 @@ export interface PlannedTunnel extends KeyedTunnel, Children {
   /** The name of the configuration to initiate with. */
   readonly ike: string;
   readonly otherKey?: PlannedTunnel;
+  /** For each child of another connection that differs from one of this only in name, the name of this one. */
+  readonly copies?: ReadonlyMap<string, string>;
 }
 
 export interface Plan {
@@ -74,7 +76,8 @@ export function makePlan(wanted: readonly KeyedTunnel[], inputs: PlanInputs): Pl
     if (!strictest) continue;
     const ike = siblings.flatMap((tunnel) => parentOf(tunnel) ?? [])[0] ?? distinctName(strictest, inputs);
     const children: Record<string, Message> = Object.assign({}, ...siblings.map((sibling) => sibling.children));
-    tunnels.push(...siblings.map((sibling) => ({ ...sibling, ike })));
+    const equal = siblings.length > 1 ? equalChildren(children) : [];
+    tunnels.push(...siblings.map((sibling) => ({ ...sibling, ike, copies: copiesFor(sibling, equal) })));
     connections.set(ike, { ...peerSettings(strictest, anyPeers), ...settingsInName(ike), children });
   }
 
@@ -95,6 +98,24 @@ export function makePlan(wanted: readonly KeyedTunnel[], inputs: PlanInputs): Pl
 function planTunnel({ otherKey, ...tunnel }: KeyedTunnel, inputs: PlanInputs): PlannedTunnel {
   const ike = ikeName(inputs.salt, tunnel);
   return { ...tunnel, ike, ...planChildren(tunnel, ike, inputs), otherKey: otherKey && planTunnel(otherKey, inputs) };
+}
+
+/**
+ * The daemon makes no second SA for a child that equals one that is up, whatever its name, and as a responder it picks
+ * only one of them. So one SA must count for both connections. Heat has two such whenever it replaces a connection.
+ */
+function equalChildren(children: Readonly<Record<string, Message>>): string[][] {
+  const groups = groupBy(Object.keys(children), (name) => JSON.stringify(children[name]));
+  return [...groups.values()].filter((names) => names.length > 1);
+}
+
+function copiesFor({ children }: PlannedTunnel, equal: readonly (readonly string[])[]): Map<string, string> {
+  return new Map(
+    equal.flatMap((names) => {
+      const own = names.find((name) => Object.hasOwn(children, name));
+      return own ? names.filter((name) => name !== own).map((name) => [name, own] as const) : [];
+    }),
+  );
 }
 
 function dpdTimeoutOf({ connection: { dpd } }: Tunnel): number {

@@ -99,8 +99,8 @@ export function isCarrying({ state }: ChildSa): boolean {
   return ['INSTALLED', 'REKEYING', 'UPDATING'].includes(state);
 }
 
-export function isOwnChild({ children, inherited }: PlannedTunnel, name: string): boolean {
-  return Object.hasOwn(children, name) || inherited.includes(name);
+export function isOwnChild({ children, inherited, copies }: PlannedTunnel, name: string): boolean {
+  return Object.hasOwn(children, name) || inherited.includes(name) || Boolean(copies?.has(name));
 }
 
 /** The child SAs that carry the tunnel's traffic with its present settings, or without a tunnel, any traffic. */
@@ -138,7 +138,10 @@ export function touches(child: ChildSa, pair: SubnetPair): boolean {
  * SA that was negotiated for another pair counts only if it contains the whole pair.
  */
 export function missingPairs(tunnel: PlannedTunnel, sas: readonly IkeSa[]): Pair[] {
-  const carriers = carriersOf(tunnel, sas).map(({ child }) => ({ name: child.name, ...rangesOf(child) }));
+  const carriers = carriersOf(tunnel, sas).map(({ child }) => ({
+    name: tunnel.copies?.get(child.name) ?? child.name,
+    ...rangesOf(child),
+  }));
   return tunnel.pairs.filter((pair) => {
     const [local, peer] = [rangeOf(pair.local), rangeOf(pair.peer)];
     return !carriers.some((each) => {
