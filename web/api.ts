@@ -1,5 +1,5 @@
 /** The console's only way to the server: the public API, with a token that lasts as long as the tab. */
-import type { Requester } from '../src/client/new-connection.js';
+import type { Requester } from '../src/client/parts.js';
 
 const ROOT = location.pathname.replace(/\/console\/?$/, '');
 const meta = (name: string): string =>

@@ -2,15 +2,16 @@
  * Creates a connection with its policies, endpoint groups and service, and deletes them again after a failure. The
  * console shares this with the command line, so it uses no API of Node.js.
  */
-
-type Fields = Readonly<Record<string, unknown>>;
-
-/** `path` is below `/v2.0/`. Rejects unless the answer is a success. */
-export type Requester = (method: string, path: string, body?: Fields) => Promise<Fields>;
+import { type Fields, NewParts, type Requester } from './parts.js';
 
 export const STRONG_PROPOSAL = { encryption_algorithm: 'aes-256-gcm-16', auth_algorithm: 'sha384', pfs: 'group20' };
 /** IKEv1 has no GCM. */
-const STRONG_V1_CIPHER = 'aes-256';
+export const STRONG_V1_CIPHER = 'aes-256';
+export const IKE_LIFETIME_SECONDS = 28_800;
+export const QUICK_DPD = { action: 'restart', interval: 10, timeout: 30 };
+
+/** The id of a policy that exists, or the fields in which a new one differs from the defaults here. */
+export type PolicyPlan = string | Fields;
 
 export interface ConnectionPlan {
   readonly name: string;
@@ -18,20 +19,20 @@ export interface ConnectionPlan {
   readonly subnetIds: readonly string[];
   readonly peerAddress: string;
   readonly peerCidrs: readonly string[];
-  readonly peerId?: string | undefined;
-  readonly localId?: string | undefined;
   /** The `external_v4_ip` and `external_v6_ip` that the service must have. */
   readonly externalAddresses?: Readonly<Record<string, string>>;
   readonly psk: string;
-  readonly ikeVersion: string;
-  readonly responseOnly: boolean;
-  readonly proposal?: Partial<Record<keyof typeof STRONG_PROPOSAL, string | undefined>>;
+  readonly ikepolicy?: PolicyPlan;
+  readonly ipsecpolicy?: PolicyPlan;
+  /** Further fields of the connection. */
+  readonly settings?: Fields;
 }
 
-/** 256 bits, in letters and digits that any device takes. */
+/** From 256 random bits, in letters and digits that any device takes. AWS refuses a key that starts with a zero. */
 export function newKey(): string {
   const bytes = crypto.getRandomValues(new Uint8Array(32));
-  return [...bytes].map((byte) => byte.toString(16).padStart(2, '0')).join('');
+  const key = [...bytes].map((byte) => byte.toString(16).padStart(2, '0')).join('');
+  return key.startsWith('0') ? newKey() : key;
 }
 
 export interface LocalSubnet {
@@ -54,36 +55,27 @@ export async function subnetsOf(request: Requester, routerId: string): Promise<L
 
 export class NewConnection {
   readonly #request: Requester;
-  /** Paths, oldest first. */
-  readonly #made: string[] = [];
+  readonly #parts: NewParts;
 
   constructor(request: Requester) {
     this.#request = request;
+    this.#parts = new NewParts(request);
   }
 
   /** Gives the connection's id. After a failure, call `undo`. */
   async make(plan: ConnectionPlan): Promise<string> {
-    const { name, router, ikeVersion, proposal = {}, externalAddresses = {} } = plan;
-    const create = async (path: string, key: string, attributes: Fields): Promise<string> => {
-      const body = { [key]: { name, project_id: router.project_id, ...attributes } };
-      const { id } = (await this.#request('POST', `vpn/${path}`, body))[key] as { id: string };
-      this.#made.push(`vpn/${path}/${id}`);
-      return id;
-    };
-    const chosen = Object.fromEntries(Object.entries(proposal).filter(([, value]) => value));
-    const v1Cipher = ikeVersion === 'v1' && { encryption_algorithm: STRONG_V1_CIPHER };
-    const ikepolicy_id = await create('ikepolicies', 'ikepolicy', {
-      ...STRONG_PROPOSAL,
-      ...v1Cipher,
-      ...chosen,
-      ike_version: ikeVersion,
-      lifetime: { value: 28_800 },
-    });
-    const ipsecpolicy_id = await create('ipsecpolicies', 'ipsecpolicy', { ...STRONG_PROPOSAL, ...v1Cipher, ...chosen });
-    const group = (type: string, endpoints: readonly string[]): Promise<string> =>
-      create('endpoint-groups', 'endpoint_group', { type, endpoints });
-    const local_ep_group_id = await group('subnet', plan.subnetIds);
-    const peer_ep_group_id = await group('cidr', plan.peerCidrs);
+    const { name, router, ikepolicy = {}, ipsecpolicy = {}, settings = {}, externalAddresses = {} } = plan;
+    const create: NewParts['create'] = (kind, fields) =>
+      this.#parts.create(kind, { name, project_id: router.project_id, ...fields });
+    const v1 = typeof ikepolicy === 'object' && ikepolicy.ike_version === 'v1';
+    const proposal = { ...STRONG_PROPOSAL, ...(v1 && { encryption_algorithm: STRONG_V1_CIPHER }) };
+    const ikeDefaults = { ...proposal, ike_version: 'v2', lifetime: { value: IKE_LIFETIME_SECONDS } };
+    const ikepolicy_id =
+      typeof ikepolicy === 'string' ? ikepolicy : await create('ikepolicy', { ...ikeDefaults, ...ikepolicy });
+    const ipsecpolicy_id =
+      typeof ipsecpolicy === 'string' ? ipsecpolicy : await create('ipsecpolicy', { ...proposal, ...ipsecpolicy });
+    const local_ep_group_id = await create('endpoint_group', { type: 'subnet', endpoints: plan.subnetIds });
+    const peer_ep_group_id = await create('endpoint_group', { type: 'cidr', endpoints: plan.peerCidrs });
 
     type Service = Fields & {
       id: string;
@@ -99,28 +91,24 @@ export class NewConnection {
     const usable = services.find(
       (each) => hasAddresses(each) && !each.subnet_id && each.admin_state_up && each.project_id === router.project_id,
     );
-    const flavor = services[0]?.flavor_id ? { flavor_id: services[0].flavor_id } : {};
-    return create('ipsec-site-connections', 'ipsec_site_connection', {
+    const flavor_id = services[0]?.flavor_id;
+    return create('ipsec_site_connection', {
       vpnservice_id:
-        usable?.id ??
-        (await create('vpnservices', 'vpnservice', { router_id: router.id, ...flavor, ...externalAddresses })),
+        usable?.id ?? (await create('vpnservice', { router_id: router.id, flavor_id, ...externalAddresses })),
       ikepolicy_id,
       ipsecpolicy_id,
       local_ep_group_id,
       peer_ep_group_id,
+      ...settings,
       peer_address: plan.peerAddress,
-      peer_id: plan.peerId || plan.peerAddress,
-      local_id: plan.localId ?? '',
+      peer_id: settings.peer_id || plan.peerAddress,
       psk: plan.psk,
-      initiator: plan.responseOnly ? 'response-only' : 'bi-directional',
-      dpd: { action: 'restart', interval: 10, timeout: 30 },
+      dpd: { ...QUICK_DPD, ...Object(settings.dpd) },
     });
   }
 
   /** Deletes what was made. Gives the paths of what it could not. */
-  async undo(): Promise<string[]> {
-    const left: string[] = [];
-    for (const path of this.#made.splice(0).reverse()) await this.#request('DELETE', path).catch(() => left.push(path));
-    return left;
+  undo(): Promise<string[]> {
+    return this.#parts.undo();
   }
 }

@@ -134,6 +134,6 @@ test.each([
   ['all', '10.1.0.0/25', ['--wait', '600'], 1, /Warning: .*undone.*address_conflict/s],
 ])("connect warns if %s of %s is the router's own, with the flags %j", async (_, cidrs, flags, code, says) => {
   const wish = ['--peer', '203.0.113.99', '--peer-id', randomUUID(), '--peer-cidr', cidrs, '--response-only'];
-  const { status, stderr } = await run('connect', 'overlap', ...wish, ...flags);
+  const { status, stderr } = await run('connect', randomUUID(), ...wish, ...flags);
   expect([status, stderr]).toEqual([code, expect.stringMatching(says)]);
 });

@@ -81,7 +81,7 @@ test('`connect` uses a service that is there only if it has the address', async 
   const connect = (external_v4_ip) =>
     new NewConnection(request).make({
       ...{ name: 'branch', router, subnetIds: [subnet.id], peerAddress: '203.0.113.10', peerCidrs: ['10.2.0.0/24'] },
-      ...{ psk: 'secret', ikeVersion: 'v2', externalAddresses: { external_v4_ip } },
+      ...{ psk: 'secret', externalAddresses: { external_v4_ip } },
     });
   await connect('198.51.100.7');
   await connect('198.51.100.7');

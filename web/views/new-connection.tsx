@@ -93,10 +93,9 @@ async function create(router: Router, { text, exact, all }: Values): Promise<voi
       peerCidrs: text('cidrs')
         .split(/[\s,;]+/)
         .filter(Boolean),
-      peerId: text('peerId'),
       psk: exact('psk') || newKey(),
-      ikeVersion: text('v1') ? 'v1' : 'v2',
-      responseOnly: text('responseOnly') !== '',
+      ikepolicy: { ike_version: text('v1') ? 'v1' : 'v2' },
+      settings: { peer_id: text('peerId'), initiator: text('responseOnly') ? 'response-only' : 'bi-directional' },
     });
     location.hash = `/connections/${id}`;
   } catch (error) {

@@ -1,9 +1,9 @@
 /** The commands for whoever owns connections. They use only the API. */
 import { type Command, Option } from 'commander';
-import { STRONG_PROPOSAL } from '../../client/new-connection.js';
 import { PEER_FORMATS } from '../../ipsec/peer-config/names.js';
 import { collect, seconds } from '../terminal/arguments.js';
 import { exitWith } from '../terminal/exit.js';
+import { addSettingOptions } from './setting-options.js';
 
 const CONNECTION = ['<connection>', 'its name or id'] as const;
 
@@ -20,35 +20,58 @@ export function addTenantCommands(program: Command): void {
       .addOption(new Option('--format <name>', 'for which kind of peer').choices(PEER_FORMATS).default('sheet'))
       .option('--output-dir <dir>', "save the peer's files there rather than print them");
 
-  withPeerConfig('connect')
+  const connect = withPeerConfig('connect')
     .summary('make a connection, with all that it needs')
     .description(
-      "Makes the policies, endpoint groups, VPN service and connection, waits until the tunnel is up or only the peer is missing, and prints the peer's settings. If anything fails, it deletes what it made.",
+      "Makes the policies, endpoint groups, VPN service and connection, waits until the tunnel is up or only the peer is missing, and prints the peer's settings. If anything fails, it deletes what it made. If the router has a connection with this name and peer already, it makes no other, and fails if a flag differs from that connection.",
     )
     .argument('<name>', 'for all that is made')
-    .requiredOption('--peer <address>', "the peer's public address or name")
-    .requiredOption('--peer-cidr <cidr>', 'a subnet behind the peer; repeatable', collect)
     .option('--router <router>', 'its name or id (default: the only one with a gateway)')
-    .option('--subnet <subnet>', "a local subnet's name, id or CIDR; repeatable (default: all the router's)", collect)
-    .option('--peer-id <id>', "the peer's identity (default: its address)")
-    .option('--local-id <id>', "the gateway's identity (default: its address)")
     .option('--external-ip <address>', "under ovn, for admins: the gateway's address; one for each family", collect)
-    .option('--psk-file <file>', 'read the key there, or with - from stdin (default: a new one of 256 bits)')
-    .addOption(new Option('--ike-version <version>').choices(['v1', 'v2']).default('v2'))
-    .option('--encryption <cipher>', `(default: ${STRONG_PROPOSAL.encryption_algorithm}, or aes-256 with v1)`)
-    .option('--hash <hash>', `(default: ${STRONG_PROPOSAL.auth_algorithm})`)
-    .option('--group <group>', `the Diffie-Hellman group (default: ${STRONG_PROPOSAL.pfs})`)
-    .option('--response-only', 'leave it to the peer to start the tunnel')
-    .option('--wait <seconds>', 'fail, and undo, unless the tunnel is up by then', seconds)
+    .option('--wait <seconds>', 'fail, and undo, unless the tunnel is up by then', seconds);
+  addSettingOptions(connect, 'new')
     .addHelpText(
       'after',
-      '\nExample:\n  culvert connect branch --peer 203.0.113.10 --peer-cidr 10.2.0.0/24 --format strongswan',
+      `
+Examples:
+  culvert connect branch --peer 203.0.113.10 --peer-cidr 10.2.0.0/24 --format strongswan
+  culvert connect azure --preset azure --peer 203.0.113.20 --peer-cidr 10.3.0.0/16 --psk-file azure.key
+  culvert connect kiosk --peer %any --peer-id kiosk.example.org --peer-cidr 10.4.0.0/24`,
     )
     .action((name, flags) => exitWith(async () => (await import('./connect.js')).connectSite(name, flags)));
+
+  const set = command('set')
+    .summary('change a connection')
+    .description(
+      'Changes what the flags name, and waits until the agent has applied it. A list replaces the old list. Policies and endpoint groups are replaced by new ones, and the old ones are deleted if connect or set made them. If the API refuses anything, the connection stays as it was. Exits with 2 if the change is stored but does not run.',
+    )
+    .argument(...CONNECTION)
+    .option('--name <name>', 'a new name')
+    .option('--wait <seconds>', 'exit with 2 unless the tunnel is up by then', seconds);
+  addSettingOptions(set, 'existing')
+    .addHelpText(
+      'after',
+      `
+Examples:
+  culvert set branch --peer-cidr 10.2.0.0/24,10.2.1.0/24 --pfs group20,none
+  culvert set branch --new-next-psk       # then give the peer what culvert peer-config prints, and:
+  culvert set branch --promote-next-psk`,
+    )
+    .action((name, flags) => exitWith(async () => (await import('./set.js')).setConnection(name, flags)));
+
+  command('disconnect')
+    .summary('delete a connection, with what connect made for it')
+    .description(
+      'Deletes the connection, and then those of its policies, endpoint groups and VPN service that connect or set made and nothing else uses.',
+    )
+    .argument(...CONNECTION)
+    .option('--keep-service', "keep the VPN service, and so the gateway's address")
+    .action((name, flags) => exitWith(async () => (await import('./disconnect.js')).disconnect(name, flags)));
 
   command('status')
     .summary('list the connections, and why any is down')
     .option('--watch', 'go on showing changes, until Ctrl-C')
+    .option('--details', "also ask each connection's agent for the key in use, standby, partial pairs and warnings")
     .option('--hosts', 'list the servers and agents with their versions instead (for admins)')
     .action((flags) => exitWith(async () => (await import('./status.js')).status(flags)));
 

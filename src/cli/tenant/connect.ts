@@ -1,21 +1,27 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import type { Client } from '../../client/api-client.js';
+import type { Client, View } from '../../client/api-client.js';
 import { Unreachable } from '../../client/http.js';
-import { type ConnectionPlan, NewConnection, newKey, type Requester, subnetsOf } from '../../client/new-connection.js';
-import { canonicalAddress, isAddress, isCidr, versionOf } from '../../model/addresses.js';
-import type { Diagnostics } from '../../model/diagnostics.js';
+import {
+  type ConnectionPlan,
+  type LocalSubnet,
+  NewConnection,
+  newKey,
+  subnetsOf,
+} from '../../client/new-connection.js';
+import type { Requester } from '../../client/parts.js';
+import { canonicalAddress, isAddress, versionOf } from '../../model/addresses.js';
+import { ANY_ADDRESS } from '../../model/connection-rules.js';
 import { quote } from '../../model/errors.js';
 import { router } from '../../model/network.js';
 import type { Reason } from '../../model/status.js';
+import { siteConnection, vpnService } from '../../model/vpn.js';
 import { SetupError } from '../../runtime/failure.js';
-import { readTextFile } from '../../runtime/text-file.js';
 import { printJson, printNote } from '../terminal/output.js';
-import { blockingStepOf, diagnose, warningsOf } from './explain.js';
+import { differencesOf, isSamePeer } from './differences.js';
 import { fetchPeerConfig, outputPeerConfig, type PeerConfigFlags } from './peer-config.js';
-import { findOne, onlyMatch, withApi } from './session.js';
-
-const FIRST_RESULT_MS = 30_000;
-const POLL_MS = 100;
+import { catchInterruption, FIRST_RESULT_MS, type Progress, waitForProgress, warningsOf } from './progress.js';
+import { findOne, unlessMissing, withApi } from './session.js';
+import type { SettingFlags } from './setting-options.js';
+import { type Settings, settingsOf } from './settings.js';
 
 /** The reasons that setting up the peer can fix. */
 const FIXED_AT_PEER: ReadonlySet<unknown> = new Set<Reason>([
@@ -32,20 +38,10 @@ const FIXED_AT_ROUTER: ReadonlySet<unknown> = new Set<Reason>(['address_conflict
 /** The reasons that waiting will not fix. */
 const PERMANENT: ReadonlySet<unknown> = new Set(['unsupported_on_host', 'admin_disabled', ...FIXED_AT_ROUTER]);
 
-export interface ConnectFlags extends PeerConfigFlags {
+export interface ConnectFlags extends PeerConfigFlags, SettingFlags {
   readonly router?: string;
-  readonly subnet?: readonly string[];
   readonly peer: string;
-  readonly peerCidr: readonly string[];
-  readonly peerId?: string;
-  readonly localId?: string;
   readonly externalIp?: readonly string[];
-  readonly pskFile?: string;
-  readonly ikeVersion: string;
-  readonly encryption?: string;
-  readonly hash?: string;
-  readonly group?: string;
-  readonly responseOnly?: boolean;
   readonly wait?: number;
 }
 
@@ -53,28 +49,31 @@ export async function connectSite(name: string, flags: ConnectFlags): Promise<nu
   if (flags.json && flags.wait !== undefined && !flags.pskFile && !flags.outputDir) {
     throw new SetupError('With --json the new key would come only after --wait. Give --output-dir or --psk-file too.');
   }
+  if (flags.peer === ANY_ADDRESS && !flags.peerId)
+    throw new SetupError(`With --peer ${ANY_ADDRESS} the peer is known only by its identity; give --peer-id.`);
+  if (flags.disable && flags.wait !== undefined) throw new SetupError('With --disable there is nothing to --wait for.');
+  const externalAddresses = externalAddressesOf(flags.externalIp ?? []);
   return withApi(flags, async (api) => {
     const request: Requester = (...args) => api.request(...args);
-    const plan = await planOf(api, request, name, flags);
-    const interruption = new AbortController();
-    for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.once(signal, () => interruption.abort());
+    const chosen = await chooseRouter(api, flags.router);
+    const attached = await subnetsOf(request, chosen.id);
+    const settings = await settingsOf(api, flags, attached);
+    const namesakes = (): Promise<Existing[]> => findExisting(api, chosen.id, name, flags.peer);
+    const [existing] = await namesakes();
+    if (existing) {
+      await checkSame(api, existing, settings, externalAddresses);
+      printNote(`Connection ${existing.connection.id} has this name and peer already, so nothing is made.`);
+      return report(api, existing.connection.id, flags, catchInterruption());
+    }
+
+    const plan = { name, externalAddresses, ...planOf(chosen, attached, settings, flags) };
+    const interrupted = catchInterruption();
     const making = new NewConnection(request);
     try {
       const id = await making.make(plan);
-      const config = await fetchPeerConfig(api, id, flags.format);
-      // The peer can be set up only with these, so they come before a wait that depends on it.
-      if (flags.wait !== undefined) await outputPeerConfig(config, flags);
-      const found = await waitForResult(api, id, flags.wait, interruption.signal);
-      if (flags.wait === undefined) await outputPeerConfig(config, flags);
-      const { status, status_reason, status_detail, warnings } = found;
-      if (flags.json) printJson({ id, status, status_reason, status_detail, warnings, peer_config: config });
-      for (const line of warningsOf(found)) printNote(line);
-      const first = FIXED_AT_ROUTER.has(status_reason)
-        ? 'See to the warning above'
-        : 'Set the peer up with these settings';
-      const next = `${first}, and follow it with: culvert explain ${id}`;
-      printNote(`Connection ${id} is ${status_reason ? `made, but not up (${status_reason}). ${next}` : 'ACTIVE.'}`);
-      return 0;
+      if ((await namesakes()).length > 1)
+        throw new SetupError('Another connection with this name and peer was made at the same time. Run this again.');
+      return await report(api, id, flags, interrupted);
     } catch (error) {
       const left = await making.undo();
       if (left.length > 0) printNote(`Could not delete these again: ${left.join(', ')}`);
@@ -86,68 +85,114 @@ export async function connectSite(name: string, flags: ConnectFlags): Promise<nu
   });
 }
 
-/** Without `waitSeconds`, a connection that only needs its peer to be set up counts as a success. */
+interface Existing {
+  readonly connection: View;
+  readonly service: View;
+}
+
+async function findExisting(api: Client, routerId: string, name: string, peer: string): Promise<Existing[]> {
+  const services = await api.list(vpnService, `router_id=${routerId}`);
+  const named = services.length > 0 ? await api.list(siteConnection, `name=${encodeURIComponent(name)}`) : [];
+  return named.flatMap((connection) => {
+    const service = services.find(({ id }) => id === connection.vpnservice_id);
+    const same = connection.name === name && isSamePeer(connection.peer_address, peer);
+    return service && same ? { connection, service } : [];
+  });
+}
+
+/** Only what a flag names is compared, so what `set` has changed since is no obstacle. */
+async function checkSame(
+  api: Client,
+  { connection, service }: Existing,
+  settings: Settings,
+  addresses: Readonly<Record<string, string>>,
+): Promise<void> {
+  const differing = [
+    ...(await differencesOf(api, connection, settings)).names,
+    ...Object.keys(addresses).filter((field) => service[field] !== addresses[field]),
+  ];
+  if (differing.length === 0) return;
+  throw new SetupError(
+    `Connection ${connection.id} has this name and peer already, but differs in ${differing.join(', ')}. Nothing was changed. Change it with culvert set, or give another name.`,
+  );
+}
+
+/** Puts out the peer's settings and the connection's state. Rejects if the connection does not come far enough. */
+async function report(api: Client, id: string, flags: ConnectFlags, interrupted: AbortSignal): Promise<number> {
+  const config = (await unlessMissing(fetchPeerConfig(api, id, flags.format))) ?? null;
+  if (!config)
+    printNote(`The server gives no settings for the peer. For the key: openstack vpn ipsec site connection show ${id}`);
+  // The peer can be set up only with these, so they come before a wait that depends on it.
+  if (config && flags.wait !== undefined) await outputPeerConfig(config, flags);
+  const found = await waitForResult(api, id, flags, interrupted);
+  if (config && flags.wait === undefined) await outputPeerConfig(config, flags);
+  const { status, status_reason, status_detail, warnings } = found;
+  if (flags.json) printJson({ id, status, status_reason, status_detail, warnings, peer_config: config });
+  for (const line of warningsOf(found)) printNote(line);
+  printNote(`Connection ${id} is ${outcomeOf(id, found)}`);
+  return 0;
+}
+
+function outcomeOf(id: string, { status, status_reason: reason, source }: Progress): string {
+  if (source === 'stock_server' || !reason) return `${status}.`;
+  if (reason === 'admin_disabled') return `made, and disabled. To start it: culvert set ${id} --enable`;
+  const first = FIXED_AT_ROUTER.has(reason) ? 'See to the warning above' : 'Set the peer up with these settings';
+  return `made, but not up (${reason}). ${first}, and follow it with: culvert explain ${id}`;
+}
+
+/** Without `--wait`, a connection that only needs its peer to be set up counts as a success. */
 async function waitForResult(
   api: Client,
   id: string,
-  waitSeconds: number | undefined,
+  { wait, disable }: ConnectFlags,
   interrupted: AbortSignal,
-): Promise<Diagnostics> {
-  const deadline = performance.now() + (waitSeconds === undefined ? FIRST_RESULT_MS : 1000 * waitSeconds);
-  for (let pauseMs = POLL_MS; ; pauseMs = Math.min(1.5 * pauseMs, 1000)) {
-    const found = await diagnose(api, id);
-    if (interrupted.aborted) throw new SetupError('Interrupted.');
-    const blockingStep = blockingStepOf(found);
-    if (!blockingStep) return found;
-    if (waitSeconds === undefined && [FIXED_AT_PEER, FIXED_AT_ROUTER].some((set) => set.has(blockingStep.reason)))
-      return found;
-    const late = performance.now() > deadline;
-    // A stock agent gives no reasons, so the peer may well be all that is missing.
-    if (late && waitSeconds === undefined && found.source === 'stock_agent') return found;
-    if (late || PERMANENT.has(blockingStep.reason)) {
-      for (const line of warningsOf(found)) printNote(line);
-      throw new SetupError(`The connection did not come up. ${blockingStep.reason}: ${blockingStep.advice}`);
-    }
-    await sleep(pauseMs);
-  }
+): Promise<Progress> {
+  const succeeded = ({ blocking, source }: Progress): boolean => {
+    if (!blocking || disable) return true;
+    const fixable = [FIXED_AT_PEER, FIXED_AT_ROUTER].some((set) => set.has(blocking.reason));
+    return wait === undefined && (fixable || source === 'stock_server');
+  };
+  const isFinal = (now: Progress): boolean => succeeded(now) || PERMANENT.has(now.blocking?.reason);
+  const found = await waitForProgress(
+    api,
+    id,
+    isFinal,
+    wait === undefined ? FIRST_RESULT_MS : 1000 * wait,
+    interrupted,
+  );
+  if (interrupted.aborted) throw new SetupError('Interrupted.');
+  // A stock agent gives no reasons, so the peer may well be all that is missing.
+  if (succeeded(found) || (!isFinal(found) && wait === undefined && found.source === 'stock_agent')) return found;
+  for (const line of warningsOf(found)) printNote(line);
+  throw new SetupError(`The connection did not come up. ${found.blocking?.reason}: ${found.blocking?.advice}`);
 }
 
-async function planOf(api: Client, request: Requester, name: string, flags: ConnectFlags): Promise<ConnectionPlan> {
-  const peerCidrs = flags.peerCidr.flatMap((text) => text.split(',').map((each) => each.trim()));
-  const faulty = peerCidrs.find((cidr) => !isCidr(cidr));
-  if (faulty !== undefined) throw new SetupError(`--peer-cidr: ${quote(faulty)} is not a CIDR, such as 10.2.0.0/24.`);
-  const externalAddresses = externalAddressesOf(flags.externalIp ?? []);
-  const psk = flags.pskFile === undefined ? newKey() : readKey(flags.pskFile);
-  const { id, project_id } = await chooseRouter(api, flags.router);
-  const attached = await subnetsOf(request, id);
-  const named = (asked: string): (typeof attached)[number] =>
-    onlyMatch(
-      attached.filter((each) => [each.id, each.name, each.cidr].includes(asked)),
-      "The router's subnet",
-      asked,
-    );
+function planOf(
+  { id, project_id }: View,
+  attached: readonly LocalSubnet[],
+  { fields, ikepolicy, ipsecpolicy, subnetIds, peerCidrs = [] }: Settings,
+  flags: ConnectFlags,
+): Omit<ConnectionPlan, 'name'> {
   const version = versionOf(peerCidrs[0] ?? '');
-  const subnets = flags.subnet?.map(named) ?? attached.filter(({ cidr }) => versionOf(cidr) === version);
+  const subnets = attached.filter((each) => subnetIds?.includes(each.id) ?? versionOf(each.cidr) === version);
   if (subnets.length === 0) throw new SetupError(`Router ${id} has no IPv${version} subnet.`);
   // An admin sees the routers of every project.
   printNote(`Connecting ${subnets.map(({ cidr }) => cidr).join(', ')} of router ${id}, in project ${project_id}.`);
+  if (flags.preset === 'aws' && (subnets.length > 1 || peerCidrs.length > 1 || flags.extraLocalCidr))
+    printNote('Warning: AWS keeps one child SA for a tunnel, so give one local and one peer CIDR.');
   return {
-    name,
     router: { id, project_id: String(project_id) },
-    subnetIds: [...new Set(subnets.map((each) => each.id))],
+    subnetIds: subnetIds ?? subnets.map((each) => each.id),
     peerAddress: flags.peer,
     peerCidrs,
-    peerId: flags.peerId,
-    localId: flags.localId,
-    externalAddresses,
-    psk,
-    ikeVersion: flags.ikeVersion,
-    responseOnly: flags.responseOnly === true,
-    proposal: { encryption_algorithm: flags.encryption, auth_algorithm: flags.hash, pfs: flags.group },
+    psk: typeof fields.psk === 'string' ? fields.psk : newKey(),
+    ikepolicy,
+    ipsecpolicy,
+    settings: fields,
   };
 }
 
-function externalAddressesOf(asked: readonly string[]): ConnectionPlan['externalAddresses'] {
+function externalAddressesOf(asked: readonly string[]): Record<string, string> {
   const faulty = asked.find((each) => !isAddress(each));
   if (faulty !== undefined) throw new SetupError(`--external-ip: ${quote(faulty)} is not an IP address.`);
   const fields = Object.fromEntries(asked.map((each) => [`external_v${versionOf(each)}_ip`, canonicalAddress(each)]));
@@ -156,17 +201,9 @@ function externalAddressesOf(asked: readonly string[]): ConnectionPlan['external
   return fields;
 }
 
-async function chooseRouter(api: Client, asked: string | undefined): ReturnType<typeof findOne> {
+async function chooseRouter(api: Client, asked: string | undefined): Promise<View> {
   if (asked !== undefined) return findOne(api, router, asked);
   const [only, another] = (await api.list(router)).filter((each) => each.external_gateway_info);
   if (only && !another) return only;
   throw new SetupError(only ? 'There are several routers; choose one with --router.' : 'No router has a gateway.');
-}
-
-/** A byte order mark and trailing line ends are not part of the key. */
-function readKey(file: string): string {
-  const text = readTextFile(file, file === '-' ? 0 : file).replace(/[\r\n]+$/, '');
-  if (!text || /[\r\n]/.test(text)) throw new SetupError(`${file} must hold the key, on one line.`);
-  if (text !== text.trim()) throw new SetupError(`The key in ${file} starts or ends with a space; remove that.`);
-  return text;
 }

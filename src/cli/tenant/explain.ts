@@ -1,15 +1,14 @@
 /** `explain` and `reset`. */
-import type { Client } from '../../client/api-client.js';
-import { type Diagnostics, diagnostics, type Step } from '../../model/diagnostics.js';
+import type { Diagnostics, Step } from '../../model/diagnostics.js';
 import { printable } from '../../model/printable.js';
 import { withCurrentStatus } from '../../model/status.js';
 import { age, duration, natOf, proposalText, size } from '../../model/units.js';
 import { siteConnection } from '../../model/vpn.js';
 import { print, printJson, table } from '../terminal/output.js';
+import { describeSettings } from './describe-settings.js';
+import { blockingStepOf, diagnose, NOT_UP, warningsOf } from './progress.js';
 import { findOne, type SessionFlags, withApi } from './session.js';
 
-/** The exit status. It differs from 1, which means that the command could not be run. */
-const NOT_UP = 2;
 const SHOWN_EVENTS = 8;
 
 const MARKS: Readonly<Record<Step['outcome'], string>> = {
@@ -24,10 +23,10 @@ type Flags = SessionFlags & { readonly json?: boolean };
 
 export function explain(nameOrId: string, flags: Flags): Promise<number> {
   return withApi(flags, async (api) => {
-    const { id, name } = await findOne(api, siteConnection, nameOrId);
-    const found = await diagnose(api, id);
+    const connection = await findOne(api, siteConnection, nameOrId);
+    const found = await diagnose(api, connection.id);
     if (flags.json) printJson(found);
-    else print(reportOf(String(name), found));
+    else print(reportOf(String(connection.name), found, await describeSettings(api, connection)));
     return blockingStepOf(found) ? NOT_UP : 0;
   });
 }
@@ -42,19 +41,7 @@ export function reset(nameOrId: string, flags: Flags): Promise<number> {
   });
 }
 
-export async function diagnose(api: Client, id: string): Promise<Diagnostics> {
-  return diagnostics.parse((await api.request('GET', `${siteConnection.path}/${id}/diagnostics`)).diagnostics);
-}
-
-export function blockingStepOf({ steps }: Diagnostics): Step | undefined {
-  return steps.find(({ outcome }) => outcome === 'failed' || outcome === 'waiting');
-}
-
-export function warningsOf({ warnings }: Diagnostics): string[] {
-  return warnings.map(({ message }) => `Warning: ${message}`);
-}
-
-function reportOf(name: string, found: Diagnostics): string {
+function reportOf(name: string, found: Diagnostics, settings: readonly string[][]): string {
   const { connection_id, status, steps, events } = withCurrentStatus(found);
   const notable = blockingStepOf(found) ?? steps.find(({ advice }) => advice);
   const eventRows = events
@@ -65,7 +52,7 @@ function reportOf(name: string, found: Diagnostics): string {
     table(steps.map(({ outcome, title }) => [MARKS[outcome], title])),
     notable && printable([notable.reason, notable.advice].filter(Boolean).join(': ')),
     warningsOf(found).map(printable).join('\n'),
-    table(factsOf(found)),
+    table([...settings, ...factsOf(found)]),
     table(eventRows),
   ]
     .filter(Boolean)
@@ -74,6 +61,7 @@ function reportOf(name: string, found: Diagnostics): string {
 
 function factsOf(found: Diagnostics): string[][] {
   const { last_failure: failure, packets_in, packets_out, bytes_in, bytes_out } = found;
+  const refusal = found.events.find(({ kind }) => kind === 'rekey_refused');
   const rekey = (seconds: number | null): string => (seconds === null ? '' : `; rekey in ${duration(seconds)}`);
   const counted = `${packets_in} packets (${size(bytes_in ?? 0)}) in, ${packets_out} (${size(bytes_out ?? 0)}) out`;
   return [
@@ -86,7 +74,12 @@ function factsOf(found: Diagnostics): string[][] {
       'IPsec',
       `${sa.local_cidrs} to ${sa.peer_cidrs}; ${proposalText(sa)}${rekey(sa.rekey_in)}`,
     ]),
-    ...found.pairs.filter(({ state }) => state === 'down').map(({ local, peer }) => ['No SA', `${local} to ${peer}`]),
+    ...found.pairs
+      .filter(({ state }) => state !== 'up')
+      .map(({ local, peer, state }) => [state === 'down' ? 'No SA' : 'Partly carried', `${local} to ${peer}`]),
+    ...(found.key_in_use ? [['Key in use', found.key_in_use]] : []),
+    ...(found.standby ? [['Standby', 'A connection with a lower priority carries some or all of the traffic.']] : []),
+    ...(refusal ? [['Rekey refused', `${age(refusal.at)} ago: ${refusal.message}`]] : []),
     ...(packets_in === null ? [] : [['Traffic', counted]]),
     ...(failure ? [['Last failure', `${failure.reason}, ${age(failure.at)} ago`]] : []),
   ];

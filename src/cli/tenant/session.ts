@@ -31,6 +31,16 @@ export function isApiFailure(error: unknown): error is Refused | Unreachable {
   return error instanceof Refused || error instanceof Unreachable;
 }
 
+/** Gives undefined for a 404: a resource that is gone or hidden, or a request that a stock server does not know. */
+export async function unlessMissing<T>(request: Promise<T>): Promise<T | undefined> {
+  try {
+    return await request;
+  } catch (error) {
+    if (error instanceof Refused && error.status === 404) return undefined;
+    throw error;
+  }
+}
+
 /** Leaves out the JSON around a service's own message. */
 export function apiMessageOf({ message }: Error): string {
   const start = message.indexOf('{');

@@ -1,16 +1,20 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import type { Client } from '../../client/api-client.js';
+import type { Diagnostics } from '../../model/diagnostics.js';
 import { printable } from '../../model/printable.js';
 import { isOutdated, withCurrentStatus } from '../../model/status.js';
 import { age } from '../../model/units.js';
 import { siteConnection } from '../../model/vpn.js';
 import { print, printJson, printNote, table } from '../terminal/output.js';
-import { apiMessageOf, isApiFailure, type SessionFlags, withApi } from './session.js';
+import { optionalSettings } from './describe-settings.js';
+import { diagnose } from './progress.js';
+import { apiMessageOf, isApiFailure, type SessionFlags, unlessMissing, withApi } from './session.js';
 import { hostTable, listHosts } from './status-hosts.js';
 
 const WATCH_EVERY_MS = 1000;
 const PAGE_SIZE = 1000;
+const DETAILS_AT_ONCE = 8;
 const CLEAR_SCREEN = '\x1b[H\x1b[2J';
 
 const row = z.object({
@@ -25,21 +29,28 @@ const row = z.object({
   status_changed_at: z.string().nullable().default(null),
   generation: z.int().nullable().default(null),
   observed_generation: z.int().nullable().default(null),
+  ...optionalSettings.shape,
 });
-type Row = z.output<typeof row>;
+
+type Details = Pick<Diagnostics, 'source' | 'key_in_use' | 'standby' | 'warnings'> & {
+  readonly partial_pairs: Diagnostics['pairs'];
+};
+type Row = Omit<z.output<typeof row>, 'next_psk'> & { readonly has_next_psk: boolean; readonly details?: Details };
 
 export interface StatusFlags extends SessionFlags {
   readonly json?: boolean;
   readonly watch?: boolean;
   readonly hosts?: boolean;
+  readonly details?: boolean;
 }
 
 export function status(flags: StatusFlags): Promise<number> {
   // As when `head` has read enough.
   process.stdout.on('error', () => process.exit(0));
-  return withApi(flags, (api) =>
-    flags.hosts ? show(() => listHosts(api), hostTable, flags) : show(() => listRows(api), tableOf, flags),
-  );
+  return withApi(flags, (api) => {
+    if (flags.hosts) return show(() => listHosts(api), hostTable, flags);
+    return show(async () => (flags.details ? withDetails(api, await listRows(api)) : listRows(api)), tableOf, flags);
+  });
 }
 
 async function show<T>(list: () => Promise<T[]>, format: (rows: T[]) => string, flags: StatusFlags): Promise<number> {
@@ -57,9 +68,24 @@ async function listRows(api: Client): Promise<Row[]> {
   const rows: Row[] = [];
   for (let marker = ''; ; marker = `&marker=${rows.at(-1)?.id}`) {
     const page = z.array(row).parse(await api.list(siteConnection, query + marker));
-    rows.push(...page);
+    rows.push(...page.map(({ next_psk, ...each }) => ({ ...each, has_next_psk: next_psk !== null })));
     if (page.length < PAGE_SIZE) return rows.sort((a, b) => a.name.localeCompare(b.name) || a.id.localeCompare(b.id));
   }
+}
+
+/** A connection that has been deleted meanwhile gets none, nor does any of a stock server. */
+async function withDetails(api: Client, rows: readonly Row[]): Promise<Row[]> {
+  const detailed = async (each: Row): Promise<Row> => {
+    const found = await unlessMissing(diagnose(api, each.id));
+    if (!found) return each;
+    const { source, key_in_use, standby, warnings, pairs } = found;
+    const partial_pairs = pairs.filter(({ state }) => state === 'partial');
+    return { ...each, details: { source, key_in_use, standby, warnings, partial_pairs } };
+  };
+  const all: Row[] = [];
+  for (let start = 0; start < rows.length; start += DETAILS_AT_ONCE)
+    all.push(...(await Promise.all(rows.slice(start, start + DETAILS_AT_ONCE).map(detailed))));
+  return all;
 }
 
 /** A terminal gets the table anew each time. Anything else gets it when it has changed, with `--json` as one line. */
@@ -86,7 +112,7 @@ async function watch<T>(
 function tableOf(rows: readonly Row[]): string {
   if (rows.length === 0) return 'There are no connections. To make one: culvert connect --help';
   return table([
-    ['NAME', 'ID', 'PEER', 'STATUS', 'FOR', 'REASON'],
+    ['NAME', 'ID', 'PEER', 'STATUS', 'FOR', 'REASON', 'NOTES'],
     ...rows
       .map(withCurrentStatus)
       .map((each) => [
@@ -96,6 +122,22 @@ function tableOf(rows: readonly Row[]): string {
         each.status,
         each.status_changed_at && !isOutdated(each) ? age(each.status_changed_at) : '',
         each.status_reason ?? '',
+        notesOf(each).join(', '),
       ]),
   ]);
+}
+
+function notesOf({ details, ...each }: Omit<Row, 'status'>): string[] {
+  const notes = [
+    each.priority !== null && `priority ${each.priority}`,
+    details?.standby && 'standby',
+    each.extra_local_cidrs.length > 0 && 'extra local CIDRs',
+    each.local_nat.length > 0 && 'local NAT',
+    each.peer_nat.length > 0 && 'peer NAT',
+    each.has_next_psk && 'two keys',
+    (each.has_next_psk || details?.key_in_use === 'next_psk') && details?.key_in_use && `${details.key_in_use} in use`,
+    details?.partial_pairs.length && `${details.partial_pairs.length} pair(s) partly carried`,
+    ...new Set(details?.warnings.map(({ code }) => `warning ${code}`)),
+  ];
+  return notes.filter((note) => typeof note === 'string');
 }

@@ -1,0 +1,48 @@
+/** The settings of a connection that bear on why its tunnel is as it is, as rows for `explain`. */
+import { z } from 'zod';
+import type { Client, View } from '../../client/api-client.js';
+import { ANY_ADDRESS } from '../../model/connection-rules.js';
+import { translationOf } from '../../model/nat.js';
+import type { Resource } from '../../model/resource.js';
+import { ikePolicy, ipsecPolicy } from '../../model/vpn.js';
+import { unlessMissing } from './session.js';
+
+const list = z.array(z.string()).default([]);
+
+/** An older or a stock server has none of these. */
+export const optionalSettings = z.object({
+  next_psk: z.string().nullable().default(null),
+  extra_local_cidrs: list,
+  local_nat: list,
+  peer_nat: list,
+  priority: z.int().nullable().default(null),
+});
+
+export async function describeSettings(api: Client, connection: View): Promise<string[][]> {
+  const { next_psk, extra_local_cidrs, local_nat, peer_nat, priority } = optionalSettings.parse(connection);
+  const shown = (nat: readonly string[], to: string): string =>
+    nat.map((each) => `${translationOf(each).real} is ${translationOf(each).shown} to ${to}`).join('; ');
+  const rows = [
+    ['Peer', connection.peer_address === ANY_ADDRESS ? `${connection.peer_id}, from any address` : ''],
+    ['IKE policy', await describePolicy(api, ikePolicy, connection, 'DH')],
+    ['IPsec policy', await describePolicy(api, ipsecPolicy, connection, 'PFS')],
+    ['Keys', next_psk === null ? '' : 'psk and next_psk are both accepted'],
+    ['Extra local CIDRs', extra_local_cidrs.join(', ')],
+    ['Local NAT', shown(local_nat, 'the peer')],
+    ['Peer NAT', shown(peer_nat, 'the local side')],
+    ['Priority', String(priority ?? '')],
+  ];
+  return rows.filter(([, value]) => value);
+}
+
+/** Empty for a policy that an admin has given the connection, and that its owner cannot see. */
+async function describePolicy(api: Client, resource: Resource, connection: View, exchange: string): Promise<string> {
+  const policy = await unlessMissing(api.show(resource, String(connection[`${resource.singular}_id`])));
+  if (!policy) return '';
+  const offered = (main: string, extra: string): string => [policy[main], ...list.parse(policy[extra])].join(', ');
+  return [
+    offered('encryption_algorithm', 'extra_encryption_algorithms'),
+    offered('auth_algorithm', 'extra_auth_algorithms'),
+    `${exchange} ${offered('pfs', 'extra_pfs')}`,
+  ].join('; ');
+}

@@ -1,0 +1,94 @@
+import type { Client, View } from '../../client/api-client.js';
+import { newKey, subnetsOf } from '../../client/new-connection.js';
+import type { Fields } from '../../client/parts.js';
+import { ANY_ADDRESS } from '../../model/connection-rules.js';
+import { printable } from '../../model/printable.js';
+import { isOutdated } from '../../model/status.js';
+import { siteConnection, vpnService } from '../../model/vpn.js';
+import { SetupError } from '../../runtime/failure.js';
+import { print, printJson, printNote } from '../terminal/output.js';
+import { changeConnection } from './change-connection.js';
+import { differencesOf, isSamePeer } from './differences.js';
+import { catchInterruption, FIRST_RESULT_MS, NOT_UP, type Progress, waitForProgress, warningsOf } from './progress.js';
+import { findOne, type SessionFlags, withApi } from './session.js';
+import type { SettingFlags } from './setting-options.js';
+import { type Settings, settingsOf } from './settings.js';
+import { removeUnusedParts } from './unused-parts.js';
+
+export interface SetFlags extends SessionFlags, SettingFlags {
+  readonly json?: boolean;
+  readonly name?: string;
+  readonly wait?: number;
+  readonly newNextPsk?: boolean;
+  readonly promoteNextPsk?: boolean;
+  readonly dropNextPsk?: boolean;
+}
+
+export function setConnection(nameOrId: string, flags: SetFlags): Promise<number> {
+  return withApi(flags, async (api) => {
+    const connection = await findOne(api, siteConnection, nameOrId);
+    const { id } = connection;
+    const differences = await differencesOf(api, connection, await wantedOf(api, connection, flags));
+    const interrupted = catchInterruption();
+    const parts = await removeUnusedParts(api, connection, await changeConnection(api, connection, differences));
+    const changed = differences.names;
+    printNote(changed.length > 0 ? `Changed: ${changed.join(', ')}.` : 'The connection has these settings already.');
+    for (const { outcome, message } of parts) if (outcome !== 'deleted') printNote(message);
+    if (differences.fields.next_psk)
+      printNote(
+        `Give the peer the new key (culvert peer-config ${id}), and then: culvert set ${id} --promote-next-psk`,
+      );
+
+    const isUnsupported = (now: Progress): boolean => !isOutdated(now) && now.status_reason === 'unsupported_on_host';
+    const runs = (now: Progress): boolean =>
+      flags.wait === undefined ? !isOutdated(now) && !isUnsupported(now) : !now.blocking;
+    const timeoutMs = flags.wait === undefined ? FIRST_RESULT_MS : 1000 * flags.wait;
+    const progress = await waitForProgress(api, id, (now) => runs(now) || isUnsupported(now), timeoutMs, interrupted);
+    const { source, blocking, ...state } = progress;
+    for (const line of warningsOf(progress)) printNote(line);
+    if (flags.json) printJson({ id, changed, parts, ...state });
+    else print(printable(`Connection ${id} ${outcomeOf(progress)}`));
+    return runs(progress) ? 0 : NOT_UP;
+  });
+}
+
+function outcomeOf(progress: Progress): string {
+  const { blocking } = progress;
+  if (isOutdated(progress)) return `is changed, but its agent has not applied that yet. ${blocking?.advice ?? ''}`;
+  if (blocking) return `is not up. ${blocking.reason}: ${blocking.advice}`;
+  return progress.observed_generation === null
+    ? 'is ACTIVE, but its agent cannot say whether it has applied the change.'
+    : 'is ACTIVE.';
+}
+
+async function wantedOf(api: Client, connection: View, flags: SetFlags): Promise<Settings> {
+  const service = flags.subnet && (await api.show(vpnService, String(connection.vpnservice_id)));
+  const attached = service ? await subnetsOf((...args) => api.request(...args), String(service.router_id)) : [];
+  const settings = await settingsOf(api, flags, attached);
+  // An identity that is the peer's address follows the address, as in `connect`.
+  const followsAddress =
+    flags.peer !== undefined &&
+    flags.peer !== ANY_ADDRESS &&
+    !isSamePeer(flags.peer, connection.peer_address) &&
+    connection.peer_id === connection.peer_address;
+  const fields = {
+    ...(flags.name !== undefined && { name: flags.name }),
+    ...(followsAddress && { peer_id: flags.peer }),
+    ...settings.fields,
+    ...keyChangeOf(connection, flags),
+  };
+  const { ikepolicy, ipsecpolicy, subnetIds, peerCidrs } = settings;
+  if ([fields, ikepolicy, ipsecpolicy, subnetIds, peerCidrs].every((each) => Object.keys(each ?? {}).length === 0))
+    throw new SetupError('Say what to change; culvert set --help lists the flags.');
+  return { ...settings, fields };
+}
+
+function keyChangeOf({ next_psk }: View, flags: SetFlags): Fields {
+  if (flags.newNextPsk && next_psk)
+    throw new SetupError('There is a second key already, and the peer may have it. Promote it or drop it first.');
+  if (flags.promoteNextPsk && !next_psk)
+    throw new SetupError('There is no second key that you may read. Set one with --new-next-psk or --next-psk-file.');
+  if (flags.newNextPsk) return { next_psk: newKey() };
+  if (flags.promoteNextPsk) return { psk: next_psk, next_psk: null };
+  return flags.dropNextPsk ? { next_psk: null } : {};
+}

@@ -1,0 +1,119 @@
+/** The flags that `connect` and `set` share: one for each field of a connection and of its policies. */
+import { type Command, Option } from 'commander';
+import { IKE_LIFETIME_SECONDS, QUICK_DPD, STRONG_PROPOSAL, STRONG_V1_CIPHER } from '../../client/new-connection.js';
+import { collect, collectList, positiveInteger, wholeNumber } from '../terminal/arguments.js';
+import { type Phases, PRESET_NAMES, type PresetName } from './presets.js';
+
+/** The value that empties a list, or unsets the priority. */
+export const NONE = 'none';
+
+export interface SettingFlags extends Partial<Phases> {
+  readonly description?: string;
+  readonly peer?: string;
+  readonly peerCidr?: readonly string[];
+  readonly subnet?: readonly string[];
+  readonly peerId?: string;
+  readonly localId?: string;
+  readonly extraLocalCidr?: readonly string[];
+  readonly localNat?: readonly string[];
+  readonly peerNat?: readonly string[];
+  readonly priority?: number | typeof NONE;
+  readonly mtu?: number;
+  readonly initiator?: string;
+  readonly responseOnly?: boolean;
+  readonly dpdAction?: string;
+  readonly dpdInterval?: number;
+  readonly dpdTimeout?: number;
+  readonly enable?: boolean;
+  readonly disable?: boolean;
+  readonly pskFile?: string;
+  readonly nextPskFile?: string;
+  readonly preset?: PresetName;
+  readonly encryption?: readonly string[];
+  readonly hash?: readonly string[];
+  readonly group?: readonly string[];
+  readonly ikePolicy?: string;
+  readonly ikeVersion?: string;
+  readonly ikeMode?: string;
+  readonly ipsecPolicy?: string;
+  readonly protocol?: string;
+  readonly encapsulation?: string;
+}
+
+const OF_IKE_POLICY = ['ikeVersion', 'ikeMode', 'ikeEncryption', 'ikeHash', 'ikeGroup', 'ikeLifetime'];
+const OF_IPSEC_POLICY = ['protocol', 'encapsulation', 'ipsecEncryption', 'ipsecHash', 'pfs', 'ipsecLifetime'];
+
+/** No flag has a default of its own, so that a command can tell which ones were given. */
+export function addSettingOptions(command: Command, connection: 'new' | 'existing'): Command {
+  const isNew = connection === 'new';
+  const option = (flags: string, help: string, usual?: string | number): Option =>
+    new Option(flags, isNew && usual !== undefined ? `${help} (default: ${usual})` : help);
+  const list = (flags: string, help: string, usual?: string): Option =>
+    option(flags, help, usual).argParser(collectList);
+  const number = (flags: string, help: string, usual: number): Option =>
+    option(flags, help, usual).argParser(wholeNumber);
+  const orNone = isNew ? '' : `, or ${NONE}`;
+  const { encryption_algorithm, auth_algorithm, pfs } = STRONG_PROPOSAL;
+  const keyChanges = ['nextPskFile', 'newNextPsk', 'promoteNextPsk', 'dropNextPsk'];
+  const keyChange = (flags: string, help: string): Option => {
+    const made = option(flags, help);
+    return made.conflicts(keyChanges.filter((each) => each !== made.attributeName()));
+  };
+
+  const options = [
+    option('--description <text>', "the connection's description"),
+    option('--peer <address>', "the peer's public address or name, or %any").makeOptionMandatory(isNew),
+    list('--peer-cidr <cidrs>', 'the subnets behind the peer').makeOptionMandatory(isNew),
+    option('--subnet <subnet>', "a local subnet's name, id or CIDR; repeatable", "all the router's").argParser(collect),
+    option('--peer-id <id>', "the peer's identity", 'its address'),
+    option('--local-id <id>', "the gateway's identity", 'its address'),
+    list('--extra-local-cidr <cidrs>', `local CIDRs beyond the subnets, such as another peer's or 0.0.0.0/0${orNone}`),
+    list('--local-nat <real=shown>', `show local CIDRs to the peer as others${orNone}`),
+    list('--peer-nat <real=shown>', `show peer CIDRs to the local side as others${orNone}`),
+    option('--priority <number>', `1 to 1000${orNone}; of connections to one prefix, the lowest carries it`).argParser(
+      (text) => (text === NONE ? text : positiveInteger(text)),
+    ),
+    number('--mtu <bytes>', "the connection's MTU", 1500),
+    option('--initiator <which>', 'who may start the tunnel').choices(['bi-directional', 'response-only']),
+    option('--response-only', 'leave it to the peer to start the tunnel').conflicts('initiator'),
+    option('--dpd-action <action>', 'hold, clear, restart, restart-by-peer or disabled', QUICK_DPD.action),
+    number('--dpd-interval <seconds>', 'probe a silent peer after this long', QUICK_DPD.interval),
+    number('--dpd-timeout <seconds>', 'give it up after this long', QUICK_DPD.timeout),
+    option('--disable', 'keep the tunnel down, with its peer CIDRs firewalled'),
+    ...(isNew ? [] : [option('--enable', 'run the tunnel again').conflicts('disable')]),
+
+    option('--psk-file <file>', 'read the key there, or with - from stdin', 'a new random one'),
+    keyChange('--next-psk-file <file>', 'the same for a second key; the peer may then have either'),
+    ...(isNew
+      ? []
+      : [
+          keyChange('--new-next-psk', "make a random second key, which the peer's settings then hold"),
+          keyChange('--promote-next-psk', 'make the second key the only one').conflicts('pskFile'),
+          keyChange('--drop-next-psk', 'remove the second key'),
+        ]),
+
+    option('--preset <cloud>', "a cloud's algorithms and lifetimes; other flags override it").choices(PRESET_NAMES),
+    list('--encryption <ciphers>', 'for both phases', `${encryption_algorithm}, or ${STRONG_V1_CIPHER} with v1`),
+    list('--hash <hashes>', 'for both phases', auth_algorithm),
+    list('--group <groups>', 'Diffie-Hellman groups for both phases', pfs),
+    option('--ike-version <version>', 'of IKE', 'v2').choices(['v1', 'v2']),
+    option('--ike-mode <mode>', "IKEv1's phase 1", 'main').choices(['main', 'aggressive']),
+    list('--ike-encryption <ciphers>', 'for phase 1'),
+    list('--ike-hash <hashes>', 'for phase 1'),
+    list('--ike-group <groups>', 'for phase 1'),
+    number('--ike-lifetime <seconds>', 'of an IKE SA', IKE_LIFETIME_SECONDS),
+    option('--ike-policy <policy>', 'the name or id of an IKE policy that exists').conflicts(OF_IKE_POLICY),
+    list('--ipsec-encryption <ciphers>', 'for phase 2'),
+    list('--ipsec-hash <hashes>', 'for phase 2'),
+    list('--pfs <groups>', `groups for phase 2; ${NONE} stands for no PFS`),
+    number('--ipsec-lifetime <seconds>', 'of a child SA', 3600),
+    option('--protocol <name>', 'of child SAs', 'esp').choices(['esp', 'ah']),
+    option('--encapsulation <mode>', 'of child SAs', 'tunnel').choices(['tunnel', 'transport']),
+    option('--ipsec-policy <policy>', 'the name or id of an IPsec policy that exists').conflicts(OF_IPSEC_POLICY),
+  ];
+  for (const each of options) command.addOption(each);
+  return command.addHelpText(
+    'after',
+    '\nGive a list as a,b or by repeating its flag. The first algorithm is preferred.',
+  );
+}

@@ -1,0 +1,141 @@
+/** Turns the flags of `connect` and `set` into the API's fields. What no flag names is left out. */
+import type { Client } from '../../client/api-client.js';
+import { type LocalSubnet, type PolicyPlan, STRONG_V1_CIPHER } from '../../client/new-connection.js';
+import type { Fields } from '../../client/parts.js';
+import { canonicalCidr, isCidr } from '../../model/addresses.js';
+import { ANY_ADDRESS } from '../../model/connection-rules.js';
+import { quote } from '../../model/errors.js';
+import { translationText } from '../../model/nat.js';
+import { ikePolicy, ipsecPolicy } from '../../model/vpn.js';
+import { SetupError } from '../../runtime/failure.js';
+import { readTextFile } from '../../runtime/text-file.js';
+import { PRESETS } from './presets.js';
+import { findOne, onlyMatch } from './session.js';
+import { NONE, type SettingFlags } from './setting-options.js';
+
+export interface Settings {
+  /** Those of the connection itself. */
+  readonly fields: Fields;
+  readonly ikepolicy: PolicyPlan;
+  readonly ipsecpolicy: PolicyPlan;
+  readonly subnetIds: readonly string[] | undefined;
+  readonly peerCidrs: readonly string[] | undefined;
+}
+
+/** `attached` are the router's subnets. */
+export async function settingsOf(
+  api: Client,
+  flags: SettingFlags,
+  attached: readonly LocalSubnet[],
+): Promise<Settings> {
+  const subnetId = (asked: string): string => {
+    const found = attached.filter((each) => [each.id, each.name, each.cidr].includes(asked));
+    return onlyMatch(found, "The router's subnet", asked).id;
+  };
+  const policies = policyFieldsOf(flags);
+  return {
+    fields: connectionFieldsOf(flags),
+    ikepolicy: flags.ikePolicy === undefined ? policies.ike : (await findOne(api, ikePolicy, flags.ikePolicy)).id,
+    ipsecpolicy:
+      flags.ipsecPolicy === undefined ? policies.ipsec : (await findOne(api, ipsecPolicy, flags.ipsecPolicy)).id,
+    subnetIds: flags.subnet && [...new Set(flags.subnet.map(subnetId))],
+    peerCidrs: flags.peerCidr && cidrsOf('--peer-cidr', flags.peerCidr),
+  };
+}
+
+function connectionFieldsOf(flags: SettingFlags): Fields {
+  if (flags.pskFile === '-' && flags.nextPskFile === '-') throw new SetupError('Only one key can come from stdin.');
+  const dpd = given({ action: flags.dpdAction, interval: flags.dpdInterval, timeout: flags.dpdTimeout });
+  return given({
+    description: flags.description,
+    peer_address: flags.peer,
+    peer_id: flags.peerId,
+    local_id: flags.localId,
+    psk: readKey(flags.pskFile),
+    next_psk: readKey(flags.nextPskFile),
+    extra_local_cidrs: listOf('--extra-local-cidr', flags.extraLocalCidr, cidrsOf),
+    local_nat: listOf('--local-nat', flags.localNat, translationsOf),
+    peer_nat: listOf('--peer-nat', flags.peerNat, translationsOf),
+    priority: flags.priority === NONE ? null : flags.priority,
+    mtu: flags.mtu,
+    initiator: flags.initiator ?? (flags.responseOnly || flags.peer === ANY_ADDRESS ? 'response-only' : undefined),
+    dpd: Object.keys(dpd).length > 0 ? dpd : undefined,
+    admin_state_up: flags.disable ? false : flags.enable,
+  });
+}
+
+/** A flag for one phase overrides one for both, and that overrides the preset. */
+function policyFieldsOf(flags: SettingFlags): { ike: Fields; ipsec: Fields } {
+  const preset = flags.preset && PRESETS[flags.preset];
+  const presetCipher = preset && flags.ikeVersion === 'v1' ? [STRONG_V1_CIPHER] : preset?.ikeEncryption;
+  return {
+    ike: given({
+      ike_version: flags.ikeVersion ?? (preset && 'v2'),
+      phase1_negotiation_mode: flags.ikeMode,
+      ...phaseOf(
+        flags.ikeEncryption ?? flags.encryption ?? presetCipher,
+        flags.ikeHash ?? flags.hash ?? preset?.ikeHash,
+        flags.ikeGroup ?? flags.group ?? preset?.ikeGroup,
+        flags.ikeLifetime ?? preset?.ikeLifetime,
+      ),
+    }),
+    ipsec: given({
+      transform_protocol: flags.protocol ?? (preset && 'esp'),
+      encapsulation_mode: flags.encapsulation ?? (preset && 'tunnel'),
+      ...phaseOf(
+        flags.ipsecEncryption ?? flags.encryption ?? preset?.ipsecEncryption,
+        flags.ipsecHash ?? flags.hash ?? preset?.ipsecHash,
+        flags.pfs ?? flags.group ?? preset?.pfs,
+        flags.ipsecLifetime ?? preset?.ipsecLifetime,
+      ),
+    }),
+  };
+}
+
+type List = readonly string[] | undefined;
+
+/** The server checks the names, since a newer one may know more. */
+function phaseOf(ciphers: List, hashes: List, groups: List, lifetime: number | undefined): Fields {
+  const split = (main: string, extra: string, list: List): Fields | undefined => {
+    const [first, ...others] = new Set(list);
+    return list && { [main]: first, [extra]: others };
+  };
+  const groupNames = groups?.map((each) => (/^\d+$/.test(each) ? `group${each}` : each));
+  return {
+    ...split('encryption_algorithm', 'extra_encryption_algorithms', ciphers),
+    ...split('auth_algorithm', 'extra_auth_algorithms', hashes),
+    ...split('pfs', 'extra_pfs', groupNames),
+    lifetime: lifetime === undefined ? undefined : { value: lifetime },
+  };
+}
+
+function given(fields: Fields): Fields {
+  return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined));
+}
+
+function listOf(flag: string, items: List, parse: (flag: string, items: readonly string[]) => string[]): List {
+  return items && (items.join() === NONE ? [] : parse(flag, items));
+}
+
+function cidrsOf(flag: string, texts: readonly string[]): string[] {
+  const faulty = texts.find((text) => !isCidr(text));
+  if (faulty !== undefined) throw new SetupError(`${flag}: ${quote(faulty)} is not a CIDR, such as 10.2.0.0/24.`);
+  return [...new Set(texts.map(canonicalCidr))];
+}
+
+function translationsOf(flag: string, texts: readonly string[]): string[] {
+  return texts.map((text) => {
+    const { data, error } = translationText.safeParse(text);
+    if (data === undefined) throw new SetupError(`${flag}: cannot use ${quote(text)}: ${error?.issues[0]?.message}.`);
+    return data;
+  });
+}
+
+/** A byte order mark and trailing line ends are not part of the key. */
+function readKey(file: string | undefined): string | undefined {
+  if (file === undefined) return undefined;
+  const text = readTextFile(file, file === '-' ? 0 : file).replace(/[\r\n]+$/, '');
+  if (!text || /[\r\n]/.test(text)) throw new SetupError(`${file} must hold the key, on one line.`);
+  if (text !== text.trim()) throw new SetupError(`The key in ${file} starts or ends with a space; remove that.`);
+  return text;
+}

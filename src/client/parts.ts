@@ -1,0 +1,51 @@
+/**
+ * The policies, endpoint groups and service that are made for a connection. Each has a fixed description, by which it is
+ * later told from one that the user made. The console shares this with the command line, so it uses no API of Node.js.
+ */
+
+export type Fields = Readonly<Record<string, unknown>>;
+
+/** `path` is below `/v2.0/`. Rejects unless the answer is a success. */
+export type Requester = (method: string, path: string, body?: Fields) => Promise<Fields>;
+
+/** Never change this, or what has been made with it is no longer cleaned up. */
+export const PART_DESCRIPTION = 'Made for a connection, and deleted by culvert disconnect.';
+
+const PATHS = {
+  ikepolicy: 'vpn/ikepolicies',
+  ipsecpolicy: 'vpn/ipsecpolicies',
+  endpoint_group: 'vpn/endpoint-groups',
+  vpnservice: 'vpn/vpnservices',
+  ipsec_site_connection: 'vpn/ipsec-site-connections',
+} as const;
+
+export function isUnset(value: unknown): boolean {
+  return value === undefined || value === null || (Array.isArray(value) && value.length === 0);
+}
+
+/** Creates resources, and can delete them again. */
+export class NewParts {
+  readonly #request: Requester;
+  /** Paths, oldest first. */
+  readonly #made: string[] = [];
+
+  constructor(request: Requester) {
+    this.#request = request;
+  }
+
+  /** Gives the id. A field that is unset is not sent, since an older or a stock server may not know it. */
+  async create(kind: keyof typeof PATHS, fields: Fields): Promise<string> {
+    const marked = kind === 'ipsec_site_connection' ? fields : { ...fields, description: PART_DESCRIPTION };
+    const body = { [kind]: Object.fromEntries(Object.entries(marked).filter(([, value]) => !isUnset(value))) };
+    const { id } = (await this.#request('POST', PATHS[kind], body))[kind] as { id: string };
+    this.#made.push(`${PATHS[kind]}/${id}`);
+    return id;
+  }
+
+  /** Deletes what was made. Gives the paths of what it could not. */
+  async undo(): Promise<string[]> {
+    const left: string[] = [];
+    for (const path of this.#made.splice(0).reverse()) await this.#request('DELETE', path).catch(() => left.push(path));
+    return left;
+  }
+}
