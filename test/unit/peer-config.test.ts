@@ -80,3 +80,42 @@ test('the key is in the files of a member, and in none of a reader', async () =>
     message: expect.stringContaining('strongswan'),
   });
 });
+
+test("the files name the selectors that the peer sees, the NAT and the priority, and a member's have the next key", async () => {
+  const { member, reader, connect } = await newSite();
+  const next_psk = 'Battery-Staple';
+  const nat = { local_nat: '10.1.0.0/24=172.16.1.0/24', peer_nat: '10.2.0.0/24=172.16.2.0/24' };
+  const { id } = await connect({ next_psk, priority: 7, extra_local_cidrs: '10.0.0.0/8', ...nat });
+  for (const format of PEER_FORMATS) {
+    const textFor = async (user) =>
+      (await user.get(`${CONNECTIONS}/${id}/peer-config?format=${format}`)).files.map((each) => each.content).join('');
+    const holdsKey = (text) => [next_psk, btoa(next_psk)].some((form) => text.includes(form));
+    const text = await textFor(member);
+    expect([holdsKey(text), holdsKey(await textFor(reader))], format).toEqual([true, false]);
+    const [settings, notes] = [/^(?!#| +(The gateway|This tunnel)).*/gm, /(The gateway translates|This tunnel).*/g];
+    const cidrs = new Set(
+      text
+        .match(settings)
+        .join()
+        .match(/[\d.]+\/\d+/g),
+    );
+    expect(cidrs, format).toEqual(new Set(['10.2.0.0/24', '172.16.1.0/24', '10.0.0.0/8']));
+    expect(text.match(notes).join(), format).toMatch(
+      /its 10.1.0.0.24 as 172.16.1.*your 10.2.0.0.24 as 172.16.2.*priority 7/,
+    );
+  }
+});
+
+test('the sheet and VyOS list every algorithm, and VyOS no more proposals than a message holds', () => {
+  const extras = { extra_encryption_algorithms: ['aes-128-gcm-16'], extra_auth_algorithms: ['sha512'] };
+  const changes = {
+    ikepolicy: { ...ikepolicy, ...extras, extra_pfs: ['group19'] },
+    ipsecpolicy: { ...ipsecpolicy, ...extras, pfs: 'none', extra_pfs: ['group19'] },
+  };
+  expect(textOf('sheet', changes)).toMatch(/, aes-128-gcm-16\n.*, sha512\n.* 14, 19\n.*PFS group +none, 19\n/s);
+  const count = (text, group) => text.match(new RegExp(`${group} .* encryption`, 'g')).length;
+  const vyos = textOf('vyos', changes);
+  expect([count(vyos, 'ike-group'), count(vyos, 'esp-group'), /pfs '(.*)'/.exec(vyos)[1]]).toEqual([8, 3, 'disable']);
+  changes.ikepolicy.extra_pfs = [15, 16, 17, 18, 19, 20, 21].map((number) => `group${number}`);
+  expect(count(textOf('vyos', changes), 'ike-group')).toBe(24);
+});

@@ -2,20 +2,32 @@
  * A connection as seen from its far end, for the files that configure the peer. "Own" is the peer's side, and "remote"
  * is Culvert's gateway.
  */
+import { contains, rangeOf } from '../../model/addresses.js';
+import { ANY_ADDRESS } from '../../model/connection-rules.js';
 import type { Policies } from '../../model/engines.js';
 import type { Identity } from '../../model/identity.js';
+import type { Translation } from '../../model/nat.js';
+import { MAX_SINGLE_PAIRS } from '../render/strongswan.js';
+import { selectorLists } from '../selectors.js';
 
 export interface FarEnd extends Policies {
   /** Names the files and their sections. It holds no text from the tenant. */
   readonly label: string;
+  /** An address, a name or `%any`. */
   readonly ownAddress: string;
   readonly remoteAddress: string;
   readonly ownId: Identity;
   readonly remoteId: Identity;
+  /** The traffic selectors. The gateway does any NAT, so the peer needs none. */
   readonly ownCidrs: readonly string[];
   readonly remoteCidrs: readonly string[];
+  readonly ownNat?: readonly Translation[] | undefined;
+  readonly remoteNat?: readonly Translation[] | undefined;
+  readonly priority?: number | undefined;
   /** Null for a caller who may not read it. */
   readonly psk: string | null;
+  /** Undefined if there is none, and for such a caller. */
+  readonly nextPsk?: string | undefined;
   /** Set if the gateway never starts the tunnel. */
   readonly mustInitiate: boolean;
   readonly dpd: { readonly interval: number; readonly timeout: number } | null;
@@ -44,6 +56,52 @@ export function isTransport({ ipsecpolicy }: FarEnd): boolean {
 
 export function pairsOf({ ownCidrs, remoteCidrs }: FarEnd): (readonly [own: string, remote: string])[] {
   return ownCidrs.flatMap((own) => remoteCidrs.map((remote) => [own, remote] as const));
+}
+
+/**
+ * The selectors of each child SA, for a daemon that takes lists. Both engines accept an SA for each pair, but a
+ * strongSwan gateway with many IKEv2 pairs has only SAs with lists. These are the same lists, or it would narrow them.
+ */
+export function childrenOf(far: FarEnd): (readonly [own: readonly string[], remote: readonly string[]])[] {
+  const pairs = pairsOf(far);
+  if (far.ikepolicy.ike_version === 'v1' || pairs.length <= MAX_SINGLE_PAIRS)
+    return pairs.map(([own, remote]) => [[own], [remote]]);
+  return selectorLists(far.ownCidrs.toSorted(), far.remoteCidrs.toSorted()).map(({ local, peer }) => [local, peer]);
+}
+
+/**
+ * The traffic among the peer's own subnets that a wider remote CIDR, such as 0.0.0.0/0, would draw into the tunnel. With
+ * many subnets it is only that within each one.
+ */
+export function bypassesOf({ ownCidrs, remoteCidrs }: FarEnd): (readonly [from: string, to: string])[] {
+  const covered = ownCidrs.filter((own) =>
+    remoteCidrs.some((remote) => remote !== own && contains(rangeOf(remote), rangeOf(own))),
+  );
+  const few = ownCidrs.length * covered.length <= MAX_SINGLE_PAIRS;
+  return covered.flatMap((to) => (few ? ownCidrs : [to]).map((from) => [from, to] as const));
+}
+
+/** The key for a device. During a rotation it is the one that will stay. */
+export function keyOf({ psk, nextPsk }: FarEnd): string | null {
+  return nextPsk ?? psk;
+}
+
+/** What needs no setting at the far end, but must be known there. No text of the tenant's is in it. */
+export function notesOf({ ownAddress, ownNat = [], remoteNat = [], priority, nextPsk }: FarEnd): string[] {
+  const notes = [
+    ownAddress === ANY_ADDRESS && 'The gateway takes calls from any address, and knows this device by its identity.',
+    nextPsk !== undefined &&
+      "The key is being replaced. Use the connection's next_psk, which is the one that will stay.",
+    ...remoteNat.map(({ real, shown }) => `The gateway translates: reach its ${real} as ${shown}.`),
+    ...ownNat.map(({ real, shown }) => `The gateway translates: its side reaches your ${real} as ${shown}.`),
+    priority !== undefined &&
+      `This tunnel has the priority ${priority}. The gateway sends by the lowest that is up, and receives by all; keep each up.`,
+  ];
+  return notes.filter((note) => typeof note === 'string');
+}
+
+export function commentsOf(far: FarEnd): string[] {
+  return notesOf(far).map((note) => `# ${note}`);
 }
 
 /** Joins the lines, and leaves out `false` and `null`, so that a line can be conditional. */

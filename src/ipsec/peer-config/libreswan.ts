@@ -9,10 +9,22 @@ import {
   pfsSettings,
   secretEntry,
 } from '../render/libreswan.js';
-import { type ConfigFile, type FarEnd, isAggressive, isTransport, linesOf, NO_KEY, pairsOf } from './far-end.js';
+import {
+  bypassesOf,
+  type ConfigFile,
+  commentsOf,
+  type FarEnd,
+  isAggressive,
+  isTransport,
+  keyOf,
+  linesOf,
+  NO_KEY,
+  pairsOf,
+} from './far-end.js';
 
 export function libreswanFiles(far: FarEnd): ConfigFile[] {
-  const { label, ownId, remoteId, psk } = far;
+  const { label, ownId, remoteId } = far;
+  const psk = keyOf(far);
   if (!canRender(ownId) || !canRender(remoteId)) {
     throw new ApiError('HTTPBadRequest', 'Libreswan cannot use the local_id or peer_id of this connection.');
   }
@@ -21,13 +33,30 @@ export function libreswanFiles(far: FarEnd): ConfigFile[] {
     '# For Libreswan 4 or later. Save both files in /etc/ipsec.d, the secrets readable only by root, and run:',
     '#   ipsec restart',
     far.ikepolicy.ike_version === 'v1' && '# IKEv1 also needs ikev1-policy=accept in the section "config setup".',
+    ...commentsOf(far),
     ...pairs.map((pair, index) => `\n${conn(far, `${label}-${index + 1}`, pair)}`),
+    ...bypassesOf(far).map(([from, to], index) => `\n${bypass(`${label}-local-${index + 1}`, from, to)}`),
   );
   const withoutKey = `# ${NO_KEY}\n# ${identityWord(ownId)} ${identityWord(remoteId)} : PSK "KEY"\n`;
   return [
     { name: `${label}.conf`, content: conf },
     { name: `${label}.secrets`, content: psk === null ? withoutKey : secretEntry(ownId, remoteId, psk) },
   ];
+}
+
+function bypass(name: string, from: string, to: string): string {
+  const version = versionOf(to);
+  const settings = [
+    'auto=ondemand',
+    'type=passthrough',
+    'authby=never',
+    `hostaddrfamily=ipv${version}`,
+    'left=%defaultroute',
+    `right=${version === 4 ? '0.0.0.0' : '::'}`,
+    `leftsubnet=${from}`,
+    `rightsubnet=${to}`,
+  ];
+  return [`conn ${name}`, ...settings].join('\n\t');
 }
 
 function conn(far: FarEnd, name: string, subnets: readonly [string, string] | undefined): string {

@@ -1,15 +1,19 @@
 import type { Identity } from '../../model/identity.js';
-import { childProposals, identityText, ikeProposals, MAX_SINGLE_PAIRS } from '../render/strongswan.js';
+import { childProposals, identityText, ikeProposals } from '../render/strongswan.js';
 import {
+  bypassesOf,
   type ConfigFile,
+  childrenOf,
+  commentsOf,
   type FarEnd,
   isAggressive,
   isPlain,
   isTransport,
+  keyOf,
   linesOf,
   NO_KEY,
-  pairsOf,
 } from './far-end.js';
+import { retryScript, retryScriptName } from './retry-script.js';
 
 /** The identity as plain text where that is safe, and otherwise in hex. */
 export function readableIdentity(identity: Identity): string {
@@ -24,16 +28,16 @@ export function readableKey(psk: string): string {
 }
 
 export function strongswanFiles(far: FarEnd): ConfigFile[] {
-  const { label, ikepolicy: ike, dpd, psk } = far;
+  const { label, ikepolicy: ike, dpd, mustInitiate } = far;
+  const psk = keyOf(far);
   const [ownId, remoteId] = [far.ownId, far.remoteId].map(readableIdentity);
-  // Both engines accept one child SA for each subnet pair. Above MAX_SINGLE_PAIRS, a strongSwan gateway does so only in
-  // IKEv1.
-  const pairs = pairsOf(far);
-  const asOne = ike.ike_version === 'v2' && pairs.length > MAX_SINGLE_PAIRS;
-  const selectors = asOne ? [[far.ownCidrs.join(', '), far.remoteCidrs.join(', ')] as const] : pairs;
+  const children = childrenOf(far);
   const content = linesOf(
     '# For strongSwan 5.9 or later. Save as a file of /etc/swanctl/conf.d, readable only by root, and run:',
     '#   swanctl --load-all',
+    mustInitiate && '# Before strongSwan 5.9.6, write start in place of trap|start.',
+    mustInitiate && `# Also set up ${retryScriptName(far)}, which calls again after a refusal even without traffic.`,
+    ...commentsOf(far),
     isAggressive(far) &&
       '# To answer in aggressive mode, charon needs i_dont_care_about_security_and_use_aggressive_mode_psk = yes.',
     'connections {',
@@ -50,7 +54,8 @@ export function strongswanFiles(far: FarEnd): ConfigFile[] {
     `    local {\n      auth = psk\n      id = "${ownId}"\n    }`,
     `    remote {\n      auth = psk\n      id = "${remoteId}"\n    }`,
     '    children {',
-    ...selectors.map(([own, remote], index) => child(far, `${label}-${index + 1}`, own, remote)),
+    ...children.map(([own, remote], index) => child(far, `${label}-${index + 1}`, own.join(', '), remote.join(', '))),
+    ...bypassesOf(far).map(([from, to], index) => bypass(`${label}-local-${index + 1}`, from, to)),
     '    }',
     '  }',
     '}',
@@ -63,7 +68,14 @@ export function strongswanFiles(far: FarEnd): ConfigFile[] {
     '  }',
     '}',
   );
-  return [{ name: `${label}.conf`, content }];
+  const setUp = [
+    `Save this in /usr/local/sbin, and put this line into /etc/cron.d/${label}:`,
+    `  * * * * * root sh /usr/local/sbin/${retryScriptName(far)}`,
+  ];
+  return [
+    { name: `${label}.conf`, content },
+    ...(mustInitiate ? [retryScript(far, `${label}-`, children.length, setUp)] : []),
+  ];
 }
 
 function child(far: FarEnd, name: string, own: string, remote: string): string {
@@ -73,11 +85,17 @@ function child(far: FarEnd, name: string, own: string, remote: string): string {
     isTransport(far) ? '        mode = transport' : `        local_ts = ${own}\n        remote_ts = ${remote}`,
     `        ${ipsec.transform_protocol === 'ah' ? 'ah' : 'esp'}_proposals = ${childProposals(far).join(', ')}`,
     `        rekey_time = ${rekeyTime(ipsec.lifetime_value)}s`,
-    '        start_action = start',
+    // With a trap, traffic makes the daemon call again after a refusal.
+    `        start_action = ${far.mustInitiate ? 'trap|start' : 'start'}`,
     // A gateway that initiates restarts the tunnel itself, and attempts from both ends would only collide.
     far.mustInitiate && '        dpd_action = restart\n        close_action = start',
     '      }',
   ).trimEnd();
+}
+
+function bypass(name: string, from: string, to: string): string {
+  const settings = [`local_ts = ${from}`, `remote_ts = ${to}`, 'mode = pass', 'start_action = trap'];
+  return [`      ${name} {`, ...settings.map((setting) => `        ${setting}`), '      }'].join('\n');
 }
 
 /** The rekey time for a lifetime: strongSwan ends an SA 10% after its rekey time. */

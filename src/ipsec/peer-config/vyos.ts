@@ -2,28 +2,61 @@
  * Commands for a VyOS peer. VyOS passes identities and keys to strongSwan unchanged, so text that its shell cannot
  * quote is written in strongSwan's hex or base64 encoding.
  */
-import { type Cipher, isAead } from '../../model/algorithms.js';
+import { type Cipher, combinationsOf, isAead, NO_PFS, offerOf } from '../../model/algorithms.js';
 import { ApiError } from '../../model/errors.js';
-import { type ConfigFile, type FarEnd, isAggressive, isTransport, linesOf, NO_KEY, pairsOf } from './far-end.js';
+import {
+  type ConfigFile,
+  childrenOf,
+  commentsOf,
+  type FarEnd,
+  isAggressive,
+  isTransport,
+  keyOf,
+  linesOf,
+  NO_KEY,
+} from './far-end.js';
+import { retryScript, retryScriptName } from './retry-script.js';
 import { readableIdentity, readableKey } from './strongswan.js';
 
 const MAX_SECONDS = 86_400;
+/** VyOS sends each combination as a proposal of its own, and IKE's first message cannot be fragmented. */
+const MAX_PROPOSALS = 24;
 
 export function vyosFiles(far: FarEnd): ConfigFile[] {
-  const { label, ikepolicy: ike, ipsecpolicy: ipsec, dpd, psk } = far;
+  const { label, ikepolicy: ike, ipsecpolicy: ipsec, dpd } = far;
+  const psk = keyOf(far);
   if (ipsec.transform_protocol !== 'esp') throw new ApiError('HTTPBadRequest', 'VyOS has no AH; use esp.');
   const [ownId, remoteId] = [far.ownId, far.remoteId].map(readableIdentity);
   const under = (node: string, ...settings: (string | false | null)[]): string[] =>
     settings.filter(Boolean).map((setting) => `set vpn ipsec ${node} ${label} ${setting}`);
   const tunnels = isTransport(far)
-    ? [`tunnel 1 esp-group '${label}'`]
-    : pairsOf(far).flatMap(([own, remote], index) => [
-        `tunnel ${index + 1} local prefix '${own}'`,
-        `tunnel ${index + 1} remote prefix '${remote}'`,
+    ? [[`esp-group '${label}'`]]
+    : childrenOf(far).map(([own, remote]) => [
+        ...own.map((cidr) => `local prefix '${cidr}'`),
+        ...remote.map((cidr) => `remote prefix '${cidr}'`),
       ]);
+  const ikeProposals = combinationsOf(offerOf(ike)).map((each) => [
+    `encryption '${cipherName(each.encryption_algorithm)}'`,
+    `hash '${hashName(each.auth_algorithm)}'`,
+    ...(isAead(each.encryption_algorithm) ? [`prf 'prf${hashName(each.auth_algorithm)}'`] : []),
+    `dh-group '${each.pfs.replace('group', '')}'`,
+  ]);
+  const espProposals = combinationsOf({ ...offerOf(ipsec), groups: [ipsec.pfs] })
+    .filter((each) => !isAead(each.encryption_algorithm) || each.auth_algorithm === ipsec.auth_algorithm)
+    .map((each) => [
+      `encryption '${cipherName(each.encryption_algorithm)}'`,
+      `hash '${hashName(each.auth_algorithm)}'`,
+    ]);
+  const script = `/config/scripts/${retryScriptName(far)}`;
   const content = linesOf(
     '# For VyOS 1.4. Paste this in configuration mode, then commit and save.',
     '# Exempt the remote prefixes from any source NAT rule.',
+    far.mustInitiate && `# First save the other file as ${script}, and make it executable.`,
+    isTransport(far) && "# Behind NAT, change local-address to the address of the device's own interface.",
+    offerOf(ipsec).groups.length > 1 && '# VyOS takes one value for pfs. This is the one that the gateway prefers.',
+    Math.max(ikeProposals.length, espProposals.length) > MAX_PROPOSALS &&
+      `# Of the combinations of algorithms that the gateway accepts, these are the first ${MAX_PROPOSALS}.`,
+    ...commentsOf(far),
     psk === null && `# ${NO_KEY}\n# set vpn ipsec authentication psk ${label} secret 'KEY'`,
     ...under('authentication psk', `id '${ownId}'`, `id '${remoteId}'`, psk && `secret '${readableKey(psk)}'`),
     ...under(
@@ -32,10 +65,7 @@ export function vyosFiles(far: FarEnd): ConfigFile[] {
       isAggressive(far) && "mode 'aggressive'",
       ike.ike_version === 'v2' && 'disable-mobike',
       `lifetime '${seconds(ike.lifetime_value)}'`,
-      `proposal 1 encryption '${cipherName(ike.encryption_algorithm)}'`,
-      `proposal 1 hash '${hashName(ike.auth_algorithm)}'`,
-      isAead(ike.encryption_algorithm) && `proposal 1 prf 'prf${hashName(ike.auth_algorithm)}'`,
-      `proposal 1 dh-group '${ike.pfs.replace('group', '')}'`,
+      ...numbered('proposal', ikeProposals.slice(0, MAX_PROPOSALS)),
       far.mustInitiate && "close-action 'start'",
       dpd && `dead-peer-detection action '${far.mustInitiate ? 'restart' : 'clear'}'`,
       dpd && `dead-peer-detection interval '${seconds(dpd.interval)}'`,
@@ -45,9 +75,8 @@ export function vyosFiles(far: FarEnd): ConfigFile[] {
       'esp-group',
       `mode '${ipsec.encapsulation_mode}'`,
       `lifetime '${seconds(ipsec.lifetime_value)}'`,
-      `pfs 'dh-${ipsec.pfs}'`,
-      `proposal 1 encryption '${cipherName(ipsec.encryption_algorithm)}'`,
-      `proposal 1 hash '${hashName(ipsec.auth_algorithm)}'`,
+      `pfs '${ipsec.pfs === NO_PFS ? 'disable' : `dh-${ipsec.pfs}`}'`,
+      ...numbered('proposal', espProposals.slice(0, MAX_PROPOSALS)),
     ),
     ...under(
       'site-to-site peer',
@@ -57,12 +86,23 @@ export function vyosFiles(far: FarEnd): ConfigFile[] {
       "connection-type 'initiate'",
       `ike-group '${label}'`,
       `default-esp-group '${label}'`,
-      "local-address 'any'",
+      // In transport mode VyOS also makes this the traffic selector, and its daemon discards a connection with "any".
+      `local-address '${isTransport(far) ? far.ownAddress : 'any'}'`,
       `remote-address '${far.remoteAddress}'`,
-      ...tunnels,
+      ...numbered('tunnel', tunnels),
     ),
+    far.mustInitiate && `set system task-scheduler task ${label} executable path '${script}'`,
+    far.mustInitiate && `set system task-scheduler task ${label} interval '1m'`,
   );
-  return [{ name: `${label}.vyos`, content }];
+  const setUp = [`Save this as ${script}, and make it executable.`];
+  return [
+    { name: `${label}.vyos`, content },
+    ...(far.mustInitiate ? [retryScript(far, `${label}-tunnel-`, tunnels.length, setUp)] : []),
+  ];
+}
+
+function numbered(node: string, entries: readonly (readonly string[])[]): string[] {
+  return entries.flatMap((settings, index) => settings.map((setting) => `${node} ${index + 1} ${setting}`));
 }
 
 const seconds = (value: number): number => Math.min(Math.max(value, 2), MAX_SECONDS);

@@ -33,7 +33,7 @@ export async function peerConfigOf(
   const remoteAddress = [...gateways, local.external_v4_ip, local.external_v6_ip].find(Boolean);
   if (!remoteAddress) throw new ApiError('VPNGatewayNotReady', `VPN service ${tunnel.service_id} has no address yet.`);
 
-  const psk = caller.role === 'reader' ? null : tunnel.authentication.psk;
+  const keys = caller.role === 'reader' ? undefined : tunnel.authentication;
   const files = RENDERERS[format]({
     label: `culvert-${tunnel.id.slice(0, 8)}`,
     ownAddress: peerAddressOf(tunnel),
@@ -42,11 +42,15 @@ export async function peerConfigOf(
     remoteId: identityOf(local.id || remoteAddress),
     ownCidrs: traffic.peer_cidrs,
     remoteCidrs: traffic.local_cidrs,
-    psk,
+    ownNat: traffic.peer_nat,
+    remoteNat: traffic.local_nat,
+    priority: tunnel.priority,
+    psk: keys?.psk ?? null,
+    nextPsk: keys?.next_psk,
     mustInitiate: tunnel.initiator === 'response-only',
     dpd: probesPeer(dpd) ? { interval: dpd.interval, timeout: dpd.timeout } : null,
     mtu: tunnel.mtu,
     ...policiesOf(tunnel),
   });
-  return { format, includes_key: psk !== null, files };
+  return { format, includes_key: keys !== undefined, files };
 }
