@@ -43,6 +43,9 @@ export interface Connection {
   readonly ipsecpolicy_id: string;
   readonly local_ep_group_id: string | null;
   readonly peer_ep_group_id: string | null;
+  /** An older server sends neither. */
+  readonly local_nat?: readonly string[];
+  readonly peer_nat?: readonly string[];
 }
 
 /** All but the key, which the console has no need of. */
@@ -50,7 +53,7 @@ export const CONNECTION_FIELDS = (
   [
     ...['id', 'name', 'vpnservice_id', 'peer_address', 'peer_id', 'admin_state_up'],
     ...['status', 'status_reason', 'status_detail', 'status_changed_at', 'generation', 'observed_generation'],
-    ...['ikepolicy_id', 'ipsecpolicy_id', 'local_ep_group_id', 'peer_ep_group_id'],
+    ...['ikepolicy_id', 'ipsecpolicy_id', 'local_ep_group_id', 'peer_ep_group_id', 'local_nat', 'peer_nat'],
   ] as const
 )
   .map((field: keyof Connection) => `fields=${field}`)

@@ -7,6 +7,11 @@ import { type Loaded, useAction } from './hooks.js';
 
 type Children = { readonly children?: ComponentChildren };
 
+/** A peer that calls from any address is known by its identity. */
+export function peerOf({ peer_address, peer_id }: Pick<Connection, 'peer_address' | 'peer_id'>): string {
+  return peer_address === '%any' ? `${peer_id} (any address)` : peer_address;
+}
+
 export function nameOf({ name, id }: { readonly name: string; readonly id: string }): string {
   return name || id.slice(0, 8);
 }

@@ -150,6 +150,33 @@ test('a broken key shows its reason and its step, and the right key repairs it',
   await shoot('peer-settings');
 });
 
+test('the form keeps the fields that it does not show, and a peer at any address goes by its identity', async () => {
+  const [{ id, name, peer_address, initiator }] = await cloud.api.list(siteConnection);
+  const fields = { peer_address: '%any', initiator: 'response-only', next_psk: 'the next key', priority: 3 };
+  const nat = { peer_nat: [`${peer.cidr}=172.16.2.0/24`] };
+  await cloud.api.update(siteConnection, id, { ...fields, ...nat });
+  await page.reload();
+  await sees(`${peer.cidr} is 172.16.2.0/24 to the local side`);
+  await press('button', 'Edit');
+  await fill({ Name: 'renamed' });
+  await heading('renamed');
+  expect(await cloud.api.show(siteConnection, id)).toMatchObject({ ...fields, ...nat });
+  expect(await page.content()).not.toContain(fields.next_psk);
+  await press('link', 'Connections');
+  await sees(`${peer_address} (any address)`);
+  await press('link', 'renamed');
+  await cloud.api.update(siteConnection, id, {
+    name,
+    peer_address,
+    initiator,
+    next_psk: null,
+    priority: null,
+    peer_nat: [],
+  });
+  await heading(name);
+  await verdict('ACTIVE');
+});
+
 test('a subnet that is attached over the peer CIDR shows as a warning, until it is detached', async () => {
   const [{ router_id }] = await cloud.api.list(vpnService);
   const [subnet_id] = (await createNet(cloud.api, {}, [peer.cidr])).subnetIds;

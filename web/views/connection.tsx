@@ -4,7 +4,7 @@ import { withCurrentStatus } from '../../src/model/status.js';
 import { duration, natOf, proposalText } from '../../src/model/units.js';
 import { ApiRefusal, CONNECTION_FIELDS, CONNECTIONS, type Connection, get, type Login } from '../api.js';
 import { useLoaded } from '../hooks.js';
-import { Ago, Badge, Card, Heading, nameOf, Progress, Table, toneOf } from '../parts.js';
+import { Ago, Badge, Card, Heading, nameOf, Progress, peerOf, Table, toneOf } from '../parts.js';
 import { ConnectionActions } from './connection-actions.js';
 import { PeerDownload } from './peer-download.js';
 import { TrafficChart } from './traffic-chart.js';
@@ -20,6 +20,8 @@ const MARKS: Readonly<Record<Step['outcome'], readonly [tone: string, word: stri
   failed: ['bad', 'broken'],
   unchecked: ['off', 'not known'],
 };
+
+const PAIR_TONES = { up: 'good', partial: 'waiting', down: 'bad' } as const;
 
 export function ConnectionView({ id, login }: { readonly id: string; readonly login: Login }): VNode {
   const path = `${CONNECTIONS}/${id}`;
@@ -57,10 +59,13 @@ export function ConnectionView({ id, login }: { readonly id: string; readonly lo
       <p class="status-line" role="status">
         <Badge tone={toneOf(connection)}>{connection.status}</Badge>{' '}
         {connection.status_reason && <code>{connection.status_reason}</code>}{' '}
-        {connection.status_detail ?? `The tunnel to ${connection.peer_address} is up.`}
+        {connection.status_detail ?? `The tunnel to ${peerOf(connection)} is up.`}
       </p>
       <Progress of={stored.error ? stored : live} />
       {diagnostics && diagnostics.source !== 'live' && <p class="notice">{diagnostics.source_detail}</p>}
+      {diagnostics?.standby && (
+        <p class="notice">It is on standby: a connection with a lower priority carries some or all of its traffic.</p>
+      )}
       {diagnostics?.warnings.map(({ message }) => (
         <p key={message} class="notice">
           <Badge tone="waiting">warning</Badge> {message}
@@ -75,7 +80,7 @@ export function ConnectionView({ id, login }: { readonly id: string; readonly lo
             <Card title="Traffic">
               <TrafficChart key={diagnostics.counted_since} diagnostics={diagnostics} />
             </Card>
-            <Card title="Negotiated">{negotiated(diagnostics)}</Card>
+            <Card title="Negotiated">{negotiated(diagnostics, connection)}</Card>
           </div>
         </div>
       )}
@@ -105,7 +110,7 @@ function step({ name, title, outcome, advice }: Step): VNode {
   );
 }
 
-function negotiated({ ike_sas, child_sas, pairs }: Diagnostics): VNode {
+function negotiated({ ike_sas, child_sas, pairs, key_in_use }: Diagnostics, connection: Connection): VNode {
   const rekey = (seconds: number | null): string => (seconds === null ? '' : ` · rekey in ${duration(seconds)}`);
   if (pairs.length === 0) return <p class="quiet">Only the agent knows this.</p>;
   return (
@@ -132,12 +137,32 @@ function negotiated({ ike_sas, child_sas, pairs }: Diagnostics): VNode {
         <div key={`${local} ${peer}`}>
           <dt>Subnets</dt>
           <dd>
-            {local} to {peer} <Badge tone={state === 'up' ? 'good' : 'bad'}>{state}</Badge>
+            {local} to {peer} <Badge tone={PAIR_TONES[state]}>{state}</Badge>
           </dd>
         </div>
       ))}
+      {translations(connection.local_nat, 'the peer')}
+      {translations(connection.peer_nat, 'the local side')}
+      {key_in_use === 'next_psk' && (
+        <div>
+          <dt>Key</dt>
+          <dd>The second one, next_psk</dd>
+        </div>
+      )}
     </dl>
   );
+}
+
+/** The pairs are the selectors, so without this a translated one would seem to name the wrong subnet. */
+function translations(nat: readonly string[] | undefined, to: string): VNode[] {
+  return (nat ?? []).map((each) => (
+    <div key={each}>
+      <dt>NAT</dt>
+      <dd>
+        {each.replace('=', ' is ')} to {to}
+      </dd>
+    </div>
+  ));
 }
 
 function events(list: Diagnostics['events']): VNode {

@@ -3,7 +3,7 @@ import { useState } from 'preact/hooks';
 import { withCurrentStatus } from '../../src/model/status.js';
 import { CONNECTION_FIELDS, CONNECTIONS, type Connection, get, getSome, type Login, type Router } from '../api.js';
 import { useLoaded } from '../hooks.js';
-import { Ago, Badge, Card, Heading, nameOf, Progress, Table, toneOf } from '../parts.js';
+import { Ago, Badge, Card, Heading, nameOf, Progress, peerOf, Table, toneOf } from '../parts.js';
 import { type Link, SiteMap } from './site-map.js';
 
 const PAGE_SIZE = 25;
@@ -71,7 +71,7 @@ function row({ connection, site }: Link): VNode {
         <a href={`#/connections/${connection.id}`}>{nameOf(connection)}</a>
       </th>
       <td>{site.name}</td>
-      <td>{connection.peer_address}</td>
+      <td>{peerOf(connection)}</td>
       <td>
         <Badge tone={toneOf(connection)}>{connection.status}</Badge>
       </td>

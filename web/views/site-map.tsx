@@ -1,7 +1,7 @@
 /** Routers on the left, their peers on the right, and a line for each connection. */
 import type { VNode } from 'preact';
 import type { Connection } from '../api.js';
-import { nameOf, toneOf } from '../parts.js';
+import { nameOf, peerOf, toneOf } from '../parts.js';
 
 export interface Link {
   readonly connection: Connection;
@@ -37,7 +37,7 @@ export function SiteMap({ links }: { readonly links: readonly Link[] }): VNode {
                   {shortened(nameOf(connection), 26)} <tspan class="faint">· {state}</tspan>
                 </text>
               </a>
-              <Box x={end} y={y} title={known?.name ?? 'Peer'} address={connection.peer_address} />
+              <Box x={end} y={y} title={known?.name ?? 'Peer'} address={peerOf(connection)} />
             </g>
           );
         })}
