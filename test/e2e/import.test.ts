@@ -271,6 +271,7 @@ test('what was made, changed or deleted in Culvert stays so, and is listed', asy
   await ask('insert into ?? set ?', CONNECTIONS, { ...made, sealed_psk: sealer.seal(made.id, 'MARKER-own') });
   await ask('update ?? set sealed_psk = ? where id = ?', CONNECTIONS, sealer.seal(edited.id, 'MARKER-own'), edited.id);
   await ask('update ?? set mtu = 1280 where id = ?', CONNECTIONS, orphaned.id);
+  await ask('update ?? set priority = 5, device_number = 1 where id = ?', CONNECTIONS, edited.id);
   await ask('delete from ?? where id = ?', CONNECTIONS, deleted.id);
   await ask('delete from ikepolicies where id = ?', deleted.ikepolicy_id);
   await ask("update placements set host = 'moved'");
@@ -283,7 +284,8 @@ test('what was made, changed or deleted in Culvert stays so, and is listed', asy
 
   for (const report of [await run({ dryRun: true }), await run(), await run()]) {
     const kept = (id) => said(report, 'Kept', id);
-    expect(kept(edited.id)).toMatch(/^Changed in Culvert. \((psk, mtu|mtu, psk)\)$/);
+    expect(kept(edited.id)).toMatch(/^Changed in Culvert. \((psk, mtu|mtu, psk), priority\)$/);
+    expect(said(report, 'Runs only', edited.id)).toMatch(/^Neutron's VPNaaS lacks .* \(priority\)$/);
     expect(kept(site.service.router_id)).toBe('Changed in Culvert. (host)');
     expect([made.id, deleted.id].map(kept)).toEqual(['Made in Culvert.', 'Deleted in Culvert.']);
     expect(kept(orphaned.id)).toBe('Gone from Neutron, but changed in Culvert.');

@@ -46,7 +46,7 @@ export function merge(source: Pick<SourceState, 'items' | 'refused'>, { items: t
       continue;
     }
     pin(item);
-    if (wanted) keep(item, 'Changed in Culvert.', differingFields(wanted, item).join(', '));
+    if (wanted) keep(item, 'Changed in Culvert.', fieldNames(differingFields(wanted, item)));
     else if (refused.has(key)) keep(item, "Neutron's is not taken, so Culvert's stays as it is.");
     else if (!ledger.has(key)) keep(item, 'Made in Culvert.');
     else if (user) keep(item, 'Gone from Neutron, but in use in Culvert.', `by ${nameOf(user)}`);
@@ -83,6 +83,11 @@ export function merge(source: Pick<SourceState, 'items' | 'refused'>, { items: t
   }
   plan.forget.push(...[...ledger.keys()].filter((key) => !target.has(key) && !inNeutron(key)));
   return plan;
+}
+
+/** By the API's names for them. A device number follows from other fields. */
+function fieldNames(columns: readonly string[]): string {
+  return columns.flatMap((column) => (column === 'device_number' ? [] : column.replace(/^sealed_/, ''))).join(', ');
 }
 
 /** As in the API: changing a policy would change the tunnels that use it. */

@@ -7,11 +7,12 @@ import type { Plan } from './merge.js';
 export interface ImportResult {
   readonly plan: Plan;
   readonly differences: readonly Finding[];
+  readonly beyondNeutron: readonly Finding[];
   /** What concerns no single object. */
   readonly remarks: readonly string[];
 }
 
-export function formatReport({ plan, differences, remarks }: ImportResult, dryRun: boolean): string {
+export function formatReport({ plan, differences, beyondNeutron, remarks }: ImportResult, dryRun: boolean): string {
   const columns: [string, readonly Ref[]][] = [
     ['added', plan.add],
     ['updated', plan.update],
@@ -37,6 +38,7 @@ export function formatReport({ plan, differences, remarks }: ImportResult, dryRu
     ]),
     ...section('Removed from Culvert', grouped(removed)),
     ...section('Kept as it is in Culvert', grouped(plan.kept)),
+    ...section('Runs only under Culvert', grouped(beyondNeutron)),
     ...section('Not taken', [...grouped(plan.refused), ...(plan.refused.length > 0 ? NOT_TAKEN : [])]),
     '',
     dryRun

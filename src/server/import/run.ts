@@ -26,6 +26,7 @@ import type { ImportResult } from './report.js';
 import { describeDatabase, readSnapshot, type Snapshot } from './source.js';
 import { EMPTY_TARGET, readTarget, type TargetState } from './target.js';
 import { type SourceState, translate, unknownColumns } from './translate.js';
+import { beyondNeutron } from './way-back.js';
 import { lockAll, writePlan } from './write.js';
 
 export interface ImportOptions {
@@ -46,7 +47,12 @@ export async function runImport(options: ImportOptions): Promise<ImportResult> {
   const { add, update, remove, forget } = planned;
   const idle = add.length + update.length + remove.length + forget.length + unrecorded(planned, target).length === 0;
   const plan = options.dryRun || idle ? planned : await applyImport(options, source);
-  return { plan, differences: differencesOf(source, options.forbiddenAlgorithms), remarks: remarksOn(snapshot) };
+  return {
+    plan,
+    differences: differencesOf(source, options.forbiddenAlgorithms),
+    beyondNeutron: beyondNeutron(target),
+    remarks: remarksOn(snapshot),
+  };
 }
 
 function planFor(source: SourceState, target: TargetState): Plan {
