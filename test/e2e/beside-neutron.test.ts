@@ -385,6 +385,80 @@ async function routedSite() {
   };
 }
 
+const NOWHERE = '169.254.0.14';
+
+test("what a stock agent cannot run is named and routed nowhere, until Culvert's agent has the host", async () => {
+  const { tunnel, verdict, send, ask, router, settle, front } = await routedSite();
+  const hops = () => router.routes.map(({ destination, nexthop }) => `${destination} ${nexthop}`).sort();
+  const plain = await tunnel([ROUTE.destination]);
+  const ipsecpolicy_id = (await send('POST', 'vpn/ipsecpolicies', { ipsecpolicy: { pfs: 'none' } })).id;
+  const id = await tunnel(['10.3.0.0/24'], { ipsecpolicy_id, peer_nat: '10.3.0.0/24=172.16.3.0/24' });
+  const blocked = [`10.2.0.0/24 ${ROUTE.nexthop}`, `172.16.3.0/24 ${NOWHERE}`];
+  expect(hops()).toEqual(blocked);
+  expect(await send('GET', `${CONNECTIONS}/${id}`)).toMatchObject({
+    status: 'DOWN',
+    status_reason: 'unsupported_on_host',
+    status_detail: expect.stringContaining('nat, ipsecpolicy.pfs=none'),
+  });
+  expect(await verdict(plain)).toEqual(['ACTIVE']);
+  const [given] = await ask(servicesOnHost, { host: HOST });
+  expect(given.ipsec_site_connections).toMatchObject([{ id: plain }]);
+  expect(JSON.stringify(given)).not.toMatch(/"(extra_\w+|\w+_nat|priority|device_number|\w*next_psk|requested_\w+)"/);
+  const kept = router.routes.filter(({ nexthop }) => nexthop !== NOWHERE);
+  expect((await send('PUT', `routers/${router.id}`, { router: { routes: kept } })).type).toBe('RouteInUseByVPN');
+
+  const unrouted = [];
+  front.choose = () => void (hops().join().includes('172.16.3.0/24') || unrouted.push(hops()));
+  await ask(listRouters, { host: HOST, provider: 'ovn', starting: true });
+  await settle();
+  expect(hops()).toEqual(blocked.map((each) => each.replace(NOWHERE, ROUTE.nexthop)));
+  // The routes must have changed by the time that a stock agent learns of the router.
+  await ask(servicesOnHost, { host: HOST });
+  expect([hops(), unrouted]).toEqual([blocked, []]);
+});
+
+test.each([30, 1])('a field takes a connection from a stock agent and back, with room for %i routes', async (room) => {
+  const { tunnel, verdict, send, router, fake } = await routedSite();
+  fake.maxRoutes = room;
+  const id = await tunnel([ROUTE.destination]);
+  const update = async (changes) => {
+    await send('PUT', `${CONNECTIONS}/${id}`, { ipsec_site_connection: changes });
+    return [(await verdict(id))[0], ...router.routes.map(({ nexthop }) => nexthop)];
+  };
+  expect(await update({ next_psk: 'next' })).toEqual(['unsupported_on_host', NOWHERE]);
+  expect(await update({ admin_state_up: false })).toEqual(['admin_disabled', NOWHERE]);
+  expect(await update({ admin_state_up: true, next_psk: null })).toEqual(['ACTIVE', ROUTE.nexthop]);
+});
+
+test('a peer CIDR stays with a stock tunnel only if that encrypts for every local CIDR of the unsupported one', async () => {
+  const { tunnel, verdict, send, router } = await routedSite();
+  const plain = await tunnel([ROUTE.destination]);
+  const standby = await tunnel([ROUTE.destination], { priority: 2 });
+  expect([router.routes, await verdict(plain), await verdict(standby)]).toEqual([
+    [ROUTE],
+    ['ACTIVE'],
+    ['unsupported_on_host'],
+  ]);
+  await send('PUT', `${CONNECTIONS}/${standby}`, { ipsec_site_connection: { extra_local_cidrs: '10.0.0.0/8' } });
+  expect(router.routes).toEqual([{ ...ROUTE, nexthop: NOWHERE }]);
+  expect(await verdict(plain)).toEqual(['not_routed', expect.stringMatching(/^route_blocked: .* 10.2.0.0.24/)]);
+  await send('DELETE', `${CONNECTIONS}/${standby}`);
+  expect([router.routes, await verdict(plain)]).toEqual([[ROUTE], ['ACTIVE']]);
+});
+
+test('a stock agent is not given a connection between IPv6 subnets, and the status says so', async () => {
+  const { fake, router, send, ask, connect } = await newSite();
+  const lan = { project_id: 'demo', ip_version: 6, cidr: 'fd00:1::/64', gateway_ip: 'fd00:1::1' };
+  const subnet = fake.add('subnets', { ...lan, network_id: fake.add('networks', { project_id: 'demo' }).id });
+  fake.attach(router, subnet);
+  const service = await send('POST', SERVICES, { vpnservice: { router_id: router.id, subnet_id: subnet.id } });
+  expect(await connect(service.id, { peer_cidrs: ['fd00:2::/64'] })).toMatchObject({
+    status_reason: 'unsupported_on_host',
+    status_detail: expect.stringContaining('IPv6 subnets'),
+  });
+  expect(await ask(servicesOnHost, { host: HOST })).toEqual([]);
+});
+
 const EVERYTHING = ['0.0.0.0/1', '128.0.0.0/1', '198.51.100.0/25', '198.51.100.128/25'];
 
 test('a peer CIDR of 0.0.0.0/0 beats the default route and the external subnet, and its routes cannot be removed', async () => {

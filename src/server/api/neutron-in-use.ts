@@ -16,7 +16,7 @@ import {
   checkTransitKept,
 } from '../network/in-use.js';
 import { routesInUse } from '../network/router-routes.js';
-import { isToTunnels } from '../providers/neutron/routes.js';
+import { isVpnRoute } from '../providers/neutron/routes.js';
 import { loadRouterPorts } from '../queries/router-ports.js';
 import { routesOf } from '../queries/router-routes.js';
 import { anyService } from '../queries/services.js';
@@ -89,7 +89,7 @@ function checkRoutes(router: Router, sent: unknown, request: 'keeps' | 'removes'
     return `${typeof destination === 'string' && isCidr(destination) && canonicalCidr(destination)} ${nexthop}`;
   });
   const lost = routesOf(router)
-    .filter((route) => isToTunnels(router.id, route))
+    .filter((route) => isVpnRoute(router.id, route))
     .filter(({ destination, nexthop }) => named.includes(`${destination} ${nexthop}`) === (request === 'removes'))
     .map(({ destination }) => destination);
   if (lost.length > 0) throw routesInUse(lost);

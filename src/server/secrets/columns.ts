@@ -68,8 +68,3 @@ export async function peekSealed(read: ReadTable): Promise<SealedValue[]> {
   }
   return lists.flat();
 }
-
-/** For a row that is sent on as it is. It goes by the name, as a newer release may have added a column. */
-export function withoutSecrets(row: object): object {
-  return Object.fromEntries(Object.entries(row).filter(([column]) => !column.startsWith('sealed_')));
-}

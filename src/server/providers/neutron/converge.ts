@@ -68,7 +68,7 @@ export async function converge(
   const serviceSubnets = desired.services.flatMap((service) => service.subnet_id ?? []);
   const networking = await readNetworksAndSubnets(neutron, ports, [...serviceSubnets, ...localSubnets]);
   if (!refusal && observed.transitPorts.size > 0) {
-    refusal = await refusalOf(ensureRoutes(observed, desired.protectedPrefixes, networking.subnets));
+    refusal = await refusalOf(ensureRoutes(observed, desired, networking.subnets));
   }
   await applyChange(context, (change) => recordProvisioning(change, observed, networking, readAt, refusal));
   if (refusal) throw refusal;

@@ -10,8 +10,10 @@ import { ROUTERS } from '../../resources/sources.js';
 import type { Db, Tables } from '../../store/tables.js';
 import { requestedAddressesOf } from '../../vpn/requested-addresses.js';
 import { setVpnRoutes } from '../ovn/vpn-routes.js';
+import { loadHostSupport } from './agent-type.js';
 import { type BindingHostOf, loadBindingHosts } from './binding-hosts.js';
 import { applyStockReport } from './stock-reports.js';
+import type { StockSupport } from './stock-support.js';
 import { hasGatewayPort, loadSyncState, markDue } from './sync-state.js';
 
 export interface DesiredState {
@@ -21,6 +23,7 @@ export interface DesiredState {
   readonly gateways: readonly VpnGateway[];
   readonly bindingHostOf: BindingHostOf;
   readonly protectedPrefixes: readonly string[];
+  readonly support: StockSupport;
 }
 
 export async function loadDesiredState(db: Db, routerId: string): Promise<DesiredState> {
@@ -37,6 +40,7 @@ export async function loadDesiredState(db: Db, routerId: string): Promise<Desire
     gateways,
     bindingHostOf: await loadBindingHosts(db, gateways.map(hostOf)),
     protectedPrefixes: await loadProtectedPrefixes(db, routerId),
+    support: await loadHostSupport(db, routerId),
   };
 }
 
@@ -48,7 +52,7 @@ export async function reconcileBesideNeutron(change: Change, routerId: string): 
   const { db } = change;
   const router = await findRow(db, ROUTERS, routerId);
   if (!router) return false;
-  const { services, gateways, protectedPrefixes } = await loadDesiredState(db, routerId);
+  const { services, gateways, protectedPrefixes, support } = await loadDesiredState(db, routerId);
   if (services.length === 0) await unscheduleGateways(change, gateways);
   const hosts = gateways.map((gateway) => (services.length === 0 ? '' : hostOf(gateway)));
   const syncState = await loadSyncState(db, routerId);
@@ -57,13 +61,14 @@ export async function reconcileBesideNeutron(change: Change, routerId: string): 
   if (!unread) await setVpnRoutes(db, router, protectedPrefixes);
   const digest = createHash('sha256')
     .update(JSON.stringify([services.map(({ id }) => id), ...hosts, protectedPrefixes]))
+    .update(support.unsupported.length > 0 ? JSON.stringify(support) : '')
     .digest('hex');
   if (digest !== syncState?.wish) {
     const values = { wish: digest, claimed: services.length > 0 ? (1 as const) : undefined };
     await db.updateTable('neutron_routers').set(values).where('router_id', '=', routerId).execute();
     await markDue(db, routerId);
   }
-  await applyStockReport(change, routerId);
+  await applyStockReport(change, routerId, support);
   await observeWithoutGateway(db, services);
   return protectedPrefixes.length > 0 || router.vpn_routes !== '[]';
 }

@@ -6,11 +6,13 @@ import { ROUTER_GATEWAY, type Route } from '../../../model/network.js';
 import { gatewayIndexesOf } from '../../queries/gateways.js';
 import { routesOf } from '../../queries/router-routes.js';
 import type { Db, Row } from '../../store/tables.js';
-import { leadsToGateway, routesToGateways } from '../topology.js';
+import { leadsToGateway, routesToGateways, transitPool } from '../topology.js';
+import { loadHostSupport } from './agent-type.js';
 import type { NeutronResource } from './client.js';
 import { attachedSubnets, isInterface } from './copies.js';
 import type { ObservedRouter } from './observed-state.js';
 import { isSingleAddress, type OtherRoutes, planRoutes, unroutedPeers } from './route-plan.js';
+import { isBlocked, type StockSupport } from './stock-support.js';
 import { loadSyncState } from './sync-state.js';
 
 /** Up to 2026.1 Neutron answers 400 with this type. Later ones answer 409 `OverQuota`, as for any other quota. */
@@ -18,7 +20,15 @@ const ROUTES_EXHAUSTED = 'RoutesExhausted';
 
 type Subnets = readonly NeutronResource<'subnet'>[];
 
-export function isToTunnels(routerId: string, route: Route): boolean {
+/** The next hop of a route that leads nowhere. Gateways get the first addresses of the transit network, and this is its last. */
+const NOWHERE = transitPool(4).end;
+
+/** Whether the route is Culvert's, and not the tenant's. */
+export function isVpnRoute(routerId: string, route: Route): boolean {
+  return route.nexthop === NOWHERE || isToTunnels(routerId, route);
+}
+
+function isToTunnels(routerId: string, route: Route): boolean {
   return leadsToGateway(route, gatewayIndexesOf(routerId));
 }
 
@@ -37,18 +47,21 @@ export function routesAsText(routes: readonly Route[]): string {
  */
 export async function ensureRoutes(
   observed: ObservedRouter,
-  protectedPrefixes: readonly string[],
+  { protectedPrefixes, support }: { readonly protectedPrefixes: readonly string[]; readonly support: StockSupport },
   subnets: Subnets,
 ): Promise<void> {
-  const wanted = planRoutes(protectedPrefixes, otherRoutes(observed, subnets));
+  const wanted = planRoutes(protectedPrefixes, otherRoutes(observed, subnets)).flatMap((destination) =>
+    isBlocked(support, destination)
+      ? { destination, nexthop: NOWHERE }
+      : routesToGateways([destination], gatewayIndexesOf(observed.routerId)),
+  );
+  const wantedKeys = new Set(wanted.map(keyOf));
   const missing = (): Route[] => {
     const present = new Set(routesIn(observed).map(keyOf));
-    return routesToGateways(wanted, gatewayIndexesOf(observed.routerId)).filter((route) => !present.has(keyOf(route)));
+    return wanted.filter((route) => !present.has(keyOf(route)));
   };
   const stale = (): Route[] =>
-    routesIn(observed).filter(
-      (route) => isToTunnels(observed.routerId, route) && !wanted.includes(canonicalCidr(route.destination)),
-    );
+    routesIn(observed).filter((route) => isVpnRoute(observed.routerId, route) && !wantedKeys.has(keyOf(route)));
   const awaited = missing().map((route) => rangeOf(route.destination));
   const unneeded = stale().filter((route) => !awaited.some((cidr) => overlaps(cidr, rangeOf(route.destination))));
   try {
@@ -77,7 +90,10 @@ export async function editRoutes(
 
 /** The protected prefixes that the router does not wholly send to the tunnels. */
 export function unroutedIn(observed: ObservedRouter, protectedPrefixes: readonly string[], subnets: Subnets): string[] {
-  return unroutedPeers(protectedPrefixes, destinationsToTunnels(observed), otherRoutes(observed, subnets));
+  const { attached, competing } = otherRoutes(observed, subnets);
+  const blocked = routesIn(observed).flatMap((route) => (route.nexthop === NOWHERE ? route.destination : []));
+  const other = { attached, competing: [...competing, ...blocked] };
+  return unroutedPeers(protectedPrefixes, destinationsToTunnels(observed), other);
 }
 
 /**
@@ -88,10 +104,12 @@ export async function whyUnrouted(db: Db, router: Row<'routers'>): Promise<(peer
   const full = (await loadSyncState(db, router.id))?.failure === ROUTES_EXHAUSTED;
   const attached = await attachedSubnets(db, router.id);
   const routes = routesOf(router);
-  const toTunnels = routes.filter((route) => isToTunnels(router.id, route)).map((route) => route.destination);
-  const tenants = routes.filter((route) => !isToTunnels(router.id, route));
+  const ours = routes.filter((route) => isVpnRoute(router.id, route)).map((route) => route.destination);
+  const tenants = routes.filter((route) => !isVpnRoute(router.id, route));
   const other = { attached, competing: tenants.map((route) => route.destination) };
-  const unbeaten = unroutedPeers(other.competing, toTunnels, other);
+  const unbeaten = unroutedPeers(other.competing, ours, other);
+  const support = await loadHostSupport(db, router.id);
+  const blocked = routes.filter(({ destination, nexthop }) => nexthop === NOWHERE && isBlocked(support, destination));
   const winners = tenants.filter(({ destination }) => {
     const range = rangeOf(destination);
     return unbeaten.includes(destination) && range.prefix > 0 && (full || isSingleAddress(range));
@@ -103,6 +121,13 @@ export async function whyUnrouted(db: Db, router: Row<'routers'>): Promise<(peer
       return {
         code: 'route_conflict',
         message: `The router's route to ${route.destination} via ${route.nexthop} takes traffic for the peer CIDR ${peer} past the tunnel, unencrypted; remove that route${cure}.`,
+      };
+    }
+    const dropped = blocked.find(({ destination }) => contains(rangeOf(peer), rangeOf(destination)));
+    if (dropped && unroutedPeers([peer], ours, other).length === 0) {
+      return {
+        code: 'route_blocked',
+        message: `The router drops traffic for ${dropped.destination}, as it belongs to a connection that the stock agent of its host cannot run; change that connection, or ask the operator for a host with Culvert's agent.`,
       };
     }
     if (!full) return undefined;
@@ -163,7 +188,7 @@ function otherRoutes(observed: ObservedRouter, subnets: Subnets): OtherRoutes {
   };
   const external = cidrsOf(observed.ports.filter((port) => port.device_owner === ROUTER_GATEWAY));
   const tenants = routesIn(observed).flatMap((route) =>
-    isToTunnels(observed.routerId, route) ? [] : route.destination,
+    isVpnRoute(observed.routerId, route) ? [] : route.destination,
   );
   return { attached: cidrsOf(observed.ports.filter(isInterface)), competing: [...external, ...tenants] };
 }

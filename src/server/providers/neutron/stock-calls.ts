@@ -1,7 +1,7 @@
 /** The server's answers to Neutron's own OVN VPN agents, so that hosts can be swapped in any order. */
 import { type Handler, handle } from '../../../bus/bus.js';
 import { listRouters } from '../../../contract/methods.js';
-import { connectionToV1, runsOnV1 } from '../../../contract/spec-v1.js';
+import { connectionToV1 } from '../../../contract/spec-v1.js';
 import { type StockPort, servicesOnHost, subnetInfo, transitDetails, updateStatus } from '../../../contract/stock.js';
 import type { TunnelSpec } from '../../../contract/tunnel-spec.js';
 import { isAddress, versionOf } from '../../../model/addresses.js';
@@ -18,12 +18,21 @@ import { slotsOn } from '../../queries/placements.js';
 import { type AddressedPort, showAddresses } from '../../queries/router-ports.js';
 import { findRow, getRow } from '../../resources/collection.js';
 import { IKE_POLICIES, IPSEC_POLICIES, NETWORKS, SERVICES, SUBNETS } from '../../resources/sources.js';
-import { withoutSecrets } from '../../secrets/columns.js';
 import type { Db, Row } from '../../store/tables.js';
 import { routerAddress } from '../topology.js';
-import { recordAgentType } from './agent-type.js';
+import { recordAgentType, slotsBeyondStock } from './agent-type.js';
 import { loadPortsOfGateway } from './gateway-ports.js';
 import { receiveStockReport } from './stock-reports.js';
+import { lackedByStockAgent } from './stock-support.js';
+
+/** The columns of a service, a connection or a policy that Neutron's VPNaaS has too. No other is sent. */
+const STOCK_COLUMNS: ReadonlySet<string> = new Set([
+  ...['id', 'project_id', 'name', 'description', 'status'],
+  ...['subnet_id', 'flavor_id', 'external_v4_ip', 'external_v6_ip'],
+  ...['vpnservice_id', 'ikepolicy_id', 'ipsecpolicy_id', 'local_ep_group_id', 'peer_ep_group_id'],
+  ...['route_mode', 'auth_mode', 'auth_algorithm', 'encryption_algorithm', 'pfs', 'lifetime_value'],
+  ...['ike_version', 'phase1_negotiation_mode', 'transform_protocol', 'encapsulation_mode'],
+]);
 
 export function withStockCalls(
   context: ServerContext,
@@ -51,6 +60,9 @@ export function withStockCalls(
     handle(servicesOnHost, async ({ host }) => {
       await recordAgentType(context, host, 'stock');
       await placeUnscheduled(context, host, 'routine');
+      // With the answer the agent starts forwarding, or drops a tunnel. The routes must lead elsewhere before that.
+      const blocking = await store.read((db) => slotsBeyondStock(db, host));
+      await Promise.all(blocking.map(({ router_id }) => context.core.waitForRouter(router_id)));
       return store.read((db) => servicesOn(context, db, host));
     }),
     handle(transitDetails, ({ router_id }) =>
@@ -91,9 +103,8 @@ async function servicesOn(context: ServerContext, db: Db, host: string): Promise
     const connections = groupBy(await connectionsOfRouter(db, gateway.routerId), ({ id }) => id);
     for (const [serviceId, ofService] of groupBy(tunnels, ({ service_id }) => service_id)) {
       const row = await getRow(db, SERVICES, serviceId);
-      // A stock agent fails to add the route to an IPv6 subnet, and that ends its sync for every router.
       const runnable = ofService.filter(
-        (tunnel) => runsOnV1(tunnel) && tunnel.traffic.local_cidrs.every((cidr) => versionOf(cidr) === 4),
+        ({ requires, traffic }) => lackedByStockAgent(requires, traffic.peer_cidrs).length === 0,
       );
       const cidr = runnable[0]?.traffic.local_cidrs[0];
       if (!cidr) continue;
@@ -103,12 +114,13 @@ async function servicesOn(context: ServerContext, db: Db, host: string): Promise
         if (!connection) continue;
         ipsec_site_connections.push({
           ...stockConnection(connection, tunnel),
-          ikepolicy: { ...(await ikePolicy(connection.ikepolicy_id)), lifetime_units: 'seconds' },
-          ipsecpolicy: { ...(await ipsecPolicy(connection.ipsecpolicy_id)), lifetime_units: 'seconds' },
+          ikepolicy: { ...stockColumns(await ikePolicy(connection.ikepolicy_id)), lifetime_units: 'seconds' },
+          ipsecpolicy: { ...stockColumns(await ipsecPolicy(connection.ipsecpolicy_id)), lifetime_units: 'seconds' },
         });
       }
       all.push({
-        ...row,
+        ...stockColumns(row),
+        router_id: row.router_id,
         admin_state_up: row.admin_state_up === 1,
         tenant_id: row.project_id,
         external_ip: row.external_v4_ip ?? row.external_v6_ip,
@@ -120,16 +132,19 @@ async function servicesOn(context: ServerContext, db: Db, host: string): Promise
   return all;
 }
 
+function stockColumns(row: object): object {
+  return Object.fromEntries(Object.entries(row).filter(([column]) => STOCK_COLUMNS.has(column)));
+}
+
 /** A stock agent reads many columns that Culvert's has no use for. */
 function stockConnection(connection: Row<'ipsec_site_connections'>, tunnel: TunnelSpec): object {
-  const { generation, observed_generation, awaits_route, ...row } = connection;
-  const { peer_id, local_id, peer_address } = row;
+  const { peer_id, local_id, peer_address } = connection;
   const { external_v4_ip, external_v6_ip } = tunnel.local;
   // A stock agent's daemon would resolve a bare name and use the address as the identity.
   const marked = (id: string): string => (id && !id.startsWith('@') && identityOf(id).type === 'fqdn' ? `@${id}` : id);
   const overIpv6 = isAddress(peer_address) ? versionOf(peer_address) === 6 : !external_v4_ip;
   return {
-    ...withoutSecrets(row),
+    ...stockColumns(connection),
     ...connectionToV1(tunnel),
     peer_id: marked(peer_id),
     local_id: marked(local_id),

@@ -3,6 +3,7 @@
  *
  * A stock agent names no host, gives no reason, and reports each change only once. So its last report is kept with the
  * router. It applies again once the server stops overruling it, as when the agent is back or a route is in place.
+ * A connection that the agent cannot run is not given to it, so the server alone sets that one's status.
  */
 
 import { z } from 'zod';
@@ -14,7 +15,8 @@ import { connectionsOfRouter } from '../../queries/connections.js';
 import { FIRST_GATEWAY, loadGateway } from '../../queries/gateways.js';
 import { setReportedStates } from '../../status/obstacles.js';
 import { inBatches, raiseRevision } from '../../store/rows.js';
-import { hasStockAgent } from './agent-type.js';
+import { hasStockAgent, loadHostSupport } from './agent-type.js';
+import type { StockSupport } from './stock-support.js';
 
 const NO_REASON = down(
   'negotiating',
@@ -36,7 +38,8 @@ export async function receiveStockReport(context: ServerContext, services: reado
       const service = await db.selectFrom('vpnservices').select('router_id').where('id', '=', id).executeTakeFirst();
       if (!service || !(await raiseRevision(db, 'routers', service.router_id))) return;
       const reported = Object.entries(ipsec_site_connections).map(([key, { status }]) => [key, status === 'ACTIVE']);
-      await applyStockReport(change, service.router_id, Object.fromEntries(reported));
+      const support = await loadHostSupport(db, service.router_id);
+      await applyStockReport(change, service.router_id, support, Object.fromEntries(reported));
     });
   }
 }
@@ -48,6 +51,7 @@ export async function receiveStockReport(context: ServerContext, services: reado
 export async function applyStockReport(
   change: Change,
   routerId: string,
+  support: StockSupport,
   reported: Record<string, boolean> = {},
 ): Promise<void> {
   const { db } = change;
@@ -65,16 +69,19 @@ export async function applyStockReport(
   const before = kept.safeParse(jsonOf(stored ?? '')).data;
   const latest = { ...(before?.placed_at === slot.moved_at && before.up), ...reported };
   const connections = await connectionsOfRouter(db, routerId);
+  const unsupported = new Map(support.unsupported.map(({ id, state }) => [id, state]));
   // An imported connection is ACTIVE because its agent reported that to the stock server.
   const known = connections.flatMap(({ id, status }) => {
-    const up = latest[id] ?? (status === 'ACTIVE' || undefined);
+    const up = latest[id] ?? (unsupported.has(id) ? false : status === 'ACTIVE' || undefined);
     return up === undefined ? [] : [[id, up] as const];
   });
   await keep(JSON.stringify({ placed_at: slot.moved_at, up: Object.fromEntries(known) }));
   if (slot.lost) return;
 
   const services = await db.selectFrom('vpnservices').selectAll().where('router_id', '=', routerId).execute();
-  const states = new Map(known.map(([id, up]) => [id, up ? ({ status: 'ACTIVE' } as const) : NO_REASON]));
+  const states = new Map(
+    known.map(([id, up]) => [id, unsupported.get(id) ?? (up ? ({ status: 'ACTIVE' } as const) : NO_REASON)]),
+  );
   // A stock agent never says which generation it runs, so a client must not wait for one, even before its first report.
   const unreported = connections.filter(
     ({ id, observed_generation }) => !states.has(id) && observed_generation !== null,
@@ -86,7 +93,7 @@ export async function applyStockReport(
   );
   await setReportedStates(change, gateway, (row) => {
     const state = states.get(row.id);
-    if (state !== NO_REASON) return state;
+    if (state?.status !== 'DOWN') return state;
     const enabled = services.some(({ id, admin_state_up }) => id === row.vpnservice_id && admin_state_up);
     return whyDisabled(row.admin_state_up === 1, enabled) ?? state;
   });
