@@ -1,5 +1,5 @@
-// What VyOS 1.4 gives its strongSwan for a list of `set` commands. It was checked against the output of VyOS's own
-// templates (data/templates/ipsec of vyos-1x, branch sagitta), and covers only the commands that Culvert writes.
+// What VyOS 1.4 gives its strongSwan for a list of `set` commands. It follows the settings of
+// data/templates/ipsec/swanctl/peer.j2 in vyos-1x, branch sagitta, that decide whether a tunnel comes up.
 const GROUPS = { 2: 'modp1024', 5: 'modp1536', 14: 'modp2048', 19: 'ecp256', 20: 'ecp384' };
 
 export function swanctlOfVyos(text) {
