@@ -3,6 +3,7 @@
 export CULVERT_CACHE=${CULVERT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/culvert}
 
 GUEST_PACKAGES=(qemu-system-x86 busybox-static cpio kmod)
+UML_PACKAGES=(busybox-static cpio gcc libc6-dev make flex bison bc xz-utils)
 LIBRESWAN_LIBRARIES=(
   libnss3-tools libldns3 libunbound8 libevent-core-2.1-7 libevent-pthreads-2.1-7 libcurl3-nss dns-root-data
 )
@@ -33,8 +34,13 @@ need_esp_kernel() {
   need_packages "${LIBRESWAN_LIBRARIES[@]}"
   need_libreswan
   kernel_has_esp && return
-  need_packages "${GUEST_PACKAGES[@]}"
-  need_package_lists linux-image-amd64
+  if [[ ${ESP_GUEST:-} == uml ]]; then
+    need_packages "${UML_PACKAGES[@]}"
+    need_package_lists linux-source
+  else
+    need_packages "${GUEST_PACKAGES[@]}"
+    need_package_lists linux-image-amd64
+  fi
   scripts/with-esp-kernel --fetch
 }
 
