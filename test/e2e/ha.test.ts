@@ -160,8 +160,10 @@ test('changing an HA router, or restarting its agents, costs no election and no 
   ];
   await api.update(router, routerId, { routes });
   await shown('route').toMatch(/10\.8\.0\.0\/16.*10\.1\.0\.10.*10\.1\.0\.11.*fd00:8::\/32.*default via 2001:db8:1::1/s);
+  // As keepalived 2.3.4 would leave it.
+  await inside(before[0], 'ip', ...'route add 10.7.0.0/16 via 10.1.0.10 metric 500 protocol 18'.split(' '));
   await api.update(router, routerId, { routes: [] });
-  await shown('route').not.toContain('10.8.0.0');
+  await shown('route').not.toMatch(/10\.[78]\.0\.0/);
   await api.request('PUT', `routers/${routerId}/remove_router_interface`, { subnet_id: cloud.subnets.b });
   await shown('address').not.toContain('10.1.1.1/24');
   await api.request('PUT', `routers/${routerId}/add_router_interface`, { subnet_id: cloud.subnets.b });

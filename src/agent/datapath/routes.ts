@@ -42,10 +42,14 @@ export function lacksRoutes(wanted: RouteTable, present: readonly KernelRoute[])
   return [...wanted.keys()].some((key) => !keys.has(key));
 }
 
-export function routeCommands(wanted: RouteTable, present: readonly KernelRoute[]): IpCommand[] {
+export function routeDeletions(wanted: RouteTable, present: readonly KernelRoute[]): IpCommand[] {
   const unwanted = present.map(keyOf).filter((key) => !wanted.has(key));
+  return unwanted.map((key) => ['route', 'delete', ...key.split(' ')]);
+}
+
+export function routeCommands(wanted: RouteTable, present: readonly KernelRoute[]): IpCommand[] {
   return [
-    ...unwanted.map((key) => ['route', 'delete', ...key.split(' ')]),
+    ...routeDeletions(wanted, present),
     ...[...wanted].map(([key, hops]) => ['route', 'replace', ...key.split(' '), 'protocol', 'static', ...hops]),
   ];
 }

@@ -18,11 +18,13 @@ import { waitFor } from '../../../runtime/wait.js';
 import type { GatewayFiles } from '../../stage/gateway-files.js';
 import type { Election } from '../datapath.js';
 import { addressCommands, addressesOf } from '../links.js';
-import { lacksRoutes, routeTable } from '../routes.js';
+import { lacksRoutes, routeDeletions, routeTable } from '../routes.js';
 import { type Health, KeepalivedWatchdog, vrrpChildOf } from './keepalived-watchdog.js';
 import { haInterfaceOf, interfaceOf, isVeth } from './namespace.js';
 
 const FOLDER = 'vrrp';
+/** RTPROT_KEEPALIVED */
+const ROUTE_PROTOCOL = '18';
 
 /** An adopted process is not our child, so only polling shows that it has ended. */
 const POLL_EVERY_MS = 1000;
@@ -118,6 +120,7 @@ export class Keepalived {
     } else if (reload || (links && (await this.#hasLostRoutes(routing, links)))) {
       await this.#process.signal('SIGHUP');
     }
+    if (reload) await this.#dropOldRoutes(routing);
     this.#loaded = settings;
     this.#watch();
     const term = (await this.#read('state')) + (await this.#read('rival'));
@@ -209,6 +212,13 @@ export class Keepalived {
         addressCommands(link.name, link.name.startsWith('ha-') ? [`${own}/${prefix}`] : [], link),
       ),
     );
+  }
+
+  /** keepalived 2.3.4 leaves a route that a reload takes out of its settings. Others may be deleting it just now. */
+  async #dropOldRoutes(routing: RoutingSpec): Promise<void> {
+    const { namespace } = this.#context;
+    const present = await listRoutes(namespace, ['protocol', ROUTE_PROTOCOL]);
+    await ip(namespace, routeDeletions(routeTable(routing, interfaceOf), present)).catch(() => undefined);
   }
 
   async #writeLease(eligible: boolean): Promise<void> {
