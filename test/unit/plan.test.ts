@@ -119,3 +119,17 @@ test('a refusal of what was asked for before a change is not shown for the new s
   refuse(5);
   expect(reasonAt(6, changed, false)).toBe('selector_mismatch');
 });
+
+test('no key but its own opens a connection with %any: the one that would allow that is refused, and what runs stays', () => {
+  const [first, second] = [tunnel('first'), tunnel('second', { psk: 'other', local_id: 'me.example' })];
+  const any = (changes) => tunnel('any', { peer_address: '%any', peer_id: 'roamer', psk: 'own', ...changes });
+  const refusedOf = (tunnels, running = []) => [
+    ...plan(tunnels, { loaded: new Set(plan(running).keys.keys()) }).refused.keys(),
+  ];
+  expect(refusedOf([first, second, any()])).toEqual(['any']);
+  expect(refusedOf([first, any(), second])).toEqual(['second']);
+  expect(refusedOf([first, second, any()], [first, any()])).toEqual(['second']);
+  expect(refusedOf([any(), first, second], [first, second])).toEqual(['any']);
+  expect(refusedOf([first, any({ peer_id: '203.0.113.10', local_id: 'hub' })])).toEqual(['any']);
+  expect(refusedOf([first, second, any({ local_id: 'hub' })])).toEqual([]);
+});

@@ -10,6 +10,7 @@ import { policiesOf } from '../../../contract/tunnel-spec.js';
 import { identityText, ikeProposals } from '../../../ipsec/render/strongswan.js';
 import { covers, type Offer, offerOf } from '../../../model/algorithms.js';
 import { probesPeer } from '../../../model/connection-rules.js';
+import { identityKey } from '../../../model/identity.js';
 import { type Down, down } from '../../../model/status.js';
 import { groupBy } from '../../../runtime/group-by.js';
 import type { Message } from '../../../wire/vici/message.js';
@@ -25,6 +26,11 @@ const MAX_CHILDREN_BYTES = 520_000;
 const TOO_MANY_PAIRS = down(
   'unsupported_on_host',
   "The router's connections to this peer have more pairs of subnets than the IKE daemon takes; use wider CIDRs, or IKEv2.",
+);
+
+const OPEN_TO_OTHER_KEYS = down(
+  'unsupported_on_host',
+  'Connections of this router share a peer_id but not a psk, so their keys would also open a connection with the peer_address %any; give each peer_id one key.',
 );
 
 export interface PlannedTunnel extends KeyedTunnel, Children {
@@ -56,11 +62,12 @@ export function makePlan(wanted: readonly KeyedTunnel[], inputs: PlanInputs): Pl
   const { salt, loaded, live = [] } = inputs;
   const keyOf = (tunnel: Tunnel): string => keyName(salt, tunnel);
   // The daemon finds a key by identities alone, so it can hold only one for each pair of them.
-  const conflicting = conflictingTunnels(wanted, identitiesOf, keyOf, (tunnel) => loaded.has(keyOf(tunnel)));
+  const isInUse = (tunnel: Tunnel): boolean => loaded.has(keyOf(tunnel));
+  const conflicting = conflictingTunnels(wanted, identitiesOf, keyOf, isInUse);
   const refused = new Map(conflicting.map(({ connection }) => [connection.id, KEY_CONFLICT]));
-  const candidates = wanted
-    .filter(({ connection }) => !refused.has(connection.id))
-    .map((tunnel) => planTunnel(tunnel, inputs));
+  const accepted = (): KeyedTunnel[] => wanted.filter(({ connection }) => !refused.has(connection.id));
+  for (const { connection } of exposingAnyPeers(accepted(), isInUse)) refused.set(connection.id, OPEN_TO_OTHER_KEYS);
+  const candidates = accepted().map((tunnel) => planTunnel(tunnel, inputs));
 
   const parents = new Map(live.map(({ name, ike }) => [name, ike]));
   const parentOf = ({ children, inherited }: PlannedTunnel): string | undefined =>
@@ -93,6 +100,28 @@ export function makePlan(wanted: readonly KeyedTunnel[], inputs: PlanInputs): Pl
   }
 
   return { salt, tunnels, refused, keys, connections };
+}
+
+/**
+ * The keys of a peer that has several also name our identities, and the daemon accepts a key that names either identity.
+ * At a `%any` tunnel no address stops that peer from passing for another. So either its further keys or those tunnels
+ * must go, and what is in use stays, or else the oldest. Returns the tunnels that go.
+ */
+function exposingAnyPeers(tunnels: readonly Tunnel[], isInUse: (tunnel: Tunnel) => boolean): Tunnel[] {
+  const anyPeers = tunnels.filter(({ connection }) => connection.peer.type === 'any');
+  if (anyPeers.length === 0) return [];
+  const idsOf = ({ localId, peerId }: Tunnel): string[] => [localId, peerId].map(identityKey);
+  const pskOf = ({ connection }: Tunnel): string => connection.authentication.psk;
+  const peerOf = ({ peerId }: Tunnel): string => identityKey(peerId);
+  return [...groupBy(tunnels, peerOf).values()].flatMap((group) => {
+    const further = conflictingTunnels(group, peerOf, pskOf, isInUse);
+    if (further.length === 0) return [];
+    const named = new Set(group.flatMap(idsOf));
+    const exposed = anyPeers.filter((tunnel) => idsOf(tunnel).some((id) => named.has(id)));
+    const rivals = tunnels.filter((tunnel) => further.includes(tunnel) || exposed.includes(tunnel));
+    const winner = rivals.find(isInUse) ?? rivals[0];
+    return winner && exposed.includes(winner) ? further : exposed;
+  });
 }
 
 function planTunnel({ otherKey, ...tunnel }: KeyedTunnel, inputs: PlanInputs): PlannedTunnel {
