@@ -133,3 +133,12 @@ test('no key but its own opens a connection with %any: the one that would allow 
   expect(refusedOf([first, any({ peer_id: '203.0.113.10', local_id: 'hub' })])).toEqual(['any']);
   expect(refusedOf([first, second, any({ local_id: 'hub' })])).toEqual([]);
 });
+
+test('in IKEv1 a new DPD timeout gets a configuration that the daemon does not take for that of the old IKE SA', () => {
+  const ikepolicy = { ...POLICIES.ikepolicy, ike_version: 'v1' };
+  const [[name, old]] = plan([tunnel('a', { ikepolicy })]).connections;
+  const ikeSas = [{ name, peerAddress: '203.0.113.10' }];
+  const settingsWith = (changes) => [...plan([tunnel('a', { ikepolicy, ...changes })], { ikeSas }).connections][0][1];
+  expect(settingsWith({ dpd_timeout: 40 }).keyingtries).not.toBe(old.keyingtries);
+  expect(settingsWith({})).toEqual(old);
+});

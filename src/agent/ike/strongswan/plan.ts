@@ -168,10 +168,13 @@ function beyondOneMessage(group: readonly PlannedTunnel[], isUp: (tunnel: Planne
  * To initiate, the daemon reuses any IKE SA whose settings are equal, and it compares neither names nor keys. So while
  * an SA of other settings is up with the peer, a new configuration gets a serial number that makes it differ.
  */
-function distinctName({ ike, peerAddress }: PlannedTunnel, { loaded, ikeSas = [] }: PlanInputs): string {
+function distinctName({ ike, peerAddress, connection }: PlannedTunnel, { loaded, ikeSas = [] }: PlanInputs): string {
   const present = [...loaded].find((name) => withSerial(name, 0) === ike);
   if (present) return present;
-  const others = ikeSas.filter((sa) => sa.peerAddress === peerAddress && peerOfIke(sa.name) !== peerOfIke(ike));
+  // Nor does it compare the DPD timeout, which in IKEv1 it enforces itself.
+  const differs = (name: string): boolean =>
+    connection.ike.version === 'v1' ? withSerial(name, 0) !== ike : peerOfIke(name) !== peerOfIke(ike);
+  const others = ikeSas.filter((sa) => sa.peerAddress === peerAddress && differs(sa.name));
   const taken = new Set(others.map(({ name }) => serialOfIke(name)));
   let serial = 0;
   while (taken.has(serial)) serial += 1;
