@@ -3,6 +3,7 @@ import { canonicalCidr, hostCidr, type IpVersion, isAddress, isRemoteUnicast, ve
 import { combinationsOf, isAead, offerOf } from './algorithms.js';
 import type { Policies } from './engines.js';
 import { ApiError, type ErrorType } from './errors.js';
+import { isWildcard } from './identity.js';
 
 export const MIN_MTU = { 4: 68, 6: 1280 } as const;
 
@@ -164,11 +165,14 @@ export function checkPolicies({ ikepolicy, ipsecpolicy }: Policies): void {
   }
 }
 
-/** Only the peer can start such a tunnel. In IKEv1 the key would have to be chosen before the peer has said who it is. */
-export function checkAnyPeer(initiator: string, { ikepolicy }: Policies): void {
+/**
+ * Only the peer can start such a tunnel. In IKEv1 the key would have to be chosen before the peer has said who it is.
+ * An imported connection's `peer_id` may be a pattern.
+ */
+export function checkAnyPeer(initiator: string, peerId: string, { ikepolicy }: Policies): void {
   const needs =
-    initiator !== 'response-only'
-      ? 'the initiator response-only'
-      : ikepolicy.ike_version !== 'v2' && 'an IKE policy with the ike_version v2';
+    (initiator !== 'response-only' && 'the initiator response-only') ||
+    (ikepolicy.ike_version !== 'v2' && 'an IKE policy with the ike_version v2') ||
+    (isWildcard(peerId) && 'an exact peer_id');
   if (needs) throw new ApiError('HTTPBadRequest', `Invalid peer_address: ${ANY_ADDRESS} needs ${needs}.`);
 }

@@ -185,3 +185,11 @@ test("a connection's policies are changed by their own path, which frees the old
   await refuses(() => member.send('DELETE', `${IKE}/${v2}`), 409, 'IKEPolicyInUse');
   await member.remove(IKE, usual.ikepolicy_id);
 });
+
+test('an imported connection whose peer_id is a pattern gets %any only together with an exact one', async () => {
+  const { member, cloud, connect, v2, refuses } = await newHub();
+  const { id } = await connect({ ikepolicy_id: v2 });
+  await cloud.store.write((db) => db.updateTable('ipsec_site_connections').set({ peer_id: '*.example.com' }).execute());
+  await refuses(() => member.put(CONNECTIONS, id, ANY), 400, BAD, '%any needs an exact peer_id');
+  await member.update(CONNECTIONS, id, { ...ANY, peer_id: 'a.example.com' });
+});

@@ -82,7 +82,7 @@ export function connectionChecker(
     }
     if (isAddress(connection.peer_address)) checkPeerReachable(service, [connection.peer_address]);
     if (connection.peer_address === ANY_ADDRESS && changed('peer_address', 'initiator', 'ikepolicy_id')) {
-      checkAnyPeer(connection.initiator, policies);
+      checkAnyPeer(connection.initiator, connection.peer_id, policies);
       await neighbours.checkAnyPeers(connection, policies);
     }
     const pairs = localCidrs.length * realPeers.length;
