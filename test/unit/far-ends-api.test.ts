@@ -193,3 +193,14 @@ test('an imported connection whose peer_id is a pattern gets %any only together 
   await refuses(() => member.put(CONNECTIONS, id, ANY), 400, BAD, '%any needs an exact peer_id');
   await member.update(CONNECTIONS, id, { ...ANY, peer_id: 'a.example.com' });
 });
+
+test("a change of identity does not get round the limit on one peer's IKEv1 pairs", async () => {
+  const { member, connect, group, refuses } = await newHub();
+  const cidrs = Array.from({ length: 800 }, (_, index) => `10.${64 + (index >> 8)}.${index & 255}.0/24`);
+  const peer_ep_group_id = await group('cidr', ...cidrs);
+  const first = await connect({ peer_ep_group_id });
+  for (const field of ['peer_id', 'local_id']) {
+    const { id } = await connect({ peer_ep_group_id, [field]: 'other.example' });
+    await refuses(() => member.put(CONNECTIONS, id, { [field]: first[field] }), 400, BAD, '1600 pairs');
+  }
+});

@@ -89,7 +89,7 @@ export function connectionChecker(
     const sizeFields = ['peer_cidrs', 'peer_ep_group_id', 'local_ep_group_id', 'extra_local_cidrs'] as const;
     if (
       policies.ikepolicy.ike_version === 'v1' &&
-      changed('peer_address', 'ikepolicy_id', 'ipsecpolicy_id', ...sizeFields)
+      changed('peer_address', 'peer_id', 'local_id', 'ikepolicy_id', 'ipsecpolicy_id', ...sizeFields)
     )
       await neighbours.checkV1Pairs(connection, policies, pairs);
     const added = extra.filter((cidr) => !splitList(before?.extra_local_cidrs ?? null).includes(cidr));
