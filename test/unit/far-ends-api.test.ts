@@ -1,5 +1,5 @@
 // The fields for proposals, peers, keys and topology, as far as the server goes.
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { FEATURES } from '../../src/contract/features.js';
 import { fetchRouter } from '../../src/contract/methods.js';
 import { localView } from '../../src/model/nat.js';
@@ -203,4 +203,13 @@ test("a change of identity does not get round the limit on one peer's IKEv1 pair
     const { id } = await connect({ peer_ep_group_id, [field]: 'other.example' });
     await refuses(() => member.put(CONNECTIONS, id, { [field]: first[field] }), 400, BAD, '1600 pairs');
   }
+});
+
+test('a change of policies first reads a router that was imported and not read yet, as any update does', async () => {
+  const { cloud, connect, v2, setPolicies } = await newHub();
+  const connection = await connect();
+  const refreshUnreadRouter = vi.fn();
+  cloud.core = { ...cloud.core, refreshUnreadRouter };
+  expect((await setPolicies(connection, { ikepolicy_id: v2 })).status).toBe(200);
+  expect(refreshUnreadRouter).toHaveBeenCalledOnce();
 });

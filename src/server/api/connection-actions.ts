@@ -62,6 +62,7 @@ export function connectionActions(context: ServerContext): Route[] {
         answer: z.object({ [siteConnection.singular]: viewOf(siteConnection) }),
         async run(call, subject) {
           const input = inputOf(call, POLICIES);
+          if (call.caller.role !== 'reader') await connections.beforeUpdate?.(context, call.caller, call.id, {});
           const changed = await operations.change(call, call.id, input, subject, (request, row) =>
             changePolicies(request, row, input),
           );
