@@ -71,7 +71,11 @@ const RENEGOTIATING = {
   ],
   'child.proposals.0.pfs': [[...GROUPS, 'none'], CHILD_SAS],
   'ike.extra': [[undefined, TWO_MORE_GROUPS], IKE_SA],
-  'child.extra': [[undefined, TWO_MORE_GROUPS], CHILD_SAS],
+  // Libreswan is given only the first group, and in IKEv2 `none` beside it. It refuses a policy with more.
+  'child.extra': [
+    [undefined, TWO_MORE_GROUPS],
+    (fields) => (fields['ike.version'] === 'v2' && fields['child.proposals.0.pfs'] === 'none' ? CHILD_SAS : ['child']),
+  ],
   device: [[undefined, 1, 2], ['child']],
 };
 
