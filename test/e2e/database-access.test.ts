@@ -147,10 +147,11 @@ describe('behind an imitation of ProxySQL', () => {
     const store = await open(proxy.url);
     const read = () => store.readWithoutTransaction((db) => leases(db).execute());
     await read();
-    const { connections, rule } = proxy;
+    const { rule } = proxy;
     proxy.rule = () => ({ errno, text: 'No server.' });
     await expect(read()).rejects.toSatisfy((error) => error instanceof StoreUnavailable && !error.lasting);
     proxy.rule = rule;
+    const { connections } = proxy;
     await read();
     expect(proxy.connections).toBe(connections + 1);
   });

@@ -100,8 +100,8 @@ test('every field of a body that takes an id is given one by the sweep', async (
         .map((at) => at.join('.'));
     }),
   );
-  // There are no flavors.
-  expect(unswept).toEqual(['vpnservice.flavor_id']);
+  // There are no flavors and no security groups.
+  expect([...new Set(unswept)]).toEqual(['vpnservice.flavor_id', 'port.security_groups.0']);
 });
 
 test('no token, and one that is made up, revoked or expired, get 401 and nothing else', async () => {
