@@ -35,6 +35,11 @@ export const routingSpec = z.object({
   ports: z.array(portSpec),
   enable_snat: z.boolean(),
   routes: storedRoutes,
+  /**
+   * Under OVN, for tunnels with extra local CIDRs: the parts of those that the router routes to a machine inside. Unlike
+   * the destinations of `routes`, they belong to a peer if its CIDRs cover them.
+   */
+  behind_router: storedRoutes.optional(),
   /** For an HA router: the network of its VRRP link, the number of that link, and which of the two hosts this is. */
   ha: z.object({ physical_network: z.string(), index: z.int().min(0), slot: z.int().min(0).max(1) }).nullable(),
   /** Set if Neutron's L3 agent builds the router. Nothing else in here is known then. */

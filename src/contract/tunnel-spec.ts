@@ -21,7 +21,7 @@ import {
   MAX_PRIORITY,
   proposalFields,
 } from '../model/vpn.js';
-import { featureList } from './features.js';
+import { featureList, type NamedFeature } from './features.js';
 
 /** What an agent needs to report a tunnel that it does not understand. These fields never change. */
 export const tunnelHeader = z.object({
@@ -105,6 +105,11 @@ export function peerOf(peerAddress: string, id: string): TunnelSpec['peer'] {
 /** The connection's `peer_address`: an address, a name or `%any`. */
 export function peerAddressOf({ peer }: TunnelSpec): string {
   return peer.type === 'address' ? peer.address : peer.type === 'name' ? peer.name : ANY_ADDRESS;
+}
+
+/** Whether some of its local CIDRs are not subnets of the router. */
+export function hasExtraCidrs({ requires }: TunnelHeader): boolean {
+  return requires.includes('extra_local_cidrs' satisfies NamedFeature);
 }
 
 /** The tunnel's algorithms and lifetimes, under the names that its two policies have for them. */

@@ -114,6 +114,11 @@ export function subtract(ranges: readonly Range[], holes: readonly Range[]): Ran
   });
 }
 
+/** The addresses that are in both, in order, as ranges that do not touch. */
+export function intersect(a: readonly Range[], b: readonly Range[]): Range[] {
+  return subtract(a, subtract(a, b));
+}
+
 /** The same addresses, in order, as ranges that do not touch. */
 export function union(ranges: readonly Range[]): Range[] {
   const merged: Range[] = [];

@@ -1,6 +1,6 @@
 /** Reads the route lists in a router's row. */
 import { z } from 'zod';
-import { contains, rangeOf } from '../../model/addresses.js';
+import { contains, type Range, rangeOf, subtract } from '../../model/addresses.js';
 import { type Route, storedRoutes } from '../../model/network.js';
 import type { Row } from '../store/tables.js';
 import type { RouterPorts } from './router-ports.js';
@@ -13,12 +13,31 @@ export function routesOf(router: Router): Route[] {
 }
 
 /** What the router reaches by its interfaces: their subnets, and its routes by a next hop on one. */
-export function insideCidrsOf(router: Router, { interfaces }: RouterPorts): string[] {
-  const subnets = interfaces
+export function insideCidrsOf(router: Router, ports: RouterPorts): string[] {
+  const subnets = lansOf(router, ports);
+  return [...subnets, ...routesBy(subnets, router).map(({ destination }) => destination)];
+}
+
+/** What the router's routes lead to a machine inside, less what a route as long or longer leads to the outside. */
+export function routedInside(router: Router, ports: RouterPorts): Range[] {
+  const external = ports.gateway?.addresses.map(({ cidr }) => cidr) ?? [];
+  const outside = [...external, ...routesBy(external, router).map(({ destination }) => destination)].map(rangeOf);
+  return routesBy(lansOf(router, ports), router).flatMap(({ destination }) => {
+    const range = rangeOf(destination);
+    const longer = outside.filter(({ prefix }) => prefix >= range.prefix);
+    return subtract([range], longer);
+  });
+}
+
+function lansOf(router: Router, { interfaces }: RouterPorts): string[] {
+  return interfaces
     .filter(({ network_id }) => network_id !== router.transit_network_id)
     .flatMap(({ addresses }) => addresses.map(({ cidr }) => cidr));
-  const isInside = ({ nexthop }: Route): boolean => subnets.some((cidr) => contains(rangeOf(cidr), rangeOf(nexthop)));
-  return [...subnets, ...routesOf(router).flatMap((route) => (isInside(route) ? route.destination : []))];
+}
+
+/** The routes whose next hop is on one of the subnets. */
+function routesBy(subnets: readonly string[], router: Router): Route[] {
+  return routesOf(router).filter(({ nexthop }) => subnets.some((cidr) => contains(rangeOf(cidr), rangeOf(nexthop))));
 }
 
 /** The routes that send the protected prefixes to the gateways. There are none under `l3`. */

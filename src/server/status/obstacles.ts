@@ -7,18 +7,19 @@
  */
 import type { TunnelReport } from '../../contract/report.js';
 import { addressConflicts, type RouterAddresses } from '../../model/address-conflicts.js';
-import { canonicalAddress, rangeOf, versionOf } from '../../model/addresses.js';
+import { canonicalAddress, overlaps, type Range, rangeOf, versionOf } from '../../model/addresses.js';
 import type { Warning } from '../../model/diagnostics.js';
 import { type Down, down, isServed } from '../../model/status.js';
 import type { Change, ServerContext } from '../core/context.js';
-import { connectionsOfRouter, loadSelectors } from '../queries/connections.js';
+import { connectionsOfRouter, loadSelectors, loadSelectorsOfRouter } from '../queries/connections.js';
 import type { GatewayId } from '../queries/gateways.js';
 import { activeSlotOf, gatewayIndexOfConnection, loadGateways } from '../queries/gateways.js';
 import { newEpoch } from '../queries/placements.js';
 import { allPorts, loadRouterPorts } from '../queries/router-ports.js';
-import { unroutedOf } from '../queries/router-routes.js';
+import { insideCidrsOf, unroutedOf } from '../queries/router-routes.js';
 import { findRow, getRow } from '../resources/collection.js';
 import { ROUTERS } from '../resources/sources.js';
+import { splitList } from '../store/lists.js';
 import type { Db, Row } from '../store/tables.js';
 import { type NewState, setStates } from './status.js';
 
@@ -49,13 +50,14 @@ export async function loadObstacles(
   const { peersOf } = await loadSelectors(db, connections);
   const unrouted = new Set(unroutedOf(router));
   const whyUnrouted = unrouted.size > 0 ? await context.core.whyUnrouted(db, router) : undefined;
+  const unreachableOf = await loadUnreachable(db, router, connections);
   return (row) => {
     const peers = peersOf(row);
     const { warnings, state } = addressConflicts(addresses, row.peer_address, peers);
     const missing = peers.filter((cidr) => unrouted.has(cidr));
     const lasting = missing.flatMap((cidr) => whyUnrouted?.(cidr) ?? []);
     return {
-      warnings: [...warnings, ...lasting],
+      warnings: [...warnings, ...lasting, ...unreachableOf(row)],
       conflict: state,
       unrouted: lasting[0] ? down('not_routed', lasting[0].message) : missing.length > 0 ? AWAITING_ROUTE : undefined,
     };
@@ -118,6 +120,27 @@ export async function requestFullReport(change: Change, routerId: string, slot: 
 function overrule({ conflict, unrouted }: Obstacles, reason: string | null): NewState | undefined {
   if (reason === null) return conflict ?? unrouted;
   return isServed(reason) && reason !== 'unsupported_on_host' ? conflict : undefined;
+}
+
+/** Returns a look-up of the warnings for extra local CIDRs that lead nowhere, as after a route or a spoke has gone. */
+async function loadUnreachable(
+  db: Db,
+  router: Row<'routers'>,
+  connections: readonly Connection[],
+): Promise<(row: Connection) => Warning[]> {
+  if (connections.every((row) => row.extra_local_cidrs === null)) return () => [];
+  const inside = insideCidrsOf(router, await loadRouterPorts(db, router.id)).map(rangeOf);
+  const { connections: all, peersOf } = await loadSelectorsOfRouter(db, router.id);
+  const peers = all.flatMap((row) => peersOf(row).map((cidr) => ({ id: row.id, range: rangeOf(cidr) })));
+  const isReachable = (id: string, range: Range): boolean =>
+    inside.some((each) => overlaps(each, range)) || peers.some((each) => each.id !== id && overlaps(each.range, range));
+  return (row) =>
+    splitList(row.extra_local_cidrs)
+      .filter((cidr) => !isReachable(row.id, rangeOf(cidr)))
+      .map((cidr) => ({
+        code: 'local_cidr_unreachable',
+        message: `The router does not reach the extra local CIDR ${cidr}, so the peer's traffic for it is dropped; add a route or a connection to it, or remove it.`,
+      }));
 }
 
 async function loadRouterAddresses(

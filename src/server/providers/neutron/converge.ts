@@ -5,9 +5,11 @@
  * holds the router's lease, so no other server makes a pass at the same time. If the desired state changes during the
  * pass, the router stays due and gets another.
  */
+
 import { isDeepStrictEqual } from 'node:util';
 import { Refused } from '../../../client/http.js';
 import type { RoutingSpec } from '../../../contract/routing-spec.js';
+import type { Range } from '../../../model/addresses.js';
 import { down } from '../../../model/status.js';
 import { applyChange } from '../../core/change.js';
 import type { Change, ServerContext } from '../../core/context.js';
@@ -15,6 +17,7 @@ import { loadSelectorsOfRouter } from '../../queries/connections.js';
 import { FIRST_GATEWAY } from '../../queries/gateways.js';
 import { loadProtectedPrefixes } from '../../queries/protected-prefixes.js';
 import { gatewayAddresses, loadRouterPorts } from '../../queries/router-ports.js';
+import { routedInside } from '../../queries/router-routes.js';
 import { findRow, getRow } from '../../resources/collection.js';
 import { ROUTERS } from '../../resources/sources.js';
 import { deriveFromObstacles } from '../../status/obstacles.js';
@@ -183,7 +186,7 @@ async function recordPortIds(db: Db, routerId: string, ids: readonly PortIds[], 
 }
 
 /** The part of each gateway's spec that comes from Neutron. The hosts get a hint only if it has changed. */
-async function loadNamespaceRouting(db: Db, routerId: string): Promise<RoutingSpec[]> {
+async function loadNamespaceRouting(db: Db, routerId: string): Promise<(RoutingSpec | Range)[]> {
   const router = await findRow(db, ROUTERS, routerId);
   const read = (await loadSyncState(db, routerId))?.seen_revision !== null;
   const gateways = read ? await loadGatewayPorts(db, routerId) : [];
@@ -191,5 +194,5 @@ async function loadNamespaceRouting(db: Db, routerId: string): Promise<RoutingSp
   const routerPorts = await loadRouterPorts(db, routerId);
   const specs: RoutingSpec[] = [];
   for (const ports of gateways) specs.push(await namespaceRouting(db, { router, routerPorts, tunnels: [] }, ports));
-  return specs;
+  return [...specs, ...routedInside(router, routerPorts)];
 }

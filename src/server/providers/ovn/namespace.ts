@@ -1,10 +1,13 @@
 /** The links and routes of a gateway's namespace under OVN, with either network core. */
 
 import type { RoutingSpec } from '../../../contract/routing-spec.js';
-import { versionOf } from '../../../model/addresses.js';
+import { hasExtraCidrs, type TunnelSpec } from '../../../contract/tunnel-spec.js';
+import { cidrsOf, intersect, rangeOf, versionOf } from '../../../model/addresses.js';
+import { localView } from '../../../model/nat.js';
 import type { HostedGateway } from '../../core/context.js';
 import { portSpec } from '../../network/port-spec.js';
 import type { AddressedPort } from '../../queries/router-ports.js';
+import { routedInside } from '../../queries/router-routes.js';
 import type { Db } from '../../store/tables.js';
 import { isTransitCidr, routesToRouter } from '../topology.js';
 
@@ -25,10 +28,16 @@ export async function namespaceRouting(
   const attached = routerPorts.interfaces
     .flatMap((port) => port.addresses.map(({ cidr }) => cidr))
     .filter((cidr) => families.includes(versionOf(cidr)) && !isTransitCidr(cidr));
+  const [extended, plain] = [tunnels.filter(hasExtraCidrs), tunnels.filter((each) => !hasExtraCidrs(each))];
+  const localsOf = ({ traffic }: TunnelSpec): readonly string[] => localView(traffic).local_cidrs;
+  // Neutron's router would send anything else on to the Internet, in clear.
+  const routed = intersect(routedInside(router, routerPorts), extended.flatMap(localsOf).map(rangeOf));
+  const behind = routed.filter(({ version }) => families.includes(version)).flatMap((range) => [...cidrsOf(range)]);
   return {
     ports: ports.flatMap((port) => port ?? []),
     enable_snat: false,
-    routes: routesToRouter([...attached, ...tunnels.flatMap(({ traffic }) => traffic.local_cidrs)]),
+    routes: routesToRouter([...attached, ...plain.flatMap(localsOf)]),
+    ...(behind.length > 0 && { behind_router: routesToRouter(behind) }),
     ha: null,
   };
 }
