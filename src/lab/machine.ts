@@ -100,7 +100,11 @@ export class Machine {
   daemonPids(): number[] {
     const routers = join(this.dir, 'state', 'routers');
     const files = namesIn(routers).flatMap((id) =>
-      ['ike/charon.pid', 'vrrp/keepalived.child', 'vrrp/keepalived.pid'].map((file) => join(routers, id, file)),
+      [
+        ...namesIn(join(routers, id)).flatMap((name) => (/^ike(-\d+)?$/.test(name) ? `${name}/charon.pid` : [])),
+        'vrrp/keepalived.child',
+        'vrrp/keepalived.pid',
+      ].map((file) => join(routers, id, file)),
     );
     return files.flatMap((file) => pidIn(file) ?? []);
   }

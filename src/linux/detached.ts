@@ -46,6 +46,8 @@ export interface Spare {
 export class Detached {
   readonly namespace: string;
   readonly #program: Program;
+  /** The extension of the settings file. */
+  readonly #settings: string;
   readonly #usual: string;
   readonly #spare: Spare | undefined;
   readonly #restarts: Restarts;
@@ -53,8 +55,12 @@ export class Detached {
   /** Undefined until the namespace has been searched. After that, only `launch` makes a daemon. */
   #known: { readonly pid: number | undefined } | undefined;
 
-  /** The daemon must be told of its settings as `/run/<program>.conf`, in an argument or its environment. */
-  constructor(program: Program, folder: string, namespace: string, spare?: Spare) {
+  /**
+   * The daemon must be told of its settings as `settingsPath`, in an argument or its environment. Where a namespace has
+   * several daemons of one program, each further one has an `instance` of its own.
+   */
+  constructor(program: Program, folder: string, namespace: string, spare?: Spare, instance?: number) {
+    this.#settings = instance === undefined ? 'conf' : `${instance}.conf`;
     this.#program = program;
     this.#usual = folder;
     this.#folder = folder;
@@ -70,6 +76,11 @@ export class Detached {
     return this.#folder;
   }
 
+  /** As the daemon sees it. */
+  get settingsPath(): string {
+    return `/run/${this.#name(this.#settings)}`;
+  }
+
   get onSpare(): boolean {
     return this.#folder !== this.#usual;
   }
@@ -78,10 +89,10 @@ export class Detached {
     return join(this.#folder, this.#name(extension));
   }
 
-  /** Writes the file with the extension `conf`. True if it changed. With no daemon, it first chooses the folder. */
+  /** Writes the settings file. True if it changed. With no daemon, it first chooses the folder. */
   async configure(settings: string): Promise<boolean> {
     if ((await this.pid()) === undefined) await this.#chooseFolder();
-    return this.write('conf', settings);
+    return this.write(this.#settings, settings);
   }
 
   /** Writes a file that the daemon reads, also if the disk refuses. True if it changed. */
@@ -239,7 +250,7 @@ export class Detached {
   async #search(): Promise<number[]> {
     const found = new Set<number>();
     for (const pid of await recentProcessesIn(this.namespace, [this.#program]))
-      if (await wasGiven(pid, `/run/${this.#name('conf')}`)) found.add(pid);
+      if (await wasGiven(pid, this.settingsPath)) found.add(pid);
     for (const folder of this.#folders) {
       for (const pid of [await this.#recordedPid(folder), this.#known?.pid])
         if (pid && !found.has(pid) && (await this.#runsOn(pid, folder))) found.add(pid);

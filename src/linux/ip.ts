@@ -9,6 +9,7 @@ const link = z.object({
   address: z.string().optional(),
   master: z.string().optional(),
   mtu: z.number(),
+  group: z.string().optional(),
   flags: z.array(z.string()),
   addr_info: z.array(z.object({ local: z.string(), prefixlen: z.number(), scope: z.string() })).default([]),
 });
@@ -19,6 +20,8 @@ export interface Link {
   readonly master: string | undefined;
   readonly mtu: number;
   readonly up: boolean;
+  /** Undefined in the default group. */
+  readonly group?: number | undefined;
   /** Global ones, each with its prefix length. */
   readonly addresses: readonly string[];
 }
@@ -32,11 +35,11 @@ export interface KernelRoute {
 }
 
 /** Runs all the commands in one process. If one fails, the rest still run, and the call then rejects. */
-export async function ip(namespace: Namespace, commands: readonly IpCommand[]): Promise<void> {
+export async function ip(namespace: Namespace, commands: readonly IpCommand[], family?: 4 | 6): Promise<void> {
   if (commands.length === 0) return;
   const unsafe = commands.flat().find((word) => !/^[\w.:/@+-]+$/.test(String(word)));
   if (unsafe !== undefined) throw new Error(`Refusing to hand ${JSON.stringify(unsafe)} to ip.`);
-  await run('ip', ['-force', '-batch', '-'], {
+  await run('ip', [...(family ? [`-${family}`] : []), '-force', '-batch', '-'], {
     namespace,
     input: commands.map((words) => `${words.join(' ')}\n`).join(''),
   });
@@ -52,6 +55,7 @@ export async function listLinks(namespace: Namespace): Promise<Link[]> {
       mac: each.address,
       master: each.master,
       mtu: each.mtu,
+      group: Number(each.group) || undefined,
       up: each.flags.includes('UP'),
       addresses: each.addr_info
         .filter(({ scope }) => scope !== 'link' && scope !== 'host')

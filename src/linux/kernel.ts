@@ -57,6 +57,10 @@ export function kernelHasVlans(): Promise<boolean> {
   );
 }
 
+export function kernelHasXfrmInterfaces(): Promise<boolean> {
+  return probe([pathOf('ip'), 'link', 'add', 'x0', 'type', 'xfrm', 'dev', 'lo', 'if_id', '1']);
+}
+
 export function kernelHasFirewall(): Promise<boolean> {
   const table = `table inet t {
     chain n { type nat hook postrouting priority 100; snat ip to 192.0.2.1; }

@@ -8,6 +8,14 @@ export interface Chain {
 
 export type Table = Readonly<Record<string, Chain>>;
 
+export interface TableOptions {
+  readonly family?: 'inet' | 'bridge';
+  /** The declarations of named sets and maps, such as `set seen { type ipv4_addr; }`. Their elements are kept. */
+  readonly sets?: readonly string[];
+  /** The table that this one replaces. Its other chains are deleted; without it they stay, empty. */
+  readonly replaces?: Table | undefined;
+}
+
 /**
  * Sets every rule of a table in one transaction. The chains are flushed rather than made anew,
  * so that a packet meets either the old rules or the new, never neither.
@@ -16,13 +24,17 @@ export async function applyTable(
   namespace: Namespace,
   name: string,
   table: Table,
-  family: 'inet' | 'bridge' = 'inet',
+  { family = 'inet', sets = [], replaces = {} }: TableOptions = {},
 ): Promise<void> {
   const chains = Object.entries(table);
   const lines = [
     `add table ${family} ${name}`,
     ...chains.map(([chain, { hook }]) => `add chain ${family} ${name} ${chain}${hook ? ` { ${hook}; }` : ''}`),
+    ...sets.map((declaration) => `add ${declaration.replace(' ', ` ${family} ${name} `)}`),
     `flush table ${family} ${name}`,
+    ...Object.keys(replaces)
+      .filter((chain) => !(chain in table))
+      .flatMap((chain) => ['add', 'delete'].map((verb) => `${verb} chain ${family} ${name} ${chain}`)),
     ...chains.flatMap(([chain, { rules }]) => rules.map((rule) => `add rule ${family} ${name} ${chain} ${rule}`)),
   ];
   await load(namespace, lines);

@@ -1,5 +1,7 @@
-/** One routing table of a namespace, and the rules that lead to it. */
+/** A namespace's further routing tables, and the rules that lead to them. */
+import { SocketAddress } from 'node:net';
 import { z } from 'zod';
+import { type IpCommand, ip } from './ip.js';
 import { CommandError, run } from './run.js';
 
 export type Family = 4 | 6;
@@ -13,7 +15,13 @@ const route = z.object({
   dev: z.string().optional(),
 });
 
-const rule = z.object({ priority: z.number(), table: z.string().optional() });
+const rule = z.object({
+  priority: z.number(),
+  table: z.string().optional(),
+  src: z.string().optional(),
+  dst: z.string().optional(),
+  protocol: z.string().optional(),
+});
 
 export interface TableRoute {
   /** Always a CIDR. */
@@ -29,26 +37,22 @@ export interface RoutingTable {
   readonly rulePriorities: readonly number[];
 }
 
-/** Returns the table for each address family that the kernel has. */
-export async function readRoutingTables(namespace: string, table: number): Promise<RoutingTable[]> {
-  const read = async (family: Family): Promise<RoutingTable> => {
+interface Listing {
+  readonly family: Family;
+  readonly routes: readonly z.output<typeof route>[];
+  readonly rules: readonly z.output<typeof rule>[];
+}
+
+/** Every route and rule, for each address family that the kernel has. */
+async function list(namespace: string): Promise<Listing[]> {
+  const read = async (family: Family): Promise<Listing> => {
     const input = 'route show table all\nrule show\n';
-    const output = await run('ip', [`-${family}`, '-Numeric', '-json', '-batch', '-'], { namespace, input });
+    const options = [`-${family}`, '-Numeric', '-details', '-json', '-batch', '-'];
+    const output = await run('ip', options, { namespace, input });
     const [routes, rules] = z
       .tuple([z.array(route), z.array(rule)])
       .parse(JSON.parse(`[${output.trim().split('\n')}]`));
-    const [everything, hostPrefix] = family === 4 ? ['0.0.0.0/0', 32] : ['::/0', 128];
-    return {
-      family,
-      routes: routes
-        .filter((each) => each.table === `${table}`)
-        .map(({ dst, metric, protocol }) => ({
-          destination: dst === 'default' ? everything : dst.includes('/') ? dst : `${dst}/${hostPrefix}`,
-          metric,
-          addedWithIp: protocol === undefined,
-        })),
-      rulePriorities: rules.filter((each) => each.table === `${table}`).map(({ priority }) => priority),
-    };
+    return { family, routes, rules };
   };
   const unlessAbsent = (error: unknown): [] => {
     if (error instanceof CommandError && /not supported/.test(error.message)) return [];
@@ -57,16 +61,138 @@ export async function readRoutingTables(namespace: string, table: number): Promi
   return (await Promise.all([read(4), read(6).catch(unlessAbsent)])).flat();
 }
 
-/** Where a packet with this firewall mark goes next. Undefined if it has no route. */
-export async function nextHop(
+const familyOf = (text: string): Family => (text.includes(':') ? 6 : 4);
+
+/** An address or a CIDR, with the address as `ip` prints it. */
+function asPrinted(text: string): string {
+  return text.replace(/^[^/]+/, (address) => new SocketAddress({ address, family: `ipv${familyOf(text)}` }).address);
+}
+
+function asCidr(family: Family, text: string): string {
+  const [everything, hostPrefix] = family === 4 ? ['0.0.0.0/0', 32] : ['::/0', 128];
+  return text === 'default' ? everything : text.includes('/') ? text : `${text}/${hostPrefix}`;
+}
+
+/** The protocol that `ip route add` gives by default. */
+const BOOT = '3';
+
+/** Returns the table for each address family that the kernel has. */
+export async function readRoutingTables(namespace: string, table: number): Promise<RoutingTable[]> {
+  return (await list(namespace)).map(({ family, routes, rules }) => ({
+    family,
+    routes: routes
+      .filter((each) => each.table === `${table}`)
+      .map(({ dst, metric, protocol = BOOT }) => ({
+        destination: asCidr(family, dst),
+        metric,
+        addedWithIp: protocol === BOOT,
+      })),
+    rulePriorities: rules.filter((each) => each.table === `${table}`).map(({ priority }) => priority),
+  }));
+}
+
+/** Its table, destination and metric tell it from every other. */
+export interface Route {
+  readonly table: number;
+  readonly destination: string;
+  readonly metric: number;
+  readonly type?: 'throw';
+  /** The rest, as `ip route` takes it. */
+  readonly way: IpCommand;
+}
+
+/** Its priority, table and addresses tell it from every other. The addresses are single ones, as CIDRs. */
+export interface Rule {
+  readonly family: Family;
+  readonly priority: number;
+  readonly table?: number;
+  readonly from?: string;
+  readonly to?: string;
+  /** As `ip rule` takes them: what else a packet must match, and what is done in place of reading a table. */
+  readonly match?: IpCommand;
+  readonly action?: IpCommand;
+}
+
+export interface PolicyRouting {
+  readonly routes: readonly Route[];
+  readonly rules: readonly Rule[];
+  /** If set, the kernel's first rule, for local addresses, is there exactly while the family has none of these rules. */
+  readonly movesLocalRule?: boolean;
+}
+
+const LOCAL_RULE = ['priority', 0, 'table', 255];
+
+const routeKey = ({ destination, table, metric }: Omit<Route, 'way'>): string =>
+  `${asPrinted(destination)} table ${table} metric ${metric}`;
+
+function ruleKey({ priority, table, from, to }: Omit<Rule, 'family'>): string {
+  const parts = { priority, table, from: from && asPrinted(from), to: to && asPrinted(to) };
+  return Object.entries(parts)
+    .flatMap(([name, value]) => (value === undefined ? [] : `${name} ${value}`))
+    .join(' ');
+}
+
+/** Leaves the namespace with exactly these routes and rules of that protocol. It adds before it deletes. */
+export async function setPolicyRouting(namespace: string, protocol: number, wanted: PolicyRouting): Promise<void> {
+  const isOurs = (each: { readonly protocol?: string | undefined }): boolean => each.protocol === `${protocol}`;
+  const set = ({ family, ...present }: Listing): Promise<void> => {
+    const routes = wanted.routes.filter(({ destination }) => familyOf(destination) === family);
+    const rules = wanted.rules.filter((each) => each.family === family);
+    const oldRoutes = present.routes
+      .filter(isOurs)
+      .map(({ dst, table, metric }) => routeKey({ destination: asCidr(family, dst), table: Number(table), metric }));
+    const oldRules = present.rules.filter(isOurs).map(({ priority, table, src, dst }) =>
+      ruleKey({
+        priority,
+        ...(table && { table: Number(table) }),
+        ...(src && src !== 'all' && { from: asCidr(family, src) }),
+        ...(dst && { to: asCidr(family, dst) }),
+      }),
+    );
+    const hasLocalRule = present.rules.some(({ priority, table }) => priority === 0 && table === '255');
+    const movesLocalRule = wanted.movesLocalRule && hasLocalRule === rules.length > 0;
+    const kept = new Set([...routes.map(routeKey), ...rules.map(ruleKey)]);
+    const command = (verb: string, key: string, ...rest: IpCommand): IpCommand => [
+      ...`${verb} ${key} protocol ${protocol}`.split(' '),
+      ...rest,
+    ];
+    const commands = [
+      ...routes.map((each) => command(`route replace ${each.type ?? 'unicast'}`, routeKey(each), ...each.way)),
+      ...rules
+        .filter((each) => !oldRules.includes(ruleKey(each)))
+        .map((each) => command('rule add', ruleKey(each), ...(each.match ?? []), ...(each.action ?? []))),
+      ...(movesLocalRule ? [['rule', hasLocalRule ? 'delete' : 'add', ...LOCAL_RULE, 'protocol', 'kernel']] : []),
+      ...oldRules.filter((key) => !kept.has(key)).map((key) => command('rule delete', key)),
+      ...oldRoutes.filter((key) => !kept.has(key)).map((key) => command('route delete', key)),
+    ];
+    return ip(namespace, commands, family);
+  };
+  await Promise.all((await list(namespace)).map(set));
+}
+
+export interface NextHop {
+  readonly device: string;
+  readonly gateway: string;
+}
+
+/** By address, where a packet with this firewall mark goes next. One that has no route is left out. */
+export async function nextHops(
   namespace: string,
-  address: string,
+  addresses: readonly string[],
   mark: string,
-): Promise<{ readonly device: string; readonly gateway: string } | undefined> {
-  const output = await run('ip', ['-json', 'route', 'get', address, 'mark', mark], { namespace }).catch((error) => {
-    if (error instanceof CommandError && !error.timedOut) return '[]';
+): Promise<Map<string, NextHop>> {
+  if (addresses.length === 0) return new Map();
+  const input = addresses.map((address) => `route get ${asPrinted(address)} mark ${mark}\n`).join('');
+  const output = await run('ip', ['-json', '-force', '-batch', '-'], { namespace, input }).catch((error) => {
+    if (error instanceof CommandError && !error.timedOut) return error.stdout;
     throw error;
   });
-  const [found] = z.array(route).parse(JSON.parse(output));
-  return found?.dev ? { device: found.dev, gateway: found.gateway ?? address } : undefined;
+  const found = (output.match(/^\[\{.*\}\]$/gm) ?? []).flatMap((line) => z.array(route).parse(JSON.parse(line)));
+  const byAddress = new Map(found.map((each) => [asPrinted(each.dst), each]));
+  return new Map(
+    addresses.flatMap((address) => {
+      const { dev, gateway = address } = byAddress.get(asPrinted(address)) ?? {};
+      return dev ? [[address, { device: dev, gateway }] as const] : [];
+    }),
+  );
 }

@@ -33,6 +33,8 @@ export interface KernelPolicy {
   readonly priority: number;
   /** `value/mask`, if it applies only to packets with a firewall mark. */
   readonly mark: string | undefined;
+  /** The id of the xfrm interface that it is for, if it is for one. */
+  readonly device?: number | undefined;
   /** Set if it applies only to one protocol or port. */
   readonly narrowed: boolean;
   /** Set if it has a template, and so asks for an SA. */
@@ -49,6 +51,7 @@ export async function listKernelPolicies(namespace: string): Promise<KernelPolic
     direction,
     priority: Number(priority),
     mark: /\bmark (\S+)/.exec(rest)?.[1],
+    device: Number(/\bif_id (\S+)/.exec(rest)?.[1]) || undefined,
     narrowed: more.trim() !== '',
     protects: /\btmpl /.test(rest),
   }));

@@ -19,6 +19,10 @@ export interface NamespaceLayout {
   readonly attached: readonly string[];
   /** The addresses of the namespace's other interfaces. */
   readonly outside: readonly string[];
+  /** The MTU of the external link, if there is one. */
+  readonly uplinkMtu?: number | undefined;
+  /** If the namespace is not the router: its routes to the LANs behind the router, for what comes out of tunnels. */
+  readonly behindRouter?: readonly { readonly destination: string; readonly via: string; readonly device: string }[];
   /** Set if the namespace is not a router, and must forward nothing but its tunnels' traffic. */
   readonly tunnelsOnly: boolean;
   /** Set if the namespace belongs to neutron-l3-agent, which alone decides whether it forwards. */

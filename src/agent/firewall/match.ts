@@ -1,5 +1,5 @@
 /** Renders address matches in nftables syntax. */
-import { cidrsOf, formatAddress, type IpVersion, type Range, rangeOf, union } from '../../model/addresses.js';
+import { cidrsOf, formatAddress, type IpVersion, type Range, union } from '../../model/addresses.js';
 
 type Field = 'saddr' | 'daddr';
 
@@ -13,10 +13,27 @@ export function rules(field: Field, ranges: readonly Range[], action: string): s
   });
 }
 
-/** Packets from one of `sources` to one of `destinations`, which are all of one family. */
-export function between(version: IpVersion, sources: readonly string[], destinations: readonly string[]): string {
-  return `${match(version, 'saddr', sources.map(rangeOf))} ${match(version, 'daddr', destinations.map(rangeOf))}`;
+/** One rule for each family that both have: for packets from one of `sources` to one of `destinations`. */
+export function between(sources: readonly Range[], destinations: readonly Range[], action: string): string[] {
+  return ([4, 6] as const).flatMap((version) => {
+    const ofFamily = destinations.filter((range) => range.version === version);
+    const from = sources.filter((range) => range.version === version);
+    return ofFamily.length > 0 ? rules('saddr', from, `${match(version, 'daddr', ofFamily)} ${action}`) : [];
+  });
 }
+
+/** One rule for each of the conditions. */
+export function each(conditions: readonly string[], action: string): string[] {
+  return conditions.map((when) => `${when} ${action}`);
+}
+
+export const DROP = 'counter drop';
+export const IKE_PORTS = '{ 500, 4500 }';
+export const IPSEC = 'meta l4proto { esp, ah }';
+export const ICMP_ERRORS = {
+  4: 'icmp type { destination-unreachable, time-exceeded, parameter-problem }',
+  6: 'icmpv6 type { destination-unreachable, packet-too-big, time-exceeded, parameter-problem }',
+} as const;
 
 /** nft refuses a set whose elements overlap. */
 function match(version: IpVersion, field: Field, ranges: readonly Range[]): string {

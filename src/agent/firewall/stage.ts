@@ -102,7 +102,8 @@ export class NftablesFirewall implements FirewallStage {
     const wanted = loaded(spec, layout, inode);
     const changed = !isDeepStrictEqual(wanted.table, present?.table);
     try {
-      if (changed || verify || suspended) await applyTable(namespace, FIREWALL_TABLE, wanted.table);
+      if (changed || verify || suspended)
+        await applyTable(namespace, FIREWALL_TABLE, wanted.table, { replaces: present?.table });
     } catch (error) {
       if (changed && !layout.foreign) this.#forwarding = 'suspended';
       if (this.#forwarding === 'suspended') await setForwarding(namespace, false);

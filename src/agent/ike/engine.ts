@@ -7,6 +7,7 @@
  */
 import type { TunnelSpec } from '../../contract/tunnel-spec.js';
 import type { EspBackend } from '../../linux/kernel.js';
+import type { Range } from '../../model/addresses.js';
 import type { ChildSaView, IkeSaView, Traffic } from '../../model/diagnostics.js';
 import type { Capabilities, EngineName } from '../../model/engines.js';
 import type { Identity } from '../../model/identity.js';
@@ -56,6 +57,24 @@ export interface SaSnapshot {
 
 export interface IkeResult extends Observation {
   readonly snapshots: ReadonlyMap<string, SaSnapshot>;
+  /** From an engine that can give a tunnel a device of its own. */
+  readonly carriers?: readonly Carrier[];
+}
+
+/** A child SA that carries a connection's traffic, also one of earlier settings that is not replaced yet. */
+export interface Carrier {
+  readonly connectionId: string;
+  /** The traffic selectors, which the peer may have narrowed. */
+  readonly local: readonly Range[];
+  readonly peer: readonly Range[];
+  /** Eight hex digits. */
+  readonly spiIn: string;
+  /** Where the IKE SA sends to. */
+  readonly peerAddress: string;
+  readonly peerPort: number;
+  readonly peerBehindNat: boolean;
+  /** Whether the peer installed its side first, as the responder does in IKEv2. */
+  readonly confirmed: boolean;
 }
 
 /** What one step is to do beyond its usual work. */
@@ -119,6 +138,12 @@ export interface DaemonContext {
   /** Called when `converge` may now observe something new. */
   readonly onEvent: () => void;
   readonly count: CountSa;
+  /** Set for a further daemon of the gateway, which runs the one tunnel that has this device. */
+  readonly device?: {
+    readonly number: number;
+    /** Called in each step before the daemon is given its tunnel. It may throw a `KernelStateLost`. */
+    readonly prepare: (pid: number | undefined) => Promise<void>;
+  };
 }
 
 /** What an installed engine says of itself. */

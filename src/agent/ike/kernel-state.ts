@@ -19,19 +19,13 @@ import type { EngineName } from '../../model/engines.js';
 import type { Log } from '../../runtime/log.js';
 import type { NamespaceLayout } from '../datapath/datapath.js';
 import { bareAddress } from '../datapath/links.js';
+import { SHARED_TUN } from '../firewall/marks.js';
 import { exemptPrefixes } from '../firewall/prefixes.js';
 import type { Requests, Tunnel } from './engine.js';
 import { type InstalledSa, withoutKernelSas, withoutPolicies } from './kernel-faults.js';
 import { overlappingPeers, PASS_PRIORITY, passPolicies, passPoliciesAmong } from './pass-policies.js';
-import {
-  destinationsOf,
-  ROUTE_METRIC,
-  ROUTING_TABLE,
-  type Routes,
-  RULES,
-  replacementRoutes,
-  TUN_DEVICE,
-} from './routes.js';
+import { destinationsOf, ROUTE_METRIC, ROUTING_TABLE, type Routes, RULES, replacementRoutes } from './routes.js';
+import { topologyPolicies, topologyPoliciesAmong } from './topology-policies.js';
 
 /** The daemon must be restarted. */
 export class KernelStateLost extends Error {
@@ -57,6 +51,7 @@ export class KernelState {
   #layout: NamespaceLayout | undefined;
   #uplink: string | undefined;
   #policies: ReadonlySet<string> = new Set();
+  #topology: ReadonlyMap<string, string> = new Map();
   #routes: Routes = new Map();
   #replacements: Routes = new Map();
   /** The SPIs of the daemon's SAs now, and at the last two periodic checks. */
@@ -78,12 +73,18 @@ export class KernelState {
     this.#spis = sas.installed.flatMap(({ spis }) => spis).join();
     const found = this.#mustRead(layout, requests) ? await this.#read(layout, sas) : undefined;
 
-    const policies = new Set(esp === 'kernel' ? passPolicies(overlappingPeers(exemptPrefixes(layout), tunnels)) : []);
+    const policies = new Set(
+      esp === 'kernel' ? passPolicies(overlappingPeers(exemptPrefixes(layout), tunnels), tunnels) : [],
+    );
+    const topology = topologyPolicies(esp === 'kernel' ? tunnels : []);
     const routes = engine === 'libreswan' ? this.#uplinkRoutes(tunnels) : this.#strongSwanRoutes(layout, tunnels, sas);
     await ip(layout.namespace, [
       ...[...policies]
         .filter((policy) => !this.#policies.has(policy))
         .map((policy) => ['xfrm', 'policy', 'update', ...policy.split(' '), 'priority', PASS_PRIORITY]),
+      ...[...topology]
+        .filter(([policy, rest]) => this.#topology.get(policy) !== rest)
+        .map(([policy, rest]) => `xfrm policy update ${policy} ${rest}`.split(' ')),
       ...[...routes]
         .filter(([destination, route]) => found || this.#routes.get(destination) !== route)
         .map(([, route]) => ['route', 'replace', ...route.split(' '), 'table', ROUTING_TABLE, 'metric', ROUTE_METRIC]),
@@ -92,8 +93,8 @@ export class KernelState {
     const earlier =
       found?.routes ?? [...this.#routes.keys()].map((destination) => ({ destination, metric: ROUTE_METRIC }));
     const removals = [
-      ...[...this.#policies]
-        .filter((policy) => !policies.has(policy))
+      ...[...this.#policies, ...this.#topology.keys()]
+        .filter((policy) => !policies.has(policy) && !topology.has(policy))
         .map((policy) => `xfrm policy delete ${policy}\n`),
       ...earlier
         .filter(({ destination, metric }) => metric !== ROUTE_METRIC || !routes.has(destination))
@@ -105,7 +106,7 @@ export class KernelState {
     // It is no failure if a route or policy is already gone.
     if (removals.length > 0)
       await succeeds('ip', ['-force', '-batch', '-'], { namespace: layout.namespace, input: removals.join('') });
-    [this.#layout, this.#policies, this.#routes] = [layout, policies, routes];
+    [this.#layout, this.#policies, this.#topology, this.#routes] = [layout, policies, topology, routes];
     return found?.lost ?? new Set();
   }
 
@@ -146,7 +147,8 @@ export class KernelState {
     this.#uplink = links.find(({ addresses }) => addresses.some((each) => outside.includes(bareAddress(each))))?.name;
     if (engine === 'strongswan') {
       const earlier = this.#replacements;
-      this.#replacements = await replacementRoutes(namespace, esp, sas.installed, links, present);
+      const routed = sas.installed.filter(({ tunnel }) => tunnel.connection.device === undefined);
+      this.#replacements = await replacementRoutes(namespace, esp, routed, links, present);
       const routes = [...this.#replacements.keys()].filter((destination) => !earlier.has(destination));
       if (routes.length > 0) log.warn({ routes }, `Restored routes of table ${ROUTING_TABLE}`);
     }
@@ -154,11 +156,11 @@ export class KernelState {
   }
 
   async #repairTun(namespace: string, links: readonly Link[]): Promise<void> {
-    const tun = links.find(({ name }) => name === TUN_DEVICE);
-    if (!tun) throw new KernelStateLost(`The link ${TUN_DEVICE} is gone, so the IKE daemon is restarted.`);
+    const tun = links.find(({ name }) => name === SHARED_TUN);
+    if (!tun) throw new KernelStateLost(`The link ${SHARED_TUN} is gone, so the IKE daemon is restarted.`);
     if (tun.up) return;
-    await ip(namespace, [['link', 'set', TUN_DEVICE, 'up']]);
-    this.#options.log.warn(`Set the link ${TUN_DEVICE} up again`);
+    await ip(namespace, [['link', 'set', SHARED_TUN, 'up']]);
+    this.#options.log.warn(`Set the link ${SHARED_TUN} up again`);
   }
 
   /** Returns the ids of the connections whose SAs the kernel has lost. */
@@ -168,6 +170,7 @@ export class KernelState {
       installed.length > 0 ? listKernelSas(namespace) : [],
     ]);
     this.#policies = new Set(passPoliciesAmong(policies));
+    this.#topology = new Map(topologyPoliciesAmong(policies).map((policy) => [policy, '']));
     const [unrouted, unkeyed] = [withoutPolicies(installed, policies), withoutKernelSas(installed, kernelSas)];
     if (unrouted.length + unkeyed.length === 0) return new Set();
     // The daemon may have closed an SA since it listed it.

@@ -2,15 +2,18 @@
  * The kernel's IPsec policies ignore routes and links, so a wide peer CIDR would capture traffic that is no tunnel's.
  * These policies come before the daemon's and let such traffic pass in clear. Pure.
  */
+
+import { hasExtraCidrs } from '../../contract/tunnel-spec.js';
 import type { KernelPolicy } from '../../linux/xfrm.js';
 import { canonicalCidr, overlaps, rangeOf, versionOf } from '../../model/addresses.js';
+import { DEVICE_MARK, hex, OUTBOUND_MARK } from '../firewall/marks.js';
 import { CLEAR_MARK } from '../firewall/prefixes.js';
 import type { Tunnel } from './engine.js';
 
 /** Lower numbers win, and the daemons use far higher ones. */
 export const PASS_PRIORITY = 1;
 
-const EVERYTHING = { 4: '0.0.0.0/0', 6: '::/0' } as const;
+export const EVERYTHING = { 4: '0.0.0.0/0', 6: '::/0' } as const;
 
 /** The prefixes that overlap a peer CIDR of any tunnel. */
 export function overlappingPeers(prefixes: readonly string[], tunnels: readonly Tunnel[]): string[] {
@@ -27,9 +30,16 @@ export function overlappingPeers(prefixes: readonly string[], tunnels: readonly 
  * The pass policies, each as a selector for `ip xfrm policy`. Inbound ones match the firewall's mark and never an
  * address, because the kernel drops a decrypted packet that matches a policy without a template.
  */
-export function passPolicies(exempt: readonly string[]): string[] {
+export function passPolicies(exempt: readonly string[], tunnels: readonly Tunnel[]): string[] {
+  const connections = tunnels.map(({ connection }) => connection);
+  const hasDevices = connections.some(({ device }) => device !== undefined);
+  const marks = [
+    ...['in', 'fwd', 'out'].map((direction) => ({ direction, bit: CLEAR_MARK })),
+    ...(hasDevices ? [{ direction: 'out', bit: hex(DEVICE_MARK) }] : []),
+    ...(connections.some(hasExtraCidrs) ? [{ direction: 'fwd', bit: hex(OUTBOUND_MARK) }] : []),
+  ];
   const marked = Object.values(EVERYTHING).flatMap((all) =>
-    ['in', 'fwd', 'out'].map((direction) => selector(all, all, direction, `${CLEAR_MARK}/${CLEAR_MARK}`)),
+    marks.map(({ direction, bit }) => selector(all, all, direction, `${bit}/${bit}`)),
   );
   return [...marked, ...exempt.map((prefix) => selector(EVERYTHING[versionOf(prefix)], prefix, 'out'))];
 }
@@ -44,7 +54,7 @@ export function passPoliciesAmong(policies: readonly KernelPolicy[]): string[] {
     .map(({ source, destination, direction, mark }) => selector(source, destination, direction, mark));
 }
 
-function selector(source: string, destination: string, direction: string, mark?: string): string {
+export function selector(source: string, destination: string, direction: string, mark?: string): string {
   const marking = mark ? ` mark ${mark.replace('/', ' mask ')}` : '';
   return `src ${canonicalCidr(source)} dst ${canonicalCidr(destination)} dir ${direction}${marking}`;
 }

@@ -1,6 +1,6 @@
 /** Starts and ends the process of a gateway's IKE daemon, and removes what it leaves in the kernel. */
 import { randomBytes } from 'node:crypto';
-import { copyFile, rm, stat, truncate } from 'node:fs/promises';
+import { copyFile, readFile, rm, stat, truncate } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Detached } from '../../linux/detached.js';
 import { namespaceExists } from '../../linux/namespaces.js';
@@ -30,15 +30,33 @@ export async function flushKernel(namespace: string): Promise<void> {
   );
 }
 
+async function hasMainDaemon(namespace: string): Promise<boolean> {
+  const pids = await recentProcessesIn(namespace, IKE_PROGRAMS);
+  return (await Promise.all(pids.map(deviceOfDaemon))).includes(undefined);
+}
+
+/** The number of the device that this process is the daemon of, if it is one. */
+export async function deviceOfDaemon(pid: number): Promise<number | undefined> {
+  const environment = await readFile(`/proc/${pid}/environ`, 'utf8').catch(() => '');
+  return Number(/=\/run\/charon\.(\d+)\.conf\0/.exec(environment)?.[1]) || undefined;
+}
+
 export class IkeProcess extends Detached {
   readonly #log: Log;
+  /** What the daemon of one device has in the kernel goes with that device. */
+  readonly #ownsKernelState: boolean;
   #salt: string | undefined;
 
   /** `name` is the daemon's subfolder in the gateway's folder. */
-  constructor(program: (typeof IKE_PROGRAMS)[number], name: string, { folder, files, namespace, log }: DaemonContext) {
+  constructor(
+    program: (typeof IKE_PROGRAMS)[number],
+    name: string,
+    { folder, files, namespace, log, device }: DaemonContext,
+  ) {
     const spare = { folder: join(files.spare, name), noteFault: (error: unknown) => files.noteFault(error) };
-    super(program, join(folder, name), namespace, spare);
+    super(program, join(folder, name), namespace, spare, device?.number);
     this.#log = log;
+    this.#ownsKernelState = !device;
   }
 
   /** The secret that keys the SA names. It is saved, and lasts as long as the daemon's folder. */
@@ -106,7 +124,7 @@ export class IkeProcess extends Detached {
     this.#salt = undefined;
     const ended = await this.terminate(graceMs);
     // A daemon that is still running is the other engine's or a stock agent's, and the kernel's state belongs to it.
-    const flush = ended || (leftovers && (await recentProcessesIn(this.namespace, IKE_PROGRAMS)).length === 0);
+    const flush = this.#ownsKernelState && (ended || (leftovers && !(await hasMainDaemon(this.namespace))));
     if (flush && (await namespaceExists(this.namespace))) await flushKernel(this.namespace);
     await this.tolerate(rm(this.file('pid'), { force: true }));
     return ended;

@@ -10,10 +10,11 @@
  */
 import type { Link } from '../../linux/ip.js';
 import type { EspBackend } from '../../linux/kernel.js';
-import { nextHop, type TableRoute } from '../../linux/policy-routing.js';
-import { contains, formatAddress, type Range, rangeOf, versionOf } from '../../model/addresses.js';
+import { nextHops, type TableRoute } from '../../linux/policy-routing.js';
+import { contains, formatAddress, isAddress, type Range, rangeOf, versionOf } from '../../model/addresses.js';
 import type { EngineName } from '../../model/engines.js';
 import { bareAddress } from '../datapath/links.js';
+import { SHARED_TUN } from '../firewall/marks.js';
 import { BYPASS_MARK } from '../firewall/prefixes.js';
 import type { InstalledSa } from './kernel-faults.js';
 
@@ -22,9 +23,6 @@ export const ROUTING_TABLE = 220;
 
 /** Higher than that of strongSwan's routes, so that both can exist and its own win. */
 export const ROUTE_METRIC = 2000;
-
-/** The device through which strongSwan's user-space ESP exchanges unencrypted packets with the kernel. */
-export const TUN_DEVICE = 'ipsec0';
 
 /** The rule that leads to the table. strongSwan's is the one that it adds itself when it starts. */
 export const RULES: Readonly<Record<EngineName, { readonly priority: number; readonly match: readonly string[] }>> = {
@@ -57,7 +55,7 @@ export async function replacementRoutes(
     // The daemon makes a route only if the namespace has an address in the local selector.
     const source = addresses.find((address) => sa.local.some((range) => contains(range, rangeOf(address))));
     if (!source) continue;
-    const hop = esp === 'userspace' ? `dev ${TUN_DEVICE}` : await hopTo(namespace, sa.tunnel.peerAddress, source);
+    const hop = esp === 'userspace' ? `dev ${SHARED_TUN}` : await hopTo(namespace, sa.tunnel.peerAddress, source);
     if (hop) for (const destination of missing) routes.set(destination, `${destination} ${hop} src ${source}`);
   }
   return routes;
@@ -65,7 +63,7 @@ export async function replacementRoutes(
 
 /** The route names its next hop, because ESP packets take it too if the peer's address is inside the peer CIDR. */
 async function hopTo(namespace: string, peerAddress: string, source: string): Promise<string | undefined> {
-  const hop = await nextHop(namespace, peerAddress, BYPASS_MARK);
+  const hop = (await nextHops(namespace, [peerAddress].filter(isAddress), BYPASS_MARK)).get(peerAddress);
   if (!hop) return undefined;
   return versionOf(hop.gateway) === versionOf(source) ? `via ${hop.gateway} dev ${hop.device}` : `dev ${hop.device}`;
 }

@@ -186,10 +186,10 @@ class L3Links implements LinksStage {
   }
 }
 
-type LinkState = Pick<Link, 'name' | 'up' | 'addresses'>;
+type LinkState = Pick<Link, 'name' | 'up' | 'addresses' | 'mtu'>;
 
 function plannedLinks({ ports }: RoutingSpec): LinkState[] {
-  return ports.map((port) => ({ name: interfaceOf(port), up: true, addresses: port.addresses }));
+  return ports.map((port) => ({ name: interfaceOf(port), up: true, addresses: port.addresses, mtu: port.mtu }));
 }
 
 /** Tells inside from outside by the interface names, which are the same as on Neutron's routers. */
@@ -201,6 +201,7 @@ function layoutFrom(namespace: string, links: readonly LinkState[]): NamespaceLa
     inside: inside.map((link) => link.name),
     attached: inside.flatMap((link) => link.addresses.map(canonicalCidr)),
     outside: outside.flatMap((link) => link.addresses.map(bareAddress)),
+    uplinkMtu: outside[0]?.mtu,
     tunnelsOnly: false,
   };
 }

@@ -132,16 +132,18 @@ function routerTable(routerId: string, { ports, enable_snat, ha }: RoutingSpec):
   const address = gateway?.addresses.filter((each) => versionOf(each) === 4).map(bareAddress)[0];
   const when = (rule: (name: string) => string): string[] =>
     gateway && address ? [rule(`"${interfaceOf(gateway)}"`)] : [];
+  // The namespace can hold more addresses than these, which stand in for machines of a tunnel's local CIDRs.
+  const own = ports.flatMap((port) => port.addresses.filter((each) => versionOf(each) === 4).map(bareAddress));
   const vrrpLink = `"${haInterfaceOf(routerId)}"`;
   return {
     translate: {
       hook: 'type nat hook postrouting priority 100',
-      rules: when((name) => `oifname ${name} meta nfproto ipv4 fib saddr type != local snat ip to ${address}`),
+      rules: when((name) => `oifname ${name} ip saddr != { ${own.join(', ')} } snat ip to ${address}`),
     },
     forward: {
       hook: 'type filter hook forward priority 0',
       rules: [
-        ...when((name) => `iifname ${name} meta nfproto ipv4 ct state { new, invalid } drop`),
+        ...when((name) => `iifname ${name} meta nfproto ipv4 meta ipsec missing ct state { new, invalid } drop`),
         ...(ha ? [`iifname ${vrrpLink} drop`, `oifname ${vrrpLink} drop`] : []),
       ],
     },

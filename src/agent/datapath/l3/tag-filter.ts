@@ -37,7 +37,7 @@ export function setTagFilter(): Promise<void> {
     sent: { hook: 'type filter hook prerouting priority -200', rules: rulesFor('iifgroup') },
     received: { hook: 'type filter hook postrouting priority -200', rules: rulesFor('oifgroup') },
   };
-  return applyTable(undefined, 'culvert_tags', table, 'bridge');
+  return applyTable(undefined, 'culvert_tags', table, { family: 'bridge' });
 }
 
 /** Keeps the table in place until the returned function is called. The table stays after that, as the routers do. */

@@ -226,6 +226,7 @@ function layoutFrom({ namespace, links }: NamespaceLinks): NamespaceLayout {
     inside: inside.map(({ name }) => name),
     attached: inside.flatMap(({ addresses }) => addresses.map(canonicalCidr)),
     outside: links.filter(isOutside).flatMap(({ addresses }) => addresses.map(bareAddress)),
+    uplinkMtu: links.find(isOutside)?.mtu,
     tunnelsOnly: false,
     foreign: true,
   };

@@ -204,7 +204,7 @@ function localSourceAddresses({ routes }: RoutingSpec): string[] {
   return routes.map(({ destination }) => hostCidr(destination));
 }
 
-function layoutFrom(namespace: string, { ports, routes }: RoutingSpec): NamespaceLayout {
+function layoutFrom(namespace: string, { ports, routes, behind_router = [] }: RoutingSpec): NamespaceLayout {
   const inside = ports.filter((port) => port.role === 'interface');
   return {
     namespace,
@@ -214,6 +214,10 @@ function layoutFrom(namespace: string, { ports, routes }: RoutingSpec): Namespac
       ...routes.map((route) => route.destination),
     ],
     outside: ports.filter((port) => port.role === 'gateway').flatMap((port) => port.addresses.map(bareAddress)),
+    uplinkMtu: ports.find((port) => port.role === 'gateway')?.mtu,
+    behindRouter: inside.flatMap((port) =>
+      behind_router.map(({ destination, nexthop }) => ({ destination, via: nexthop, device: interfaceOf(port) })),
+    ),
     tunnelsOnly: true,
   };
 }

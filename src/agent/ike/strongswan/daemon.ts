@@ -17,6 +17,7 @@ import type { AddressOwnership, DaemonContext, IkeDaemon, IkeResult, Requests, T
 import { settingsRefused } from '../failures.js';
 import { KernelState } from '../kernel-state.js';
 import { connectionIdOfChild } from '../sa-names.js';
+import { carriersAmong } from './carriers.js';
 import { AFTER_CLOSING_MS } from './controller.js';
 import { planWithSas } from './planner.js';
 import { CharonProcess } from './process.js';
@@ -31,7 +32,8 @@ const LAST_COUNT_MS = 1000;
 /** What the agent holds for one daemon process. */
 interface Run {
   readonly session: Session;
-  readonly kernel: KernelState;
+  /** The daemon of a device has none. */
+  readonly kernel: KernelState | undefined;
   readonly early: EarlyPackets;
 }
 
@@ -63,7 +65,7 @@ export class Charon implements IkeDaemon {
   }
 
   async maintain(): Promise<void> {
-    this.#run?.kernel.noteCheck();
+    this.#run?.kernel?.noteCheck();
     await this.#process.trimLog();
     if (this.#run && !(await this.#process.isRunning())) {
       this.detach();
@@ -106,7 +108,8 @@ export class Charon implements IkeDaemon {
     const salt = (await this.#process.salt()) + ownership.epoch;
     let sas = await session.listSas();
     const { plan, shadowed } = planWithSas(tunnels, salt, session, sas, performance.now());
-    const lost = await kernel.converge(layout, plan.tunnels, requests, {
+    await this.#context.device?.prepare(await this.#process.pid());
+    const lost = await kernel?.converge(layout, plan.tunnels, requests, {
       installed: installedSas(plan, sas),
       listAgain: async () => installedSas(plan, await session.listSas()),
     });
@@ -122,7 +125,7 @@ export class Charon implements IkeDaemon {
     // A listing is not a snapshot: children that move to a rekeyed IKE SA meanwhile can be missed once.
     if (controller.seemsDown(plan, sas)) sas = await session.listSas();
     const resetting = plan.tunnels.filter(
-      ({ connection }) => requests.resets.has(connection.id) || lost.has(connection.id),
+      ({ connection }) => requests.resets.has(connection.id) || lost?.has(connection.id),
     );
     const closures = controller.reset(resetting, sas);
     // An SA that is being closed is still listed, so nothing is initiated until the next step.
@@ -150,6 +153,7 @@ export class Charon implements IkeDaemon {
     return {
       states: new Map([...states, ...refused, ...shadowedStates]),
       snapshots: new Map(snapshots),
+      carriers: carriersAmong(sas),
       recheckInMs: closures.length > 0 ? AFTER_CLOSING_MS : recheckInMs,
     };
   }
@@ -157,7 +161,7 @@ export class Charon implements IkeDaemon {
   /** Adopts the daemon or starts it, with the settings that `tunnels` need. */
   async #connect(tunnels: readonly Tunnel[]): Promise<Run> {
     const timeouts = tunnels.map(({ connection }) => (probesPeer(connection.dpd) ? connection.dpd.timeout : 0));
-    const settings = settingsFile(this.#esp, Math.max(...timeouts));
+    const settings = settingsFile(this.#esp, Math.max(...timeouts), this.#context.device?.number);
     if (this.#run && settings === this.#settings) return this.#run;
     const running = await this.#process.isRunning();
     if (!running) this.detach();
@@ -188,7 +192,10 @@ export class Charon implements IkeDaemon {
     };
     const session = await waitFor('charon to listen', attempt, { timeoutMs: START_TIMEOUT_MS, everyMs: 3 });
     log.info({ esp: session.esp }, running ? 'Adopted the IKE daemon' : 'Started the IKE daemon');
-    const kernel = new KernelState({ engine: 'strongswan', esp: session.esp, adopted: running, log });
-    return { session, kernel, early: new EarlyPackets(this.#context.namespace, 0, log) };
+    const { namespace, device } = this.#context;
+    const kernel = device
+      ? undefined
+      : new KernelState({ engine: 'strongswan', esp: session.esp, adopted: running, log });
+    return { session, kernel, early: new EarlyPackets(namespace, device?.number ?? 0, log) };
   }
 }

@@ -10,7 +10,7 @@ import { PID_FOLDER } from './settings.js';
 
 export class CharonProcess extends IkeProcess {
   constructor(context: DaemonContext) {
-    super('charon', 'ike', context);
+    super('charon', context.device ? `ike-${context.device.number}` : 'ike', context);
   }
 
   /** Returns a function that throws, with the end of the daemon's log, if the daemon has exited. */
@@ -20,6 +20,6 @@ export class CharonProcess extends IkeProcess {
     // If an old pid file there names any living process, the daemon assumes that another charon is running.
     await rm(join(this.folder, PID_FOLDER), { recursive: true, force: true });
     await mkdir(join(this.folder, PID_FOLDER), { mode: 0o700 });
-    return this.launch([], { STRONGSWAN_CONF: '/run/charon.conf' });
+    return this.launch([], { STRONGSWAN_CONF: this.settingsPath });
   }
 }

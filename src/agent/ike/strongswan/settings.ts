@@ -1,6 +1,8 @@
 /** charon's daemon-wide configuration. It holds no text from a tenant. */
 import type { EspBackend } from '../../../linux/kernel.js';
 import { BYPASS_MARK } from '../../firewall/prefixes.js';
+import { daemonPorts } from '../devices/ports.js';
+import { RULE_PRIORITIES, TABLES } from '../routing-plan.js';
 
 /** The seconds before each retransmission: 1, 1.4, 2, 2.7 and so on, up to 10. */
 const RETRANSMIT = { first: 1, base: 1.4, limit: 10 } as const;
@@ -32,7 +34,7 @@ export function secondsUntilRetransmission(count: number): number {
  * In IKEv2 a dead peer is noticed when retransmissions run out, and their number is one setting for the whole daemon.
  * So it is set for the longest DPD timeout of any connection, and the controller enforces the shorter ones.
  */
-export function settingsFile(esp: EspBackend, longestDpdTimeout: number): string {
+export function settingsFile(esp: EspBackend, longestDpdTimeout: number, device?: number): string {
   const timeout = Math.max(longestDpdTimeout, MIN_TIMEOUT_SECONDS);
   const tries = Math.min(Math.ceil(timeout / RETRANSMIT.limit) + 4, MAX_TRIES);
   return `charon {
@@ -45,7 +47,7 @@ export function settingsFile(esp: EspBackend, longestDpdTimeout: number): string
   retransmit_tries = ${tries}
   # This only permits aggressive mode for the connections whose policy asks for it.
   i_dont_care_about_security_and_use_aggressive_mode_psk = yes
-  plugins {
+${device === undefined ? '' : deviceSettings(device)}  plugins {
     kernel-netlink {
       fwmark = !${BYPASS_MARK}/${BYPASS_MARK}
     }
@@ -73,5 +75,15 @@ export function settingsFile(esp: EspBackend, longestDpdTimeout: number): string
     }
   }
 }
+`;
+}
+
+/** The daemon cannot be kept from adding routes, so they go to a table that is read after all others. */
+function deviceSettings(device: number): string {
+  const ports = daemonPorts(device);
+  return `  port = ${ports[500]}
+  port_nat_t = ${ports[4500]}
+  routing_table = ${TABLES.deviceDaemons}
+  routing_table_prio = ${RULE_PRIORITIES.deviceDaemons}
 `;
 }

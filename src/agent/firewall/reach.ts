@@ -1,0 +1,73 @@
+/** The addresses that a connection joins: as the router sees them, and as they are inside its ESP. Pure. */
+import type { TunnelSpec } from '../../contract/tunnel-spec.js';
+import { intersect, type Range, rangeOf, subtract, union } from '../../model/addresses.js';
+import { localView, type Translation } from '../../model/nat.js';
+
+type Traffic = TunnelSpec['traffic'];
+
+export interface Reach {
+  readonly local: readonly Range[];
+  readonly peer: readonly Range[];
+}
+
+/** Two CIDRs of one size. An address keeps its offset. */
+export interface Mapping {
+  readonly from: string;
+  readonly to: string;
+}
+
+export function translates({ local_nat = [], peer_nat = [] }: Traffic): boolean {
+  return local_nat.length + peer_nat.length > 0;
+}
+
+/** What becomes of each side's addresses on the way from the tunnel to the router. */
+export function inwardMappings({ local_nat = [], peer_nat = [] }: Traffic): Record<keyof Reach, Mapping[]> {
+  return {
+    local: local_nat.map(({ real, shown }) => ({ from: shown, to: real })),
+    peer: peer_nat.map(({ real, shown }) => ({ from: real, to: shown })),
+  };
+}
+
+export function reachAtRouter(traffic: Traffic): Reach {
+  const { local_cidrs, peer_cidrs } = localView(traffic);
+  return { local: sideOf(local_cidrs, 'real', traffic.local_nat), peer: sideOf(peer_cidrs, 'shown', traffic.peer_nat) };
+}
+
+export function reachInTunnel({ local_cidrs, peer_cidrs, local_nat, peer_nat }: Traffic): Reach {
+  return { local: sideOf(local_cidrs, 'shown', local_nat), peer: sideOf(peer_cidrs, 'real', peer_nat) };
+}
+
+/** A wider CIDR that is not translated loses both ends of each translation, or an address would stand for two. */
+function sideOf(cidrs: readonly string[], end: keyof Translation, nat: readonly Translation[] = []): Range[] {
+  const ends = nat.flatMap(({ real, shown }) => [real, shown]).map(rangeOf);
+  return union([...subtract(cidrs.map(rangeOf), ends), ...nat.map((each) => rangeOf(each[end]))]);
+}
+
+/** A part of the selectors, as the router sees it. */
+export function seenAtRouter(traffic: Traffic, part: Reach): Reach {
+  const [valid, mappings] = [reachInTunnel(traffic), inwardMappings(traffic)];
+  const translate = (side: keyof Reach): Range[] => {
+    const ranges = intersect(part[side], valid[side]);
+    const moved = mappings[side].flatMap(({ from, to }) => {
+      const offset = rangeOf(to).first - rangeOf(from).first;
+      const inside = intersect(ranges, [rangeOf(from)]);
+      return inside.map(({ version, first, last }) => ({ version, first: first + offset, last: last + offset }));
+    });
+    const sources = mappings[side].map(({ from }) => rangeOf(from));
+    return union([...subtract(ranges, sources), ...moved]);
+  };
+  return { local: translate('local'), peer: translate('peer') };
+}
+
+/** The peers' addresses that a tunnel with a device has in common with any other. Only there is a choice to be made. */
+export function contestedRanges(connections: readonly TunnelSpec[]): Range[] {
+  if (connections.every(({ device }) => device === undefined)) return [];
+  const peersOf = ({ traffic }: TunnelSpec): readonly Range[] => reachAtRouter(traffic).peer;
+  const contested: Range[] = [];
+  let taken = union(connections.filter(({ device }) => device === undefined).flatMap(peersOf));
+  for (const peers of connections.filter(({ device }) => device !== undefined).map(peersOf)) {
+    contested.push(...intersect(peers, taken));
+    taken = union([...taken, ...peers]);
+  }
+  return union(contested);
+}

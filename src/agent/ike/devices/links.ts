@@ -1,0 +1,58 @@
+/** The links that are tunnels' devices: xfrm interfaces, or with ESP in user space the TUN device of each daemon. */
+import { readdir, readFile } from 'node:fs/promises';
+import { deleteLinks, type IpCommand, ip, listLinks } from '../../../linux/ip.js';
+import { versionOf } from '../../../model/addresses.js';
+import type { NamespaceLayout } from '../../datapath/datapath.js';
+import { groupOfDevice, SHARED_TUN, TUNNEL_LINK_PREFIX } from '../../firewall/marks.js';
+import { ESP_OVERHEAD } from '../../firewall/permits.js';
+import { KernelStateLost } from '../kernel-state.js';
+import { MIN_MTU } from '../path-mtu.js';
+import type { DeviceTunnel } from './device-tunnel.js';
+
+const XFRM_PREFIX = `${TUNNEL_LINK_PREFIX}-`;
+/** strongSwan reads no longer packets from its TUN device. */
+const MAX_TUN_MTU = 1400;
+
+export interface DeviceLink {
+  readonly device: number;
+  readonly mtu: number;
+}
+
+/** Senders must learn the MTU here: after NAT, an error would no longer find them. */
+export function deviceLinkOf({ device, connection }: DeviceTunnel, { uplinkMtu }: NamespaceLayout): DeviceLink {
+  const least = MIN_MTU[versionOf(connection.traffic.peer_cidrs[0] ?? '')];
+  return { device, mtu: Math.max(Math.min(connection.mtu, uplinkMtu ?? connection.mtu) - ESP_OVERHEAD, least) };
+}
+
+/** Leaves the namespace with exactly these xfrm interfaces. */
+export async function setXfrmInterfaces(namespace: string, wanted: readonly DeviceLink[]): Promise<void> {
+  const present = (await listLinks(namespace)).filter(({ name }) => name.startsWith(XFRM_PREFIX));
+  const named = new Map(wanted.map((link) => [`${XFRM_PREFIX}${link.device}`, link]));
+  const unwanted = present.filter(({ name }) => !named.has(name));
+  await deleteLinks(namespace, unwanted);
+  const missing = [...named].filter(([name]) => !present.some((link) => link.name === name));
+  await ip(namespace, [
+    ...missing.map(([name, { device }]) => ['link', 'add', name, 'type', 'xfrm', 'dev', 'lo', 'if_id', device]),
+    ...[...named].map(([name, link]) => labelling(name, link)),
+  ]);
+}
+
+/** Makes the TUN device of the daemon with this pid the tunnel's device. */
+export async function labelTun(namespace: string, pid: number | undefined, { device, mtu }: DeviceLink): Promise<void> {
+  const name = pid === undefined ? undefined : await tunOf(pid);
+  if (!name) throw new KernelStateLost("A tunnel's link is gone, so its IKE daemon is restarted.");
+  // A daemon takes the first name that is free, and its link cannot be renamed.
+  if (name === SHARED_TUN) throw new KernelStateLost(`A tunnel's IKE daemon has taken ${name}, so it is restarted.`);
+  await ip(namespace, [labelling(name, { device, mtu: Math.min(mtu, MAX_TUN_MTU) })]);
+}
+
+function labelling(name: string, { device, mtu }: DeviceLink): IpCommand {
+  return ['link', 'set', name, 'group', groupOfDevice(device), 'mtu', mtu, 'up'];
+}
+
+async function tunOf(pid: number): Promise<string | undefined> {
+  const folder = `/proc/${pid}/fdinfo`;
+  const files = await readdir(folder).catch(() => []);
+  const texts = await Promise.all(files.map((file) => readFile(`${folder}/${file}`, 'utf8').catch(() => '')));
+  return /^iff:\t(\S+)$/m.exec(texts.join(''))?.[1];
+}

@@ -1,0 +1,110 @@
+/**
+ * Decides which tunnel carries what, on a gateway where some have a device of their own. It does no I/O.
+ *
+ * The narrower peer CIDR comes first, then the lower priority, then the older connection. That order holds first among
+ * the SAs that are up. After them come all the subnets of every tunnel, so that an SA carries traffic from the moment
+ * that it is installed, even while no agent runs.
+ */
+import { intersect, type Range, rangeOf, versionOf } from '../../../model/addresses.js';
+import { groupBy } from '../../../runtime/group-by.js';
+import { contestedRanges, type Reach, seenAtRouter } from '../../firewall/reach.js';
+import type { Carrier, Tunnel } from '../engine.js';
+
+/** How long a new SA waits before it takes traffic from another, if the peer may not have installed its side yet. */
+const HOLD_MS = 1000;
+
+/** Addresses, as the router sees them, that one tunnel can carry. */
+export interface Path extends Reach {
+  readonly tunnel: Tunnel;
+  /** The length of the peer CIDRs that `peer` is from. */
+  readonly prefix: number;
+}
+
+export interface Selection {
+  /** The paths that have an SA, where another tunnel has the same addresses. The first that fits a packet carries it. */
+  readonly up: readonly Path[];
+  /** For all other packets, in the same way. */
+  readonly configured: readonly Path[];
+  /** The ids of the connections that leave some of what they could carry to one with a lower priority. */
+  readonly standby: ReadonlySet<string>;
+  /** The same, where neither has a priority and they lead to different peers. */
+  readonly shadowed: ReadonlySet<string>;
+  readonly recheckInMs: number;
+}
+
+export class Selector {
+  /** By connection and selectors, from when an SA may take traffic. Undefined until the SAs have been seen once. */
+  #readyAt: Map<string, number> | undefined;
+
+  /** `tunnels` are oldest first. */
+  select(tunnels: readonly Tunnel[], carriers: readonly Carrier[], now: number): Selection {
+    const contested = contestedRanges(tunnels.map(({ connection }) => connection));
+    const whole = tunnels.flatMap((tunnel) => pathsOf(tunnel, selectorsOf(tunnel)));
+    const isContested = ({ peer }: Path): boolean => intersect(peer, contested).length > 0;
+    const rivals = new Set(whole.filter(isContested).map(({ tunnel }) => tunnel));
+
+    const byConnection = groupBy(carriers, ({ connectionId }) => connectionId);
+    const [earlier, readyAt] = [this.#readyAt, new Map<string, number>()];
+    const [ready, held]: [Path[], Path[]] = [[], []];
+    for (const tunnel of rivals) {
+      const own = byConnection.get(tunnel.connection.id) ?? [];
+      for (const [key, [carrier]] of groupBy(own, keyOf)) {
+        if (!carrier) continue;
+        // What an earlier agent has left may be carrying traffic already.
+        const at = earlier?.get(key) ?? (carrier.confirmed || !earlier ? now : now + HOLD_MS);
+        readyAt.set(key, at);
+        (at <= now ? ready : held).push(...pathsOf(tunnel, carrier));
+      }
+    }
+    this.#readyAt = readyAt;
+
+    const up = [...inOrder(ready), ...inOrder(held)];
+    const needed = whole.filter((path) => path.tunnel.connection.device !== undefined || isContested(path));
+    const recheckInMs = Math.min(...[...readyAt.values()].filter((at) => at > now)) - now;
+    return { up, configured: inOrder(needed), ...overruled(inOrder([...ready, ...held])), recheckInMs };
+  }
+}
+
+function keyOf({ connectionId, local, peer }: Carrier): string {
+  return [connectionId, ...[...local, ...peer].map(({ first, last }) => `${first}-${last}`)].join();
+}
+
+function selectorsOf({ connection: { traffic } }: Tunnel): Reach {
+  return { local: traffic.local_cidrs.map(rangeOf), peer: traffic.peer_cidrs.map(rangeOf) };
+}
+
+/** One path for each length of the peer CIDRs. */
+function pathsOf(tunnel: Tunnel, selectors: Reach): Path[] {
+  const { traffic, child } = tunnel.connection;
+  const byLength = groupBy(traffic.peer_cidrs.map(rangeOf), ({ prefix }) => `${prefix}`);
+  // In transport mode the selectors have the gateway's address, which packets get only after routing.
+  const anySource = [rangeOf(versionOf(tunnel.localAddress) === 4 ? '0.0.0.0/0' : '::/0')];
+  return [...byLength].flatMap(([length, cidrs]) => {
+    const { local, peer } = seenAtRouter(traffic, { local: selectors.local, peer: intersect(cidrs, selectors.peer) });
+    if (local.length === 0 || peer.length === 0) return [];
+    return { tunnel, prefix: Number(length), local: child.mode === 'transport' ? anySource : local, peer };
+  });
+}
+
+/** Equals keep their order. */
+function inOrder(paths: readonly Path[]): Path[] {
+  const rankOf = ({ tunnel }: Path): number => tunnel.connection.priority ?? Number.MAX_SAFE_INTEGER;
+  return paths.toSorted((a, b) => b.prefix - a.prefix || rankOf(a) - rankOf(b));
+}
+
+function overruled(paths: readonly Path[]): Pick<Selection, 'standby' | 'shadowed'> {
+  const [standby, shadowed] = [new Set<string>(), new Set<string>()];
+  const meet = (a: readonly Range[], b: readonly Range[]): boolean => intersect(a, b).length > 0;
+  for (const [index, { tunnel, prefix, local, peer }] of paths.entries()) {
+    const winner = paths
+      .slice(0, index)
+      .find((each) => each.prefix === prefix && meet(each.peer, peer) && meet(each.local, local))?.tunnel;
+    if (!winner || winner === tunnel) continue;
+    const { id, device } = tunnel.connection;
+    // Among tunnels without a device, the daemon decides.
+    if (device === undefined && winner.connection.device === undefined) continue;
+    if (winner.connection.priority !== undefined) standby.add(id);
+    else if (winner.peerAddress !== tunnel.peerAddress) shadowed.add(id);
+  }
+  return { standby, shadowed };
+}

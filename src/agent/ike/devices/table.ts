@@ -1,0 +1,75 @@
+/**
+ * The nftables table that marks each packet with the device that is to carry it. A routing rule for each mark leads
+ * there, and a packet without one takes the tunnels that have no device. This module only computes the table.
+ *
+ * It follows the SAs, so it is apart from the firewall, which alone says what may pass. It is there for as long as any
+ * device is, and drops what a device that the firewall no longer knows still sends or gets.
+ */
+import type { Table } from '../../../linux/nftables.js';
+import { rangeOf } from '../../../model/addresses.js';
+import type { NamespaceLayout } from '../../datapath/datapath.js';
+import { anyDevice, DEVICE_MARK, DEVICE_MASK, groupOfDevice, hasMark, hex, setMark } from '../../firewall/marks.js';
+import { between, DROP, each, rules } from '../../firewall/match.js';
+import { BYPASS_MARK, exemptPrefixes } from '../../firewall/prefixes.js';
+import { FROM_TUNNEL, GATEWAY_SENDS } from '../../firewall/rules.js';
+import type { DeviceTunnel } from './device-tunnel.js';
+import { portChains } from './ports.js';
+import type { Path, Selection } from './selection.js';
+
+export const DEVICES_TABLE = 'culvert_devices';
+
+/** `withDaemons` are the tunnels that have an IKE daemon of their own. */
+export function devicesTable(
+  layout: NamespaceLayout,
+  { up, configured }: Pick<Selection, 'up' | 'configured'>,
+  withDaemons: readonly DeviceTunnel[],
+): Table {
+  const deviceOf = ({ tunnel }: Path): number => tunnel.connection.device ?? 0;
+  const send = (path: Path): string[] => {
+    const marking = deviceOf(path) ? `${setMark(DEVICE_MARK | deviceOf(path), DEVICE_MASK)} ` : '';
+    return between(path.local, path.peer, `${marking}accept`);
+  };
+  const answer = (path: Path): string[] =>
+    send(path).map((rule) => `ct mark & ${hex(DEVICE_MASK)} == ${hex(DEVICE_MARK | deviceOf(path))} ${rule}`);
+  const note = (device: number): string => `${setMark(DEVICE_MARK | device, DEVICE_MASK, 'ct mark')} return`;
+  const rivals = [...new Set(configured.map(deviceOf))].filter(Boolean);
+  const bypasses = `${hasMark(Number(BYPASS_MARK))} accept`;
+
+  return {
+    ...portChains(withDaemons),
+    arrived: {
+      hook: 'type filter hook prerouting priority -299',
+      rules: [
+        `${anyDevice('iif')} ${hasMark(DEVICE_MARK)} ${setMark(0, DEVICE_MARK)} accept`,
+        `${anyDevice('iif')} ${DROP}`,
+      ],
+    },
+    forwarded: {
+      hook: 'type filter hook prerouting priority -80',
+      rules: [...(up.length > 0 ? ['ct direction original jump note_arrival'] : []), bypasses, 'goto choose'],
+    },
+    originated: {
+      hook: 'type route hook output priority -80',
+      rules: [bypasses, ...each(GATEWAY_SENDS, 'accept'), 'goto choose'],
+    },
+    // Replies do not count, or a flow that has once failed over would stay on the standby.
+    note_arrival: {
+      rules: [
+        ...rivals.map((device) => `iifgroup ${groupOfDevice(device)} ${note(device)}`),
+        ...each(FROM_TUNNEL, note(0)),
+      ],
+    },
+    choose: {
+      rules: [
+        ...rules('daddr', exemptPrefixes(layout).map(rangeOf), 'accept'),
+        ...(up.length > 0 ? ['ct direction reply jump answer'] : []),
+        ...[...up, ...configured].flatMap(send),
+      ],
+    },
+    answer: { rules: up.flatMap(answer) },
+    left: {
+      hook: 'type filter hook postrouting priority 210',
+      rules: [`${anyDevice('oif')} ${hasMark(DEVICE_MARK)} ${DROP}`],
+    },
+  };
+}

@@ -1,0 +1,27 @@
+/** The numbers of the routing tables and rules that the IKE stage adds to the daemon's own, which are both 220. */
+
+export const TABLES = {
+  /** Gives the router's own packets for a device a source in the tunnel's local CIDRs. */
+  sources: 221,
+  behindRouter: 222,
+  deviceDaemons: 223,
+  pathMtus: 224,
+  /** With a device's number added: the table that leads everything to that device. */
+  devices: 10_000,
+} as const;
+
+export const RULE_PRIORITIES = {
+  standIns: 1,
+  local: 2,
+  afterLocal: 3,
+  devices: 210,
+  pathMtus: 211,
+  /** IKE and ESP take none of the routes that follow. */
+  fromGateway: 221,
+  sources: 222,
+  behindRouter: 223,
+  deviceDaemons: 40_001,
+} as const;
+
+/** Each owner's routes and rules carry a protocol number of their own, by which it finds them again. */
+export const PROTOCOLS = { standIns: 201, tunnels: 202 } as const;

@@ -1,0 +1,204 @@
+/**
+ * What tunnels need in the namespace beyond what their IKE daemon sets: devices of their own with the choice among
+ * them, stand-in addresses, routes, and the filter for peers that have moved. It wraps each step of the main daemon.
+ *
+ * The order keeps a device from carrying anything unchecked. The devices' table comes before any device and goes after
+ * the last. A further daemon starts only after the main one, which must get the first TUN device.
+ */
+import { kernelHasXfrmInterfaces } from '../../linux/kernel.js';
+import { applyTable, deleteTable, type Table } from '../../linux/nftables.js';
+import { succeeds } from '../../linux/run.js';
+import type { EngineName } from '../../model/engines.js';
+import { down } from '../../model/status.js';
+import type { NamespaceLayout } from '../datapath/datapath.js';
+import { DeviceDaemons } from './devices/daemons.js';
+import { type DeviceTunnel, refusedDevices, withDevices } from './devices/device-tunnel.js';
+import { type DeviceLink, deviceLinkOf, setXfrmInterfaces } from './devices/links.js';
+import { CALLER_MAPS } from './devices/ports.js';
+import { Selector } from './devices/selection.js';
+import { DEVICES_TABLE, devicesTable } from './devices/table.js';
+import type {
+  AddressOwnership,
+  Carrier,
+  DaemonContext,
+  Engines,
+  IkeDaemon,
+  IkeResult,
+  Requests,
+  Tunnel,
+} from './engine.js';
+import { KernelPart } from './kernel-part.js';
+import { MOVED_PEERS_TABLE, movedPeersTable } from './moved-peers.js';
+import { pathMtus } from './path-mtu.js';
+import { TABLES } from './routing-plan.js';
+import { cidrsInUse, cidrsNeedingAddress, setStandIns } from './stand-ins.js';
+import { setTunnelRoutes, type TunnelRoutes } from './tunnel-routes.js';
+
+const NEVER = Number.POSITIVE_INFINITY;
+
+/** Only a kernel that has them is remembered, since the operator can install the module at any time. */
+let hasXfrmInterfaces = false;
+
+const unlessEmpty = <Item>(items: readonly Item[]): readonly Item[] | undefined =>
+  items.length > 0 ? items : undefined;
+
+export class TunnelNetwork {
+  readonly daemons: DeviceDaemons;
+  readonly #engines: Engines;
+  readonly #table: KernelPart<Table>;
+  readonly #interfaces: KernelPart<readonly DeviceLink[]>;
+  readonly #standIns: KernelPart<readonly string[]>;
+  /** `version` changes when the kernel may have dropped routes, along with a link or an address. */
+  readonly #routes: KernelPart<TunnelRoutes & { readonly version: string }>;
+  readonly #movedPeers: KernelPart<Table>;
+  #selector = new Selector();
+  #layout: NamespaceLayout | undefined;
+  /** What the last step saw. Undefined before the first. */
+  #carriers: readonly Carrier[] | undefined;
+  #cidrsWithAddress: readonly string[] = [];
+  #movedPeersDueAt = NEVER;
+
+  constructor(engines: Engines, context: DaemonContext) {
+    const { namespace } = context;
+    this.#engines = engines;
+    this.daemons = new DeviceDaemons(engines, context);
+    this.#table = new KernelPart('devices', context, async (table) => {
+      if (table) return applyTable(namespace, DEVICES_TABLE, table, { sets: CALLER_MAPS });
+      await deleteTable(namespace, DEVICES_TABLE);
+      // A daemon that was killed has left its rule.
+      for (const family of ['-4', '-6'])
+        await succeeds('ip', [family, 'rule', 'flush', 'table', `${TABLES.deviceDaemons}`], { namespace });
+    });
+    this.#interfaces = new KernelPart('interfaces', context, (links = []) => setXfrmInterfaces(namespace, links));
+    this.#standIns = new KernelPart('stand-ins', context, (cidrs = []) => setStandIns(namespace, cidrs));
+    this.#routes = new KernelPart('routes', context, (routes) => setTunnelRoutes(namespace, routes));
+    this.#movedPeers = new KernelPart('moved-peers', context, (table) =>
+      table ? applyTable(namespace, MOVED_PEERS_TABLE, table) : deleteTable(namespace, MOVED_PEERS_TABLE),
+    );
+  }
+
+  /** As `IkeDaemon.converge`, for all the gateway's daemons. */
+  async converge(
+    main: { readonly engine: EngineName; readonly daemon: IkeDaemon },
+    layout: NamespaceLayout,
+    wanted: readonly Tunnel[],
+    ownership: AddressOwnership,
+    requests: Requests,
+  ): Promise<IkeResult> {
+    const { esp } = this.#engines;
+    if (esp === 'kernel' && withDevices(wanted).length > 0) hasXfrmInterfaces ||= await kernelHasXfrmInterfaces();
+    const refused = refusedDevices(wanted, { engine: main.engine, esp, xfrmInterfaces: hasXfrmInterfaces });
+    const tunnels = wanted.filter(({ connection }) => !refused.has(connection.id));
+    const devices = withDevices(tunnels);
+    const withDaemons = esp === 'userspace' ? devices : [];
+    const verify = requests.verify || layout !== this.#layout;
+    if (verify) for (const part of [this.#table, this.#interfaces, this.#standIns, this.#routes]) part.forget();
+    if (requests.verify) this.#movedPeers.forget();
+    this.#layout = layout;
+
+    await this.#prepare(layout, tunnels, devices, withDaemons);
+    const shared = esp === 'userspace' ? tunnels.filter(({ connection }) => connection.device === undefined) : tunnels;
+    const seen = merge([
+      await main.daemon.converge(layout, shared, ownership, requests),
+      ...(await this.daemons.converge(layout, withDaemons, ownership, { ...requests, verify })),
+    ]);
+    this.#carriers = seen.carriers;
+
+    await this.#setRoutes(layout, tunnels, devices, seen, await this.#setStandIns(tunnels));
+    const chosen = devices.length > 0 ? await this.#choose(layout, tunnels, withDaemons, seen) : seen;
+    const recheckInMs = Math.min(chosen.recheckInMs, await this.#watchPeers(tunnels, seen.carriers));
+    return { states: new Map([...chosen.states, ...refused]), snapshots: chosen.snapshots, recheckInMs };
+  }
+
+  /** Call it after the main daemon has stopped. Removing nothing succeeds. */
+  async remove(): Promise<void> {
+    if (await this.#table.mayExist()) await this.daemons.keepOnly([]);
+    for (const part of [this.#interfaces, this.#routes, this.#standIns, this.#movedPeers, this.#table])
+      await part.set(undefined);
+    [this.#selector, this.#carriers, this.#cidrsWithAddress] = [new Selector(), undefined, []];
+    this.#movedPeersDueAt = NEVER;
+  }
+
+  /** Removes the devices that are gone, and makes what the daemons need for their next step. */
+  async #prepare(
+    layout: NamespaceLayout,
+    tunnels: readonly Tunnel[],
+    devices: readonly DeviceTunnel[],
+    withDaemons: readonly DeviceTunnel[],
+  ): Promise<void> {
+    const hadDevices = await this.#table.mayExist();
+    if (hadDevices || devices.length > 0) await this.daemons.keepOnly(withDaemons.map(({ device }) => device));
+    // An earlier agent's table stays until the SAs are known, or traffic would go to a preferred tunnel that is down.
+    if (devices.length > 0 && (this.#carriers || !hadDevices)) {
+      const selection = this.#selector.select(tunnels, this.#carriers ?? [], performance.now());
+      await this.#table.set(devicesTable(layout, selection, withDaemons));
+    }
+    const interfaces = this.#engines.esp === 'kernel' ? devices.map((tunnel) => deviceLinkOf(tunnel, layout)) : [];
+    await this.#interfaces.set(unlessEmpty(interfaces));
+    if (devices.length === 0) await this.#table.set(undefined);
+    await this.#setStandIns(tunnels);
+  }
+
+  async #setStandIns(tunnels: readonly Tunnel[]): Promise<readonly string[]> {
+    const needed = cidrsNeedingAddress(tunnels, this.#engines.esp);
+    const former = this.#cidrsWithAddress.filter((cidr) => !needed.includes(cidr));
+    this.#cidrsWithAddress = [...needed, ...cidrsInUse(former, this.#carriers ?? [])].sort();
+    await this.#standIns.set(unlessEmpty(this.#cidrsWithAddress));
+    return this.#cidrsWithAddress;
+  }
+
+  #setRoutes(
+    layout: NamespaceLayout,
+    tunnels: readonly Tunnel[],
+    withDevice: readonly DeviceTunnel[],
+    { snapshots }: IkeResult,
+    cidrsWithAddress: readonly string[],
+  ): Promise<void> {
+    const devices = withDevice.map(({ device, connection: { traffic } }) => ({ device, traffic }));
+    const mtus = pathMtus(layout, tunnels, snapshots);
+    const needed = devices.length + mtus.length + (layout.behindRouter?.length ?? 0) > 0;
+    const version = `${this.daemons.linksVersion} ${cidrsWithAddress}`;
+    return this.#routes.set(needed ? { layout, devices, pathMtus: mtus, version } : undefined);
+  }
+
+  /** Sends traffic to the tunnels that are up now, and adds to the result which of them wait behind another. */
+  async #choose(
+    layout: NamespaceLayout,
+    tunnels: readonly Tunnel[],
+    withDaemons: readonly DeviceTunnel[],
+    seen: Required<IkeResult>,
+  ): Promise<IkeResult> {
+    const selection = this.#selector.select(tunnels, seen.carriers, performance.now());
+    await this.#table.set(devicesTable(layout, selection, withDaemons));
+    const shadowed = [...selection.shadowed].filter((id) => seen.states.get(id)?.status === 'ACTIVE');
+    return {
+      states: new Map([...seen.states, ...shadowed.map((id) => [id, down('shadowed')] as const)]),
+      snapshots: new Map(
+        [...seen.snapshots].map(([id, each]) => [id, { ...each, standby: selection.standby.has(id) }]),
+      ),
+      recheckInMs: Math.min(seen.recheckInMs, selection.recheckInMs),
+    };
+  }
+
+  /** Returns the time until the table is due to be changed. */
+  async #watchPeers(tunnels: readonly Tunnel[], carriers: readonly Carrier[]): Promise<number> {
+    const wanted = this.#engines.esp === 'userspace' ? movedPeersTable(tunnels, carriers) : undefined;
+    if (wanted && !(await this.#movedPeers.has(wanted.table))) {
+      const now = performance.now();
+      this.#movedPeersDueAt = Math.min(this.#movedPeersDueAt, now + wanted.delayMs);
+      if (this.#movedPeersDueAt > now) return this.#movedPeersDueAt - now;
+    }
+    this.#movedPeersDueAt = NEVER;
+    await this.#movedPeers.set(wanted?.table);
+    return NEVER;
+  }
+}
+
+function merge(results: readonly IkeResult[]): Required<IkeResult> {
+  return {
+    states: new Map(results.flatMap(({ states }) => [...states])),
+    snapshots: new Map(results.flatMap(({ snapshots }) => [...snapshots])),
+    carriers: results.flatMap(({ carriers = [] }) => carriers),
+    recheckInMs: Math.min(...results.map(({ recheckInMs }) => recheckInMs)),
+  };
+}

@@ -1,0 +1,121 @@
+/** The routes and rules for tunnels' devices, for paths with a low MTU, and under OVN for LANs behind the router. */
+import { type Link, listLinks } from '../../linux/ip.js';
+import { nextHops, type Route, type Rule, setPolicyRouting } from '../../linux/policy-routing.js';
+import { canonicalCidr, contains, hostCidr, intersect, rangeOf, versionOf } from '../../model/addresses.js';
+import { localView } from '../../model/nat.js';
+import type { NamespaceLayout } from '../datapath/datapath.js';
+import { bareAddress } from '../datapath/links.js';
+import { DEVICE_MARK, DEVICE_MASK, groupOfDevice, hex } from '../firewall/marks.js';
+import { BYPASS_MARK } from '../firewall/prefixes.js';
+import { reachAtRouter } from '../firewall/reach.js';
+import type { DeviceTunnel } from './devices/device-tunnel.js';
+import type { PathMtu } from './path-mtu.js';
+import { PROTOCOLS, RULE_PRIORITIES, TABLES } from './routing-plan.js';
+import { STAND_IN_LINK } from './stand-ins.js';
+
+const MAIN_TABLE = 254;
+
+export interface TunnelRoutes {
+  readonly layout: NamespaceLayout;
+  readonly devices: readonly Pick<DeviceTunnel['connection'], 'device' | 'traffic'>[];
+  readonly pathMtus: readonly PathMtu[];
+}
+
+/** Given undefined, it removes them all. A peer that has no route, and a device that has no link, are left out. */
+export async function setTunnelRoutes(namespace: string, wanted: TunnelRoutes | undefined): Promise<void> {
+  const links = wanted?.devices.length ? await listLinks(namespace) : [];
+  const routes = wanted
+    ? [...deviceRoutes(wanted, links), ...routesBehindRouter(wanted.layout), ...(await mtuRoutes(namespace, wanted))]
+    : [];
+  await setPolicyRouting(namespace, PROTOCOLS.tunnels, {
+    routes,
+    rules: wanted ? rulesFor(routes, wanted.layout) : [],
+  });
+}
+
+function deviceRoutes({ layout, devices }: TunnelRoutes, links: readonly Link[]): Route[] {
+  const isStandIn = ({ name }: Link): number => Number(name === STAND_IN_LINK);
+  const addresses = links
+    .toSorted((a, b) => isStandIn(a) - isStandIn(b))
+    .flatMap((link) => link.addresses.map(bareAddress));
+  const routes = devices.flatMap(({ device = 0, traffic }): Route[] => {
+    const link = links.find(({ group, up }) => up && group === groupOfDevice(device));
+    if (!link) return [];
+    const { local_cidrs, peer_cidrs } = localView(traffic);
+    const { local } = reachAtRouter(traffic);
+    // The connection's subnets come before its extra CIDRs.
+    const [source] = local_cidrs.flatMap((cidr) => {
+      const ranges = intersect([rangeOf(cidr)], local);
+      return addresses.filter((address) => ranges.some((range) => contains(range, rangeOf(address))));
+    });
+    const everything = versionOf(peer_cidrs[0] ?? '') === 4 ? '0.0.0.0/0' : '::/0';
+    const way = ['dev', link.name, ...(source ? ['src', source] : [])];
+    return [
+      { table: TABLES.devices + device, destination: everything, metric: 1, way: ['dev', link.name] },
+      ...peer_cidrs.map((cidr) => ({
+        table: TABLES.sources,
+        destination: canonicalCidr(cidr),
+        metric: 1 + device,
+        way,
+      })),
+    ];
+  });
+  // No attached subnet is a part of a peer CIDR, not even the narrower of the two.
+  const attached = routes.length > 0 ? layout.attached.map(rangeOf) : [];
+  const throws = [...new Set(routes.length > 0 ? layout.attached : [])].map(
+    (destination): Route => ({ table: TABLES.sources, destination, metric: 1, type: 'throw', way: [] }),
+  );
+  const isAttached = ({ table, destination }: Route): boolean =>
+    table === TABLES.sources && attached.some((subnet) => contains(subnet, rangeOf(destination)));
+  return [...throws, ...routes.filter((route) => !isAttached(route))];
+}
+
+function routesBehindRouter({ behindRouter = [] }: NamespaceLayout): Route[] {
+  return behindRouter.map(({ destination, via, device }) => ({
+    table: TABLES.behindRouter,
+    destination,
+    metric: 1,
+    way: ['via', via, 'dev', device, 'onlink'],
+  }));
+}
+
+/** With a locked MTU, the kernel fragments what is longer, and an SA in the kernel takes its own MTU from it. */
+async function mtuRoutes(namespace: string, { pathMtus }: TunnelRoutes): Promise<Route[]> {
+  const addresses = pathMtus.map(({ peerAddress }) => peerAddress);
+  const hops = await nextHops(namespace, addresses, BYPASS_MARK);
+  return pathMtus.flatMap(({ peerAddress, mtu }) => {
+    const hop = hops.get(peerAddress);
+    if (!hop || hop.device === 'lo') return [];
+    const via = hop.gateway === peerAddress ? [] : ['via', hop.gateway, 'onlink'];
+    const way = [...via, 'dev', hop.device, 'mtu', 'lock', mtu];
+    return { table: TABLES.pathMtus, destination: hostCidr(peerAddress), metric: 1, way };
+  });
+}
+
+/** The rules that lead to the tables of `routes`. */
+function rulesFor(routes: readonly Route[], { outside }: NamespaceLayout): Rule[] {
+  return ([4, 6] as const).flatMap((family) => {
+    const tables = new Set(
+      routes.filter(({ destination }) => versionOf(destination) === family).map(({ table }) => table),
+    );
+    const fromGateway = (priority: number, table: number): Rule[] =>
+      outside
+        .filter((address) => versionOf(address) === family)
+        .map((address) => ({ family, priority, table, from: hostCidr(address), match: ['iif', 'lo'] }));
+    const rule = (priority: number, table: number, ...match: string[]): Rule[] =>
+      tables.has(table) ? [{ family, priority, table, match }] : [];
+    const divertsGateway = tables.has(TABLES.sources) || tables.has(TABLES.behindRouter);
+    return [
+      ...(divertsGateway ? fromGateway(RULE_PRIORITIES.fromGateway, MAIN_TABLE) : []),
+      ...(tables.has(TABLES.pathMtus) ? fromGateway(RULE_PRIORITIES.pathMtus, TABLES.pathMtus) : []),
+      ...rule(RULE_PRIORITIES.sources, TABLES.sources, 'iif', 'lo', 'fwmark', `0/${BYPASS_MARK}`),
+      ...rule(RULE_PRIORITIES.behindRouter, TABLES.behindRouter),
+      ...[...tables]
+        .filter((table) => table > TABLES.devices)
+        .flatMap((table) => {
+          const mark = `${hex(DEVICE_MARK | (table - TABLES.devices))}/${hex(DEVICE_MASK)}`;
+          return rule(RULE_PRIORITIES.devices, table, 'fwmark', mark);
+        }),
+    ];
+  });
+}
