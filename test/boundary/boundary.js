@@ -22,7 +22,9 @@ export class Boundary {
 
   /** Stops at the first configuration that is wrong, and gives it with what was wrong. `from` skips so many routers. */
   async run({ seed, count, from = 0, onRouter }) {
-    for (const [index, { router: shape, configurations }] of [...casesOf(seed, count)].entries()) {
+    for (const [index, { router: shape, configurations }] of [
+      ...casesOf(seed, count, this.stage.engine === 'strongswan'),
+    ].entries()) {
       if (index < from) continue;
       const router = await this.stage.setRouter(shape);
       for (const [number, configuration] of [...configurations, { connections: [] }].entries()) {

@@ -7,7 +7,7 @@
 import { createHash } from 'node:crypto';
 import fc from 'fast-check';
 import ipaddr from 'ipaddr.js';
-import { within } from './model.js';
+import { hasDevice, lengthOf, moved, shownPeers, within } from './model.js';
 
 export const LANS = {
   a: [
@@ -37,13 +37,13 @@ export const FAR_ENDS = Array.from({ length: 2 * MOST_CONNECTIONS }, (_, index) 
 
 /** For each family, the machines that are on none of the router's links. */
 export const REMOTE = [
-  ['10.2.0.10', '10.2.0.200', '10.2.1.10', '10.9.0.5', '172.20.0.5', '192.0.2.80', '203.0.113.2'],
+  ['10.2.0.10', '10.2.0.200', '10.2.1.10', '10.9.0.5', '172.20.0.10', '192.0.2.80', '203.0.113.2'],
   [
     'fd00:2::10',
     'fd00:2::8000:0:0:10',
     'fd00:2:0:1::10',
     'fd00:9::5',
-    'fc00:20::5',
+    'fc00:20::10',
     '2001:db8:ff::80',
     '2001:db8:2::2',
   ],
@@ -80,8 +80,54 @@ function peerCidrs(family) {
   return fc.uniqueArray(fc.oneof(fc.constantFrom(...USUAL_CIDRS[family]), any), { minLength: 1, maxLength: 3 });
 }
 
-function configurations({ links }) {
-  const connection = fc.constantFrom(0, 0, 1).chain((family) =>
+/** Beyond the LANs: everything, a block for all spokes, one spoke, one machine of a spoke, and the LAN behind a route. */
+const EXTRA_CIDRS = [
+  ['0.0.0.0/0', '10.0.0.0/8', '10.2.0.0/16', '10.2.1.0/24', '10.2.0.10/32', '10.9.0.0/24'],
+  ['::/0', 'fd00::/8', 'fd00:2::/32', 'fd00:2:0:1::/64', 'fd00:2::10/128', 'fd00:9::/64'],
+];
+/** How the first LAN is shown to a peer. */
+const SHOWN_LANS = ['172.20.0.0/24', 'fc00:20::/64'];
+/** A peer's real CIDR, which may be that of our LAN, and how it is shown here. */
+const PEER_NATS = [0, 1].map((family) => {
+  const [first, second] = USUAL_CIDRS[family];
+  return [
+    [LANS.a[family].cidr, first],
+    [LANS.a[family].cidr, second],
+    [first, second],
+  ];
+});
+
+const covers = (outer, inner) => lengthOf(outer) <= lengthOf(inner) && within(inner.split('/')[0], outer);
+const overlap = (a, b) => covers(a, b) || covers(b, a);
+const sometimes = (arbitrary, otherwise) => fc.oneof(arbitrary, fc.constant(otherwise));
+
+/** Adds what goes beyond a plain connection, as far as the API takes it. `reachable` are CIDRs of the router. */
+function widen({ wider, ...plain }, reachable) {
+  if (!wider) return plain;
+  const { family, priority, translatesLan, peerNat } = wider;
+  const extra = wider.extra.filter((cidr) => reachable.some((each) => overlap(each, cidr)));
+  const local = [...plain.local, ...extra];
+  const lan = [LANS.a[family].cidr, SHOWN_LANS[family]];
+  const peer = peerNat
+    ? [peerNat[0], ...plain.peer.filter((cidr) => !peerNat.some((end) => covers(end, cidr)))]
+    : plain.peer;
+  const localNat = translatesLan && local.includes(lan[0]) ? [lan] : [];
+  return { ...plain, local, extra, peer, priority, localNat, peerNat: peerNat ? [peerNat] : [] };
+}
+
+/** `devices` is false for an engine that has neither priorities nor NAT. */
+function configurations({ links, routes }, devices) {
+  const widening = (family) =>
+    fc.record({
+      family: fc.constant(family),
+      extra: fc.uniqueArray(fc.constantFrom(EXTRA_CIDRS[family][0], ...EXTRA_CIDRS[family]), { maxLength: 2 }),
+      ...(devices && {
+        priority: sometimes(fc.integer({ min: 1, max: 2 }), undefined),
+        translatesLan: fc.constantFrom(false, false, true),
+        peerNat: fc.constantFrom(...PEER_NATS[family].flatMap((nat) => [nat, undefined, undefined])),
+      }),
+    });
+  const connection = (family, wide) =>
     fc.record({
       local: fc.subarray(
         links.map((link) => LANS[link][family].cidr),
@@ -91,17 +137,35 @@ function configurations({ links }) {
       outerFamily: fc.constantFrom(0, 0, 1),
       // A connection that is down waits for its peer, or calls one that is not there.
       mode: fc.constantFrom('up', 'up', 'up', 'up', 'waiting', 'calling', 'disabled'),
-    }),
-  );
-  const sharePair = (a, b) => ['local', 'peer'].every((end) => a[end].some((cidr) => b[end].includes(cidr)));
-  // Of two with the same subnets only one can be up; the other is its standby.
+      ...(wide && { wider: widening(family) }),
+    });
+  const inside = [
+    ...links.flatMap((link) => LANS[link].map(({ cidr }) => cidr)),
+    ...routes.flatMap(({ cidr, link }) => (link === 'uplink' ? [] : cidr)),
+  ];
+  const widenAll = (all) => {
+    const earlier = [];
+    for (const each of all) earlier.push(widen(each, [...inside, ...earlier.flatMap(shownPeers)]));
+    return earlier;
+  };
+  const sharePair = (a, b) =>
+    !hasDevice(a) && !hasDevice(b) && ['local', 'peer'].every((end) => a[end].some((cidr) => b[end].includes(cidr)));
+  // Of two with the same subnets and no device, only one can be up; the other is its standby.
   const settle = (each, index, all) => {
     const standby = each.mode === 'up' && all.slice(0, index).some((one) => one.mode === 'up' && sharePair(one, each));
     const mode = standby ? 'waiting' : each.mode;
     return { ...each, name: `c${index}`, mode, state: ['up', 'disabled'].includes(mode) ? mode : 'down' };
   };
+  const families = fc.constantFrom(0, 0, 1);
+  const several = (arbitrary, minLength) => fc.array(arbitrary, { minLength, maxLength: MOST_CONNECTIONS });
+  const plain = several(
+    families.chain((family) => connection(family, false)),
+    1,
+  );
+  // Traffic passes between connections only within a family.
+  const wide = families.chain((family) => several(connection(family, true), 2));
   return fc.record({
-    connections: fc.array(connection, { minLength: 1, maxLength: MOST_CONNECTIONS }).map((all) => all.map(settle)),
+    connections: fc.oneof(plain, wide).map((all) => widenAll(all).map(settle)),
     killDaemon: fc.nat(7).map((draw) => draw === 0),
   });
 }
@@ -115,12 +179,16 @@ function draw(arbitrary, name, numRuns) {
 /** The configurations of one router. After them it is tried with no connection. */
 const PER_ROUTER = 10;
 
-export function* casesOf(seed, count) {
+export function* casesOf(seed, count, devices) {
   for (let done = 0; done < count; done += PER_ROUTER) {
     const [router] = draw(routers, `router ${seed} ${done}`, 1);
     yield {
       router,
-      configurations: draw(configurations(router), `connections ${seed} ${done}`, Math.min(PER_ROUTER, count - done)),
+      configurations: draw(
+        configurations(router, devices),
+        `connections ${seed} ${done}`,
+        Math.min(PER_ROUTER, count - done),
+      ),
     };
   }
 }
@@ -141,6 +209,14 @@ export function packetsFor(router, links, seed, forged) {
       return LANS[link]?.[family].hosts.slice(0, 1) ?? [UPLINK[family].hosts[0], REMOTE[family][5]];
     };
     const destinations = [...machines, ...own];
+    // What is sent into a tunnel has the addresses that its far end uses.
+    const destinationsFrom = (link) => {
+      const nat = router.connections.find(({ name }) => link === `tunnel ${name}`)?.localNat ?? [];
+      const shown = nat.flatMap(([real, cidr]) =>
+        destinations.flatMap((each) => (within(each, real) ? moved(each, cidr) : [])),
+      );
+      return [...destinations, ...shown];
+    };
     const any = fc.record({
       link: fc.constantFrom(...links),
       // Local sources and destinations are where a forgery would pay.
@@ -151,12 +227,17 @@ export function packetsFor(router, links, seed, forged) {
     });
     return [
       ...links.flatMap((link) =>
-        honest(link).flatMap((source) => destinations.map((destination) => ({ link, source, destination }))),
+        honest(link).flatMap((source) => destinationsFrom(link).map((destination) => ({ link, source, destination }))),
       ),
       ...draw(any, `packets ${seed} ${family}`, forged / 2),
     ];
   });
   const reachesUs = ({ link, destination }) =>
     link !== 'other' || ROUTED_TO_US.some((cidr) => within(destination, cidr));
-  return packets.filter((packet) => packet.source !== packet.destination && reachesUs(packet));
+  // Under OVN the router's external address is outside, so the model's rules for a local address do not hold for it.
+  const isUnclear = ({ destination }) =>
+    router.provider === 'ovn' &&
+    router.interfaces.some(({ link, address }) => link === 'uplink' && address === destination) &&
+    router.connections.some(({ local }) => local.some((cidr) => within(destination, cidr)));
+  return packets.filter((packet) => packet.source !== packet.destination && reachesUs(packet) && !isUnclear(packet));
 }

@@ -56,6 +56,8 @@ export class FarEnds {
       'internet',
       own.map((address) => ['address', 'add', address, 'dev', 'lo']),
     );
+    // The daemon's routes into a tunnel to everywhere would take its own IKE messages.
+    for (const family of [4, 6]) await ip('internet', [['rule', 'add', 'priority', 100, 'table', 'main']], family);
     const ike = ['udp sport 500 udp dport 500', 'udp sport 4500 udp dport 4500 @th,64,32 0'];
     await silence('internet', ...ike);
     await this.#peer.start();

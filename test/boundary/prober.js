@@ -1,7 +1,19 @@
 // Sends packets at the router, sees where each comes out, and holds that against the model.
 import { waitFor } from '../../dist/runtime/wait.js';
 import { LANS } from './cases.js';
-import { DROPPED, deliveredTo, fatesOf, isPeer, lengthOf, linkTo, TRANSLATED, tunnelledBy, within } from './model.js';
+import {
+  atRouter,
+  DROPPED,
+  deliveredTo,
+  fatesOf,
+  inTunnel,
+  isPeer,
+  lengthOf,
+  linkTo,
+  TRANSLATED,
+  tunnelledBy,
+  within,
+} from './model.js';
 import { decrypt, encrypt, frameTo, parseFrame, parsePacket, probePacket } from './packets.js';
 import { BRIDGES } from './stage.js';
 import { Wires } from './wires.js';
@@ -15,7 +27,7 @@ const familyOf = (address) => Number(address.includes(':'));
 export class Prober {
   /** A line for each packet that fared otherwise than the model says. */
   wrong = [];
-  /** By the first word of a fate, and `resent`. */
+  /** By the first word of a fate, by what `kindsOf` adds, and `resent`. */
   counts = {};
   #stage;
   #wires = new Wires();
@@ -42,7 +54,7 @@ export class Prober {
     const probes = await this.#sendAll(packets.map((packet) => this.#probeOf(packet)));
     const answers = probes.flatMap((probe) => this.#answerTo(probe) ?? []);
     await this.#sendAll(answers.map((packet) => this.#probeOf(packet)));
-    for (const { seen = DROPPED } of this.#probes.values()) this.#count(seen.split(' ')[0]);
+    for (const probe of this.#probes.values()) for (const kind of kindsOf(probe)) this.#count(kind);
     if (this.#wires.missed > 0) this.wrong.push('the capture has gaps');
   }
 
@@ -54,19 +66,32 @@ export class Prober {
     this.counts[what] = (this.counts[what] ?? 0) + 1;
   }
 
-  /** The router itself is pinged, and its answer shows what became of the ping. */
-  #probeOf({ port = 9, ttl = 64, ...packet }) {
+  #tunnelAt(link) {
+    return this.#router.connections.find(({ name }) => link === `tunnel ${name}`);
+  }
+
+  /**
+   * The router itself is pinged, and its answer shows what became of the ping. `sent` has the addresses on the wire, and
+   * the probe those that the router sees.
+   */
+  #probeOf({ port = 9, ttl = 64, sentTo, ...given }) {
     const router = this.#router;
+    const sent = { source: given.source, destination: sentTo ?? given.destination };
+    const tunnel = this.#tunnelAt(given.link);
+    const [destination, source] = tunnel
+      ? atRouter(tunnel, given.destination, given.source)
+      : [given.destination, given.source];
+    const packet = { ...given, source, destination };
     const number = ++this.#number;
     const toRouter = router.interfaces.some(({ address }) => address === packet.destination);
-    const answer = { link: 'router', source: packet.destination, destination: packet.source };
+    const answer = { link: 'router', source: packet.destination, destination: packet.source, answers: packet.link };
     const fates = fatesOf(router, { ...packet, link: packet.link === 'other' ? 'uplink' : packet.link }).flatMap(
       (fate) => (fate === deliveredTo('router') ? fatesOf(router, answer) : fate),
     );
     // Each has a port of its own, so that connection tracking takes none for the answer to another.
     const ports = toRouter ? undefined : (packet.ports ?? [5000 + (number % 60_000), port]);
     const expires = ttl === 1 && !toRouter;
-    const probe = { ...packet, number, ports, ttl: expires ? 1 : 64, fates: expires ? [DROPPED] : fates, router };
+    const probe = { ...packet, sent, number, ports, ttl: expires ? 1 : 64, fates: expires ? [DROPPED] : fates, router };
     this.#probes.set(number, probe);
     return probe;
   }
@@ -74,9 +99,12 @@ export class Prober {
   /** Answers show the way back through SNAT and through tunnels. The router's own address stands for what it hides. */
   #answerTo({ link, source, ports, seen, arrived }) {
     if (!seen || !ports || ['other', 'vpn gateway'].includes(link)) return undefined;
-    const from = seen === TRANSLATED ? 'uplink' : seen.replace('delivered to ', '').replace('tunnelled by', 'tunnel');
-    const packet = { link: from, source: arrived.destination, destination: source, ports: arrived.ports.toReversed() };
-    return { ...packet, sentTo: arrived.source, reply: !isPeer(this.#router, source) };
+    const exited = seen === TRANSLATED && link.startsWith('tunnel ');
+    const outside = exited && this.#stage.provider === 'ovn' ? 'vpn gateway' : 'uplink';
+    const from = seen === TRANSLATED ? outside : seen.replace('delivered to ', '').replace('tunnelled by', 'tunnel');
+    const destination = from.startsWith('tunnel ') ? arrived.source : source;
+    const packet = { link: from, source: arrived.destination, destination, ports: arrived.ports.toReversed() };
+    return { ...packet, sentTo: arrived.source, reply: !isPeer(this.#router, source), answers: link, exited };
   }
 
   /** Each window ends with a ping over every link that it used, behind which nothing can still be waiting. */
@@ -90,8 +118,10 @@ export class Prober {
 
   #closingPings() {
     const [{ address: destination, hosts }] = LANS.a;
-    const tunnels = this.#router.connections.flatMap(({ name, local, peer, childSas }) => {
-      const own = this.#router.interfaces.find(({ cidr }) => local.includes(cidr)).address;
+    const tunnels = this.#router.connections.flatMap((connection) => {
+      const { name, local, peer, childSas } = connection;
+      const { address } = this.#router.interfaces.find(({ cidr }) => local.includes(cidr));
+      const [own] = inTunnel(connection, address, address);
       const source = peer.map((cidr) => cidr.replace(/\/.*/, '')).find((each) => !/(\.0|::)$/.test(each));
       return childSas.length > 0 && source ? { link: `tunnel ${name}`, source, destination: own } : [];
     });
@@ -118,10 +148,11 @@ export class Prober {
   }
 
   #send(probe) {
-    const { link, source, destination, sentTo = destination } = probe;
+    const { link, sent } = probe;
+    const { source, destination } = sent;
     const { macs, farEnds } = this.#stage;
-    const packet = probePacket(probe.number, { ...probe, destination: sentTo });
-    const tunnel = this.#router.connections.find(({ name }) => link === `tunnel ${name}`);
+    const packet = probePacket(probe.number, { ...probe, ...sent });
+    const tunnel = this.#tunnelAt(link);
     if (!tunnel) {
       const mac = macs[link] ?? macs[`${link} ${familyOf(source)}`];
       return this.#wires.send(link === 'vpn gateway' ? 'uplink' : link, frameTo(mac, packet));
@@ -148,14 +179,14 @@ export class Prober {
     }
     const inner = parsePacket(decrypt(this.#stage.farEnds.sa(frame.esp.readUInt32BE()).key, frame.esp));
     const by = this.#find(inner)?.router.connections.find(({ row }) => row.peer_address === frame.destination);
-    this.#judge(inner, tunnelledBy(by?.name ?? frame.destination));
+    this.#judge(inner, tunnelledBy(by?.name ?? frame.destination), by);
   }
 
   #find({ probe }) {
     return this.#probes.get(probe) ?? this.#earlier.get(probe);
   }
 
-  #judge(packet, fate) {
+  #judge(packet, fate, tunnel) {
     const probe = this.#find(packet);
     if (!probe) return;
     if (packet.isError) {
@@ -163,26 +194,43 @@ export class Prober {
       return;
     }
     Object.assign(probe, { seen: fate, arrived: packet });
-    const ends = probe.ports ? [probe.source, probe.destination] : [probe.destination, probe.source];
-    const intact = (fate === TRANSLATED || packet.source === ends[0]) && packet.destination === ends[1];
+    const atHome = probe.ports ? [probe.source, probe.destination] : [probe.destination, probe.source];
+    const ends = tunnel && atHome.every(Boolean) ? inTunnel(tunnel, ...atHome) : atHome;
+    if (fate === TRANSLATED && probe.link.startsWith('tunnel '))
+      ends[0] = this.#stage.vpnAddresses[familyOf(ends[1] ?? '')];
+    const hidden = fate === TRANSLATED && !probe.link.startsWith('tunnel ');
+    const intact = (hidden || packet.source === ends[0]) && packet.destination === ends[1];
     if (!probe.fates.includes(fate)) this.#complain(probe, fate);
     else if (!intact) this.#complain(probe, `${fate} as ${packet.source} > ${packet.destination}`);
   }
 
-  #complain({ link, source, destination, sentTo, ports, ttl, fates }, outcome) {
-    const kind = !ports ? 'ping (by its answer)' : sentTo ? 'answer' : `datagram to port ${ports[1]}`;
+  #complain({ link, sent: { source, destination }, answers, ports, ttl, fates }, outcome) {
+    const kind = !ports ? 'ping (by its answer)' : answers ? `answer to ${answers}` : `datagram to port ${ports[1]}`;
     const what = `${kind}${ttl === 1 ? ' with a TTL of 1' : ''} from ${link}, ${source} > ${destination}`;
     this.wrong.push(`${what}: ${outcome}, but should be ${fates.join(' or ')}`);
   }
 }
 
+/** Besides its fate: whether it went from tunnel to tunnel or to the Internet, or had an address translated one to one. */
+function kindsOf({ link, seen = DROPPED, sent, arrived, ports }) {
+  const [fate] = seen.split(' ');
+  const beyond = link.startsWith('tunnel ') && ports && { tunnelled: 'transit', translated: 'exit' }[fate];
+  const inOrOut = ports && arrived && fate !== TRANSLATED && !link.includes('gateway') && link !== 'uplink';
+  const mapped = inOrOut && (arrived.source !== sent.source || arrived.destination !== sent.destination);
+  return [fate, beyond, mapped && 'mapped'].filter(Boolean);
+}
+
 /** An error holds the start of the packet, so it can carry clear text into a tunnel, or a tunnel's traffic out. */
-function crossesBoundary({ link, source, destination, router }, fate) {
+function crossesBoundary({ link, source, destination, router, exited }, fate) {
+  if (!source || !destination) return true;
+  if (exited) return false;
   if (['uplink', 'other', 'vpn gateway'].includes(link)) return fate.startsWith('tunnelled');
-  // A tenant who routes a local machine's address to the uplink gets its errors there.
+  // A machine that sends from an address of a local CIDR which the router leads to the uplink gets its errors there.
   const isPrivate = link.startsWith('tunnel ') || (isPeer(router, destination) && !isRoutedOut(router, source));
   return isPrivate && fate === deliveredTo('uplink');
 }
 
 const isRoutedOut = (router, address) =>
-  linkTo(router, address) === 'uplink' && router.routes.some(({ cidr }) => within(address, cidr));
+  linkTo(router, address) === 'uplink' &&
+  !isPeer(router, address) &&
+  router.connections.some(({ local }) => local.some((cidr) => within(address, cidr)));

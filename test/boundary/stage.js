@@ -53,6 +53,7 @@ export class Stage {
       for (const [family, id] of subnetIds.entries()) this.#subnets.set(cidrs[family], id);
     }
     this.site = await createSite(api, 'here', wan.id, []);
+    this.vpnAddresses = [this.site.service.external_v4_ip, this.site.service.external_v6_ip];
     this.policies = {
       ikepolicy_id: (await api.create(ikePolicy, IKE)).id,
       ipsecpolicy_id: (await api.create(ipsecPolicy, IPSEC)).id,
@@ -102,8 +103,14 @@ export class Stage {
     const makers = [];
     for (const [index, each] of connections.entries()) makers.push(await this.#prepare(each, farEnds[index]));
     // With several, the daemon runs on through the change. One is always made last: an agent that has it has all.
+    // They are made in turn, as their age counts, and one may name an earlier one's peer CIDRs.
+    const inTurn = async () => {
+      const rows = [];
+      for (const make of makers.slice(0, -1)) rows.push(await make());
+      return rows;
+    };
     const [made] = await Promise.all([
-      Promise.all(makers.slice(0, -1).map((make) => make())),
+      inTurn(),
       ...this.#made.map(({ row }) => this.cloud.api.remove(siteConnection, row.id)),
     ]);
     this.#made = makers.length > 0 ? [...made, await makers.at(-1)()] : [];
@@ -148,15 +155,19 @@ export class Stage {
 
   /** Gives the function that makes the connection. */
   async #prepare(connection, farEnd) {
-    const { local, peer, mode, outerFamily } = connection;
+    const { local, peer, mode, outerFamily, extra = [], priority = null, localNat = [], peerNat = [] } = connection;
     const address = farAddress(mode === 'calling' ? 100 + farEnd : farEnd, outerFamily);
-    const subnetIds = local.map((cidr) => this.#subnets.get(cidr));
+    const subnetIds = local.flatMap((cidr) => this.#subnets.get(cidr) ?? []);
     const attributes = {
       ...this.policies,
       vpnservice_id: this.site.service.id,
       local_ep_group_id: await this.#group('subnet', subnetIds),
       peer_ep_group_id: await this.#group('cidr', peer),
       ...{ peer_address: address, peer_id: address, psk: PSK, dpd: { action: 'disabled' } },
+      extra_local_cidrs: extra,
+      priority,
+      local_nat: localNat.map((pair) => pair.join('=')),
+      peer_nat: peerNat.map((pair) => pair.join('=')),
       admin_state_up: mode !== 'disabled',
       initiator: mode === 'waiting' ? 'response-only' : 'bi-directional',
     };
@@ -172,7 +183,8 @@ export class Stage {
   /** A pair whose peer CIDR lies in its own local subnet carries nothing, and a daemon may refuse it. */
   async #settled({ row, state }) {
     const isReady = ({ local, peer, state: seen }) =>
-      (seen === 'up') === (state === 'up') || (lengthOf(peer) >= lengthOf(local) && within(peer.split('/')[0], local));
+      (seen !== 'down') === (state === 'up') ||
+      (lengthOf(peer) >= lengthOf(local) && within(peer.split('/')[0], local));
     const look = async () => {
       const { source, events, pairs, child_sas } = await this.cloud.diagnose(row);
       const status = events.find(({ kind }) => kind === 'status')?.message;

@@ -16,7 +16,7 @@ export function boundarySuite({ seed, count, ...setup }, more) {
       expect(await boundary.run({ seed, count })).toBeUndefined();
       expect(boundary.counts.configurations).toBe(count);
       expect(Object.keys(boundary.prober.counts)).toEqual(
-        expect.arrayContaining(['tunnelled', 'delivered', 'translated', 'dropped']),
+        expect.arrayContaining(['tunnelled', 'delivered', 'translated', 'dropped', 'transit', 'exit', 'mapped']),
       );
     });
     more?.(() => boundary);

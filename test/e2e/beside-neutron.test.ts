@@ -555,6 +555,29 @@ test.each([
   expect([toTunnels(), await verdict(id)]).toEqual([['10.2.0.0/25'], ['ACTIVE']]);
 });
 
+test('the gateway sends the router only that part of an extra CIDR which the router keeps inside', async () => {
+  const site = await routedSite();
+  const { router, verdict } = site;
+  const fetch = () => site.ask(fetchRouter, { host: HOST, provider: 'ovn', router_id: router.id, spec_version: 2 });
+  site.setOwnRoutes('10.9.0.0/23', '172.16.0.0/24');
+  await site.check();
+  const id = await site.tunnel(['10.2.0.0/24'], { extra_local_cidrs: ['10.8.0.0/15'] });
+  const toRouter = (...cidrs) => cidrs.map((destination) => ({ destination, nexthop: '169.254.0.1' }));
+  const before = await fetch();
+  expect(before.routing).toMatchObject({ routes: toRouter('10.1.0.0/24'), behind_router: toRouter('10.9.0.0/23') });
+
+  router.routes.push({ destination: '10.9.1.0/24', nexthop: '198.51.100.1' });
+  router.revision_number++;
+  await site.check();
+  const after = await fetch();
+  expect([after.routing.behind_router, after.revision > before.revision]).toEqual([toRouter('10.9.0.0/24'), true]);
+
+  site.setOwnRoutes();
+  await site.check();
+  expect((await fetch()).routing).not.toHaveProperty('behind_router');
+  expect(await verdict(id)).toContainEqual(expect.stringMatching(/^local_cidr_unreachable.*10\.8\.0\.0/));
+});
+
 test("the transit network and the VPN gateway's address are the router's own", async () => {
   const { tunnel, verdict, portOf } = await routedSite();
   const peer_address = portOf('router_gateway').fixed_ips[0].ip_address;

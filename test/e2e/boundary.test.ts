@@ -23,4 +23,4 @@ boundarySuite({ provider: 'l3', seed: 1, count: 30 }, (lab) => {
   });
 });
 
-boundarySuite({ provider: 'ovn', seed: 1, count: 10 });
+boundarySuite({ provider: 'ovn', seed: 3, count: 10 });

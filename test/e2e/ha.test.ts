@@ -1,5 +1,5 @@
 // Scenario 2 on a cluster: connections served by l3 agents, with HA routers.
-// Takes about 50 s.
+// Takes about 55 s.
 import { readdirSync, readFileSync, realpathSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { textOf } from '../../dist/lab/files.js';
@@ -8,6 +8,8 @@ import { isAlive } from '../../dist/linux/processes.js';
 import { run } from '../../dist/linux/run.js';
 import { router } from '../../dist/model/network.js';
 import { siteConnection } from '../../dist/model/vpn.js';
+import { keepLan } from '../engine/transit.js';
+import { audit } from '../support/audit.js';
 import { newHaSite, QUICK_ELECTIONS } from '../support/ha-site.js';
 import { prove, reaches, spisOf } from '../support/tunnels.js';
 import { PSK, startPing } from '../support/world.js';
@@ -75,6 +77,33 @@ test('scenario 2: both hosts are told, only the primary runs the daemon, and the
   await expect
     .poll(() => lab.hosts.flatMap(({ machine }) => [...machine.namespaces(), ...machine.daemonPids()]))
     .toEqual([]);
+});
+
+test('a connection with NAT and an Internet exit moves with the router, and leaves nothing on the backup', async () => {
+  const { cloud, inside, holders, roles, keepalivedOf } = await newHaSite();
+  const peer = await cloud.addPeer(2);
+  await keepLan(peer, peer.cidr);
+  const connection = {
+    priority: 1,
+    extra_local_cidrs: ['0.0.0.0/0'],
+    peer_nat: [`${peer.cidr}=172.16.2.0/24`],
+    mtu: 1400,
+  };
+  await cloud.tunnelTo(peer, { connection }, { children: [[peer.cidr, '0.0.0.0/0']] });
+  const carries = async () => {
+    await reaches('host-a', '172.16.2.10').toBe(1);
+    await reaches('host-2', '203.0.113.1').toBe(1);
+    await expect.poll(() => audit(cloud)).toEqual([]);
+  };
+  await carries();
+  const [primary, backup] = await roles();
+  const routing = (host) => inside(host, 'sh', '-c', 'ip rule; ip -6 rule; nft list tables; ip -br link | wc -l');
+  const idle = await routing(backup);
+
+  process.kill(keepalivedOf(primary));
+  await expect.poll(holders).toEqual([backup]);
+  await carries();
+  await expect.poll(() => routing(primary)).toBe(idle);
 });
 
 test('a primary that loses the election stops its daemon; two primaries become one', async () => {

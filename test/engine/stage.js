@@ -44,6 +44,7 @@ export function tunnelTo(n, id, { local = ['10.1.0.0/24'], peer = [`10.${n}.0.0/
   const { localId = '', psk = 'first key', lifetime = 3600, ...fields } = changes;
   return {
     id,
+    requires: [],
     admin_state_up: true,
     service_admin_state_up: true,
     local: { external_v4_ip: GATEWAY, external_v6_ip: null, id: localId },

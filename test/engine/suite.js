@@ -9,6 +9,8 @@ import { bulkTest, everythingTest, fieldTests } from './fields.js';
 import { adoptionTests, healingTests, sealTests } from './healing.js';
 import { interopTests } from './interop.js';
 import { besideWitness, neighbourTests } from './neighbours.js';
+import { pathTests } from './paths.js';
+import { priorityTests } from './priorities.js';
 import { proposalTests } from './proposals.js';
 import { reasonTests } from './reasons.js';
 import { repairTests } from './repairs.js';
@@ -16,6 +18,8 @@ import { replacementTests } from './replacements.js';
 import { restartTest } from './restart.js';
 import { Rig } from './rig.js';
 import { textTests } from './text.js';
+import { transitTests } from './transit.js';
+import { translationTests } from './translation.js';
 
 /** Selects the tests that need no IKEv1. */
 export const WITHOUT_IKEV1 = /^(?!.*(IKEv1|aggressive mode|main mode))/;
@@ -56,5 +60,13 @@ export function farEndSuite(rig, engine, { only }) {
   describeOnly(`${engine} and far ends`, only, () => {
     beforeAll(() => rig.useEngine(engine));
     for (const group of [proposalTests, replacementTests, anyPeerTests, deviceTests]) group(rig, engine);
+  });
+}
+
+/** The tests of extra local CIDRs, NAT, priorities, and the path to the peer. */
+export function topologySuite(rig, engine, { only }) {
+  describeOnly(`${engine} and topologies`, only, () => {
+    beforeAll(() => rig.useEngine(engine));
+    for (const group of [transitTests, translationTests, priorityTests, pathTests]) group(rig);
   });
 }

@@ -1,5 +1,5 @@
 // The engine suite on a kernel with ESP. Under l3 that is scenario 2, and under ovn scenario 1.
-import { engineSuite, withRig } from '../engine/suite.js';
+import { engineSuite, topologySuite, withRig } from '../engine/suite.js';
 
 const brief = !process.env.CULVERT_THOROUGH;
 const BOTH = ['strongswan', 'libreswan'];
@@ -9,6 +9,13 @@ const inCi = (...patterns) => (brief ? patterns : undefined);
 const AGAINST_BOTH = /^Interop: (IKEv2 negotiates.*strongswan|IKEv1 negotiates.*libreswan)/;
 const ONLY_IN_KERNEL = /^Interop: (AH|transport mode) with IKEv2.*strongswan/;
 const NO_LEAK = /^Healing: .*nothing leaves in clear/;
+
+/** CI has no time for these. Libreswan has neither priorities nor NAT. */
+function topologies(rig) {
+  if (brief) return;
+  topologySuite(rig, 'strongswan', {});
+  topologySuite(rig, 'libreswan', { only: [/^Transit/, /^Path: over IPv\d, a/] });
+}
 
 withRig({ provider: 'l3', esp: 'kernel', engines: BOTH, brief }, (rig) => {
   engineSuite(rig, 'strongswan', {
@@ -34,11 +41,13 @@ withRig({ provider: 'l3', esp: 'kernel', engines: BOTH, brief }, (rig) => {
       /^Repair: (routes|on a read-only)/,
     ),
   });
+  topologies(rig);
 });
 
 withRig({ provider: 'ovn', esp: 'kernel', engines: BOTH, brief }, (rig) => {
   engineSuite(rig, 'strongswan', { peers: ['strongswan'], only: inCi(/^Interop: IKEv2 negotiates/, NO_LEAK) });
   if (!brief) engineSuite(rig, 'libreswan', { peers: ['strongswan'] });
+  topologies(rig);
 });
 
 if (!brief) {

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { namesIn } from '../../dist/lab/files.js';
 import { run } from '../../dist/linux/run.js';
 import { daemons } from './daemons.js';
+import { HAS_ESP } from './peer.js';
 
 export function differences(what, wanted, found) {
   const left = [...found];
@@ -38,6 +39,8 @@ export async function readApi(cloud) {
   });
   const serviceOf = (connection) => services.find(({ id }) => id === connection.vpnservice_id);
   const connectionsOf = (id) => connections.filter((each) => serviceOf(each)?.router_id === id);
+  const enabledOf = (id) => connectionsOf(id).filter((each) => each.admin_state_up && serviceOf(each).admin_state_up);
+  const hasDevice = ({ priority, local_nat, peer_nat }) => priority || local_nat?.length || peer_nat?.length;
   return {
     networks,
     ports,
@@ -45,9 +48,12 @@ export async function readApi(cloud) {
     services,
     hosts,
     connectionsOf,
-    needsDaemon: (id) => connectionsOf(id).some((each) => each.admin_state_up && serviceOf(each).admin_state_up),
-    peersOf: ({ peer_cidrs, peer_ep_group_id }) =>
-      groups.find(({ id }) => id === peer_ep_group_id)?.endpoints ?? peer_cidrs,
+    /** A connection for each of the router's IKE daemons. In user space, one with a priority or NAT has its own. */
+    daemonsOf: (id) => [...enabledOf(id).slice(0, 1), ...(HAS_ESP ? [] : enabledOf(id).filter(hasDevice))],
+    peersOf: ({ peer_cidrs, peer_ep_group_id, peer_nat = [] }) =>
+      (groups.find(({ id }) => id === peer_ep_group_id)?.endpoints ?? peer_cidrs).map(
+        (cidr) => peer_nat.find((each) => each.startsWith(`${cidr}=`))?.split('=')[1] ?? cidr,
+      ),
     /** The ports that a router has in its namespace. */
     portsOf: (id) =>
       cloud.lab.ovnRemotes
@@ -61,7 +67,9 @@ export async function audit(cloud, known) {
   const api = known ?? (await readApi(cloud));
   return [
     ...(await (cloud.lab.ovnRemotes ? auditOvn : auditL3)(cloud, api)),
-    ...auditDaemons(cloud, api, 'charon', ({ primaryOf }) => primaryOf.filter(api.needsDaemon)),
+    ...auditDaemons(cloud, api, 'charon', ({ primaryOf }) =>
+      primaryOf.flatMap((id) => api.daemonsOf(id).map(() => id)),
+    ),
   ];
 }
 
