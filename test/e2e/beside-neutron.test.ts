@@ -572,6 +572,11 @@ test('the gateway sends the router only that part of an extra CIDR which the rou
   const after = await fetch();
   expect([after.routing.behind_router, after.revision > before.revision]).toEqual([toRouter('10.9.0.0/24'), true]);
 
+  // Neutron shares the flows between this and the gateway's default route.
+  site.setOwnRoutes('0.0.0.0/0');
+  await site.check();
+  expect((await fetch()).routing).not.toHaveProperty('behind_router');
+
   site.setOwnRoutes();
   await site.check();
   expect((await fetch()).routing).not.toHaveProperty('behind_router');

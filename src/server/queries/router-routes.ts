@@ -18,10 +18,14 @@ export function insideCidrsOf(router: Router, ports: RouterPorts): string[] {
   return [...subnets, ...routesBy(subnets, router).map(({ destination }) => destination)];
 }
 
-/** What the router's routes lead to a machine inside, less what a route as long or longer leads to the outside. */
-export function routedInside(router: Router, ports: RouterPorts): Range[] {
+/**
+ * What the router's routes lead to a machine inside, less what a route as long or longer leads to the outside.
+ * `gatewayRoutes` are the prefixes that the gateway has routes for, whatever the router's own routes are.
+ */
+export function routedInside(router: Router, ports: RouterPorts, gatewayRoutes: readonly string[]): Range[] {
   const external = ports.gateway?.addresses.map(({ cidr }) => cidr) ?? [];
-  const outside = [...external, ...routesBy(external, router).map(({ destination }) => destination)].map(rangeOf);
+  const byGateway = routesBy(external, router).map(({ destination }) => destination);
+  const outside = [...external, ...gatewayRoutes, ...byGateway].map(rangeOf);
   return routesBy(lansOf(router, ports), router).flatMap(({ destination }) => {
     const range = rangeOf(destination);
     const longer = outside.filter(({ prefix }) => prefix >= range.prefix);

@@ -139,7 +139,7 @@ async function loadUnreachable(
       .filter((cidr) => !isReachable(row.id, rangeOf(cidr)))
       .map((cidr) => ({
         code: 'local_cidr_unreachable',
-        message: `The router does not reach the extra local CIDR ${cidr}, so the peer's traffic for it is dropped; add a route or a connection to it, or remove it.`,
+        message: `The router does not reach the extra local CIDR ${cidr}, so the peer's traffic for it is dropped, or goes to the Internet if a /0 allows that; add a route or a connection to it, or remove it.`,
       }));
 }
 

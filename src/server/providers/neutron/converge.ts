@@ -37,6 +37,7 @@ import { observeRouter } from './observed-state.js';
 import type { Owner } from './ownership.js';
 import { isOurs } from './ownership.js';
 import { deprovision, provision } from './provision.js';
+import { DEFAULT_ROUTES } from './route-plan.js';
 import { ensureRoutes, routesAsText, unroutedIn } from './routes.js';
 import type { PortIds } from './sync-state.js';
 import { allPortIds, loadSyncState, portColumnsOf, portIdsOf, setPhysicalNetwork } from './sync-state.js';
@@ -194,5 +195,5 @@ async function loadNamespaceRouting(db: Db, routerId: string): Promise<(RoutingS
   const routerPorts = await loadRouterPorts(db, routerId);
   const specs: RoutingSpec[] = [];
   for (const ports of gateways) specs.push(await namespaceRouting(db, { router, routerPorts, tunnels: [] }, ports));
-  return [...specs, ...routedInside(router, routerPorts)];
+  return [...specs, ...routedInside(router, routerPorts, DEFAULT_ROUTES)];
 }

@@ -13,6 +13,7 @@ import { type NeutronDependencies, neutronCore } from './core.js';
 import { reconcileBesideNeutron } from './desired-state.js';
 import { findDrift } from './drift.js';
 import { loadPortsOfGateway } from './gateway-ports.js';
+import { DEFAULT_ROUTES } from './route-plan.js';
 
 /** It closes the southbound database when it is stopped. */
 export function besideNeutron(
@@ -64,7 +65,7 @@ export function besideNeutron(
     record: async (_change, marked) => () => marked.some(({ table }) => table === 'routers') && converger?.wake(),
     async routing(_context, db, gateway) {
       const ports = await loadPortsOfGateway(db, { routerId: gateway.router.id, index: gateway.index });
-      return ports && gateway.tunnels.length > 0 ? namespaceRouting(db, gateway, ports) : null;
+      return ports && gateway.tunnels.length > 0 ? namespaceRouting(db, gateway, ports, DEFAULT_ROUTES) : null;
     },
   };
   return {

@@ -8,7 +8,8 @@
  */
 import { type Cidr, contains, formatAddress, rangeOf } from '../../../model/addresses.js';
 
-const DEFAULT_ROUTES = ['0.0.0.0/0', '::/0'];
+/** Neutron keeps these by the gateway, also beside a tenant's own. */
+export const DEFAULT_ROUTES = ['0.0.0.0/0', '::/0'];
 
 /** The prefixes of a router that do not lead to the tunnels. */
 export interface OtherRoutes {

@@ -21,6 +21,7 @@ export async function namespaceRouting(
   db: Db,
   { router, routerPorts, tunnels }: Pick<HostedGateway, 'router' | 'routerPorts' | 'tunnels'>,
   { external, transit }: GatewayPorts,
+  gatewayRoutes: readonly string[] = [],
 ): Promise<RoutingSpec> {
   const ports = [await portSpec(db, router, external, 'gateway'), await portSpec(db, router, transit, 'interface')];
   // The namespace must know every attached subnet, as an attached subnet never counts as part of a peer CIDR.
@@ -31,7 +32,7 @@ export async function namespaceRouting(
   const [extended, plain] = [tunnels.filter(hasExtraCidrs), tunnels.filter((each) => !hasExtraCidrs(each))];
   const localsOf = ({ traffic }: TunnelSpec): readonly string[] => localView(traffic).local_cidrs;
   // Neutron's router would send anything else on to the Internet, in clear.
-  const routed = intersect(routedInside(router, routerPorts), extended.flatMap(localsOf).map(rangeOf));
+  const routed = intersect(routedInside(router, routerPorts, gatewayRoutes), extended.flatMap(localsOf).map(rangeOf));
   const behind = routed.filter(({ version }) => families.includes(version)).flatMap((range) => [...cidrsOf(range)]);
   return {
     ports: ports.flatMap((port) => port ?? []),
