@@ -164,7 +164,9 @@ export async function newGateway(engine, esp) {
             : `the outdated SA ${child.name}`,
         ),
       );
-      return { connections, keys: (await client.command('get-shared')).keys.toSorted(), pairs: pairs.sort() };
+      const seen = { connections, keys: (await client.command('get-shared')).keys.toSorted(), pairs: pairs.sort() };
+      // A name's serial number depends on the SAs that were up when it was loaded.
+      return JSON.parse(JSON.stringify(seen).replace(/~\d+/g, ''));
     });
 
   async function inPluto(pid) {
@@ -195,7 +197,12 @@ export async function newGateway(engine, esp) {
       files: readdirSync(files.folder),
       links: (await lines('-brief', 'link')).map((line) => line.split(/[ @]/)[0]),
       rules: [await lines('-4', 'rule'), await lines('-6', 'rule')],
-      routes: routes.filter((line) => line.includes('table 220')),
+      // Whether a destination has the daemon's route, the agent's or both depends on the SAs that it had before.
+      routes: [
+        ...new Set(
+          routes.filter((line) => line.includes('table 220')).map((line) => line.replace(/(?<=ipsec0).*/, '')),
+        ),
+      ],
     };
     const policies = esp === 'kernel' ? await listKernelPolicies(namespace) : [];
     if (pids.length === 0) return { ...host, policies, sas: esp === 'kernel' ? await listKernelSas(namespace) : [] };
@@ -215,13 +222,19 @@ export async function walkIkeStage({ engine, esp, brief }) {
   const { newStage, converge, observe } = await newGateway(engine, esp);
   let running = new Map();
   let kept = 0;
+  let stepAgain;
   const adoptions = await walkStates({
     seed: 1,
     states: Object.fromEntries(Object.entries(STATES).slice(0, brief ? 3 : undefined)),
     newStage,
-    observe,
+    // A later step closes the SAs that have been replaced.
+    async observe() {
+      await stepAgain?.();
+      return observe();
+    },
     async set(stage, spec, verify) {
       const snapshots = await converge(stage, spec, { verify });
+      stepAgain = () => converge(stage, spec);
       const earlier = running;
       running = new Map();
       for (const { mtu, ...tunnel } of spec.tunnels.filter((each) => wantedState(each) === 'ACTIVE')) {
@@ -233,7 +246,7 @@ export async function walkIkeStage({ engine, esp, brief }) {
       }
     },
     async remove(stage) {
-      running = new Map();
+      [running, stepAgain] = [new Map(), undefined];
       await stage.remove();
     },
   });

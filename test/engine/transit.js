@@ -35,6 +35,19 @@ async function unanswered(rig, ...pings) {
 }
 
 export function transitTests(rig) {
+  test('Transit: a local CIDR that replaces narrower ones keeps the way to the peer', async () => {
+    const peer = await rig.peer();
+    const connection = await rig.tunnel(peer, {}, { children: [[peer.cidr, '10.0.0.0/8']] });
+    await keepLan(peer, peer.cidr);
+    await rig.reaches('host-a', peer.host);
+    const old = await rig.spis();
+    await rig.applied(await rig.world.update(connection, { extra_local_cidrs: ['10.0.0.0/8'] }));
+    await rig.active(connection);
+    await peer.command('--terminate', '--child-id', (await peer.children())[0].uniqueid);
+    await expect.poll(async () => (await rig.spis()).filter((spi) => old.includes(spi))).toEqual([]);
+    expect((await ping('host-a', peer.host, 3, 20)).received).toBe(3);
+  });
+
   test('Transit: spokes reach each other only where both allow it, and one reaches the Internet through the hub', async () => {
     const [first, second, third] = [await rig.peer(), await rig.peer(), await rig.peer()];
     const hostOf = ({ n }) => `host-${n}`;

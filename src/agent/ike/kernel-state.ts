@@ -25,6 +25,7 @@ import type { Requests, Tunnel } from './engine.js';
 import { type InstalledSa, withoutKernelSas, withoutPolicies } from './kernel-faults.js';
 import { overlappingPeers, PASS_PRIORITY, passPolicies, passPoliciesAmong } from './pass-policies.js';
 import { destinationsOf, ROUTE_METRIC, ROUTING_TABLE, type Routes, RULES, replacementRoutes } from './routes.js';
+import { type Selectors, SharedRoutes } from './shared-routes.js';
 import { topologyPolicies, topologyPoliciesAmong } from './topology-policies.js';
 
 /** The daemon must be restarted. */
@@ -43,11 +44,14 @@ export interface KernelOptions {
 export interface DaemonSas {
   readonly installed: readonly InstalledSa[];
   readonly listAgain: () => Promise<readonly InstalledSa[]>;
+  /** Those of earlier settings too. Needed only with ESP in user space. */
+  readonly live?: readonly Selectors[];
 }
 
 /** One instance lasts as long as one daemon process. */
 export class KernelState {
   readonly #options: KernelOptions;
+  readonly #shared = new SharedRoutes();
   #layout: NamespaceLayout | undefined;
   #uplink: string | undefined;
   #policies: ReadonlySet<string> = new Set();
@@ -77,7 +81,10 @@ export class KernelState {
       esp === 'kernel' ? passPolicies(overlappingPeers(exemptPrefixes(layout), tunnels), tunnels) : [],
     );
     const topology = topologyPolicies(esp === 'kernel' ? tunnels : []);
-    const routes = engine === 'libreswan' ? this.#uplinkRoutes(tunnels) : this.#strongSwanRoutes(layout, tunnels, sas);
+    if (found) this.#shared.forgetSources();
+    const shared = esp === 'userspace' ? await this.#shared.update(layout.namespace, sas.live ?? []) : [];
+    const own = engine === 'libreswan' ? this.#uplinkRoutes(tunnels) : this.#strongSwanRoutes(layout, tunnels, sas);
+    const routes = new Map([...shared, ...own]);
     await ip(layout.namespace, [
       ...[...policies]
         .filter((policy) => !this.#policies.has(policy))

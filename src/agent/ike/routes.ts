@@ -69,7 +69,7 @@ async function hopTo(namespace: string, peerAddress: string, source: string): Pr
 }
 
 /** The smallest CIDR that holds the range. */
-function cidrAround({ version, first, last }: Range): string {
+export function cidrAround({ version, first, last }: Range): string {
   const hostBits = first === last ? 0 : (first ^ last).toString(2).length;
   const network = (first >> BigInt(hostBits)) << BigInt(hostBits);
   return `${formatAddress(version, network)}/${(version === 4 ? 32 : 128) - hostBits}`;

@@ -21,7 +21,7 @@ import { carriersAmong } from './carriers.js';
 import { AFTER_CLOSING_MS } from './controller.js';
 import { planWithSas } from './planner.js';
 import { CharonProcess } from './process.js';
-import { installedSas, unmatchedMainModes } from './sas.js';
+import { installedSas, liveChildren, unmatchedMainModes } from './sas.js';
 import { Session } from './session.js';
 import { settingsFile } from './settings.js';
 import { snapshotOf } from './snapshots.js';
@@ -112,6 +112,7 @@ export class Charon implements IkeDaemon {
     const lost = await kernel?.converge(layout, plan.tunnels, requests, {
       installed: installedSas(plan, sas),
       listAgain: async () => installedSas(plan, await session.listSas()),
+      live: liveChildren(sas),
     });
     if (await session.unload(plan)) {
       const changed = plan.tunnels.filter(({ ike }) => !loaded.has(ike));
