@@ -194,7 +194,7 @@ describe('Libreswan', () => {
     const [planned] = plutoPlan([tunnel('a')], { salt: 's', loaded: new Set(), carrying: new Set() }).tunnels;
     const diagnosis = new Diagnosis();
     diagnosis.read(`Aug 13 10:00:00.000000: "${planned.pairs[0].conn}" #1: ${message}`, 1);
-    expect(diagnosis.failureOf(planned, planned.pairs, 0)?.reason).toBe(reason);
+    expect(diagnosis.latestFailure([planned.peer, planned.pairs[0].conn], 0)?.state.reason).toBe(reason);
   });
 });
 

@@ -1,12 +1,14 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { KeyChoice } from '../../src/agent/ike/key-choice.js';
 import { Controller } from '../../src/agent/ike/libreswan/controller.js';
+import { keyFacts } from '../../src/agent/ike/libreswan/keys.js';
 import { makePlan } from '../../src/agent/ike/libreswan/plan.js';
 import { parseSas } from '../../src/agent/ike/libreswan/sas.js';
 import { POLICIES, tunnel } from '../support/tunnel.js';
 
 const plan = (tunnels, changes = {}) =>
-  makePlan(tunnels, { salt: 'salt', loaded: new Set(), carrying: new Set(), ...changes });
+  makePlan(tunnels, { salt: 'salt', majorVersion: 4, loaded: new Set(), carrying: new Set(), ...changes });
 const namesOf = (...tunnels) => [...plan(tunnels).conns.keys()];
 const keywords = (section) => section.split('\n').map((line) => /^(conn |\t[\w-]+=|$)/.exec(line)?.[1]);
 
@@ -166,5 +168,180 @@ describe('proposals', () => {
     ],
   ])('%j and %j are %s', (ike, ipsec, settings) => {
     expect(settingsOf(ike, ipsec)).toBe(settings);
+  });
+});
+
+const ONE_PAIR = { local_cidrs: ['10.1.0.0/24'] };
+const ikeSa = (id, conn, caller = '') =>
+  `#${id}: "${conn}"${caller && `[1] ${caller}`}:500 STATE_V2_ESTABLISHED_IKE_SA (established IKE SA); newest; idle;`;
+const childSa = (id, parent, conn, { caller = '', carrying = true } = {}) =>
+  `#${id}: "${conn}"${caller && `[1] ${caller}`}:500 STATE_V2_ESTABLISHED_CHILD_SA (established Child SA); ${carrying ? 'newest; eroute owner; ' : ''}IKE SA #${parent}; idle;`;
+const sasOf = (...lines) => parseSas(lines.join('\n'), '4.10');
+const logged = (conn, rest) => `Dec 31 08:00:00.000000: "${conn}"${rest}`;
+const closedBy = ({ actions }) => actions.filter(({ kind }) => kind === 'close').map(({ id }) => id);
+
+function anyPeer(id, changes = {}) {
+  const fields = { peer_address: '%any', peer_id: `${id}.example`, initiator: 'response-only', ...ONE_PAIR };
+  return { ...tunnel(id, { ...fields, ...changes }), peerAddress: '%any' };
+}
+
+function withSpec(original, changes) {
+  return { ...original, connection: { ...original.connection, ...changes } };
+}
+
+test.each([
+  ['priority', withSpec(tunnel('a'), { priority: 1 })],
+  ...['local_nat', 'peer_nat'].map((field) => {
+    const nat = [{ real: '10.1.0.0/24', shown: '10.9.0.0/24' }];
+    return [field, withSpec(tunnel('a'), { traffic: { ...tunnel('a').connection.traffic, [field]: nat } })];
+  }),
+  [
+    'aggressive mode',
+    tunnel('a', {
+      ikepolicy: {
+        ...POLICIES.ikepolicy,
+        ike_version: 'v1',
+        phase1_negotiation_mode: 'aggressive',
+        extra_pfs: ['group15'],
+      },
+    }),
+  ],
+  [
+    'so many combinations',
+    tunnel('a', {
+      ikepolicy: {
+        ...POLICIES.ikepolicy,
+        ike_version: 'v1',
+        extra_encryption_algorithms: ['aes-192', 'aes-256', '3des'],
+        extra_auth_algorithms: ['sha1', 'sha384', 'sha512'],
+        extra_pfs: [15, 16, 17, 18, 19, 20, 21].map((number) => `group${number}`),
+      },
+      ipsecpolicy: {
+        ...POLICIES.ipsecpolicy,
+        extra_encryption_algorithms: ['aes-192', 'aes-256', '3des', 'aes-128-ctr', 'aes-192-ctr', 'aes-256-ctr'],
+        extra_auth_algorithms: ['sha1', 'sha384', 'sha512', 'aes-xcbc'],
+      },
+    }),
+  ],
+])('%s is refused by name', (name, wanted) => {
+  const { conns, refused } = plan([wanted]);
+  expect([conns.size, refused.get('a')]).toMatchObject([0, { detail: expect.stringContaining(name) }]);
+});
+
+test('in IKEv1 a small tunnel is asked for before a large one to the same peer', () => {
+  const ikepolicy = { ...POLICIES.ikepolicy, ike_version: 'v1' };
+  const wanted = plan([tunnel('large', { ikepolicy }), tunnel('small', { ikepolicy, local_cidrs: ['10.1.2.0/24'] })]);
+  const { actions } = new Controller(4).decide(wanted, new Set(wanted.conns.keys()), [], 0, true);
+  expect(actions).toEqual([{ kind: 'initiate', conn: wanted.tunnels[1].pairs[0].conn }]);
+});
+
+test('SAs that repeat others are closed after a while, and those that carry traffic are not', () => {
+  const wanted = plan([tunnel('a', ONE_PAIR)]);
+  const [conn] = wanted.conns.keys();
+  const idle = { carrying: false };
+  const sas = sasOf(
+    ikeSa(1, conn),
+    childSa(2, 1, conn, idle),
+    ikeSa(3, conn),
+    childSa(4, 3, conn, idle),
+    childSa(5, 3, conn),
+  );
+  const controller = new Controller(4);
+  const closed = [0, 1000, 3000].map((now) => closedBy(controller.decide(wanted, new Set([conn]), sas, now, true)));
+  expect(closed).toEqual([[], [], ['1', '4']]);
+});
+
+describe('a conn whose subnet is replaced', () => {
+  const before = plan([tunnel('a', ONE_PAIR)]);
+  const [old] = before.conns.keys();
+  const up = [ikeSa(1, old), childSa(2, 1, old)];
+  /** Gives the new conn, and a function that says whether the old one is removed at a time. */
+  const change = (changes) => {
+    const [controller, after] = [new Controller(4), plan([tunnel('a', { ...ONE_PAIR, ...changes })])];
+    const loaded = new Set([old, ...after.conns.keys()]);
+    controller.removeOutdated(before, new Set([old]), sasOf(...up), 0);
+    const isRemoved = (now, ...lines) => {
+      const removals = controller.removeOutdated(after, loaded, sasOf(...up, ...lines), now);
+      controller.decide(after, loaded, sasOf(...up, ...lines), now, true);
+      return removals.some(({ conn }) => conn === old);
+    };
+    return { controller, conn: [...after.conns.keys()][0], isRemoved };
+  };
+  const wider = { peer_cidrs: ['10.2.0.0/23'] };
+
+  test('stays until the new one is up', () => {
+    const { conn, isRemoved } = change(wider);
+    expect([isRemoved(0), isRemoved(10), isRemoved(20, childSa(3, 1, conn))]).toEqual([false, false, true]);
+  });
+
+  test('stays until the new one is refused', () => {
+    const { controller, conn, isRemoved } = change(wider);
+    expect(isRemoved(0)).toBe(false);
+    controller.diagnosis.read(logged(conn, ' #3: CREATE_CHILD_SA failed with error notification TS_UNACCEPTABLE'), 5);
+    expect(isRemoved(10)).toBe(true);
+  });
+
+  test('stays for 5 s at most', () => {
+    const { isRemoved } = change(wider);
+    expect([isRemoved(0), isRemoved(4999), isRemoved(5000)]).toEqual([false, false, true]);
+  });
+
+  test.each([{ peer_cidrs: ['10.3.0.0/24'] }, { ...wider, psk: 'other' }])('goes at once with %j', (changes) => {
+    expect(change(changes).isRemoved(0)).toBe(true);
+  });
+});
+
+describe('peers that call from any address', () => {
+  const wanted = plan([anyPeer('a')]);
+  const [conn] = wanted.conns.keys();
+  const loaded = new Set([conn]);
+  const from = (caller) => [ikeSa(1, conn, caller), childSa(2, 1, conn, { caller })];
+
+  test('a peer with SAs at two addresses has its conns loaded anew', () => {
+    const sas = sasOf(...from('203.0.113.5'), ikeSa(3, conn, '2001:db8::5'));
+    const removals = (listed) => new Controller(4).removeOutdated(wanted, loaded, listed, 0);
+    expect([removals(sas.slice(0, 2)), removals(sas)]).toEqual([[], [{ kind: 'delete', conn }]]);
+  });
+
+  test.each([
+    "authentication failed: Peer ID '@computed hash does not match' mismatched on first found connection",
+    'no local proposal matches remote proposals 1:IKE:ENCR=AES_CBC_256;INTEG=HMAC_SHA1_96;PRF=HMAC_SHA1;DH=MODP2048',
+  ])("a stranger's failure is not shown: %s", (message) => {
+    const controller = new Controller(4);
+    controller.decide(wanted, loaded, [], 0, true);
+    expect(controller.diagnosis.read(logged(conn, `[1] 203.0.113.9 #1: ${message}`), 1)).toBe(true);
+    expect(controller.decide(wanted, loaded, [], 2, true).states.get('a').reason).toBe('waiting_for_peer');
+  });
+
+  test.each([
+    ['sha256', [], 'ACTIVE'],
+    ['sha512', ['1'], 'DOWN'],
+  ])('a call from the address of a tunnel whose IKE hash is %s closes %j', (auth_algorithm, closed, status) => {
+    const ikepolicy = { ...POLICIES.ikepolicy, auth_algorithm };
+    const both = plan([anyPeer('a'), tunnel('fixed', { ikepolicy, peer_cidrs: ['10.3.0.0/24'] })]);
+    const decision = new Controller(4).decide(
+      both,
+      new Set(both.conns.keys()),
+      sasOf(...from('203.0.113.10')),
+      0,
+      true,
+    );
+    expect([closedBy(decision), decision.states.get('a').status]).toEqual([closed, status]);
+  });
+
+  test.each([
+    ['203.0.113.9', from('203.0.113.5'), false],
+    ['203.0.113.5', from('203.0.113.5'), true],
+    ['203.0.113.9', [], true],
+  ])('a wrong key from %s beside the SAs %j turns to next_psk: %s', (caller, lines, turned) => {
+    const rotating = withSpec(anyPeer('a'), { authentication: { type: 'psk', psk: 'secret', next_psk: 'next' } });
+    const [choice, { diagnosis }] = [new KeyChoice(), new Controller(4)];
+    const choose = (now) => choice.choose([rotating], keyFacts('salt', loaded, sasOf(...lines), diagnosis), now)[0];
+    expect([...plan([choose(0)]).conns.keys()]).toEqual([conn]);
+    diagnosis.read(
+      logged(conn, `[2] ${caller} #3: authentication failed: computed hash does not match hash received`),
+      1,
+    );
+    expect(choose(2).usesNextKey).toBe(turned);
   });
 });

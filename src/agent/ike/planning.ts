@@ -41,16 +41,25 @@ export const KEY_CONFLICT = down(
  * A daemon can hold only one value for some subjects, such as one key for a pair of identities. The value that it is
  * already using wins, or else that of the oldest tunnel. Returns the tunnels that want another value.
  */
-export function conflictingTunnels(
-  tunnels: readonly Tunnel[],
-  subjectOf: (tunnel: Tunnel) => string,
-  wantedBy: (tunnel: Tunnel) => string,
-  isInUse: (tunnel: Tunnel) => boolean,
-): Tunnel[] {
+export function conflictingTunnels<T extends Tunnel>(
+  tunnels: readonly T[],
+  subjectOf: (tunnel: T) => string,
+  wantedBy: (tunnel: T) => string,
+  isInUse: (tunnel: T) => boolean,
+): T[] {
   return [...groupBy(tunnels, subjectOf).values()].flatMap((group) => {
     const winner = group.find(isInUse) ?? group[0];
     return group.filter((tunnel) => winner && wantedBy(tunnel) !== wantedBy(winner));
   });
+}
+
+/** Main mode must choose a key before it knows the peer's identity, so by the address alone. */
+export function conflictInMainMode(a: Tunnel, b: Tunnel): boolean {
+  return (
+    a.peerAddress === b.peerAddress &&
+    [a, b].every(({ connection: { ike } }) => ike.version === 'v1' && ike.mode === 'main') &&
+    a.connection.authentication.psk !== b.connection.authentication.psk
+  );
 }
 
 /** The state of a tunnel whose `missing` subnet pairs have no SA, given its latest failure. */

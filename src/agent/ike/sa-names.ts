@@ -145,6 +145,11 @@ export function connNamer(salt: string, tunnel: Tunnel): (pair: SubnetPair) => s
   return ({ local, peer }) => `${peerPart}-${digest(salt, local, peer)}-${childPart}`;
 }
 
+/** Libreswan: the name of a conn's copy that takes a `%any` peer's calls at the gateway's other address. */
+export function connAtAddress(salt: string, conn: string, address: string): string {
+  return `${conn}-${digest(salt, address)}`;
+}
+
 /** Conns with the same first part share an IKE SA. */
 export function peerOfConn(name: string): string {
   return name.split('-')[0] ?? '';

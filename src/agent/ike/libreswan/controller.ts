@@ -7,22 +7,31 @@
  * got those conns.
  */
 import { down, type TunnelState } from '../../../model/status.js';
-import { Attempts } from '../attempts.js';
 import type { Observation } from '../engine.js';
 import { startRefused } from '../failures.js';
 import { whyDown } from '../planning.js';
+import { REPLACING } from '../replacement.js';
 import { peerOfConn, selectorsOfConn } from '../sa-names.js';
 import { Diagnosis } from './diagnosis.js';
-import type { Plan, PlannedTunnel } from './plan.js';
+import type { Pair, Plan, PlannedTunnel } from './plan.js';
+import { Progress } from './progress.js';
 import { type Negotiation, QuickModes } from './quick-modes.js';
+import { ADDRESS_CONFLICT, ikeAlgorithmsOf } from './refusals.js';
+import { Replacements } from './replacements.js';
 import { carryingConns, parentsOf, type Sa } from './sas.js';
 import { selectorConflicts } from './selector-conflicts.js';
+import { atTwoAddresses, duplicatesAmong } from './spare-sas.js';
 
 /**
  * A negotiation that stays at one step for this long is restarted. The daemon would by then wait more than ten seconds
  * between retransmissions.
  */
 const STEP_TIMEOUT_MS = 15_000;
+/**
+ * An SA that repeats another is closed after between one and two times this. The far end may be doing the same and may
+ * choose the other, so the two must not act at once.
+ */
+const DUPLICATE_MS = 1500;
 
 export type Action =
   | { readonly kind: 'initiate' | 'terminate' | 'down-child' | 'unroute' | 'delete'; readonly conn: string }
@@ -30,6 +39,8 @@ export type Action =
 
 export interface Decision extends Observation {
   readonly actions: readonly Action[];
+  /** By connection id, for tunnels that are up but whose last rekey was refused. */
+  readonly rekeyRefusals: ReadonlyMap<string, string>;
 }
 
 export class Controller {
@@ -37,7 +48,10 @@ export class Controller {
   /**
    * By the names of a tunnel's conns, so that a tunnel whose settings change starts with no failures and no backoff.
    */
-  #progress = new Map<string, Attempts>();
+  #progress = new Map<string, Progress>();
+  /** By id, when each SA that repeats another is to be closed. */
+  #duplicates = new Map<string, number>();
+  readonly #replacements = new Replacements();
   /** Since when each SA that is being negotiated has been at its present step. */
   #steps = new Map<string, number>();
   readonly #quickModes = new QuickModes();
@@ -51,12 +65,22 @@ export class Controller {
   }
 
   /**
-   * Removes the conns that the plan no longer has. Deleting a conn ends its IKE SA. So a conn whose IKE SA carries
+   * Removes the conns that the plan no longer has, once they have been replaced. Deleting a conn ends its IKE SA. So a conn whose IKE SA carries
    * another conn's child stays loaded, and is only retired: its own child is closed, and closed again whenever the peer
    * recreates it.
    */
-  removeOutdated(plan: Plan, loaded: ReadonlySet<string>, sas: readonly Sa[]): Action[] {
-    const neighbours = sas.filter((sa) => sa.carrying && plan.conns.has(sa.conn));
+  removeOutdated(plan: Plan, loaded: ReadonlySet<string>, sas: readonly Sa[], now: number): Action[] {
+    // A request that was only lost is sent again, so silence is no refusal.
+    const isRefused = (tunnel: PlannedTunnel, missing: readonly Pair[]): boolean => {
+      const failure = this.#progress.get(keyOf(tunnel))?.failure(tunnel, missing, plan.tunnels);
+      return failure !== undefined && failure.reason !== 'peer_unreachable';
+    };
+    this.#replacements.follow(plan, carryingConns(sas), isRefused, now);
+    const { kept } = this.#replacements;
+    // Closing an SA waits for an answer from the address that the peer has left. Deleting its conns does not.
+    const moved = atTwoAddresses(sas);
+    const stays = (conn: string): boolean => (plan.conns.has(conn) || kept.has(conn)) && !moved.has(peerOfConn(conn));
+    const neighbours = sas.filter((sa) => sa.carrying && stays(sa.conn));
     // A conn that a response-only tunnel replaces cannot be retired. The daemon would go on matching the peer's
     // requests to it, and its successor would never come up.
     const awaited = new Set(
@@ -67,7 +91,7 @@ export class Controller {
     const earlier = this.#retired;
     this.#retired = new Set();
     return [...loaded]
-      .filter((conn) => !plan.conns.has(conn))
+      .filter((conn) => !stays(conn))
       .flatMap((conn): Action[] => {
         const dependents = neighbours.filter(({ parent }) => sas.some((sa) => sa.id === parent && sa.conn === conn));
         const retirement = dependents[0] && !awaited.has(selectorsOfConn(conn)) ? this.#retirement(dependents[0]) : [];
@@ -83,13 +107,14 @@ export class Controller {
   /** The daemon refused to initiate this conn. */
   noteRefusal(conn: string, message: string, began: number): void {
     for (const [key, progress] of this.#progress)
-      if (key.split(',').includes(conn)) progress.refused(startRefused(message), began);
+      if (key.includes(peerOfConn(conn)) && key.includes(withoutPeer(conn)))
+        progress.refused(startRefused(message), began);
   }
 
   /** Closes the tunnels' SAs, and forgets their failures. An IKE SA that another tunnel uses is kept. */
   reset(tunnels: readonly PlannedTunnel[], sas: readonly Sa[]): Action[] {
     for (const tunnel of tunnels) this.#progress.delete(keyOf(tunnel));
-    const own = new Set(tunnels.flatMap(({ pairs }) => pairs.map(({ conn }) => conn)));
+    const own = new Set(tunnels.flatMap(({ pairs }) => pairs.flatMap(({ conns }) => conns)));
     const shared = new Set(sas.filter((sa) => sa.carrying && !own.has(sa.conn)).map(({ conn }) => peerOfConn(conn)));
     return [...own].flatMap((conn): Action[] =>
       shared.has(peerOfConn(conn))
@@ -107,7 +132,7 @@ export class Controller {
   decide(plan: Plan, loaded: ReadonlySet<string>, sas: readonly Sa[], now: number, mayInitiate: boolean): Decision {
     const earlier = this.#progress;
     this.#progress = new Map();
-    const carrying = carryingConns(sas);
+    const carrying = new Map(sas.filter((sa) => sa.carrying).map((sa) => [sa.conn, `${sa.parent} ${sa.id}`]));
     const { live, stuck, deadline } = this.#negotiations(sas, now);
     const { unrouted, paused, until } = selectorConflicts(plan, sas, this.#majorVersion, now);
     const actions = [...unrouted]
@@ -116,37 +141,48 @@ export class Controller {
     const wasPaused = this.#paused;
     [this.#unrouted, this.#paused] = [unrouted, paused];
     const states = new Map<string, TunnelState>(plan.refused);
-    let dueAt = Math.min(deadline, until);
-    const withoutChild = new Set<string>();
+    const rekeyRefusals = new Map<string, string>();
+    const spare = this.#spareSas(sas, now);
+    const misplaced = misplacedCallers(plan, sas);
+    actions.push(...[...spare.due, ...misplaced].map(({ id }): Action => ({ kind: 'close', id })));
+    let dueAt = Math.min(deadline, until, spare.nextAt, this.#replacements.endsAt);
+    const withoutChild = new Map<string, number>();
     const dueInV1: string[] = [];
 
     for (const tunnel of plan.tunnels) {
       const { id, initiator, ike } = tunnel.connection;
       const key = keyOf(tunnel);
-      const progress = this.#progress.get(key) ?? earlier.get(key) ?? new Attempts(now);
+      const progress = this.#progress.get(key) ?? earlier.get(key) ?? new Progress(this.diagnosis, now);
       this.#progress.set(key, progress);
       // The daemon does not say who started an IKE SA. On one of ours it asks for the waiting children by itself.
       progress.noteIkeSas(
         parentsOf(tunnel, sas).map(({ id }) => id),
         now,
       );
+      if (misplaced.some(({ conn }) => peerOfConn(conn) === tunnel.peer)) {
+        progress.refused(ADDRESS_CONFLICT, now);
+        states.set(id, ADDRESS_CONFLICT);
+        continue;
+      }
       const missing = tunnel.pairs.filter(({ conn }) => !carrying.has(conn));
       const refused = missing.find(({ conn }) => !loaded.has(conn));
       if (missing.length === 0) {
-        progress.succeeded(now);
+        const ids = tunnel.pairs.map(({ conn }) => carrying.get(conn)).join();
+        const refusal = progress.noteUp(tunnel, ids, plan.tunnels, now);
+        if (refusal) rekeyRefusals.set(id, refusal);
         states.set(id, tunnel.shadowed ? down('shadowed') : { status: 'ACTIVE' });
         continue;
       }
       const failure = refused
         ? this.diagnosis.refusalOf(refused.conn)
-        : (this.diagnosis.failureOf(tunnel, missing, progress.failuresSince) ?? progress.refusal);
-      states.set(id, whyDown(tunnel, missing, failure));
+        : progress.failure(tunnel, missing, plan.tunnels);
+      states.set(id, !failure && this.#replacements.has(tunnel) ? REPLACING : whyDown(tunnel, missing, failure));
       if (refused || initiator === 'response-only' || !mayInitiate) continue;
 
       const unrequested = missing.filter(
         ({ conn }) => !paused.has(conn) && !live.some((sa) => sa.child && sa.conn === conn),
       );
-      for (const { conn } of unrequested) withoutChild.add(conn);
+      for (const { conn } of unrequested) withoutChild.set(conn, tunnel.pairs.length);
       const idle = unrequested.filter(
         ({ conn }) => !live.some((sa) => !sa.child && peerOfConn(sa.conn) === peerOfConn(conn)),
       );
@@ -169,8 +205,21 @@ export class Controller {
     const turn = this.#quickModes.next(dueInV1, { withoutChild, sas, live }, now);
     return {
       states,
+      rekeyRefusals,
       actions: [...actions, ...turn.conns.map(initiate)],
       recheckInMs: Math.min(dueAt, turn.dueAt) - now,
+    };
+  }
+
+  /** The SAs that are left over and are to be closed now, and when the next one is. */
+  #spareSas(sas: readonly Sa[], now: number): { due: Sa[]; nextAt: number } {
+    const [earlier, duplicates] = [this.#duplicates, duplicatesAmong(sas)];
+    const closeAt = now + DUPLICATE_MS * (1 + Math.random());
+    this.#duplicates = new Map(duplicates.map(({ id }) => [id, earlier.get(id) ?? closeAt]));
+    const due = duplicates.filter(({ id }) => (earlier.get(id) ?? closeAt) <= now);
+    return {
+      due,
+      nextAt: Math.min(...[...this.#duplicates.values()].filter((at) => at > now)),
     };
   }
 
@@ -198,6 +247,25 @@ function initiate(conn: string): Action {
   return { kind: 'initiate', conn };
 }
 
-function keyOf({ pairs }: PlannedTunnel): string {
-  return pairs.map(({ conn }) => conn).join();
+/**
+ * The IKE SAs of `%any` peers that have called from the address of a tunnel with other IKE algorithms. The daemon has
+ * negotiated that tunnel's algorithms with them.
+ */
+function misplacedCallers({ tunnels }: Plan, sas: readonly Sa[]): Sa[] {
+  const inV2 = tunnels.filter(({ connection }) => connection.ike.version === 'v2');
+  const byAddress = new Map(inV2.map((tunnel) => [tunnel.peerAddress, tunnel]));
+  return sas.filter(({ child, phase, caller, conn }) => {
+    const owner = !child && phase === 'established' && caller && byAddress.get(caller);
+    const own = owner && inV2.find(({ peer }) => peer === peerOfConn(conn));
+    return own && ikeAlgorithmsOf(own) !== ikeAlgorithmsOf(owner);
+  });
+}
+
+/** It stays the same when the tunnel turns to its other key, so that the backoff goes on. */
+function keyOf({ peer, peerByOtherKey, pairs }: PlannedTunnel): string {
+  return [...[peer, peerByOtherKey].sort(), ...pairs.map(({ conns }) => withoutPeer(conns[0] ?? ''))].join();
+}
+
+function withoutPeer(conn: string): string {
+  return conn.slice(peerOfConn(conn).length);
 }

@@ -7,7 +7,7 @@ import { type KernelSa, listKernelSas, parseKernelSa, WATCH_KERNEL_SAS } from '.
 import { RecentMap } from '../../../runtime/recent-map.js';
 import type { CountSa } from '../engine.js';
 import type { Plan } from './plan.js';
-import type { Sa } from './sas.js';
+import { addressesOf, type Sa } from './sas.js';
 
 const MAX_REMEMBERED_SAS = 16_384;
 
@@ -25,11 +25,14 @@ export class KernelCounters {
   /** Records which connection each SA belongs to. */
   learn(plan: Plan, sas: readonly Sa[]): void {
     const tunnels = new Map(plan.tunnels.flatMap((tunnel) => tunnel.pairs.map(({ conn }) => [conn, tunnel])));
-    for (const { conn, spis } of sas) {
-      const tunnel = tunnels.get(conn);
+    for (const sa of sas) {
+      const tunnel = tunnels.get(sa.conn);
       if (!tunnel) continue;
-      for (const { spi, to } of spis)
-        this.#owners.set(`${spi}@${to}`, { connectionId: tunnel.connection.id, inbound: to === tunnel.localAddress });
+      for (const { spi, to } of sa.spis)
+        this.#owners.set(`${spi}@${to}`, {
+          connectionId: tunnel.connection.id,
+          inbound: to === addressesOf(tunnel, sa).local,
+        });
     }
     if (this.#owners.size > 0 && !this.#monitor?.running)
       this.#monitor = new IpMonitor(this.#namespace, WATCH_KERNEL_SAS, (line) => this.#note(parseKernelSa(line)));

@@ -11,6 +11,7 @@ import type { NamespaceLayout } from '../../datapath/datapath.js';
 import type { AddressOwnership, DaemonContext, IkeDaemon, IkeResult, Requests, Tunnel } from '../engine.js';
 import { KernelState } from '../kernel-state.js';
 import { KernelCounters } from './counters.js';
+import { keyFacts } from './keys.js';
 import { makePlan } from './plan.js';
 import { PlutoProcess } from './process.js';
 import { carryingConns, installedSas } from './sas.js';
@@ -51,10 +52,12 @@ export class Pluto implements IkeDaemon {
     try {
       this.#run ??= await this.#open();
       const { session, kernel } = this.#run;
-      const { controller } = session;
+      const { controller, majorVersion } = session;
       const salt = (await this.#process.salt()) + ownership.epoch;
       let sas = await session.listSas();
-      const plan = makePlan(tunnels, { salt, loaded: session.loaded, carrying: carryingConns(sas) });
+      const facts = keyFacts(salt, session.loaded, sas, controller.diagnosis);
+      const keyed = session.keyChoice.choose(tunnels, facts, performance.now());
+      const plan = makePlan(keyed, { salt, majorVersion, loaded: session.loaded, carrying: carryingConns(sas) });
       const lost = await kernel.converge(layout, plan.tunnels, requests, {
         installed: installedSas(plan, sas),
         listAgain: async () => installedSas(plan, await session.listSas()),
@@ -63,7 +66,10 @@ export class Pluto implements IkeDaemon {
       const resetting = plan.tunnels.filter(
         ({ connection }) => requests.resets.has(connection.id) || lost.has(connection.id),
       );
-      const removals = [...controller.removeOutdated(plan, session.loaded, sas), ...controller.reset(resetting, sas)];
+      const removals = [
+        ...controller.removeOutdated(plan, session.loaded, sas, performance.now()),
+        ...controller.reset(resetting, sas),
+      ];
       for (const action of removals) await session.perform(action);
       await session.load(plan, layout);
       if (removals.length > 0) sas = await session.listSas();
@@ -75,7 +81,11 @@ export class Pluto implements IkeDaemon {
       const started = new Set(actions.map((action) => action.kind === 'initiate' && action.conn));
       const snapshots = plan.tunnels.map((tunnel) => {
         const attempted = tunnel.pairs.some(({ conn }) => started.has(conn));
-        return [tunnel.connection.id, snapshotOf(tunnel, sas, attempted, negotiated)] as const;
+        const { id } = tunnel.connection;
+        return [
+          id,
+          snapshotOf(tunnel, sas, { attempted, rekeyRefusal: seen.rekeyRefusals.get(id) }, negotiated),
+        ] as const;
       });
       const logUnwritable = this.#context.files.failing && !this.#process.onSpare;
       const recheckInMs = logUnwritable ? Math.min(seen.recheckInMs, WITHOUT_LOG_MS) : seen.recheckInMs;

@@ -16,9 +16,10 @@ import {
   WRONG_KEY,
 } from '../failures.js';
 import { peerOfConn } from '../sa-names.js';
-import type { Pair, PlannedTunnel } from './plan.js';
+import { type Request, Requests } from './requests.js';
 
-const LINE = /^[^"]*?: (?:ERROR: )?(?:"([^"]+)"(?: #(\d+))?|packet from \[?([\da-f.:]+?)\]?:\d+): (.*)$/;
+const LINE =
+  /^[^"]*?: (?:ERROR: )?(?:"([^"]+)"(?:\[\d+\] ([\da-f.:]+?))?(?: #(\d+))?|packet from \[?([\da-f.:]+?)\]?:\d+): (.*)$/;
 
 const FAILURE_PATTERNS: readonly (readonly [RegExp, Down])[] = [
   [/computed hash does not match|received Hash Payload does not match|probable authentication failure/, WRONG_KEY],
@@ -27,7 +28,10 @@ const FAILURE_PATTERNS: readonly (readonly [RegExp, Down])[] = [
   [/^responding to .* AUTHENTICATION_FAILED/, WRONG_IDENTITY],
   [/(rejected by peer:|payload:?|notification) AUTHENTICATION_FAILED/, REJECTED],
   [/[Pp]eer ID '.*' mismatched|no suitable connection for peer|we require .*peer to have ID/, WRONG_IDENTITY],
-  [/NO_PROPOSAL_CHOSEN|no local proposal matches|no acceptable (Oakley Transform|Proposal)/, down('proposal_mismatch')],
+  [
+    /NO_PROPOSAL_CHOSEN|no local proposal matches|we require PFS|no acceptable (Oakley Transform|Proposal)/,
+    down('proposal_mismatch'),
+  ],
   [
     /TS_UNACCEPTABLE|INVALID_ID_INFORMATION|cannot respond to IPsec SA request|compatible Traffic Selectors/,
     down('selector_mismatch'),
@@ -38,11 +42,16 @@ const FAILURE_PATTERNS: readonly (readonly [RegExp, Down])[] = [
 
 const RETRANSMISSION = /(?:retransmission|retransmitting .*); will wait ([\d.]+) (?:second|minute)/;
 const START_REFUSED = /^(we cannot identify ourselves with either end|cannot initiate)/;
+/** This is logged for the IKE SA, whose conn may be another than the child's. The child's own line comes first. */
+const REFUSING_CHILD = /^responding to (IKE_AUTH|CREATE_CHILD_SA) .* NO_PROPOSAL_CHOSEN/;
 const SA_CHANGE = /established|deleting|Delete SA|received DELETE|expired/i;
 
-interface Failure {
+export interface Failure {
   readonly state: Down;
   readonly at: number;
+  readonly request: Request;
+  /** For a conn to `%any`, the address that the peer has called from. */
+  readonly caller: string | undefined;
 }
 
 export class Diagnosis {
@@ -51,13 +60,21 @@ export class Diagnosis {
   /** The SAs on which something has failed. */
   readonly #failedSas = new Map<string, true>();
   readonly #refusals = new Map<string, Down>();
+  readonly #requests = new Requests();
+  #lastLineFailed = false;
 
   /** Reads one line of the log. Returns true if it may call for an action or change a reason. */
   read(line: string, now: number): boolean {
-    const [, conn, id, address, message] = LINE.exec(line) ?? [];
+    const [, conn, caller, id, address, message] = LINE.exec(line) ?? [];
     if (message === undefined) return false;
+    // IKEv1 logs its answer to a refused request without the SA, and with less to say than the line before.
+    const isAnswer = this.#lastLineFailed && !conn && message.startsWith('sending notification');
+    this.#lastLineFailed = false;
+    if (isAnswer) return false;
+    const request = id && conn ? this.#requests.read(id, conn, message) : {};
     const fail = (state: Down, subject = conn ? peerOfConn(conn) : address): true => {
-      remember(this.#failures, subject ?? '', { state, at: now });
+      remember(this.#failures, subject ?? '', { state, at: now, request, caller });
+      this.#lastLineFailed = true;
       return true;
     };
     const refusal = /^failed to add (?:IKEv\d )?connection: (.*)/.exec(message)?.[1];
@@ -68,10 +85,16 @@ export class Diagnosis {
     // What follows a failure on one SA is its consequence, not another cause.
     if (id && this.#failedSas.has(id)) return SA_CHANGE.test(message);
     if (Number(RETRANSMISSION.exec(message)?.[1]) >= 1) return fail(down('peer_unreachable'));
-    const state = FAILURE_PATTERNS.find(([pattern]) => pattern.test(message))?.[1];
+    // What is in quotes is the peer's text.
+    const words = message.replace(/'.*'/, "''");
+    const state = REFUSING_CHILD.test(words) ? undefined : FAILURE_PATTERNS.find(([each]) => each.test(words))?.[1];
     if (!state) return conn !== undefined && SA_CHANGE.test(message);
-    if (id) remember(this.#failedSas, id, true);
-    return fail(state, ['proposal_mismatch', 'selector_mismatch'].includes(state.reason) ? conn : undefined);
+    // An IKE SA outlives the refusal of a child that it has asked for.
+    if (id && !request.conn) remember(this.#failedSas, id, true);
+    const mismatch = ['proposal_mismatch', 'selector_mismatch'].includes(state.reason);
+    // Until the daemon has found a caller's identity, it uses any conn to `%any`.
+    const unidentified = state === WRONG_IDENTITY || (mismatch && request.phase === 1);
+    return fail(state, caller && unidentified ? caller : mismatch ? (request.conn ?? conn) : undefined);
   }
 
   hasFailed(saId: string): boolean {
@@ -82,10 +105,9 @@ export class Diagnosis {
     return this.#refusals.get(conn) ?? settingsRefused('its log says why');
   }
 
-  /** The latest failure that concerns these pairs of the tunnel, if there was one after `since`. */
-  failureOf(tunnel: PlannedTunnel, pairs: readonly Pair[], since: number): Down | undefined {
-    const subjects = [...pairs.flatMap(({ conn }) => [conn, peerOfConn(conn)]), tunnel.peerAddress];
+  /** The latest failure of any of the subjects, if there was one after `since`. */
+  latestFailure(subjects: readonly string[], since: number): Failure | undefined {
     const failures = subjects.flatMap((subject) => this.#failures.get(subject) ?? []).filter(({ at }) => at > since);
-    return failures.sort((a, b) => b.at - a.at)[0]?.state;
+    return failures.sort((a, b) => b.at - a.at)[0];
   }
 }

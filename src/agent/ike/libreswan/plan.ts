@@ -7,7 +7,6 @@
 import type { TunnelSpec } from '../../../contract/tunnel-spec.js';
 import { policiesOf } from '../../../contract/tunnel-spec.js';
 import {
-  canRender,
   childProposal,
   identityWord,
   ikeProposal,
@@ -16,18 +15,32 @@ import {
   secretEntry,
 } from '../../../ipsec/render/libreswan.js';
 import { probesPeer } from '../../../model/connection-rules.js';
-import { type Down, down } from '../../../model/status.js';
+import type { Down } from '../../../model/status.js';
 import type { SubnetPair, Tunnel } from '../engine.js';
-import { conflictingTunnels, dpdResponseTimeout, identitiesOf, KEY_CONFLICT, pairKey } from '../planning.js';
-import { connNamer, connPeerName, peerOfConn } from '../sa-names.js';
+import type { KeyedTunnel } from '../key-choice.js';
+import { dpdResponseTimeout, pairKey } from '../planning.js';
+import { connAtAddress, connNamer, connPeerName, peerOfConn } from '../sa-names.js';
+import { refusalsOf } from './refusals.js';
 
 const MIN_TIMEOUT_SECONDS = 60;
 
+/**
+ * Version 4 leaves a trap where it has closed a child. Traffic would then bring a conn that is being retired up again,
+ * and have a `response-only` one initiate.
+ */
+const WITHOUT_TRAP = { failureshunt: 'drop' };
+
 export interface Pair extends SubnetPair {
+  /** One conn, or for a `%any` peer one for each address of the gateway. */
+  readonly conns: readonly string[];
+  /** The one that carries the pair, or else the first. */
   readonly conn: string;
 }
 
-export interface PlannedTunnel extends Tunnel {
+export interface PlannedTunnel extends KeyedTunnel {
+  /** The first part of its conns' names, and what that would be with its other key. */
+  readonly peer: string;
+  readonly peerByOtherKey: string | undefined;
   readonly pairs: readonly Pair[];
   /** Set if it leaves some of its pairs to another connection. */
   readonly shadowed: boolean;
@@ -43,67 +56,45 @@ export interface Plan {
 
 export interface PlanInputs {
   readonly salt: string;
+  readonly majorVersion: number;
   /** The names of the conns that the daemon has, and of those that carry traffic. */
   readonly loaded: ReadonlySet<string>;
   readonly carrying: ReadonlySet<string>;
 }
 
-const UNSUPPORTED_IDENTITY = down(
-  'unsupported_on_host',
-  'Libreswan cannot use this local_id or peer_id; use an address, a name, an e-mail address, a DN or a keyid.',
-);
-
-const POLICY_CONFLICT = down(
-  'unsupported_on_host',
-  'Another connection of this router has the same peer_address but other IKE algorithms, which Libreswan cannot keep apart; use one IKE policy.',
-);
-
-export function makePlan(wanted: readonly Tunnel[], { salt, loaded, carrying }: PlanInputs): Plan {
-  const refused = new Map<string, Down>();
-  let runnable = wanted;
-  const refuse = (tunnels: readonly Tunnel[], why: Down): void => {
-    for (const { connection } of tunnels) refused.set(connection.id, why);
-    runnable = runnable.filter(({ connection }) => !refused.has(connection.id));
-  };
-  refuse(
-    wanted.filter(({ localId, peerId }) => !canRender(localId) || !canRender(peerId)),
-    UNSUPPORTED_IDENTITY,
-  );
+export function makePlan(wanted: readonly KeyedTunnel[], { salt, majorVersion, loaded, carrying }: PlanInputs): Plan {
   const peersInUse = new Set([...loaded].map(peerOfConn));
-  const isInUse = (tunnel: Tunnel): boolean => peersInUse.has(connPeerName(salt, tunnel));
-  refuse(
-    conflictingTunnels(runnable, identitiesOf, ({ connection }) => connection.authentication.psk, isInUse),
-    KEY_CONFLICT,
-  );
-  // The daemon picks an IKE proposal by the addresses alone, and puts a new child on any IKE SA that it has.
-  refuse(
-    conflictingTunnels(runnable, pathOf, ({ connection }) => JSON.stringify(ikeSettings(connection)), isInUse),
-    POLICY_CONFLICT,
-  );
+  const peersOf = (tunnel: KeyedTunnel): string[] =>
+    [tunnel, tunnel.otherKey ?? []].flat().map((each) => connPeerName(salt, each));
+  const refused = refusalsOf(wanted, (tunnel) => peersOf(tunnel).some((peer) => peersInUse.has(peer)));
+  const runnable = wanted.filter(({ connection }) => !refused.has(connection.id));
 
   const peersUp = new Set([...carrying].map(peerOfConn));
   const sections = new Map<string, string>();
   const candidates = runnable.map((tunnel) => {
     const { connection } = tunnel;
-    const settings = childSettings(connection);
+    const settings: Settings = { ...childSettings(connection), ...(majorVersion < 5 && WITHOUT_TRAP) };
     const connName = connNamer(salt, tunnel);
+    const [peer = '', peerByOtherKey] = peersOf(tunnel);
     // INITIAL_CONTACT makes the peer drop the SAs that it had with this gateway before a move or a crash. It would drop
     // live SAs too, so it is not sent if another conn to the peer is up, nor in IKEv1, where it would be sent again
     // whenever the IKE SA is replaced.
-    const first = connection.ike.version === 'v2' && !peersUp.has(connPeerName(salt, tunnel));
+    const first = connection.ike.version === 'v2' && !peersUp.has(peer);
     const initialContact = { 'initial-contact': first ? 'yes' : 'no' };
+    const ends = localAddressesOf(tunnel).map((address) => ({ address, ...peerSettings(tunnel, address) }));
     const pairs = connection.traffic.local_cidrs.flatMap((local) =>
       connection.traffic.peer_cidrs.map((cidr): Pair => {
-        const conn = connName({ local, peer: cidr });
+        const name = connName({ local, peer: cidr });
         const subnets: Settings = settings.type === 'tunnel' ? { leftsubnet: local, rightsubnet: cidr } : {};
-        sections.set(
-          conn,
-          section(`conn ${conn}`, { ...peerSettings(tunnel), ...subnets, ...settings, ...initialContact }),
-        );
-        return { local, peer: cidr, conn };
+        const conns = ends.map(({ address, ...end }) => {
+          const conn = address === tunnel.localAddress ? name : connAtAddress(salt, name, address);
+          sections.set(conn, section(`conn ${conn}`, { ...end, ...subnets, ...settings, ...initialContact }));
+          return conn;
+        });
+        return { local, peer: cidr, conns, conn: conns.find((conn) => carrying.has(conn)) ?? name };
       }),
     );
-    return { ...tunnel, pairs };
+    return { ...tunnel, peer, peerByOtherKey, pairs };
   });
 
   const mayCarry = carriers(
@@ -114,7 +105,7 @@ export function makePlan(wanted: readonly Tunnel[], { salt, loaded, carrying }: 
     const pairs = candidate.pairs.filter(mayCarry);
     return { ...candidate, pairs, shadowed: pairs.length < candidate.pairs.length };
   });
-  const kept = new Set(tunnels.flatMap(({ pairs }) => pairs.map(({ conn }) => conn)));
+  const kept = new Set(tunnels.flatMap(({ pairs }) => pairs.flatMap(({ conns }) => conns)));
   const entries = runnable.map(({ localId, peerId, connection }) =>
     secretEntry(localId, peerId, connection.authentication.psk),
   );
@@ -140,23 +131,16 @@ export function section(heading: string, settings: Settings): string {
   return [heading, ...Object.entries(settings).map(([key, value]) => `\t${key}=${value}`), ''].join('\n');
 }
 
-function pathOf({ localAddress, peerAddress, connection }: Tunnel): string {
-  return `${localAddress} ${peerAddress} ${connection.ike.version}`;
+function localAddressesOf({ connection: { peer, local }, localAddress }: Tunnel): string[] {
+  return [...new Set([localAddress, (peer.type === 'any' && local.external_v6_ip) || localAddress])];
 }
 
-function ikeSettings(connection: TunnelSpec): Settings {
-  const { ike } = connection;
-  const v1 = ike.version === 'v1';
+function peerSettings({ connection, peerAddress, localId, peerId }: Tunnel, localAddress: string): Settings {
+  const v1 = connection.ike.version === 'v1';
   return {
     ikev2: v1 ? 'no' : 'yes',
-    aggressive: v1 && ike.mode === 'aggressive' ? 'yes' : 'no',
+    aggressive: v1 && connection.ike.mode === 'aggressive' ? 'yes' : 'no',
     ike: ikeProposal(policiesOf(connection).ikepolicy),
-  };
-}
-
-function peerSettings({ connection, localAddress, peerAddress, localId, peerId }: Tunnel): Settings {
-  return {
-    ...ikeSettings(connection),
     left: localAddress,
     right: peerAddress,
     leftid: identityWord(localId),

@@ -8,14 +8,14 @@ import { IkeProcess } from '../process.js';
 import { section } from './plan.js';
 
 /**
- * This holds no text from a tenant. `uniqueids` is off, or one peer could end the tunnels of another with the same
- * identity.
+ * This holds no text from a tenant. With `uniqueids`, a `%any` peer that calls from a new address replaces its old SAs,
+ * which would otherwise hold its subnets. It acts only within one conn, so no peer can end another's tunnels by it.
  */
 export const SETTINGS = section('config setup', {
   'ikev1-policy': 'accept',
   'dnssec-enable': 'no',
   'audit-log': 'no',
-  uniqueids: 'no',
+  uniqueids: 'yes',
   nhelpers: 1,
   logfile: '/run/pluto.log',
   logappend: 'yes',

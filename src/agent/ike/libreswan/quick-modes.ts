@@ -14,8 +14,8 @@ const TURN_MS = 2000;
 export type Negotiation = Sa & { readonly since: number };
 
 interface Snapshot {
-  /** The conns that have no child, and have not asked for one. */
-  readonly withoutChild: ReadonlySet<string>;
+  /** The conns that have no child and have not asked for one, each with the number of pairs that its tunnel has. */
+  readonly withoutChild: ReadonlyMap<string, number>;
   readonly sas: readonly Sa[];
   readonly live: readonly Negotiation[];
 }
@@ -37,6 +37,8 @@ export class QuickModes {
         .filter(({ conn }) => peerOfConn(conn) === peer)
         .map(({ child, since }) => (child ? since + TURN_MS : Number.POSITIVE_INFINITY));
       const freeAt = Math.max(now, ...ends);
+      // A small tunnel does not wait for a large one.
+      queue.sort((a, b) => (withoutChild.get(a) ?? 0) - (withoutChild.get(b) ?? 0));
       if (freeAt === now) conns.push(...queue.splice(0, 1));
       if (queue.length > 0) dueAt = Math.min(dueAt, freeAt === now ? now + TURN_MS : freeAt);
       this.#waiting.push(...queue);

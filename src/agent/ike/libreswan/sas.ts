@@ -1,5 +1,6 @@
 /** Parses what `whack --showstates` and `whack --status` print. Pure. */
 import { rangeOf } from '../../../model/addresses.js';
+import { gatewayFor } from '../../../model/connection-rules.js';
 import type { InstalledSa } from '../kernel-faults.js';
 import { peerOfConn } from '../sa-names.js';
 import { NotUnderstood, versionIn } from '../versions.js';
@@ -19,6 +20,8 @@ export interface Sa {
   readonly carrying: boolean;
   /** The IKE SA of a child that is established. */
   readonly parent: string | undefined;
+  /** For a conn to `%any`, the address that the peer has called from. */
+  readonly caller: string | undefined;
   /** The peer's UDP port. */
   readonly port: number;
   readonly rekeyIn: number | null;
@@ -28,6 +31,7 @@ export interface Sa {
 
 /** Up to 5.3 a state's internal name comes first, and its description is in brackets. From 5.4 on it stands alone. */
 const SA_LINE = /^#(\d+): "([^"]+)"(?:\[[^;]*?)?:(\d+)(?:\(tcp\))? (?:[A-Z]\w+ \(([^;]+)\)|([^;]+));(.*)$/;
+const CALLER = /^#\d+: "[^"]+"\[\d+\] \[?([\da-f.:]+?)\]?:\d+[ (]/;
 const TRAFFIC_LINE = /^#(\d+): "[^"]+"(.*) Traffic:/;
 const PENDING_LINE = /^#\d+: pending /;
 const SPI = / (?:esp|ah)[.:]([\da-f]+)@\[?([\da-f.:]+)/g;
@@ -93,6 +97,7 @@ export function parseSas(text: string, version: string): Sa[] {
       // From version 5 on, "eroute owner" is also said of a child that has only been asked for.
       carrying: kind === 'child' && phase === 'established' && /\b(newest|eroute owner);/.test(rest),
       parent: /\b(?:IKE|ISAKMP) SA #(\d+)/.exec(rest)?.[1],
+      caller: CALLER.exec(line)?.[1],
       port: Number(port),
       rekeyIn: rekeyIn ? Number(rekeyIn) : null,
       spis: [...(traffic.get(id) ?? '').matchAll(SPI)].map(([, spi = '', to = '']) => ({
@@ -124,6 +129,12 @@ export function parentsOf({ pairs }: PlannedTunnel, sas: readonly Sa[]): Sa[] {
   return sas.filter((sa) => !sa.child && sa.phase === 'established' && peers.has(peerOfConn(sa.conn)));
 }
 
+/** A `%any` peer may have called either of the gateway's addresses. */
+export function addressesOf(tunnel: PlannedTunnel, { caller }: Sa): { local: string; peer: string } {
+  const called = caller && gatewayFor(tunnel.connection.local, caller);
+  return { local: called || tunnel.localAddress, peer: caller ?? tunnel.peerAddress };
+}
+
 export interface Status {
   readonly conns: Set<string>;
   /** That of the running daemon, which may be older than the installed one. */
@@ -146,8 +157,8 @@ export interface Algorithms {
 
 /** From `whack --status`. */
 export function parseAlgorithms(text: string): Algorithms {
-  const ike = text.matchAll(/"([^"]+)": +IKE\w* algorithm newest: (\S+)/g);
-  const child = text.matchAll(/"([^"]+)": +(ESP|AH) algorithm newest: (\S+); pfsgroup=(\S+)/g);
+  const ike = text.matchAll(/"([^"]+)"(?:\[\d+\](?: \S+)?)?: +IKE\w* algorithm newest: (\S+)/g);
+  const child = text.matchAll(/"([^"]+)"(?:\[\d+\](?: \S+)?)?: +(ESP|AH) algorithm newest: (\S+); pfsgroup=(\S+)/g);
   return {
     ike: new Map([...ike].map(([, conn = '', algorithms = '']) => [conn, algorithms])),
     child: new Map(

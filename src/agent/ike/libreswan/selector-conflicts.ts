@@ -24,7 +24,11 @@ export function selectorConflicts(
   majorVersion: number,
   now: number,
 ): SelectorConflicts {
-  const groups = [...groupBy([...plan.conns.keys()], selectorsOfConn).values()].filter((conns) => conns.length > 1);
+  // A conn to `%any` neither has a trap nor makes attempts.
+  const pairs = plan.tunnels.flatMap(({ connection, pairs }) => (connection.peer.type === 'any' ? [] : pairs));
+  const groups = [...groupBy(new Set(pairs.map(({ conn }) => conn)), selectorsOfConn).values()].filter(
+    (conns) => conns.length > 1,
+  );
   const never = Number.POSITIVE_INFINITY;
   if (majorVersion < 5 || groups.length === 0)
     return { unrouted: new Set(groups.flat()), paused: new Set(), until: never };

@@ -3,6 +3,7 @@ import { writeFile } from 'node:fs/promises';
 import { CommandError, run } from '../../../linux/run.js';
 import { type Tail, tail } from '../../../linux/tail.js';
 import type { NamespaceLayout } from '../../datapath/datapath.js';
+import { KeyChoice } from '../key-choice.js';
 import { type Action, Controller } from './controller.js';
 import type { Plan } from './plan.js';
 import type { PlutoProcess } from './process.js';
@@ -12,6 +13,8 @@ const ANSWER_TIMEOUT_MS = 15_000;
 
 export class Session {
   readonly controller: Controller;
+  readonly majorVersion: number;
+  readonly keyChoice = new KeyChoice();
   readonly #process: PlutoProcess;
   readonly #socket: string;
   readonly #version: string;
@@ -26,7 +29,8 @@ export class Session {
     this.#socket = socket;
     this.#loaded = conns;
     this.#version = version;
-    this.controller = new Controller(Number.parseInt(version, 10));
+    this.majorVersion = Number.parseInt(version, 10);
+    this.controller = new Controller(this.majorVersion);
   }
 
   static async open(process: PlutoProcess, socket: string, onEvent: () => void): Promise<Session> {
@@ -87,7 +91,7 @@ export class Session {
   async perform(action: Action): Promise<void> {
     const args =
       action.kind === 'close'
-        ? ['--deletestate', action.id]
+        ? ['--deletestate', action.id, '--asynchronous']
         : [
             '--name',
             action.conn,

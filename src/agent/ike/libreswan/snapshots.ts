@@ -2,24 +2,26 @@
 import type { ChildSaView, IkeSaView } from '../../../model/diagnostics.js';
 import type { SaSnapshot } from '../engine.js';
 import type { PlannedTunnel } from './plan.js';
-import { type Algorithms, parentsOf, type Sa } from './sas.js';
+import { type Algorithms, addressesOf, parentsOf, type Sa } from './sas.js';
 
 /** Reading the `negotiated` algorithms takes another command. Without them, the snapshot leaves the algorithms out. */
 export function snapshotOf(
   tunnel: PlannedTunnel,
   sas: readonly Sa[],
-  attempted: boolean,
+  known: Pick<SaSnapshot, 'attempted' | 'rekeyRefusal'>,
   negotiated?: Algorithms,
 ): SaSnapshot {
   const carriers = new Map(sas.filter(({ carrying }) => carrying).map((sa) => [sa.conn, sa]));
   const parents = parentsOf(tunnel, sas);
-  const ikeView = ({ id, v1, conn, port, rekeyIn }: Sa): IkeSaView => {
+  const ikeView = (sa: Sa): IkeSaView => {
+    const { id, v1, conn, port, rekeyIn } = sa;
+    const addresses = addressesOf(tunnel, sa);
     const [encryption = null, hash = null, group = null] = negotiated?.ike.get(conn)?.split('-') ?? [];
     return {
       id,
       version: v1 ? 'v1' : 'v2',
-      local_address: tunnel.localAddress,
-      peer_address: tunnel.peerAddress,
+      local_address: addresses.local,
+      peer_address: addresses.peer,
       encryption,
       hash,
       group,
@@ -32,14 +34,15 @@ export function snapshotOf(
   const childSas = tunnel.pairs.flatMap(({ conn, local, peer }): ChildSaView[] => {
     const sa = carriers.get(conn);
     if (!sa) return [];
+    const addresses = addressesOf(tunnel, sa);
     const spiTo = (address: string): string => sa.spis.find(({ to }) => to === address)?.spi ?? '';
     const { protocol, algorithms = '', group } = negotiated?.child.get(conn) ?? {};
     const [first, second] = algorithms.split('-').map((name) => (name && name !== 'NONE' ? name : null));
     const parentsGroup = parents.map(ikeView)[0]?.group;
     return [
       {
-        spi_in: spiTo(tunnel.localAddress),
-        spi_out: spiTo(tunnel.peerAddress),
+        spi_in: spiTo(addresses.local),
+        spi_out: spiTo(addresses.peer),
         local_cidrs: [local],
         peer_cidrs: [peer],
         encryption: (protocol === 'ESP' && first) || null,
@@ -55,6 +58,7 @@ export function snapshotOf(
     ikeSas: parents.map(ikeView),
     childSas,
     pairsUp: tunnel.pairs.filter(({ conn }) => carriers.has(conn)),
-    attempted,
+    usesNextKey: tunnel.usesNextKey,
+    ...known,
   };
 }

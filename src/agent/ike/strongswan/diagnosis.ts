@@ -8,11 +8,11 @@
 import { z } from 'zod';
 import { type Down, down } from '../../../model/status.js';
 import type { Message } from '../../../wire/vici/message.js';
+import { algorithmsIn } from '../algorithm-names.js';
 import { ALGORITHM_MISSING, REJECTED, remember, SA_REFUSED, WRONG_IDENTITY, WRONG_KEY } from '../failures.js';
 import type { Mismatch } from '../mismatches.js';
 import { peerOfIke } from '../sa-names.js';
 import { secondsUntilRetransmission } from './settings.js';
-import { algorithmsIn } from './words.js';
 
 const logEvent = z.object({ msg: z.string(), 'ikesa-name': z.string().default(''), 'ikesa-uniqueid': z.string() });
 

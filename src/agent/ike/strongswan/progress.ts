@@ -3,7 +3,7 @@ import { type Down, down } from '../../../model/status.js';
 import { Attempts } from '../attempts.js';
 import { MAIN_MODE_CONFLICT } from '../failures.js';
 import { describeMismatch, rekeyRefused, withoutPeerValues } from '../mismatches.js';
-import { whyDown } from '../planning.js';
+import { conflictInMainMode, whyDown } from '../planning.js';
 import type { Replacement } from '../replacement.js';
 import { peerOfIke } from '../sa-names.js';
 import type { Pair } from './children.js';
@@ -92,12 +92,8 @@ export class Progress extends Attempts {
 
   #describe(failure: Failure, neighbours: readonly PlannedTunnel[]): Down {
     const { connection, peerAddress } = this.tunnel;
-    const keyConflict = (other: PlannedTunnel): boolean =>
-      other.peerAddress === peerAddress &&
-      [other, this.tunnel].every(({ connection: { ike } }) => ike.version === 'v1' && ike.mode === 'main') &&
-      other.connection.authentication.psk !== connection.authentication.psk;
     const wrongKey = failure.state.reason === 'authentication_failed' && failure.subject === peerAddress;
-    if (wrongKey && neighbours.some(keyConflict)) return MAIN_MODE_CONFLICT;
+    if (wrongKey && neighbours.some((other) => conflictInMainMode(this.tunnel, other))) return MAIN_MODE_CONFLICT;
     const known = this.#isOwn(failure, neighbours) ? failure : withoutPeerValues(failure);
     return describeMismatch(failure.state, known, connection, this.#wasUp && connection.ike.version === 'v2');
   }

@@ -1,15 +1,15 @@
-/** Turns the proposals in charon's log into the API's names for their algorithms. */
-import { GROUP_NAMES } from '../../../ipsec/render/strongswan.js';
+/** Turns the algorithms in a daemon's log into the API's names for them. */
+import { GROUP_NAMES } from '../../ipsec/render/strongswan.js';
 
 const GROUPS = new Map(Object.entries(GROUP_NAMES).map(([group, name]) => [name, group]));
 
-/** From text such as `ESP:AES_CBC_128/HMAC_SHA1_96/NO_EXT_SEQ, ESP:...`. What the API lacks keeps the daemon's name. */
+/** From charon's text, such as `ESP:AES_CBC_128/HMAC_SHA1_96/NO_EXT_SEQ, ESP:...`. What the API lacks keeps the daemon's name. */
 export function algorithmsIn(proposals: string): string[] {
   const names = proposals.split(/[,/]/).map((name) => name.trim().replace(/^(IKE|ESP|AH):/, ''));
   return [...new Set(names.filter((name) => !/EXT_SEQ$|NONE$/.test(name)).map(apiName))];
 }
 
-function apiName(name: string): string {
+export function apiName(name: string): string {
   const [, mode, icv, size] = /^AES_(CBC|CTR|GCM|CCM)(?:_(8|12|16))?_(128|192|256)$/.exec(name) ?? [];
   if (mode) return ['aes', size, mode !== 'CBC' && mode.toLowerCase(), icv].filter(Boolean).join('-');
   const [, sha1, sha2, mac] =
