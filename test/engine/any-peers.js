@@ -9,10 +9,12 @@ const identityOf = (peer) => `branch-${peer.n}.example`;
 const keyOf = (peer) => `the key of ${peer.n}`;
 const farSideOf = (rig, peer, changes) => rig.farSide(peer, { psk: keyOf(peer) }, { id: identityOf(peer), ...changes });
 
-function listenFor(rig, peer, ike) {
+function wishFor(peer, ike) {
   const connection = { peer_id: identityOf(peer), initiator: 'response-only' };
-  return rig.listen(peer, { peerAddress: '%any', psk: keyOf(peer), connection, ike });
+  return { peerAddress: '%any', psk: keyOf(peer), connection, ike };
 }
+
+const listenFor = (rig, peer, ike) => rig.listen(peer, wishFor(peer, ike));
 
 async function call(rig, peer, connection, changes) {
   await peer.configure(farSideOf(rig, peer, changes));
@@ -20,7 +22,7 @@ async function call(rig, peer, connection, changes) {
   await rig.active(connection);
 }
 
-export function anyPeerTests(rig) {
+export function anyPeerTests(rig, engine) {
   test("Any address: each peer gets its own subnets, and neither its key nor its identity gets it another's", async () => {
     const [first, second] = [await rig.peer(), await rig.peer()];
     const [honest, greedy] = [await listenFor(rig, first), await listenFor(rig, second)];
@@ -65,12 +67,18 @@ export function anyPeerTests(rig) {
     expect((await ping('host-a', peer.host, 3, 20)).received).toBe(3);
   });
 
-  test('Any address: a peer of the narrower of two IKE policies gets its own algorithms, whatever else it offers', async () => {
+  const narrowerPeer =
+    engine === 'libreswan' ? 'is refused by name' : 'gets its own algorithms, whatever else it offers';
+  test(`Any address: a peer of the narrower of two IKE policies ${narrowerPeer}`, async () => {
     const [first, second] = [await rig.peer(), await rig.peer()];
     const wider = await listenFor(rig, first, {
       encryption_algorithm: 'aes-128',
       extra_encryption_algorithms: 'aes-256',
     });
+    if (engine === 'libreswan') {
+      const refused = await rig.down(await rig.connect(second, wishFor(second)), 'unsupported_on_host');
+      return expect(refused.status_detail).toContain('use one IKE policy');
+    }
     const narrower = await listenFor(rig, second);
     await call(rig, first, wider, { ike: 'aes128-sha256-modp2048' });
     await call(rig, second, narrower, { ike: 'aes128-sha256-modp2048,aes256-sha256-modp2048' });

@@ -13,11 +13,19 @@ const ikeSasAt = async (peer) => new Set((await peer.children()).map(({ ike }) =
 const manyCidrs = (count, second) =>
   Array.from({ length: count }, (_, at) => `172.${second + (at >> 8)}.${at & 255}.0/24`);
 
-export function deviceTests(rig) {
-  test('Devices: a pair that the peer has narrowed shows as partly carried', async () => {
+export function deviceTests(rig, engine) {
+  const libreswan = engine === 'libreswan';
+
+  test(`Devices: a pair that the peer has narrowed ${libreswan ? 'is refused' : 'shows as partly carried'}`, async () => {
     const peer = await rig.peer();
     const children = [0, 1].map((third) => [`10.${peer.n}.${third}.0/24`, LAN]);
     const wide = `10.${peer.n}.0.0/23`;
+    if (libreswan) {
+      await peer.configure(rig.farSide(peer, {}, { children }));
+      const refused = await rig.connect(peer, { peerCidrs: [wide] });
+      await rig.down(refused, 'selector_mismatch');
+      return expect(await rig.world.diagnose(refused)).toMatchObject({ pairs: [{ peer: wide, state: 'down' }] });
+    }
     const connection = await rig.tunnel(peer, { peerCidrs: [wide] }, { children });
     expect(await rig.world.diagnose(connection)).toMatchObject({
       pairs: [{ peer: wide, state: 'partial' }],
@@ -55,13 +63,17 @@ export function deviceTests(rig) {
     const outcomes = [];
     for (const [at, { id, psk, cidr }] of branches.entries()) {
       await peer.configure(rig.farSide(peer, { ike: V1, psk }, { id, children: [[cidr, LAN]] }));
-      const heard = peer.log.length;
+      const [heard, logged] = [peer.log.length, rig.daemonLog.length];
       await peer.initiate();
-      await until('an outcome', () =>
-        /CHILD_SA .* established|could not decrypt|invalid .* payload/.test(peer.log.slice(heard)),
+      // Libreswan does not answer what it cannot decrypt.
+      await until(
+        'an outcome',
+        () =>
+          /CHILD_SA .* established|could not decrypt|invalid .* payload/.test(peer.log.slice(heard)) ||
+          /probable authentication failure/.test(rig.daemonLog.slice(logged)),
       );
-      await rig.world.diagnose(connections[at]);
-      outcomes.push(await rig.world.diagnose(connections[at]));
+      const up = /CHILD_SA .* established/.test(peer.log.slice(heard));
+      outcomes.push(await (up ? rig.active(connections[at]) : rig.down(connections[at], 'unsupported_on_host')));
       await peer.hangUp();
     }
     const refused = outcomes.filter(({ status }) => status !== 'ACTIVE');
@@ -99,23 +111,40 @@ export function deviceTests(rig) {
     for (const each of others) await rig.down(each, 'waiting_for_peer');
   });
 
-  test.each([
+  const mistakes = [
     ['v2', 'IKE proposal', { ike: 'aes128gcm16-prfsha384-ecp384' }, /phase 1.* aes-128-gcm-16, sha384, group20;/],
     ['v1', 'IKE proposal', { ike: 'aes128-sha512-modp3072' }, /phase 1.* aes-128, sha512, group15;/],
     ['v2', 'ESP proposal', { esp: 'aes128-sha1' }, /phase 2.* aes-128, sha1;/],
-    ['v1', 'PFS group', { esp: 'aes256-sha256-modp3072' }, /PFS \(phase 2\).* asks for group15/],
-    ['v2', 'identity', { id: 'stranger.example' }, /identity "stranger.example" and asks for "198.51.100.\d+"/],
     ['v1', 'identity', { id: 'stranger.example' }, /identity "stranger.example"/],
-    ['v2', 'subnet', { children: [['10.99.1.0/24', LAN]] }, /10.99.1.0\/24 on its side and 10.1.0.0\/24 on this one/],
     ['v1', 'subnet', { children: [['10.99.1.0/24', LAN]] }, /10.99.1.0\/24 on its side and 10.1.0.0\/24 on this one/],
-  ])("Devices: with IKE%s, the detail gives the peer's own %s", async (ike_version, _, mistake, detail) => {
-    const [peer, wish] = [await rig.peer(), { ike: { ike_version }, connection: RESPONDING }];
-    await peer.configure(rig.farSide(peer, wish, mistake));
-    const connection = await rig.listen(peer, wish);
-    await peer.initiate();
-    const refused = await rig.becomes(connection, (now) => now.status_reason.endsWith('_mismatch'), 'refused');
-    expect(refused.status_detail).toMatch(detail);
-  });
+  ];
+  // Libreswan logs less of a request.
+  const ofEngine = libreswan
+    ? [
+        ['v1', 'lack of PFS', { esp: 'aes256-sha256' }, /PFS \(phase 2\).* none/],
+        ['v2', 'identity', { id: 'stranger.example' }, /identity "stranger.example"/],
+      ]
+    : [
+        ['v1', 'PFS group', { esp: 'aes256-sha256-modp3072' }, /PFS \(phase 2\).* asks for group15/],
+        ['v2', 'identity', { id: 'stranger.example' }, /identity "stranger.example" and asks for "198.51.100.\d+"/],
+        [
+          'v2',
+          'subnet',
+          { children: [['10.99.1.0/24', LAN]] },
+          /10.99.1.0\/24 on its side and 10.1.0.0\/24 on this one/,
+        ],
+      ];
+  test.each([...mistakes, ...ofEngine])(
+    "Devices: with IKE%s, the detail gives the peer's own %s",
+    async (ike_version, _, mistake, detail) => {
+      const [peer, wish] = [await rig.peer(), { ike: { ike_version }, connection: RESPONDING }];
+      await peer.configure(rig.farSide(peer, wish, mistake));
+      const connection = await rig.listen(peer, wish);
+      await peer.initiate();
+      const refused = await rig.becomes(connection, (now) => now.status_reason.endsWith('_mismatch'), 'refused');
+      expect(refused.status_detail).toMatch(detail);
+    },
+  );
 
   test("Devices: a request that may be a neighbour's shows none of its values", async () => {
     const peer = await rig.peer();

@@ -1,6 +1,7 @@
 // Several algorithms of each kind, and no PFS. What was negotiated is read from the far end.
 import { expect } from 'vitest';
-import { expected, farSettings } from './algorithms.js';
+import { rekeyChildren } from '../support/libreswan.js';
+import { expected, farSettings, inApiWords } from './algorithms.js';
 import { test } from './cases.js';
 import { until } from './rig.js';
 
@@ -24,18 +25,26 @@ async function meet(rig, peer, wish, far) {
   return connection;
 }
 
-export function proposalTests(rig) {
+export function proposalTests(rig, engine) {
+  const libreswan = engine === 'libreswan';
+  /** Libreswan gives a child one group. Version 4 needs that to be the IKEv2 SA's, so with several there it has none. */
+  const childLists = (version) =>
+    libreswan ? { ...LISTS, extra_pfs: [], ...(version === 'v2' && { pfs: 'none' }) } : LISTS;
+
   test.each(WAYS)(
     'Proposals: with IKE%s and %s, any combination of the lists is agreed',
     async (version, initiator) => {
       const [peer, ike] = [await rig.peer(), { ike_version: version }];
       const [farIke, farIpsec] = [
         { ...ike, ...MIXED },
-        { ...MIXED, encryption_algorithm: 'aes-128' },
+        { ...MIXED, encryption_algorithm: 'aes-128', ...(libreswan && { pfs: 'group14' }) },
       ];
-      const wish = { ike: { ...ike, ...LISTS }, ipsec: LISTS, connection: { initiator } };
-      await rig.active(await meet(rig, peer, wish, farSettings(farIke, farIpsec)));
-      expect(await rig.negotiated(peer, wish)).toEqual(expected(farIke, farIpsec));
+      const wish = { ike: { ...ike, ...LISTS }, ipsec: childLists(version), connection: { initiator } };
+      const withoutPfs = wish.ipsec.pfs === 'none';
+      const far = { ...farSettings(farIke, farIpsec), ...(withoutPfs && { esp: 'aes128-sha512' }) };
+      await rig.active(await meet(rig, peer, wish, far));
+      const agreed = expected(farIke, { ...farIpsec, ...(withoutPfs && { pfs: undefined }) });
+      expect(await rig.negotiated(peer, wish)).toEqual(agreed);
       await rig.reaches('host-a', peer.host);
     },
   );
@@ -60,7 +69,11 @@ export function proposalTests(rig) {
     ['v1', 2, { esp: 'aes192-sha512-ecp256' }],
   ])('Proposals: with IKE%s, a value outside the lists is refused in phase %i', async (ike_version, phase, outside) => {
     const peer = await rig.peer();
-    const wish = { ike: { ike_version, ...LISTS }, ipsec: LISTS, connection: { initiator: 'response-only' } };
+    const wish = {
+      ike: { ike_version, ...LISTS },
+      ipsec: childLists(ike_version),
+      connection: { initiator: 'response-only' },
+    };
     const connection = await meet(rig, peer, wish, { ...farSettings({ ike_version }), ...outside });
     const { status_detail } = await rig.down(connection, PROPOSAL);
     expect([await peer.negotiated(), status_detail]).toEqual([[], expect.stringContaining(`phase ${phase}`)]);
@@ -68,7 +81,11 @@ export function proposalTests(rig) {
 
   test.each([
     ...WAYS.map((way) => [...way, 'none', { pfs: 'none' }]),
-    ...WAYS.map((way) => [...way, 'an extra none', { extra_pfs: 'none' }]),
+    ...WAYS.filter(([version]) => version === 'v2' || !libreswan).map((way) => [
+      ...way,
+      'an extra none',
+      { extra_pfs: 'none' },
+    ]),
   ])('Proposals: with IKE%s and %s, %s as the pfs suits a peer without PFS', async (version, initiator, _, ipsec) => {
     const [peer, ike] = [await rig.peer(), { ike_version: version }];
     const wish = { ike, ipsec, connection: { initiator } };
@@ -76,6 +93,31 @@ export function proposalTests(rig) {
     expect(await rig.negotiated(peer, wish)).toEqual(expected(ike, { pfs: undefined }));
     await rig.reaches('host-a', peer.host);
   });
+
+  if (libreswan) {
+    test.each([
+      ['v2', 'extra_pfs with several groups', { extra_pfs: 'group19' }],
+      ['v1', 'extra_pfs with both a group and none', { extra_pfs: 'none' }],
+    ])('Proposals: with IKE%s, %s is refused by name', async (ike_version, name, ipsec) => {
+      const connection = await rig.connect(await rig.peer(), { ike: { ike_version }, ipsec });
+      expect((await rig.down(connection, 'unsupported_on_host')).status_detail).toContain(name);
+    });
+
+    test.each([
+      ['none', { pfs: 'none' }, NO_PFS, undefined],
+      ['a group and none', { extra_pfs: 'none' }, NO_PFS, undefined],
+      ['a group and none', { extra_pfs: 'none' }, {}, 'group14'],
+    ])('Proposals: with %s as the pfs, the gateway rekeys by itself', async (_, ipsec, far, pfs) => {
+      const peer = await rig.peer();
+      await rig.active(await meet(rig, peer, { ipsec }, far));
+      const [first] = await peer.negotiated();
+      await rekeyChildren(rig.daemonPid());
+      const isNew = ([sa, ...others]) => sa && others.length === 0 && sa.spis[0] !== first.spis[0];
+      const [second] = await until('a rekey', () => peer.negotiated(), isNew);
+      expect(inApiWords(second.child)).toEqual(expected({}, { pfs }).child);
+      await rig.reaches('host-a', peer.host);
+    });
+  }
 
   test('Proposals: a peer without PFS is warned of at its first rekey, and named when its SA has expired', async () => {
     const peer = await rig.peer();

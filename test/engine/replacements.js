@@ -41,31 +41,41 @@ async function expectNoOutage(rig, peer, version, change) {
   if (version === 'v2') expect(lost).toEqual([]);
 }
 
+/** Libreswan must close the SA of a subnet pair before it can make one with other policies or another key. */
+async function expectNewSa(rig, peer, _version, change) {
+  const old = await rig.spis();
+  await change();
+  await replaced(rig, old);
+  expect(await rig.traffic(peer)).toEqual({ received: 3, protected: true, clear: [] });
+}
+
 async function keyInUse(rig, connection, key) {
   const look = () => rig.world.diagnose(connection);
   await until(`${key} to be in use`, look, ({ status, key_in_use }) => status === 'ACTIVE' && key_in_use === key);
 }
 
-export function replacementTests(rig) {
+export function replacementTests(rig, engine) {
+  const makesFirst = engine !== 'libreswan';
+  const [outcome, expectChange] = makesFirst
+    ? ['is made without an outage', expectNoOutage]
+    : ['brings a new SA', expectNewSa];
+
   test.each([
     ['v2', 'bi-directional', 'both policies', AES_128, AES_128],
     ['v2', 'bi-directional', 'the IPsec policy', undefined, AES_128],
-    ['v2', 'response-only', 'both policies', AES_128, AES_128],
+    ...(makesFirst ? [['v2', 'response-only', 'both policies', AES_128, AES_128]] : []),
     ['v1', 'bi-directional', 'both policies', AES_128, AES_128],
-  ])(
-    'Changes: with IKE%s and %s, a change of %s is made without an outage',
-    async (ike_version, initiator, _, ike, ipsec) => {
-      const [peer, version] = [await rig.peer(), { ike_version }];
-      const connection = await rig.tunnel(peer, { ike: version }, { ike: EITHER, esp: EITHER });
-      await rig.applied(await rig.world.update(connection, { initiator }));
-      await rig.traffic(peer);
-      await expectNoOutage(rig, peer, ike_version, () =>
-        rig.changePolicies(connection, { ike: ike && { ...version, ...ike }, ipsec }),
-      );
-      await rig.active(connection);
-      expect(await rig.negotiated(peer, { ike: version })).toEqual(expected({ ...version, ...ike }, ipsec));
-    },
-  );
+  ])(`Changes: with IKE%s and %s, a change of %s ${outcome}`, async (ike_version, initiator, _, ike, ipsec) => {
+    const [peer, version] = [await rig.peer(), { ike_version }];
+    const connection = await rig.tunnel(peer, { ike: version }, { ike: EITHER, esp: EITHER });
+    await rig.applied(await rig.world.update(connection, { initiator }));
+    await rig.traffic(peer);
+    await expectChange(rig, peer, ike_version, () =>
+      rig.changePolicies(connection, { ike: ike && { ...version, ...ike }, ipsec }),
+    );
+    await rig.active(connection);
+    expect(await rig.negotiated(peer, { ike: version })).toEqual(expected({ ...version, ...ike }, ipsec));
+  });
 
   test('Changes: policies that the peer refuses end the old SA too', async () => {
     const peer = await rig.peer();
@@ -116,8 +126,24 @@ export function replacementTests(rig) {
     },
   );
 
+  if (!makesFirst) {
+    test('Changes: a subnet that is widened keeps its SA until the new one is up', async () => {
+      const peer = await rig.peer();
+      const wide = `10.${peer.n}.0.0/23`;
+      const connection = await rig.tunnel(peer, {}, { children: [[wide, '10.1.0.0/24']] });
+      // Traffic must not bring the old SA back.
+      const [old, heard, pings] = [await rig.spis(), peer.log.length, await pingBothWays(peer)];
+      await rig.world.update(connection, { peer_ep_group_id: await peerGroup(rig, wide) });
+      await replaced(rig, old);
+      await pings.stop();
+      const events = peer.log.slice(heard).match(/CHILD_SA \S+ established|closing CHILD_SA/g);
+      expect(events).toEqual([expect.stringContaining('established'), 'closing CHILD_SA']);
+      await rig.reaches('host-a', `10.${peer.n}.1.10`);
+    });
+  }
+
   test.each(['v2', 'v1'])(
-    'Keys: with IKE%s, a rotation is made without an outage while the peer keeps its SA',
+    `Keys: with IKE%s, a rotation ${outcome} while the peer keeps its SA`,
     async (ike_version) => {
       const [peer, wish] = [await rig.peer(), { ike: { ike_version } }];
       const connection = await rig.tunnel(peer, wish);
@@ -127,7 +153,7 @@ export function replacementTests(rig) {
       await keyInUse(rig, connection, 'psk');
       expect([await rig.spis(), await pings.stop()]).toEqual([old, []]);
 
-      await expectNoOutage(rig, peer, ike_version, () => rig.world.update(connection, { psk: NEXT, next_psk: null }));
+      await expectChange(rig, peer, ike_version, () => rig.world.update(connection, { psk: NEXT, next_psk: null }));
       await keyInUse(rig, connection, 'psk');
       await peer.configure(rig.farSide(peer, wish));
       await peer.hangUp();

@@ -106,13 +106,8 @@ export class Rig {
 
   /** The same, for a connection whose status is `waiting_for_peer` from the start: it waits until the daemon has it. */
   async listen(peer, wish) {
-    const added = () => this.daemonLog.match(/added (\w+ )?(vici|IKEv\d) connection.*/g) ?? [];
-    const before = added();
     const connection = await this.connect(peer, wish);
-    await until(
-      'the daemon to have the connection',
-      () => added().length > before.length || added().some((line) => !before.includes(line)),
-    );
+    await this.applied(connection);
     // An earlier test's connection may have left an exchange half done there.
     await peer.hangUp();
     return connection;

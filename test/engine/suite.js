@@ -54,7 +54,14 @@ export function engineSuite(rig, engine, { peers, only }) {
 /** The tests of several proposals, of changes without an outage, and of other makers' devices. */
 export function farEndSuite(rig, engine, { only }) {
   describeOnly(`${engine} and far ends`, only, () => {
-    beforeAll(() => rig.useEngine(engine));
+    beforeAll(async () => {
+      await rig.useEngine(engine);
+      // A gateway without connections has no daemon, and in a guest a start takes as long as a test.
+      const nobody = { address: '203.0.113.250', cidr: '10.250.0.0/24' };
+      const idle = await rig.world.connect(nobody, { connection: { initiator: 'response-only' } });
+      await rig.applied(idle);
+      return () => rig.remove(idle);
+    });
     for (const group of [proposalTests, replacementTests, anyPeerTests, deviceTests]) group(rig, engine);
   });
 }

@@ -1,5 +1,5 @@
 // The engine suite on a kernel with ESP. Under l3 that is scenario 2, and under ovn scenario 1.
-import { engineSuite, withRig } from '../engine/suite.js';
+import { engineSuite, farEndSuite, withRig } from '../engine/suite.js';
 
 const brief = !process.env.CULVERT_THOROUGH;
 const BOTH = ['strongswan', 'libreswan'];
@@ -15,6 +15,7 @@ withRig({ provider: 'l3', esp: 'kernel', engines: BOTH, brief }, (rig) => {
     peers: BOTH,
     only: inCi(AGAINST_BOTH, ONLY_IN_KERNEL, /NAT rule/, NO_LEAK, /a trap/, /^Repair: routes/),
   });
+  if (!brief) farEndSuite(rig, 'strongswan', {});
   engineSuite(rig, 'libreswan', {
     peers: BOTH,
     only: inCi(
@@ -33,6 +34,9 @@ withRig({ provider: 'l3', esp: 'kernel', engines: BOTH, brief }, (rig) => {
       /^Healing: (with no agent a tunnel runs on|the key is in no log)/,
       /^Repair: (routes|on a read-only)/,
     ),
+  });
+  farEndSuite(rig, 'libreswan', {
+    only: inCi(/^Proposals: with IKEv2 and bi-directional, any/, /^Keys: a response-only/, /^Any address: .*IPv6/),
   });
 });
 

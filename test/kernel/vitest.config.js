@@ -13,6 +13,9 @@ export default defineConfig({
     server: { deps: { external: [/\/dist\//, /\/test\/support\//] } },
     testTimeout: 600_000,
     hookTimeout: 600_000,
-    expect: { requireAssertions: true },
+    expect: {
+      requireAssertions: true,
+      poll: { timeout: Number(process.env.CULVERT_DEADLINE_MS ?? 120_000), interval: 250 },
+    },
   },
 });

@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { requireSandbox } from '../../dist/lab/sandbox.js';
-import { run } from '../../dist/linux/run.js';
+import { run, succeeds } from '../../dist/linux/run.js';
 
 export const LIBEXEC = '/usr/libexec/ipsec';
 export const COPY = join(process.env.CULVERT_CACHE ?? join(homedir(), '.cache/culvert'), 'libreswan');
@@ -21,4 +21,14 @@ export async function installLibreswan() {
     'overlay',
     '/usr/libexec',
   ]);
+}
+
+/** Has the pluto of a gateway rekey its child SAs now. Version 5 has another word for it. */
+export async function rekeyChildren(pid) {
+  const socket = ['--ctlsocket', `/proc/${pid}/root/run/pluto/pluto.ctl`];
+  const sas = await run('whack', [...socket, '--showstates']);
+  for (const [, conn] of sas.matchAll(/: "([^"]+)".*eroute owner;/g)) {
+    const ask = (word) => succeeds('whack', [...socket, '--name', conn, word, '--asynchronous']);
+    if (!(await ask('--rekey-ipsec'))) await ask('--rekey-child');
+  }
 }
