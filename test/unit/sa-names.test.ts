@@ -3,7 +3,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { makePlan as planLibreswan } from '../../src/agent/ike/libreswan/plan.js';
-import { digest, peerOfConn, peerOfIke } from '../../src/agent/ike/sa-names.js';
+import { connNamer, digest, peerOfConn, peerOfIke } from '../../src/agent/ike/sa-names.js';
 import { makePlan as planStrongSwan } from '../../src/agent/ike/strongswan/plan.js';
 import { tunnelOf } from '../../src/agent/ike/tunnels.js';
 import { tunnelSpec } from '../../src/contract/tunnel-spec.js';
@@ -125,7 +125,11 @@ function namesOf(fields) {
   const [strongSwan, libreswan] = [planStrongSwan(tunnels, inputs), planLibreswan(tunnels, inputs)];
   const [own, neighbours] = [0, 1].map((index) => {
     const { ike, children } = strongSwan.tunnels[index];
-    const conns = libreswan.tunnels[index].pairs.map(({ conn }) => conn);
+    const { id, traffic } = tunnels[index].connection;
+    const pairs = traffic.local_cidrs.flatMap((local) => traffic.peer_cidrs.map((peer) => ({ local, peer })));
+    // A tunnel that Libreswan refuses has no conns, so these are the names that it would have.
+    const planned = libreswan.tunnels.find(({ connection }) => connection.id === id);
+    const conns = planned?.pairs.map(({ conn }) => conn) ?? pairs.map(connNamer('salt', tunnels[index]));
     return {
       key: [[...strongSwan.keys.keys()][index]],
       ikePeer: [peerOfIke(ike)],
