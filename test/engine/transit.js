@@ -5,7 +5,7 @@ import { ip } from '../../dist/linux/ip.js';
 import { router } from '../../dist/model/network.js';
 import { pingOutput } from '../support/datagrams.js';
 import { HAS_ESP } from '../support/peer.js';
-import { transfer } from '../support/world.js';
+import { startPing, transfer } from '../support/world.js';
 import { test } from './cases.js';
 import { until } from './rig.js';
 
@@ -43,9 +43,13 @@ export function transitTests(rig) {
     const old = await rig.spis();
     await rig.applied(await rig.world.update(connection, { extra_local_cidrs: ['10.0.0.0/8'] }));
     await rig.active(connection);
+    const pings = await startPing('host-a', peer.host);
     await peer.command('--terminate', '--child-id', (await peer.children())[0].uniqueid);
     await expect.poll(async () => (await rig.spis()).filter((spi) => old.includes(spi))).toEqual([]);
     expect((await ping('host-a', peer.host, 3, 20)).received).toBe(3);
+    // One may have been on its way in the old SA.
+    expect((await pings.stop()).lost.length).toBeLessThanOrEqual(1);
+    expect(rig.agentLog).not.toContain('Restored routes');
   });
 
   test('Transit: spokes reach each other only where both allow it, and one reaches the Internet through the hub', async () => {
