@@ -53,7 +53,7 @@ function peerCidrWarning({ attached }: RouterAddresses, cidr: string): Warning |
   const where = outer ? `within the router's subnet ${outer.cidr}` : "filled by the router's own subnets";
   return {
     code: 'peer_cidr_attached',
-    message: `The peer CIDR ${cidr} is ${where}, so nothing for it enters the tunnel; give the two sites different addresses.`,
+    message: `The peer CIDR ${cidr} is ${where}, so nothing for it enters the tunnel; give the two sites different addresses, or translate them with local_nat and peer_nat.`,
   };
 }
 

@@ -90,3 +90,8 @@ const SERVICE_DISABLED = down('admin_disabled', 'The VPN service is disabled; se
 export function whyDisabled(connectionEnabled: boolean, serviceEnabled: boolean): Down | undefined {
   return connectionEnabled ? (serviceEnabled ? undefined : SERVICE_DISABLED) : down('admin_disabled');
 }
+
+export const REPLACING = down(
+  'negotiating',
+  'The new settings are being negotiated with the peer, and the old SA carries the traffic meanwhile.',
+);

@@ -40,11 +40,11 @@ export function transitTests(rig) {
     const connection = await rig.tunnel(peer, {}, { children: [[peer.cidr, '10.0.0.0/8']] });
     await keepLan(peer, peer.cidr);
     await rig.reaches('host-a', peer.host);
-    const old = await rig.spis();
+    const [old, [{ uniqueid }]] = [await rig.spis(), await peer.children()];
     await rig.applied(await rig.world.update(connection, { extra_local_cidrs: ['10.0.0.0/8'] }));
     await rig.active(connection);
     const pings = await startPing('host-a', peer.host);
-    await peer.command('--terminate', '--child-id', (await peer.children())[0].uniqueid);
+    await peer.command('--terminate', '--child-id', uniqueid);
     await expect.poll(async () => (await rig.spis()).filter((spi) => old.includes(spi))).toEqual([]);
     expect((await ping('host-a', peer.host, 3, 20)).received).toBe(3);
     // One may have been on its way in the old SA.

@@ -64,7 +64,7 @@ export function ConnectionView({ id, login }: { readonly id: string; readonly lo
       <Progress of={stored.error ? stored : live} />
       {diagnostics && diagnostics.source !== 'live' && <p class="notice">{diagnostics.source_detail}</p>}
       {diagnostics?.standby && (
-        <p class="notice">It is on standby: a connection with a lower priority carries some or all of its traffic.</p>
+        <p class="notice">It is on standby: a preferred connection carries some or all of its traffic.</p>
       )}
       {diagnostics?.warnings.map(({ message }) => (
         <p key={message} class="notice">

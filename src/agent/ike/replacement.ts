@@ -4,16 +4,10 @@
  * They stay until the new SAs are up or have been refused. The firewall has the new CIDRs at once, so an old SA carries
  * nothing that was withdrawn. A replaced key or algorithm is in use for `LIMIT_MS` at most.
  */
-import { down } from '../../model/status.js';
 
 const LIMIT_MS = 5000;
 /** For the packets that are on their way in an old SA when the new one is up. */
 const LINGER_MS = 250;
-
-export const REPLACING = down(
-  'negotiating',
-  'The new settings are being negotiated with the peer, and the old SA carries the traffic meanwhile.',
-);
 
 export class Replacement {
   #endsAt: number;

@@ -78,7 +78,9 @@ function factsOf(found: Diagnostics): string[][] {
       .filter(({ state }) => state !== 'up')
       .map(({ local, peer, state }) => [state === 'down' ? 'No SA' : 'Partly carried', `${local} to ${peer}`]),
     ...(found.key_in_use ? [['Key in use', found.key_in_use]] : []),
-    ...(found.standby ? [['Standby', 'A connection with a lower priority carries some or all of the traffic.']] : []),
+    ...(found.standby
+      ? [['Standby', 'A preferred connection, with a lower priority number, carries some or all of the traffic.']]
+      : []),
     ...(refusal ? [['Rekey refused', `${age(refusal.at)} ago: ${refusal.message}`]] : []),
     ...(packets_in === null ? [] : [['Traffic', counted]]),
     ...(failure ? [['Last failure', `${failure.reason}, ${age(failure.at)} ago`]] : []),

@@ -3,7 +3,7 @@ import { newKey, subnetsOf } from '../../client/new-connection.js';
 import type { Fields } from '../../client/parts.js';
 import { ANY_ADDRESS } from '../../model/connection-rules.js';
 import { printable } from '../../model/printable.js';
-import { isOutdated } from '../../model/status.js';
+import { isOutdated, REPLACING } from '../../model/status.js';
 import { siteConnection, vpnService } from '../../model/vpn.js';
 import { SetupError } from '../../runtime/failure.js';
 import { print, printJson, printNote } from '../terminal/output.js';
@@ -43,7 +43,8 @@ export function setConnection(nameOrId: string, flags: SetFlags): Promise<number
     const runs = (now: Progress): boolean =>
       flags.wait === undefined ? !isOutdated(now) && !isUnsupported(now) : !now.blocking;
     const timeoutMs = flags.wait === undefined ? FIRST_RESULT_MS : 1000 * flags.wait;
-    const progress = await waitForProgress(api, id, (now) => runs(now) || isUnsupported(now), timeoutMs, interrupted);
+    const isSettled = (now: Progress): boolean => (runs(now) && !isReplacing(now)) || isUnsupported(now);
+    const progress = await waitForProgress(api, id, isSettled, timeoutMs, interrupted);
     const { source, blocking, ...state } = progress;
     for (const line of warningsOf(progress)) printNote(line);
     if (flags.json) printJson({ id, changed, parts, ...state });
@@ -52,9 +53,15 @@ export function setConnection(nameOrId: string, flags: SetFlags): Promise<number
   });
 }
 
+/** That ends within seconds, and its end is worth more to the reader. */
+function isReplacing({ status_detail }: Progress): boolean {
+  return status_detail === REPLACING.detail;
+}
+
 function outcomeOf(progress: Progress): string {
   const { blocking } = progress;
   if (isOutdated(progress)) return `is changed, but its agent has not applied that yet. ${blocking?.advice ?? ''}`;
+  if (blocking?.reason === 'admin_disabled') return 'is disabled, or its service or router is.';
   if (blocking) return `is not up. ${blocking.reason}: ${blocking.advice}`;
   return progress.observed_generation === null
     ? 'is ACTIVE, but its agent cannot say whether it has applied the change.'

@@ -135,7 +135,9 @@ function translationsOf(flag: string, texts: readonly string[]): string[] {
 function readKey(file: string | undefined): string | undefined {
   if (file === undefined) return undefined;
   const text = readTextFile(file, file === '-' ? 0 : file).replace(/[\r\n]+$/, '');
-  if (!text || /[\r\n]/.test(text)) throw new SetupError(`${file} must hold the key, on one line.`);
+  const lines = text.split(/\r\n|\r|\n/).length;
+  if (!text || lines > 1)
+    throw new SetupError(`${file} must hold the key, on one line. It ${text ? `has ${lines} lines` : 'is empty'}.`);
   if (text !== text.trim()) throw new SetupError(`The key in ${file} starts or ends with a space; remove that.`);
   return text;
 }

@@ -6,11 +6,10 @@
  * it. A tunnel is ACTIVE only if each of its current conns has a child SA, and it is shown only failures from after it
  * got those conns.
  */
-import { down, type TunnelState } from '../../../model/status.js';
+import { down, REPLACING, type TunnelState } from '../../../model/status.js';
 import type { Observation } from '../engine.js';
 import { startRefused } from '../failures.js';
 import { whyDown } from '../planning.js';
-import { REPLACING } from '../replacement.js';
 import { peerOfConn, selectorsOfConn } from '../sa-names.js';
 import { Diagnosis } from './diagnosis.js';
 import type { Pair, Plan, PlannedTunnel } from './plan.js';

@@ -8,13 +8,13 @@
  */
 import { probesPeer } from '../../../model/connection-rules.js';
 import { identityKey } from '../../../model/identity.js';
-import { down, type TunnelState } from '../../../model/status.js';
+import { down, REPLACING, type TunnelState } from '../../../model/status.js';
 import { LONGEST_BACKOFF_MS } from '../../../runtime/backoff.js';
 import { groupBy } from '../../../runtime/group-by.js';
 import type { Observation } from '../engine.js';
 import { startRefused } from '../failures.js';
 import { dpdResponseTimeout } from '../planning.js';
-import { REPLACING, Replacement } from '../replacement.js';
+import { Replacement } from '../replacement.js';
 import { connectionIdOfChild, peerOfIke, withoutTurn, withTurn } from '../sa-names.js';
 import type { Pair } from './children.js';
 import { Diagnosis } from './diagnosis.js';
