@@ -117,7 +117,7 @@ export function downloadTests(rig, kind) {
       peerCidrs: far.map((host) => (host === peer.address ? `${host}/32` : host.replace(/\d+$/, '0/24'))),
     });
     // As a person would, who reads the files once the connection is there.
-    await look(rig, connection, ({ engine }) => engine !== null);
+    await until('the agent to have it', async () => (await rig.world.diagnose(connection)).engine);
     await peer.load(await rig.world.peerFiles(connection, kind));
     expect(await rig.active(connection)).toMatchObject({ status_reason: null });
     for (const host of far) await rig.reaches('host-a', host);
