@@ -251,6 +251,15 @@ test('SAs that repeat others are closed after a while, and those that carry traf
   expect(closed).toEqual([[], [], ['1', '4']]);
 });
 
+test("from version 5 on, a deleted conn's child on a neighbour's IKE SA is taken down first", () => {
+  const kept = tunnel('a', ONE_PAIR);
+  const [owner, guest] = namesOf(kept, tunnel('b', { ...ONE_PAIR, peer_cidrs: ['10.9.0.0/24'] }));
+  const sas = sasOf(ikeSa(1, owner), childSa(2, 1, owner), childSa(3, 1, guest));
+  const removals = (version) => new Controller(version).removeOutdated(plan([kept]), new Set([owner, guest]), sas, 0);
+  const deletion = { kind: 'delete', conn: guest };
+  expect([removals(4), removals(5)]).toEqual([[deletion], [{ kind: 'down-child', conn: guest }, deletion]]);
+});
+
 describe('a conn whose subnet is replaced', () => {
   const before = plan([tunnel('a', ONE_PAIR)]);
   const [old] = before.conns.keys();

@@ -96,7 +96,11 @@ export class Controller {
         const retirement = dependents[0] && !awaited.has(selectorsOfConn(conn)) ? this.#retirement(dependents[0]) : [];
         // In IKEv1 the daemon would keep children that the peer drops with their IKE SA.
         if (retirement.length === 0)
-          return [{ kind: 'delete', conn }, ...dependents.map(({ id }): Action => ({ kind: 'close', id }))];
+          return [
+            ...(moved.has(peerOfConn(conn)) ? [] : this.#farewell(conn, sas)),
+            { kind: 'delete', conn },
+            ...dependents.map(({ id }): Action => ({ kind: 'close', id })),
+          ];
         this.#retired.add(conn);
         const done = earlier.has(conn) && !sas.some((sa) => sa.conn === conn && sa.carrying);
         return done ? [] : retirement.map((kind) => ({ kind, conn }));
@@ -120,6 +124,13 @@ export class Controller {
         ? sas.filter((sa) => sa.child && sa.conn === conn).map(({ id }) => ({ kind: 'close', id }))
         : [{ kind: 'terminate', conn }],
     );
+  }
+
+  /** From version 5 on, deleting a conn does not tell the peer of a child that is on another conn's IKE SA. */
+  #farewell(conn: string, sas: readonly Sa[]): Action[] {
+    const isGuest = ({ parent }: Sa): boolean => sas.some((sa) => sa.id === parent && sa.conn !== conn);
+    const untold = sas.some((sa) => sa.conn === conn && sa.carrying && !sa.v1 && isGuest(sa));
+    return this.#majorVersion >= 5 && untold ? [{ kind: 'down-child', conn }] : [];
   }
 
   /** The commands that end a conn's child and keep its IKE SA usable. From version 5 on, there are none for IKEv1. */
