@@ -21,6 +21,8 @@ try {
     local: `203.0.113.${10 + at}`,
     cidr: `10.200.${at}.0/24`,
   }));
+  // A running daemon would miss some of so many addresses.
+  await crowd.stop();
   await ip(
     crowd.namespace,
     branches.flatMap(({ local, cidr }) => [
@@ -28,6 +30,7 @@ try {
       ['address', 'add', cidr.replace('0/24', '1/32'), 'dev', 'lo'],
     ]),
   );
+  await crowd.start();
   const wish = { peerAddress: '%any', peerCidrs: [roamer.cidr], psk: 'roaming', subnetIds: [world.subnets.a] };
   const usual = await prepareConnection(api, world.site, {
     ...wish,
