@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 
 export function percentile(times, share) {
@@ -36,8 +36,25 @@ export function memoryOf(...pids) {
   return kib.reduce((sum, each) => sum + each, 0) / 1024;
 }
 
-/** The processor seconds of a process, and unless `alone` those of the programs that it has run to their end. */
+/** Undefined for a process that has ended. */
+function statOf(pid) {
+  try {
+    const [, name, rest] = /\((.*)\) (.*)/.exec(readFileSync(`/proc/${pid}/stat`, 'utf8'));
+    const fields = rest.split(' ').map(Number);
+    return { name, parent: fields[1], own: (fields[11] + fields[12]) / 100, reaped: (fields[13] + fields[14]) / 100 };
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * The processor seconds of a process. Unless `alone`, they include those of the programs that it has run to their end, of
+ * the shells that it runs them from, and of its `ip monitor`s.
+ */
 export function cpuOf(pid, { alone = false } = {}) {
-  const fields = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ').at(-1).split(' ');
-  return fields.slice(11, alone ? 13 : 15).reduce((sum, ticks) => sum + Number(ticks), 0) / 100;
+  const self = statOf(pid);
+  if (alone) return self.own;
+  const all = readdirSync('/proc').filter(Number).map(statOf);
+  const helpers = all.filter((each) => each?.parent === pid && ['sh', 'ip'].includes(each.name));
+  return [self, ...helpers].reduce((sum, { own, reaped }) => sum + own + reaped, 0);
 }

@@ -2,10 +2,11 @@
 import { existsSync, type FSWatcher, lstatSync, mkdirSync, readdirSync, rmSync, symlinkSync, watch } from 'node:fs';
 import { join } from 'node:path';
 import { deleteLinks, ip, listLinks } from '../linux/ip.js';
+import { namespacePath } from '../linux/namespace-path.js';
 import { deleteNamespace, ensureNamespace, setSysctls } from '../linux/namespaces.js';
 import { terminate } from '../linux/processes.js';
 import { pathOf } from '../linux/programs.js';
-import { commandLine, namespacePath, run } from '../linux/run.js';
+import { commandLine, run } from '../linux/run.js';
 import { namesIn, pidIn } from './files.js';
 
 /** The host's mounts under the folder show in the lab too, but the lab's own /run/netns is not covered. */

@@ -13,10 +13,11 @@ import { spawn } from 'node:child_process';
 import { copyFile, mkdir, open, readFile, rm, stat, truncate, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { unlessMissing } from '../runtime/failure.js';
+import { namespacePath } from './namespace-path.js';
 import { isAlive, recentProcessesIn, sessionOf, signal, terminate, wasGiven } from './processes.js';
 import { type Program, pathOf } from './programs.js';
 import { Restarts } from './restarts.js';
-import { commandLine, namespacePath, run } from './run.js';
+import { commandLine, run } from './run.js';
 
 /**
  * The pid is written before the daemon starts, so that there is no moment in which it cannot be found. The output is

@@ -1,18 +1,18 @@
 /** Tells whether anything in a namespace has changed, for a tenth of what it costs to set everything again. */
 import { createHash } from 'node:crypto';
+import pLimit from 'p-limit';
 import { z } from 'zod';
 import { groupBy } from '../runtime/group-by.js';
 import { BIRD_PROTOCOL } from './policy-routing.js';
 import { pathOf } from './programs.js';
-import { type Namespace, namespacePath, run } from './run.js';
+import { CommandError, type Namespace, run } from './run.js';
 
-/** Starting a program costs Node more than it costs a shell, so one shell reads many namespaces. */
-const AT_ONCE = 25;
-const END = 'end of namespace\n';
+const AT_ONCE = 4;
 const END_OF_NETWORK = 'end of network\n';
 
 // `ip` exits after it has listed policies, so that comes last.
-const NETWORK = `"$0" -Numeric -oneline -force -batch - <<END
+// BIRD's routes are left out. They come and go as peers please, there can be very many, and it repairs them itself.
+const NETWORK = `"$0" -Numeric -oneline -force -batch - <<END | "$2" --text -v ' proto ${BIRD_PROTOCOL} '
 link show
 address show
 route show table all
@@ -31,11 +31,6 @@ for file in ipv4/ip_forward ipv6/conf/all/forwarding ipv4/conf/all/rp_filter ipv
   read -r value <"$file"; echo "$value"
 done
 exec "$1" --stateless list ruleset`;
-
-// BIRD's routes are left out. They come and go as peers please, there can be very many, and it repairs them itself.
-const DUMP_EACH = `enter=$0 shell=$1 dump=$2 ip=$3 nft=$4 grep=$5; shift 5
-for path; do "$enter" "--net=$path" "$shell" -c "$dump" "$ip" "$nft" || echo failed; printf '${END}'; done |
-"$grep" --text -v ' proto ${BIRD_PROTOCOL} '`;
 
 /**
  * Returns a digest of each namespace's links, addresses, routes, IPsec state, forwarding and firewall. It also covers
@@ -82,16 +77,15 @@ export async function fingerprints(
 
 /** What the script prints in each namespace. One in which it fails is left out. */
 async function dump(script: string, namespaces: readonly string[]): Promise<Map<string, string>> {
-  const programs = [pathOf('nsenter'), pathOf('sh'), script, pathOf('ip'), pathOf('nft'), pathOf('grep')];
+  const args = ['-c', script, pathOf('ip'), pathOf('nft'), pathOf('grep')];
   const dumps = new Map<string, string>();
-  for (let start = 0; start < namespaces.length; start += AT_ONCE) {
-    const batch = namespaces.slice(start, start + AT_ONCE);
-    const texts = (await run('sh', ['-c', DUMP_EACH, ...programs, ...batch.map(namespacePath)])).split(END);
-    for (const [index, namespace] of batch.entries()) {
-      const text = texts[index];
-      if (text && !text.endsWith('failed\n')) dumps.set(namespace, text);
+  await pLimit(AT_ONCE).map(namespaces, async (namespace) => {
+    try {
+      dumps.set(namespace, await run('sh', args, { namespace }));
+    } catch (error) {
+      if (!(error instanceof CommandError)) throw error;
     }
-  }
+  });
   return dumps;
 }
 

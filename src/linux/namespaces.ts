@@ -4,8 +4,9 @@ import { statfs } from 'node:fs/promises';
 import pLimit from 'p-limit';
 import { unlessMissing } from '../runtime/failure.js';
 import { batchOf, type IpCommand, ip } from './ip.js';
+import { namespacePath } from './namespace-path.js';
 import { pathOf } from './programs.js';
-import { type Namespace, namespacePath, run } from './run.js';
+import { type Namespace, run } from './run.js';
 
 const NSFS_MAGIC = 0x6e736673;
 
@@ -54,7 +55,7 @@ export async function setSysctls(namespace: Namespace, values: Sysctls): Promise
 }
 
 /** A host that has no such devices needs no ethtool. */
-function offloadVariables(devices: readonly string[]): NodeJS.ProcessEnv {
+function offloadVariables(devices: readonly string[]): Record<string, string> {
   return { devices: devices.join(' '), ethtool: devices.length > 0 ? pathOf('ethtool') : '' };
 }
 
@@ -71,7 +72,7 @@ export interface NamespaceSettings {
 
 /**
  * Does the work of `setSysctls`, `disableChecksumOffload` and `ip`, in that order, and stops at the first that fails.
- * It starts one shell for all three, since a fork of Node costs more than any of them.
+ * One shell does all three, so the namespace is entered once.
  */
 export async function configureNamespace(namespace: string, settings: NamespaceSettings): Promise<void> {
   const script = `${WRITE_PAIRS}; ${DISABLE_OFFLOAD}; exec "$ip" -force -batch -`;

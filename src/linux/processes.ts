@@ -4,7 +4,7 @@ import { readdir, readFile } from 'node:fs/promises';
 import { codeOf, unlessMissing } from '../runtime/failure.js';
 import { groupBy } from '../runtime/group-by.js';
 import { TimeoutError, waitFor } from '../runtime/wait.js';
-import { namespacePath } from './run.js';
+import { namespacePath } from './namespace-path.js';
 
 interface Stat {
   readonly state: string;

@@ -1,5 +1,6 @@
-import { execFile } from 'node:child_process';
+import { namespacePath } from './namespace-path.js';
 import { type Program, pathOf } from './programs.js';
+import { runInShell } from './shell.js';
 
 /** A network namespace's name under `ip netns`; undefined stands for this process's own. */
 export type Namespace = string | undefined;
@@ -7,7 +8,7 @@ export type Namespace = string | undefined;
 export interface RunOptions {
   readonly namespace?: Namespace;
   readonly input?: string;
-  readonly env?: NodeJS.ProcessEnv;
+  readonly env?: Readonly<Record<string, string>>;
   readonly timeoutMs?: number;
 }
 
@@ -23,10 +24,6 @@ export class CommandError extends Error {
   }
 }
 
-export function namespacePath(name: string): string {
-  return `/run/netns/${name}`;
-}
-
 /** `nsenter` is used because `ip netns exec` also rebuilds the mount table, which costs more than most commands. */
 export function commandLine(program: Program, args: readonly string[], namespace: Namespace): [string, string[]] {
   if (namespace === undefined) return [pathOf(program), [...args]];
@@ -34,30 +31,15 @@ export function commandLine(program: Program, args: readonly string[], namespace
 }
 
 /** Runs a program with exactly these arguments, and returns its output. */
-export function run(program: Program, args: readonly string[], options: RunOptions = {}): Promise<string> {
-  const { namespace, input, env, timeoutMs = 60_000 } = options;
-  return new Promise((resolve, reject) => {
-    const [file, argv] = commandLine(program, args, namespace);
-    const limits = { timeout: timeoutMs, killSignal: 'SIGKILL', maxBuffer: 64 * 1024 * 1024 } as const;
-    const child = execFile(
-      file,
-      argv,
-      { ...limits, env: { ...process.env, LC_ALL: 'C', ...env } },
-      (error, stdout, stderr) => {
-        if (!error) return resolve(stdout);
-        const why = stderr.trim().replaceAll('\n', ' ').slice(0, 500) || `it ended with ${error.signal ?? error.code}`;
-        return reject(
-          new CommandError(
-            `${program} failed${namespace ? ` in ${namespace}` : ''}: ${why}`,
-            stdout,
-            error.killed === true,
-          ),
-        );
-      },
-    );
-    // A program that fails early closes its input; its exit status reports the failure.
-    child.stdin?.on('error', () => undefined).end(input);
-  });
+export async function run(program: Program, args: readonly string[], options: RunOptions = {}): Promise<string> {
+  const { namespace, input, env = {}, timeoutMs = 60_000 } = options;
+  const words = commandLine(program, args, namespace).flat();
+  const { status, stdout, stderr } = await runInShell({ words, input, env, timeoutMs });
+  if (status === 0) return stdout;
+  const ending = typeof status === 'number' ? `it ended with ${status}` : `it ${status}`;
+  const why = stderr.trim().replaceAll('\n', ' ').slice(0, 500) || ending;
+  const where = namespace ? ` in ${namespace}` : '';
+  throw new CommandError(`${program} failed${where}: ${why}`, stdout, status === 'timed out');
 }
 
 /** Whether the program ran and exited with 0. */

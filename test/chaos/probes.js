@@ -4,9 +4,9 @@ import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ip } from '../../dist/linux/ip.js';
+import { namespacePath } from '../../dist/linux/namespace-path.js';
 import { setSysctls } from '../../dist/linux/namespaces.js';
 import { pathOf } from '../../dist/linux/programs.js';
-import { namespacePath } from '../../dist/linux/run.js';
 
 export const PROBE_PORT = 7777;
 const EVERY_MS = 200;

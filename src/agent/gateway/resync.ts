@@ -19,7 +19,8 @@ import type { GatewayWorker } from './worker.js';
  * anyway.
  */
 const ROUNDS_BETWEEN_REBUILDS = 60;
-const AT_ONCE = 4;
+/** A rebuild spends most of its time waiting for the kernel to retire a table's old rules. */
+const AT_ONCE = 12;
 
 export class Resync {
   readonly #datapath: Pick<Datapath, 'outerNamespaces'>;

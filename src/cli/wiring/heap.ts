@@ -5,7 +5,7 @@ export function limitHeapGrowth(): void {
   setFlagsFromString('--heap-growing-percent=50');
 }
 
-/** For an agent, which forks for each program that it runs. A fork takes longer the more memory there is. */
+/** For an agent, which forks for each daemon that it starts. A fork takes longer the more memory there is. */
 export function keepYoungGenerationSmall(): void {
   setFlagsFromString('--semi-space-growth-factor=1');
 }
