@@ -83,7 +83,7 @@ export function declareOptions(get: Get) {
       'availability_zone',
       optional(word),
       '',
-      "The host's zone. A router's [two gateways](twin-gateways.md#placement) are put in different ones.",
+      "The host's zone. A router's [two gateways](twin-gateways.md#placement) go to different ones where that is possible.",
     ),
     haPhysicalNetwork:
       set(
