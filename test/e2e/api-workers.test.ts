@@ -62,7 +62,13 @@ test('workers share the port, count as one server, are replaced, and end with it
   for (const pid of [service.pid, ...workers]) process.kill(Number(pid), 'SIGHUP');
   await expect.poll(async () => (await health()) && service.said).toContain('GET /healthz');
 
+  // A stopped worker is handed one connection, and dies before it has taken that.
+  process.kill(Number(workers[0]), 'SIGSTOP');
+  const statuses: number[] = [];
+  for (let count = 0; count < 4; count++) void health().then((status) => statuses.push(status));
+  await expect.poll(() => statuses).toEqual([200, 200, 200]);
   process.kill(Number(workers[0]), 'SIGKILL');
+  await expect.poll(() => statuses).toEqual([200, 200, 200, 0]);
   await expect.poll(() => metric('api_worker_restarts_total')).toBe(1);
   await expect.poll(() => metric('api_workers')).toBe(2);
   expect(childrenOf(service.pid)).toEqual([workers[1], expect.any(String)]);

@@ -13,6 +13,7 @@ import { messageOf, SetupError } from '../../runtime/failure.js';
 import type { Log } from '../../runtime/log.js';
 import { type Family, gauge } from '../../runtime/metrics.js';
 import { packageFile } from '../../runtime/package-file.js';
+import { closeUnacceptedOnExit } from './worker-handoff.js';
 import { type FromWorker, RELEASE, type ServerState, type ToWorker } from './worker-messages.js';
 
 /** systemd signals all the processes of a unit, so a worker may end just before the server is told to. */
@@ -76,6 +77,7 @@ export class ApiWorkers {
 
   #start(): Promise<number> {
     const worker = cluster.fork();
+    closeUnacceptedOnExit(worker.process);
     this.#workers.add(worker);
     return new Promise((resolve, reject) => {
       worker.on('error', reject).on('message', (message: FromWorker) => {
