@@ -95,8 +95,13 @@ const certificate = z.object({
 });
 export type CertificateView = z.output<typeof certificate>;
 
-/** The limit in force, and the packets that it has dropped from the peer and to the peer. */
-const bandwidth = z.object({ limit_mbps: count, dropped_in: count, dropped_out: count });
+const bandwidth = z.object({
+  limit_mbps: count.describe(
+    "The limit in force, in Mbit/s for each direction: the connection's own or the operator's ceiling, whichever is lower.",
+  ),
+  dropped_in: count.describe('The packets from the peer that the limit has dropped. packets_in includes them.'),
+  dropped_out: count.describe('The packets to the peer that the limit has dropped.'),
+});
 
 /** What the agent knows. An older one lacks the fields that have defaults. */
 export const inspection = traffic.extend({
@@ -116,8 +121,12 @@ export const inspection = traffic.extend({
   standby: z.boolean().default(false),
   /** Null for a connection without BGP, and while the gateway does not run its session. */
   bgp: bgpSession.nullable().default(null),
-  /** Null unless the gateway applies a limit. */
-  bandwidth: bandwidth.nullable().default(null),
+  bandwidth: bandwidth
+    .nullable()
+    .default(null)
+    .describe(
+      'Null unless the gateway applies a limit. The counts start again when the limit is removed, the connection is disabled, or the router moves.',
+    ),
   warnings: z.array(warning).default([]),
 });
 export type Inspection = z.output<typeof inspection>;
@@ -166,8 +175,13 @@ export const diagnostics = inspection
     bytes_out: countOrNull,
     /** The secret fields of the connection that have a value, for who may not or need not read them. */
     keys_set: z.array(z.string()).default([]),
-    /** The operator's ceiling on the connection's bandwidth, if there is one. */
-    bandwidth_ceiling_mbps: z.int().nullable().default(null),
+    bandwidth_ceiling_mbps: z
+      .int()
+      .nullable()
+      .default(null)
+      .describe(
+        "The operator's ceiling on the connection's bandwidth, in Mbit/s for each direction. Null if there is none.",
+      ),
     last_failure: z.object({ at: time, reason: z.string(), detail: z.string().nullable() }).nullable(),
     steps: z.array(step),
     /** Null unless the service has two gateways. */
