@@ -3,7 +3,7 @@ import type { Attributes } from '../../model/input.js';
 import type { Resource } from '../../model/resource.js';
 import type { Call } from '../http/endpoint.js';
 import { fieldsOf, isAskedFor, keepOnly } from '../resources/fields.js';
-import type { View } from '../resources/operations.js';
+import type { View } from '../resources/views.js';
 import type { AuditKeys } from './route.js';
 
 /** Keeps the `fields` that the call asks for, and audits the keys among them. */

@@ -1,9 +1,9 @@
 /**
  * Runs the transaction of a POST.
  *
- * A burst of creations would queue on the same locks, each with its own look-ups and commit. So
- * where a collection allows it, a project's requests that wait at the same moment share one transaction. If one of them
- * is refused, each is run again by itself, so a request never fails because of another.
+ * A burst of creations would queue on the same locks, each with its own look-ups and commit. So where a collection
+ * allows it, a project's requests that wait at the same moment share one transaction. If one of them is refused, each
+ * is run again by itself, so a request never fails because of another.
  */
 import type { Caller } from '../../model/caller.js';
 import { ApiError } from '../../model/errors.js';
@@ -17,6 +17,7 @@ import { checkQuota } from '../quotas/quotas.js';
 import type { ResourceTable } from '../store/tables.js';
 import type { Creation, Creator, Request, Source } from './collection.js';
 import { AlreadyCreated, useKey } from './idempotency.js';
+import type { View } from './views.js';
 
 /** A batch is limited so that others do not wait long for the rows that it locks. */
 const MAX_BATCH = 32;
@@ -29,22 +30,23 @@ interface Posted<Create> extends Creation<Create> {
   readonly digest: string | undefined;
 }
 
-interface Created<View> {
+interface Created {
   readonly views: readonly View[];
-  /** All that the transaction has touched, and each row's own where several share it. */
+  /** The routers that the transaction has touched. */
   readonly routers: ReadonlySet<string>;
+  /** Each new row's router, by the row's id, if the collection says. */
   readonly routerOf: ReadonlyMap<string, string> | undefined;
 }
 
-type Present<View> = (request: Request, ids: readonly string[]) => Promise<View[]>;
+type Present = (request: Request, ids: readonly string[]) => Promise<View[]>;
 
-export class Creations<Create, View extends Attributes & { readonly id: string }> {
+export class Creations<Create> {
   readonly #context: ServerContext;
   readonly #collection: Creator<Create> & Source<ResourceTable>;
-  readonly #present: Present<View>;
-  readonly #queues = new Map<string, { readonly batcher: Batcher<Posted<Create>, Created<View>>; waiting: number }>();
+  readonly #present: Present;
+  readonly #queues = new Map<string, { readonly batcher: Batcher<Posted<Create>, Created>; waiting: number }>();
 
-  constructor(context: ServerContext, collection: Creator<Create> & Source<ResourceTable>, present: Present<View>) {
+  constructor(context: ServerContext, collection: Creator<Create> & Source<ResourceTable>, present: Present) {
     this.#context = context;
     this.#collection = collection;
     this.#present = present;
@@ -55,7 +57,7 @@ export class Creations<Create, View extends Attributes & { readonly id: string }
     const { caller } = posted.origin;
     const { id, project_id: owner } = posted.base;
     const collection = this.#collection;
-    const transact = (all: readonly Posted<Create>[]): Promise<Created<View>> => this.#transact(caller, owner, all);
+    const transact = (all: readonly Posted<Create>[]): Promise<Created> => this.#transact(caller, owner, all);
     // Callers of one project and role have the same rights, so any of them can stand for the rest.
     const key = 'createAll' in collection && [caller.projectId, caller.role, owner];
     const made = await (key ? this.#join(JSON.stringify(key), posted, transact) : transact([posted]));
@@ -70,8 +72,8 @@ export class Creations<Create, View extends Attributes & { readonly id: string }
   async #join(
     key: string,
     posted: Posted<Create>,
-    transact: (all: readonly Posted<Create>[]) => Promise<Created<View>>,
-  ): Promise<Created<View> | undefined> {
+    transact: (all: readonly Posted<Create>[]) => Promise<Created>,
+  ): Promise<Created | undefined> {
     const queue = this.#queues.get(key) ?? {
       batcher: new Batcher(transact, (error) => error instanceof ApiError || error instanceof AlreadyCreated, {
         maxRequests: MAX_BATCH,
@@ -88,7 +90,7 @@ export class Creations<Create, View extends Attributes & { readonly id: string }
     }
   }
 
-  #transact(caller: Caller, owner: string, all: readonly Posted<Create>[]): Promise<Created<View>> {
+  #transact(caller: Caller, owner: string, all: readonly Posted<Create>[]): Promise<Created> {
     const collection = this.#collection;
     return applyChange(
       this.#context,

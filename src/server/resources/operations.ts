@@ -1,22 +1,20 @@
-/** List, show, create, update and delete, for any collection. */
+/** Show, create, update and delete, for any collection. `listing.ts` has the lists. */
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import { type Caller, isWriter, readsAll, requireOwner, requireWriter } from '../../model/caller.js';
+import { type Caller, isWriter, requireOwner, requireWriter } from '../../model/caller.js';
 import { ApiError } from '../../model/errors.js';
 import { projectId } from '../../model/fields.js';
 import { type Attributes, parseCreate, parseInput, parseUpdate } from '../../model/input.js';
-import type { QueryKey } from '../../model/resource.js';
 import { Batcher } from '../../runtime/batcher.js';
 import type { Subject } from '../audit/audit.js';
 import { applyRequest } from '../core/change.js';
 import type { Change, ServerContext } from '../core/context.js';
 import { isNotified, type Origin, type ResourceChange, recordNotifications } from '../notifications/record.js';
-import { after, deleteRow, oneOf, rowsById, selectColumns, selectRows } from '../store/rows.js';
+import { deleteRow, rowsById } from '../store/rows.js';
 import type { ResourceTable, Row } from '../store/tables.js';
 import { Creations } from './batching.js';
 import {
   type Collection,
-  findVisible,
   getRow,
   getVisible,
   newBaseColumns,
@@ -24,32 +22,11 @@ import {
   type Request,
   type Source,
   visibleOrNotFound,
-  visibleTo,
 } from './collection.js';
-import { type Fields, storedFields } from './fields.js';
+import type { Fields } from './fields.js';
 import { AlreadyCreated, digestOf, releaseKey, requireUnused } from './idempotency.js';
-import { type ListQuery, MAX_PAGE, parseListQuery } from './list-query.js';
-import { hasLongColumn, needsParts, partsOf, selectSizes } from './parts.js';
-
-export type View = Attributes & { readonly id: string };
-
-export interface Page {
-  readonly items: View[];
-  /** Present if the list is paged: the markers of the pages before and after it, where there may be one. */
-  readonly paging?: { readonly previous: string | undefined; readonly next: string | undefined };
-  /** Present if the items go on. Each part is read when it is asked for. */
-  readonly rest?: AsyncIterator<View[]>;
-}
-
-/** Up to a page's worth of a list's rows, with the first of its parts. */
-interface Range {
-  /** In the order in which they are shown. */
-  readonly ids: readonly string[];
-  readonly items: View[];
-  readonly otherParts: readonly string[][];
-  /** The last row that was read, if more may follow. It has at least the columns that the list is sorted by. */
-  readonly last: object | undefined;
-}
+import { Listing, type Page } from './listing.js';
+import { presenterOf, readAs, type View } from './views.js';
 
 const ownership = z.object({ project_id: projectId, tenant_id: projectId }).partial();
 
@@ -82,7 +59,8 @@ export class Operations<T extends ResourceTable, Create, Update, Field extends s
   readonly #collection: Collection<T, Create, Update, Field>;
   /** Requests that arrive together share a statement. */
   readonly #lookUps: Batcher<string, Row<T>[]>;
-  readonly #creations: Creations<Create, View>;
+  readonly #listing: Listing<T, Create, Update, Field>;
+  readonly #creations: Creations<Create>;
 
   constructor(context: ServerContext, collection: Collection<T, Create, Update, Field>) {
     this.#context = context;
@@ -91,32 +69,18 @@ export class Operations<T extends ResourceTable, Create, Update, Field extends s
       (ids) => context.store.readWithoutTransaction((db) => rowsById(db, collection.table, ids)),
       () => false,
     );
+    this.#listing = new Listing(context, collection);
     this.#creations = new Creations(context, collection, (request, ids) => this.viewsByIds(request, ids));
   }
 
-  async list(caller: Caller, parameters: URLSearchParams): Promise<Page> {
-    const collection = this.#collection;
-    const query = parseListQuery(
-      { ...collection.resource, queryKeys: this.#queryKeys(caller) },
-      collection.filters,
-      parameters,
-    );
-    const { limit, marker, reverse } = query;
-    const from = marker && (await this.#read(caller, (reading) => findVisible(reading, collection, marker)));
-    if (marker && !from) return { items: [] };
-    const range = await this.#range(caller, query, from || undefined, 'first');
-    const { ids, items, otherParts, last } = range;
-    const isPaged = limit !== undefined || (reverse && last !== undefined);
-    const goesOn = otherParts.length > 0 || (last && !isPaged);
-    const rest = goesOn ? this.#rest(caller, query, isPaged ? { ...range, last: undefined } : range) : undefined;
-    const paging = { previous: !reverse || last ? ids[0] : undefined, next: reverse || last ? ids.at(-1) : undefined };
-    return { items, rest, paging: isPaged ? paging : undefined };
+  list(caller: Caller, parameters: URLSearchParams): Promise<Page> {
+    return this.#listing.list(caller, parameters);
   }
 
   async show(caller: Caller, id: string, fields?: Fields): Promise<View> {
     const collection = this.#collection;
     if (!collection.selfContained) {
-      return this.#read(caller, async (reading) =>
+      return readAs(this.#context, caller, this.#collection, async (reading) =>
         this.#view({ ...reading, fields }, await getVisible(reading, collection, id)),
       );
     }
@@ -204,84 +168,15 @@ export class Operations<T extends ResourceTable, Create, Update, Field extends s
 
   async viewsByIds(reading: ReadRequest, ids: readonly string[]): Promise<View[]> {
     const rows = await rowsById(reading.db, this.#collection.table, ids);
-    return rows.map(await this.#presenter(reading, rows));
-  }
-
-  /**
-   * The rows that come after `from`. Only a list's first range is one snapshot. The later ones are always read in parts,
-   * whose rows are freed before they reach the old generation of the heap.
-   */
-  #range(caller: Caller, query: ListQuery, from: object | undefined, which: 'first' | 'later'): Promise<Range> {
-    const { order, limit = MAX_PAGE, fields, reverse } = query;
-    const { table, resource, selfContained } = this.#collection;
-    const stored = selfContained && storedFields({ ...resource, queryKeys: this.#queryKeys(caller) }, fields);
-    const isNarrow = stored && !hasLongColumn(table, stored.columns);
-    const where = [...visibleTo(caller, this.#collection), ...query.where, ...(from ? [after(order, from)] : [])];
-    const selection = { where, order, limit };
-    const inOrder = <R extends { readonly id: string }>(found: R[]) => {
-      const rows = reverse ? found.toReversed() : found;
-      return { rows, ids: rows.map(({ id }) => id), last: found[limit - 1] };
-    };
-    return this.#read(caller, async (reading) => {
-      const { db } = reading;
-      if (isNarrow) {
-        const columns = [...stored.columns, ...order.map(({ column }) => column)];
-        const { rows, ...range } = inOrder(await selectColumns(db, table, columns, selection));
-        return { ...range, items: rows.map(stored.present), otherParts: [] };
-      }
-      if (which === 'later' || (await needsParts(db, table, selection))) {
-        const { rows, ...range } = inOrder(await selectSizes(db, table, selection));
-        const [first = [], ...otherParts] = partsOf(rows);
-        return { ...range, items: await this.#part(reading, query, first), otherParts };
-      }
-      // One statement reads the rows, so they are a snapshot also where there is no transaction.
-      const { rows, ...range } = inOrder(await selectRows(db, table, selection));
-      return { ...range, items: rows.map(await this.#presenter({ ...reading, fields }, rows)), otherParts: [] };
-    });
-  }
-
-  /** A row that has gone since its id was read, or that no longer matches, is left out. */
-  async #part(reading: ReadRequest, { where, fields }: ListQuery, ids: readonly string[]): Promise<View[]> {
-    const conditions = [oneOf('id', ids), ...visibleTo(reading.caller, this.#collection), ...where];
-    const found = await selectRows(reading.db, this.#collection.table, { where: conditions });
-    const byId = new Map(found.map((row) => [row.id, row]));
-    const rows = ids.map((id) => byId.get(id)).filter((row) => row !== undefined);
-    return rows.map(await this.#presenter({ ...reading, fields }, rows));
-  }
-
-  async *#rest(caller: Caller, query: ListQuery, first: Range): AsyncGenerator<View[]> {
-    for (let range = first; ; ) {
-      for (const ids of range.otherParts) yield await this.#read(caller, (reading) => this.#part(reading, query, ids));
-      if (!range.last) return;
-      range = await this.#range(caller, query, range.last, 'later');
-      yield range.items;
-    }
-  }
-
-  #queryKeys(caller: Caller): ReadonlyMap<string, QueryKey> {
-    const { resource, adminKeys = [] } = this.#collection;
-    return new Map([...resource.queryKeys].filter(([field]) => readsAll(caller) || !adminKeys.includes(field)));
+    return rows.map(await presenterOf(this.#collection, reading, rows));
   }
 
   #notify(change: Change, what: ResourceChange): Promise<void> {
     return recordNotifications(change, this.#collection.resource, [what]);
   }
 
-  #read<Result>(caller: Caller, work: (reading: ReadRequest) => Promise<Result>): Promise<Result> {
-    const context = this.#context;
-    return context.store[this.#collection.selfContained ? 'readWithoutTransaction' : 'read'](
-      (db) => work({ context, db, caller }),
-      caller.projectId,
-    );
-  }
-
   async #view(reading: ReadRequest, row: Row<T>): Promise<View> {
-    return (await this.#presenter(reading, [row]))(row);
-  }
-
-  async #presenter(reading: ReadRequest, rows: Row<T>[]): Promise<(row: Row<T>) => View> {
-    const present = await this.#collection.presenter(reading, rows);
-    return (row) => ({ id: row.id, project_id: row.project_id, tenant_id: row.project_id, ...present(row) });
+    return (await presenterOf(this.#collection, reading, [row]))(row);
   }
 }
 

@@ -28,7 +28,7 @@ const ITEMS: { readonly [T in ResourceTable]?: Expression<unknown> } = {
   networks: sql`select count(*) from subnets where subnets.network_id = networks.id`,
 };
 
-/** It also has the columns that the list is sorted by. */
+/** A row's id and `size`, and the columns that the list is sorted by. */
 export type Listed = Record<string, unknown> & { readonly id: string };
 
 export function hasLongColumn(table: ResourceTable, columns: readonly string[]): boolean {
