@@ -16,7 +16,7 @@ import { packageFile } from '../../runtime/package-file.js';
 import { closeUnacceptedOnExit } from './worker-handoff.js';
 import { type FromWorker, RELEASE, type ServerState, type ToWorker } from './worker-messages.js';
 
-/** systemd signals all the processes of a unit, so a worker may end just before the server is told to. */
+/** The pause before a worker is replaced. systemd signals a whole unit, so the server may be about to stop too. */
 const RESTART_MS = 500;
 
 export class ApiWorkers {
@@ -65,7 +65,7 @@ export class ApiWorkers {
     ];
   }
 
-  /** Each worker answers the requests that it has. */
+  /** Each worker first finishes its open requests. */
   stop(): Promise<void> {
     return this.#end('SIGTERM');
   }
@@ -87,7 +87,7 @@ export class ApiWorkers {
         else if (message.type === 'listening') {
           this.#listening.add(worker);
           resolve(message.port);
-        } else this.#pass(worker, message);
+        } else this.#handle(worker, message);
       });
       worker.once('exit', (status, signal) => {
         const how = signal ? `by ${signal}` : `with the status ${status}`;
@@ -98,7 +98,7 @@ export class ApiWorkers {
     });
   }
 
-  #pass(worker: Worker, message: FromWorker): void {
+  #handle(worker: Worker, message: FromWorker): void {
     if (message.type === 'loaded') send(worker, { type: 'start', config: this.#config, state: this.#state });
     if (message.type === 'published') for (const [name, each] of message.messages) channel(name).publish(each);
     if (message.type === 'login') for (const other of this.#listening) if (other !== worker) send(other, message);
@@ -116,7 +116,7 @@ export class ApiWorkers {
   }
 }
 
-/** A worker that cannot be reached has ended, which its `exit` tells. */
+/** Errors are ignored: a worker that cannot be reached has ended, and its `exit` event deals with that. */
 function send(worker: Worker, message: ToWorker): void {
   worker.send(message, () => undefined);
 }

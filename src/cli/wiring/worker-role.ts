@@ -13,7 +13,7 @@ import { apiSecurityOf } from './api-security.js';
 import { adoptDatabase } from './cloud-state.js';
 import { openBus } from './connections.js';
 import { limitHeapGrowth } from './heap.js';
-import { connectProvider, contextOf, retryWhileUnavailable } from './server-role.js';
+import { connectProvider, contextOf, retryWhileUnavailable } from './server-context.js';
 import { type FromWorker, type LoginMessage, RELEASE, type ServerState, type ToWorker } from './worker-messages.js';
 
 const PUBLISH_MS = 100;
@@ -104,7 +104,7 @@ function forwardMetrics(): void {
   }
 }
 
-/** It cannot fail while the main process is there, and without that Node ends the worker. */
+/** Errors are ignored: sending fails only once the main process is gone, and Node then ends the worker. */
 function send(message: FromWorker): Promise<void> {
   return new Promise((resolve) => process.send?.(message, undefined, undefined, () => resolve()));
 }
