@@ -2,13 +2,11 @@
 import { z } from 'zod';
 import { ERROR_STATUS } from '../../model/errors.js';
 import { isAttributes } from '../../model/input.js';
-import { METHODS } from '../http/endpoint.js';
+import { METHODS, SUCCESS } from '../http/endpoint.js';
 import type { Body, Operation, Route } from './route.js';
 
 type Schema = z.core.JSONSchema.BaseSchema;
 type Method = (typeof METHODS)[number];
-
-const STATUS = { GET: 200, POST: 201, PUT: 200, DELETE: 204 } as const;
 
 const INFO = {
   title: 'Culvert',
@@ -99,7 +97,7 @@ function describeOperation(route: Route, method: Method, operation: Operation): 
     parameters: [...inPath, ...given('query', query), ...given('header', headers)],
     ...(body && { requestBody: { required: true, ...json(bodySchema(body)) } }),
     responses: {
-      [STATUS[method]]: { description: 'Done.', ...(answer && json(answerSchema(answer))) },
+      [SUCCESS[method]]: { description: 'Done.', ...(answer && json(answerSchema(answer))) },
       401: { $ref: '#/components/responses/Unauthorized' },
       429: { $ref: '#/components/responses/TooManyRequests' },
       default: { $ref: '#/components/responses/Error' },

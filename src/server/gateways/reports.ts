@@ -8,6 +8,7 @@
 import { unsupportedByAgent } from '../../contract/features.js';
 import type { StatusReport, TunnelReport } from '../../contract/report.js';
 import { runsOnV1 } from '../../contract/spec-v1.js';
+import { isEnabled } from '../../contract/tunnel-spec.js';
 import { messageOf } from '../../runtime/failure.js';
 import { applyChange } from '../core/change.js';
 import type { Change, ServerContext } from '../core/context.js';
@@ -93,8 +94,7 @@ async function explainUnsupported(
     state?.status === 'DOWN' && state.reason === 'admin_disabled' && state.generation === undefined;
   if (![...states.values()].some(mayBeUnsupported)) return;
   for (const tunnel of (await loadTunnels(db, context.sealer, gateway)).tunnels) {
-    const enabled = tunnel.admin_state_up && tunnel.service_admin_state_up;
-    if (enabled && !runsOnV1(tunnel) && mayBeUnsupported(states.get(tunnel.id)))
+    if (isEnabled(tunnel) && !runsOnV1(tunnel) && mayBeUnsupported(states.get(tunnel.id)))
       states.set(tunnel.id, unsupportedByAgent(tunnel.requires));
   }
 }

@@ -6,6 +6,7 @@ import {
   bgpOf,
   type CertificateSpec,
   type InsideSpec,
+  isEnabled,
   peerOf,
   phasesOf,
   type TunnelSpec,
@@ -82,13 +83,11 @@ export async function loadGatewaySpec(
 }
 
 function sharedWithTwin(tunnels: readonly TunnelSpec[]): TwinConnection[] {
-  return tunnels
-    .filter((each) => each.admin_state_up && each.service_admin_state_up)
-    .map((tunnel) => {
-      const { local_cidrs, peer_cidrs, local_nat, peer_nat } = tunnel.traffic;
-      const { id, priority } = tunnel;
-      return { id, local_cidrs, peer_cidrs, local_nat, peer_nat, priority, bgp: bgpOf(tunnel) !== undefined };
-    });
+  return tunnels.filter(isEnabled).map((tunnel) => {
+    const { local_cidrs, peer_cidrs, local_nat, peer_nat } = tunnel.traffic;
+    const { id, priority } = tunnel;
+    return { id, local_cidrs, peer_cidrs, local_nat, peer_nat, priority, bgp: bgpOf(tunnel) !== undefined };
+  });
 }
 
 /** Builds the tunnels of a gateway. With `only`, the result is as if the router had just that connection. */

@@ -114,6 +114,15 @@ export async function weighRouters(db: Db, routerIds: readonly string[]): Promis
   return weights;
 }
 
+/** One of the connections that refer to `id` in this column, if there are any. */
+export function anyConnection(
+  db: Db,
+  column: 'vpnservice_id' | 'ikepolicy_id' | 'ipsecpolicy_id',
+  id: string,
+): Promise<{ id: string } | undefined> {
+  return db.selectFrom('ipsec_site_connections').select('id').where(column, '=', id).limit(1).executeTakeFirst();
+}
+
 export function connectionsToPeer(db: Db, routerId: string, peerAddress: string): Promise<Connection[]> {
   return ofRouter(db, routerId).where('c.peer_address', '=', peerAddress).selectAll('c').execute();
 }

@@ -78,7 +78,7 @@ export async function diagnose(context: ServerContext, caller: Caller, id: strin
     status_detail,
     generation,
     observed_generation,
-    source: source,
+    source,
     source_detail: SOURCE_DETAILS[source],
     ...(seen ?? NOT_INSPECTED),
     pairs: narrowed.pairs,
@@ -87,7 +87,7 @@ export async function diagnose(context: ServerContext, caller: Caller, id: strin
     last_failure: failure
       ? { at: failure.changed_at, reason: String(failure.status_reason), detail: failure.status_detail }
       : null,
-    steps: explain({ ...row, source: source, inspection: seen }),
+    steps: explain({ ...row, source, inspection: seen }),
     redundancy,
     warnings: [...warnings, ...(seen?.warnings ?? []), ...narrowed.warnings].slice(0, MAX_WARNINGS),
   };

@@ -3,6 +3,7 @@ import { checkKeyExchange } from '../../model/connection-rules.js';
 import { ApiError } from '../../model/errors.js';
 import { DEFAULT_LIFETIME_SECONDS } from '../../model/vpn.js';
 import { recordFeatureUse } from '../cluster/feature-uses.js';
+import { anyConnection } from '../queries/connections.js';
 import { extrasOf } from '../queries/policies.js';
 import { type BaseColumns, type Creation, defineCollection, type Request } from '../resources/collection.js';
 import { IKE_POLICIES, IPSEC_POLICIES } from '../resources/sources.js';
@@ -95,12 +96,7 @@ function columnsOf<Input extends PolicyInput>(
 }
 
 async function checkUnused({ db }: Request, column: 'ikepolicy_id' | 'ipsecpolicy_id', id: string): Promise<void> {
-  const user = await db
-    .selectFrom('ipsec_site_connections')
-    .select('id')
-    .where(column, '=', id)
-    .limit(1)
-    .executeTakeFirst();
+  const user = await anyConnection(db, column, id);
   if (!user) return;
   throw new ApiError(
     column === 'ikepolicy_id' ? 'IKEPolicyInUse' : 'IPsecPolicyInUse',

@@ -4,6 +4,7 @@
  */
 import type { Gateway } from '../../model/connection-rules.js';
 import { ApiError } from '../../model/errors.js';
+import { anyConnection } from '../queries/connections.js';
 import { FIRST_GATEWAY, type GatewayId } from '../queries/gateways.js';
 import { addressColumnsOf, servicesOfRouter } from '../queries/services.js';
 import { updateRow } from '../store/rows.js';
@@ -40,8 +41,7 @@ export async function setServiceAddresses(
       service.status === 'ERROR' && index === FIRST_GATEWAY && columns.some((field) => addresses[field]);
     if (changed.length === 0 && !recovered) continue;
     await updateRow(db, 'vpnservices', service.id, { ...addresses, status: recovered ? 'PENDING_CREATE' : undefined });
-    const connections = db.selectFrom('ipsec_site_connections').select('id').where('vpnservice_id', '=', service.id);
-    if (changed.length === 0 || !(await connections.limit(1).executeTakeFirst())) continue;
+    if (changed.length === 0 || !(await anyConnection(db, 'vpnservice_id', service.id))) continue;
     await raiseGenerations(db, 'vpnservice_id', service.id, index);
     raised = true;
   }

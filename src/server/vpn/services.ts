@@ -6,6 +6,7 @@ import { recordFeatureUse } from '../cluster/feature-uses.js';
 import { moveToCapableHost, place } from '../gateways/scheduler.js';
 import { addTwin } from '../gateways/twins.js';
 import { checkNotTransit } from '../network/networks.js';
+import { anyConnection } from '../queries/connections.js';
 import { loadRouterPorts, requireAttached } from '../queries/router-ports.js';
 import { addressesOfGateway } from '../queries/services.js';
 import { defineCollection, getRow, getVisible, type Request } from '../resources/collection.js';
@@ -89,12 +90,7 @@ export const services = defineCollection({
   },
   async release(request, row) {
     await request.touchRouter(row.router_id);
-    const user = await request.db
-      .selectFrom('ipsec_site_connections')
-      .select('id')
-      .where('vpnservice_id', '=', row.id)
-      .limit(1)
-      .executeTakeFirst();
+    const user = await anyConnection(request.db, 'vpnservice_id', row.id);
     if (user) throw new ApiError('VPNServiceInUse', `VPN service ${row.id} still has connection ${user.id}.`);
   },
 });
