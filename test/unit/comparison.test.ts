@@ -190,7 +190,7 @@ test('an agent that stops does not wait for a comparison', async () => {
 test('a batch gives way to single calls, and is not begun once its caller would be gone', async () => {
   const queue = new BatchQueue();
   const ends = [];
-  const single = queue.ahead(new Map([['single', () => new Promise((end) => ends.push(end))]])).get('single');
+  const single = queue.prioritize(new Map([['single', () => new Promise((end) => ends.push(end))]])).get('single');
   const singles = Array.from({ length: MAX_SINGLE_CALLS + 1 }, single);
   expect(await queue.run(1, async () => 'done')).toBeNull();
   for (const end of ends) end();

@@ -12,11 +12,11 @@ test('among many hosts the best is chosen, whatever other servers have placed me
   const write = (work) => cloud.store.write((db) => work(db).execute());
   const [model] = await write((db) => db.selectFrom('placements').selectAll());
   const loads = new Map(hosts.map((host) => [host, Number(host === model.host)]));
-  const choose = (drawbacks) =>
+  const choose = (penalties) =>
     cloud.store.read((db) =>
       leastLoaded(
         { context: cloud, db },
-        { hosts, preferred: undefined, drawbackOf: ({ host }) => drawbacks.get(host) },
+        { hosts, preferred: undefined, penaltyOf: ({ host }) => penalties.get(host) },
       ),
     );
   for (let round = 0, slot = 1; round < 40; round++) {
@@ -26,9 +26,9 @@ test('among many hosts the best is chosen, whatever other servers have placed me
     );
     for (const host of added) loads.set(host, loads.get(host) + 1);
     const odds = random.pick([[0], [0, 1, undefined], [1, 2], [0, ...Array(20).fill(undefined)]]);
-    const drawbacks = new Map(hosts.map((host) => [host, random.pick(odds)]));
-    const costOf = (host) => 1000 * (drawbacks.get(host) ?? Infinity) + (loads.get(host) ?? 0);
-    expect(costOf(await choose(drawbacks))).toBe(Math.min(...hosts.map(costOf)));
+    const penalties = new Map(hosts.map((host) => [host, random.pick(odds)]));
+    const costOf = (host) => 1000 * (penalties.get(host) ?? Infinity) + (loads.get(host) ?? 0);
+    expect(costOf(await choose(penalties))).toBe(Math.min(...hosts.map(costOf)));
   }
 
   const [fullest] = hosts.toSorted((a, b) => loads.get(b) - loads.get(a));

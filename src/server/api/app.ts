@@ -166,7 +166,7 @@ function mount(
       const caller = await identify(request);
       const { projectId } = caller;
       shares.checkRate(projectId);
-      const whileOpen = endpoint.waits ? undefined : await shares.open(projectId, reply.raw);
+      const whileOpen = endpoint.longPoll ? undefined : await shares.open(projectId, reply.raw);
       const inTurn: InTurn = (work, extraMs) =>
         whileOpen ? whileOpen(() => shares.inTurn(projectId, work, extraMs)) : shares.inTurn(projectId, work, extraMs);
       admitted.set(request, { caller, inTurn });
@@ -180,7 +180,7 @@ function mount(
         throw new ApiError('HTTPMethodNotAllowed', `This path takes ${offered.join(', ')}, not ${request.method}.`);
       }
       const call = callOf(request, context, caller, inTurn);
-      const answer = await (endpoint.waits ? handle(call) : inTurn(() => handle(call), endpoint.agentMs));
+      const answer = await (endpoint.longPoll ? handle(call) : inTurn(() => handle(call), endpoint.agentMs));
       if (answer instanceof Readable) {
         void reply.type('application/json; charset=utf-8');
         // The status has been sent by then, so the client sees only a broken connection.

@@ -20,7 +20,7 @@ export function eventRoutes(feed: EventFeed): Route[] {
       path: '/vpn/events',
       resource: 'event',
       coalesce: () => feed.coalesce(),
-      waits: true,
+      longPoll: true,
       GET: {
         action: 'list_vpn_events',
         summary: 'List the changes after a sequence number, or wait for one',

@@ -31,7 +31,7 @@ export interface Operation {
 /** An operation calls this before it gives out keys: once, or for each part of a list that is sent in parts. */
 export type AuditKeys = (keysShown: readonly KeysShown[]) => void;
 
-export type Route = Pick<Endpoint, 'path' | 'coalesce' | 'waits' | 'agentMs'> & { readonly resource: string } & {
+export type Route = Pick<Endpoint, 'path' | 'coalesce' | 'longPoll' | 'agentMs'> & { readonly resource: string } & {
   readonly [Method in (typeof METHODS)[number]]?: Operation;
 };
 
@@ -70,7 +70,7 @@ export function endpointOf(context: ServerContext, route: Route): Endpoint {
   return {
     path: route.path,
     coalesce: route.coalesce,
-    waits: route.waits,
+    longPoll: route.longPoll,
     agentMs: route.agentMs,
     changes: Object.fromEntries(changes),
     ...Object.fromEntries(handlers),

@@ -64,7 +64,7 @@ export async function compareGateways(
     const [ids = []] = await splitIntoTransactions(db, Object.keys(digests));
     const outcomes = await settleEach(db, 'read', ids, (id) => loadStored(context, db, id, host));
     for (const outcome of outcomes)
-      if (outcome.status === 'rejected' && isOfStore(outcome.reason)) throw outcome.reason;
+      if (outcome.status === 'rejected' && isDatabaseFailure(outcome.reason)) throw outcome.reason;
     return ids.map((id, index) => ({ id, outcome: outcomes[index] }));
   });
 
@@ -87,7 +87,7 @@ export async function compareGateways(
 }
 
 /** Any other failure is that of one router, and must not spoil the answer for the rest. */
-function isOfStore(error: unknown): boolean {
+function isDatabaseFailure(error: unknown): boolean {
   return error instanceof StoreUnavailable || error instanceof Conflict;
 }
 

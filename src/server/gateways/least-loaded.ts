@@ -18,31 +18,31 @@ export interface Choice {
   readonly hosts: readonly string[];
   /** It counts as having fewer routers than any other. */
   readonly preferred: string | undefined;
-  /** The host with the lowest is chosen, whatever its load. It is 0 at best, and undefined for one that may not be. */
-  readonly drawbackOf: (agent: Agent) => number | undefined;
+  /** The lowest penalty wins, and the load only breaks ties. It is 0 at best, and undefined for an ineligible host. */
+  readonly penaltyOf: (agent: Agent) => number | undefined;
 }
 
 const remembered = new WeakMap<Store, { readonly loads: Map<string | null, number>; readonly at: number }>();
 
 export async function leastLoaded(
   reader: Reader,
-  { hosts, preferred, drawbackOf }: Choice,
+  { hosts, preferred, penaltyOf }: Choice,
 ): Promise<string | undefined> {
   const { context, db } = reader;
   const loads = hosts.length > FIRST_STEP ? await recentLoads(reader) : new Map<string | null, number>();
   const rankOf = (host: string): number => (host === preferred ? -1 : (loads.get(host) ?? 0));
   const left = hosts.toSorted((a, b) => rankOf(a) - rankOf(b));
-  const seen: { readonly host: string; readonly drawback: number; readonly rank: number }[] = [];
+  const seen: { readonly host: string; readonly penalty: number; readonly rank: number }[] = [];
   for (let step = FIRST_STEP; left.length > 0; step *= 2) {
     const some = left.splice(0, step);
     const counted = await loadsOf(db, some);
     for (const host of some) loads.set(host, counted.get(host) ?? 0);
     for (const agent of await agentsOn(context, db, some)) {
-      const drawback = drawbackOf(agent);
-      if (drawback !== undefined) seen.push({ host: agent.host, drawback, rank: rankOf(agent.host) });
+      const penalty = penaltyOf(agent);
+      if (penalty !== undefined) seen.push({ host: agent.host, penalty, rank: rankOf(agent.host) });
     }
-    const [best] = seen.sort((a, b) => a.drawback - b.drawback || a.rank - b.rank);
-    if (best?.drawback === 0 && left.every((host) => rankOf(host) >= best.rank)) break;
+    const [best] = seen.sort((a, b) => a.penalty - b.penalty || a.rank - b.rank);
+    if (best?.penalty === 0 && left.every((host) => rankOf(host) >= best.rank)) break;
   }
   return seen[0]?.host;
 }

@@ -70,7 +70,7 @@ export async function chooseHost(
     hosts: candidates.map(({ host }) => host),
     preferred,
     // One tunnel that cannot run outweighs the zone.
-    drawbackOf: (agent) => (refusalOf(agent, requirements) ? undefined : 2 * unmetBy(agent, needs) + sharesZone(agent)),
+    penaltyOf: (agent) => (refusalOf(agent, requirements) ? undefined : 2 * unmetBy(agent, needs) + sharesZone(agent)),
   });
 }
 

@@ -6,13 +6,13 @@ export const METHODS = ['GET', 'POST', 'PUT', 'DELETE'] as const;
 
 export const SUCCESS = { GET: 200, POST: 201, PUT: 200, DELETE: 204 } as const;
 
-/** Runs `work` in the turn of the caller's project. `extraMs` is charged to the project besides. */
+/** Runs `work` within the fair share of the caller's project; see `shares.ts`. `extraMs` is charged on top. */
 export type InTurn = <T>(work: () => Promise<T>, extraMs?: number) => Promise<T>;
 
 export interface Call {
   readonly caller: Caller;
   readonly requestId: string;
-  /** The client's. */
+  /** The client's IP address. */
   readonly address: string | undefined;
   /** Empty if the request has none. */
   readonly idempotencyKey: string;
@@ -27,7 +27,7 @@ export interface Call {
   body(): Attributes;
   /** Whether the client has gone away. */
   readonly isAbandoned: () => boolean;
-  /** For work outside the handler's own turn: after it has returned a stream, or in an endpoint that `waits`. */
+  /** For work outside the handler's own turn: after it has returned a stream, or in a long poll. */
   readonly inTurn: InTurn;
 }
 
@@ -36,8 +36,8 @@ export type Endpoint = {
   readonly path: string;
   /** Holds a request for a moment, so that it shares the look-up of its token with others. */
   readonly coalesce?: () => Promise<void> | undefined;
-  /** Set if a request mostly waits. It then counts only for its project's rate, and takes turns by itself. */
-  readonly waits?: boolean | undefined;
+  /** A long poll counts for its project's rate, but not as an open request. Its handler calls `inTurn` itself. */
+  readonly longPoll?: boolean | undefined;
   /** The processor time that a request is taken to cost an agent. */
   readonly agentMs?: number | undefined;
   /** What the audit log calls each method that changes something. */

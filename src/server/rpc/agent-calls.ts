@@ -55,7 +55,7 @@ export function serveAgents(context: ServerContext): () => void {
     }),
   ]);
   const batches = new BatchQueue();
-  const ofBatches = new Map([
+  const batchHandlers = new Map([
     handle(compareRouters, async ({ host, provider, spec_version, digests, wait_ms }) => {
       checkProvider(provider);
       return batches.run(wait_ms, () => compareGateways(context, host, digests, spec_version));
@@ -68,10 +68,10 @@ export function serveAgents(context: ServerContext): () => void {
       }),
     ),
   ]);
-  const ofSingles = withCloudCheck(context, context.core.agentHandlers(context, handlers));
+  const singleHandlers = withCloudCheck(context, context.core.agentHandlers(context, handlers));
   const stops = [
-    context.bus.serve(BATCH_TOPIC, withCloudCheck(context, ofBatches)),
-    context.bus.serve(SERVER_TOPIC, batches.ahead(ofSingles)),
+    context.bus.serve(BATCH_TOPIC, withCloudCheck(context, batchHandlers)),
+    context.bus.serve(SERVER_TOPIC, batches.prioritize(singleHandlers)),
   ];
   return () => {
     for (const stop of stops) stop();

@@ -1,6 +1,6 @@
 /**
- * Decides when a server works on agents' batches. Somebody waits for a heartbeat, a fetch or a single report, so
- * batches get the time that those leave.
+ * Decides when a server works on agents' batches. Heartbeats, fetches and single reports are more urgent, so a batch
+ * waits while the server is behind with those.
  */
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
@@ -18,7 +18,7 @@ export class BatchQueue {
   #singleCalls = 0;
 
   /** Wraps the handlers of the calls that batches give way to. */
-  ahead(handlers: ReadonlyMap<string, Handler>): Map<string, Handler> {
+  prioritize(handlers: ReadonlyMap<string, Handler>): Map<string, Handler> {
     const counted =
       (handler: Handler): Handler =>
       (args) => {

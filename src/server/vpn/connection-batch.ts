@@ -22,12 +22,12 @@ import { beginHistories } from '../status/history.js';
 import { insertRows } from '../store/rows.js';
 import type { Row } from '../store/tables.js';
 
-type Creations = readonly Creation<CreateOf<typeof siteConnection>>[];
+type NewConnections = readonly Creation<CreateOf<typeof siteConnection>>[];
 
 /** The new connections of one service, and what has been locked for them. */
-interface OfService {
+interface ServiceBatch {
   readonly service: Row<'vpnservices'>;
-  readonly creations: Creations;
+  readonly creations: NewConnections;
   readonly ikeOf: (id: string) => Row<'ikepolicies'>;
   readonly ipsecOf: (id: string) => Row<'ipsecpolicies'>;
   readonly seal: Seal;
@@ -40,8 +40,8 @@ interface Checked {
 
 /** Makes a collection's `createAll` from the function that checks the connections of one service. */
 export function byService(
-  check: (request: Request, ofService: OfService) => Promise<Checked>,
-): (request: Request, creations: Creations) => Promise<ReadonlyMap<string, string>> {
+  check: (request: Request, batch: ServiceBatch) => Promise<Checked>,
+): (request: Request, creations: NewConnections) => Promise<ReadonlyMap<string, string>> {
   return async (request, all) => {
     const { context, db } = request;
     const idsIn = (field: 'vpnservice_id' | 'ikepolicy_id' | 'ipsecpolicy_id'): string[] => [

@@ -23,7 +23,7 @@ import { getRow, getVisible, type ReadRequest } from '../resources/collection.js
 import { ENDPOINT_GROUPS } from '../resources/sources.js';
 import { splitList } from '../store/lists.js';
 import type { Db, Row } from '../store/tables.js';
-import { Neighbours } from './neighbours.js';
+import { Siblings } from './siblings.js';
 
 type Connection = Row<'ipsec_site_connections'>;
 type Service = Row<'vpnservices'>;
@@ -42,7 +42,7 @@ export function connectionChecker(
   });
   const membersOf = memoize(async (id) => (await loadEndpoints(db, [id]))(id));
   const portsOf = memoize((id) => loadRouterPorts(db, id));
-  const neighbours = new Neighbours(db, service.router_id);
+  const siblings = new Siblings(db, service.router_id);
   const endpointsOf = async (id: string, type: 'subnet' | 'cidr'): Promise<string[]> => {
     const group = await groupOf(id);
     if (group.type === type) return membersOf(id);
@@ -95,23 +95,23 @@ export function connectionChecker(
     if (isAddress(connection.peer_address)) checkPeerReachable(service, [connection.peer_address]);
     if (connection.peer_address === ANY_ADDRESS && changed('peer_address', 'initiator', 'ikepolicy_id')) {
       checkAnyPeer(connection.initiator, connection.peer_id, policies);
-      await neighbours.checkAnyPeers(connection, policies);
+      await siblings.checkAnyPeers(connection, policies);
     }
-    if (changed('local_inside_address', 'peer_inside_address')) await neighbours.checkInside(connection, ports);
-    if (changed('peer_address')) await neighbours.checkPeerAddress(connection);
-    if (connection.peer_ca !== null && changed('peer_ca', 'peer_crl')) await neighbours.checkTrustSize(connection);
-    if (changed('peer_asn', 'bgp_max_prefixes')) await neighbours.checkPrefixes(connection);
+    if (changed('local_inside_address', 'peer_inside_address')) await siblings.checkInside(connection, ports);
+    if (changed('peer_address')) await siblings.checkPeerAddress(connection);
+    if (connection.peer_ca !== null && changed('peer_ca', 'peer_crl')) await siblings.checkTrustSize(connection);
+    if (changed('peer_asn', 'bgp_max_prefixes')) await siblings.checkPrefixes(connection);
     const pairs = connection.tunnel_type === 'route' ? 1 : localCidrs.length * realPeers.length;
     const sizeFields = ['peer_cidrs', 'peer_ep_group_id', 'local_ep_group_id', 'extra_local_cidrs'] as const;
     if (
       policies.ikepolicy.ike_version === 'v1' &&
       changed('peer_address', 'peer_id', 'local_id', 'ikepolicy_id', 'ipsecpolicy_id', ...sizeFields)
     )
-      await neighbours.checkV1Pairs(connection, policies, pairs);
+      await siblings.checkV1Pairs(connection, policies, pairs);
     const added = extra.filter((cidr) => !splitList(before?.extra_local_cidrs ?? null).includes(cidr));
     const shownPeers = shownCidrs(realPeers, natOf(connection.peer_nat));
-    if (added.length > 0) await neighbours.checkReachable(connection, added, ports, shownPeers);
-    neighbours.add({ row: connection, policies, pairs, peerCidrs: shownPeers });
+    if (added.length > 0) await siblings.checkReachable(connection, added, ports, shownPeers);
+    siblings.add({ row: connection, policies, pairs, peerCidrs: shownPeers });
   };
 }
 

@@ -19,7 +19,7 @@ import type { Db, Row } from '../store/tables.js';
 
 type Connection = Row<'ipsec_site_connections'>;
 
-interface Neighbour {
+interface Sibling {
   readonly row: Connection;
   readonly policies: Policies;
   readonly pairs: number;
@@ -30,11 +30,11 @@ interface Neighbour {
 const MAX_TRUST_CHARACTERS = 6_000_000;
 
 /** Each rule reads only the connections that it concerns, and reads them once. */
-export class Neighbours {
+export class Siblings {
   readonly #db: Db;
   readonly #routerId: string;
   /** Those of this transaction, which are not stored yet. */
-  readonly #added: Neighbour[] = [];
+  readonly #added: Sibling[] = [];
   readonly #storedTo = memoize((peer) => this.#load(connectionsToPeer(this.#db, this.#routerId, peer)));
   readonly #storedOn = memoize((routerId) => this.#load(connectionsOfRouter(this.#db, routerId)));
   readonly #storedInside = memoize((routerId) => connectionsWithInside(this.#db, routerId));
@@ -44,8 +44,8 @@ export class Neighbours {
     this.#routerId = routerId;
   }
 
-  add(neighbour: Neighbour): void {
-    this.#added.push(neighbour);
+  add(sibling: Sibling): void {
+    this.#added.push(sibling);
   }
 
   /**
@@ -169,25 +169,25 @@ export class Neighbours {
     return all.flatMap(({ row }) => (row.id === id ? [] : row));
   }
 
-  async #toSamePeer({ id, peer_address }: Connection): Promise<Neighbour[]> {
+  async #toSamePeer({ id, peer_address }: Connection): Promise<Sibling[]> {
     const all = [...(await this.#storedTo(peer_address)), ...this.#added];
     return all.filter(({ row }) => row.id !== id && row.peer_address === peer_address);
   }
 
-  async #load(reading: Promise<Connection[]>): Promise<Neighbour[]> {
+  async #load(reading: Promise<Connection[]>): Promise<Sibling[]> {
     const rows = await reading;
     const { localSubnetsOf, peersOf } = await loadSelectors(this.#db, rows);
     const ikeOf = memoize((id) => getRow(this.#db, IKE_POLICIES, id));
     const ipsecOf = memoize((id) => getRow(this.#db, IPSEC_POLICIES, id));
-    const neighbours: Neighbour[] = [];
+    const siblings: Sibling[] = [];
     for (const row of rows) {
       const locals = Math.max(localSubnetsOf(row).length, 1) + splitList(row.extra_local_cidrs).length;
       const peerCidrs = peersOf(row);
       const [ikepolicy, ipsecpolicy] = [await ikeOf(row.ikepolicy_id), await ipsecOf(row.ipsecpolicy_id)];
       const policies = policiesOfRows({ ikepolicy, ipsecpolicy });
       const pairs = row.tunnel_type === 'route' ? 1 : locals * peerCidrs.length;
-      neighbours.push({ row, policies, pairs, peerCidrs });
+      siblings.push({ row, policies, pairs, peerCidrs });
     }
-    return neighbours;
+    return siblings;
   }
 }
