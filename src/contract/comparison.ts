@@ -49,8 +49,8 @@ const compared = z.discriminatedUnion('kind', [
 export type Compared = z.output<typeof compared>;
 
 /**
- * On `BATCH_TOPIC`. `digests` has the digest of each router's spec, or null if the agent has none. A server bounds its work by answering
- * for only some of them, but always for one. The agent asks again for the rest.
+ * On `BATCH_TOPIC`. `digests` has the digest of each router's spec, or null if the agent has none. To bound its work, a
+ * server may answer for only some of them, but always for at least one. The agent asks again for the rest.
  */
 export const compareRouters = method(
   'compare_routers',

@@ -9,7 +9,7 @@
  */
 import { RecentMap } from './recent-map.js';
 
-/** In milliseconds of the loop's time: above the first a source is heavy, and above the second it pauses. */
+/** In ms of the loop's time. A source is heavy above `heavy` and pauses above `pause`; its bucket is full at `most`. */
 export const LEVEL = { heavy: 500, pause: 1000, most: 1400 } as const;
 /** How long after a light source's work the heavy ones are still held. */
 export const CONTENTION_MS = 1000;
@@ -49,7 +49,7 @@ export class Pacer {
   readonly #onHeld: () => void;
   readonly #sources = new RecentMap<Source>(MAX_SOURCES);
   readonly #busy = new Set<Source>();
-  /** The last two light sources that had work, the later first. One of them is not the source that asks. */
+  /** The last two light sources that had work, the later first. Two are kept because a source must ignore itself. */
   #light: readonly { readonly source: Source; at: number }[] = [];
   #charged = { at: 0, busy: 0 };
 

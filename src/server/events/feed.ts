@@ -14,8 +14,8 @@ import { type Page, Tail } from './tail.js';
 
 const POLL_MS = 100;
 /**
- * Waits run out together, this often. Their readers then come back together, and share the statement for their tokens.
- * That costs much less than a few requests at each poll.
+ * Waits time out together, at this interval. Their readers then come back together, and one statement checks all their
+ * tokens. That costs much less than a few requests at each poll.
  */
 const SWEEP_MS = 500;
 /** With this many readers waiting, those that come back are held this long, until the rest of their sweep is there too. */

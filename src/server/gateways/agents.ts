@@ -11,7 +11,7 @@ export interface Agent extends Omit<Tables['agents'], 'configurations'>, Livenes
 
 export type AgentState = Pick<Agent, 'id' | 'host' | 'admin_state_up' | 'lost' | 'alive'>;
 
-/** By their text, which takes far longer to parse than to read, and seldom changes. */
+/** Parsed configurations, by their JSON text. That takes far longer to parse than to read, and seldom changes. */
 const parsed = new RecentMap<AgentConfiguration>(1000);
 
 export async function listAgents(context: ServerContext, db: Db): Promise<Agent[]> {

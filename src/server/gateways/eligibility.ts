@@ -64,7 +64,10 @@ export function whyNoVlans({ features, vlans }: AgentConfiguration): string | un
   return vlans === false ? 'its kernel lacks 802.1Q' : undefined;
 }
 
-/** Each with its `whyNoTwin`. What a former agent has announced is still there under a stock agent. */
+/**
+ * The hosts that cannot run one of two gateways, each with the reason. A stock agent never can, although its row may
+ * still hold the features of the Culvert agent that it replaced.
+ */
 export async function hostsWithoutTwins({ context, db }: Reader): Promise<Map<string, string>> {
   const found = new Map<string, string>();
   for (const { host, configurations } of await listAgents(context, db)) {

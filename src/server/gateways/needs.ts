@@ -48,7 +48,7 @@ export async function needsOf(db: Db, routerId: string): Promise<Needs> {
   return { engine, connections };
 }
 
-/** Also counts one that may carry some of its pairs. */
+/** A tunnel that is DOWN counts too if it may still carry traffic for some of its subnet pairs. */
 export async function hasTunnelUp(db: Db, routerId: string): Promise<boolean> {
   const row = await db
     .selectFrom('ipsec_site_connections as c')

@@ -128,7 +128,7 @@ export async function expireDrains(context: ServerContext): Promise<void> {
   for (const { router_id } of overdue) await applyChange(context, (change) => change.touchRouter(router_id));
 }
 
-/** For an agent that has been replaced by one that cannot run one of two gateways. */
+/** Has the host's routers with two gateways reconciled. Call it when its agent can no longer run such a gateway. */
 export async function touchTwinsOn(change: Change, host: string): Promise<void> {
   const { db } = change;
   const withTwo = db.selectFrom('placements').select('router_id').where('gateway_index', '>', 0);

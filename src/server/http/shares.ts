@@ -17,7 +17,7 @@ import type { ServerContext } from '../core/context.js';
 export const MAX_OPEN = 32;
 export const MAX_WAITING = 1000;
 const MAX_WAIT_MS = 30_000;
-/** A project that has been quiet may send this long's worth of its rate at once. */
+/** A project that has been quiet may send at once what its rate allows in this time. */
 const BURST_MS = 5000;
 const MAX_PROJECTS = 10_000;
 
@@ -41,7 +41,7 @@ export class Shares {
   readonly #now: () => number;
   readonly #projects = new RecentMap<Project>(MAX_PROJECTS);
   readonly #pacer: Pacer;
-  /** For each connection, what is to be called if it closes. Node tells only the answer that is being written. */
+  /** What to call when each socket closes. Of pipelined requests, Node emits `close` only on the current response. */
   readonly #onClose = new WeakMap<Socket, Set<() => void>>();
 
   constructor({ settings, now }: Pick<ServerContext, 'settings' | 'now'>) {
@@ -67,8 +67,8 @@ export class Shares {
   }
 
   /**
-   * Waits until the request may be open. It is so until its answer is written or its client has gone, and also while
-   * work that is given to the returned function runs, so that hanging up buys a client nothing.
+   * Waits for one of the project's `MAX_OPEN` places. The request keeps it until its answer is written or its client has
+   * gone. Work that is given to the returned function keeps it too, so a client cannot free a place by hanging up.
    */
   async open(projectId: string, response: ServerResponse): Promise<<T>(work: () => Promise<T>) => Promise<T>> {
     const { open } = this.#projectOf(projectId);

@@ -42,7 +42,7 @@ export interface Creation<Create> {
 export type Creator<Create> =
   | { create(request: Request, input: Create, base: BaseColumns): Promise<void> }
   | {
-      /** For a costly transaction: how long to wait for the clients that the last one has answered. */
+      /** For a costly transaction: how long to wait after one batch, so that its clients' next requests join the next. */
       readonly linger?: BatcherOptions['linger'];
       /**
        * It may be run again for some of the creations, so it must refuse nothing after the commit. For rows that are on
@@ -128,7 +128,7 @@ function ifVisible<T extends Owned>(caller: Caller, row: T | undefined): T | und
   return row && (readsAll(caller) || owns(caller, row)) ? row : undefined;
 }
 
-/** `getVisible` with one statement. It gives a look-up of the rows. */
+/** `getVisible` for several ids with one statement. It gives a look-up of the rows. */
 export async function getAllVisible<T extends ResourceTable>(
   { db, caller }: Pick<ReadRequest, 'db' | 'caller'>,
   source: Source<T>,

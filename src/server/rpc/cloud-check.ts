@@ -46,7 +46,7 @@ async function isOurs({ cloudId, store }: ServerContext, { id: claimed, router_i
   return !router_ids?.length || store.read((db) => hasAnyRouter(db, router_ids));
 }
 
-/** Names the cloud in the calls that an agent acts on. The others are hints, which only make it ask its own servers. */
+/** Names the cloud in `checkedCalls`. Hints need no name, as they only make an agent ask its own servers. */
 export function withCloudId(bus: Bus, cloud_id: string): Bus {
   const checkedCalls = [inspectConnection.name, resetConnection.name, restartDaemon.name];
   return overrideBus(bus, {

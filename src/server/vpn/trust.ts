@@ -34,7 +34,7 @@ const turns = new FairQueue(
 );
 let idle: { readonly thread: Worker; readonly timer: NodeJS.Timeout } | undefined;
 
-/** Call it before the transaction. It refuses nothing that `trustColumns` would. */
+/** Call it before the transaction. It only caches the result: `trustColumns` is what refuses a bad CA or CRL. */
 export async function prepareTrust(projectId: string, fields: Trust, before?: Trust): Promise<void> {
   const given = givenOf(fields, before);
   if (!given) return;
