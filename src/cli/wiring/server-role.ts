@@ -1,3 +1,4 @@
+/** Wires a server together. */
 import type { Bus } from '../../bus/bus.js';
 import type { Config } from '../../config/options.js';
 import type { SetupError } from '../../runtime/failure.js';

@@ -1,3 +1,9 @@
+/**
+ * Lists any collection.
+ *
+ * A list is read in ranges of up to `MAX_PAGE` rows, each starting after the last row of the one before. `parts.ts` cuts
+ * a range further, so that no step holds the event loop for long.
+ */
 import { type Caller, readsAll } from '../../model/caller.js';
 import type { QueryKey } from '../../model/resource.js';
 import type { ServerContext } from '../core/context.js';
@@ -7,7 +13,6 @@ import { type Collection, findVisible, type ReadRequest, visibleTo } from './col
 import { storedFields } from './fields.js';
 import { type ListQuery, MAX_PAGE, parseListQuery } from './list-query.js';
 import { hasLongColumn, needsParts, partsOf, selectSizes } from './parts.js';
-
 import { presenterOf, readAs, type View } from './views.js';
 
 export interface Page {
