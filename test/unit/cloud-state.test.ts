@@ -6,7 +6,7 @@ import { Agent } from '../../src/agent/agent.js';
 import { call } from '../../src/bus/bus.js';
 import { LocalBus } from '../../src/bus/local-bus.js';
 import { adoptDatabase, checkDatabaseIsOurs } from '../../src/cli/wiring/cloud-state.js';
-import { agentTopic, resetConnection, restartDaemon } from '../../src/contract/methods.js';
+import * as methods from '../../src/contract/methods.js';
 import { createLog } from '../../src/runtime/log.js';
 import { newKey } from '../../src/runtime/sealer.js';
 import { findDrift } from '../../src/server/providers/neutron/drift.js';
@@ -54,7 +54,7 @@ test("a server on an empty database cleans up its own ports in Neutron, and not 
   expect(due).toEqual([{ router_id: ports[0].id }]);
 });
 
-test("an agent resets no connection for another cloud's server", async () => {
+test("an agent answers no call about a gateway for another cloud's server", async () => {
   const log = createLog('silent');
   const bus = new LocalBus(log);
   const context = {
@@ -66,11 +66,12 @@ test("an agent resets no connection for another cloud's server", async () => {
   const cloudId = randomUUID();
   const agent = new Agent(context, 60_000, { cloudId });
   onTestFinished(() => agent.stop());
-  const reset = (from) =>
-    call(from, agentTopic('host-1'), resetConnection, { router_id: randomUUID(), connection_id: randomUUID() });
-  await expect(reset(withCloudId(bus, randomUUID()))).rejects.toThrow('another cloud');
-  for (const from of [withCloudId(bus, cloudId), bus]) expect(await reset(from)).toBe(false);
-  const restart = (from) => call(from, agentTopic('host-1'), restartDaemon, { router_id: randomUUID() });
-  await expect(restart(withCloudId(bus, randomUUID()))).rejects.toThrow('another cloud');
-  expect(await restart(withCloudId(bus, cloudId))).toEqual({ restarted: false, connections: [] });
+  const args = { router_id: randomUUID(), connection_id: randomUUID() };
+  const named = Object.values(methods).filter((method) => method.args?.shape?.cloud_id);
+  expect(named).toContain(methods.resetConnection);
+  for (const method of named) {
+    const ask = (from) => call(from, methods.agentTopic('host-1'), method, args);
+    await expect(ask(withCloudId(bus, randomUUID())), method.name).rejects.toThrow('another cloud');
+    expect(await ask(withCloudId(bus, cloudId))).toEqual(await ask(bus));
+  }
 });

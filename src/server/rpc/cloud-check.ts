@@ -9,7 +9,7 @@ import { z } from 'zod';
 import { type Bus, type Handler, handle, overrideBus } from '../../bus/bus.js';
 import { type CloudAnswer, type CloudClaim, checkCloud, claimingArgs } from '../../contract/cloud-id.js';
 import { parse } from '../../contract/method.js';
-import { inspectConnection, resetConnection, restartDaemon } from '../../contract/methods.js';
+import { inspectConnection, listRoutes, resetConnection, restartDaemon } from '../../contract/methods.js';
 import type { ServerContext } from '../core/context.js';
 import { hasAnyRouter } from '../store/facts.js';
 
@@ -48,7 +48,7 @@ async function isOurs({ cloudId, store }: ServerContext, { id: claimed, router_i
 
 /** Names the cloud in `checkedCalls`. Hints need no name, as they only make an agent ask its own servers. */
 export function withCloudId(bus: Bus, cloud_id: string): Bus {
-  const checkedCalls = [inspectConnection.name, resetConnection.name, restartDaemon.name];
+  const checkedCalls = [inspectConnection, listRoutes, resetConnection, restartDaemon].map(({ name }) => name);
   return overrideBus(bus, {
     call: (topic, name, args, timeoutMs) =>
       bus.call(topic, name, checkedCalls.includes(name) ? Object.assign({ cloud_id }, args) : args, timeoutMs),
