@@ -102,7 +102,7 @@ export class LabRabbit extends Service {
   async #withHelpers(end: () => Promise<void>): Promise<void> {
     const helpers = this.pid === undefined ? [] : await descendantsOf(this.pid);
     await end();
-    const gone = async (): Promise<boolean> => !(await Promise.all(helpers.map(isAlive))).includes(true);
+    const gone = (): boolean => !helpers.some(isAlive);
     await waitFor("RabbitMQ's helpers to end", gone, { timeoutMs: 30_000 });
   }
 }

@@ -104,7 +104,7 @@ export class Detached {
     const path = pid === undefined ? this.file(extension) : `/proc/${pid}/root/run/${this.#name(extension)}`;
     if ((await readFile(path, 'utf8').catch(() => undefined)) === text) return false;
     await writeFile(path, text, { mode: 0o600 }).catch(async (error) => {
-      if (pid === undefined || !(await isAlive(pid))) throw error;
+      if (pid === undefined || !isAlive(pid)) throw error;
       this.#spare?.noteFault(error);
       const mount = [
         pathOf('sh'),
@@ -185,7 +185,7 @@ export class Detached {
   /** Ends the daemon and every stale one. Returns true if there was any. */
   async terminate(graceMs: number): Promise<boolean> {
     const pids = new Set([...(await this.#search()), ...this.#restarts.expectEnd()]);
-    const sessions = await Promise.all([...pids].map(async (pid) => ({ pid, leads: (await sessionOf(pid)) === pid })));
+    const sessions = [...pids].map((pid) => ({ pid, leads: sessionOf(pid) === pid }));
     // A daemon ends its own children, in the order that it needs.
     for (const leaders of [true, false])
       await Promise.all(sessions.filter(({ leads }) => leads === leaders).map(({ pid }) => terminate(pid, graceMs)));
@@ -240,7 +240,7 @@ export class Detached {
 
   /** If two daemons run, they have shared ports and kernel state, so neither is adopted. */
   async #adopt(): Promise<number | undefined> {
-    const sessions = new Set(await Promise.all((await this.#search()).map(sessionOf)));
+    const sessions = new Set((await this.#search()).map(sessionOf));
     sessions.delete(undefined);
     const [pid] = sessions;
     if (pid === undefined || sessions.size > 1) return undefined;
@@ -276,7 +276,7 @@ export class Detached {
 
   /** Pids are reused, so the process must have this very folder on its /run. */
   async #runsOn(pid: number, folder: string): Promise<boolean> {
-    return (await isAlive(pid)) && sameFile(`/proc/${pid}/root/run`, folder);
+    return isAlive(pid) && sameFile(`/proc/${pid}/root/run`, folder);
   }
 
   async #chooseFolder(): Promise<void> {

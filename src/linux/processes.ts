@@ -1,7 +1,7 @@
 /** Finds, signals and ends processes, through /proc. */
-import { statSync } from 'node:fs';
+import { readFileSync, statSync } from 'node:fs';
 import { readdir, readFile } from 'node:fs/promises';
-import { codeOf, unlessMissing } from '../runtime/failure.js';
+import { codeOf, isMissing } from '../runtime/failure.js';
 import { groupBy } from '../runtime/group-by.js';
 import { TimeoutError, waitFor } from '../runtime/wait.js';
 import { namespacePath } from './namespace-path.js';
@@ -13,8 +13,21 @@ interface Stat {
   readonly threads: number;
 }
 
-async function statOf(pid: number): Promise<Stat | undefined> {
-  const text = await unlessMissing(readFile(`/proc/${pid}/stat`, 'utf8'));
+/**
+ * One of a process's files that need neither a disk nor its memory. Undefined if the process is gone. An asynchronous read
+ * takes a buffer of 64 KiB for each such file, and these would scatter over ever more of the agent's memory.
+ */
+export function readProc(pid: number, file: 'stat' | 'status' | 'comm' | 'net/netstat'): string | undefined {
+  try {
+    return readFileSync(`/proc/${pid}/${file}`, 'utf8');
+  } catch (error) {
+    if (isMissing(error)) return undefined;
+    throw error;
+  }
+}
+
+function statOf(pid: number): Stat | undefined {
+  const text = readProc(pid, 'stat');
   // The name, in brackets, may hold anything.
   const fields = text?.slice(text.lastIndexOf(')') + 2).split(' ');
   if (!fields?.[0]) return undefined;
@@ -22,8 +35,8 @@ async function statOf(pid: number): Promise<Stat | undefined> {
 }
 
 /** The pid of the process that leads its session. Undefined if it is gone. */
-export async function sessionOf(pid: number): Promise<number | undefined> {
-  return (await statOf(pid))?.session;
+export function sessionOf(pid: number): number | undefined {
+  return statOf(pid)?.session;
 }
 
 /** Whether `value` is one of its arguments, or the value of an option or of a variable in its environment. */
@@ -34,8 +47,8 @@ export async function wasGiven(pid: number, value: string): Promise<boolean> {
 }
 
 /** A zombie counts as gone once its last thread has exited, which is when its files are closed. */
-export async function isAlive(pid: number): Promise<boolean> {
-  const stat = await statOf(pid);
+export function isAlive(pid: number): boolean {
+  const stat = statOf(pid);
   return stat !== undefined && (!'ZX'.includes(stat.state) || stat.threads > 1);
 }
 
@@ -81,14 +94,10 @@ async function scanSince(since: number): Promise<Map<string, number[]>> {
 async function findProcesses(namespace: string, names: readonly string[], since: number): Promise<number[]> {
   const key = namespaceKey(namespacePath(namespace));
   if (!key) return [];
-  const inside = await Promise.all(
-    ((await scanSince(since)).get(key) ?? []).map(async (pid) => {
-      const name = await unlessMissing(readFile(`/proc/${pid}/comm`, 'utf8'));
-      // Since the scan, it may have ended and its pid been reused.
-      return names.includes(name?.trim() ?? '') && namespaceKey(`/proc/${pid}/ns/net`) === key ? [pid] : [];
-    }),
+  // Since the scan, one may have ended and its pid been reused.
+  return ((await scanSince(since)).get(key) ?? []).filter(
+    (pid) => names.includes(readProc(pid, 'comm')?.trim() ?? '') && namespaceKey(`/proc/${pid}/ns/net`) === key,
   );
-  return inside.flat();
 }
 
 /** The processes of these names that run in a network namespace. One that does not exist has none. */
@@ -102,9 +111,7 @@ export function recentProcessesIn(namespace: string, names: readonly string[]): 
 }
 
 export async function childrenOf(parent: number): Promise<number[]> {
-  const children: number[] = [];
-  for (const pid of await allPids()) if ((await statOf(pid))?.parent === parent) children.push(pid);
-  return children;
+  return (await allPids()).filter((pid) => statOf(pid)?.parent === parent);
 }
 
 export async function descendantsOf(ancestor: number): Promise<number[]> {
@@ -124,7 +131,7 @@ export function signal(pid: number, name: NodeJS.Signals): void {
 /** Asks the process to end, kills it if it has not after `graceMs`, and waits until it is gone. */
 export async function terminate(pid: number, graceMs: number): Promise<void> {
   const ended = (timeoutMs: number): Promise<boolean> =>
-    waitFor(`process ${pid} to end`, async () => !(await isAlive(pid)), { timeoutMs, everyMs: 5 });
+    waitFor(`process ${pid} to end`, () => !isAlive(pid), { timeoutMs, everyMs: 5 });
   signal(pid, 'SIGTERM');
   try {
     await ended(graceMs);

@@ -36,7 +36,7 @@ function hung(name, target, part, weight, findPids) {
     mend() {
       for (const pid of pids) signal(pid, 'SIGCONT');
     },
-    remains: async () => (await Promise.all(pids.map(isAlive))).includes(true),
+    remains: async () => pids.map(isAlive).includes(true),
   };
 }
 

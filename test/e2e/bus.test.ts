@@ -813,7 +813,7 @@ test('brokers that are stopped or killed leave no process', async () => {
   const erlang = async () => {
     const names = [];
     for (const pid of readdirSync('/proc').filter((name) => /^\d+$/.test(name))) {
-      if (await isAlive(Number(pid))) names.push(textOf(`/proc/${pid}/comm`).trim());
+      if (isAlive(Number(pid))) names.push(textOf(`/proc/${pid}/comm`).trim());
     }
     return names.filter((name) => /^(beam|epmd|erl_|inet_gethost)/.test(name));
   };

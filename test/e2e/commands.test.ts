@@ -212,6 +212,6 @@ describe('demo', () => {
 
     interrupt(child.pid);
     expect(await done).toMatchObject(outcome);
-    await expect.poll(() => Promise.all(pids.map(isAlive))).toEqual(pids.map(() => false));
+    await expect.poll(() => pids.map(isAlive)).toEqual(pids.map(() => false));
   });
 });

@@ -63,7 +63,7 @@ test('a daemon from another state directory is replaced, even if it hangs, and a
 
   await world.update(connection, { psk: 'a key that the peer does not have' });
   await world.down(connection, 'authentication_failed');
-  expect(await isAlive(stray)).toBe(false);
+  expect(isAlive(stray)).toBe(false);
   expect(await daemons()).toEqual([box.daemonPid(world.site.routerId)]);
   // The new daemon may have come up with the old key first. That SA is closed once the new key has been refused.
   await expect.poll(() => world.children()).toEqual([]);
@@ -140,5 +140,5 @@ test('a daemon that no agent has started is no stray, and a full disk sends ours
   expect([await next.pid(), next.folder]).toEqual([await first.pid(), spare.folder]);
   expect(await next.terminate(3000)).toBe(true);
   await expect.poll(count).toBe(2);
-  expect(await isAlive(foreign.child.pid)).toBe(true);
+  expect(isAlive(foreign.child.pid)).toBe(true);
 });

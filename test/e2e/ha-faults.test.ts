@@ -30,7 +30,7 @@ async function newTunnel() {
   return { ...site, first, second, read, pidsOf, isPrimary, standsBy };
 }
 
-const end = (pids) => expect.poll(() => Promise.all(Object.values(pids).map(isAlive))).toEqual([false, false]);
+const end = (pids) => expect.poll(() => Object.values(pids).map(isAlive)).toEqual([false, false]);
 
 test('a keepalived that hangs or is killed is replaced, and leaves no second primary', async () => {
   const { first, second, pidsOf, isPrimary, standsBy, holders } = await newTunnel();

@@ -178,7 +178,7 @@ test('scenario 5: the connection and the service are deleted, and the gateway wi
   expect(await routes()).toEqual([]);
   await expect.poll(() => host.machine.namespaces()).toEqual([]);
   await expect.poll(() => peer.children()).toEqual([]);
-  expect(await isAlive(daemon)).toBe(false);
+  expect(isAlive(daemon)).toBe(false);
   expect(sentTo(bus, host)).toContainEqual(expect.objectContaining({ kind: 'cast', method: 'vpnservice_updated' }));
 
   // The gateway stays for the other service, and goes with it.

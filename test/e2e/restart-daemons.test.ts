@@ -47,7 +47,7 @@ test("restart-daemons replaces a host's IKE daemons, and stops at a tunnel that 
 
   const done = await restart(host.name);
   expect(done).toMatchObject({ status: 0, stdout: expect.stringContaining(`restarted on ${host.name}: 3.`) });
-  expect(await Promise.all(before.pids.map(isAlive))).toEqual([false, false, false]);
+  expect(before.pids.map(isAlive)).toEqual([false, false, false]);
   for (const site of sites) expect(await cloud.children(site.routerId)).toHaveLength(1);
   expect([await firewall(), [host, standby].map(keepalivedOf)]).toEqual([before.firewall, before.keepalived]);
   expect([hasDaemon(standby), await roles()]).toEqual([false, [host, standby]]);
@@ -62,7 +62,7 @@ test("restart-daemons replaces a host's IKE daemons, and stops at a tunnel that 
   expect(stopped.stdout).toContain(`not up again after 3 s: ${sites[1].connection.id} (proposal_mismatch)`);
   expect(stopped.stdout).toContain(`again with: --router ${sites[2].routerId}\n`);
   expect(stopped.status).toBe(1);
-  expect(await Promise.all([first, second, third].map(isAlive))).toEqual([false, false, true]);
+  expect([first, second, third].map(isAlive)).toEqual([false, false, true]);
   // A tunnel that was down before is not waited for.
   expect((await restart(host.name, '--router', sites[1].routerId)).status).toBe(0);
   expect(await cloud.children(routerId)).toHaveLength(1);

@@ -38,7 +38,7 @@ const spisOf = async (peer) =>
 async function killDaemon(rig) {
   const pid = rig.daemonPid();
   process.kill(pid, 'SIGKILL');
-  await until('the daemon to end', async () => !(await isAlive(pid)));
+  await until('the daemon to end', async () => !isAlive(pid));
 }
 
 export function sealTests(rig) {
@@ -160,7 +160,7 @@ export function healingTests(rig) {
     await rig.remove(connection);
     await until('the folder to go', () => !existsSync(dirname(rig.daemonFile('pid'))));
     await until('the peer to hear of it', async () => (await peer.negotiated()).length === 0);
-    expect(await isAlive(pid)).toBe(false);
+    expect(isAlive(pid)).toBe(false);
     if (rig.provider === 'ovn')
       return void (await until('the namespace to go', async () => !(await namespaceExists(rig.namespace))));
     const input = 'xfrm state\nxfrm policy\nrule\nroute show table all\n';

@@ -15,7 +15,7 @@ export function restartTest(rig) {
 
     const answer = await rig.api.request('PUT', `agents/${agent.id}/vpn-routers/${routerId}/restart-daemon`);
     expect(answer.daemon_restart).toEqual({ restarted: true, connections: [{ id: connection.id, pairs_up: 1 }] });
-    expect([await isAlive(pid), await isAlive(rig.daemonPid())]).toEqual([false, true]);
+    expect([isAlive(pid), isAlive(rig.daemonPid())]).toEqual([false, true]);
     expect(await rig.traffic(peer)).toEqual(PROVEN);
     expect((await rig.spis()).filter((spi) => spis.includes(spi))).toEqual([]);
     const after = await rig.world.diagnose(connection);

@@ -5,6 +5,7 @@
  */
 import { readFile } from 'node:fs/promises';
 import type { Detached } from '../../../linux/detached.js';
+import { readProc } from '../../../linux/processes.js';
 
 /**
  * Counted in polls rather than in time, so that a pause of the agent or of the whole machine is not taken for a hang.
@@ -22,8 +23,8 @@ export class KeepalivedWatchdog {
   async poll(daemon: Detached): Promise<Health> {
     const parent = await daemon.pid();
     if (parent === undefined || !(await daemon.isRunning())) return 'ended';
-    const wakeUps = await statusOf(await vrrpChildOf(daemon), 'voluntary_ctxt_switches');
-    const stopped = /^[TtD]/.test((await statusOf(parent, 'State')) ?? '');
+    const wakeUps = statusOf(await vrrpChildOf(daemon), 'voluntary_ctxt_switches');
+    const stopped = /^[TtD]/.test(statusOf(parent, 'State') ?? '');
     this.#childIdle = wakeUps === this.#wakeUps ? this.#childIdle + 1 : 0;
     this.#parentStopped = stopped ? this.#parentStopped + 1 : 0;
     this.#wakeUps = wakeUps;
@@ -35,10 +36,10 @@ export class KeepalivedWatchdog {
 
 export async function vrrpChildOf(daemon: Detached): Promise<number | undefined> {
   const child = Number(await readFile(daemon.file('child'), 'utf8').catch(() => ''));
-  return child > 0 && Number(await statusOf(child, 'PPid')) === (await daemon.pid()) ? child : undefined;
+  return child > 0 && Number(statusOf(child, 'PPid')) === (await daemon.pid()) ? child : undefined;
 }
 
-async function statusOf(pid: number | undefined, field: string): Promise<string | undefined> {
-  const status = pid === undefined ? '' : await readFile(`/proc/${pid}/status`, 'utf8').catch(() => '');
+function statusOf(pid: number | undefined, field: string): string | undefined {
+  const status = pid === undefined ? '' : (readProc(pid, 'status') ?? '');
   return new RegExp(`^${field}:\\s*(.*)`, 'm').exec(status)?.[1];
 }

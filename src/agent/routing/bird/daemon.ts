@@ -10,6 +10,7 @@ import pLimit from 'p-limit';
 import { Detached } from '../../../linux/detached.js';
 import { namespaceExists } from '../../../linux/namespaces.js';
 import { flushBirdRoutes, hasBirdRoutes, tablesWithBirdRoutes } from '../../../linux/policy-routing.js';
+import { readProc } from '../../../linux/processes.js';
 import { run } from '../../../linux/run.js';
 import { type Tail, tail } from '../../../linux/tail.js';
 import { canonicalAddress } from '../../../model/addresses.js';
@@ -129,7 +130,8 @@ export class Bird {
 
   /** The kernel drops a segment with a wrong signature before BIRD sees it, and counts that for the whole namespace. */
   async passwordFaults(): Promise<PasswordFaults> {
-    const text = await readFile(`/proc/${await this.#process.pid()}/net/netstat`, 'utf8').catch(() => '');
+    const pid = await this.#process.pid();
+    const text = (pid && readProc(pid, 'net/netstat')) || '';
     const [names = [], values = []] = (text.match(/^TcpExt:.*/gm) ?? []).map((line) => line.split(' '));
     const count = (name: string): number => Number(values[names.indexOf(name)] ?? 0);
     return { wrong: count('TCPMD5Failure'), missing: count('TCPMD5NotFound'), unexpected: count('TCPMD5Unexpected') };
