@@ -4,7 +4,7 @@
  * One that is ended in order tells its peers and removes its routes. One that crashes does neither, so the next is
  * started in graceful restart (RFC 4724): the kernel keeps the routes meanwhile, and so does a peer that supports it.
  */
-import { readFile, rm } from 'node:fs/promises';
+import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { Detached } from '../../../linux/detached.js';
