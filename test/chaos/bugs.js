@@ -68,7 +68,7 @@ export const BUGS = {
   },
   'no-repair': {
     file: 'agent/gateway/resync.js',
-    edits: { 'await worker.check(rebuild)': 'false' },
+    edits: { 'worker.check(rebuild)': 'Promise.resolve(false)' },
     only: 'table 220',
     shows: /is ACTIVE, and drops a ping from guest/,
   },

@@ -67,6 +67,25 @@ test('a router that carries traffic is left alone, and one that someone has chan
   expect([await rebuilds(), await rebuilds()]).toEqual([true, true]);
 });
 
+test('a gateway whose rebuild outlasts the round holds up no round, and is not rebuilt for ever', async () => {
+  await ensureNamespace('slow');
+  onTestFinished(() => deleteNamespace('slow'));
+  const resync = new Resync({ outerNamespaces: async () => [] }, createLog('silent'));
+  onTestFinished(() => resync.stop());
+  const finishes = [];
+  const check = (rebuild) => (rebuild ? new Promise((resolve) => finishes.push(resolve)) : Promise.resolve(true));
+  const rebuilds = async () => {
+    await resync.runRound([worker]);
+    const finish = finishes.pop();
+    finish?.(true);
+    return finish !== undefined;
+  };
+  const worker = { namespace: 'slow', fingerprintable: true, check };
+
+  expect(await rebuilds()).toBe(true);
+  await expect.poll(rebuilds).toBe(false);
+});
+
 async function watched(...names) {
   const watch = new NamespaceWatch();
   onTestFinished(() => watch.stop());
@@ -128,7 +147,7 @@ test.each([
 ])('when a monitor %s, every namespace may have changed, and a new monitor takes over', async (_, fault) => {
   const { quiet, changed } = await watched('one', 'two');
   await quiet();
-  for (const pid of await childrenOf(process.pid)) if (await wasGiven(pid, 'route')) await fault(pid);
+  for (const pid of childrenOf(process.pid)) if (await wasGiven(pid, 'route')) await fault(pid);
   expect(await changed()).toEqual(['one', 'two']);
   await quiet();
 });

@@ -11,6 +11,7 @@ import { fingerprints } from '../../linux/fingerprint.js';
 import { NamespaceWatch } from '../../linux/namespace-watch.js';
 import { messageOf } from '../../runtime/failure.js';
 import type { Log } from '../../runtime/log.js';
+import { within } from '../../runtime/wait.js';
 import type { Datapath } from '../datapath/datapath.js';
 import type { GatewayWorker } from './worker.js';
 
@@ -21,6 +22,8 @@ import type { GatewayWorker } from './worker.js';
 const ROUNDS_BETWEEN_REBUILDS = 60;
 /** A rebuild spends most of its time waiting for the kernel to retire a table's old rules. */
 const AT_ONCE = 12;
+/** After this, the round goes on without a gateway that is slow or hangs. */
+const CHECK_TIMEOUT_MS = 2000;
 
 export class Resync {
   readonly #datapath: Pick<Datapath, 'outerNamespaces'>;
@@ -30,7 +33,10 @@ export class Resync {
   /** By namespace, the part of its fingerprint whose changes the watch tells of. */
   readonly #networks = new Map<string, string>();
   readonly #watch = new NamespaceWatch();
+  /** Two readings at once could leave the older in `#networks`. */
+  readonly #reading = pLimit(1);
   #round = 0;
+  #stopped = false;
 
   constructor(datapath: Pick<Datapath, 'outerNamespaces'>, log: Log) {
     this.#datapath = datapath;
@@ -54,8 +60,26 @@ export class Resync {
     await pLimit(AT_ONCE).map(queue, async ({ worker, rebuild }) => {
       if (rebuild) this.#inSync.delete(worker);
       if (rebuild) this.#networks.delete(worker.namespace);
-      if ((await worker.check(rebuild)) && rebuild) rebuilt.push(worker);
+      const isRebuilt = worker.check(rebuild).then((succeeded) => succeeded && rebuild);
+      try {
+        if (await within('the check of a gateway', CHECK_TIMEOUT_MS, isRebuilt)) rebuilt.push(worker);
+      } catch {
+        // A large gateway would otherwise never count as in sync, and be rebuilt in every round.
+        void isRebuilt.then(
+          (late) => this.#noteInSync(late ? [worker] : [], before),
+          () => undefined,
+        );
+      }
     });
+    await this.#noteInSync(rebuilt, before);
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    this.#watch.stop();
+  }
+
+  async #noteInSync(rebuilt: readonly GatewayWorker[], before: ReadonlyMap<string, string>): Promise<void> {
     const after = await this.#fingerprints(rebuilt);
     for (const worker of rebuilt) {
       const fingerprint = after.get(worker.namespace);
@@ -64,16 +88,15 @@ export class Resync {
     }
   }
 
-  stop(): void {
-    this.#watch.stop();
-  }
-
   async #fingerprints(workers: readonly GatewayWorker[]): Promise<Map<string, string>> {
     const namespaces = workers.flatMap((worker) => (worker.fingerprintable ? worker.namespace : []));
     if (namespaces.length === 0) return new Map();
     try {
-      for (const namespace of await this.#watch.changedAmong(namespaces)) this.#networks.delete(namespace);
-      return await fingerprints(namespaces, await this.#datapath.outerNamespaces(), this.#networks);
+      return await this.#reading(async () => {
+        if (this.#stopped) return new Map();
+        for (const namespace of await this.#watch.changedAmong(namespaces)) this.#networks.delete(namespace);
+        return fingerprints(namespaces, await this.#datapath.outerNamespaces(), this.#networks);
+      });
     } catch (error) {
       this.#log.warn(`Could not fingerprint the namespaces: ${messageOf(error)}`);
       return new Map();

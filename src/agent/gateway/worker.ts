@@ -153,12 +153,13 @@ export class GatewayWorker {
 
   /**
    * The periodic check. It observes the daemon. With `rebuild`, it first sets everything in the namespace again.
-   * Returns true if that succeeded in time.
+   * Returns true if that succeeded. It takes as long as the pass does.
    */
   async check(rebuild: boolean): Promise<boolean> {
     if (rebuild) this.#requests.verify();
     this.#requests.maintain();
-    return (await this.refresh()) && !this.#requests.verifying;
+    await this.#requests.withDetails(() => this.#applying.runAgain());
+    return !this.#requests.verifying;
   }
 
   /** Runs a pass that brings the inspector up to date, and then `after`. Returns false if that takes too long to wait for. */
