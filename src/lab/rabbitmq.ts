@@ -100,7 +100,7 @@ export class LabRabbit extends Service {
 
   /** Erlang's helpers are in sessions of their own, and end when their pipes close. */
   async #withHelpers(end: () => Promise<void>): Promise<void> {
-    const helpers = this.pid === undefined ? [] : await descendantsOf(this.pid);
+    const helpers = this.pid === undefined ? [] : descendantsOf(this.pid);
     await end();
     const gone = (): boolean => !helpers.some(isAlive);
     await waitFor("RabbitMQ's helpers to end", gone, { timeoutMs: 30_000 });

@@ -53,8 +53,8 @@ export async function runInSandbox(command: readonly string[]): Promise<number> 
 
 /** Passes a signal on to the command, and ends the sandbox if that does not. */
 async function interrupt(unshare: ChildProcess, name: NodeJS.Signals): Promise<void> {
-  const [init] = unshare.pid ? await childrenOf(unshare.pid) : [];
-  const commands = init ? await childrenOf(init) : [];
+  const [init] = unshare.pid ? childrenOf(unshare.pid) : [];
+  const commands = init ? childrenOf(init) : [];
   // Orphaned daemons are the shell's children too, and may end with the command.
   for (const pid of commands) signal(pid, name);
   const end = (): void => (init ? signal(init, 'SIGKILL') : void unshare.kill('SIGKILL'));

@@ -1,5 +1,5 @@
 /** Finds, signals and ends processes, through /proc. */
-import { readFileSync, statSync } from 'node:fs';
+import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { readdir, readFile } from 'node:fs/promises';
 import { codeOf, isMissing } from '../runtime/failure.js';
 import { groupBy } from '../runtime/group-by.js';
@@ -52,8 +52,8 @@ export function isAlive(pid: number): boolean {
   return stat !== undefined && (!'ZX'.includes(stat.state) || stat.threads > 1);
 }
 
-async function allPids(): Promise<number[]> {
-  return (await readdir('/proc')).map(Number).filter(Number.isInteger);
+function pidsAmong(names: readonly string[]): number[] {
+  return names.map(Number).filter(Number.isInteger);
 }
 
 /** Every process, by its network namespace. Gateways share a scan, since one for each would take quadratic time. */
@@ -83,7 +83,7 @@ async function scanSince(since: number): Promise<Map<string, number[]>> {
   if (latestScan && latestScan.startedAt >= since) return latestScan.pids;
   const startedAt = performance.now();
   const scan = async (): Promise<Map<string, number[]>> => {
-    const pids = groupBy(await allPids(), (pid) => namespaceKey(`/proc/${pid}/ns/net`) ?? '');
+    const pids = groupBy(pidsAmong(await readdir('/proc')), (pid) => namespaceKey(`/proc/${pid}/ns/net`) ?? '');
     recentMs = Math.max(1000, SCAN_REUSE_FACTOR * (performance.now() - startedAt));
     return pids;
   };
@@ -110,13 +110,12 @@ export function recentProcessesIn(namespace: string, names: readonly string[]): 
   return findProcesses(namespace, names, performance.now() - recentMs);
 }
 
-export async function childrenOf(parent: number): Promise<number[]> {
-  return (await allPids()).filter((pid) => statOf(pid)?.parent === parent);
+export function childrenOf(parent: number): number[] {
+  return pidsAmong(readdirSync('/proc')).filter((pid) => statOf(pid)?.parent === parent);
 }
 
-export async function descendantsOf(ancestor: number): Promise<number[]> {
-  const children = await childrenOf(ancestor);
-  return [...children, ...(await Promise.all(children.map(descendantsOf))).flat()];
+export function descendantsOf(ancestor: number): number[] {
+  return childrenOf(ancestor).flatMap((child) => [child, ...descendantsOf(child)]);
 }
 
 /** Signalling a process that is gone succeeds. */

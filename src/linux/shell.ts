@@ -11,7 +11,7 @@ import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { Socket } from 'node:net';
-import { signal } from './processes.js';
+import { descendantsOf, signal } from './processes.js';
 import { pathOf } from './programs.js';
 
 const IDLE_MS = 5000;
@@ -50,9 +50,9 @@ function quoted(text: string): string {
   return `'${text.replaceAll("'", "'\\''")}'`;
 }
 
-/** It leads a process group, so that it can be killed together with its program. */
+/** It stays in this process's session. In one of its own, Linux may give each program the share of a whole service. */
 async function startShell(): Promise<Shell> {
-  const child = spawn(pathOf('sh'), { detached: true, env: { ...process.env, LC_ALL: 'C' } });
+  const child = spawn(pathOf('sh'), { env: { ...process.env, LC_ALL: 'C' } });
   await once(child, 'spawn');
   return new Shell(child);
 }
@@ -116,7 +116,7 @@ class Shell {
     const { pid, stdio } = this.#child;
     clearTimeout(this.#timer);
     if (idle.includes(this)) idle.splice(idle.indexOf(this), 1);
-    if (this.#running && pid) signal(-pid, 'SIGKILL');
+    if (this.#running && pid) for (const each of [pid, ...descendantsOf(pid)]) signal(each, 'SIGKILL');
     for (const stream of stdio) stream?.destroy();
     this.#running?.resolve({ status, ...this.#running.output });
     this.#running = undefined;

@@ -207,7 +207,7 @@ describe('demo', () => {
     const { child, says, done } = startCulvert(['demo', '--keep'], { detached: true });
     await says(/Press Ctrl-C/);
     expect(await surroundings()).toEqual(before);
-    const pids = await descendantsOf(child.pid);
+    const pids = descendantsOf(child.pid);
     expect(pids.filter((pid) => textOf(`/proc/${pid}/cmdline`).startsWith(pathOf('charon')))).toHaveLength(2);
 
     interrupt(child.pid);

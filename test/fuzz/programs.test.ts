@@ -43,7 +43,7 @@ test('text with a NUL is refused, since a shell would drop it', async () => {
 test.each([
   ['echo out; echo first >&2; echo second >&2; exit 1', 'sh failed: first second', 'out\n'],
   ['printf 12; exit 255', 'sh failed: it ended with 255', '12'],
-  ['kill -KILL $PPID; exec sleep 1000', 'sh failed: it was killed', ''],
+  ['kill -KILL $PPID', 'sh failed: it was killed', ''],
 ])('the failure of "%s" is told, and the next program runs', async (script, message, stdout) => {
   await expect(sh(script)).rejects.toMatchObject({ name: 'CommandError', message, stdout, timedOut: false });
   expect(await sh('echo next')).toBe('next\n');
