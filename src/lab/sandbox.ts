@@ -42,7 +42,7 @@ export async function spawnInSandbox(command: readonly string[], options: SpawnO
 /** Gives the command's exit status, once nothing of the sandbox is left. */
 export async function runInSandbox(command: readonly string[]): Promise<number> {
   const child = await spawnInSandbox(command, { stdio: 'inherit' });
-  const pass = (name: NodeJS.Signals): void => void interrupt(child, name);
+  const pass = (name: NodeJS.Signals): void => interrupt(child, name);
   for (const name of ENDING_SIGNALS) process.on(name, pass);
   try {
     return await exitStatus(child);
@@ -52,7 +52,7 @@ export async function runInSandbox(command: readonly string[]): Promise<number> 
 }
 
 /** Passes a signal on to the command, and ends the sandbox if that does not. */
-async function interrupt(unshare: ChildProcess, name: NodeJS.Signals): Promise<void> {
+function interrupt(unshare: ChildProcess, name: NodeJS.Signals): void {
   const [init] = unshare.pid ? childrenOf(unshare.pid) : [];
   const commands = init ? childrenOf(init) : [];
   // Orphaned daemons are the shell's children too, and may end with the command.
