@@ -15,7 +15,7 @@ interface Stat {
 
 /**
  * One of a process's files that need neither a disk nor its memory. Undefined if the process is gone. An asynchronous read
- * takes a buffer of 64 KiB for each such file, and these would scatter over ever more of the agent's memory.
+ * would take a buffer of 64 KiB and several trips to a thread, for a few bytes.
  */
 export function readProc(pid: number, file: 'stat' | 'status' | 'comm' | 'net/netstat'): string | undefined {
   try {
