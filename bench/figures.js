@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { readProc } from '../dist/linux/processes.js';
 
 export function percentile(times, share) {
   return times.toSorted((a, b) => a - b)[Math.max(Math.ceil(share * times.length) - 1, 0)];
@@ -38,13 +39,10 @@ export function memoryOf(...pids) {
 
 /** Undefined for a process that has ended. */
 function statOf(pid) {
-  try {
-    const [, name, rest] = /\((.*)\) (.*)/.exec(readFileSync(`/proc/${pid}/stat`, 'utf8'));
-    const fields = rest.split(' ').map(Number);
-    return { name, parent: fields[1], own: (fields[11] + fields[12]) / 100, reaped: (fields[13] + fields[14]) / 100 };
-  } catch {
-    return undefined;
-  }
+  const [, name, rest] = /\((.*)\) (.*)/.exec(readProc(pid, 'stat') ?? '') ?? [];
+  if (!rest) return undefined;
+  const fields = rest.split(' ').map(Number);
+  return { name, parent: fields[1], own: (fields[11] + fields[12]) / 100, reaped: (fields[13] + fields[14]) / 100 };
 }
 
 /**

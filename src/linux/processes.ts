@@ -110,12 +110,18 @@ export function recentProcessesIn(namespace: string, names: readonly string[]): 
   return findProcesses(namespace, names, performance.now() - recentMs);
 }
 
+function pidsByParent(): Map<number | undefined, number[]> {
+  return groupBy(pidsAmong(readdirSync('/proc')), (pid) => statOf(pid)?.parent);
+}
+
 export function childrenOf(parent: number): number[] {
-  return pidsAmong(readdirSync('/proc')).filter((pid) => statOf(pid)?.parent === parent);
+  return pidsByParent().get(parent) ?? [];
 }
 
 export function descendantsOf(ancestor: number): number[] {
-  return childrenOf(ancestor).flatMap((child) => [child, ...descendantsOf(child)]);
+  const children = pidsByParent();
+  const below = (parent: number): number[] => (children.get(parent) ?? []).flatMap((pid) => [pid, ...below(pid)]);
+  return below(ancestor);
 }
 
 /** Signalling a process that is gone succeeds. */

@@ -50,7 +50,10 @@ function quoted(text: string): string {
   return `'${text.replaceAll("'", "'\\''")}'`;
 }
 
-/** It stays in this process's session. In one of its own, Linux may give each program the share of a whole service. */
+/**
+ * The shell is not detached. Linux's scheduler can share the processors equally among sessions (autogroups), and each
+ * running program would then get as much time as a whole server.
+ */
 async function startShell(): Promise<Shell> {
   const child = spawn(pathOf('sh'), { env: { ...process.env, LC_ALL: 'C' } });
   await once(child, 'spawn');
@@ -60,13 +63,14 @@ async function startShell(): Promise<Shell> {
 interface Running {
   readonly resolve: (outcome: Outcome) => void;
   readonly output: { stdout: string; stderr: string };
+  /** The last characters of each. Searching the whole output would copy it again for every piece that arrives. */
+  readonly tails: { stdout: string; stderr: string };
 }
 
 class Shell {
   readonly #child: ChildProcessWithoutNullStreams;
   /** The shell writes this to both streams after each program. No program is told it. */
   readonly #end = randomUUID();
-  readonly #tails = { stdout: '', stderr: '' };
   #running: Running | undefined;
   /** While a program runs, only this keeps Node from exiting. */
   #timer: NodeJS.Timeout | undefined;
@@ -86,26 +90,26 @@ class Shell {
     this.#timer = setTimeout(() => this.#close('timed out'), timeoutMs);
     this.#child.stdin.write(`{ ${script}; printf %${STATUS_WIDTH}d${this.#end} $? >&2; printf %s ${this.#end}; }\n`);
     return new Promise((resolve) => {
-      this.#running = { resolve, output: { stdout: '', stderr: '' } };
+      this.#running = { resolve, output: { stdout: '', stderr: '' }, tails: { stdout: '', stderr: '' } };
     });
   }
 
   #receive(stream: 'stdout' | 'stderr', text: string): void {
     if (!this.#running) return;
-    const { resolve, output } = this.#running;
-    const [tails, end] = [this.#tails, this.#end];
+    const { resolve, output, tails } = this.#running;
+    const end = this.#end;
     output[stream] += text;
     tails[stream] = (tails[stream] + text).slice(-end.length);
     if (output[stream].length > MAX_OUTPUT) this.#close('wrote too much');
     else if (tails.stdout === end && tails.stderr === end) {
       const [stdout, errors] = [output.stdout.slice(0, -end.length), output.stderr.slice(0, -end.length)];
-      this.#rest();
+      this.#becomeIdle();
       resolve({ status: Number(errors.slice(-STATUS_WIDTH)), stdout, stderr: errors.slice(0, -STATUS_WIDTH) });
     }
   }
 
-  #rest(): void {
-    [this.#running, this.#tails.stdout, this.#tails.stderr] = [undefined, '', ''];
+  #becomeIdle(): void {
+    this.#running = undefined;
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => this.#close('timed out'), IDLE_MS).unref();
     idle.push(this);

@@ -125,7 +125,7 @@ export const inspection = traffic.extend({
     .nullable()
     .default(null)
     .describe(
-      'Null unless the gateway applies a limit. The counts start again when the limit is removed, the connection is disabled, or the router moves.',
+      'Null unless the gateway applies a limit. The counts start again when the connection has neither a limit nor a ceiling, when it is disabled, or when the router moves.',
     ),
   warnings: z.array(warning).default([]),
 });

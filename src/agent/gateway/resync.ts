@@ -4,7 +4,7 @@
  * Rebuilding every gateway in every round would start too many programs. So each namespace is fingerprinted, and a
  * gateway is rebuilt only if its fingerprint differs from one that is known to be in sync. A fingerprint counts as in
  * sync if a rebuild left it unchanged. Most of a fingerprint is read again only after an event in its namespace, or a
- * rebuild. Only a few gateways are checked at a time, so that real changes are not queued behind the round.
+ * rebuild. Only `AT_ONCE` gateways are checked at a time, so that real changes are not queued behind the round.
  */
 import pLimit from 'p-limit';
 import { fingerprints } from '../../linux/fingerprint.js';
@@ -20,7 +20,7 @@ import type { GatewayWorker } from './worker.js';
  * anyway.
  */
 const ROUNDS_BETWEEN_REBUILDS = 60;
-/** A rebuild spends most of its time waiting for the kernel to retire a table's old rules. */
+/** A rebuild waits for one program after another, so a few at a time would leave the cores idle. */
 const AT_ONCE = 12;
 /** After this, the round goes on without a gateway that is slow or hangs. */
 const CHECK_TIMEOUT_MS = 2000;
