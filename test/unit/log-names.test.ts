@@ -29,6 +29,19 @@ test("the server's lines name a router that is placed and a connection whose sta
   ]);
 });
 
+test("the server's line on a change of status has the id and the name of the connection's router", async () => {
+  const { cloud, admin, member, router, connect } = await newSite();
+  await member.update('routers', router.id, { name: 'edge' });
+  const { id } = await connect();
+  const { lines, log } = newLog();
+  cloud.log = log;
+  const [agent] = await admin.get('agents');
+  await admin.remove(`agents/${agent.id}/vpn-routers`, router.id);
+  expect(lines.filter(({ msg }) => msg === 'Connection status changed')).toMatchObject([
+    { connection: id, router: router.id, router_name: 'edge' },
+  ]);
+});
+
 test("an agent's lines have the names of the latest spec, also those of a daemon's own log", async () => {
   const { ask, member, router, connect } = await newSite();
   const { id } = await connect({ name: HOSTILE });

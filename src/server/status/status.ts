@@ -12,7 +12,7 @@ import { connectionsOfRouter } from '../queries/connections.js';
 import type { GatewayId, VpnGateway } from '../queries/gateways.js';
 import { servicesOfRouter } from '../queries/services.js';
 import { writeOfAll } from '../queries/shared-statements.js';
-import { updateKnownRows, updateRow } from '../store/rows.js';
+import { inBatches, updateKnownRows, updateRow } from '../store/rows.js';
 import type { Db, Row } from '../store/tables.js';
 import { bit } from '../store/tables.js';
 import { NO_SECOND_HOST } from './gateways.js';
@@ -32,7 +32,7 @@ const SHOWN = ['status', 'status_reason', 'status_detail'] as const;
 const INTERNAL = ['observed_generation', 'awaits_route'] as const;
 
 type Columns = Pick<Connection, (typeof SHOWN | typeof INTERNAL)[number]>;
-type Update = { readonly row: Connection; readonly values: Columns };
+type Update = { readonly routerId: string; readonly row: Connection; readonly values: Columns };
 type ServiceUpdate = { readonly row: Row<'vpnservices'>; readonly status: Status };
 
 const ELECTING = down('negotiating', 'The two hosts of the router are choosing which of them runs the tunnel.');
@@ -93,7 +93,7 @@ export async function setStates(
     const state = stateOf(row);
     if (state) serviceIds.add(row.vpnservice_id);
     const values = state && columnsOf(change, row, state);
-    if (values && differsIn([...SHOWN, ...INTERNAL], row, values)) updates.push({ row, values });
+    if (values && differsIn([...SHOWN, ...INTERNAL], row, values)) updates.push({ routerId, row, values });
     rows.push({ ...row, ...values });
   }
   await writeStates(change, updates);
@@ -140,12 +140,24 @@ const writeStates = writeOfAll(async ({ context, db, afterCommit }: Change, upda
   const transitions = updates.filter(({ row, values }) => differsIn(SHOWN, row, values));
   const states = transitions.map(({ row, values }) => ({ ...values, connection_id: row.id }));
   await recordTransitions(db, states, now);
-  for (const { row, values } of transitions) {
-    const named = { connection: row.id, connection_name: row.name, project: row.project_id };
+  const routerNames = await loadRouterNames(
+    db,
+    transitions.map(({ routerId }) => routerId),
+  );
+  for (const { routerId, row, values } of transitions) {
+    const router = { router: routerId, router_name: routerNames.get(routerId) };
+    const named = { ...router, connection: row.id, connection_name: row.name, project: row.project_id };
     const { status, status_reason: reason } = values;
     afterCommit(() => context.log.info({ ...named, status, reason }, 'Connection status changed'));
   }
 });
+
+async function loadRouterNames(db: Db, ids: readonly string[]): Promise<Map<string, string>> {
+  const rows = await inBatches(ids, (batch) =>
+    db.selectFrom('routers').select(['id', 'name']).where('id', 'in', batch).execute(),
+  );
+  return new Map(rows.map(({ id, name }) => [id, name]));
+}
 
 const writeServiceStatuses = writeOfAll(async ({ db }, updates: readonly ServiceUpdate[]) => {
   for (const [status, alike] of groupBy(updates, (update) => update.status)) {
