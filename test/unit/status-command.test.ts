@@ -1,6 +1,7 @@
 // What `culvert status` makes of its lists. `e2e/events.test.ts` runs the command against real servers.
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { optionalSettings } from '../../src/cli/tenant/describe-settings.js';
+import { hostTable, listHosts } from '../../src/cli/tenant/status-hosts.js';
 import { rowsOf } from '../../src/cli/tenant/status-rows.js';
 import { tableOf } from '../../src/cli/tenant/status-table.js';
 import { watch } from '../../src/cli/tenant/status-watch.js';
@@ -53,4 +54,20 @@ test('a terminal keeps the last table when the server fails, marked as stale abo
     .mockRejectedValue(new Error('the end'));
   await expect(watch({ next, waits: () => true, format: String }, false)).rejects.toThrow('the end');
   expect(write.mock.lastCall[0]).toMatch(/(STALE: this is \d+ s old\. Cannot reach it\.).*\nrow\n\1/);
+});
+
+test('--hosts tells two servers of one host apart by their addresses', async () => {
+  const linesFor = async (...hosts) => {
+    const member = { alive: true, version: '0.3.0' };
+    const servers = hosts.map((host, index) => ({ ...member, host, address: `0.0.0.0:${9696 + index}` }));
+    const api = { request: async () => ({ servers, agents: [{ ...member, host: 'box' }] }) };
+    return hostTable(await listHosts(api)).split('\n');
+  };
+  expect(await linesFor('box', 'box')).toEqual([
+    'ROLE    HOST  ADDRESS       ALIVE  VERSION  LACKS',
+    'server  box   0.0.0.0:9696  yes    0.3.0',
+    'server  box   0.0.0.0:9697  yes    0.3.0',
+    'agent   box                 yes    0.3.0',
+  ]);
+  expect((await linesFor('box', 'other'))[0]).toBe('ROLE    HOST   ALIVE  VERSION  LACKS');
 });

@@ -9,8 +9,10 @@ import { table } from '../terminal/output.js';
 
 const member = z.object({
   host: z.string(),
+  /** Where a server listens. An agent has none. */
+  address: z.string().optional(),
   alive: z.boolean(),
-  // An older server says neither of its agents.
+  // An older server lists its agents without these two.
   version: z.string().nullable().default(null),
   features: z.array(z.string()).default([]),
 });
@@ -33,11 +35,15 @@ export async function listHosts(api: Client): Promise<HostRow[]> {
 
 export function hostTable(rows: readonly HostRow[]): string {
   const all = [...new Set(rows.flatMap(({ features }) => features))];
+  const serverHosts = rows.filter(({ role }) => role === 'server').map(({ host }) => host);
+  // Servers that share a host differ only in where they listen.
+  const showsAddresses = new Set(serverHosts).size < serverHosts.length;
   return table([
-    ['ROLE', 'HOST', 'ALIVE', 'VERSION', 'LACKS'],
-    ...rows.map(({ role, host, alive, version, features }) => [
+    ['ROLE', 'HOST', ...(showsAddresses ? ['ADDRESS'] : []), 'ALIVE', 'VERSION', 'LACKS'],
+    ...rows.map(({ role, host, address = '', alive, version, features }) => [
       role,
       host,
+      ...(showsAddresses ? [address] : []),
       alive ? 'yes' : 'no',
       version ?? 'unknown',
       missingFeatures(all, features).join(', '),
