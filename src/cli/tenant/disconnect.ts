@@ -2,9 +2,9 @@ import type { Client, View } from '../../client/api-client.js';
 import { siteConnection } from '../../model/vpn.js';
 import { print, printJson } from '../terminal/output.js';
 import { removeSecondGateway } from './gateways.js';
+import { catchInterruption } from './interruption.js';
 import { WITHOUT_KEYS } from './keys.js';
 import { findTunnels } from './pair-names.js';
-import { catchInterruption } from './progress.js';
 import { findOne, type SessionFlags, withApi } from './session.js';
 import { PARTS, type Removal, removeUnusedParts } from './unused-parts.js';
 

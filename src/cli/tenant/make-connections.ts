@@ -5,7 +5,7 @@
  * nothing, and a run after one that was killed makes only the rest.
  */
 import type { Client, View } from '../../client/api-client.js';
-import { Unreachable } from '../../client/http.js';
+import { Refused, Unreachable } from '../../client/http.js';
 import {
   type ConnectionPlan,
   type LocalSubnet,
@@ -18,11 +18,12 @@ import { quote } from '../../model/errors.js';
 import { siteConnection, vpnService } from '../../model/vpn.js';
 import { SetupError } from '../../runtime/failure.js';
 import { printNote } from '../terminal/output.js';
+import { ChangeRecord } from './change-record.js';
 import { chooseRouter } from './choose-router.js';
 import { differencesOf, isSamePeer } from './differences.js';
 import { flagsOf } from './flag-names.js';
+import { catchInterruption } from './interruption.js';
 import { WITHOUT_KEYS, withKeys } from './keys.js';
-import { catchInterruption } from './progress.js';
 import type { Settings } from './settings.js';
 
 export interface WantedConnection {
@@ -57,10 +58,14 @@ export async function makeConnections(
   // A peer finds a PPK by its id, which both connections of a pair have.
   const ppk = newKey();
   for (const each of wanted) found.push((await findSame(target, each)) ?? planOf(target, each, ppk));
-  const interrupted = catchInterruption();
+  const record = new ChangeRecord(target.api);
+  const noteOutstanding = (start: string): void => {
+    if (record.outstanding.length > 0) printNote(`${start}: ${record.outstanding.join(', ')}`);
+  };
+  const interrupted = catchInterruption(() => noteOutstanding('Stopped without undoing these'));
   if (found.every((each) => typeof each === 'string')) return finish(found, interrupted);
 
-  const making = new NewConnection((...args) => target.api.request(...args));
+  const making = new NewConnection(record.request);
   const make = async (plan: ConnectionPlan): Promise<string> => {
     const id = await making.make(plan);
     if ((await namesakesOf(target, plan.name)).length === 1) return id;
@@ -71,6 +76,9 @@ export async function makeConnections(
     for (const each of found) ids.push(typeof each === 'string' ? each : await make(each));
     await finish(ids, interrupted);
   } catch (error) {
+    if (error instanceof Refused && error.status === 429)
+      noteOutstanding('The project is still over its limit, so it may take a minute to undo each of these');
+    record.beginUndo();
     const left = await making.undo();
     if (left.length > 0) printNote(`Could not delete these again: ${left.join(', ')}`);
     else if (error instanceof Unreachable)

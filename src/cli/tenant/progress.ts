@@ -53,13 +53,6 @@ export async function waitForProgress(
   }
 }
 
-/** From here on, a first signal lets the command finish or undo its requests. */
-export function catchInterruption(): AbortSignal {
-  const interruption = new AbortController();
-  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.once(signal, () => interruption.abort());
-  return interruption.signal;
-}
-
 /** A stock server has no diagnostics, and tells only the status. */
 async function progressOf(api: Client, id: string): Promise<Progress> {
   const found = await unlessMissing(diagnose(api, id));
