@@ -1,5 +1,5 @@
 /** The links that are tunnels' devices: xfrm interfaces, or with ESP in user space the TUN device of each daemon. */
-import { readdir, readFile } from 'node:fs/promises';
+import { readdir, readFile, stat } from 'node:fs/promises';
 import { insideOf } from '../../../contract/tunnel-spec.js';
 import { deleteLinks, type IpCommand, ip, type Link, listLinks } from '../../../linux/ip.js';
 import { versionOf } from '../../../model/addresses.js';
@@ -15,6 +15,8 @@ import type { DeviceTunnel } from './device-tunnel.js';
 
 /** strongSwan reads no longer packets from its TUN device. */
 const MAX_TUN_MTU = 1400;
+/** That of /dev/net/tun: major 10, minor 200. */
+const TUN_DEVICE_NUMBER = (10 << 8) | 200;
 
 export interface DeviceLink {
   readonly device: number;
@@ -91,9 +93,14 @@ function addressing(
   ];
 }
 
+/**
+ * Only the TUN device's descriptor is read. Each read in /proc takes a buffer of 64 KiB, and those for all descriptors of
+ * all daemons would grow the agent's heap for good.
+ */
 async function tunOf(pid: number): Promise<string | undefined> {
-  const folder = `/proc/${pid}/fdinfo`;
-  const files = await readdir(folder).catch(() => []);
-  const texts = await Promise.all(files.map((file) => readFile(`${folder}/${file}`, 'utf8').catch(() => '')));
-  return /^iff:\t(\S+)$/m.exec(texts.join(''))?.[1];
+  const descriptors = await readdir(`/proc/${pid}/fd`).catch(() => []);
+  const files = await Promise.all(descriptors.map((each) => stat(`/proc/${pid}/fd/${each}`).catch(() => undefined)));
+  const descriptor = descriptors[files.findIndex((file) => file?.rdev === TUN_DEVICE_NUMBER)];
+  const text = descriptor ? await readFile(`/proc/${pid}/fdinfo/${descriptor}`, 'utf8').catch(() => '') : '';
+  return /^iff:\t(\S+)$/m.exec(text)?.[1];
 }
