@@ -1,3 +1,11 @@
+/**
+ * Gets one gateway's spec from the server: by a fetch after each hint, which is retried until the server answers, or
+ * from the answer to a periodic comparison.
+ *
+ * An older spec must never follow a newer one. Fetches run one at a time, so they are in order. A comparison runs
+ * beside them, so that it delays no hint. If the two overlap, either may have the older spec, so the comparison's
+ * answer is dropped and the spec is fetched once more.
+ */
 import { type Compared, specDigest } from '../../contract/comparison.js';
 import type { GatewaySpec } from '../../contract/gateway-spec.js';
 import { anySpec, readAnySpec } from '../../contract/spec-v1.js';
@@ -28,22 +36,22 @@ export interface SpecComparison {
   readonly finish: (answer?: Compared) => void;
 }
 
-/**
- * Gets one gateway's spec: by a fetch after each hint that it may have changed, which is retried until the server
- * answers, or from a comparison. An older spec never follows a newer one.
- */
+/** A fetch that is due and has not begun. */
+interface PendingFetch {
+  /** The newest revision that a hint has named, or Infinity if the spec is to be fetched in any case. */
+  readonly revision: number;
+  /** Whether it follows a hint, and not only the periodic check. */
+  readonly urgent: boolean;
+}
+
 export class Fetcher {
   readonly #context: FetcherContext;
   readonly #loop: Loop;
-  /** The newest revision that a hint has named since the last fetch began. A hint without one counts as Infinity. */
-  #hinted: number | undefined;
-  /** Whether a fetch is owed to a hint, and not only to the periodic check. */
-  #urgent = false;
+  #pending: PendingFetch | undefined;
   /** The server's last answer, and its digest once that has been needed. */
   #held: { readonly spec: GatewaySpec | null; digest?: string } | undefined;
   #fetching = false;
-  #fetches = 0;
-  #comparing = false;
+  #comparison: 'none' | 'alone' | 'overlaps a fetch' = 'none';
 
   constructor(context: FetcherContext) {
     this.#context = context;
@@ -53,7 +61,7 @@ export class Fetcher {
 
   /** Whether no answer is awaited. */
   get idle(): boolean {
-    return this.#hinted === undefined && !this.#fetching && !this.#comparing;
+    return !this.#pending && !this.#fetching && this.#comparison === 'none';
   }
 
   /** Of the server's last answer. Undefined unless that was a spec. */
@@ -64,31 +72,29 @@ export class Fetcher {
   }
 
   hint(revision: number = Number.POSITIVE_INFINITY): void {
-    this.#urgent = true;
-    this.#hinted = Math.max(this.#hinted ?? revision, revision);
+    this.#addPending(revision, true);
     this.#loop.wake();
   }
 
-  /** A fetch that no change is known to wait for. */
+  /** Fetches the spec although no change is known, so urgent calls go first. */
   fetchAgain(): void {
-    this.#hinted = Number.POSITIVE_INFINITY;
+    this.#addPending(Number.POSITIVE_INFINITY, false);
     this.#loop.wake();
   }
 
-  /** Hints are not held up meanwhile. */
+  /** Comparisons must not overlap each other. */
   async beginComparison(): Promise<SpecComparison> {
     const saved = this.#held
       ? undefined
       : await within('the saved spec', SAVED_TIMEOUT_MS, this.#context.saved()).catch(() => undefined);
     const own = this.#held ? this.#held.spec : saved;
     const digest = this.digest ?? (own ? specDigest(own) : null);
-    const fetches = this.idle ? this.#fetches : undefined;
-    this.#comparing = true;
+    this.#comparison = this.idle ? 'alone' : 'overlaps a fetch';
     const finish = (answer?: Compared): void => {
-      this.#comparing = false;
+      const ranAlone = this.#comparison === 'alone';
+      this.#comparison = 'none';
       if (!answer) return;
-      // If a fetch has run beside the comparison, either may have the older spec.
-      const spec = this.idle && this.#fetches === fetches ? specIn(answer, own, digest) : undefined;
+      const spec = ranAlone && this.idle ? specIn(answer, own, digest) : undefined;
       if (spec === undefined) this.fetchAgain();
       else this.#take(spec, answer.kind === 'present' && answer.spec_digest === digest ? digest : undefined);
     };
@@ -99,19 +105,23 @@ export class Fetcher {
     return this.#loop.stop();
   }
 
+  #addPending(revision: number, urgent: boolean): void {
+    const earlier = this.#pending ?? { revision, urgent };
+    this.#pending = { revision: Math.max(earlier.revision, revision), urgent: earlier.urgent || urgent };
+  }
+
   async #fetch(): Promise<void> {
-    const [hinted, urgent, held] = [this.#hinted, this.#urgent, this.#held?.spec];
-    this.#hinted = undefined;
-    this.#urgent = false;
-    if (hinted === undefined || hinted <= (held?.revision ?? -1)) return;
+    const [pending, held] = [this.#pending, this.#held?.spec];
+    this.#pending = undefined;
+    if (!pending || pending.revision <= (held?.revision ?? -1)) return;
     this.#fetching = true;
-    this.#fetches += 1;
+    if (this.#comparison === 'alone') this.#comparison = 'overlaps a fetch';
     try {
       const project = held?.names?.router?.project_id;
-      this.#take(await this.#context.fetch({ project, isUrgent: () => urgent || this.#urgent }));
+      const isUrgent = (): boolean => pending.urgent || (this.#pending?.urgent ?? false);
+      this.#take(await this.#context.fetch({ project, isUrgent }));
     } catch (error) {
-      this.#hinted = Number.POSITIVE_INFINITY;
-      this.#urgent ||= urgent;
+      this.#addPending(Number.POSITIVE_INFINITY, pending.urgent);
       this.#context.onFailure();
       throw error;
     } finally {
