@@ -15,10 +15,9 @@ import type { Chain, Table } from '../../linux/nftables.js';
 import { intersect, type Range, rangeOf } from '../../model/addresses.js';
 import { MAX_BANDWIDTH_MBPS } from '../../model/bandwidth.js';
 import { ownAddressOf } from '../../model/route-based.js';
-import { groupBy } from '../../runtime/group-by.js';
 import { anyDevice, DEVICE_MARK, groupOfDevice, hasMark } from './marks.js';
 import { between, each, rules } from './match.js';
-import { type Reach, reachAtRouter } from './reach.js';
+import { peerCidrsByLength, type Reach, reachAtRouter } from './reach.js';
 
 export type Direction = 'in' | 'out';
 
@@ -102,9 +101,8 @@ function partsInOrder(connections: readonly TunnelSpec[], peers: readonly Range[
     .filter(({ device }) => device === undefined)
     .flatMap((connection) => {
       const local = localRangesOf(connection);
-      const byLength = groupBy(connection.traffic.peer_cidrs.map(rangeOf), ({ prefix }) => `${prefix}`);
-      return [...byLength].map(([length, cidrs]) => {
-        return { connection, prefix: Number(length), local, peer: intersect(cidrs, peers) };
+      return [...peerCidrsByLength(connection.traffic)].map(([prefix, cidrs]) => {
+        return { connection, prefix, local, peer: intersect(cidrs, peers) };
       });
     })
     .sort((a, b) => b.prefix - a.prefix || limitOf(a) - limitOf(b));

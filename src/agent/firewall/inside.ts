@@ -8,9 +8,8 @@ import { insideOf, type TunnelSpec } from '../../contract/tunnel-spec.js';
 import { overlaps, rangeOf, versionOf } from '../../model/addresses.js';
 import { cidrsOfLink, ownAddressOf } from '../../model/route-based.js';
 import type { NamespaceLayout } from '../datapath/datapath.js';
-import { anyDevice, DEVICE_MARK, groupOfDevice, setMark } from './marks.js';
+import { anyDevice, BYPASS_AND_CLEAR, DEVICE_MARK, groupOfDevice, setMark } from './marks.js';
 import { DROP, each, familyOf, rules } from './match.js';
-import { BYPASS_MARK, CLEAR_MARK } from './prefixes.js';
 
 const BGP = 'tcp dport 179';
 const BFD = 'udp dport 3784';
@@ -60,7 +59,7 @@ export function insideRules(connections: readonly TunnelSpec[], layout: Namespac
   });
   const listening = [...rules('daddr', own, `${anyDevice('iif')} accept`), ...each([BGP, BFD, MULTIHOP_BFD], DROP)];
   // These marks keep the routes and the IPsec policies of a tunnel with a wide peer CIDR from taking the packet.
-  const direct = Number(BYPASS_MARK) | Number(CLEAR_MARK);
+  const direct = setMark(BYPASS_AND_CLEAR, BYPASS_AND_CLEAR);
   return {
     prerouting: [
       ...links.flatMap(({ inward, bgp }) =>
@@ -71,7 +70,7 @@ export function insideRules(connections: readonly TunnelSpec[], layout: Namespac
       ...others('iif'),
     ],
     input: layout.twin || links.some(({ bgp }) => bgp) ? listening : [],
-    originated: links.map(({ outward }) => `${outward} ${setMark(direct, direct)} notrack accept`),
+    originated: links.map(({ outward }) => `${outward} ${direct} notrack accept`),
     output: [
       ...each([...links.map(({ outward }) => outward), ...toTwin], 'accept'),
       ...(layout.foreign ? [] : [`${LEFT_OVER} ${DROP}`]),

@@ -1,8 +1,15 @@
 /**
- * How packets and links are labelled for tunnels that go beyond one LAN and one peer. Marks are in the lower half,
- * as Neutron keeps its address scopes in the upper.
+ * The packet marks, link names and link groups that the firewall, the routing rules and the IKE daemons share. Marks
+ * are in the lower 16 bits, as Neutron keeps its address scopes in the upper. Only twin gateways use those, since they
+ * run under OVN in namespaces of their own.
  */
 import { MAX_DEVICE_NUMBER } from '../../contract/tunnel-spec.js';
+
+/** A packet with this bit is routed by the main table, past the daemon's routes. Decrypted packets have it too. */
+export const BYPASS_MARK = '0x4000';
+/** A packet with this bit passes the kernel's IPsec policies. Only clear packets that are for no peer have it. */
+export const CLEAR_MARK = '0x2000';
+export const BYPASS_AND_CLEAR = Number(BYPASS_MARK) | Number(CLEAR_MARK);
 
 /** With this bit, the bits below it are the number of the device that the packet is routed to. */
 export const DEVICE_MARK = 0x1000;
@@ -15,15 +22,12 @@ export const DEVICE_MASK = 0x1fff;
  */
 export const OUTBOUND_MARK = 0x8000;
 
-/**
- * These two are for one of two gateways. That runs only under OVN, in a namespace of its own, so the upper half is free.
- * The mask holds the tag of the other gateway's connection that the packet is routed to. A packet with the bit is
- * permitted by such a connection alone.
- */
+/** These bits hold the tag of the twin gateway's connection that the packet is routed to. */
 export const TWIN_MASK = 0x7fff0000;
+/** A packet with this bit is permitted only by a connection of the twin gateway. */
 export const TWIN_ONLY_MARK = 0x80000000;
 
-/** A flow with this bit in its mark came out of a tunnel and left for the Internet. */
+/** A flow with this bit in its conntrack mark came out of a tunnel and left for the Internet. */
 export const EXIT_MARK = 0x8000;
 
 /** Tunnels' flows are tracked in this zone if at all, apart from flows that were translated before the tunnel was made. */

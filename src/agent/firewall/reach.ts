@@ -1,7 +1,17 @@
 /** The addresses that a connection joins: as the router sees them, and as they are inside its ESP. Pure. */
 import type { TunnelSpec } from '../../contract/tunnel-spec.js';
-import { intersect, type Range, rangeOf, subtract, union } from '../../model/addresses.js';
+import {
+  type Cidr,
+  type IpVersion,
+  intersect,
+  type Range,
+  rangeOf,
+  subtract,
+  union,
+  versionOf,
+} from '../../model/addresses.js';
 import { localView, type Translation } from '../../model/nat.js';
+import { groupBy } from '../../runtime/group-by.js';
 
 type Traffic = TunnelSpec['traffic'];
 
@@ -14,6 +24,11 @@ export interface Reach {
 export interface Mapping {
   readonly from: string;
   readonly to: string;
+}
+
+/** All the CIDRs of a connection are of one family. */
+export function ipVersionOf({ peer_cidrs }: Traffic): IpVersion {
+  return versionOf(peer_cidrs[0] ?? '');
 }
 
 export function translates({ local_nat = [], peer_nat = [] }: Traffic): boolean {
@@ -43,8 +58,22 @@ function sideOf(cidrs: readonly string[], end: keyof Translation, nat: readonly 
   return union([...subtract(cidrs.map(rangeOf), ends), ...nat.map((each) => rangeOf(each[end]))]);
 }
 
+/** Where several connections fit a packet, the longer prefix wins, so each length is ranked apart. */
+export function peerCidrsByLength({ peer_cidrs }: Traffic): Map<number, Cidr[]> {
+  return groupBy(peer_cidrs.map(rangeOf), ({ prefix }) => prefix);
+}
+
+/** What the router sees of `selectors`, split by the length of the peer CIDRs. `cidrs` are those of that length. */
+export function reachByLength(traffic: Traffic, selectors: Reach): (Reach & { prefix: number; cidrs: Cidr[] })[] {
+  return [...peerCidrsByLength(traffic)].map(([prefix, cidrs]) => ({
+    ...seenAtRouter(traffic, { local: selectors.local, peer: intersect(cidrs, selectors.peer) }),
+    prefix,
+    cidrs,
+  }));
+}
+
 /** A part of the selectors, as the router sees it. */
-export function seenAtRouter(traffic: Traffic, part: Reach): Reach {
+function seenAtRouter(traffic: Traffic, part: Reach): Reach {
   const [valid, mappings] = [reachInTunnel(traffic), inwardMappings(traffic)];
   const translate = (side: keyof Reach): Range[] => {
     const ranges = intersect(part[side], valid[side]);

@@ -31,6 +31,9 @@ import { exitAddressOf, exitRules, TRACK_EXIT } from './exit.js';
 import { insideRules } from './inside.js';
 import {
   anyDevice,
+  BYPASS_AND_CLEAR,
+  BYPASS_MARK,
+  CLEAR_MARK,
   DEVICE_MARK,
   FIRST_DAEMON_PORT,
   hasMark,
@@ -42,7 +45,7 @@ import {
 } from './marks.js';
 import { between, DROP, each, familyOf, ICMP_ERRORS, IKE_PORTS, IPSEC, REDIRECTS, rules } from './match.js';
 import { type Permit, permitOf } from './permits.js';
-import { BYPASS_MARK, CLEAR_MARK, exemptPrefixes } from './prefixes.js';
+import { exemptPrefixes } from './prefixes.js';
 import { contestedRanges, reachAtRouter } from './reach.js';
 import { twinRules } from './twin.js';
 
@@ -72,10 +75,9 @@ const GATEWAY_RECEIVES = [
   ...Object.values(ICMP_ERRORS),
 ];
 
-const BOTH_MARKS = Number(BYPASS_MARK) | Number(CLEAR_MARK);
 const mark = (bits: string | number): string => `meta mark set meta mark | ${bits}`;
 /** Neutron's rules compare the whole lower half of the mark, so they must never see our bits. */
-const UNMARK = `meta mark set meta mark & ${~BOTH_MARKS >>> 0}`;
+const UNMARK = `meta mark set meta mark & ${~BYPASS_AND_CLEAR >>> 0}`;
 
 /**
  * Untracked packets are never translated. That exempts tunnels from any NAT rule, whoever wrote it, and also frees the
@@ -167,7 +169,7 @@ export function firewallTable(
         ...each(fromTunnel, `${UNMARK} ${mark(BYPASS_MARK)} accept`),
         `iifname != ${inside} jump from_outside`,
         ...rules('daddr', peers, extended ? `${setMark(OUTBOUND_MARK, OUTBOUND_MARK)} accept` : 'accept'),
-        mark(BOTH_MARKS),
+        mark(BYPASS_AND_CLEAR),
       ],
     },
     from_outside: {

@@ -10,10 +10,10 @@
  */
 import type { TunnelSpec } from '../../contract/tunnel-spec.js';
 import type { Chain, Table } from '../../linux/nftables.js';
-import { formatAddress, type IpVersion, rangeOf, versionOf } from '../../model/addresses.js';
+import { formatAddress, type IpVersion, rangeOf } from '../../model/addresses.js';
 import { hex } from './marks.js';
 import { DROP, familyOf, ICMP_ERRORS, rules } from './match.js';
-import { inwardMappings, type Mapping } from './reach.js';
+import { inwardMappings, ipVersionOf, type Mapping } from './reach.js';
 
 type Field = 'saddr' | 'daddr';
 
@@ -36,7 +36,7 @@ export interface Translator {
 }
 
 export function translatorOf(device: number, traffic: TunnelSpec['traffic']): Translator {
-  const version = versionOf(traffic.peer_cidrs[0] ?? '');
+  const version = ipVersionOf(traffic);
   const chains: Record<string, Chain> = {};
   const jump = (name: string, chainRules: readonly string[]): string[] => {
     if (chainRules.length === 0) return [];

@@ -1,8 +1,6 @@
 /** The reasons and details that tenants are shown for the failures that both engines can have. */
 import { type Down, down } from '../../model/status.js';
 
-const MAX_REMEMBERED = 4096;
-
 export const WRONG_KEY = down('authentication_failed', 'The peer uses another key; set the same psk at both ends.');
 
 export const REJECTED = down(
@@ -42,14 +40,4 @@ export function startRefused(daemonMessage: string): Down {
     'unsupported_on_host',
     `The IKE daemon refuses to start the tunnel (${daemonMessage.slice(0, 200)}); tell the operator.`,
   );
-}
-
-/**
- * Sets an entry in a map of limited size. Anyone can make a daemon log a failure, so the oldest entries are dropped.
- */
-export function remember<T>(map: Map<string, T>, key: string, value: T): void {
-  map.delete(key);
-  map.set(key, value);
-  const [oldest] = map.keys();
-  if (map.size > MAX_REMEMBERED && oldest !== undefined) map.delete(oldest);
 }

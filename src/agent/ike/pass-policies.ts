@@ -2,12 +2,10 @@
  * The kernel's IPsec policies ignore routes and links, so a wide peer CIDR would capture traffic that is no tunnel's.
  * These policies come before the daemon's and let such traffic pass in clear. Pure.
  */
-
 import { hasExtraCidrs, insideOf } from '../../contract/tunnel-spec.js';
 import type { KernelPolicy } from '../../linux/xfrm.js';
 import { canonicalCidr, EVERYTHING, hostCidr, overlaps, rangeOf, versionOf } from '../../model/addresses.js';
-import { DEVICE_MARK, hex, OUTBOUND_MARK } from '../firewall/marks.js';
-import { CLEAR_MARK } from '../firewall/prefixes.js';
+import { CLEAR_MARK, DEVICE_MARK, hex, OUTBOUND_MARK } from '../firewall/marks.js';
 import type { Tunnel } from './engine.js';
 
 /** Lower numbers win, and the daemons use far higher ones. */

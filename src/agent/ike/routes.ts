@@ -14,8 +14,7 @@ import { nextHops, type TableRoute } from '../../linux/policy-routing.js';
 import { contains, formatAddress, isAddress, type Range, rangeOf, versionOf } from '../../model/addresses.js';
 import type { EngineName } from '../../model/engines.js';
 import { bareAddress } from '../datapath/links.js';
-import { SHARED_TUN } from '../firewall/marks.js';
-import { BYPASS_MARK } from '../firewall/prefixes.js';
+import { BYPASS_MARK, SHARED_TUN } from '../firewall/marks.js';
 import type { InstalledSa } from './kernel-faults.js';
 
 /** strongSwan's default table, which is used for both engines. */

@@ -1,9 +1,9 @@
 /** The kernel's IPsec policies that NAT and a local CIDR of ::/0 need, besides the daemon's own. Pure. */
 import type { KernelPolicy } from '../../linux/xfrm.js';
-import { EVERYTHING, versionOf } from '../../model/addresses.js';
+import { EVERYTHING } from '../../model/addresses.js';
 import type { EngineName } from '../../model/engines.js';
-import { CLEAR_MARK } from '../firewall/prefixes.js';
-import { translates } from '../firewall/reach.js';
+import { CLEAR_MARK } from '../firewall/marks.js';
+import { ipVersionOf, translates } from '../firewall/reach.js';
 import type { Tunnel } from './engine.js';
 import { selector } from './pass-policies.js';
 import { interfaceIdOf } from './xfrm-interfaces.js';
@@ -22,7 +22,7 @@ export function topologyPolicies(engine: EngineName, tunnels: readonly Tunnel[])
   // accept whatever an SA of the device has decrypted, as the firewall has checked its addresses.
   const translated = tunnels.flatMap(({ connection: { device, traffic, child } }) => {
     if (device === undefined || !translates(traffic)) return [];
-    const all = EVERYTHING[versionOf(traffic.peer_cidrs[0] ?? '')];
+    const all = EVERYTHING[ipVersionOf(traffic)];
     const rest = `priority ${PRIORITY} tmpl proto ${child.protocol} mode tunnel`;
     const id = interfaceIdOf(engine, device);
     return ['in', 'fwd'].map((way) => [`${selector(all, all, way, NOT_CLEAR)} if_id ${id}`, rest] as const);

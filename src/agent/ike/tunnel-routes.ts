@@ -7,9 +7,8 @@ import { canonicalCidr, contains, EVERYTHING, hostCidr, intersect, rangeOf, vers
 import { localView } from '../../model/nat.js';
 import type { NamespaceLayout } from '../datapath/datapath.js';
 import { bareAddress } from '../datapath/links.js';
-import { DEVICE_MARK, DEVICE_MASK, groupOfDevice, hex } from '../firewall/marks.js';
-import { BYPASS_MARK } from '../firewall/prefixes.js';
-import { reachAtRouter } from '../firewall/reach.js';
+import { BYPASS_MARK, DEVICE_MARK, DEVICE_MASK, groupOfDevice, hex } from '../firewall/marks.js';
+import { ipVersionOf, reachAtRouter } from '../firewall/reach.js';
 import type { DeviceTunnel } from './devices/device-tunnel.js';
 import type { PathMtu } from './path-mtu.js';
 import { PROTOCOLS, RULE_PRIORITIES, TABLES } from './routing-plan.js';
@@ -54,7 +53,7 @@ function deviceRoutes({ layout, devices }: TunnelRoutes, links: readonly Link[])
       const ranges = intersect([rangeOf(cidr)], local);
       return addresses.filter((address) => ranges.some((range) => contains(range, rangeOf(address))));
     });
-    const everything = EVERYTHING[versionOf(peer_cidrs[0] ?? '')];
+    const everything = EVERYTHING[ipVersionOf(traffic)];
     const way = ['dev', link.name, ...(source ? ['src', source] : [])];
     const all = { table: TABLES.devices + device, destination: everything, metric: 1, way: ['dev', link.name] };
     return [
@@ -102,7 +101,7 @@ async function mtuRoutes(namespace: string, { pathMtus }: TunnelRoutes): Promise
 /** The rules that lead to the tables of `routes`, and to those that BIRD fills. */
 function rulesFor(routes: readonly Route[], { layout: { outside }, devices }: TunnelRoutes): Rule[] {
   return ([4, 6] as const).flatMap((family) => {
-    const learning = devices.filter((each) => bgpOf(each) && versionOf(each.traffic.peer_cidrs[0] ?? '') === family);
+    const learning = devices.filter((each) => bgpOf(each) && ipVersionOf(each.traffic) === family);
     const tables = new Set([
       ...routes.filter(({ destination }) => versionOf(destination) === family).map(({ table }) => table),
       ...learning.flatMap(({ device = 0 }) => [TABLES.devices + device, TABLES.learned]),

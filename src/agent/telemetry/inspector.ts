@@ -1,13 +1,14 @@
 /** Remembers what each pass observed of a gateway's connections, for diagnostics and metrics. It changes nothing. */
 import { type GatewaySpec, headersOf } from '../../contract/gateway-spec.js';
-import { isEnabled, type TunnelSpec } from '../../contract/tunnel-spec.js';
+import { isEnabled, selectorsOf, type TunnelSpec } from '../../contract/tunnel-spec.js';
 import type { BgpSession } from '../../model/bgp.js';
 import type { DaemonRestart } from '../../model/daemon-restart.js';
-import type { Inspection } from '../../model/diagnostics.js';
+import type { Inspection, PairView } from '../../model/diagnostics.js';
 import type { TunnelState } from '../../model/status.js';
 import { messageOf } from '../../runtime/failure.js';
 import type { Log } from '../../runtime/log.js';
-import { pairViews } from '../ike/planning.js';
+import type { SubnetPair } from '../ike/engine.js';
+import { pairKey } from '../ike/planning.js';
 import type { RoutingResult } from '../routing/stage.js';
 import type { GatewayFiles } from '../stage/gateway-files.js';
 import { bandwidthWarnings, readBandwidth } from './bandwidth.js';
@@ -128,4 +129,12 @@ export class Inspector {
       ],
     };
   }
+}
+
+function pairViews(connection: TunnelSpec, pairsUp: readonly SubnetPair[]): PairView[] {
+  const { local_cidrs, peer_cidrs } = selectorsOf(connection);
+  const up = new Set(pairsUp.map(pairKey));
+  return local_cidrs.flatMap((local) =>
+    peer_cidrs.map((peer): PairView => ({ local, peer, state: up.has(pairKey({ local, peer })) ? 'up' : 'down' })),
+  );
 }

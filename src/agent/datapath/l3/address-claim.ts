@@ -16,8 +16,9 @@ import { messageOf } from '../../../runtime/failure.js';
 import type { Log } from '../../../runtime/log.js';
 import { createVeth, prepareNamespace, removeNamespace, vethOf } from '../links.js';
 import { announce, probe, probeMac } from './address-probe.js';
-import { HostMonitor, isRouterPort } from './bridge-ports.js';
+import { isRouterPort } from './bridge-ports.js';
 import { type Bridges, plugCommand } from './bridges.js';
+import { HostMonitor } from './host-monitor.js';
 import { interfaceOf, isVeth } from './namespace.js';
 
 /** `misses` unanswered probes in a row free the addresses. A kernel on the same network answers within 2 ms. */

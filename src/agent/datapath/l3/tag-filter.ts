@@ -32,7 +32,7 @@ function rulesFor(group: 'iifgroup' | 'oifgroup'): string[] {
   ];
 }
 
-export function setTagFilter(): Promise<void> {
+function setTagFilter(): Promise<void> {
   const table = {
     sent: { hook: 'type filter hook prerouting priority -200', rules: rulesFor('iifgroup') },
     received: { hook: 'type filter hook postrouting priority -200', rules: rulesFor('oifgroup') },

@@ -4,7 +4,8 @@
  */
 import type { PortSpec } from '../../../contract/routing-spec.js';
 import { groupBy } from '../../../runtime/group-by.js';
-import { type BridgePort, HostMonitor, isRouterPort, listBridgePorts } from './bridge-ports.js';
+import { type BridgePort, isRouterPort, listBridgePorts } from './bridge-ports.js';
+import { HostMonitor } from './host-monitor.js';
 
 /** How long a listing is kept, in case an event was missed. */
 const CACHE_MS = 5000;
@@ -35,7 +36,7 @@ export class Uplinks {
 }
 
 /** Machines and containers may be on a bridge too. Their ports count as uplinks only where it has no other kind. */
-export function connectedBridges(ports: readonly BridgePort[]): Set<string> {
+function connectedBridges(ports: readonly BridgePort[]): Set<string> {
   const others = ports.filter(({ name }) => !isRouterPort(name));
   const connected = [...groupBy(others, ({ bridge }) => bridge)].filter(([, all]) => {
     const physical = all.filter(({ kind }) => kind !== 'veth' && kind !== 'tun');

@@ -56,7 +56,6 @@ export function choicesAmong(up: readonly Path[], connections: readonly TunnelSp
   };
   const learning = parts.filter(({ path }) => bgpOf(path.tunnel.connection));
   for (const [first] of groupBy(learning, ({ key }) => key).values()) {
-    if (!first) continue;
     const rivals = withBgp.filter(({ cidrs }) => cidrs.some((cidr) => contains(cidr, first.cidr)));
     if (!rivals.every(({ cidrs }) => cidrs.some((cidr) => keyOf(cidr) === first.key))) continue;
     const locals = rivals.map(({ local }) => local);

@@ -7,7 +7,7 @@
  */
 import { EVERYTHING, intersect, type Range, rangeOf, versionOf } from '../../../model/addresses.js';
 import { groupBy } from '../../../runtime/group-by.js';
-import { contestedRanges, type Reach, seenAtRouter } from '../../firewall/reach.js';
+import { contestedRanges, type Reach, reachByLength } from '../../firewall/reach.js';
 import type { Carrier, Tunnel } from '../engine.js';
 import { keyOfCarrier, Readiness } from '../readiness.js';
 import { type Choice, choicesAmong, type Path } from './choices.js';
@@ -43,7 +43,7 @@ export class Selector {
     const [ready, held]: [Path[], Path[]] = [[], []];
     for (const tunnel of rivals)
       for (const [carrier] of groupBy(ofRival(tunnel), keyOfCarrier).values())
-        if (carrier) (isReady(carrier) ? ready : held).push(...pathsOf(tunnel, carrier));
+        (isReady(carrier) ? ready : held).push(...pathsOf(tunnel, carrier));
 
     const up = [...inOrder(ready), ...inOrder(held)];
     const needed = whole.filter((path) => path.tunnel.connection.device !== undefined || isContested(path));
@@ -59,13 +59,11 @@ function cidrsOf({ connection: { traffic } }: Tunnel): Reach {
 /** One path for each length of the peer CIDRs. */
 function pathsOf(tunnel: Tunnel, selectors: Reach): Path[] {
   const { traffic, child } = tunnel.connection;
-  const byLength = groupBy(traffic.peer_cidrs.map(rangeOf), ({ prefix }) => `${prefix}`);
   // In transport mode the selectors have the gateway's address, which packets get only after routing.
   const anySource = [rangeOf(EVERYTHING[versionOf(tunnel.localAddress)])];
-  return [...byLength].flatMap(([length, cidrs]) => {
-    const { local, peer } = seenAtRouter(traffic, { local: selectors.local, peer: intersect(cidrs, selectors.peer) });
+  return reachByLength(traffic, selectors).flatMap(({ prefix, local, peer }) => {
     if (local.length === 0 || peer.length === 0) return [];
-    return { tunnel, prefix: Number(length), local: child.mode === 'transport' ? anySource : local, peer };
+    return { tunnel, prefix, local: child.mode === 'transport' ? anySource : local, peer };
   });
 }
 

@@ -8,9 +8,18 @@
 import type { Table } from '../../../linux/nftables.js';
 import { rangeOf } from '../../../model/addresses.js';
 import type { NamespaceLayout } from '../../datapath/datapath.js';
-import { anyDevice, DEVICE_MARK, DEVICE_MASK, groupOfDevice, hasMark, hex, setMark } from '../../firewall/marks.js';
+import {
+  anyDevice,
+  BYPASS_MARK,
+  DEVICE_MARK,
+  DEVICE_MASK,
+  groupOfDevice,
+  hasMark,
+  hex,
+  setMark,
+} from '../../firewall/marks.js';
 import { between, DROP, each, rules } from '../../firewall/match.js';
-import { BYPASS_MARK, exemptPrefixes } from '../../firewall/prefixes.js';
+import { exemptPrefixes } from '../../firewall/prefixes.js';
 import { FROM_TUNNEL, GATEWAY_SENDS } from '../../firewall/rules.js';
 import { type Choice, choiceOf, type Path } from './choices.js';
 import type { Selection } from './selection.js';

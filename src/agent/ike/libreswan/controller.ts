@@ -243,16 +243,15 @@ export class Controller {
   #negotiations(sas: readonly Sa[], now: number): { live: Negotiation[]; stuck: Sa[]; deadline: number } {
     const earlier = this.#steps;
     this.#steps = new Map();
-    const found = { live: [] as Negotiation[], stuck: [] as Sa[], deadline: Number.POSITIVE_INFINITY };
+    const live: Negotiation[] = [];
+    const stuck: Sa[] = [];
     for (const sa of sas.filter(({ initiating }) => initiating)) {
       const since = earlier.get(`${sa.id} ${sa.step}`) ?? now;
       this.#steps.set(`${sa.id} ${sa.step}`, since);
-      const abandoned = this.diagnosis.hasFailed(sa.id) || since + STEP_TIMEOUT_MS <= now;
-      const negotiation = { ...sa, since };
-      (abandoned ? found.stuck : found.live).push(negotiation);
-      if (!abandoned) found.deadline = Math.min(found.deadline, since + STEP_TIMEOUT_MS);
+      if (this.diagnosis.hasFailed(sa.id) || since + STEP_TIMEOUT_MS <= now) stuck.push(sa);
+      else live.push({ ...sa, since });
     }
-    return found;
+    return { live, stuck, deadline: Math.min(...live.map(({ since }) => since + STEP_TIMEOUT_MS)) };
   }
 }
 

@@ -6,6 +6,7 @@
  * reason less precise.
  */
 import { type Down, down } from '../../../model/status.js';
+import { RecentMap } from '../../../runtime/recent-map.js';
 import {
   EXPIRED,
   NO_CERTIFICATE,
@@ -17,15 +18,8 @@ import {
   WRONG_NAME,
   WRONG_SIGNATURE,
 } from '../certificate-failures.js';
-import {
-  REJECTED,
-  remember,
-  SA_REFUSED,
-  settingsRefused,
-  startRefused,
-  WRONG_IDENTITY,
-  WRONG_KEY,
-} from '../failures.js';
+import { REJECTED, SA_REFUSED, settingsRefused, startRefused, WRONG_IDENTITY, WRONG_KEY } from '../failures.js';
+import { LoggedFailures, MAX_FROM_LOG } from '../logged-failures.js';
 import { peerOfConn } from '../sa-names.js';
 import { type Request, Requests } from './requests.js';
 
@@ -88,10 +82,10 @@ export interface Failure {
 
 export class Diagnosis {
   /** By the name of a conn or a peer, or by address for a request that matched no conn. */
-  readonly #failures = new Map<string, Failure>();
+  readonly #failures = new LoggedFailures<Failure>();
   /** The SAs on which something has failed. */
-  readonly #failedSas = new Map<string, true>();
-  readonly #refusals = new Map<string, Down>();
+  readonly #failedSas = new RecentMap<true>(MAX_FROM_LOG);
+  readonly #refusals = new RecentMap<Down>(MAX_FROM_LOG);
   readonly #requests = new Requests();
   #lastLineFailed = false;
   #hasFoundNoRoots = false;
@@ -115,12 +109,12 @@ export class Diagnosis {
     if (isAnswer) return false;
     const request = id && conn ? this.#requests.read(id, conn, message) : {};
     const fail = (state: Down, subject = conn ? peerOfConn(conn) : address): true => {
-      remember(this.#failures, subject ?? '', { state, at: now, request, caller });
+      this.#failures.add(subject ?? '', { state, at: now, request, caller });
       this.#lastLineFailed = true;
       return true;
     };
     const refusal = /^failed to add (?:IKEv\d )?connection: (.*)/.exec(message)?.[1];
-    if (conn && refusal) remember(this.#refusals, conn, settingsRefused(refusal));
+    if (conn && refusal) this.#refusals.set(conn, settingsRefused(refusal));
     // In version 4, whack's exit status does not show this.
     if (conn && START_REFUSED.test(message)) return fail(startRefused(message), conn);
 
@@ -132,7 +126,7 @@ export class Diagnosis {
     const state = REFUSING_CHILD.test(words) ? undefined : FAILURE_PATTERNS.find(([each]) => each.test(words))?.[1];
     if (!state) return conn !== undefined && SA_CHANGE.test(message);
     // An IKE SA outlives the refusal of a child that it has asked for.
-    if (id && !request.conn) remember(this.#failedSas, id, true);
+    if (id && !request.conn) this.#failedSas.set(id, true);
     const mismatch = ['proposal_mismatch', 'selector_mismatch'].includes(state.reason);
     // Until the daemon has found a caller's identity, it uses any conn to `%any`.
     const unidentified = state === WRONG_IDENTITY || (mismatch && request.phase === 1);
@@ -149,7 +143,6 @@ export class Diagnosis {
 
   /** The latest failure of any of the subjects, if there was one after `since`. */
   latestFailure(subjects: readonly string[], since: number): Failure | undefined {
-    const failures = subjects.flatMap((subject) => this.#failures.get(subject) ?? []).filter(({ at }) => at > since);
-    return failures.sort((a, b) => b.at - a.at)[0];
+    return this.#failures.latest(subjects, since);
   }
 }

@@ -15,8 +15,7 @@ import {
 } from '../../../ipsec/render/libreswan.js';
 import { probesPeer } from '../../../model/connection-rules.js';
 import type { Down } from '../../../model/status.js';
-import { DEVICE_MASK, hex } from '../../firewall/marks.js';
-import { BYPASS_MARK } from '../../firewall/prefixes.js';
+import { BYPASS_MARK, DEVICE_MASK, hex } from '../../firewall/marks.js';
 import type { SubnetPair, Tunnel } from '../engine.js';
 import type { KeyedTunnel } from '../key-choice.js';
 import { dpdResponseTimeout, pairKey } from '../planning.js';

@@ -1,9 +1,9 @@
 /** What the controller remembers of one tunnel with one set of settings, and the reasons that follow from it. */
 import type { Down } from '../../../model/status.js';
 import { Attempts } from '../attempts.js';
+import { conflictInMainMode } from '../credential-conflicts.js';
 import { MAIN_MODE_CONFLICT } from '../failures.js';
 import { describeMismatch, rekeyRefused, withoutPeerValues } from '../mismatches.js';
-import { conflictInMainMode } from '../planning.js';
 import type { Diagnosis, Failure } from './diagnosis.js';
 import type { Pair, PlannedTunnel } from './plan.js';
 

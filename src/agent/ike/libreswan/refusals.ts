@@ -5,10 +5,11 @@ import { canRender, childProposal, ikeProposal } from '../../../ipsec/render/lib
 import { findProgram } from '../../../linux/programs.js';
 import { offerOf } from '../../../model/algorithms.js';
 import { type Down, down } from '../../../model/status.js';
+import { conflictingPpks, conflictingTunnels, KEY_CONFLICT, PPK_CONFLICT } from '../credential-conflicts.js';
 import { credentialsOf } from '../credentials.js';
 import { CRL_CONFLICT, conflictingCrls } from '../crls.js';
 import type { Tunnel } from '../engine.js';
-import { conflictingPpks, conflictingTunnels, identitiesOf, KEY_CONFLICT, PPK_CONFLICT } from '../planning.js';
+import { identitiesOf } from '../planning.js';
 import { compareVersions } from '../versions.js';
 import { isRsa, nicknameOf, rootsOf } from './authentication.js';
 

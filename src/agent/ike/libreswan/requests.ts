@@ -1,6 +1,7 @@
 /** Reads from pluto's log what each SA's last request was for, and the peer's own values in it. */
+import { RecentMap } from '../../../runtime/recent-map.js';
 import { apiName } from '../algorithm-names.js';
-import { remember } from '../failures.js';
+import { MAX_FROM_LOG } from '../logged-failures.js';
 import type { Mismatch } from '../mismatches.js';
 
 export interface Request extends Mismatch {
@@ -14,14 +15,14 @@ const QUICK_MODE: Request = { phase: 2, comparesPfs: true };
 
 export class Requests {
   /** By the number of an SA. */
-  readonly #requests = new Map<string, Request>();
+  readonly #requests = new RecentMap<Request>(MAX_FROM_LOG);
 
   /** Returns the SA's request. Later lines add to the same object, as a failure's cause and its context come apart. */
   read(id: string, conn: string, message: string): Request {
     const parent = /^initiating Quick Mode .*using isakmp#(\d+)/.exec(message)?.[1];
-    if (parent) remember(this.#requests, parent, { ...QUICK_MODE, conn });
+    if (parent) this.#requests.set(parent, { ...QUICK_MODE, conn });
     const request = beginning(message) ?? this.#requests.get(id) ?? {};
-    remember(this.#requests, id, Object.assign(request, addition(message, request)));
+    this.#requests.set(id, Object.assign(request, addition(message, request)));
     return request;
   }
 }

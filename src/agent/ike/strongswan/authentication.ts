@@ -5,10 +5,11 @@ import { keyIdOf } from '../../../ipsec/pki/keys.js';
 import { identityText } from '../../../ipsec/render/strongswan.js';
 import { type Down, down } from '../../../model/status.js';
 import type { Message } from '../../../wire/vici/message.js';
+import { conflictingPpks, conflictingTunnels, PPK_CONFLICT } from '../credential-conflicts.js';
 import { credentialsOf } from '../credentials.js';
 import { CRL_CONFLICT, conflictingCrls, newestCrls } from '../crls.js';
 import type { Tunnel } from '../engine.js';
-import { conflictingPpks, conflictingTunnels, identitiesOf, PPK_CONFLICT } from '../planning.js';
+import { identitiesOf } from '../planning.js';
 import { ppkName } from '../sa-names.js';
 
 /** The least length of each key in the peer's chain, and the hashes that its signatures may have. The daemon reads 63 characters. */

@@ -7,6 +7,7 @@
  */
 import { z } from 'zod';
 import { type Down, down } from '../../../model/status.js';
+import { RecentMap } from '../../../runtime/recent-map.js';
 import type { Message } from '../../../wire/vici/message.js';
 import { algorithmsIn } from '../algorithm-names.js';
 import {
@@ -20,15 +21,8 @@ import {
   WRONG_NAME,
   WRONG_SIGNATURE,
 } from '../certificate-failures.js';
-import {
-  ALGORITHM_MISSING,
-  NO_SHARED_KEY,
-  REJECTED,
-  remember,
-  SA_REFUSED,
-  WRONG_IDENTITY,
-  WRONG_KEY,
-} from '../failures.js';
+import { ALGORITHM_MISSING, NO_SHARED_KEY, REJECTED, SA_REFUSED, WRONG_IDENTITY, WRONG_KEY } from '../failures.js';
+import { LoggedFailures, MAX_FROM_LOG } from '../logged-failures.js';
 import type { Mismatch } from '../mismatches.js';
 import { peerOfIke } from '../sa-names.js';
 import { secondsUntilRetransmission } from './settings.js';
@@ -108,9 +102,9 @@ export interface Failure extends Mismatch {
 }
 
 export class Diagnosis {
-  readonly #exchanges = new Map<string, Exchange>();
+  readonly #exchanges = new RecentMap<Exchange>(MAX_FROM_LOG);
   /** By the name of a child or a peer, or by address for a request that matched no configuration. */
-  readonly #failures = new Map<string, Failure>();
+  readonly #failures = new LoggedFailures<Failure>();
 
   /** Reads one log event. Returns true if it may call for an action or change a reason. */
   read(event: Message, now: number): boolean {
@@ -118,10 +112,10 @@ export class Diagnosis {
     if (!parsed.success) return false;
     const { msg, 'ikesa-name': name, 'ikesa-uniqueid': id } = parsed.data;
     const exchange = this.#exchanges.get(id) ?? { received: false, undecryptable: false, request: {} };
-    remember(this.#exchanges, id, exchange);
+    this.#exchanges.set(id, exchange);
     const fail = (state: Down, child?: string): true => {
       const subject = child ?? (name.startsWith('ike-') ? peerOfIke(name) : exchange.peerAddress) ?? '';
-      remember(this.#failures, subject, { ...exchange.request, state, at: now, subject });
+      this.#failures.add(subject, { ...exchange.request, state, at: now, subject });
       return true;
     };
 
@@ -160,10 +154,7 @@ export class Diagnosis {
 
   /** The latest failure of any of the subjects, if there was one after `since`. */
   latestFailure(subjects: readonly string[], since: number): Failure | undefined {
-    const failures = subjects
-      .filter((subject) => this.#failures.has(subject))
-      .flatMap((subject) => this.#failures.get(subject) ?? []);
-    return failures.filter(({ at }) => at > since).sort((a, b) => b.at - a.at)[0];
+    return this.#failures.latest(subjects, since);
   }
 }
 

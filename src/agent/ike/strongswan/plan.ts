@@ -14,9 +14,10 @@ import { identityKey } from '../../../model/identity.js';
 import { type Down, down } from '../../../model/status.js';
 import { groupBy } from '../../../runtime/group-by.js';
 import type { Message } from '../../../wire/vici/message.js';
+import { conflictingTunnels, KEY_CONFLICT } from '../credential-conflicts.js';
 import type { Tunnel } from '../engine.js';
 import type { KeyedTunnel } from '../key-choice.js';
-import { conflictingTunnels, hasPsk, identitiesOf, KEY_CONFLICT } from '../planning.js';
+import { hasPsk, identitiesOf } from '../planning.js';
 import { ikeName, keyName, peerOfIke, serialOfIke, timersOfIke, withSerial } from '../sa-names.js';
 import {
   authenticationRefusals,

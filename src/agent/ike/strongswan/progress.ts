@@ -1,9 +1,10 @@
 /** What the controller remembers of one tunnel with one set of settings, and the reasons that follow from it. */
 import { type Down, down } from '../../../model/status.js';
 import { Attempts } from '../attempts.js';
+import { conflictInMainMode } from '../credential-conflicts.js';
 import { MAIN_MODE_CONFLICT } from '../failures.js';
 import { describeMismatch, rekeyRefused, withoutPeerValues } from '../mismatches.js';
-import { conflictInMainMode, whyDown } from '../planning.js';
+import { whyDown } from '../planning.js';
 import type { Replacement } from '../replacement.js';
 import { peerOfIke } from '../sa-names.js';
 import type { Pair } from './children.js';

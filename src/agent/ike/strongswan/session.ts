@@ -9,13 +9,13 @@ import type { CountSa, DaemonContext } from '../engine.js';
 import { KeyChoice } from '../key-choice.js';
 import { NotUnderstood } from '../versions.js';
 import { type Action, Controller } from './controller.js';
+import { countChildren } from './counters.js';
 import { LoadedCredentials } from './credentials.js';
 import { Loaded } from './loaded.js';
 import { PeerCertificates, type RecordFile } from './peer-certificates.js';
 import type { Plan } from './plan.js';
 import { type IkeSa, parseSas } from './sas.js';
 import { CERTIFICATE_PLUGINS } from './settings.js';
-import { countChildren } from './snapshots.js';
 
 const ANSWER_TIMEOUT_MS = 15_000;
 const SA_EVENTS = ['ike-updown', 'child-updown', 'ike-rekey', 'child-rekey'];

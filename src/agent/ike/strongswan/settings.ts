@@ -1,6 +1,6 @@
 /** charon's daemon-wide configuration. It holds no text from a tenant. */
 import type { EspBackend } from '../../../linux/kernel.js';
-import { BYPASS_MARK } from '../../firewall/prefixes.js';
+import { BYPASS_MARK } from '../../firewall/marks.js';
 import { daemonPorts } from '../devices/ports.js';
 import { RULE_PRIORITIES, TABLES } from '../routing-plan.js';
 

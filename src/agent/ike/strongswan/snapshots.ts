@@ -1,9 +1,7 @@
 /** Turns charon's SAs into what a tenant is shown in a connection's diagnostics. Pure. */
 import type { Verdict } from '../../../ipsec/pki/trust.js';
 import type { ChildSaView, IkeSaView } from '../../../model/diagnostics.js';
-import type { Message } from '../../../wire/vici/message.js';
-import type { CountSa, SaSnapshot } from '../engine.js';
-import { connectionIdOfChild } from '../sa-names.js';
+import type { SaSnapshot } from '../engine.js';
 import type { PlannedTunnel } from './plan.js';
 import { type ChildSa, carriersOf, type IkeSa, missingPairs, withKeyInUse } from './sas.js';
 
@@ -30,20 +28,6 @@ export function snapshotOf(
     usesNextKey: tunnel.usesNextKey,
     ...known,
   };
-}
-
-/** Reports the counters of every child SA in a listing or an event, at whatever depth of the message it is. */
-export function countChildren(message: Message | Fields, count: CountSa): void {
-  const { name, 'spi-in': spi } = message;
-  if (typeof name === 'string' && typeof spi === 'string') {
-    const [packets_in, packets_out, bytes_in, bytes_out] = ['packets-in', 'packets-out', 'bytes-in', 'bytes-out'].map(
-      (key) => Number(message[key]) || 0,
-    ) as [number, number, number, number];
-    count(connectionIdOfChild(name), spi, { packets_in, packets_out, bytes_in, bytes_out });
-    return;
-  }
-  for (const part of Object.values(message))
-    if (typeof part === 'object' && part !== null && !Array.isArray(part)) countChildren(part as Fields, count);
 }
 
 function ikeView({ id, v1, fields }: IkeSa): IkeSaView {

@@ -9,9 +9,9 @@
 import type { GatewaySpec } from '../../../contract/gateway-spec.js';
 import type { TwinLink } from '../../../contract/routing-spec.js';
 import { bgpOf, type TunnelSpec } from '../../../contract/tunnel-spec.js';
-import { cidrsOf, EVERYTHING, intersect, rangeOf, union, versionOf } from '../../../model/addresses.js';
+import { cidrsOf, EVERYTHING, rangeOf, union, versionOf } from '../../../model/addresses.js';
 import { groupBy } from '../../../runtime/group-by.js';
-import { type Reach, seenAtRouter } from '../../firewall/reach.js';
+import { type Reach, reachByLength } from '../../firewall/reach.js';
 import { trafficOfTwin } from '../../firewall/twin.js';
 import type { Carrier } from '../../ike/engine.js';
 import { type Ranked, withRivals } from './rivals.js';
@@ -101,12 +101,6 @@ function wayOf(tunnel: TunnelSpec): Ranked['way'] {
 
 /** One for each length of the peer CIDRs, within `selectors`. */
 function pathsOf({ traffic, priority }: Connection, selectors: Reach, way: Ranked['way'], bgp = false): Ranked[] {
-  return [...groupBy(traffic.peer_cidrs.map(rangeOf), ({ prefix }) => `${prefix}`)].map(([length, cidrs]) => ({
-    ...seenAtRouter(traffic, { local: selectors.local, peer: intersect(cidrs, selectors.peer) }),
-    way,
-    bgp,
-    cidrs,
-    prefix: Number(length),
-    rank: priority ?? Number.MAX_SAFE_INTEGER,
-  }));
+  const rank = priority ?? Number.MAX_SAFE_INTEGER;
+  return reachByLength(traffic, selectors).map((reach) => ({ ...reach, way, bgp, rank }));
 }

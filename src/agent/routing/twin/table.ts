@@ -5,6 +5,7 @@
 import type { Table } from '../../../linux/nftables.js';
 import type { Rule } from '../../../linux/policy-routing.js';
 import {
+  BYPASS_MARK,
   DEVICE_MARK,
   DEVICE_MASK,
   hasMark,
@@ -14,7 +15,6 @@ import {
   TWIN_MASK,
 } from '../../firewall/marks.js';
 import { between } from '../../firewall/match.js';
-import { BYPASS_MARK } from '../../firewall/prefixes.js';
 import { fromTwin } from '../../firewall/twin.js';
 import { RULE_PRIORITIES, TABLES } from '../../ike/routing-plan.js';
 import type { TwinPlan } from './plan.js';

@@ -1,8 +1,9 @@
 /** The ways that a packet can take from one of two gateways, and the numbers that stand for them in marks and tables. */
 import type { TunnelSpec } from '../../../contract/tunnel-spec.js';
-import { type IpVersion, versionOf } from '../../../model/addresses.js';
+import type { IpVersion } from '../../../model/addresses.js';
 import { groupBy } from '../../../runtime/group-by.js';
 import type { Reach } from '../../firewall/reach.js';
+import { ipVersionOf } from '../../firewall/reach.js';
 
 /** Connections' tags are below the first of these. Each of the two starts a block of `BLOCK` numbers. */
 export const FIRST_RIVALS_TAG = 0x6000;
@@ -45,7 +46,7 @@ export interface Rivals extends Tag {
 }
 
 export function nameOf({ id, traffic }: Pick<TunnelSpec, 'id' | 'traffic'>): ConnectionRef {
-  return { id, version: versionOf(traffic.peer_cidrs[0] ?? '') };
+  return { id, version: ipVersionOf(traffic) };
 }
 
 const MAX_TAG = FIRST_RIVALS_TAG - 1;
