@@ -14,7 +14,7 @@ export async function checkGalera(url: DatabaseUrl): Promise<Finding[]> {
   return galeraFindings(await (await import('../../server/store/galera.js')).sampleNodes(url));
 }
 
-export function galeraFindings(nodes: readonly GaleraNode[]): Finding[] {
+function galeraFindings(nodes: readonly GaleraNode[]): Finding[] {
   const namesOf = (some: readonly GaleraNode[]): string => some.map(({ name }) => name).join(', ');
   const ready = nodes.filter((node) => node.ready);
   const [unready, unflushed] = [nodes.filter((node) => !node.ready), nodes.filter((node) => !node.flushesAtCommit)];

@@ -5,8 +5,9 @@ import { describeStep, runStep, type Step } from '../../client/moves/step.js';
 import type { Requester } from '../../client/parts.js';
 import type { HostLoad } from '../../model/moves.js';
 import { SetupError } from '../../runtime/failure.js';
-import { type SessionFlags, withApi } from '../tenant/session.js';
+import { requesterOf, type SessionFlags, withApi } from '../tenant/session.js';
 import { print } from '../terminal/output.js';
+import { agentOn, requireAgents } from './agents.js';
 
 export interface MoveFlags extends SessionFlags {
   readonly dryRun?: boolean;
@@ -15,10 +16,7 @@ export interface MoveFlags extends SessionFlags {
 
 export function drain(host: string, flags: MoveFlags): Promise<number> {
   return withHosts(flags, async (request, hosts) => {
-    const drained = hosts.find((each) => each.host === host);
-    if (!drained) {
-      throw new SetupError(`No agent is on ${host}. There are: ${hosts.map((each) => each.host).join(', ')}.`);
-    }
+    const drained = agentOn(host, hosts);
     const planned = await drainPlan(request, hosts, drained);
     if (planned.steps.length === 0 && planned.refusals.length > 0) {
       throw new SetupError([...planned.refusals, 'Nothing was changed.'].join('\n'));
@@ -84,9 +82,9 @@ function withHosts(
   work: (request: Requester, hosts: readonly HostLoad[]) => Promise<number>,
 ): Promise<number> {
   return withApi(flags, async (api) => {
-    const request: Requester = (...args) => api.request(...args);
+    const request = requesterOf(api);
     const hosts = await listHosts(request);
-    if (hosts.length === 0) throw new SetupError("The API lists no agents. Is the token an admin's?");
+    requireAgents(hosts);
     return work(request, hosts);
   });
 }

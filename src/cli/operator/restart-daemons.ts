@@ -18,6 +18,7 @@ import { SetupError } from '../../runtime/failure.js';
 import { TimeoutError, waitFor } from '../../runtime/wait.js';
 import { apiMessageOf, isApiFailure, type SessionFlags, withApi } from '../tenant/session.js';
 import { print } from '../terminal/output.js';
+import { agentOn, requireAgents } from './agents.js';
 
 export interface RestartFlags extends SessionFlags {
   readonly parallel: number;
@@ -82,9 +83,8 @@ export function restartDaemons(host: string, flags: RestartFlags): Promise<numbe
 /** Returns the id of the host's agent, if that can restart daemons now. */
 async function findAgent(api: Client, host: string): Promise<string> {
   const all = agents.parse((await api.request('GET', VPN_AGENTS)).agents);
-  if (all.length === 0) throw new SetupError("The API lists no agents. Is the token an admin's?");
-  const agent = all.find((each) => each.host === host);
-  if (!agent) throw new SetupError(`No agent is on ${host}. There are: ${all.map((each) => each.host).join(', ')}.`);
+  requireAgents(all);
+  const agent = agentOn(host, all);
   if (!agent.features?.includes(FEATURE)) {
     const who = agent.features ? `The agent on ${host}` : 'The server';
     throw new SetupError(

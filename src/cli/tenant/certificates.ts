@@ -1,14 +1,11 @@
-/** Turns the flags for certificates into fields and a certificate resource, and prints a certificate's request. */
+/** Turns the flags for certificates into fields and a certificate resource. */
 import { isDeepStrictEqual } from 'node:util';
 import type { Client, View } from '../../client/api-client.js';
-import { type Fields, NewParts } from '../../client/parts.js';
+import type { Fields } from '../../client/parts.js';
 import { certificate } from '../../model/certificates.js';
-import { siteConnection } from '../../model/vpn.js';
 import { SetupError } from '../../runtime/failure.js';
-import { print, printJson, printNote } from '../terminal/output.js';
 import type { CertificateFlags, RequestFlags } from './certificate-options.js';
-import { namingFlags } from './flag-names.js';
-import { findOne, type SessionFlags, withApi } from './session.js';
+import { findOne } from './session.js';
 import { NONE, type SettingFlags } from './setting-options.js';
 
 export interface CertificateSettings {
@@ -36,7 +33,8 @@ export async function certificateSettingsOf(api: Client, flags: CertificateFlags
 
 const NO_FILES = { private_key: undefined, chain: undefined, peer_ca: undefined, peer_crl: undefined };
 
-function requestOf({ certSubject, certAltName, keyType }: RequestFlags): Fields | undefined {
+/** The fields of a certificate whose key the server makes. Undefined without `--cert-subject`. */
+export function requestOf({ certSubject, certAltName, keyType }: RequestFlags): Fields | undefined {
   if (certSubject === undefined && (certAltName || keyType))
     throw new SetupError('--cert-alt-name and --key-type describe a new key; give --cert-subject too.');
   if (certSubject === undefined) return undefined;
@@ -66,39 +64,10 @@ export async function openRequestOf(api: Client, { certificate_id }: View): Prom
   return found?.chain === null && typeof found.csr === 'string' ? found.csr : undefined;
 }
 
-/** A certificate that `set` has replaced keeps the connection's name too. */
-async function certificateOfConnection(api: Client, name: string): Promise<string | undefined> {
-  const [only, another] = await api.list(
-    siteConnection,
-    `name=${encodeURIComponent(name)}&fields=id&fields=certificate_id`,
-  );
-  return !another && typeof only?.certificate_id === 'string' ? only.certificate_id : undefined;
-}
-
 /** The API would refuse these too, but in the words of its fields. */
 export function checkChangeOfMethod(connection: View, flags: SettingFlags): void {
   if (flags.ppkId && !connection.ppk_id && !flags.ppkFile && !flags.newPpk)
     throw new SetupError('--ppk-id needs its key; give --new-ppk or --ppk-file too.');
   if (connection.certificate_id && (flags.certificate === NONE) !== (flags.pskFile !== undefined))
     throw new SetupError(`To go from the certificate to a key, give both --certificate ${NONE} and --psk-file.`);
-}
-
-export function showRequest(
-  name: string,
-  flags: SessionFlags & RequestFlags & { readonly json?: boolean },
-): Promise<number> {
-  const wanted = requestOf(flags);
-  return withApi(flags, (api) =>
-    namingFlags(async () => {
-      const parts = new NewParts((...args) => api.request(...args));
-      const made = wanted && (await parts.create('certificate', { ...wanted, name }));
-      const { id, csr } = await findOne(api, certificate, made ?? (await certificateOfConnection(api, name)) ?? name);
-      if (typeof csr !== 'string')
-        throw new SetupError(`The key of certificate ${id} was made elsewhere, and so was its request.`);
-      if (flags.json) printJson({ id, csr });
-      else print(csr.trimEnd());
-      printNote(`Have your CA sign this, and then: culvert set CONNECTION --certificate ${id} --cert-file FILE`);
-      return 0;
-    }),
-  );
 }

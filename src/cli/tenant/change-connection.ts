@@ -15,6 +15,7 @@ import { SetupError } from '../../runtime/failure.js';
 import { printNote } from '../terminal/output.js';
 import { isRenewal } from './certificates.js';
 import type { Differences } from './differences.js';
+import { requesterOf } from './session.js';
 
 interface Update {
   readonly fields: Fields;
@@ -23,7 +24,7 @@ interface Update {
 
 /** Gives the fields that it has changed. After a failure the connection is as it was, or a note says what is left. */
 export async function changeConnection(api: Client, connection: View, differences: Differences): Promise<string[]> {
-  const parts = new NewParts((...args) => api.request(...args));
+  const parts = new NewParts(requesterOf(api));
   const done: Update[] = [];
   try {
     for (const update of await prepare(api, parts, connection, differences)) {

@@ -162,7 +162,7 @@ Examples:
       'With --cert-subject it makes a new certificate with this name and a new key, which no connection uses yet.',
     )
     .argument('<certificate>', 'its name or id, or the name of a connection that uses it')
-    .action((name, flags) => exitWith(async () => (await import('./certificates.js')).showRequest(name, flags)));
+    .action((name, flags) => exitWith(async () => (await import('./stored-certificates.js')).showRequest(name, flags)));
   for (const option of requestOptions()) csr.addOption(onlyOnce(option));
 
   command('certificates')

@@ -89,8 +89,10 @@ async function policyDifferences(
 
 /** `dpd` and `lifetime` may be given in part, and come back whole. A field that the server lacks counts as unset. */
 function differing(now: Fields, wanted: Fields): Fields {
-  const whole = (field: string, value: unknown): unknown =>
-    isAttributes(value) ? { ...Object(now[field]), ...value } : value;
+  const whole = (field: string, value: unknown): unknown => {
+    const stored = now[field];
+    return isAttributes(value) && isAttributes(stored) ? { ...stored, ...value } : value;
+  };
   return Object.fromEntries(
     Object.entries(wanted)
       .map(([field, value]) => [field, whole(field, value)] as const)

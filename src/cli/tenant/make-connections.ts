@@ -24,6 +24,7 @@ import { differencesOf, isSamePeer } from './differences.js';
 import { flagsOf } from './flag-names.js';
 import { catchInterruption } from './interruption.js';
 import { WITHOUT_KEYS, withKeys } from './keys.js';
+import { requesterOf } from './session.js';
 import type { Settings } from './settings.js';
 
 export interface WantedConnection {
@@ -162,7 +163,7 @@ function planOf(target: Target, { name, settings, gatewayCount }: WantedConnecti
 export async function targetOf(api: Client, flags: TargetFlags): Promise<Target> {
   const externalAddresses = externalAddressesOf(flags.externalIp ?? []);
   const router = await chooseRouter(api, flags.router);
-  return { api, router, externalAddresses, attached: await subnetsOf((...args) => api.request(...args), router.id) };
+  return { api, router, externalAddresses, attached: await subnetsOf(requesterOf(api), router.id) };
 }
 
 function externalAddressesOf(asked: readonly string[]): Record<string, string> {

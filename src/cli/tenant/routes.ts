@@ -7,6 +7,7 @@ import { naturalOrder } from '../../model/natural-order.js';
 import { age } from '../../model/units.js';
 import { siteConnection } from '../../model/vpn.js';
 import { SetupError } from '../../runtime/failure.js';
+import { exitWhenStdoutCloses } from '../terminal/exit.js';
 import { print, printJson, table } from '../terminal/output.js';
 import { findConnection } from './pair-names.js';
 import { apiMessageOf, isApiFailure, type SessionFlags, withApi } from './session.js';
@@ -15,8 +16,7 @@ const SHOWN_PREFIXES = 5;
 const WHY_REJECTED = new Map<string, string>(Object.entries(REJECTIONS));
 
 export function listRoutes(nameOrId: string, flags: SessionFlags & { readonly json?: boolean }): Promise<number> {
-  // As when `head` has read enough.
-  process.stdout.on('error', () => process.exit(0));
+  exitWhenStdoutCloses();
   return withApi(flags, async (api) => {
     const { id, route_mode } = await findConnection(api, nameOrId);
     if (route_mode !== 'bgp') throw new SetupError(`Connection ${id} has no BGP, so its routes are its peer CIDRs.`);

@@ -1,9 +1,11 @@
 /** How the commands that use the API log in, and look resources up by name or id. */
 import { existsSync } from 'node:fs';
+import { z } from 'zod';
 import { type Client, rootOf, type View } from '../../client/api-client.js';
 import { type CloudEntry, cloudOfEnvironment, connect, readCloud } from '../../client/clouds.js';
 import { Refused, Unreachable } from '../../client/http.js';
 import { jsonOf } from '../../client/login.js';
+import type { Requester } from '../../client/parts.js';
 import { type Flags, loadConfig } from '../../config/load.js';
 import { quote } from '../../model/errors.js';
 import { uuid } from '../../model/fields.js';
@@ -32,16 +34,25 @@ export async function withApi(flags: SessionFlags, work: (api: Client) => Promis
   }
 }
 
+/** The client in the form that the code shared with the console takes. */
+export function requesterOf(api: Client): Requester {
+  return (...args) => api.request(...args);
+}
+
 export function isApiFailure(error: unknown): error is Refused | Unreachable {
   return error instanceof Refused || error instanceof Unreachable;
 }
 
+const withMessage = z.object({ message: z.string() });
+/** Neutron's form of an error, and Keystone's. */
+const errorBody = z.object({ NeutronError: withMessage.optional(), error: withMessage.optional() });
+
 /** Leaves out the JSON around a service's own message. */
 export function apiMessageOf({ message }: Error): string {
   const start = message.indexOf('{');
-  const body = Object(jsonOf(message.slice(start)));
-  const said: unknown = (body.NeutronError ?? body.error)?.message;
-  return printable(typeof said === 'string' ? `${message.slice(0, start)}${said}` : message);
+  const body = errorBody.safeParse(jsonOf(message.slice(start))).data;
+  const error = body?.NeutronError ?? body?.error;
+  return printable(error ? `${message.slice(0, start)}${error.message}` : message);
 }
 
 export async function findOne(api: Client, resource: Resource, nameOrId: string, query = ''): Promise<View> {

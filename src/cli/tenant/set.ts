@@ -15,7 +15,7 @@ import { catchInterruption } from './interruption.js';
 import { withKeys } from './keys.js';
 import { findConnection } from './pair-names.js';
 import { FIRST_RESULT_MS, NOT_UP, type Progress, waitForProgress, warningsOf } from './progress.js';
-import { apiMessageOf, isApiFailure, type SessionFlags, withApi } from './session.js';
+import { apiMessageOf, isApiFailure, requesterOf, type SessionFlags, withApi } from './session.js';
 import type { SettingFlags } from './setting-options.js';
 import { checkIkeMode, type Settings, settingsOf } from './settings.js';
 import { removeUnusedParts } from './unused-parts.js';
@@ -107,7 +107,7 @@ function outcomeOf(progress: Progress): string {
 async function wantedOf(api: Client, connection: View, flags: SetFlags): Promise<Settings> {
   checkChangeOfMethod(connection, flags);
   const service = flags.subnet && (await api.show(vpnService, String(connection.vpnservice_id)));
-  const attached = service ? await subnetsOf((...args) => api.request(...args), String(service.router_id)) : [];
+  const attached = service ? await subnetsOf(requesterOf(api), String(service.router_id)) : [];
   const settings = await settingsOf(api, flags, attached);
   if (flags.ikeMode) {
     const { ike_version } = await api.show(ikePolicy, String(connection.ikepolicy_id));

@@ -1,5 +1,6 @@
 import type { Client } from '../../client/api-client.js';
 import { unlessMissing } from '../../client/failures.js';
+import { exitWhenStdoutCloses } from '../terminal/exit.js';
 import { print, printJson } from '../terminal/output.js';
 import { diagnose } from './progress.js';
 import { type SessionFlags, withApi } from './session.js';
@@ -19,8 +20,7 @@ export interface StatusFlags extends SessionFlags, Filters {
 }
 
 export function status(flags: StatusFlags): Promise<number> {
-  // As when `head` has read enough.
-  process.stdout.on('error', () => process.exit(0));
+  exitWhenStdoutCloses();
   return withApi(flags, (api) =>
     flags.hosts
       ? show({ next: () => listHosts(api), waits: () => false, format: hostTable }, flags)

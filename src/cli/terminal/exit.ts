@@ -13,6 +13,11 @@ export async function exitWith(command: () => Promise<number>): Promise<never> {
   }
 }
 
+/** For a command with long output. A reader such as `head` closes the pipe once it has enough, which is no failure. */
+export function exitWhenStdoutCloses(): void {
+  process.stdout.on('error', () => process.exit(0));
+}
+
 function explain(error: unknown): string {
   if (error instanceof SetupError) return error.message;
   if (codeOf(error) === 'EACCES') return `${messageOf(error)}. Run this with sudo, or give a --state-dir that you own.`;
