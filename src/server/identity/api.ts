@@ -19,7 +19,7 @@ import { findToken } from './tokens.js';
 import { userRoutes } from './user-routes.js';
 
 /** Anyone may send a login, so it is kept small. */
-export const MAX_IDENTITY_BODY_BYTES = 16 * 1024;
+const MAX_IDENTITY_BODY_BYTES = 16 * 1024;
 
 type Request = FastifyRequest<{ Params: Partial<AnonymousCall['params']> }>;
 

@@ -3,7 +3,7 @@ import { quote } from '../../model/errors.js';
 
 /** An error in Keystone's format, which has a status and no type. The message never holds a secret. */
 export class IdentityError extends Error {
-  override readonly name = 'Refusal';
+  override readonly name = 'IdentityError';
   readonly status: number;
   readonly retryAfterMs: number | undefined;
 

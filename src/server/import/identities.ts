@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { isAddress } from '../../model/addresses.js';
 import { identityOf } from '../../model/identity.js';
 import { parseInput } from '../../model/input.js';
-import type { NoteConversion } from './routers.js';
+import type { NoteConversion } from './items.js';
 import { SCHEMAS } from './schemas.js';
 
 type Identities = Readonly<Record<'peer_id' | 'local_id', string>>;

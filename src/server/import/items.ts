@@ -82,3 +82,9 @@ export interface Finding {
   /** Never a key. */
   readonly detail?: string;
 }
+
+/** Says why a row cannot be imported. */
+export class NotImportable extends Error {}
+
+/** Notes that a value is stored as something else. */
+export type NoteConversion = (text: string) => void;

@@ -3,15 +3,9 @@ import { versionOf } from '../../model/addresses.js';
 import type { Gateway } from '../../model/connection-rules.js';
 import { parseInput } from '../../model/input.js';
 import { groupBy } from '../../runtime/group-by.js';
-import type { SourceItem } from './items.js';
+import { type NoteConversion, NotImportable, type SourceItem } from './items.js';
 import { router } from './schemas.js';
 import type { Snapshot, SourceRow } from './source.js';
-
-/** Says why a row cannot be imported. */
-export class NotImportable extends Error {}
-
-/** Notes that a value is stored as something else. */
-export type NoteConversion = (text: string) => void;
 
 export interface SourceRouter {
   readonly item: SourceItem<'routers'>;

@@ -10,8 +10,18 @@ import { ApiError } from '../../model/errors.js';
 import { parseInput } from '../../model/input.js';
 import { groupBy } from '../../runtime/group-by.js';
 import { identitiesAsSent } from './identities.js';
-import { type Finding, type Kind, keyOf, nameOf, type Ref, referencesOf, type SourceItem } from './items.js';
-import { type NoteConversion, NotImportable, routersOf, type SourceRouter } from './routers.js';
+import {
+  type Finding,
+  type Kind,
+  keyOf,
+  type NoteConversion,
+  NotImportable,
+  nameOf,
+  type Ref,
+  referencesOf,
+  type SourceItem,
+} from './items.js';
+import { routersOf, type SourceRouter } from './routers.js';
 import { SCHEMAS, withCidrs, withEndpoints, withPeerCidrs } from './schemas.js';
 import type { Snapshot, SourceRow } from './source.js';
 

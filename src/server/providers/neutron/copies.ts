@@ -110,7 +110,7 @@ export async function copyNetworksAndSubnets(
 }
 
 /** A copy that nothing refers to is dropped at this age. */
-export const MAX_UNUSED_AGE_MS = 600_000;
+const MAX_UNUSED_AGE_MS = 600_000;
 
 /**
  * Whether a copy must be written. Many routers share an external network, so its age is renewed only when half of it

@@ -13,16 +13,14 @@ import { uuid } from '../../../model/fields.js';
 import { messageOf } from '../../../runtime/failure.js';
 import type { Log } from '../../../runtime/log.js';
 import { applyChange } from '../../core/change.js';
-import type { Change, NetworkCore, ServerContext } from '../../core/context.js';
+import type { NetworkCore, ServerContext } from '../../core/context.js';
 import { tokenRequired } from '../../identity/errors.js';
 import { KeystoneUnavailable } from '../../identity/keystone.js';
-import { findRow, getRow } from '../../resources/collection.js';
-import { ROUTERS, SERVICES, SUBNETS } from '../../resources/sources.js';
-import { raiseRevision } from '../../store/rows.js';
-import type { Row } from '../../store/tables.js';
-import { addressMismatch, requestedAddressesOf } from '../../vpn/requested-addresses.js';
+import { findRow } from '../../resources/collection.js';
+import { ROUTERS, SUBNETS } from '../../resources/sources.js';
 import { hasStockAgent } from './agent-type.js';
 import type { Neutron, NeutronResource } from './client.js';
+import { confirmService, neutronUnavailable } from './confirm-service.js';
 import { attachedSubnets, copyNetworksAndSubnets, copyRouter, ownPorts, readNetworksAndSubnets } from './copies.js';
 import type { Owner } from './ownership.js';
 import { whyUnrouted } from './routes.js';
@@ -52,7 +50,7 @@ export function neutronCore(
       throw neutronUnavailable();
     }
   };
-  const as = <T>(caller: Caller, read: (theirs: Neutron) => Promise<T>): Promise<T> =>
+  const asCaller = <T>(caller: Caller, read: (theirs: Neutron) => Promise<T>): Promise<T> =>
     read(neutron.as(caller.token?.() ?? '')).catch((error) => {
       const status = error instanceof Refused && error.status;
       if (status === 403) throw new ApiError('PolicyNotAuthorized', "Neutron's policy does not let this token see it.");
@@ -85,7 +83,7 @@ export function neutronCore(
     unlessUnavailable(() => copy(context, id, () => neutron.find('router', id)));
 
   const fetchRouterAs: NetworkCore['fetchRouterAs'] = (context, caller, id) =>
-    unlessUnavailable(() => copy(context, id, () => as(caller, (theirs) => theirs.find('router', id))));
+    unlessUnavailable(() => copy(context, id, () => asCaller(caller, (theirs) => theirs.find('router', id))));
 
   return {
     api: { type: 'proxied', relay: (request) => unlessUnavailable(() => neutron.relay(request)) },
@@ -102,7 +100,7 @@ export function neutronCore(
     },
     fetchSubnetsAs: (context, caller, ids) =>
       unlessUnavailable(async () => {
-        const subnets = await as(caller, (theirs) => theirs.listByIds('subnet', ids));
+        const subnets = await asCaller(caller, (theirs) => theirs.listByIds('subnet', ids));
         const networks = await neutron.listByIds(
           'network',
           subnets.map((subnet) => subnet.network_id),
@@ -119,7 +117,9 @@ export function neutronCore(
       const ids = await context.store.read(idsOf);
       const read = (from: Neutron): Promise<NeutronResource<'router'>[]> => from.listByIds('router', ids);
       // Neutron does not know the role `support`, and would leave out other projects' routers without a word.
-      return unlessUnavailable(() => (caller.role !== 'admin' && readsAll(caller) ? read(neutron) : as(caller, read)));
+      return unlessUnavailable(() =>
+        caller.role !== 'admin' && readsAll(caller) ? read(neutron) : asCaller(caller, read),
+      );
     },
     async physicalNetworksOf({ db }, routerIds) {
       const rows = await db
@@ -135,72 +135,4 @@ export function neutronCore(
     hasStockAgent,
     agentHandlers: withStockCalls,
   };
-}
-
-async function confirmService(
-  context: ServerContext,
-  id: string,
-  routerId: string,
-  remove: (change: Change) => Promise<void>,
-): Promise<Row<'vpnservices'>> {
-  const outcome = await applyChange(context, async (change) => {
-    const { db } = change;
-    await raiseRevision(db, 'routers', routerId);
-    const service = await getRow(db, SERVICES, id);
-    const { external_v4_ip, external_v6_ip } = service;
-    const requested = requestedAddressesOf([service]);
-    // The port of a service that was just deleted may still have been there, with its address.
-    const refusal =
-      external_v4_ip || external_v6_ip
-        ? addressMismatch(routerId, service, requested)
-        : refusalOf((await loadSyncState(db, routerId))?.failure, requested);
-    if (!refusal) return service;
-    await change.touchRouter(routerId);
-    await remove(change);
-    return refusal;
-  });
-  // It is thrown only now, so that the deletion is committed.
-  if (outcome instanceof ApiError) throw outcome;
-  return outcome;
-}
-
-/** Neutron's own message would tell a tenant of the service project, so only its type is passed on. */
-function refusalOf(type: string | null | undefined, requested: readonly string[]): ApiError {
-  const refusal = requested.length > 0 ? refusalOfAddress(type, requested.join(' or ')) : undefined;
-  if (refusal) return refusal;
-  switch (type) {
-    case 'OverQuota':
-      return new ApiError(
-        type,
-        "A VPN needs a subnet of the project's quota, and two ports and a network of the operator's; one of them is used up.",
-      );
-    case 'IpAddressGenerationFailure':
-      return new ApiError(type, 'The external network has no address left for the gateway of the VPN.');
-    case 'BadRequest':
-      return new ApiError(
-        type,
-        'Neutron refuses the link to the VPN; the router must have no subnet in 169.254.0.0/28.',
-      );
-    default:
-      return neutronUnavailable();
-  }
-}
-
-function refusalOfAddress(type: string | null | undefined, address: string): ApiError | undefined {
-  switch (type) {
-    case 'IpAddressAlreadyAllocated':
-    case 'IpAddressInUse':
-      return new ApiError('IpAddressAlreadyAllocated', `The address ${address} is already in use.`);
-    case 'InvalidIpForNetwork':
-    case 'InvalidIpForSubnet':
-      return new ApiError('InvalidIpForNetwork', `The address ${address} is in no subnet of the external network.`);
-    case 'AllocationOnAutoAddressSubnet':
-      return new ApiError('InvalidInput', `The address ${address} is in a subnet whose addresses follow from MACs.`);
-    default:
-      return undefined;
-  }
-}
-
-function neutronUnavailable(): ApiError {
-  return new ApiError('ServiceUnavailable', 'Neutron is not available; try again shortly.');
 }

@@ -1,5 +1,6 @@
 /** Reads the chassis, and the agents on them, from the southbound database. */
 import { isDeepStrictEqual } from 'node:util';
+import { jsonOf } from '../../../client/login.js';
 import {
   ACKNOWLEDGED_KEY,
   AGENT_ID_KEY,
@@ -132,7 +133,7 @@ export class Southbound {
   #parse(text: string): Described {
     const known = this.#described.get(text);
     if (known) return known;
-    const json = parseJson(text);
+    const json = jsonOf(text);
     const cloud_id = describedCloud.safeParse(json).data?.configurations.cloud_id;
     const described = { description: agentDescription.safeParse(json).data, cloud_id };
     this.#described.set(text, described);
@@ -169,12 +170,4 @@ function withHostname({ host, configurations }: AgentDescription, hostname = hos
     host,
     configurations: hostname === host ? configurations : { ...configurations, chassis_hostname: hostname },
   };
-}
-
-function parseJson(text: string | undefined): unknown {
-  try {
-    return JSON.parse(text ?? '');
-  } catch {
-    return undefined;
-  }
 }
