@@ -59,8 +59,8 @@ export class Agent {
     this.#resync = new Resync(datapath, log);
     this.#syncing = new ServerSync(server, log, checkMs, {
       ids: () => this.#workers.keys(),
-      find: (id) => this.#workers.get(id)?.exchange,
-      open: (id) => this.#workerOf(id)?.exchange,
+      find: (id) => this.#workers.get(id)?.sync,
+      open: (id) => this.#workerOf(id)?.sync,
       openLocal: () => this.#findLocalGateways(),
       onServerUnreachable: () => {
         for (const worker of this.#workers.values()) worker.noteServerUnreachable();

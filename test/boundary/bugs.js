@@ -26,6 +26,6 @@ export const BUGS = {
     file: 'agent/routing/twin/table.js',
     edits: { "action: ['blackhole'],": "action: ['nop']," },
   },
-  'twin-ignores-longest-prefix': { file: 'agent/routing/twin/rivals.js', edits: { 'theirs.length === 0': 'true' } },
+  'twin-ignores-longest-prefix': { file: 'agent/routing/twin/best-path.js', edits: { 'theirs.length === 0': 'true' } },
   'twin-ignores-priority': { file: 'agent/routing/twin/plan.js', edits: { ' || a.rank - b.rank': '' } },
 };

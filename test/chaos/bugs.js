@@ -100,7 +100,7 @@ export const BUGS = {
   'stale-backup': {
     file: WORKER,
     edits: {
-      'this.#pipeline.firewall.follow(this.#withdrawals.running);':
+      'this.#pipeline.firewall.setSpec(this.#withdrawals.running);':
         "if (this.#pipeline.haState !== 'backup' || !this.#withdrawals.running?.tunnels[1]) $&",
     },
     provider: 'l3',

@@ -22,8 +22,8 @@ const TUNNELS = [1, 2, 3].map(
 function planOf(index, tunnels, up, theirs) {
   const link = { mac_address: '', addresses: [{ own: ADDRESSES[index], other: ADDRESSES[1 - index] }] };
   const twin = { connections: theirs.map(({ id, traffic }) => ({ id, ...traffic })), routes_shared: true };
-  const carriers = up.map(({ id }) => ({ connectionId: id, local: EVERYTHING, peer: EVERYTHING }));
-  return planTwin({ routing: { twin: link }, twin, tunnels }, carriers, new Set());
+  const activeSas = up.map(({ id }) => ({ connectionId: id, local: EVERYTHING, peer: EVERYTHING }));
+  return planTwin({ routing: { twin: link }, twin, tunnels }, activeSas, new Set());
 }
 
 test("a connection that is down gets no route from another of the twin's, whatever their ids", async () => {

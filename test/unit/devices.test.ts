@@ -16,7 +16,7 @@ function tunnel(id, peer, { peerAddress = `203.0.113.${id}`, peer_nat = undefine
   return { connection, peerAddress, localAddress: '198.51.100.2' };
 }
 
-function carrier({ connection: { id, traffic } }, peer = traffic.peer_cidrs[0], confirmed = true) {
+function activeSa({ connection: { id, traffic } }, peer = traffic.peer_cidrs[0], confirmed = true) {
   return { connectionId: id, local: [rangeOf(LAN)], peer: [rangeOf(peer)], confirmed };
 }
 
@@ -31,8 +31,8 @@ test('a narrower CIDR comes before a priority, and an SA carries only what the p
     tunnel('5', '10.3.0.0/24', { priority: 1 }),
   ];
   const narrowed = { 3: '10.2.1.0/24', 4: '10.1.0.128/25' };
-  const carriers = tunnels.map((each) => carrier(each, narrowed[each.connection.id]));
-  const { up, standby, shadowed } = new Selector().select(tunnels, carriers, 0);
+  const activeSas = tunnels.map((each) => activeSa(each, narrowed[each.connection.id]));
+  const { up, standby, shadowed } = new Selector().select(tunnels, activeSas, 0);
   expect(listed(up)).toEqual(['4 10.2.7.128/25', '3 10.2.1.0/24', '2 10.2.0.0/16', '1 10.2.0.0/16']);
   expect([[...standby].sort(), [...shadowed]]).toEqual([['1', '2'], []]);
 });
@@ -42,7 +42,7 @@ test('of two without a priority that are shown at one CIDR, the younger is shado
   const shadowedWith = (...up) => [
     ...new Selector().select(
       tunnels,
-      up.map((each) => carrier(each)),
+      up.map((each) => activeSa(each)),
       0,
     ).shadowed,
   ];
@@ -51,13 +51,13 @@ test('of two without a priority that are shown at one CIDR, the younger is shado
 
 test('an SA that the peer may not have installed takes over only after a second', () => {
   const tunnels = [tunnel('1', '10.2.0.0/24', { priority: 1 }), tunnel('2', '10.2.0.0/24', { priority: 2 })];
-  const carriers = tunnels.map((each) => carrier(each, undefined, false));
+  const activeSas = tunnels.map((each) => activeSa(each, undefined, false));
   const selector = new Selector();
   const first = (seen, now) => {
     const { up, recheckInMs } = selector.select(tunnels, seen, now);
     return [up[0].tunnel.connection.id, recheckInMs];
   };
-  expect([first(carriers.slice(1), 0), first(carriers, 100), first(carriers, 1100)]).toEqual([
+  expect([first(activeSas.slice(1), 0), first(activeSas, 100), first(activeSas, 1100)]).toEqual([
     ['2', Number.POSITIVE_INFINITY],
     ['2', 1000],
     ['1', Number.POSITIVE_INFINITY],
@@ -125,8 +125,8 @@ test("BIRD's common table is not asked where it may have the route of a narrower
     learning('2', '10.2.0.0/16', [LAN, OTHER_LAN]),
     learning('3', '10.2.1.0/24', [OTHER_LAN]),
   ];
-  const carriers = tunnels.map((each) => ({ ...carrier(each), local: [rangeOf('0.0.0.0/0')] }));
-  const { choices } = new Selector().select(tunnels, carriers, 0);
+  const activeSas = tunnels.map((each) => ({ ...activeSa(each), local: [rangeOf('0.0.0.0/0')] }));
+  const { choices } = new Selector().select(tunnels, activeSas, 0);
   const has = (ranges, cidr) => ranges.some((range) => contains(range, rangeOf(cidr)));
   const devices = (from, to) => choices.find(({ local, peer }) => has(local, from) && has(peer, to)).devices;
   expect([devices(LAN, '10.2.0.0/24'), devices(LAN, '10.2.1.0/24'), devices(OTHER_LAN, '10.2.1.0/24')]).toEqual([

@@ -271,8 +271,8 @@ test.each([4, 5])(
       return new Controller(major).decide(wanted, new Set(conns), sas, 0, true);
     };
     expect(decide([]).actions).toEqual(conns.map((conn) => ({ kind: 'initiate', conn })));
-    const carriers = conns.map((conn) => decide([conn]).carriers.map(({ connectionId }) => connectionId));
-    expect(carriers).toEqual([['undefined'], ['1'], ['2']]);
+    const activeSas = conns.map((conn) => decide([conn]).activeSas.map(({ connectionId }) => connectionId));
+    expect(activeSas).toEqual([['undefined'], ['1'], ['2']]);
   },
 );
 
@@ -299,11 +299,11 @@ describe('a conn whose subnet is replaced', () => {
     expect([isRemoved(0), isRemoved(10), isRemoved(20, childSa(3, 1, conn))]).toEqual([false, false, true]);
   });
 
-  test('still counts as a carrier of its connection', () => {
+  test('still counts as an active SA of its connection', () => {
     const [controller, after] = [new Controller(4), plan([tunnel('a', { ...ONE_PAIR, ...wider })])];
     for (const each of [before, after]) controller.removeOutdated(each, new Set([old]), sasOf(...up), 0);
-    const { carriers } = controller.decide(after, new Set([old]), sasOf(...up), 0, true);
-    expect(carriers).toMatchObject([{ connectionId: 'a', peer: [{ prefix: 24 }] }]);
+    const { activeSas } = controller.decide(after, new Set([old]), sasOf(...up), 0, true);
+    expect(activeSas).toMatchObject([{ connectionId: 'a', peer: [{ prefix: 24 }] }]);
   });
 
   test('stays until the new one is refused', () => {

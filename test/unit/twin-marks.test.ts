@@ -19,8 +19,8 @@ const idOf = (number) => `${number.toString(16).padStart(8, '0')}-0000-4000-8000
 /** For each of the table's paths in turn, what the routing rules do with the mark that it asks with. */
 function lookups(tunnels, theirs) {
   const spec = { routing: { twin: LINK }, twin: { connections: theirs, routes_shared: true }, tunnels };
-  const carriers = tunnels.map(({ id }) => ({ connectionId: id, local: EVERYTHING, peer: EVERYTHING }));
-  const plan = planTwin(spec, carriers, new Set(tunnels.map(({ id }) => id)));
+  const activeSas = tunnels.map(({ id }) => ({ connectionId: id, local: EVERYTHING, peer: EVERYTHING }));
+  const plan = planTwin(spec, activeSas, new Set(tunnels.map(({ id }) => id)));
   const rules = twinRoutingRules(plan).toSorted((a, b) => a.priority - b.priority);
   const asking = twinTable(plan, 'vr0').choose.rules.filter((rule) => rule.includes(' fib '));
   return asking.map((rule) => {

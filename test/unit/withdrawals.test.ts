@@ -15,9 +15,9 @@ const specOf = (...tunnels) => ({
 
 function change(before, after, established = before.map(({ id }) => id)) {
   const withdrawals = new Withdrawals(() => undefined);
-  withdrawals.follow(specOf(...before), { established: new Set() });
+  withdrawals.update(specOf(...before), { established: new Set() });
   const wanted = specOf(...after);
-  withdrawals.follow(wanted, { established: new Set(established) });
+  withdrawals.update(wanted, { established: new Set(established) });
   return { withdrawals, wanted };
 }
 
@@ -38,7 +38,7 @@ test.each([
     withdrawals.noteApplied(withdrawals.steps);
     vi.advanceTimersByTime(ms - 1);
     withdrawals.noteApplied(withdrawals.steps);
-    withdrawals.follow(wanted, { established: new Set(['b']) });
+    withdrawals.update(wanted, { established: new Set(['b']) });
     vi.advanceTimersByTime(1);
   }
   expect([withdrawals.running === wanted, withdrawals.steps.size, vi.getTimerCount()]).toEqual([true, 0, 0]);
@@ -72,9 +72,9 @@ test('a withdrawal holds up no other change, and ends if the tunnel is wanted ag
   const plain = tunnel('plain', { peer_cidrs: ['10.7.0.0/24'] }).connection;
   const { withdrawals } = change([A, B], [B, plain]);
   expect(withdrawals.running).toEqual(specOf(A, B, plain));
-  withdrawals.follow(specOf(A, B), { established: new Set(['b']) });
+  withdrawals.update(specOf(A, B), { established: new Set(['b']) });
   expect(withdrawals.steps.size).toBe(0);
-  withdrawals.follow(specOf(B), { established: new Set(['a', 'b']) });
-  withdrawals.follow(undefined, { established: new Set(['a', 'b']) });
+  withdrawals.update(specOf(B), { established: new Set(['a', 'b']) });
+  withdrawals.update(undefined, { established: new Set(['a', 'b']) });
   expect([withdrawals.running, vi.getTimerCount()]).toEqual([undefined, 0]);
 });

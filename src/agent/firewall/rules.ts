@@ -147,8 +147,8 @@ export function firewallTable(
         ...onlyIf(devices, ...REDIRECTS.map((redirect) => `${redirect} ${anyDevice('oif')} ${DROP}`)),
         ...rules('daddr', [...layout.attached, METADATA].map(rangeOf), mark(BYPASS_MARK)),
         // If a peer CIDR covers a peer's own address, the daemon's route for that CIDR may not lead there.
-        ...[IPSEC, `udp sport ${IKE_PORTS}`].flatMap((carrier) =>
-          rules('daddr', peers, `${carrier} ${mark(BYPASS_MARK)}`),
+        ...[IPSEC, `udp sport ${IKE_PORTS}`].flatMap((protocol) =>
+          rules('daddr', peers, `${protocol} ${mark(BYPASS_MARK)}`),
         ),
         ...each(GATEWAY_SENDS, 'accept'),
         'goto classify',

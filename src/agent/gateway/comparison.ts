@@ -20,7 +20,7 @@ import type { Reporter } from './reporter.js';
 export const ROUNDS_BETWEEN_FULL_COMPARISONS = 30;
 
 /** The parts of a gateway's worker that talk to the server. */
-export interface Exchange {
+export interface GatewaySync {
   readonly fetcher: Fetcher;
   readonly reporter: Reporter;
 }
@@ -28,9 +28,9 @@ export interface Exchange {
 /** The gateways that have a worker, by router id. */
 export interface Gateways {
   ids(): Iterable<string>;
-  find(id: string): Exchange | undefined;
+  find(id: string): GatewaySync | undefined;
   /** Starts a worker if there is none. Undefined once the agent has stopped. */
-  open(id: string): Exchange | undefined;
+  open(id: string): GatewaySync | undefined;
 }
 
 /** What the server had at `etag`. `digests` is undefined if the host was to run nothing. */
@@ -63,7 +63,7 @@ export class Comparison {
   /** Never two at once. If it rejects, the next run goes on with the routers that are left. */
   async run(listed: RouterList): Promise<void> {
     const ids = [...new Set([...idsIn(listed), ...this.#gateways.ids()])];
-    if (Array.isArray(listed)) return this.#exchangeAll(ids);
+    if (Array.isArray(listed)) return this.#fetchAndReport(ids);
     const isFull = ++this.#round % ROUNDS_BETWEEN_FULL_COMPARISONS === 0;
     for (const [id, { etag }] of this.#known) if (isFull || etag !== listed.etags[id]) this.#known.delete(id);
 
@@ -76,7 +76,7 @@ export class Comparison {
         // Servers that are overloaded would be even more so by single fetches.
         if (error instanceof TimeoutError) throw error;
         this.#log.warn(`Could not compare the routers, so each is fetched: ${messageOf(error)}`);
-        return this.#exchangeAll(left);
+        return this.#fetchAndReport(left);
       }
     }
   }
@@ -134,7 +134,7 @@ export class Comparison {
     this.#known.set(id, { etag: answer.etag, digests });
   }
 
-  #exchangeAll(ids: readonly string[]): void {
+  #fetchAndReport(ids: readonly string[]): void {
     for (const id of ids) {
       const gateway = this.#gateways.open(id);
       gateway?.fetcher.fetchAgain();

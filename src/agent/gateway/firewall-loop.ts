@@ -26,7 +26,7 @@ export class FirewallLoop {
   }
 
   /** Without a spec, the firewall stays as it is. */
-  follow(spec: GatewaySpec | undefined): void {
+  setSpec(spec: GatewaySpec | undefined): void {
     this.#newest = spec;
     this.wake();
   }

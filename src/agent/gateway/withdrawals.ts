@@ -51,7 +51,7 @@ export class Withdrawals {
     return new Map([...this.#withdrawals].map(([id, { step }]) => [id, step]));
   }
 
-  follow(spec: GatewaySpec | undefined, sessions: Sessions): void {
+  update(spec: GatewaySpec | undefined, sessions: Sessions): void {
     const running = this.#running?.tunnels ?? [];
     const draining = spec?.twin?.draining;
     const wanted = draining ? { ...spec, tunnels: [] } : spec;

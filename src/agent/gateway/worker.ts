@@ -24,7 +24,7 @@ import { gatewayLog } from '../stage/gateway-log.js';
 import type { StageContext } from '../stage/stage.js';
 import { Inspector } from '../telemetry/inspector.js';
 import type { ServerLink } from '../upstream/server-link.js';
-import type { Exchange } from './comparison.js';
+import type { GatewaySync } from './comparison.js';
 import { Fetcher } from './fetcher.js';
 import { Pipeline, type Stages } from './pipeline.js';
 import { type GatewayState, Reporter } from './reporter.js';
@@ -118,7 +118,7 @@ export class GatewayWorker {
     this.#applying.wake();
   }
 
-  get exchange(): Exchange {
+  get sync(): GatewaySync {
     return { fetcher: this.#fetcher, reporter: this.#reporter };
   }
 
@@ -239,14 +239,14 @@ export class GatewayWorker {
 
   #desire(desired: Desired): void {
     this.#desired = desired;
-    this.#withdrawals.follow('spec' in desired ? desired.spec : undefined, this.#pipeline.routing);
+    this.#withdrawals.update('spec' in desired ? desired.spec : undefined, this.#pipeline.routing);
     this.#saving.wake();
     this.#run();
   }
 
   #run(): void {
     this.#pipeline.routing.closeWithdrawn(this.#withdrawals.steps);
-    this.#pipeline.firewall.follow(this.#withdrawals.running);
+    this.#pipeline.firewall.setSpec(this.#withdrawals.running);
     this.#applying.wake();
   }
 
@@ -293,8 +293,8 @@ export class GatewayWorker {
     // The server may have answered meanwhile.
     if (isKnown(this.#desired)) return;
     this.#desired = { kind: 'saved', spec };
-    this.#withdrawals.follow(spec, this.#pipeline.routing);
-    this.#pipeline.firewall.follow(spec);
+    this.#withdrawals.update(spec, this.#pipeline.routing);
+    this.#pipeline.firewall.setSpec(spec);
   }
 
   async #set(wanted: Wanted): Promise<void> {

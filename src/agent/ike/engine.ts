@@ -61,11 +61,11 @@ export interface SaSnapshot {
 export interface IkeResult extends Observation {
   readonly snapshots: ReadonlyMap<string, SaSnapshot>;
   /** Left out where no daemon has listed its SAs. */
-  readonly carriers?: readonly Carrier[];
+  readonly activeSas?: readonly ActiveSa[];
 }
 
 /** A child SA that carries a connection's traffic, also one of earlier settings that is not replaced yet. */
-export interface Carrier {
+export interface ActiveSa {
   readonly connectionId: string;
   /** The traffic selectors, which the peer may have narrowed. */
   readonly local: readonly Range[];

@@ -13,7 +13,7 @@ import { versionOf } from '../../model/addresses.js';
 import { probesPeer } from '../../model/connection-rules.js';
 import { DROP, familyOf } from '../firewall/match.js';
 import { daemonPorts } from './devices/ports.js';
-import type { Carrier, Tunnel } from './engine.js';
+import type { ActiveSa, Tunnel } from './engine.js';
 
 export const MOVED_PEERS_TABLE = 'culvert_moved_peers';
 
@@ -30,10 +30,10 @@ export interface MovedPeers {
 }
 
 /** Undefined if no peer is both behind NAT and probed. */
-export function movedPeersTable(tunnels: readonly Tunnel[], carriers: readonly Carrier[]): MovedPeers | undefined {
+export function movedPeersTable(tunnels: readonly Tunnel[], activeSas: readonly ActiveSa[]): MovedPeers | undefined {
   const probed = tunnels.map(({ connection }) => connection).filter(({ dpd }) => probesPeer(dpd));
   const ids = new Set(probed.map(({ id }) => id));
-  const watched = carriers.filter(({ connectionId, peerBehindNat }) => peerBehindNat && ids.has(connectionId));
+  const watched = activeSas.filter(({ connectionId, peerBehindNat }) => peerBehindNat && ids.has(connectionId));
   if (watched.length === 0) return undefined;
   const setOf = (elements: readonly (string | number)[]): string => `{ ${[...new Set(elements)].sort().join(', ')} }`;
   const ports = setOf([4500, ...probed.flatMap(({ device }) => (device ? daemonPorts(device)[4500] : []))]);

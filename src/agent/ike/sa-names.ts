@@ -114,11 +114,11 @@ export function childNamer(
 }
 
 /** The name of a child's copy that offers only one of its groups. An SA of the copy is one of the child. */
-export function withTurn(child: string, turn: number): string {
-  return `${child}~${turn}`;
+export function withPfsIndex(child: string, pfsIndex: number): string {
+  return `${child}~${pfsIndex}`;
 }
 
-export function withoutTurn(name: string): string {
+export function withoutPfsIndex(name: string): string {
   return name.replace(/~\d+$/, '');
 }
 

@@ -12,7 +12,7 @@ import { type Rule, setPolicyRouting } from '../../linux/policy-routing.js';
 import { canonicalAddress, contains, hostCidr, type Range, rangeOf, versionOf } from '../../model/addresses.js';
 import { localView } from '../../model/nat.js';
 import { addressesOf, bareAddress } from '../datapath/links.js';
-import type { Carrier, Tunnel } from './engine.js';
+import type { ActiveSa, Tunnel } from './engine.js';
 import { PROTOCOLS, RULE_PRIORITIES } from './routing-plan.js';
 
 /** A veth pair that stays down, since not every kernel has dummy links. */
@@ -31,10 +31,10 @@ export function cidrsNeedingAddress(tunnels: readonly Tunnel[], esp: EspBackend)
 }
 
 /** Of `cidrs`, those whose source address an SA may use. The kernel would delete that SA's route along with the address. */
-export function cidrsInUse(cidrs: readonly string[], carriers: readonly Carrier[]): string[] {
+export function cidrsInUse(cidrs: readonly string[], activeSas: readonly ActiveSa[]): string[] {
   return cidrs.filter((cidr) => {
     const address = rangeOf(canonicalAddress(cidr));
-    return carriers.some(({ local }) => local.some((range) => range.first > 0n && contains(range, address)));
+    return activeSas.some(({ local }) => local.some((range) => range.first > 0n && contains(range, address)));
   });
 }
 

@@ -19,8 +19,8 @@ import { CALLER_MAPS, PORTS_TABLE, portsTable } from './devices/ports.js';
 import { type Selection, Selector } from './devices/selection.js';
 import { DEVICES_TABLE, devicesTable } from './devices/table.js';
 import type {
+  ActiveSa,
   AddressOwnership,
-  Carrier,
   DaemonContext,
   Engines,
   IkeDaemon,
@@ -56,7 +56,7 @@ export class TunnelNetwork {
   #selector = new Selector();
   #layout: NamespaceLayout | undefined;
   /** What the last step saw. Undefined before the first. */
-  #carriers: readonly Carrier[] | undefined;
+  #activeSas: readonly ActiveSa[] | undefined;
   #withoutRoutes: ReadonlySet<string> = new Set();
   #cidrsWithAddress: readonly string[] = [];
   #movedPeersDueAt = NEVER;
@@ -115,13 +115,13 @@ export class TunnelNetwork {
       await main.daemon.converge(layout, shared.map(withSelectors), ownership, requests),
       ...(await this.daemons.converge(layout, withDaemons.map(withSelectors), ownership, { ...requests, verify })),
     ]);
-    this.#carriers = seen.carriers;
+    this.#activeSas = seen.activeSas;
 
     await this.#setRoutes(layout, tunnels, devices, seen, await this.#setSourceAddresses(tunnels));
     const chosen = devices.length > 0 ? await this.#choose(layout, tunnels, seen) : seen;
-    const recheckInMs = Math.min(chosen.recheckInMs, await this.#watchPeers(tunnels, seen.carriers));
+    const recheckInMs = Math.min(chosen.recheckInMs, await this.#watchPeers(tunnels, seen.activeSas));
     const states = new Map([...chosen.states, ...refused]);
-    return { states, snapshots: chosen.snapshots, carriers: seen.carriers, recheckInMs };
+    return { states, snapshots: chosen.snapshots, activeSas: seen.activeSas, recheckInMs };
   }
 
   /** Call it after the main daemon has stopped. Removing nothing succeeds. */
@@ -136,7 +136,7 @@ export class TunnelNetwork {
       this.#table,
     ])
       await part.set(undefined);
-    [this.#selector, this.#carriers, this.#cidrsWithAddress] = [new Selector(), undefined, []];
+    [this.#selector, this.#activeSas, this.#cidrsWithAddress] = [new Selector(), undefined, []];
     this.#movedPeersDueAt = NEVER;
   }
 
@@ -151,7 +151,7 @@ export class TunnelNetwork {
     const hadDevices = await this.#table.mayExist();
     if (hadDevices || devices.length > 0) await this.daemons.keepOnly(withDaemons.map(({ device }) => device));
     // An earlier agent's table stays until the SAs are known, or traffic would go to a preferred tunnel that is down.
-    if (devices.length > 0 && (this.#carriers || !hadDevices))
+    if (devices.length > 0 && (this.#activeSas || !hadDevices))
       await this.#table.set(devicesTable(layout, this.#select(tunnels)));
     await this.#ports.set(withDaemons.length > 0 ? portsTable(withDaemons) : undefined);
     const interfaces =
@@ -164,7 +164,7 @@ export class TunnelNetwork {
   async #setSourceAddresses(tunnels: readonly Tunnel[]): Promise<readonly string[]> {
     const needed = cidrsNeedingAddress(tunnels, this.#engines.esp);
     const former = this.#cidrsWithAddress.filter((cidr) => !needed.includes(cidr));
-    this.#cidrsWithAddress = [...needed, ...cidrsInUse(former, this.#carriers ?? [])].sort();
+    this.#cidrsWithAddress = [...needed, ...cidrsInUse(former, this.#activeSas ?? [])].sort();
     await this.#sourceAddresses.set(unlessEmpty(this.#cidrsWithAddress));
     return this.#cidrsWithAddress;
   }
@@ -198,13 +198,13 @@ export class TunnelNetwork {
   }
 
   #select(tunnels: readonly Tunnel[]): Selection {
-    const usable = (this.#carriers ?? []).filter(({ connectionId }) => !this.#withoutRoutes.has(connectionId));
+    const usable = (this.#activeSas ?? []).filter(({ connectionId }) => !this.#withoutRoutes.has(connectionId));
     return this.#selector.select(tunnels, usable, performance.now());
   }
 
   /** Returns the time until the table is due to be changed. */
-  async #watchPeers(tunnels: readonly Tunnel[], carriers: readonly Carrier[]): Promise<number> {
-    const wanted = this.#engines.esp === 'userspace' ? movedPeersTable(tunnels, carriers) : undefined;
+  async #watchPeers(tunnels: readonly Tunnel[], activeSas: readonly ActiveSa[]): Promise<number> {
+    const wanted = this.#engines.esp === 'userspace' ? movedPeersTable(tunnels, activeSas) : undefined;
     if (wanted && !(await this.#movedPeers.has(wanted.table))) {
       const now = performance.now();
       this.#movedPeersDueAt = Math.min(this.#movedPeersDueAt, now + wanted.delayMs);
@@ -220,7 +220,7 @@ function merge(results: readonly IkeResult[]): Required<IkeResult> {
   return {
     states: new Map(results.flatMap(({ states }) => [...states])),
     snapshots: new Map(results.flatMap(({ snapshots }) => [...snapshots])),
-    carriers: results.flatMap(({ carriers = [] }) => carriers),
+    activeSas: results.flatMap(({ activeSas = [] }) => activeSas),
     recheckInMs: Math.min(...results.map(({ recheckInMs }) => recheckInMs)),
   };
 }

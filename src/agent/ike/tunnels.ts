@@ -83,7 +83,7 @@ export async function runTunnels(
   }
 
   let snapshots: ReadonlyMap<string, SaSnapshot> = new Map();
-  let carriers: IkeResult['carriers'];
+  let activeSas: IkeResult['activeSas'];
   let recheckInMs = Number.POSITIVE_INFINITY;
   if (tunnels.length === 0 || !capabilities) {
     await daemon.stop();
@@ -92,7 +92,7 @@ export async function runTunnels(
     const seen = await (await daemon.use(capabilities.name)).converge(layout, tunnels, { connected, epoch }, requests);
     const disconnected = problems.length > 0 ? down('daemon_failed') : NOT_CONNECTED;
     for (const [id, state] of seen.states) states.set(id, connected ? state : disconnected);
-    ({ snapshots, carriers, recheckInMs } = seen);
+    ({ snapshots, activeSas, recheckInMs } = seen);
   }
 
   for (const peer of named) {
@@ -103,7 +103,7 @@ export async function runTunnels(
     if (answers.get(peer.connectionId)?.failed) states.set(peer.connectionId, down('peer_unresolvable'));
     recheckInMs = Math.min(recheckInMs, names.refresh(peer));
   }
-  return { states, snapshots, carriers, recheckInMs: Math.min(recheckInMs, untilOwnChange(spec.tunnels, now)) };
+  return { states, snapshots, activeSas, recheckInMs: Math.min(recheckInMs, untilOwnChange(spec.tunnels, now)) };
 }
 
 function whyUnsupported(connection: TunnelSpec, wanted: string | null, capabilities?: Capabilities): Down | undefined {

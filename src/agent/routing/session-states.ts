@@ -3,7 +3,7 @@ import { type BgpSession, DEFAULT_HOLD_SECONDS } from '../../model/bgp.js';
 import type { Warning } from '../../model/diagnostics.js';
 import { type Down, down } from '../../model/status.js';
 import { LONGEST_BACKOFF_MS } from '../../runtime/backoff.js';
-import type { SeenSession } from './bird/replies.js';
+import type { SessionStatus } from './bird/replies.js';
 import type { Session } from './sessions.js';
 
 /** How long a session may take to start once its tunnel is up, before that counts as a failure. */
@@ -15,7 +15,7 @@ const BESIDE_STATIC_MS = 1000;
 const ENDING_MS = 20_000;
 const ENDINGS = /BFD|Hold timer|Administrative/;
 
-export interface Observation extends SeenSession {
+export interface Observation extends SessionStatus {
   readonly bfdUp: boolean;
 }
 
@@ -73,7 +73,7 @@ export class SessionStates {
       const { connectionId: id } = session;
       const observed = seen.get(id) ?? NOT_SEEN;
       const before = earlier.get(id);
-      const history = follow(session, before, observed, withSa.has(id), faults, now);
+      const history = nextHistory(session, before, observed, withSa.has(id), faults, now);
       this.#histories.set(id, history);
       const { hasSa, established, hadRoutes, since } = history;
       // The SAs were listed before the session was read, so only what the last look saw can be older than they are.
@@ -114,7 +114,7 @@ const NOT_SEEN: Observation = {
   bfdUp: false,
 };
 
-function follow(
+function nextHistory(
   { localAddress, peerAddress, local_asn, peer_asn, password }: Session,
   earlier: History | undefined,
   { state, learned }: Observation,

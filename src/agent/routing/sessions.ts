@@ -48,8 +48,8 @@ export function sessionsOf(
     const inside = insideOf(tunnel);
     if (!inside?.bgp || device === undefined || withdrawals.get(id) === 'closed') return [];
     const version = versionOf(inside.peer);
-    const rivals = reaches.flatMap((each) => (intersect(each.peer, peer).length > 0 ? each.tunnel : []));
-    const priorities = new Set(rivals.flatMap((each) => (insideOf(each)?.bgp && each.priority) || []));
+    const overlapping = reaches.flatMap((each) => (intersect(each.peer, peer).length > 0 ? each.tunnel : []));
+    const priorities = new Set(overlapping.flatMap((each) => (insideOf(each)?.bgp && each.priority) || []));
     return [
       {
         ...inside.bgp,
@@ -66,7 +66,7 @@ export function sessionsOf(
         priority,
         rank: [...priorities].filter((each) => priority === undefined || each < priority).length,
         draining: withdrawals.has(id),
-        besideStatic: rivals.some((each) => !insideOf(each)?.bgp),
+        besideStatic: overlapping.some((each) => !insideOf(each)?.bgp),
       },
     ];
   });

@@ -102,8 +102,8 @@ export class BgpStage implements RoutingStage {
     const learning = running.tunnels.filter(bgpOf).map(({ id }) => id);
     const sessions = links && learning.length > 0 ? sessionsOf(running, links.layout, withdrawals) : [];
     const inUse = sessions.flatMap(({ connectionId, draining }) => (draining ? [] : connectionId));
-    const carriers = ike.carriers?.filter(({ connectionId }) => !withdrawals.has(connectionId)) ?? [];
-    const twin = await this.#twin.route(running, links, { carriers, learning: new Set(inUse) }, verify);
+    const activeSas = ike.activeSas?.filter(({ connectionId }) => !withdrawals.has(connectionId)) ?? [];
+    const twin = await this.#twin.route(running, links, { activeSas, learning: new Set(inUse) }, verify);
     const result = await this.#setBird(sessions, learning, twin, input).catch((error) =>
       this.#birdFailed(error, learning, ike),
     );
@@ -211,7 +211,7 @@ export class BgpStage implements RoutingStage {
     [this.#sessions, this.#birdMayRun] = [sessions, true];
     const { sessions: seen, linked } = await this.#bird.converge(sessions, twin, verify || maintain);
     this.linked = linked;
-    const withSa = new Set(ike.carriers?.map(({ connectionId }) => connectionId));
+    const withSa = new Set(ike.activeSas?.map(({ connectionId }) => connectionId));
     this.established = new Set([...seen].flatMap(([id, { state }]) => (state === 'established' ? id : [])));
     const failing = sessions.some(({ connectionId: id }) => withSa.has(id) && !this.established.has(id));
     const faults = failing ? await this.#bird.passwordFaults() : undefined;
@@ -256,7 +256,7 @@ function stillClosed(
 ): RoutingInput['withdrawals'] {
   const hasOnlyOldSa = (id: string): boolean => {
     const state = ike.states.get(id);
-    const hasSa = ike.carriers?.some(({ connectionId }) => connectionId === id) ?? false;
+    const hasSa = ike.activeSas?.some(({ connectionId }) => connectionId === id) ?? false;
     return hasSa && state?.status === 'DOWN' && state.reason !== 'shadowed';
   };
   return new Map([...[...before].filter(([id, step]) => step === 'closed' && hasOnlyOldSa(id)), ...withdrawals]);

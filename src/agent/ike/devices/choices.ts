@@ -54,11 +54,11 @@ export function choicesAmong(up: readonly Path[], connections: readonly TunnelSp
     const reaches = narrower.reduce<Reach[]>(keepWithin, [{ local, peer: [first.cidr] }]);
     together.set(first.path, [...(together.get(first.path) ?? []), ...reaches.map((each) => ({ ...each, devices }))]);
   };
-  const learning = parts.filter(({ path }) => bgpOf(path.tunnel.connection));
-  for (const [first] of groupBy(learning, ({ key }) => key).values()) {
-    const rivals = withBgp.filter(({ cidrs }) => cidrs.some((cidr) => contains(cidr, first.cidr)));
-    if (!rivals.every(({ cidrs }) => cidrs.some((cidr) => keyOf(cidr) === first.key))) continue;
-    const locals = rivals.map(({ local }) => local);
+  const bgpParts = parts.filter(({ path }) => bgpOf(path.tunnel.connection));
+  for (const [first] of groupBy(bgpParts, ({ key }) => key).values()) {
+    const covering = withBgp.filter(({ cidrs }) => cidrs.some((cidr) => contains(cidr, first.cidr)));
+    if (!covering.every(({ cidrs }) => cidrs.some((cidr) => keyOf(cidr) === first.key))) continue;
+    const locals = covering.map(({ local }) => local);
     const narrower = withBgp.map(({ cidrs, local }) => ({
       local,
       peer: cidrs.filter((cidr) => contains(first.cidr, cidr)),

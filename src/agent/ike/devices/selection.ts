@@ -8,8 +8,8 @@
 import { EVERYTHING, intersect, type Range, rangeOf, versionOf } from '../../../model/addresses.js';
 import { groupBy } from '../../../runtime/group-by.js';
 import { contestedRanges, type Reach, reachByLength } from '../../firewall/reach.js';
-import type { Carrier, Tunnel } from '../engine.js';
-import { keyOfCarrier, Readiness } from '../readiness.js';
+import type { ActiveSa, Tunnel } from '../engine.js';
+import { keyOfActiveSa, Readiness } from '../readiness.js';
 import { type Choice, choicesAmong, type Path } from './choices.js';
 
 export interface Selection {
@@ -29,21 +29,21 @@ export interface Selection {
 export class Selector {
   readonly #readiness = new Readiness();
 
-  /** `tunnels` are oldest first. `carriers` are the SAs that may take traffic. */
-  select(tunnels: readonly Tunnel[], carriers: readonly Carrier[], now: number): Selection {
+  /** `tunnels` are oldest first. `activeSas` are the SAs that may take traffic. */
+  select(tunnels: readonly Tunnel[], activeSas: readonly ActiveSa[], now: number): Selection {
     const connections = tunnels.map(({ connection }) => connection);
     const contested = contestedRanges(connections);
     const whole = tunnels.flatMap((tunnel) => pathsOf(tunnel, cidrsOf(tunnel)));
     const isContested = ({ peer }: Path): boolean => intersect(peer, contested).length > 0;
-    const rivals = new Set(whole.filter(isContested).map(({ tunnel }) => tunnel));
+    const overlapping = new Set(whole.filter(isContested).map(({ tunnel }) => tunnel));
 
-    const byConnection = groupBy(carriers, ({ connectionId }) => connectionId);
-    const ofRival = ({ connection }: Tunnel): Carrier[] => byConnection.get(connection.id) ?? [];
-    const { isReady, recheckInMs } = this.#readiness.follow(connections, [...rivals].flatMap(ofRival), now);
+    const byConnection = groupBy(activeSas, ({ connectionId }) => connectionId);
+    const sasOf = ({ connection }: Tunnel): ActiveSa[] => byConnection.get(connection.id) ?? [];
+    const { isReady, recheckInMs } = this.#readiness.update(connections, [...overlapping].flatMap(sasOf), now);
     const [ready, held]: [Path[], Path[]] = [[], []];
-    for (const tunnel of rivals)
-      for (const [carrier] of groupBy(ofRival(tunnel), keyOfCarrier).values())
-        (isReady(carrier) ? ready : held).push(...pathsOf(tunnel, carrier));
+    for (const tunnel of overlapping)
+      for (const [sa] of groupBy(sasOf(tunnel), keyOfActiveSa).values())
+        (isReady(sa) ? ready : held).push(...pathsOf(tunnel, sa));
 
     const up = [...inOrder(ready), ...inOrder(held)];
     const needed = whole.filter((path) => path.tunnel.connection.device !== undefined || isContested(path));

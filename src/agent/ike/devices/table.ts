@@ -34,7 +34,7 @@ export function devicesTable(
   const answer = (path: Path): string[] =>
     send(choiceOf(path)).map((rule) => `ct mark & ${hex(DEVICE_MASK)} == ${hex(DEVICE_MARK | deviceOf(path))} ${rule}`);
   const note = (device: number): string => `${setMark(DEVICE_MARK | device, DEVICE_MASK, 'ct mark')} return`;
-  const rivals = [...new Set(configured.map(deviceOf))].filter(Boolean);
+  const devices = [...new Set(configured.map(deviceOf))].filter(Boolean);
   const bypasses = `${hasMark(Number(BYPASS_MARK))} accept`;
 
   return {
@@ -56,7 +56,7 @@ export function devicesTable(
     // Replies do not count, or a flow that has once failed over would stay on the standby.
     note_arrival: {
       rules: [
-        ...rivals.map((device) => `iifgroup ${groupOfDevice(device)} ${note(device)}`),
+        ...devices.map((device) => `iifgroup ${groupOfDevice(device)} ${note(device)}`),
         ...each(FROM_TUNNEL, note(0)),
       ],
     },

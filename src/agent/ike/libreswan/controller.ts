@@ -7,12 +7,13 @@
  * got those conns.
  */
 import { down, REPLACING, type TunnelState } from '../../../model/status.js';
-import type { Carrier, Observation } from '../engine.js';
+import type { ActiveSa, Observation } from '../engine.js';
 import { startRefused } from '../failures.js';
 import { whyDown } from '../planning.js';
 import { peerOfConn, selectorsOfConn } from '../sa-names.js';
-import { carriersAmong } from './carriers.js';
+import { activeSasAmong } from './active-sas.js';
 import { Diagnosis } from './diagnosis.js';
+import { atTwoAddresses, duplicatesAmong } from './duplicates.js';
 import type { Pair, Plan, PlannedTunnel } from './plan.js';
 import { Progress } from './progress.js';
 import { type Negotiation, QuickModes } from './quick-modes.js';
@@ -20,7 +21,6 @@ import { ADDRESS_CONFLICT, ikeAlgorithmsOf } from './refusals.js';
 import { Replacements } from './replacements.js';
 import { carryingConns, parentsOf, type Sa } from './sas.js';
 import { selectorConflicts } from './selector-conflicts.js';
-import { atTwoAddresses, duplicatesAmong } from './spare-sas.js';
 
 /**
  * A negotiation that stays at one step for this long is restarted. The daemon would by then wait more than ten seconds
@@ -39,7 +39,7 @@ export type Action =
 
 export interface Decision extends Observation {
   readonly actions: readonly Action[];
-  readonly carriers: readonly Carrier[];
+  readonly activeSas: readonly ActiveSa[];
   /** By connection id, for tunnels that are up but whose last rekey was refused. */
   readonly rekeyRefusals: ReadonlyMap<string, string>;
 }
@@ -76,12 +76,12 @@ export class Controller {
       const failure = this.#progress.get(keyOf(tunnel))?.failure(tunnel, missing, plan.tunnels);
       return failure !== undefined && failure.reason !== 'peer_unreachable';
     };
-    this.#replacements.follow(plan, carryingConns(sas), isRefused, now);
+    this.#replacements.update(plan, carryingConns(sas), isRefused, now);
     const { kept } = this.#replacements;
     // Closing an SA waits for an answer from the address that the peer has left. Deleting its conns does not.
     const moved = atTwoAddresses(sas);
     const stays = (conn: string): boolean => (plan.conns.has(conn) || kept.has(conn)) && !moved.has(peerOfConn(conn));
-    const neighbours = sas.filter((sa) => sa.carrying && stays(sa.conn));
+    const staying = sas.filter((sa) => sa.carrying && stays(sa.conn));
     // A conn that a response-only tunnel replaces cannot be retired. The daemon would go on matching the peer's
     // requests to it, and its successor would never come up.
     const awaited = new Set(
@@ -94,7 +94,7 @@ export class Controller {
     return [...loaded]
       .filter((conn) => !stays(conn))
       .flatMap((conn): Action[] => {
-        const dependents = neighbours.filter(({ parent }) => sas.some((sa) => sa.id === parent && sa.conn === conn));
+        const dependents = staying.filter(({ parent }) => sas.some((sa) => sa.id === parent && sa.conn === conn));
         const retirement = dependents[0] && !awaited.has(selectorsOfConn(conn)) ? this.#retirement(dependents[0]) : [];
         // In IKEv1 the daemon would keep children that the peer drops with their IKE SA.
         if (retirement.length === 0)
@@ -154,10 +154,10 @@ export class Controller {
     [this.#unrouted, this.#paused] = [unrouted, paused];
     const states = new Map<string, TunnelState>(plan.refused);
     const rekeyRefusals = new Map<string, string>();
-    const spare = this.#spareSas(sas, now);
+    const duplicates = this.#dueDuplicates(sas, now);
     const misplaced = misplacedCallers(plan, sas);
-    actions.push(...[...spare.due, ...misplaced].map(({ id }): Action => ({ kind: 'close', id })));
-    let dueAt = Math.min(deadline, until, spare.nextAt, this.#replacements.endsAt);
+    actions.push(...[...duplicates.due, ...misplaced].map(({ id }): Action => ({ kind: 'close', id })));
+    let dueAt = Math.min(deadline, until, duplicates.nextAt, this.#replacements.endsAt);
     const withoutChild = new Map<string, number>();
     const dueInV1: string[] = [];
 
@@ -218,14 +218,14 @@ export class Controller {
     return {
       states,
       rekeyRefusals,
-      carriers: carriersAmong(plan, sas, (id) => this.#replacements.keptOf(id)),
+      activeSas: activeSasAmong(plan, sas, (id) => this.#replacements.keptOf(id)),
       actions: [...actions, ...turn.conns.map(initiate)],
       recheckInMs: Math.min(dueAt, turn.dueAt) - now,
     };
   }
 
   /** The SAs that are left over and are to be closed now, and when the next one is. */
-  #spareSas(sas: readonly Sa[], now: number): { due: Sa[]; nextAt: number } {
+  #dueDuplicates(sas: readonly Sa[], now: number): { due: Sa[]; nextAt: number } {
     const [earlier, duplicates] = [this.#duplicates, duplicatesAmong(sas)];
     const closeAt = now + DUPLICATE_MS * (1 + Math.random());
     this.#duplicates = new Map(duplicates.map(({ id }) => [id, earlier.get(id) ?? closeAt]));

@@ -95,7 +95,7 @@ export class Pluto implements IkeDaemon {
       });
       const logUnwritable = this.#context.files.failing && !this.#process.onSpare;
       const recheckInMs = logUnwritable ? Math.min(seen.recheckInMs, WITHOUT_LOG_MS) : seen.recheckInMs;
-      return { states: seen.states, carriers: seen.carriers, recheckInMs, snapshots: new Map(snapshots) };
+      return { states: seen.states, activeSas: seen.activeSas, recheckInMs, snapshots: new Map(snapshots) };
     } catch (error) {
       this.detach();
       return this.#process.handleFailure(error, tunnels);

@@ -21,7 +21,7 @@ import {
 import { REJECTED, SA_REFUSED, settingsRefused, startRefused, WRONG_IDENTITY, WRONG_KEY } from '../failures.js';
 import { LoggedFailures, MAX_FROM_LOG } from '../logged-failures.js';
 import { peerOfConn } from '../sa-names.js';
-import { type Request, Requests } from './requests.js';
+import { LoggedRequests, type Request } from './requests.js';
 
 const OTHER_KEY_TYPE = down(
   'unsupported_on_host',
@@ -86,7 +86,7 @@ export class Diagnosis {
   /** The SAs on which something has failed. */
   readonly #failedSas = new RecentMap<true>(MAX_FROM_LOG);
   readonly #refusals = new RecentMap<Down>(MAX_FROM_LOG);
-  readonly #requests = new Requests();
+  readonly #requests = new LoggedRequests();
   #lastLineFailed = false;
   #hasFoundNoRoots = false;
 

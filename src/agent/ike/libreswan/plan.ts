@@ -107,7 +107,7 @@ export function makePlan(wanted: readonly KeyedTunnel[], { salt, version, loaded
     return { ...tunnel, peer, peerByOtherKey, pairs };
   });
 
-  const mayCarry = carriers(
+  const mayCarry = pairFilter(
     candidates.flatMap(({ connection, pairs }) => (connection.device === undefined ? pairs : [])),
     carrying,
   );
@@ -129,7 +129,7 @@ export function makePlan(wanted: readonly KeyedTunnel[], { salt, version, loaded
  * Among conns without a device, the daemon can install a subnet pair only once. So the conn that has it up keeps it, and
  * until one has, all may try.
  */
-function carriers(pairs: readonly Pair[], carrying: ReadonlySet<string>): (pair: Pair) => boolean {
+function pairFilter(pairs: readonly Pair[], carrying: ReadonlySet<string>): (pair: Pair) => boolean {
   const holders = new Map(pairs.filter(({ conn }) => carrying.has(conn)).map((pair) => [pairKey(pair), pair.conn]));
   return (pair) => (holders.get(pairKey(pair)) ?? pair.conn) === pair.conn;
 }
@@ -191,7 +191,7 @@ function deviceSettings({ device }: TunnelSpec): Settings {
   if (device === undefined) return {};
   return {
     'ipsec-interface': interfaceIdOf('libreswan', device),
-    // The daemon takes conns with equal subnets for rivals unless their marks differ, whatever their interfaces. With an
+    // The daemon treats conns with equal subnets as conflicting unless their marks differ, whatever their interfaces. With an
     // interface, this mark never reaches the kernel.
     'mark-in': `${device}/${hex(DEVICE_MASK)}`,
     // Without this, the interface's id would replace the whole mark of the SA's packets, and from version 5 on of IKE's.

@@ -22,9 +22,9 @@ export class Progress extends Attempts {
 
   /**
    * `ids` change whenever one of the tunnel's SAs is replaced. Returns a warning if a rekey has been refused since.
-   * `neighbours` are all the daemon's tunnels.
+   * `all` are the daemon's tunnels.
    */
-  noteUp(tunnel: PlannedTunnel, ids: string, neighbours: readonly PlannedTunnel[], now: number): string | undefined {
+  noteUp(tunnel: PlannedTunnel, ids: string, all: readonly PlannedTunnel[], now: number): string | undefined {
     if (ids !== this.#sas.ids) this.#sas = { ids, since: now };
     this.#wasUp = true;
     this.succeeded(now);
@@ -32,17 +32,17 @@ export class Progress extends Attempts {
     // The log does not say that a refused child was to replace another. But this conn has one, so a rekey fails too.
     const { phase, rekey } = failure?.request ?? {};
     const refused = failure?.state.reason === 'proposal_mismatch' && (phase === 2 || rekey);
-    this.#rekeyFailure = refused ? this.#describe(tunnel, failure, neighbours) : undefined;
+    this.#rekeyFailure = refused ? this.#describe(tunnel, failure, all) : undefined;
     return this.#rekeyFailure && rekeyRefused(this.#rekeyFailure);
   }
 
   /** The latest failure that concerns the tunnel's `missing` pairs, if there is one. */
-  failure(tunnel: PlannedTunnel, missing: readonly Pair[], neighbours: readonly PlannedTunnel[]): Down | undefined {
+  failure(tunnel: PlannedTunnel, missing: readonly Pair[], all: readonly PlannedTunnel[]): Down | undefined {
     const latest = (subjects: readonly string[]): Failure | undefined =>
       this.#diagnosis.latestFailure(subjects, this.failuresSince);
     const own = latest([...connsOf(missing), tunnel.peer, tunnel.peerAddress]);
     // Until it knows a caller's identity, the daemon uses any conn to that address, and logs a failure for that one.
-    const atAddress = neighbours.filter(({ peerAddress }) => peerAddress === tunnel.peerAddress);
+    const atAddress = all.filter(({ peerAddress }) => peerAddress === tunnel.peerAddress);
     const last = tunnel.connection.peer.type === 'any' ? undefined : latest(atAddress.map(({ peer }) => peer));
     const call = last?.request.byPeer && last.request.phase === 1 && last.at >= (own?.at ?? 0) ? last : undefined;
     const wrongKey = call?.state.reason === 'authentication_failed';
@@ -51,10 +51,10 @@ export class Progress extends Attempts {
     const ofChain = own?.caller && /^peer_certificate_(expired|revoked|untrusted)/.test(own.state.reason);
     const mayBeAnothers = ofChain && atAddress.some(({ peer }) => peer !== tunnel.peer);
     const failure = call?.state.reason === 'identity_mismatch' ? call : mayBeAnothers ? undefined : own;
-    return failure ? this.#describe(tunnel, failure, neighbours) : (this.refusal ?? this.#rekeyFailure);
+    return failure ? this.#describe(tunnel, failure, all) : (this.refusal ?? this.#rekeyFailure);
   }
 
-  #describe(tunnel: PlannedTunnel, { state, request }: Failure, neighbours: readonly PlannedTunnel[]): Down {
+  #describe(tunnel: PlannedTunnel, { state, request }: Failure, all: readonly PlannedTunnel[]): Down {
     const { connection, peerAddress, peer } = tunnel;
     // The daemon chooses a conn by the address, then by the identity, and by the selectors before it compares the
     // algorithms of a child.
@@ -62,7 +62,7 @@ export class Progress extends Attempts {
       request.phase === 2
         ? state.reason === 'selector_mismatch' && other.peer === peer
         : other.peerAddress === peerAddress;
-    const own = !neighbours.some((other) => other.connection.id !== connection.id && mayBeMeant(other));
+    const own = !all.some((other) => other.connection.id !== connection.id && mayBeMeant(other));
     const onlyPfsDiffers = request.lacksPfs || (this.#wasUp && connection.ike.version === 'v2');
     return describeMismatch(state, own ? request : withoutPeerValues(request), connection, onlyPfsDiffers);
   }

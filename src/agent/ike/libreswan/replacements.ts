@@ -39,7 +39,7 @@ export class Replacements {
   }
 
   /** `isRefused` says whether the peer has refused some of a tunnel's missing pairs. */
-  follow(
+  update(
     plan: Plan,
     carrying: ReadonlySet<string>,
     isRefused: (tunnel: PlannedTunnel, missing: readonly Pair[]) => boolean,

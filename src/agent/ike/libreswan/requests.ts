@@ -13,7 +13,7 @@ export interface Request extends Mismatch {
 
 const QUICK_MODE: Request = { phase: 2, comparesPfs: true };
 
-export class Requests {
+export class LoggedRequests {
   /** By the number of an SA. */
   readonly #requests = new RecentMap<Request>(MAX_FROM_LOG);
 

@@ -11,7 +11,7 @@ export function snapshotOf(
   known: Pick<SaSnapshot, 'attempted' | 'rekeyRefusal'>,
   negotiated?: Algorithms,
 ): SaSnapshot {
-  const carriers = new Map(sas.filter(({ carrying }) => carrying).map((sa) => [sa.conn, sa]));
+  const byConn = new Map(sas.filter(({ carrying }) => carrying).map((sa) => [sa.conn, sa]));
   const parents = parentsOf(tunnel, sas);
   const ikeView = (sa: Sa): IkeSaView => {
     const { id, v1, conn, port, rekeyIn } = sa;
@@ -35,7 +35,7 @@ export function snapshotOf(
     };
   };
   const childSas = tunnel.pairs.flatMap(({ conn, local, peer }): ChildSaView[] => {
-    const sa = carriers.get(conn);
+    const sa = byConn.get(conn);
     if (!sa) return [];
     const addresses = addressesOf(tunnel, sa);
     const spiTo = (address: string): string => sa.spis.find(({ to }) => to === address)?.spi ?? '';
@@ -60,7 +60,7 @@ export function snapshotOf(
     connection: tunnel.connection,
     ikeSas: parents.map(ikeView),
     childSas,
-    pairsUp: tunnel.pairs.filter(({ conn }) => carriers.has(conn)),
+    pairsUp: tunnel.pairs.filter(({ conn }) => byConn.has(conn)),
     usesNextKey: tunnel.usesNextKey,
     ...known,
   };

@@ -13,7 +13,7 @@ import { RecentMap } from '../../../runtime/recent-map.js';
 import type { Message } from '../../../wire/vici/message.js';
 import type { Tunnel } from '../engine.js';
 import { pairKey } from '../planning.js';
-import { childNamer, connectionIdOfChild, withTurn } from '../sa-names.js';
+import { childNamer, connectionIdOfChild, withPfsIndex } from '../sa-names.js';
 
 /**
  * These settings bring a tunnel back even while no agent runs. They are for kernel ESP only. In user space a trap
@@ -43,7 +43,7 @@ export interface Children {
   /** Children that are up and still right, though they lack CIDRs that the connection has gained since. */
   readonly inherited: readonly string[];
   /** In IKEv1 with several values of `pfs`: which of them to offer now. Each child then has a copy with only that one. */
-  readonly turn: number | undefined;
+  readonly pfsIndex: number | undefined;
 }
 
 /** A child SA that carries traffic. */
@@ -70,7 +70,7 @@ export interface ChildInputs {
 interface Settings extends Pick<ChildInputs, 'esp' | 'salt'> {
   readonly connection: TunnelSpec;
   readonly ike: string;
-  readonly turn: number | undefined;
+  readonly pfsIndex: number | undefined;
   readonly shadowed: ReadonlySet<string> | undefined;
 }
 
@@ -89,9 +89,9 @@ export function planChildren({ connection }: Tunnel, ike: string, inputs: ChildI
   const shadowed = shadowedPairs?.get(connection.id);
   const { groups } = offerOf(policiesOf(connection).ipsecpolicy);
   // A quick mode request has one group, or none.
-  const inTurn = connection.ike.version === 'v1' && groups.length > 1;
-  const turn = inTurn ? (refusals?.get(connection.id) ?? 0) % groups.length : undefined;
-  const all = recallChildren({ connection, ike, salt, esp, turn, shadowed });
+  const triesEachGroup = connection.ike.version === 'v1' && groups.length > 1;
+  const pfsIndex = triesEachGroup ? (refusals?.get(connection.id) ?? 0) % groups.length : undefined;
+  const all = recallChildren({ connection, ike, salt, esp, pfsIndex, shadowed });
 
   const { local_cidrs, peer_cidrs } = connection.traffic;
   const isInherited = ({ name, local, peer }: LiveChild): boolean =>
@@ -118,11 +118,11 @@ function recallChildren(settings: Settings): AllChildren {
   return children;
 }
 
-function makeChildren({ connection, ike, salt, esp, turn, shadowed }: Settings): AllChildren {
+function makeChildren({ connection, ike, salt, esp, pfsIndex, shadowed }: Settings): AllChildren {
   const { groups } = offerOf(policiesOf(connection).ipsecpolicy);
   const initiates = connection.initiator === 'bi-directional';
   const common = childSettings(connection, esp);
-  const ofTurn = turn === undefined ? common : childSettings(connection, esp, groups[turn]);
+  const ofOneGroup = pfsIndex === undefined ? common : childSettings(connection, esp, groups[pfsIndex]);
   const nameOf = childNamer(salt, ike, connection);
 
   const children: Record<string, Message> = {};
@@ -136,7 +136,7 @@ function makeChildren({ connection, ike, salt, esp, turn, shadowed }: Settings):
       ...(trap && initiates && esp === 'kernel' && TRAP_AND_RESTART),
     };
     // A responder takes the first child whose selectors fit, so this one comes second.
-    if (turn !== undefined) children[withTurn(name, turn)] = { ...ofTurn, local_ts, remote_ts };
+    if (pfsIndex !== undefined) children[withPfsIndex(name, pfsIndex)] = { ...ofOneGroup, local_ts, remote_ts };
     return name;
   };
   const [locals, peers] = [connection.traffic.local_cidrs.toSorted(), connection.traffic.peer_cidrs.toSorted()];
@@ -154,7 +154,7 @@ function makeChildren({ connection, ike, salt, esp, turn, shadowed }: Settings):
   return {
     pairs,
     children,
-    turn,
+    pfsIndex,
     joinedNames,
     childNames: Object.keys(children),
     bytes: JSON.stringify(children).length,

@@ -16,13 +16,13 @@ import type { Observation } from '../engine.js';
 import { startRefused } from '../failures.js';
 import { dpdResponseTimeout } from '../planning.js';
 import { Replacement } from '../replacement.js';
-import { connectionIdOfChild, peerOfIke, withoutTurn, withTurn } from '../sa-names.js';
+import { connectionIdOfChild, peerOfIke, withoutPfsIndex, withPfsIndex } from '../sa-names.js';
 import type { Pair } from './children.js';
 import { Diagnosis } from './diagnosis.js';
 import { duplicatesAmong } from './duplicates.js';
 import type { Plan, PlannedTunnel } from './plan.js';
 import { Progress } from './progress.js';
-import { type ChildSa, carriersOf, type IkeSa, isOwnChild, missingPairs, outdated, touches } from './sas.js';
+import { activeChildren, type ChildSa, type IkeSa, isOwnChild, missingPairs, outdated, touches } from './sas.js';
 
 /** A peer that stops answering halfway has probably forgotten the exchange. */
 const HALF_OPEN_TIMEOUT_MS = 15_000;
@@ -63,14 +63,14 @@ export class Controller {
 
   /** By connection id, how often the peer has refused its IPsec algorithms since it was last up. */
   countRefusals(): Map<string, number> {
-    const inTurn = [...this.#progress.values()].filter(({ tunnel }) => tunnel.turn !== undefined);
-    return new Map(inTurn.map((progress) => [progress.tunnel.connection.id, progress.countRefusals()]));
+    const tryingGroups = [...this.#progress.values()].filter(({ tunnel }) => tunnel.pfsIndex !== undefined);
+    return new Map(tryingGroups.map((progress) => [progress.tunnel.connection.id, progress.countRefusals()]));
   }
 
   /** The daemon refused to initiate this child. */
   noteRefusal(child: string, message: string, began: number): void {
     for (const progress of this.#progress.values())
-      if (isOwnChild(progress.tunnel, withoutTurn(child))) progress.refused(startRefused(message), began);
+      if (isOwnChild(progress.tunnel, withoutPfsIndex(child))) progress.refused(startRefused(message), began);
   }
 
   /** Closes the tunnels' SAs, and forgets their failures. An IKE SA that another tunnel uses is kept. */
@@ -94,7 +94,7 @@ export class Controller {
     mayInitiate: boolean,
     verdicts: ReadonlyMap<string, Verdict> = new Map(),
   ): Decision {
-    const all = this.#follow(plan, listed, now);
+    const all = this.#updateProgress(plan, listed, now);
     const old = this.#oldChildren(all, plan, listed, now);
     const stale = outdated(plan, listed, new Set([...old.values()].flat().map(({ uniqueid }) => uniqueid)));
     const untrusted = listed.filter(({ id }) => verdicts.get(id)?.fault);
@@ -125,7 +125,7 @@ export class Controller {
       );
       const missing = missingPairs(tunnel, sas);
       if (missing.length === 0) {
-        const ids = carriersOf(tunnel, sas).map(({ sa, child }) => `${sa.id} ${child.uniqueid}`);
+        const ids = activeChildren(sas, tunnel).map(({ sa, child }) => `${sa.id} ${child.uniqueid}`);
         const refusal = progress.noteUp(ids.join(), plan.tunnels, now);
         if (refusal) rekeyRefusals.set(id, refusal);
         if (tunnel.otherKey) this.#progress.delete(tunnel.otherKey.joinedNames);
@@ -168,7 +168,7 @@ export class Controller {
   }
 
   /** Gives each tunnel's progress, which is new if its settings are. */
-  #follow(plan: Plan, sas: readonly IkeSa[], now: number): Progress[] {
+  #updateProgress(plan: Plan, sas: readonly IkeSa[], now: number): Progress[] {
     const earlier = this.#progress;
     // With another salt, another host has had the gateway's address, and the peers have dropped the old SAs.
     const sameSalt = plan.salt === this.#salt;
@@ -194,7 +194,7 @@ export class Controller {
 
   /** The child SAs that are not in the plan, and that stay for now because their tunnels have no new ones yet. */
   #oldChildren(all: readonly Progress[], plan: Plan, sas: readonly IkeSa[], now: number): Map<Progress, ChildSa[]> {
-    const carrying = groupBy(carriersOf(undefined, sas), ({ child }) => connectionIdOfChild(child.name));
+    const carrying = groupBy(activeChildren(sas), ({ child }) => connectionIdOfChild(child.name));
     const kept = new Map<Progress, ChildSa[]>();
     for (const progress of all) {
       const { tunnel, replacement } = progress;
@@ -254,7 +254,7 @@ function hasBeenRefused(progress: Progress, plan: Plan, sas: readonly IkeSa[]): 
   const { tunnel } = progress;
   const failure = progress.failure(plan.tunnels);
   if (!failure || failure.reason === 'peer_unreachable' || isNegotiating(tunnel, sas)) return false;
-  return tunnel.turn === undefined && tunnel.otherKey === undefined;
+  return tunnel.pfsIndex === undefined && tunnel.otherKey === undefined;
 }
 
 function isNegotiating(tunnel: PlannedTunnel, sas: readonly IkeSa[]): boolean {
@@ -267,11 +267,11 @@ function isNegotiating(tunnel: PlannedTunnel, sas: readonly IkeSa[]): boolean {
 
 /** With too many pairs for a child each, nothing asks again for those that the peer has left out of a combined child. */
 function childrenToStart(tunnel: PlannedTunnel, missing: readonly Pair[], sas: readonly IkeSa[]): string[] {
-  const up = new Set(carriersOf(tunnel, sas).map(({ child }) => child.name));
+  const up = new Set(activeChildren(sas, tunnel).map(({ child }) => child.name));
   const names = missing.flatMap(({ child, combined }) => {
     const together = combined && (missing.length === tunnel.pairs.length || !child) && !up.has(combined);
     return (together ? combined : child) ?? [];
   });
-  const { turn } = tunnel;
-  return [...new Set(names)].map((name) => (turn === undefined ? name : withTurn(name, turn)));
+  const { pfsIndex } = tunnel;
+  return [...new Set(names)].map((name) => (pfsIndex === undefined ? name : withPfsIndex(name, pfsIndex)));
 }

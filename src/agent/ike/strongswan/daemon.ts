@@ -17,7 +17,7 @@ import type { AddressOwnership, DaemonContext, IkeDaemon, IkeResult, Requests, T
 import { settingsRefused } from '../failures.js';
 import { KernelState } from '../kernel-state.js';
 import { connectionIdOfChild } from '../sa-names.js';
-import { carriersAmong } from './carriers.js';
+import { activeSasAmong } from './active-sas.js';
 import { AFTER_CLOSING_MS } from './controller.js';
 import { planWithSas } from './planner.js';
 import { CharonProcess } from './process.js';
@@ -160,7 +160,7 @@ export class Charon implements IkeDaemon {
     return {
       states: new Map([...states, ...refused, ...shadowedStates]),
       snapshots: new Map(snapshots),
-      carriers: carriersAmong(sas),
+      activeSas: activeSasAmong(sas),
       recheckInMs: closures.length > 0 ? AFTER_CLOSING_MS : Math.min(recheckInMs, certificates.recheckInMs),
     };
   }

@@ -24,8 +24,8 @@ export function duplicatesAmong(sas: readonly IkeSa[]): IkeSa[] {
       // The far end may be doing the same, and may count the other as the newer. Both ends see the same SPIs.
       const collided =
         other.initiator !== newest.initiator && Math.abs(ageOf(other) - ageOf(newest)) <= AT_ONCE_SECONDS;
-      const [kept, spare] = collided && spiOf(other) > spiOf(newest) ? [other, newest] : [newest, other];
-      if (repeats(spare, kept)) return spare;
+      const [kept, duplicate] = collided && spiOf(other) > spiOf(newest) ? [other, newest] : [newest, other];
+      if (repeats(duplicate, kept)) return duplicate;
     }
     return [];
   });
@@ -34,7 +34,7 @@ export function duplicatesAmong(sas: readonly IkeSa[]): IkeSa[] {
 const ageOf = ({ fields }: IkeSa): number => Number(fields.established);
 const spiOf = ({ fields }: IkeSa): string => String(fields['initiator-spi']);
 
-function repeats(spare: IkeSa, kept: IkeSa): boolean {
+function repeats(duplicate: IkeSa, kept: IkeSa): boolean {
   const isWithin = (inner: ChildSa, outer: ChildSa): boolean =>
     connectionIdOfChild(inner.name) === connectionIdOfChild(outer.name) &&
     (['local-ts', 'remote-ts'] as const).every((side) => {
@@ -42,5 +42,5 @@ function repeats(spare: IkeSa, kept: IkeSa): boolean {
       return inner[side].flatMap(selectorRange).every((range) => ranges.some((each) => contains(each, range)));
     });
   const others = kept.children.filter(isCarrying);
-  return spare.children.filter(isCarrying).every((child) => others.some((other) => isWithin(child, other)));
+  return duplicate.children.filter(isCarrying).every((child) => others.some((other) => isWithin(child, other)));
 }

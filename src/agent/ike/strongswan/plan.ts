@@ -133,8 +133,8 @@ function exposingAnyPeers(tunnels: readonly Tunnel[], isInUse: (tunnel: Tunnel) 
     if (further.length === 0) return [];
     const named = new Set(group.flatMap(idsOf));
     const exposed = anyPeers.filter((tunnel) => idsOf(tunnel).some((id) => named.has(id)));
-    const rivals = tunnels.filter((tunnel) => further.includes(tunnel) || exposed.includes(tunnel));
-    const winner = rivals.find(isInUse) ?? rivals[0];
+    const conflicting = tunnels.filter((tunnel) => further.includes(tunnel) || exposed.includes(tunnel));
+    const winner = conflicting.find(isInUse) ?? conflicting[0];
     return winner && exposed.includes(winner) ? further : exposed;
   });
 }

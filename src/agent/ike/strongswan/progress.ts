@@ -58,27 +58,27 @@ export class Progress extends Attempts {
   }
 
   /** `ids` change whenever one of the tunnel's SAs is replaced. Returns a warning if a rekey has been refused since. */
-  noteUp(ids: string, neighbours: readonly PlannedTunnel[], now: number): string | undefined {
+  noteUp(ids: string, all: readonly PlannedTunnel[], now: number): string | undefined {
     if (ids !== this.#sas.ids) this.#sas = { ids, since: now };
     [this.up, this.#wasUp, this.#refusals, this.#uncountedSince] = [true, true, 0, undefined];
     this.succeeded(now);
     const failure = this.#failureSince(this.#sas.since);
     const refused = failure?.rekey && failure.state.reason === 'proposal_mismatch';
     // The daemon does not log which child the peer wanted to rekey.
-    const own = refused && (failure.phase === 1 || this.#isOwn(failure, neighbours));
-    this.closeReason = own ? this.#describe(failure, neighbours) : undefined;
+    const own = refused && (failure.phase === 1 || this.#isOwn(failure, all));
+    this.closeReason = own ? this.#describe(failure, all) : undefined;
     return this.closeReason && rekeyRefused(this.closeReason);
   }
 
-  /** The latest failure of these settings, if there is one. `neighbours` are all the daemon's tunnels. */
-  failure(neighbours: readonly PlannedTunnel[]): Down | undefined {
+  /** The latest failure of these settings, if there is one. `all` are the daemon's tunnels. */
+  failure(all: readonly PlannedTunnel[]): Down | undefined {
     const logged = this.#failureSince(this.failuresSince);
     const mayBeOld = this.olderNegotiation && logged?.state.reason !== 'peer_unreachable';
-    return (logged && !mayBeOld ? this.#describe(logged, neighbours) : undefined) ?? this.refusal;
+    return (logged && !mayBeOld ? this.#describe(logged, all) : undefined) ?? this.refusal;
   }
 
-  whyDown(missing: readonly Pair[], unrequested: boolean, neighbours: readonly PlannedTunnel[]): Down {
-    const failure = this.failure(neighbours) ?? this.closeReason;
+  whyDown(missing: readonly Pair[], unrequested: boolean, all: readonly PlannedTunnel[]): Down {
+    const failure = this.failure(all) ?? this.closeReason;
     return whyDown(this.tunnel, missing, failure ?? (unrequested ? down('selector_mismatch') : undefined));
   }
 
@@ -87,19 +87,19 @@ export class Progress extends Attempts {
     return this.#diagnosis.latestFailure(childNames.concat(inherited, peerOfIke(ike), peerAddress), since);
   }
 
-  #isOwn({ subject }: Failure, neighbours: readonly PlannedTunnel[]): boolean {
-    return !this.#others(neighbours).some(({ ike, peerAddress }) => [peerOfIke(ike), peerAddress].includes(subject));
+  #isOwn({ subject }: Failure, all: readonly PlannedTunnel[]): boolean {
+    return !this.#others(all).some(({ ike, peerAddress }) => [peerOfIke(ike), peerAddress].includes(subject));
   }
 
-  #describe(failure: Failure, neighbours: readonly PlannedTunnel[]): Down {
+  #describe(failure: Failure, all: readonly PlannedTunnel[]): Down {
     const { connection, peerAddress } = this.tunnel;
     const wrongKey = failure.state.reason === 'authentication_failed' && failure.subject === peerAddress;
-    if (wrongKey && neighbours.some((other) => conflictInMainMode(this.tunnel, other))) return MAIN_MODE_CONFLICT;
-    const known = this.#isOwn(failure, neighbours) ? failure : withoutPeerValues(failure);
+    if (wrongKey && all.some((other) => conflictInMainMode(this.tunnel, other))) return MAIN_MODE_CONFLICT;
+    const known = this.#isOwn(failure, all) ? failure : withoutPeerValues(failure);
     return describeMismatch(failure.state, known, connection, this.#wasUp && connection.ike.version === 'v2');
   }
 
-  #others(neighbours: readonly PlannedTunnel[]): PlannedTunnel[] {
-    return neighbours.filter(({ connection }) => connection.id !== this.tunnel.connection.id);
+  #others(all: readonly PlannedTunnel[]): PlannedTunnel[] {
+    return all.filter(({ connection }) => connection.id !== this.tunnel.connection.id);
   }
 }

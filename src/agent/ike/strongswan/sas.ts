@@ -6,14 +6,14 @@ import { memoize } from '../../../runtime/memoize.js';
 import type { Message } from '../../../wire/vici/message.js';
 import type { SubnetPair } from '../engine.js';
 import type { InstalledSa } from '../kernel-faults.js';
-import { connectionIdOfChild, peerOfIke, withoutTurn } from '../sa-names.js';
+import { connectionIdOfChild, peerOfIke, withoutPfsIndex } from '../sa-names.js';
 import type { LiveChild, Pair } from './children.js';
 import type { Plan, PlannedTunnel } from './plan.js';
 
 const stringList = z.array(z.string()).default([]);
 
 const childSa = z.looseObject({
-  name: z.string().transform(withoutTurn),
+  name: z.string().transform(withoutPfsIndex),
   uniqueid: z.string(),
   state: z.string(),
   'spi-in': z.string().optional(),
@@ -104,17 +104,17 @@ export function isOwnChild({ children, inherited, copies }: PlannedTunnel, name:
   return Object.hasOwn(children, name) || inherited.includes(name) || Boolean(copies?.has(name));
 }
 
-/** The child SAs that carry the tunnel's traffic with its present settings, or without a tunnel, any traffic. */
-export function carriersOf(tunnel: PlannedTunnel | undefined, sas: readonly IkeSa[]): { sa: IkeSa; child: ChildSa }[] {
-  const carriers: { sa: IkeSa; child: ChildSa }[] = [];
+/** The child SAs that carry traffic. Given a tunnel, only those of its present settings. */
+export function activeChildren(sas: readonly IkeSa[], tunnel?: PlannedTunnel): { sa: IkeSa; child: ChildSa }[] {
+  const active: { sa: IkeSa; child: ChildSa }[] = [];
   for (const sa of sas)
     for (const child of sa.phase === 'established' ? sa.children : [])
-      if ((!tunnel || isOwnChild(tunnel, child.name)) && isCarrying(child)) carriers.push({ sa, child });
-  return carriers;
+      if ((!tunnel || isOwnChild(tunnel, child.name)) && isCarrying(child)) active.push({ sa, child });
+  return active;
 }
 
 export function liveChildren(sas: readonly IkeSa[]): LiveChild[] {
-  return carriersOf(undefined, sas).map(({ sa, child }) => ({
+  return activeChildren(sas).map(({ sa, child }) => ({
     name: child.name,
     ike: sa.name,
     local: child['local-ts'],
@@ -152,18 +152,18 @@ export function touches(child: ChildSa, pair: SubnetPair): boolean {
  * SA that was negotiated for another pair counts only if it contains the whole pair.
  */
 export function missingPairs(tunnel: PlannedTunnel, sas: readonly IkeSa[]): readonly Pair[] {
-  const carriers = carriersOf(tunnel, sas).map(({ child }) => ({
+  const active = activeChildren(sas, tunnel).map(({ child }) => ({
     name: tunnel.copies?.get(child.name) ?? child.name,
     ...rangesOf(child),
   }));
-  if (carriers.length === 0) return tunnel.pairs;
+  if (active.length === 0) return tunnel.pairs;
   const rangeOfCidr = memoize(rangeOf);
-  const carriersFrom = memoize((cidr) =>
-    carriers.filter(({ local }) => local.some((range) => overlaps(range, rangeOfCidr(cidr)))),
+  const activeFrom = memoize((cidr) =>
+    active.filter(({ local }) => local.some((range) => overlaps(range, rangeOfCidr(cidr)))),
   );
   return tunnel.pairs.filter((pair) => {
     const [local, peer] = [rangeOfCidr(pair.local), rangeOfCidr(pair.peer)];
-    return !carriersFrom(pair.local).some((each) => {
+    return !activeFrom(pair.local).some((each) => {
       const fits = each.name === pair.child || each.name === pair.combined ? overlaps : contains;
       return each.peer.some((range) => fits(range, peer)) && each.local.some((range) => fits(range, local));
     });
@@ -179,7 +179,7 @@ export function withKeyInUse(tunnel: PlannedTunnel, sas: readonly IkeSa[]): Plan
 /** The children that carry the plan's tunnels. */
 export function installedSas(plan: Plan, sas: readonly IkeSa[]): InstalledSa[] {
   return plan.tunnels.flatMap((tunnel) =>
-    carriersOf(withKeyInUse(tunnel, sas), sas).flatMap(({ child }) => {
+    activeChildren(sas, withKeyInUse(tunnel, sas)).flatMap(({ child }) => {
       const spi = child['spi-in'];
       return spi ? { tunnel, spis: [spi], ...rangesOf(child) } : [];
     }),

@@ -14,18 +14,18 @@ import { type IkeSa, missingPairs, withKeyInUse } from './sas.js';
  */
 export function shadowedPairsOf(all: readonly PlannedTunnel[], sas: readonly IkeSa[]): Map<string, Set<string>> {
   const tunnels = all.filter(({ connection }) => connection.device === undefined);
-  const carriers = new Map<string, string>();
+  const holders = new Map<string, string>();
   const shadowedPairs = new Map<string, Set<string>>();
   if (new Set(tunnels.map(farEndOf)).size < 2) return shadowedPairs;
   for (const tunnel of tunnels) {
     const [{ id }, farEnd] = [tunnel.connection, farEndOf(tunnel)];
     const down = missingPairs(withKeyInUse(tunnel, sas), sas);
-    if (carriers.size === 0 && down.length === tunnel.pairs.length) continue;
+    if (holders.size === 0 && down.length === tunnel.pairs.length) continue;
     const missing = new Set(down.map(pairKey));
     for (const pair of tunnel.pairs.map(pairKey)) {
-      const carrier = carriers.get(pair);
-      if (carrier === undefined && !missing.has(pair)) carriers.set(pair, farEnd);
-      if (carrier && carrier !== farEnd) shadowedPairs.set(id, (shadowedPairs.get(id) ?? new Set()).add(pair));
+      const holder = holders.get(pair);
+      if (holder === undefined && !missing.has(pair)) holders.set(pair, farEnd);
+      if (holder && holder !== farEnd) shadowedPairs.set(id, (shadowedPairs.get(id) ?? new Set()).add(pair));
     }
   }
   return shadowedPairs;

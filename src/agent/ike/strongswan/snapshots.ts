@@ -3,7 +3,7 @@ import type { Verdict } from '../../../ipsec/pki/trust.js';
 import type { ChildSaView, IkeSaView } from '../../../model/diagnostics.js';
 import type { SaSnapshot } from '../engine.js';
 import type { PlannedTunnel } from './plan.js';
-import { type ChildSa, carriersOf, type IkeSa, missingPairs, withKeyInUse } from './sas.js';
+import { activeChildren, type ChildSa, type IkeSa, missingPairs, withKeyInUse } from './sas.js';
 
 type Fields = Readonly<Record<string, unknown>>;
 
@@ -14,8 +14,8 @@ export function snapshotOf(
   verdicts?: ReadonlyMap<string, Verdict>,
 ): SaSnapshot {
   const tunnel = withKeyInUse(planned, sas);
-  const carriers = carriersOf(tunnel, sas);
-  const isParent = (sa: IkeSa): boolean => sa.name === tunnel.ike || carriers.some((each) => each.sa === sa);
+  const active = activeChildren(sas, tunnel);
+  const isParent = (sa: IkeSa): boolean => sa.name === tunnel.ike || active.some((each) => each.sa === sa);
   const missing = new Set(missingPairs(tunnel, sas));
   const parents = sas.filter((sa) => sa.phase === 'established' && !sa.reauthenticating && isParent(sa));
   return {
@@ -23,7 +23,7 @@ export function snapshotOf(
     connection: tunnel.connection,
     ikeSas: parents.map(ikeView),
     peerChain: parents.map(({ id }) => verdicts?.get(id)?.path).findLast(Boolean),
-    childSas: carriers.map(({ child }) => childView(child)),
+    childSas: active.map(({ child }) => childView(child)),
     pairsUp: tunnel.pairs.filter((pair) => !missing.has(pair)),
     usesNextKey: tunnel.usesNextKey,
     ...known,

@@ -32,7 +32,7 @@ const FOLDER = 'bgp';
 const TIMEOUT_MS = 20_000;
 const GRACE_MS = 3000;
 
-export interface Seen {
+export interface BirdStatus {
   /** By connection id. */
   readonly sessions: ReadonlyMap<string, Observation>;
   /** Whether BGP with the router's other gateway is up. */
@@ -66,7 +66,7 @@ export class Bird {
   }
 
   /** Adopts or starts the daemon, gives it exactly these sessions, and returns what it has of them. */
-  async converge(sessions: readonly Session[], twin: TwinPlan | undefined, verify: boolean): Promise<Seen> {
+  async converge(sessions: readonly Session[], twin: TwinPlan | undefined, verify: boolean): Promise<BirdStatus> {
     if (verify && !(await this.#process.isRunning())) this.detach();
     try {
       const config = birdConfig(this.#context.routerId, sessions, twin);
@@ -85,7 +85,7 @@ export class Bird {
   }
 
   /** What a daemon that is running has of these sessions. It starts none, and changes nothing. */
-  async peek(sessions: readonly Session[]): Promise<Seen | undefined> {
+  async peek(sessions: readonly Session[]): Promise<BirdStatus | undefined> {
     return (await this.#process.isRunning()) ? this.#apart((client) => observe(client, sessions)) : undefined;
   }
 
@@ -223,7 +223,7 @@ export class Bird {
   }
 }
 
-async function observe(client: BirdClient, sessions: readonly Session[]): Promise<Seen> {
+async function observe(client: BirdClient, sessions: readonly Session[]): Promise<BirdStatus> {
   const seen = parseSessions(await client.command('show protocols all'));
   const watched = sessions.some((session) => session.bfd && seen.get(protocolOf(session))?.state === 'established');
   const addresses = watched ? parseBfd(await client.command('show bfd sessions')).map(canonicalAddress) : [];

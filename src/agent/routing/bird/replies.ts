@@ -1,7 +1,7 @@
 /** Parses what BIRD shows. Pure. */
 import { isCidr } from '../../../model/addresses.js';
 
-export interface SeenSession {
+export interface SessionStatus {
   /** As `state` in the diagnostics. */
   readonly state: string;
   /** When the protocol last went up or down, in milliseconds since 1970. */
@@ -27,7 +27,7 @@ const STATES: Readonly<Record<string, string>> = {
 };
 
 /** Takes the reply to `show protocols all`. Returns the BGP protocols by name. */
-export function parseSessions(lines: readonly string[]): Map<string, SeenSession> {
+export function parseSessions(lines: readonly string[]): Map<string, SessionStatus> {
   const sessions = lines
     .join('\n')
     .split(/^(?=\S)/m)
@@ -38,7 +38,7 @@ export function parseSessions(lines: readonly string[]): Map<string, SeenSession
   return new Map(sessions);
 }
 
-function parseSession(text: string, changedAt: number): SeenSession {
+function parseSession(text: string, changedAt: number): SessionStatus {
   const field = (label: string): string | undefined => new RegExp(`^ +${label}: *(.*)$`, 'm').exec(text)?.[1]?.trim();
   const count = (kind: string): number => Number(new RegExp(`(\\d+) ${kind}`).exec(field('Routes') ?? '')?.[1] ?? 0);
   const state = STATES[field('BGP state') ?? ''] ?? 'idle';

@@ -10,7 +10,7 @@
 import { type IpVersion, versionOf } from '../../../model/addresses.js';
 import { TABLES } from '../../ike/routing-plan.js';
 import type { TwinPlan } from '../twin/plan.js';
-import { type ConnectionRef, hashOf, type Rivals } from '../twin/ways.js';
+import { type BestPathGroup, type ConnectionRef, hashOf } from '../twin/ways.js';
 import { kernelSettings, RETRY_TIMERS, tableOf } from './names.js';
 
 /** Both ends are ours, so any number will do. */
@@ -37,7 +37,7 @@ function isFrom(version: IpVersion, connections: readonly ConnectionRef[]): stri
   ].join(' && ');
 }
 
-export function twinConfig({ link: { addresses }, theirs, rivals, learning, reaching }: TwinPlan): string[] {
+export function twinConfig({ link: { addresses }, theirs, groups, learning, reaching }: TwinPlan): string[] {
   const sessions = addresses.map(({ own, other }) => {
     const version = versionOf(own);
     // As a route reflector it also passes on what it has learned from an internal peer.
@@ -81,11 +81,11 @@ protocol kernel pass${name} {
   ${family} { table theirs${name}; import none; export all; };
 }`;
   });
-  return [...sessions, ...learned, ...reached, ...tables, ...rivals.map(rivalsTable)];
+  return [...sessions, ...learned, ...reached, ...tables, ...groups.map(groupTable)];
 }
 
 /** BIRD's preference, which stands for the priority, has come from the other gateway as the local preference. */
-function rivalsTable({ tag, version, own, theirs }: Rivals): string {
+function groupTable({ tag, version, own, theirs }: BestPathGroup): string {
   const table = `rivals${version}_${tag}`;
   const ours = own.map(
     (each) =>

@@ -4,7 +4,7 @@
  * The order among the connections of both gateways is the usual one: the narrower peer CIDR, then the lower priority.
  * Of equals, a gateway prefers its own. Whether one of the twin's connections is up is left to the kernel: the twin
  * announces by BGP what each can carry, and a packet takes the first that has a route. So the death of the twin, or of one
- * of its tunnels, needs no agent. BGP connections with the same peer CIDR are compared by their routes (`rivals.ts`).
+ * of its tunnels, needs no agent. BGP connections with the same peer CIDR are compared by their routes (`best-path.ts`).
  */
 import type { GatewaySpec } from '../../../contract/gateway-spec.js';
 import type { TwinLink } from '../../../contract/routing-spec.js';
@@ -13,13 +13,13 @@ import { cidrsOf, EVERYTHING, rangeOf, union, versionOf } from '../../../model/a
 import { groupBy } from '../../../runtime/group-by.js';
 import { type Reach, reachByLength } from '../../firewall/reach.js';
 import { trafficOfTwin } from '../../firewall/twin.js';
-import type { Carrier } from '../../ike/engine.js';
-import { type Ranked, withRivals } from './rivals.js';
+import type { ActiveSa } from '../../ike/engine.js';
+import { type Ranked, withBestPathGroups } from './best-path.js';
 import {
+  type BestPathGroup,
   type ConnectionRef,
   type Device,
   nameOf,
-  type Rivals,
   type TwinConnection,
   type TwinPath,
   tagsOf,
@@ -33,7 +33,7 @@ export interface TwinPlan {
   readonly paths: readonly TwinPath[];
   /** The twin's connections. */
   readonly theirs: readonly TwinConnection[];
-  readonly rivals: readonly Rivals[];
+  readonly groups: readonly BestPathGroup[];
   /** Ours that are up: those with BGP by their device, and the others with the prefixes that they reach. */
   readonly learning: readonly (ConnectionRef & Device)[];
   readonly reaching: readonly (ConnectionRef & { readonly prefixes: readonly string[] })[];
@@ -42,20 +42,15 @@ export interface TwinPlan {
 /** `usable` are the SAs that may take traffic, and `learning` the ids of the connections whose BGP routes may. */
 export function planTwin(
   { routing: { twin: link }, twin, tunnels }: GatewaySpec,
-  usable: readonly Carrier[],
+  usable: readonly ActiveSa[],
   learning: ReadonlySet<string>,
 ): TwinPlan | undefined {
   if (!link || !twin) return undefined;
-  const carriers = groupBy(usable, ({ connectionId }) => connectionId);
+  const byConnection = groupBy(usable, ({ connectionId }) => connectionId);
   const own = tunnels.map((tunnel) => ({
     tunnel,
-    paths: (carriers.get(tunnel.id) ?? []).flatMap((carrier) =>
-      pathsOf(
-        tunnel,
-        isTransport(tunnel) ? { ...ALL, peer: carrier.peer } : carrier,
-        wayOf(tunnel),
-        learning.has(tunnel.id),
-      ),
+    paths: (byConnection.get(tunnel.id) ?? []).flatMap((sa) =>
+      pathsOf(tunnel, isTransport(tunnel) ? { ...ALL, peer: sa.peer } : sa, wayOf(tunnel), learning.has(tunnel.id)),
     ),
   }));
   const versions = link.addresses.map(({ own }) => versionOf(own));
@@ -69,13 +64,13 @@ export function planTwin(
     ...own.flatMap(({ paths }) => paths),
     ...others.flatMap((each) => pathsOf(each, ALL, each.way, each.bgp)),
   ];
-  const { paths, rivals } = withRivals(ranked.toSorted((a, b) => b.prefix - a.prefix || a.rank - b.rank));
+  const { paths, groups } = withBestPathGroups(ranked.toSorted((a, b) => b.prefix - a.prefix || a.rank - b.rank));
   const offered = own.filter(({ tunnel }) => versions.includes(nameOf(tunnel).version));
   return {
     link,
     shared: twin.routes_shared,
     paths,
-    rivals,
+    groups,
     theirs: others.map(({ way }) => way),
     learning: offered.flatMap(({ tunnel }) =>
       learning.has(tunnel.id) && tunnel.device !== undefined ? { ...nameOf(tunnel), device: tunnel.device } : [],

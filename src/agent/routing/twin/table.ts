@@ -18,13 +18,13 @@ import { between } from '../../firewall/match.js';
 import { fromTwin } from '../../firewall/twin.js';
 import { RULE_PRIORITIES, TABLES } from '../../ike/routing-plan.js';
 import type { TwinPlan } from './plan.js';
-import { type Device, FIRST_DEVICE_TAG, FIRST_RIVALS_TAG, type Tag, type TwinPath } from './ways.js';
+import { type Device, FIRST_DEVICE_TAG, FIRST_GROUP_TAG, type Tag, type TwinPath } from './ways.js';
 
 export const TWIN_TABLE = 'culvert_twin';
 
 const markOf = (way: Tag | Device): number => 0x10000 * ('tag' in way ? way.tag : FIRST_DEVICE_TAG + way.device);
-/** The marks of rivals and of devices have these bits. Their tables can lead into the gateway's own tunnels. */
-const WITH_OWN_ROUTES = 0x10000 * FIRST_RIVALS_TAG;
+/** The marks of groups and of devices have these bits. Their tables can lead into the gateway's own tunnels. */
+const WITH_OWN_ROUTES = 0x10000 * FIRST_GROUP_TAG;
 const UNMARK = setMark(0, TWIN_MASK);
 const ROUTED = 'fib daddr . mark';
 
@@ -51,7 +51,7 @@ export function twinTable({ link, paths }: TwinPlan, transit: string): Table {
   };
 }
 
-export function twinRoutingRules({ theirs, rivals, paths }: TwinPlan): Rule[] {
+export function twinRoutingRules({ theirs, groups, paths }: TwinPlan): Rule[] {
   const ways = paths.flatMap(({ way }) => (way !== 'own' && 'device' in way ? way : []));
   const devices = [...new Map(ways.map((each) => [each.device, each])).values()];
   const toTable = (way: Tag | Device, table: number): Rule => ({
@@ -61,7 +61,7 @@ export function twinRoutingRules({ theirs, rivals, paths }: TwinPlan): Rule[] {
     match: ['fwmark', `${hex(markOf(way))}/${hex(TWIN_MASK)}`],
   });
   return [
-    ...[...theirs, ...rivals].map((each) => toTable(each, TABLES.twin + each.tag)),
+    ...[...theirs, ...groups].map((each) => toTable(each, TABLES.twin + each.tag)),
     ...devices.map((each) => toTable(each, TABLES.devices + each.device)),
     // The later rules would answer with any other tunnel of this gateway, though the twin may have a better one.
     ...[...new Set(devices.map(({ version }) => version))].map((family) => ({

@@ -12,7 +12,7 @@ import { backoffMs } from '../../../runtime/backoff.js';
 import { messageOf } from '../../../runtime/failure.js';
 import type { Log } from '../../../runtime/log.js';
 import type { Links } from '../../datapath/datapath.js';
-import type { Carrier } from '../../ike/engine.js';
+import type { ActiveSa } from '../../ike/engine.js';
 import { KernelPart } from '../../ike/kernel-part.js';
 import { Readiness } from '../../ike/readiness.js';
 import { PROTOCOLS } from '../../ike/routing-plan.js';
@@ -26,7 +26,7 @@ const HANDOVER_MS = 1000;
 
 export interface OwnTunnels {
   /** The SAs that may take traffic. */
-  readonly carriers: readonly Carrier[];
+  readonly activeSas: readonly ActiveSa[];
   /** The ids of the connections whose BGP routes may. */
   readonly learning: ReadonlySet<string>;
 }
@@ -50,7 +50,7 @@ export class Twin {
   readonly #log: Log;
   readonly #readiness = new Readiness();
   /** The gateway's SAs that the plan counts on, and when another becomes ready. */
-  #usable: readonly Carrier[] = [];
+  #usable: readonly ActiveSa[] = [];
   #readyInMs = Number.POSITIVE_INFINITY;
   #failures = 0;
   #drainingSince: number | undefined;
@@ -72,12 +72,12 @@ export class Twin {
   async route(
     spec: GatewaySpec,
     links: Links | undefined,
-    { carriers, learning }: OwnTunnels,
+    { activeSas, learning }: OwnTunnels,
     verify: boolean,
   ): Promise<TwinPlan | undefined> {
     if (!links || !spec.twin || !spec.routing.twin) return void (await this.remove());
-    const { isReady, recheckInMs } = this.#readiness.follow(spec.tunnels, carriers, performance.now());
-    [this.#usable, this.#readyInMs] = [carriers.filter(isReady), recheckInMs];
+    const { isReady, recheckInMs } = this.#readiness.update(spec.tunnels, activeSas, performance.now());
+    [this.#usable, this.#readyInMs] = [activeSas.filter(isReady), recheckInMs];
     const plan = planTwin(spec, this.#usable, learning);
     if (!plan) return undefined;
     if (verify) for (const part of [this.#rules, this.#table]) part.forget();

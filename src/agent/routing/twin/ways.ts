@@ -6,7 +6,7 @@ import type { Reach } from '../../firewall/reach.js';
 import { ipVersionOf } from '../../firewall/reach.js';
 
 /** Connections' tags are below the first of these. Each of the two starts a block of `BLOCK` numbers. */
-export const FIRST_RIVALS_TAG = 0x6000;
+export const FIRST_GROUP_TAG = 0x6000;
 export const FIRST_DEVICE_TAG = 0x7000;
 export const BLOCK = 0x1000;
 
@@ -15,7 +15,7 @@ export interface TwinPath extends Reach {
    * `own` always carries the packet, a device if its BGP has a route for it, one of theirs if the twin has announced one, and
    * rivals if any of them has one.
    */
-  readonly way: 'own' | Device | TwinConnection | Rivals;
+  readonly way: 'own' | Device | TwinConnection | BestPathGroup;
 }
 
 /** That of one of the gateway's own connections with BGP. */
@@ -40,7 +40,7 @@ export interface Tag {
 export type TwinConnection = ConnectionRef & Tag;
 
 /** BGP connections of both gateways whose routes meet in one table. */
-export interface Rivals extends Tag {
+export interface BestPathGroup extends Tag {
   readonly own: readonly Device[];
   readonly theirs: readonly TwinConnection[];
 }
@@ -49,7 +49,7 @@ export function nameOf({ id, traffic }: Pick<TunnelSpec, 'id' | 'traffic'>): Con
   return { id, version: ipVersionOf(traffic) };
 }
 
-const MAX_TAG = FIRST_RIVALS_TAG - 1;
+const MAX_TAG = FIRST_GROUP_TAG - 1;
 
 /** Two connections can have the same. */
 export function hashOf(id: string): number {

@@ -1,12 +1,12 @@
 /** The child SAs that carry traffic, with what the routing into tunnels needs of each. Pure. */
 import { isAddress } from '../../../model/addresses.js';
 import { selectorRange } from '../../../model/narrowing.js';
-import type { Carrier } from '../engine.js';
+import type { ActiveSa } from '../engine.js';
 import { connectionIdOfChild } from '../sa-names.js';
-import { carriersOf, type IkeSa } from './sas.js';
+import { activeChildren, type IkeSa } from './sas.js';
 
-export function carriersAmong(sas: readonly IkeSa[]): Carrier[] {
-  return carriersOf(undefined, sas).flatMap(({ sa: { fields, v1, initiator }, child }) => {
+export function activeSasAmong(sas: readonly IkeSa[]): ActiveSa[] {
+  return activeChildren(sas).flatMap(({ sa: { fields, v1, initiator }, child }) => {
     const [spiIn = '', peerAddress] = [child['spi-in'], String(fields['remote-host'])];
     if (!/^[\da-f]{8}$/.test(spiIn) || !isAddress(peerAddress)) return [];
     return {

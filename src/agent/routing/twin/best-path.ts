@@ -6,7 +6,7 @@
  */
 import { type Cidr, intersect } from '../../../model/addresses.js';
 import { groupBy } from '../../../runtime/group-by.js';
-import { BLOCK, type Device, FIRST_RIVALS_TAG, type Rivals, type TwinConnection, type TwinPath } from './ways.js';
+import { type BestPathGroup, BLOCK, type Device, FIRST_GROUP_TAG, type TwinConnection, type TwinPath } from './ways.js';
 
 /** What one connection can carry of its peer `cidrs`, which all have the length `prefix`. */
 export interface Ranked extends TwinPath {
@@ -18,9 +18,9 @@ export interface Ranked extends TwinPath {
 }
 
 /** `ranked` are in their order of preference, and so are the paths that this gives. */
-export function withRivals(ranked: readonly Ranked[]): { paths: TwinPath[]; rivals: Rivals[] } {
+export function withBestPathGroups(ranked: readonly Ranked[]): { paths: TwinPath[]; groups: BestPathGroup[] } {
   const parts = ranked.flatMap((path) => path.cidrs.map((cidr) => ({ path, cidr })));
-  const byMembers = new Map<string, Rivals>();
+  const byMembers = new Map<string, BestPathGroup>();
   const before = new Map<Ranked | undefined, TwinPath[]>();
   for (const same of groupBy(parts, ({ cidr }) => `${cidr.version} ${cidr.first}/${cidr.prefix}`).values()) {
     const peer = same.slice(0, 1).map(({ cidr }) => cidr);
@@ -31,7 +31,7 @@ export function withRivals(ranked: readonly Ranked[]): { paths: TwinPath[]; riva
       if (!own[0] || theirs.length === 0 || byMembers.size === BLOCK) continue;
       const key = JSON.stringify([own, theirs]);
       const way = byMembers.get(key) ?? {
-        tag: FIRST_RIVALS_TAG + byMembers.size,
+        tag: FIRST_GROUP_TAG + byMembers.size,
         version: own[0].version,
         own,
         theirs,
@@ -41,7 +41,7 @@ export function withRivals(ranked: readonly Ranked[]): { paths: TwinPath[]; riva
       before.set(run[0], [...(before.get(run[0]) ?? []), { local, peer, way }]);
     }
   }
-  return { paths: ranked.flatMap((path) => [...(before.get(path) ?? []), path]), rivals: [...byMembers.values()] };
+  return { paths: ranked.flatMap((path) => [...(before.get(path) ?? []), path]), groups: [...byMembers.values()] };
 }
 
 /** A connection without BGP keeps its place between those before it and those after it. */

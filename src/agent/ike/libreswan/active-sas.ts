@@ -1,19 +1,19 @@
 /** The child SAs that carry traffic, with what the routing into tunnels needs of each. Pure. */
 import { rangeOf } from '../../../model/addresses.js';
-import type { Carrier } from '../engine.js';
+import type { ActiveSa } from '../engine.js';
 import type { Pair, Plan } from './plan.js';
 import { addressesOf, type Sa } from './sas.js';
 
 /** `outdated` gives a connection's pairs of earlier settings, whose SAs may not have been replaced yet. */
-export function carriersAmong(
+export function activeSasAmong(
   plan: Plan,
   sas: readonly Sa[],
   outdated: (connectionId: string) => readonly Pair[],
-): Carrier[] {
+): ActiveSa[] {
   const carrying = new Map(sas.filter((sa) => sa.carrying).map((sa) => [sa.conn, sa]));
   return plan.tunnels.flatMap((tunnel) => {
     const connectionId = tunnel.connection.id;
-    return [...tunnel.pairs, ...outdated(connectionId)].flatMap(({ conn, local, peer }): Carrier[] => {
+    return [...tunnel.pairs, ...outdated(connectionId)].flatMap(({ conn, local, peer }): ActiveSa[] => {
       const sa = carrying.get(conn);
       if (!sa) return [];
       const addresses = addressesOf(tunnel, sa);

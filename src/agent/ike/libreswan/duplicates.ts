@@ -11,10 +11,10 @@ import type { Sa } from './sas.js';
 /** The SAs that carry nothing, of peers that have others that do and that are not negotiating. */
 export function duplicatesAmong(sas: readonly Sa[]): Sa[] {
   return byPeer(sas).flatMap((group) => {
-    const carriers = group.filter(({ carrying }) => carrying);
-    if (carriers.length === 0 || group.some(({ phase }) => phase === 'connecting')) return [];
-    const parents = new Set(carriers.map(({ parent }) => parent));
-    const conns = new Set(carriers.map(({ conn }) => conn));
+    const active = group.filter(({ carrying }) => carrying);
+    if (active.length === 0 || group.some(({ phase }) => phase === 'connecting')) return [];
+    const parents = new Set(active.map(({ parent }) => parent));
+    const conns = new Set(active.map(({ conn }) => conn));
     return group.filter((sa) => {
       if (sa.phase !== 'established') return false;
       return sa.child ? !sa.carrying && conns.has(sa.conn) && parents.has(sa.parent) : !parents.has(sa.id);
