@@ -1,3 +1,7 @@
+/**
+ * The agent's metrics. The host's totals come from what the workers last observed. The series of single connections
+ * first run a pass over each gateway, so that their counters are current.
+ */
 import type { BgpSession } from '../model/bgp.js';
 import { WARNING_DAYS } from '../model/certificates.js';
 import { REASON_DETAILS } from '../model/status.js';

@@ -38,7 +38,7 @@ const SYSCTLS = {
 /** Unlike IPv4's, these defaults do not reach a link that is already there. */
 const IPV6_SYSCTLS = { accept_dad: 0, accept_ra: 0, ndisc_notify: 1 };
 
-/** Interface names hold 15 characters. */
+/** The kernel takes 15 characters. Neutron uses 14, and a stock agent's links must have the same names as ours. */
 export function linkName(prefix: string, id: string): string {
   return `${prefix}${id}`.slice(0, 14);
 }
@@ -58,7 +58,7 @@ export async function prepareNamespace(namespace: string): Promise<Link[]> {
   return links;
 }
 
-/** While no link is up yet, they also turn off forwarding, which a namespace may inherit from the host. */
+/** While no link is up yet, the sysctls also turn off forwarding, which a namespace may inherit from the host. */
 export function sysctlsFor(links: readonly Pick<Link, 'name' | 'up'>[]): Sysctls {
   const veths = links.filter(({ name }) => name !== 'lo');
   const ipv6 = ['default', ...veths.map(({ name }) => name)].flatMap((device) =>

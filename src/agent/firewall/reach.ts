@@ -1,4 +1,10 @@
-/** The addresses that a connection joins: as the router sees them, and as they are inside its ESP. Pure. */
+/**
+ * The local and peer addresses that a connection joins. Pure.
+ *
+ * With NAT there are two views of them. The router sees the local side's `real` addresses and the peer's `shown` ones.
+ * Inside the tunnel it is the reverse: the local side's `shown` addresses and the peer's `real` ones. Without NAT the
+ * two views are equal.
+ */
 import type { TunnelSpec } from '../../contract/tunnel-spec.js';
 import {
   type Cidr,
@@ -52,7 +58,10 @@ export function reachInTunnel({ local_cidrs, peer_cidrs, local_nat, peer_nat }: 
   return { local: sideOf(local_cidrs, 'shown', local_nat), peer: sideOf(peer_cidrs, 'real', peer_nat) };
 }
 
-/** A wider CIDR that is not translated loses both ends of each translation, or an address would stand for two. */
+/**
+ * One side's addresses in one view. Both CIDRs of each translation are first taken out of any wider CIDR, or one
+ * address would stand for two machines.
+ */
 function sideOf(cidrs: readonly string[], end: keyof Translation, nat: readonly Translation[] = []): Range[] {
   const ends = nat.flatMap(({ real, shown }) => [real, shown]).map(rangeOf);
   return union([...subtract(cidrs.map(rangeOf), ends), ...nat.map((each) => rangeOf(each[end]))]);

@@ -48,7 +48,7 @@ export class Comparison {
   readonly #log: Log;
   readonly #gateways: Gateways;
   readonly #known = new Map<string, Known>();
-  /** It starts anywhere, so that agents that have started together do not make their full comparisons together. */
+  /** It starts at random, so that agents that have started together do not make their full comparisons together. */
   #round: number;
   #stopWaiting: (() => void) | undefined;
   #stopped = false;

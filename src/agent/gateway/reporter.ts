@@ -1,3 +1,11 @@
+/**
+ * Reports one gateway's state to the server, and retries until the server has answered.
+ *
+ * A report has only what differs from the last state that the server acknowledged. It is complete whenever the server's
+ * copy is in doubt: after a lost answer, a new epoch or a change of HA state, and when a comparison finds a difference.
+ * Each report has a higher sequence number than any that the server has taken, also from an earlier agent, so one that
+ * arrives late cannot undo a newer one.
+ */
 import { isDeepStrictEqual } from 'node:util';
 import { statusDigest } from '../../contract/comparison.js';
 import { type GatewaySpec, headersOf } from '../../contract/gateway-spec.js';
@@ -23,7 +31,6 @@ export interface GatewayState {
   readonly connections: ReadonlyMap<string, TunnelState>;
 }
 
-/** Tells the server what has changed in one gateway's state, and retries until the server has answered. */
 export class Reporter {
   readonly #server: ServerLink;
   readonly #host: string;

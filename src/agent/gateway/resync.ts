@@ -30,7 +30,7 @@ export class Resync {
   readonly #log: Log;
   /** Each gateway's fingerprint when it was last in sync, and the round in which that expires. */
   readonly #inSync = new WeakMap<GatewayWorker, { readonly fingerprint: string; readonly until: number }>();
-  /** By namespace, the part of its fingerprint whose changes the watch tells of. */
+  /** By namespace, the cached part of its fingerprint. It holds until `#watch` reports an event there. */
   readonly #networks = new Map<string, string>();
   readonly #watch = new NamespaceWatch();
   /** Two readings at once could leave the older in `#networks`. */

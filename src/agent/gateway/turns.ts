@@ -8,7 +8,7 @@
 const AT_ONCE = 4;
 const LOOK_EVERY_MS = 20;
 const LONGEST_PAUSE_MS = 1000;
-/** The share of the time in which the event loop works. */
+/** The agent counts as busy from this utilisation of its event loop. */
 const BUSY = 0.3;
 
 export class BuildTurns {

@@ -1,3 +1,4 @@
+/** Finds out what the installed IKE engines and the kernel support, and makes each gateway's daemon. */
 import type { EspBackend } from '../../linux/kernel.js';
 import { type Capabilities, type EngineName, hasIkeVersion, type Unsupported } from '../../model/engines.js';
 import type { EngineReport, Engines } from './engine.js';
@@ -9,7 +10,7 @@ import { Charon } from './strongswan/daemon.js';
 import { askCharon } from './strongswan/trial.js';
 import { titleOf, versionWarnings } from './versions.js';
 
-/** The checks of the host and the agent both need a report, and it takes a daemon's start. */
+/** Cached, because examining an engine starts its programs, and both the host's checks and the agent ask. */
 const reports = new Map<`${EngineName} ${EspBackend}`, Promise<EngineReport>>();
 
 /** Asks the installed engine what it can do. Throws a `SetupError` if it can run no tunnel, or is not understood. */

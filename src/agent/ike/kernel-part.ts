@@ -1,6 +1,8 @@
 /**
- * Something in a gateway's namespace that few gateways need. Those that never had it must start no program for it, so a
- * file says that it may be there: it is written before the first change, and removed after the last.
+ * An optional piece of a gateway's kernel state, such as an nftables table or a set of routes.
+ *
+ * Most gateways never have it, and should not run a program only to learn that. So a marker file says that it may
+ * exist. The file is written before the piece is first made, and removed after the piece is.
  */
 import { isDeepStrictEqual } from 'node:util';
 import { namespaceExists } from '../../linux/namespaces.js';

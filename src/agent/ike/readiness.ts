@@ -19,7 +19,7 @@ export class Readiness {
     const withBgp = new Set(connections.filter(bgpOf).map(({ id }) => id));
     for (const sa of activeSas) {
       const key = keyOfActiveSa(sa);
-      // What an earlier agent has left may be carrying traffic already, and BGP has been answered through the SA.
+      // An SA that an earlier agent left may be carrying traffic already. BGP routes prove that the peer has the SA.
       const atOnce = sa.confirmed || withBgp.has(sa.connectionId) || !earlier;
       if (!readyAt.has(key)) readyAt.set(key, earlier?.get(key) ?? (atOnce ? now : now + HOLD_MS));
     }
@@ -31,7 +31,7 @@ export class Readiness {
   }
 }
 
-/** An SA and the one that replaces it have the same. */
+/** A rekey does not change the key, so the new SA need not wait. */
 export function keyOfActiveSa({ connectionId, local, peer }: ActiveSa): string {
   return [connectionId, ...[...local, ...peer].map(({ first, last }) => `${first}-${last}`)].join();
 }

@@ -1,4 +1,7 @@
-/** The numbers of the routing tables and rules that the IKE stage adds to the daemon's own, which are both 220. */
+/**
+ * The numbers of the routing tables and rules that the IKE and routing stages add. The IKE daemon's table, 220, and its
+ * rule are in `routes.ts`.
+ */
 
 export const TABLES = {
   /** Gives the router's own packets for a device a source in the tunnel's local CIDRs. */
@@ -8,9 +11,11 @@ export const TABLES = {
   pathMtus: 224,
   /** The best of the routes that all BGP sessions have learned. */
   learned: 225,
-  /** With a device's number added: the table that leads to that device everything, or with BGP what it has learned. */
+  /** Plus a device's number: a default route into that device, or with BGP the routes that its session has learned. */
   devices: 10_000,
-  /** With a connection's tag added: what the other gateway can carry by that connection. */
+  /**
+   * Plus a tag (`routing/twin/ways.ts`): the routes of one of the twin gateway's connections, or of a best-path group.
+   */
   twin: 20_000,
 } as const;
 

@@ -1,8 +1,9 @@
 /**
- * Second routes into the TUN device, for destinations that SAs of several local selectors have in common.
+ * Backup routes into the TUN device, for destinations that SAs with different local selectors have in common.
  *
- * With ESP in user space, strongSwan has one route for such a destination, which belongs to the first SA. It deletes the
- * route with that SA, though the others still need it. That is the rule when a change replaces an SA by a wider one.
+ * With ESP in user space, strongSwan has one route for such a destination, which belongs to the first SA. It deletes
+ * the route with that SA, though the others still need it. This happens whenever a change replaces an SA by a wider
+ * one.
  */
 import { listLinks } from '../../linux/ip.js';
 import { contains, rangeOf } from '../../model/addresses.js';

@@ -19,7 +19,7 @@ import { PROTOCOLS, RULE_PRIORITIES } from './routing-plan.js';
 export const SOURCE_ADDRESS_LINK = 'culvert-addr';
 const LOCAL_TABLE = 255;
 
-/** The CIDRs in which the namespace must have an address, where its own subnets may not see to that. */
+/** The local CIDRs in which the namespace needs an address, and may have none from the router's own subnets. */
 export function cidrsNeedingAddress(tunnels: readonly Tunnel[], esp: EspBackend): string[] {
   const cidrs = tunnels.flatMap(({ connection }) => {
     if (connection.device === undefined && !hasExtraCidrs(connection)) return [];
@@ -72,7 +72,10 @@ export async function setSourceAddresses(namespace: string, cidrs: readonly stri
   ]);
 }
 
-/** No rule can come before the kernel's own for local addresses, so that one is replaced by a later one. */
+/**
+ * Keeps the addresses from counting as local. No rule can precede the kernel's rule for the local table, so that rule
+ * is moved to a later priority.
+ */
 function setHiding(namespace: string, addresses: readonly string[]): Promise<void> {
   const { sourceAddresses, local, afterLocal } = RULE_PRIORITIES;
   const rules = ([4, 6] as const).flatMap((family): Rule[] => {

@@ -37,7 +37,7 @@ import { setTunnelRoutes, type TunnelRoutes } from './tunnel-routes.js';
 
 const NEVER = Number.POSITIVE_INFINITY;
 
-/** Only a kernel that has them is remembered, since the operator can install the module at any time. */
+/** Only a yes is cached, since the operator can install the kernel module at any time. */
 let hasXfrmInterfaces = false;
 
 const unlessEmpty = <Item>(items: readonly Item[]): readonly Item[] | undefined =>
@@ -66,8 +66,9 @@ export class TunnelNetwork {
     this.#engines = engines;
     this.daemons = new DeviceDaemons(engines, context);
     this.#table = new KernelPart('devices', context, async (table) => {
-      // This table and the next have flows tracked. After a flush they must not come back before SNAT, or those
-      // that begin in between would never be translated. So the pass fails, and the next one sets everything in order.
+      // This table and the ports' table turn on connection tracking. After a flush of the ruleset they must not return
+      // before the SNAT rule, or flows that begin in between would never be translated. With `needs` the pass fails
+      // instead, and the next one sets everything in order.
       if (table) return applyTable(namespace, DEVICES_TABLE, table, { needs: FIREWALL_TABLE });
       await deleteTable(namespace, DEVICES_TABLE);
       // A daemon that was killed has left its rule.

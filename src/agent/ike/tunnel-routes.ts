@@ -1,4 +1,13 @@
-/** The routes and rules for tunnels' devices, for paths with a low MTU, and under OVN for LANs behind the router. */
+/**
+ * The policy routing that the IKE stage adds, with the tables and rule priorities of `routing-plan.ts`.
+ *
+ * - Each device has a table, which a packet reaches by the mark that `devices/table.ts` has given it. It holds a
+ *   default route into the device, or with BGP the routes that BIRD has learned.
+ * - The gateway's own packets are routed before they are marked. The table `sources` gives those for a device's peer
+ *   CIDRs a source address that the tunnel may carry.
+ * - A peer whose connection has a low MTU gets a host route with that MTU, for IKE and ESP.
+ * - Under OVN, LANs behind the router are routed over the transit network.
+ */
 import { bgpOf } from '../../contract/tunnel-spec.js';
 import { type Link, listLinks } from '../../linux/ip.js';
 import { setSysctls } from '../../linux/namespaces.js';
@@ -66,7 +75,7 @@ function deviceRoutes({ layout, devices }: TunnelRoutes, links: readonly Link[])
       })),
     ];
   });
-  // No attached subnet is a part of a peer CIDR, not even the narrower of the two.
+  // An attached subnet wins over a peer CIDR that overlaps it, whichever is the narrower.
   const attached = routes.length > 0 ? layout.attached.map(rangeOf) : [];
   const throws = [...new Set(routes.length > 0 ? layout.attached : [])].map(
     (destination): Route => ({ table: TABLES.sources, destination, metric: 1, type: 'throw', way: [] }),

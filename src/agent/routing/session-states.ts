@@ -76,7 +76,8 @@ export class SessionStates {
       const history = nextHistory(session, before, observed, withSa.has(id), faults, now);
       this.#histories.set(id, history);
       const { hasSa, established, hadRoutes, since } = history;
-      // The SAs were listed before the session was read, so only what the last look saw can be older than they are.
+      // The SAs were listed before the session was read, so a session that has only just come up may have a newer SA.
+      // It is restarted only if it had routes at the last pass too.
       if (!hasSa && before?.hadRoutes && hadRoutes) restarts.push(session);
       const waitMs = Math.min(Math.max(now - since, FIRST_RECHECK_MS), LONGEST_BACKOFF_MS);
       if (!hasSa && hadRoutes) times.push(FIRST_RECHECK_MS);
@@ -159,7 +160,7 @@ function whyDown(
   return down('bgp_down', `The tunnel is up, but BGP is not: ${mismatch ?? failureOf(session, lastError ?? '')}.`);
 }
 
-/** What lasts until one end is configured anew. */
+/** The cause, if it is a mismatch of settings, which lasts until one end is reconfigured. */
 function mismatchOf({ local_asn, peer_asn, version }: Session, error: string): string | undefined {
   if (error === 'BGP Error: Bad peer AS') return `the peer is not AS ${peer_asn}; correct peer_asn`;
   if (error === 'Received: Bad peer AS') return `the peer expects another AS than ${local_asn}; correct local_asn`;

@@ -48,7 +48,7 @@ export interface RoutingStage extends Stage<RoutingInput, RoutingResult> {
   readonly withoutRoutes: ReadonlySet<string>;
   /** The ids of the connections whose sessions were established at the last `set`. */
   readonly established: ReadonlySet<string>;
-  /** The same for the session with the router's other gateway. */
+  /** Whether the session with the router's other gateway was established at the last `set`. */
   readonly linked: boolean;
   /** Closes sessions whose SAs are about to be closed, so that their peers hear of it. `all` ends the daemon too. */
   close(connectionIds: ReadonlySet<string> | 'all'): Promise<void>;
@@ -76,7 +76,7 @@ export class BgpStage implements RoutingStage {
   readonly #twin: Twin;
   #bird: Bird;
   #sessions: readonly Session[] = [];
-  /** At first it is set, as an earlier agent may have left one. */
+  /** True at first, as an earlier agent may have left a BIRD running. */
   #birdMayRun = true;
   /** The connections whose routes the kernel keeps if the daemon fails. */
   #withRoutes: ReadonlySet<string> = new Set();

@@ -1,6 +1,6 @@
 /**
- * Makes a report acceptable to a server of the first release, which refuses a whole report for one reason that it does
- * not know. Such a server sends no generations, so a connection that is reported without one gets one of its reasons.
+ * Makes a report acceptable to a server of release 0.1, which refuses a whole report for one reason that it does not
+ * know. Such a server sends no generations, so where a connection has none, a newer reason is replaced by an old one.
  */
 import type { StatusReport, TunnelReport } from '../../contract/report.js';
 import { isFailure, isServed, type Reason } from '../../model/status.js';

@@ -40,7 +40,7 @@ export interface ServerLink {
 
 /** When a whole region starts, batches wait in the broker. So each one that times out doubles the next one's time. */
 const BATCH_TIMEOUT_MS = { least: 10_000, most: 40_000 };
-/** Fewer reports than this go one by one, by the queue that is never long. */
+/** Fewer reports than this go one by one, as single calls never wait behind batches. */
 const MIN_REPORTS = 5;
 /** Bounds the size of a batch of reports. */
 const MAX_STATES = 500;

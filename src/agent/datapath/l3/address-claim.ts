@@ -221,7 +221,7 @@ export class AddressClaim {
     const wait: Wait = { obstacle, ports, stop: new AbortController(), ended: false };
     this.#wait = wait;
     this.#context.claims.waiting.add(this);
-    // Whatever made a probe fail is met again by the next `set`.
+    // A probe that fails ends the wait too. The next `set` probes again, and reports the failure if it lasts.
     void this.#untilUnanswered(wait)
       .catch(() => undefined)
       .then(() => {

@@ -38,7 +38,7 @@ export async function startKeepalived(daemon: Detached): Promise<void> {
   for (const stale of ['state', 'rival', 'parent', 'child']) await rm(daemon.file(stale), { force: true });
   await writeFile(daemon.file('notify'), NOTIFY, { mode: 0o600 });
   const checkAlive = await daemon.launch(ARGUMENTS, {});
-  // Until then, a SIGHUP would end it.
+  // Until it has written a state, a SIGHUP would end it.
   const hasState = async (): Promise<boolean> => (await checkAlive()) ?? (await readKeepalived(daemon, 'state')) !== '';
   await waitFor('keepalived to start', hasState, { timeoutMs: START_TIMEOUT_MS });
 }

@@ -1,13 +1,13 @@
 /**
- * Turns paths, in their order of preference, into the devices that packets are marked with. Pure.
+ * Decides which device each packet is marked for, given the tunnels' paths in their order of preference. Pure.
  *
- * Most paths stand for themselves. Route-based tunnels that have a peer CIDR in common act together, for the sources that
- * all of them may carry:
+ * Usually the first path that fits a packet carries it. There are two exceptions, for route-based tunnels with an equal
+ * peer CIDR, and only for the sources that all of them may carry:
  *
- * - Those with BGP leave the choice to BIRD's common table, where the longest prefix wins. That is not done where one
- *   with BGP has a wider CIDR, as its peer could then take the traffic of the narrower by announcing a longer prefix. Nor
- *   is it done where one with a narrower CIDR may not carry the source, as that one's routes would swallow the packet.
- * - Those with the same priority share the flows.
+ * - If they have BGP, BIRD's common table chooses, by the longest learned prefix. It is not used under a wider CIDR of
+ *   another BGP tunnel, whose peer could take the traffic by announcing a longer prefix. Nor is it used within a
+ *   narrower CIDR of one that may not carry the source, whose routes would attract a packet that is then dropped.
+ * - If they have the same priority, they share the flows (ECMP).
  */
 import { bgpOf, type TunnelSpec } from '../../../contract/tunnel-spec.js';
 import { type Cidr, contains, intersect, type Range, rangeOf, subtract } from '../../../model/addresses.js';
@@ -89,14 +89,14 @@ function keepWithin(reaches: readonly Reach[], other: Reach): Reach[] {
   });
 }
 
-/** What a path has of one peer CIDR. */
+/** One whole peer CIDR within a path. */
 interface Part {
   readonly path: Path;
   readonly cidr: Cidr;
   readonly key: string;
 }
 
-/** Only of a route-based tunnel, and only the CIDRs that its peer has not narrowed. */
+/** Only a route-based tunnel has any. A CIDR that its peer has narrowed is left out. */
 function partsOf(path: Path): Part[] {
   const { connection } = path.tunnel;
   if (connection.traffic.type !== 'route') return [];

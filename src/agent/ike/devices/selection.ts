@@ -15,13 +15,13 @@ import { type Choice, choicesAmong, type Path } from './choices.js';
 export interface Selection {
   /** The paths that have an SA, where another tunnel has the same addresses. The first that fits a packet carries it. */
   readonly up: readonly Path[];
-  /** The same, with what route-based tunnels carry together. */
+  /** The paths of `up` as devices, with the choices that route-based tunnels share put before them. */
   readonly choices: readonly Choice[];
-  /** For all other packets, in the same way. */
+  /** The paths by the tunnels' CIDRs, with or without an SA, for packets that fit none of the above. */
   readonly configured: readonly Path[];
   /** The ids of the connections that leave some of what they could carry to one with a lower priority. */
   readonly standby: ReadonlySet<string>;
-  /** The same, where neither has a priority and they lead to different peers. */
+  /** The ids of those that leave some to an older connection to another peer, where neither has a priority. */
   readonly shadowed: ReadonlySet<string>;
   readonly recheckInMs: number;
 }

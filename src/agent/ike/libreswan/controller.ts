@@ -66,9 +66,9 @@ export class Controller {
   }
 
   /**
-   * Removes the conns that the plan no longer has, once they have been replaced. Deleting a conn ends its IKE SA. So a conn whose IKE SA carries
-   * another conn's child stays loaded, and is only retired: its own child is closed, and closed again whenever the peer
-   * recreates it.
+   * Removes the conns that the plan no longer has, once they have been replaced. Deleting a conn ends its IKE SA. So a
+   * conn whose IKE SA carries another conn's child stays loaded, and is only retired: its own child is closed, and
+   * closed again whenever the peer recreates it.
    */
   removeOutdated(plan: Plan, loaded: ReadonlySet<string>, sas: readonly Sa[], now: number): Action[] {
     // A request that was only lost is sent again, so silence is no refusal.
@@ -224,7 +224,7 @@ export class Controller {
     };
   }
 
-  /** The SAs that are left over and are to be closed now, and when the next one is. */
+  /** The duplicate SAs that are to be closed now, and when the next one is due. */
   #dueDuplicates(sas: readonly Sa[], now: number): { due: Sa[]; nextAt: number } {
     const [earlier, duplicates] = [this.#duplicates, duplicatesAmong(sas)];
     const closeAt = now + DUPLICATE_MS * (1 + Math.random());

@@ -1,14 +1,14 @@
 /**
- * Finds the IKEv2 SAs that are left over. Pure.
+ * Finds duplicate IKEv2 SAs. Pure.
  *
  * The daemon sends through the newest child of each conn and keeps the older SAs, which the peer would rekey for ever.
- * They remain when both ends call at once, and when a peer comes back without saying that it has lost its SAs.
+ * They remain when both ends initiate at once, and when a peer comes back without INITIAL_CONTACT.
  */
 import { groupBy } from '../../../runtime/group-by.js';
 import { peerOfConn } from '../sa-names.js';
 import type { Sa } from './sas.js';
 
-/** The SAs that carry nothing, of peers that have others that do and that are not negotiating. */
+/** The idle SAs of each peer that also has an active one. A peer that is still negotiating is left alone. */
 export function duplicatesAmong(sas: readonly Sa[]): Sa[] {
   return byPeer(sas).flatMap((group) => {
     const active = group.filter(({ carrying }) => carrying);

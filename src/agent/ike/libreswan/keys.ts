@@ -1,4 +1,4 @@
-/** Tells the choice between a connection's two keys what pluto has done with each. It does no I/O. */
+/** Gives `KeyChoice` its facts: what pluto has done with each of a connection's two keys. It does no I/O. */
 import type { Tunnel } from '../engine.js';
 import type { KeyFacts } from '../key-choice.js';
 import { connPeerName, peerOfConn } from '../sa-names.js';

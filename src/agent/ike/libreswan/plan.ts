@@ -191,7 +191,7 @@ function deviceSettings({ device }: TunnelSpec): Settings {
   if (device === undefined) return {};
   return {
     'ipsec-interface': interfaceIdOf('libreswan', device),
-    // The daemon treats conns with equal subnets as conflicting unless their marks differ, whatever their interfaces. With an
+    // Conns with equal subnets conflict in the daemon unless their marks differ, whatever their interfaces. With an
     // interface, this mark never reaches the kernel.
     'mark-in': `${device}/${hex(DEVICE_MASK)}`,
     // Without this, the interface's id would replace the whole mark of the SA's packets, and from version 5 on of IKE's.

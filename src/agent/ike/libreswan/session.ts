@@ -126,8 +126,8 @@ export function whack(socket: string, command: string): Promise<string> {
 }
 
 /**
- * Returns the daemon's last words if it refuses, without the name of the conn. It throws if the daemon does not answer,
- * so that it is restarted at once.
+ * Returns the last line of the daemon's answer if it refuses, without the name of the conn. It throws if the daemon
+ * does not answer, so that it is restarted at once.
  */
 async function refusalOf(
   program: 'addconn' | 'whack',

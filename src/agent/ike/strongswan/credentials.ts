@@ -33,7 +33,10 @@ export class LoadedCredentials {
     return this.#crls?.get(crl);
   }
 
-  /** Returns true if the daemon has lost its shared keys and its configurations' CAs on the way. A key that it refuses only fails to sign. */
+  /**
+   * Returns true if removing a CRL has cleared all the daemon's credentials, so that its shared keys and configurations
+   * must be loaded again. A private key that it refuses is no error here; authentication then fails.
+   */
   async set({ privateKeys, authorities, crls }: PlannedCredentials): Promise<boolean> {
     const cleared = await this.#setCrls(new Set(crls.map(({ pem }) => pem)));
     if (cleared) await this.learn();

@@ -1,8 +1,8 @@
 /**
- * Finds the IKEv2 SAs that only repeat another. Pure.
+ * Finds duplicate IKEv2 SAs. Pure.
  *
- * They are left when both ends call at once, or when a peer comes back without saying that it has lost its SAs. Left
- * alone they would be rekeyed for ever.
+ * They remain when both ends initiate at once, or when a peer comes back without INITIAL_CONTACT. Left alone they would
+ * be rekeyed for ever.
  */
 import { contains } from '../../../model/addresses.js';
 import { selectorRange } from '../../../model/narrowing.js';

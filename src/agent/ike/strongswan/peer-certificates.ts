@@ -1,13 +1,13 @@
 /**
- * Remembers which certificate each IKE SA's peer has authenticated with, so that the SA can be closed when that expires,
- * is revoked or is no longer trusted. charon checks a certificate only while it authenticates the peer.
+ * Remembers which certificate each IKE SA's peer has authenticated with, so that the SA can be closed when that
+ * expires, is revoked or is no longer trusted. charon checks a certificate only while it authenticates the peer.
  *
  * The daemon does not list an SA's certificate. It does keep the last 32 whose signatures it has checked in a cache. So
- * the cache is read when an SA is new, and emptied afterwards, and what was found is saved for the next agent. A rekeyed
- * SA has the certificate of the one before it.
+ * the cache is read when an SA is new, and emptied afterwards, and what was found is saved for the next agent. A
+ * rekeyed SA has the certificate of the one before it.
  *
- * Doubt closes the SA: one that may have had either of two certificates must be right with both, and one whose
- * certificate was not seen is negotiated again.
+ * This fails closed. If an SA may have used either of two certificates, both must be valid. If its certificate was not
+ * seen, it is negotiated again.
  */
 
 import { z } from 'zod';

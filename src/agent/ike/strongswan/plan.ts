@@ -118,9 +118,11 @@ export function makePlan(wanted: readonly KeyedTunnel[], inputs: PlanInputs): Pl
 }
 
 /**
- * The keys of a peer that has several also name our identities, and the daemon accepts a key that names either identity.
- * At a `%any` tunnel no address stops that peer from passing for another. So either its further keys or those tunnels
- * must go, and what is in use stays, or else the oldest. Returns the tunnels that go.
+ * Returns the tunnels that must be refused so that no peer can pass for a `%any` peer.
+ *
+ * If one peer identity has several keys, each key also names our identity, and the daemon accepts a key that names
+ * either end. Those keys would then open any `%any` tunnel with that identity, as it has no address to check. So either
+ * the peer's further keys or the `%any` tunnels must go. What is in use stays, or else the oldest.
  */
 function exposingAnyPeers(tunnels: readonly Tunnel[], isInUse: (tunnel: Tunnel) => boolean): Tunnel[] {
   const anyPeers = tunnels.filter(({ connection }) => connection.peer.type === 'any');
@@ -245,7 +247,9 @@ function peerSettings(tunnel: Tunnel, anyPeers: readonly IkeOffer[]): Message {
   };
 }
 
-/** So many attempts are as good as the 0 that means no limit. */
+/**
+ * As good as 0, which means no limit. A serial number is added to it, to make a configuration differ (`distinctName`).
+ */
 const ENDLESS_TRIES = 1_000_000_000;
 
 function settingsInName(ike: string): Message {

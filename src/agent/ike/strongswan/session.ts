@@ -95,7 +95,7 @@ export class Session {
     return this.#esp;
   }
 
-  /** It also keeps the plugins that it was started with. */
+  /** False for an adopted daemon that was started without the plugins for certificates. */
   get takesCertificates(): boolean {
     return this.#takesCertificates;
   }

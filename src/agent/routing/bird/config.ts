@@ -116,8 +116,8 @@ protocol bgp ${protocolOf(session)} {
 }
 
 /**
- * The kernel is offered only the best route for a prefix, which for an advertised one is ours. So where the peer may
- * announce such a prefix too, what it announces goes through one more table.
+ * BIRD exports only the best route for a prefix to the kernel, and for a prefix that we advertise that is our own. So
+ * where the peer may announce such a prefix too, its routes reach the kernel through a second table.
  */
 function deviceTable(session: Session): string {
   const { device, version, advertised, bounds, local, draining } = session;

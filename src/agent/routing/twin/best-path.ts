@@ -1,8 +1,9 @@
 /**
- * Finds the BGP connections of the two gateways that have a peer CIDR in common. Pure.
+ * Groups the BGP connections of the two gateways that have a peer CIDR in common. Pure.
  *
- * As on one gateway, the longest learned prefix wins among them, then the priority, and then the peer's AS path and MED.
- * So their routes meet in a table of their own, which is asked before any of them, for the sources that all may carry.
+ * As on one gateway, the longest learned prefix wins among them, then the priority, and then the peer's AS path and
+ * MED. BIRD can compare routes only within one table, so each group gets a table. It is looked up before those of its
+ * members, for the sources that all of them may carry.
  */
 import { type Cidr, intersect } from '../../../model/addresses.js';
 import { groupBy } from '../../../runtime/group-by.js';

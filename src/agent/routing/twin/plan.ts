@@ -34,8 +34,9 @@ export interface TwinPlan {
   /** The twin's connections. */
   readonly theirs: readonly TwinConnection[];
   readonly groups: readonly BestPathGroup[];
-  /** Ours that are up: those with BGP by their device, and the others with the prefixes that they reach. */
+  /** Our connections with BGP whose routes are offered to the twin. */
   readonly learning: readonly (ConnectionRef & Device)[];
+  /** Our other connections that are up, with the prefixes that their SAs cover. */
   readonly reaching: readonly (ConnectionRef & { readonly prefixes: readonly string[] })[];
 }
 

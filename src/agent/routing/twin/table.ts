@@ -23,7 +23,9 @@ import { type Device, FIRST_DEVICE_TAG, FIRST_GROUP_TAG, type Tag, type TwinPath
 export const TWIN_TABLE = 'culvert_twin';
 
 const markOf = (way: Tag | Device): number => 0x10000 * ('tag' in way ? way.tag : FIRST_DEVICE_TAG + way.device);
-/** The marks of groups and of devices have these bits. Their tables can lead into the gateway's own tunnels. */
+/**
+ * The marks of best-path groups and of devices have these bits. Their tables can lead into the gateway's own tunnels.
+ */
 const WITH_OWN_ROUTES = 0x10000 * FIRST_GROUP_TAG;
 const UNMARK = setMark(0, TWIN_MASK);
 const ROUTED = 'fib daddr . mark';

@@ -1,24 +1,26 @@
-/** The ways that a packet can take from one of two gateways, and the numbers that stand for them in marks and tables. */
+/**
+ * Where one of two gateways can send a packet, and the numbers that stand for each of those ways.
+ *
+ * A way is a tunnel of its own, a connection of its twin, or a best-path group (`best-path.ts`). Each way that depends
+ * on routes has a tag, which goes into the packet's mark and selects a routing table. Tags are local to one gateway.
+ */
 import type { TunnelSpec } from '../../../contract/tunnel-spec.js';
 import type { IpVersion } from '../../../model/addresses.js';
 import { groupBy } from '../../../runtime/group-by.js';
 import type { Reach } from '../../firewall/reach.js';
 import { ipVersionOf } from '../../firewall/reach.js';
 
-/** Connections' tags are below the first of these. Each of the two starts a block of `BLOCK` numbers. */
+/** The twin's connections have tags below these. Best-path groups and devices each have a block of `BLOCK` tags. */
 export const FIRST_GROUP_TAG = 0x6000;
 export const FIRST_DEVICE_TAG = 0x7000;
 export const BLOCK = 0x1000;
 
 export interface TwinPath extends Reach {
-  /**
-   * `own` always carries the packet, a device if its BGP has a route for it, one of theirs if the twin has announced one, and
-   * rivals if any of them has one.
-   */
+  /** `own` always carries the packet. Any other way carries it only if its routing table has a route for it. */
   readonly way: 'own' | Device | TwinConnection | BestPathGroup;
 }
 
-/** That of one of the gateway's own connections with BGP. */
+/** The device of one of the gateway's own connections with BGP. */
 export interface Device {
   readonly device: number;
   readonly version: IpVersion;
@@ -51,7 +53,7 @@ export function nameOf({ id, traffic }: Pick<TunnelSpec, 'id' | 'traffic'>): Con
 
 const MAX_TAG = FIRST_GROUP_TAG - 1;
 
-/** Two connections can have the same. */
+/** Not unique: two connections can have the same hash. */
 export function hashOf(id: string): number {
   return 1 + (Number.parseInt(id.slice(0, 8), 16) % MAX_TAG);
 }
