@@ -1,3 +1,9 @@
+/**
+ * `culvert doctor`: runs the checks for `up`, `server` or `agent`, and prints every finding.
+ *
+ * A check is skipped when what it needs has failed: the kernel and the daemons are tried only if the programs are
+ * installed, and the database and the servers are asked only if the configuration and its services passed.
+ */
 import { access, constants, readFile, stat } from 'node:fs/promises';
 import { createServer } from 'node:net';
 import { join } from 'node:path';

@@ -50,7 +50,7 @@ export function checkBrokerCluster({ transportUrl, rabbit }: Pick<Config, 'trans
   return texts.flatMap((text) => (text ? warn(text) : []));
 }
 
-/** Asks each remote by itself. */
+/** Connects to each remote alone, to find those that are down or belong to another cluster. */
 export async function checkOvsdbCluster(endpoint: OvsdbEndpoint, database: string, option: string): Promise<Finding[]> {
   const findings: Finding[] = [];
   const clusters = new Set<string | undefined>();

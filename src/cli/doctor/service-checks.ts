@@ -47,7 +47,7 @@ async function hasOwnMounts(unit: Unit): Promise<boolean> {
   return own !== undefined && own !== (await readlink('/proc/1/ns/mnt'));
 }
 
-/** One unit may have several of the names. */
+/** The names in `IKE_UNITS` may be aliases of one unit, which is reported once. */
 export function judgeIkeUnits(units: readonly Unit[]): Finding[] {
   const running = new Set(units.filter((unit) => unit.get('ActiveState') === 'active').map((unit) => unit.get('Id')));
   return [...running].map((id) => ({
@@ -84,7 +84,7 @@ export function judgeProfiles(
   return findings;
 }
 
-/** The lack of root is a finding already. */
+/** Says nothing of a denied access, as another finding already says that root is needed. */
 function notChecked(what: string, error: unknown): Finding[] {
   return codeOf(error) === 'EACCES' ? [] : [{ level: 'warn', text: `${what} were not checked: ${messageOf(error)}` }];
 }

@@ -74,9 +74,7 @@ async function healthErrorOfServer(config: Config): Promise<string | undefined> 
   }
 }
 
-/**
- * Asks the servers on the bus whether this host's routers are theirs. It asks several times, as they answer in turn.
- */
+/** Asks the servers whether this host's routers are of their cloud. It asks several times, as they answer in turn. */
 export async function checkServersCloud(config: Config): Promise<Finding[]> {
   const router_ids = await routersOnHost(config);
   if (router_ids.length === 0 || (await ranUnderStockServer(config.stateDir))) return [];

@@ -1,3 +1,4 @@
+/** `culvert import`: finds Neutron's database, runs `server/import/run.ts`, and prints its report. */
 import { readEntries } from '../../config/files.js';
 import { keyOf } from '../../config/ini.js';
 import { type Flags, loadConfig } from '../../config/load.js';

@@ -1,3 +1,7 @@
+/**
+ * `culvert rotate-key`. Every server must have a new key before any secret is encrypted with it. So in a cluster the
+ * first run only adds the key to the file, and a run with `--copied` starts using it. One box does both at once.
+ */
 import { type Flags, loadConfig } from '../../config/load.js';
 import { SetupError } from '../../runtime/failure.js';
 import { dropOldKeys, stageKey, switchKey } from '../../server/secrets/rotation.js';

@@ -1,4 +1,4 @@
-/** The clouds want the gateway's address before they give their own, so it must be known without a connection. */
+/** `culvert address`. AWS, Azure and Google ask for the gateway's address first, before there can be a connection. */
 import type { Client, View } from '../../client/api-client.js';
 import { vpnService } from '../../model/vpn.js';
 import { SetupError } from '../../runtime/failure.js';
@@ -8,7 +8,7 @@ import { namingFlags } from './flag-names.js';
 import { gatewayAddressesOf } from './gateways.js';
 import { type SessionFlags, withApi } from './session.js';
 
-/** Not that of connect's parts, since a peer goes on expecting the address after a disconnect. */
+/** It differs from `PART_DESCRIPTION`, so that `disconnect` keeps the service and the address that peers know. */
 const DESCRIPTION = "Holds the gateway's address. Made by culvert address.";
 
 export interface AddressFlags extends SessionFlags {

@@ -25,7 +25,7 @@ export interface CertificateFlags extends RequestFlags {
 
 export const CERTIFICATE_FLAGS = ['certificate', 'certSubject', 'certFile', 'keyFile', 'peerCaFile', 'peerCrlFile'];
 
-/** Those that have a key made, for `connect` and `csr`. */
+/** The flags with which `connect` and `csr` have the server make a key and a certificate request. */
 export function requestOptions(): Option[] {
   return [
     new Option('--cert-subject <dn>', 'make a key for the gateway, and print the request for your CA').conflicts([

@@ -9,7 +9,7 @@ import { findOne } from './session.js';
 import { NONE, type SettingFlags } from './setting-options.js';
 
 export interface CertificateSettings {
-  /** Those of the connection. */
+  /** The connection's own fields. */
   readonly fields: Fields;
   /** The fields of a certificate that is to be made, or only the `chain` that renews the connection's. */
   readonly certificate: Fields | undefined;

@@ -11,7 +11,7 @@ import { addSettingOptions } from './setting-options.js';
 const CONNECTION = ['<connection>', 'its name or id'] as const;
 
 const ROUTER = ['--router <router>', 'its name or id (default: the only one with a gateway)'] as const;
-/** What the file settles for each tunnel, what AWS lacks, and what would put out the keys. */
+/** The flags that conflict with `--from`: the file gives their value, AWS lacks them, or they would print the keys. */
 const NOT_WITH_FILE = [
   ...['peer', 'peerId', 'description', 'pskFile', 'nextPskFile', 'preset', 'protocol', 'encapsulation', 'ikeMode'],
   ...['tunnelType', 'localInside', 'peerInside', 'peerAsn', 'localAsn', 'bgpPasswordFile', 'bfd'],

@@ -1,3 +1,7 @@
+/**
+ * `culvert connect`: checks the flags, has `make-connections.ts` make one connection or a redundant pair, and prints
+ * the peer's settings and the result. `aws/connect.ts` takes over for `--from`.
+ */
 import type { Client } from '../../client/api-client.js';
 import { unlessMissing } from '../../client/failures.js';
 import type { PeerConfig } from '../../ipsec/peer-config/formats.js';
@@ -17,7 +21,7 @@ import { type OneOrTwo, type RepeatedFlags, splitFlags, wantedOf } from './redun
 import { withApi } from './session.js';
 import { checkIkeMode } from './settings.js';
 
-/** Those of one connection. */
+/** The flags for one connection, after `splitFlags`. */
 interface ConnectFlags extends PeerConfigFlags, AwsFlags {
   readonly from?: string;
 }
@@ -74,7 +78,7 @@ function checkFlags(flags: ConnectFlags): void {
   checkIkeMode(flags, flags.ikeVersion);
 }
 
-/** Puts out the peer's settings and the state of each connection. Rejects if one does not come far enough. */
+/** Prints or saves the peer's settings, and prints each connection's status. Rejects as `waitForResult` does. */
 async function report(
   api: Client,
   ids: readonly string[],
@@ -125,7 +129,7 @@ async function peerConfigOf(api: Client, id: string, { format }: ConnectFlags): 
   return config;
 }
 
-/** Those of a pair get a heading each. Their files have different names. */
+/** For a pair, each printed configuration gets a heading. Saved ones need none, as their file names differ. */
 async function outputConfigs(configs: readonly (PeerConfig | null)[], flags: ConnectFlags): Promise<void> {
   const isPair = configs.length > 1;
   for (const [index, config] of configs.entries()) {

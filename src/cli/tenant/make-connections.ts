@@ -69,7 +69,7 @@ export async function makeConnections(
   const making = new NewConnection(record.request);
   const make = async (plan: ConnectionPlan): Promise<string> => {
     const id = await making.make(plan);
-    if ((await namesakesOf(target, plan.name)).length === 1) return id;
+    if ((await connectionsNamed(target, plan.name)).length === 1) return id;
     throw new SetupError('Another connection with this name was made at the same time. Run this again.');
   };
   try {
@@ -94,7 +94,7 @@ interface Existing {
   readonly service: View;
 }
 
-async function namesakesOf({ api, router }: Target, name: string): Promise<Existing[]> {
+async function connectionsNamed({ api, router }: Target, name: string): Promise<Existing[]> {
   const services = await api.list(vpnService, `router_id=${router.id}`);
   const named =
     services.length > 0 ? await api.list(siteConnection, `name=${encodeURIComponent(name)}&${WITHOUT_KEYS}`) : [];
@@ -106,10 +106,9 @@ async function namesakesOf({ api, router }: Target, name: string): Promise<Exist
 
 /** Gives the id. Only what a flag names is compared, so what `set` has changed since is no obstacle. */
 async function findSame(target: Target, { name, settings }: WantedConnection): Promise<string | undefined> {
-  const namesakes = await namesakesOf(target, name);
+  const sameName = await connectionsNamed(target, name);
   const existing =
-    namesakes.find(({ connection }) => isSamePeer(connection.peer_address, settings.fields.peer_address)) ??
-    namesakes[0];
+    sameName.find(({ connection }) => isSamePeer(connection.peer_address, settings.fields.peer_address)) ?? sameName[0];
   if (!existing) return undefined;
   const { service } = existing;
   const connection = await withKeys(target.api, existing.connection, Object.keys(settings.fields));

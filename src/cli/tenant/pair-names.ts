@@ -10,7 +10,7 @@ import { findOne } from './session.js';
 /** Never change this, or what has been made with it is no longer found. */
 export const AWS_DESCRIPTION_START = 'A tunnel of the AWS VPN connection ';
 
-/** It comes without its keys. For the name of a pair, the error gives the names of its connections. */
+/** Returns the connection without its keys. For the name of a pair, the error lists the pair's connections. */
 export function findConnection(api: Client, nameOrId: string): Promise<View> {
   return findOne(api, siteConnection, nameOrId, WITHOUT_KEYS).catch(async (error) => {
     const names = error instanceof SetupError ? (await findTunnels(api, nameOrId)).map(({ name }) => name) : [];
@@ -18,7 +18,10 @@ export function findConnection(api: Client, nameOrId: string): Promise<View> {
   });
 }
 
-/** Empty if a connection has the very name. One that only happens to be called NAME-1 lacks the description. */
+/**
+ * The connections NAME-1 and NAME-2 of a pair, recognised by the description that `connect` gave them. Empty if a
+ * connection has exactly this name.
+ */
 export async function findTunnels(api: Client, name: string): Promise<View[]> {
   const names = [0, 1].map((index) => nameInPair(name, index));
   const query = [name, ...names].map((each) => `name=${encodeURIComponent(each)}`).join('&');

@@ -52,7 +52,7 @@ function checkCounts(flags: RepeatedFlags): void {
   if (!flags.redundant) return;
   if (flags.localInside?.length === 1 || flags.peerInside?.length === 1)
     throw new SetupError('Each tunnel needs its own inside addresses. Give --local-inside and --peer-inside twice.');
-  // A peer takes a second IKE SA from one identity for the successor of the first.
+  // A peer treats a second IKE SA with the same identity as a replacement, and deletes the first.
   if (flags.localId && new Set(flags.localId).size < 2 && new Set(flags.peer).size < 2)
     throw new SetupError('One peer must tell the two gateways apart. Give two different --local-id, or none.');
   if (flags.peerCaFile && !flags.localId && new Set(flags.peerId ?? flags.peer).size < 2)

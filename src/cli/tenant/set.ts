@@ -1,3 +1,7 @@
+/**
+ * `culvert set`: compares the flags with the connection (`differences.ts`), sends what differs
+ * (`change-connection.ts`), deletes the parts that were replaced, and waits until the agent has applied the change.
+ */
 import type { Client, View } from '../../client/api-client.js';
 import { newKey, REDUNDANT_DESCRIPTION, subnetsOf } from '../../client/new-connection.js';
 import type { Fields } from '../../client/parts.js';
@@ -45,7 +49,7 @@ export function setConnection(nameOrId: string, flags: SetFlags): Promise<number
         );
       const interrupted = catchInterruption();
       const replaced = await changeConnection(api, connection, differences);
-      // Its key cannot be made again, and the peer may yet refuse the new certificate.
+      // The old certificate is kept: its key cannot be made again, and the peer may yet refuse the new one.
       const keepsCertificate = replaced.includes('certificate_id') && connection.certificate_id;
       const parts = await removeUnusedParts(
         api,
@@ -89,7 +93,7 @@ export function setConnection(nameOrId: string, flags: SetFlags): Promise<number
   );
 }
 
-/** That ends within seconds, and its end is worth more to the reader. */
+/** Old SAs are replaced within seconds, so `set` waits and shows the status that follows. */
 function isReplacing({ status_detail }: Progress): boolean {
   return status_detail === REPLACING.detail;
 }

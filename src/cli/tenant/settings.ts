@@ -16,7 +16,7 @@ import { findOne, onlyMatch } from './session.js';
 import { NONE, type SettingFlags } from './setting-options.js';
 
 export interface Settings {
-  /** Those of the connection itself. */
+  /** The connection's own fields. */
   readonly fields: Fields;
   /** As in `CertificateSettings`. */
   readonly certificate: Fields | undefined;

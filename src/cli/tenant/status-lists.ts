@@ -10,7 +10,7 @@ import { optionalSettings } from './describe-settings.js';
 import { loadNames, type Names, NO_NAMES, unlessRefused } from './status-names.js';
 
 const PAGE_SIZE = 1000;
-/** They must fit in a URL. */
+/** The ids of one request must fit in its URL. */
 const IDS_AT_ONCE = 100;
 /** Short, so that a server that hangs is soon noticed. */
 const WAIT_SECONDS = 3;

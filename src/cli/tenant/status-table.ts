@@ -61,7 +61,7 @@ function notesOf({ details, ...each }: Omit<Row, 'status'>): string[] {
   return notes.filter((note) => typeof note === 'string');
 }
 
-/** The lists show when the other gateway cannot stand in. That it can takes the CIDRs and routes too: `--details`. */
+/** Says only when the other gateway cannot take over. To say that it can needs the diagnostics, as `--details` has. */
 function otherGatewayNote({ other_gateway: other }: Pick<Row, 'other_gateway'>): string | undefined {
   if (other?.status === 'DOWN') return 'the other gateway is down';
   return other?.active_connections === 0 ? 'no tunnel is up on the other gateway' : undefined;

@@ -20,6 +20,7 @@ export function apiSecurityOf(config: Config): ApiSecurity {
     throw new SetupError(`auth_strategy = ${authStrategy} is not offered. Use builtin or keystone.`);
   }
   const tls = tlsOf(config);
+  // Called for its checks, so that a wrong configuration is refused before the database is opened.
   neutronAccess(config);
   if (authStrategy === 'builtin') return { tls };
   const loginUrl = keystone.loginUrl ?? keystone.auth.auth_url ?? '';
@@ -87,6 +88,6 @@ export function ownCaFile({ apiTls, publicUrl }: Config, url: string): string | 
   const certificate = new X509Certificate(readFileSync(apiTls.cert));
   const host = new URL(url).hostname.replace(/^\[|\]$/g, '');
   const namesHost = (): unknown => (isAddress(host) ? certificate.checkIP(host) : certificate.checkHost(host));
-  // Otherwise the public URL is a proxy's, which has a certificate of its own.
+  // A public URL that the certificate does not name is a proxy's, which has a certificate of its own.
   return certificate.verify(certificate.publicKey) && (!publicUrl || namesHost()) ? apiTls.cert : undefined;
 }

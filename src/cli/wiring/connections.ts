@@ -1,3 +1,4 @@
+/** How a process reaches the broker and the OVSDB servers, from the configuration. */
 import type { BrokerOptions } from '../../bus/broker-options.js';
 import type { Bus } from '../../bus/bus.js';
 import { RabbitBus } from '../../bus/rabbit-bus.js';

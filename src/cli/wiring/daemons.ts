@@ -29,11 +29,11 @@ export function up(flags: Flags): Promise<number> {
     const bus = new LocalBus(log);
     let ready = false;
     const server = await startServerRole(config, bus, log, { host: config.host, isReady: () => ready });
-    // The agent needs its answers.
+    // The agent calls the server as it starts, so the server begins first.
     server.begin();
     const agent = await startAgentRole(config, esp, bus, log);
     const stopMetrics = await startMetrics(config, [server.gauges, agentGauges(agent)], bus, log);
-    // Under `ovn` that takes as long as ovn-controller does, and the log says what is missing.
+    // No deadline: under `ovn` the agent waits for ovn-controller, and logs what is missing meanwhile.
     void waitFor('the agent', () => agent.ready, { timeoutMs: Number.POSITIVE_INFINITY }).then(() => {
       ready = true;
       log.info({ url: server.url, host: config.host, esp }, `Culvert is ready at ${server.url}. ${describeEsp(esp)}`);

@@ -5,7 +5,7 @@ import { VERSION } from '../../runtime/version.js';
 import type { Attempt } from '../../server/identity/throttle.js';
 import { LATEST_MIGRATION } from '../../server/store/migrate.js';
 
-/** What the server has registered itself with. A worker must be the same, and the package may have been upgraded since. */
+/** A worker must match the main process in this. It may not if the package was upgraded after the server started. */
 export const RELEASE = [VERSION, LATEST_MIGRATION, ...FEATURES].join(' ');
 
 /** What changes while the server runs. */

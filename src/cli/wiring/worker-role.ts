@@ -41,7 +41,8 @@ class SharedThrottle extends Throttle {
 export async function runApiWorker(): Promise<number> {
   limitHeapGrowth();
   const stopped = Promise.race([once(process, 'SIGTERM'), once(process, 'SIGINT')]);
-  // The main process acts on these for all, and a second SIGTERM comes from it when systemd has sent the first.
+  // No signal may kill a worker outright. The main process handles the first three, and under systemd a worker gets
+  // SIGTERM twice: from systemd, and from the main process.
   for (const name of ['SIGHUP', 'SIGUSR1', 'SIGUSR2', 'SIGTERM', 'SIGINT']) process.on(name, () => undefined);
   const log = createLog('info');
   const throttle = new SharedThrottle(Date.now);

@@ -139,7 +139,7 @@ function viewOf(call: Call, credential: Credential): Attributes {
     project_id,
     roles: roles.split(',').map((role) => ({ id: role, name: role, domain_id: null })),
     unrestricted: Boolean(unrestricted),
-    // Here alone Keystone leaves the zone out, and gophercloud cannot read one.
+    // Keystone gives this one time without a zone, and gophercloud cannot parse it with one.
     expires_at: expires_at === null ? null : timeOf(expires_at).slice(0, -1),
     links: linkTo(call, 'users', user_id, 'application_credentials', id),
   };

@@ -59,7 +59,7 @@ export function roleRoutes({ store }: IdentityContext): Route[] {
         const rowsOf = (table: 'assignments' | 'logins' | 'application_credentials') =>
           db.deleteFrom(table).where('user_id', '=', user).where('project_id', '=', project);
         await rowsOf('assignments').where('role', '=', roleOf(call)).execute();
-        // Both carry the roles that the user had when they were made.
+        // Tokens and application credentials carry the roles that the user had when they were made.
         await rowsOf('logins').execute();
         await rowsOf('application_credentials').execute();
         return NO_CONTENT;

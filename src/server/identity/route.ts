@@ -45,7 +45,7 @@ export type Route = { readonly method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELET
   | { readonly access: Access; readonly action?: string; readonly answer: Handler }
 );
 
-/** Any valid token; an admin's; that of the path's `:user`; or either of those two. Support reads what an admin does. */
+/** Whose token a route takes. `self` is the path's `:user`. For a GET, the role `support` counts as `admin`. */
 export type Access = 'token' | 'admin' | 'self' | 'self or admin';
 
 type Handler = (call: Call) => Promise<Answer>;

@@ -79,7 +79,10 @@ export async function findTokens(db: Db, texts: readonly string[], now: number):
   );
 }
 
-/** Also revokes the tokens that were obtained in exchange for this one. The caller has locked the user. */
+/**
+ * Revoking the first token of a chain also revokes all that were obtained from it by exchange. Revoking a later one
+ * revokes only that. The caller has locked the user.
+ */
 export async function revokeToken(db: Db, { text, login }: Token): Promise<void> {
   const table = login ? 'logins' : 'tokens';
   await db.deleteFrom(table).where('digest', '=', digestOf(text)).execute();

@@ -10,8 +10,8 @@ type Identities = Readonly<Record<'peer_id' | 'local_id', string>>;
 const storable = SCHEMAS.ipsec_site_connections.pick({ peer_id: true, local_id: true });
 
 /**
- * Unless both identities are addresses, the stock server puts `@` before each, which makes it a name. Peers are set up
- * for that, and Culvert types each by its form, so the `@` is written out wherever it decides the type.
+ * Unless both identities are addresses, the stock server puts `@` before each, so that IKE sends it as an FQDN. Peers
+ * expect that type. Culvert derives the type from the text, so the `@` is stored wherever it changes the type.
  */
 export function identitiesAsSent({ peer_id, local_id }: Identities, noteConversion: NoteConversion): Identities {
   if (isAddress(peer_id) && (!local_id || isAddress(local_id))) return { peer_id, local_id };

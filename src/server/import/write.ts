@@ -54,7 +54,7 @@ export async function writePlan(context: WriteContext, { add, update, remove }: 
   const routers = new Map(
     [...target.items.values(), ...written].filter(({ kind }) => kind === 'routers').map((item) => [item.id, item]),
   );
-  // Before the new connections are there, so that those start at the first generation.
+  // This comes before the inserts, so that a new connection stays at generation 1.
   for (const item of update) await raiseGenerationsFor(context, item);
   for (const item of written) await writeItem(context, item, routers, keyId);
   for (const item of written) await recordFeatures(context, item);

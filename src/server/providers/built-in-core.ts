@@ -45,7 +45,7 @@ export const builtInCore: NetworkCore = {
 
   waitForRouter: nothingToDo,
   confirmService: nothingToDo,
-  // This server writes the routes to OVN itself, so a missing route is always on its way.
+  // This server writes the routes to OVN itself, so a route is missing only until its next write.
   whyUnrouted: async () => () => undefined,
 
   hasStockAgent: async () => false,

@@ -54,8 +54,8 @@ export const l3Provider: Provider = {
 };
 
 /**
- * A router that gains a port on a physical network that its host lacks goes to a host that has it, if there is one. One
- * with a port on a VLAN leaves a host that cannot run that in any case.
+ * Moves a router whose host lacks one of its physical networks, if another host has them. If the router needs a VLAN
+ * and its host cannot run VLANs, it leaves that host even when no other can take it.
  */
 async function moveToHostWithBridges(change: Change, routerId: string): Promise<void> {
   const needed = await change.context.core.physicalNetworksOf(change, [routerId]);
@@ -103,6 +103,7 @@ async function colocate(change: Change, routerId: string): Promise<void> {
     .map(([host, there]) => ({
       host,
       others: there.filter(({ project }) => project !== owner).length,
+      // In a tie, the router that has changed is the one that moves.
       all: there.length - (host === ownHost ? 0.5 : 0),
     }))
     .sort((a, b) => b.others - a.others || b.all - a.all);

@@ -25,7 +25,7 @@ export async function loadHostSupport(db: Db, routerId: string): Promise<StockSu
 }
 
 /** The host's slots whose routers have a connection that a stock agent cannot run, in the order for locking them. */
-export async function slotsBeyondStock(db: Db, host: string): Promise<{ router_id: string; slot: number }[]> {
+export async function slotsUnsupportedByStock(db: Db, host: string): Promise<{ router_id: string; slot: number }[]> {
   const found = [];
   for (const slot of await slotsOn(db, host))
     if ((await loadStockSupport(db, slot.router_id)).unsupported.length > 0) found.push(slot);
@@ -40,7 +40,7 @@ export async function recordAgentType(context: ServerContext, host: string, type
     if (type === 'culvert') await db.insertInto('native_hosts').values({ host }).execute();
     else await touchTwinsOn(change, host);
     // Their routes must change. And while the host counted as stock, the server may have overwritten a report.
-    for (const { router_id, slot } of await slotsBeyondStock(db, host))
+    for (const { router_id, slot } of await slotsUnsupportedByStock(db, host))
       await requestFullReport(change, router_id, slot);
   });
 }

@@ -122,7 +122,7 @@ async function recordProvisioning(
   }
   if (!transitPorts.has(FIRST_GATEWAY) && !refusal) await failServices(db, routerId);
   await recordRoutes(change, observed, networking, refusal);
-  // A second gateway that is to go has waited for this.
+  // A second gateway is removed only once the routes have left the shared address, so that needs a reconcile too.
   const routedBack = wasShared && !(await sendsToSharedAddress(db, routerId));
   if (readdressed || routedBack || !isDeepStrictEqual(before, await loadNamespaceRouting(db, routerId)))
     await change.touchRouter(routerId);

@@ -23,7 +23,7 @@ const POLL_MS = 500;
 /** How many due routers a server converges at once. The routers that requests wait for come on top. */
 const AT_ONCE = 4;
 const LONGEST_RETRY_MS = 30_000;
-/** Every router gets a full pass at least this far apart, because `drift.ts` sees only a part of what can change. */
+/** Each router gets a pass after one to two times this long in any case, as `drift.ts` does not see every change. */
 const FULL_COMPARISON_MS = 600_000;
 
 export class Converger {

@@ -31,7 +31,7 @@ import { editRoutes } from './routes.js';
 
 type Port = NeutronResource<'port'>;
 
-/** Does a step of the work on a gateway's ports. */
+/** Runs one step for a gateway. For the second gateway, it records a refusal by Neutron rather than throwing it. */
 type Attempt = (gateway: VpnGateway, step: () => Promise<void>) => Promise<void>;
 
 /**
@@ -142,7 +142,10 @@ async function ensureExternalPort(
   externalPorts.set(gateway.index, created);
 }
 
-/** Neutron adds nothing to a port's `fixed_ips`, so a family that is not asked for gets the subnet of the router's own. */
+/**
+ * Given any `fixed_ips`, Neutron allocates no other address. So a family without a requested address is asked for by
+ * subnet: the one that the router's external gateway is in.
+ */
 function fixedIpsFor({ ports }: ObservedRouter, requested: readonly string[]): AddressRequest[] {
   if (requested.length === 0) return [];
   const routers = ports.find((port) => port.device_owner === ROUTER_GATEWAY)?.fixed_ips ?? [];

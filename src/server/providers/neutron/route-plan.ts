@@ -8,7 +8,7 @@
  */
 import { type Cidr, contains, formatAddress, rangeOf } from '../../../model/addresses.js';
 
-/** Neutron keeps these by the gateway, also beside a tenant's own. */
+/** Neutron routes these to the external gateway, even if the tenant has added a default route of its own. */
 export const DEFAULT_ROUTES = ['0.0.0.0/0', '::/0'];
 
 /** The prefixes of a router that do not lead to the tunnels. */

@@ -31,7 +31,10 @@ export function isVpnRoute(route: Route): boolean {
   return route.nexthop === NOWHERE || leadsToGateway(route);
 }
 
-/** As Neutron's router was last seen. The routes of one without a service are being removed, and are not read again. */
+/**
+ * Whether the copy of the router has a route to the address that twin gateways share. False without a service, as
+ * the routes are then being removed and the copy is not refreshed.
+ */
 export async function sendsToSharedAddress(db: Db, routerId: string): Promise<boolean> {
   const router = await findRow(db, ROUTERS, routerId);
   const isShared = ({ nexthop }: Route): boolean => canonicalAddress(nexthop) === sharedAddress(versionOf(nexthop));
@@ -91,7 +94,7 @@ export async function ensureRoutes(
   }
 }
 
-/** These two calls leave the tenant's routes alone, whatever the tenant does meanwhile. */
+/** `add_extraroutes` and `remove_extraroutes` are atomic, so a tenant's concurrent change of routes is not lost. */
 export async function editRoutes(
   observed: ObservedRouter,
   edit: 'add' | 'remove',
@@ -110,8 +113,8 @@ export function unroutedIn(observed: ObservedRouter, protectedPrefixes: readonly
 }
 
 /**
- * Finds the cause for an unrouted peer CIDR, from the copy of the router. There is none while its routes are on their
- * way.
+ * Finds the cause for an unrouted peer CIDR, from the copy of the router. There is none while its routes are only
+ * waiting to be written.
  */
 export async function whyUnrouted(db: Db, router: Row<'routers'>): Promise<(peer: string) => Warning | undefined> {
   const full = (await loadSyncState(db, router.id))?.failure === ROUTES_EXHAUSTED;

@@ -20,7 +20,7 @@ import { findRow, getRow } from '../../resources/collection.js';
 import { IKE_POLICIES, IPSEC_POLICIES, NETWORKS, SERVICES, SUBNETS } from '../../resources/sources.js';
 import type { Db, Row } from '../../store/tables.js';
 import { routerAddress } from '../topology.js';
-import { recordAgentType, slotsBeyondStock } from './agent-type.js';
+import { recordAgentType, slotsUnsupportedByStock } from './agent-type.js';
 import { loadPortsOfGateway } from './gateway-ports.js';
 import { receiveStockReport } from './stock-reports.js';
 import { lackedByStockAgent } from './stock-support.js';
@@ -60,8 +60,8 @@ export function withStockCalls(
     handle(servicesOnHost, async ({ host }) => {
       await recordAgentType(context, host, 'stock');
       await placeUnscheduled(context, host, 'routine');
-      // With the answer the agent starts forwarding, or drops a tunnel. The routes must lead elsewhere before that.
-      const blocking = await store.read((db) => slotsBeyondStock(db, host));
+      // On this answer the agent forwards without the tunnels that it cannot run, so their routes are blocked first.
+      const blocking = await store.read((db) => slotsUnsupportedByStock(db, host));
       await Promise.all(blocking.map(({ router_id }) => context.core.waitForRouter(router_id)));
       return store.read((db) => servicesOn(context, db, host));
     }),

@@ -24,7 +24,7 @@ const NO_REASON = down(
 );
 
 /** `placed_at` tells a report of the present host from that of a former one. */
-const kept = z.object({ placed_at: z.number(), up: z.record(z.string(), z.boolean()) });
+const storedReport = z.object({ placed_at: z.number(), up: z.record(z.string(), z.boolean()) });
 
 export interface StockStatus {
   readonly id: string;
@@ -66,7 +66,7 @@ export async function applyStockReport(
   };
   if (!(await hasStockAgent(db, slot.host))) return keep(null);
 
-  const before = kept.safeParse(jsonOf(stored ?? '')).data;
+  const before = storedReport.safeParse(jsonOf(stored ?? '')).data;
   const latest = { ...(before?.placed_at === slot.moved_at && before.up), ...reported };
   const connections = await connectionsOfRouter(db, routerId);
   const unsupported = new Map(support.unsupported.map(({ id, state }) => [id, state]));

@@ -28,7 +28,7 @@ export interface StockSupport {
 
 export const ALL_SUPPORTED: StockSupport = { unsupported: [], running: [] };
 
-/** As it would be under a stock agent, whichever agent the router has. It needs no key. */
+/** What a stock agent could run of this router, whichever agent it has now. No secret is decrypted. */
 export async function loadStockSupport(db: Db, routerId: string): Promise<StockSupport> {
   const rows = await connectionsOfRouter(db, routerId);
   const { peersOf, localSubnetsOf } = await loadSelectors(db, rows);

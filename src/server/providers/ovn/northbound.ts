@@ -28,7 +28,7 @@ import { confirmRouted } from './vpn-routes.js';
 const TOPIC = 'culvert_northbound';
 const outboxChanged = method('outbox_changed', z.object({}), z.null());
 
-/** The outbox is also polled, because the cast is lost while the broker is down. */
+/** The outbox is also polled, because `outbox_changed` is lost while the broker is down. */
 const POLL_MS = 500;
 const FULL_COMPARISON_MS = 600_000;
 const BATCH = 500;

@@ -69,7 +69,7 @@ export class Southbound {
     this.client.onConnection((connected) => this.liveness.setConnected(connected, Date.now()));
   }
 
-  /** Each ping is answered by every agent, so an answer costs no more than its own row. */
+  /** Every agent answers every ping, so an answer is read from its own row. Any other change reads all rows. */
   #follow(changes: readonly Change[]): void {
     const answers = changes.flatMap((change) => answerIn(change) ?? []);
     if (answers.length < changes.length) {
