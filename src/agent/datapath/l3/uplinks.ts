@@ -19,7 +19,12 @@ export class Uplinks {
     const watched = this.#monitor.listeners.size > 0;
     this.#monitor.add(routerId, onChange);
     if (!watched || !this.#known || performance.now() - this.#known.at > CACHE_MS) {
-      this.#known = { at: performance.now(), bridges: listBridgePorts().then(connectedBridges) };
+      const bridges = listBridgePorts().then(connectedBridges);
+      this.#known = { at: performance.now(), bridges };
+      // A cached failure would fail every HA router of the host until it expires.
+      bridges.catch(() => {
+        if (this.#known?.bridges === bridges) this.#known = undefined;
+      });
     }
     return this.#known.bridges;
   }
