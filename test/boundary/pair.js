@@ -1,7 +1,7 @@
 // The two gateways of the stage's router: has one of them elected, and waits until each knows what the other can carry.
 
 import { RULE_PRIORITIES, TABLES } from '../../dist/agent/ike/routing-plan.js';
-import { FIRST_RIVALS_TAG, tagsOf } from '../../dist/agent/routing/twin/ways.js';
+import { FIRST_GROUP_TAG, tagsOf } from '../../dist/agent/routing/twin/ways.js';
 import { pidIn, textOf } from '../../dist/lab/files.js';
 import { listLinks } from '../../dist/linux/ip.js';
 import { signal } from '../../dist/linux/processes.js';
@@ -138,7 +138,7 @@ export class Pair {
         const asCidr = ({ dst }) =>
           dst === 'default' ? ['0.0.0.0/0', '::/0'][family] : dst.includes('/') ? dst : `${dst}/${[32, 128][family]}`;
         for (const { table } of await list('rule', 'show', 'priority', `${RULE_PRIORITIES.twin}`))
-          if (table > TABLES.twin && table < TABLES.twin + FIRST_RIVALS_TAG)
+          if (table > TABLES.twin && table < TABLES.twin + FIRST_GROUP_TAG)
             tables[table] = routes.filter((route) => route.table === table).map(asCidr);
       }
       return { tables, sessions: Object.keys(tables).length === theirs.length ? await this.#sessions(index) : [] };

@@ -1,7 +1,7 @@
 // What BGP must have come to once the faults have passed: sessions and routes at both ends, and nothing left over.
 import { existsSync } from 'node:fs';
 import { TABLES } from '../../dist/agent/ike/routing-plan.js';
-import { FIRST_RIVALS_TAG } from '../../dist/agent/routing/twin/ways.js';
+import { FIRST_GROUP_TAG } from '../../dist/agent/routing/twin/ways.js';
 import { run } from '../../dist/linux/run.js';
 import { routesOf } from '../engine/routed.js';
 import { differences } from '../support/audit.js';
@@ -61,7 +61,7 @@ async function routingIn(namespace) {
   return [
     ...[...text.matchAll(/^(21[023]):/gm)].map(([, priority]) => `rule ${priority}`),
     ...[...text.matchAll(/^(\S+) .*table (225|\d{5})\b/gm)]
-      .filter(([, , table]) => table < TABLES.twin + FIRST_RIVALS_TAG)
+      .filter(([, , table]) => table < TABLES.twin + FIRST_GROUP_TAG)
       .map(
         ([, prefix, table]) =>
           `${prefix} in table ${table === '225' ? table : table > TABLES.twin ? 'twin' : 'device'}`,

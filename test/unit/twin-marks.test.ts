@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { planTwin } from '../../src/agent/routing/twin/plan.js';
 import { twinRoutingRules, twinTable } from '../../src/agent/routing/twin/table.js';
-import { FIRST_RIVALS_TAG, hashOf, tagsOf } from '../../src/agent/routing/twin/ways.js';
+import { FIRST_GROUP_TAG, hashOf, tagsOf } from '../../src/agent/routing/twin/ways.js';
 import { MAX_DEVICE_NUMBER } from '../../src/contract/tunnel-spec.js';
 import { rangeOf } from '../../src/model/addresses.js';
 import { withBgp } from '../support/tunnel.js';
@@ -12,7 +12,7 @@ const LINK = {
   mac_address: 'fa:16:3e:00:00:03',
   addresses: [{ own: '169.254.0.2', other: '169.254.0.3', shared: '169.254.0.4', router: '169.254.0.1' }],
 };
-const MAX_TAG = FIRST_RIVALS_TAG - 1;
+const MAX_TAG = FIRST_GROUP_TAG - 1;
 const EVERYTHING = [rangeOf('0.0.0.0/0')];
 const idOf = (number) => `${number.toString(16).padStart(8, '0')}-0000-4000-8000-000000000000`;
 
@@ -60,7 +60,7 @@ test('BGP connections of both gateways with one peer CIDR are asked together fir
     ...changes,
   });
   const [together, device] = [
-    [20_000 + FIRST_RIVALS_TAG, 'blackhole'],
+    [20_000 + FIRST_GROUP_TAG, 'blackhole'],
     [10_001, 'blackhole'],
   ];
   expect(lookups([own], [theirs(1, 3, true)])).toEqual([together, together, device, [20_002]]);
