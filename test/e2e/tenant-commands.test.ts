@@ -1,6 +1,6 @@
 // Takes about 30 s.
 import { randomUUID } from 'node:crypto';
-import { copyFileSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { chmodSync, copyFileSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { createRouter } from '../../dist/lab/provisioning.js';
@@ -11,7 +11,7 @@ import { commandsOf } from '../support/tenant.js';
 import { reaches } from '../support/tunnels.js';
 
 const cloud = new Cloud({ provider: 'ovn', hosts: 1, config: '[culvert]\nesp = userspace\n' });
-const { run, start } = commandsOf(cloud);
+const { inShell, run, start } = commandsOf(cloud);
 let peer: Awaited<ReturnType<Cloud['addPeer']>>;
 
 const everything = () =>
@@ -53,8 +53,8 @@ test('connect makes everything, and its files bring the tunnel up while status w
   const watching = start('status', '--watch', '--json');
   await watching.says(/^\[\]$/m);
   const folder = scratchDir();
-  const wish = ['--peer', peer.address, '--peer-cidr', peer.cidr, '--format', 'strongswan', '--output-dir', folder];
-  const { status, stdout, stderr } = await run('connect', 'branch \x1b[2J', ...wish, '--json');
+  const flags = ['--peer', peer.address, '--peer-cidr', peer.cidr, '--format', 'strongswan', '--output-dir', folder];
+  const { status, stdout, stderr } = await run('connect', 'branch \x1b[2J', ...flags, '--json');
   expect([status, stderr]).toEqual([0, expect.stringMatching(/Connecting 10\.1\.0\.0.24.*Set the peer up/s)]);
   const made = JSON.parse(stdout);
   const [file] = readdirSync(folder).map((name) => join(folder, name));
@@ -82,6 +82,26 @@ test('connect makes everything, and its files bring the tunnel up while status w
   );
 });
 
+test('a file that others could read is closed to them when it gets a key', async () => {
+  const [{ id }] = await cloud.api.list(siteConnection);
+  const folder = scratchDir();
+  const save = () => run('peer-config', id, '--format', 'strongswan', '--output-dir', folder);
+  await save();
+  const [file] = readdirSync(folder).map((name) => join(folder, name));
+  chmodSync(file, 0o644);
+  expect((await save()).status).toBe(0);
+  expect(statSync(file).mode & 0o777).toBe(0o600);
+});
+
+test.each([
+  ['fails on a full disk', '>/dev/full', 1, /^culvert: ENOSPC/],
+  ['succeeds if its reader has had enough', '| true', 0, /^$/],
+])('output %s', async (_, redirection, status, stderr) => {
+  const [{ id }] = await cloud.api.list(siteConnection);
+  for (const command of ['status', `peer-config ${id}`])
+    expect(await inShell(`${command} ${redirection}`)).toMatchObject({ status, stderr: expect.stringMatching(stderr) });
+});
+
 test("a second connection takes a key from Notepad's file, shares the service, and spares it when it is undone", async () => {
   const before = await everything();
   expect((await run('connect', 'doomed', ...NOWHERE, '--wait', '0')).status).toBe(1);
@@ -95,11 +115,11 @@ test("a second connection takes a key from Notepad's file, shares the service, a
   );
   const file = join(scratchDir(), 'key.txt');
   writeFileSync(file, '\ufeffour key\r\n');
-  const wish = ['--peer', far.address, '--peer-cidr', far.cidr, '--router', 'edge', '--subnet', '10.1.0.0/24'];
+  const flags = ['--peer', far.address, '--peer-cidr', far.cidr, '--router', 'edge', '--subnet', '10.1.0.0/24'];
   const { status, stderr } = await run(
     'connect',
     'second',
-    ...wish,
+    ...flags,
     '--psk-file',
     file,
     '--ike-version',
@@ -136,7 +156,7 @@ test.each([
   ['all', '10.1.0.0/25', [], 0, /Warning: The peer CIDR 10\.1\.0\.0.25 .*\(address_conflict\)/s],
   ['all', '10.1.0.0/25', ['--wait', '600'], 1, /Warning: .*undone.*address_conflict/s],
 ])("connect warns if %s of %s is the router's own, with the flags %j", async (_, cidrs, flags, code, says) => {
-  const wish = ['--peer', '203.0.113.99', '--peer-id', randomUUID(), '--peer-cidr', cidrs, '--response-only'];
-  const { status, stderr } = await run('connect', randomUUID(), ...wish, ...flags);
+  const peerFlags = ['--peer', '203.0.113.99', '--peer-id', randomUUID(), '--peer-cidr', cidrs, '--response-only'];
+  const { status, stderr } = await run('connect', randomUUID(), ...peerFlags, ...flags);
   expect([status, stderr]).toEqual([code, expect.stringMatching(says)]);
 });

@@ -1,6 +1,6 @@
 // The command line, as a user of a lab runs it.
 import { join } from 'node:path';
-import { culvert, startCulvert } from './culvert.js';
+import { BIN, culvert, start, startCulvert } from './culvert.js';
 
 export function commandsOf({ lab }, env = {}) {
   const options = {
@@ -11,7 +11,9 @@ export function commandsOf({ lab }, env = {}) {
     child.stdin.end(input);
     return done;
   };
-  return { pipe, run: (...args) => culvert(args, options), start: (...args) => startCulvert(args, options) };
+  const inShell = (rest) =>
+    start('bash', ['-o', 'pipefail', '-c', `"$0" "$1" ${rest}`, process.execPath, BIN], options).done;
+  return { inShell, pipe, run: (...args) => culvert(args, options), start: (...args) => startCulvert(args, options) };
 }
 
 /** A token of the lab's built-in identity. */

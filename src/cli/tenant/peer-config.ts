@@ -1,9 +1,10 @@
-import { mkdir, writeFile } from 'node:fs/promises';
+import { chmod, mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Client } from '../../client/api-client.js';
 import { type PeerConfig, peerConfig } from '../../ipsec/peer-config/formats.js';
 import type { PeerFormat } from '../../ipsec/peer-config/names.js';
 import { siteConnection } from '../../model/vpn.js';
+import { unlessMissing } from '../../runtime/failure.js';
 import { print, printJson, printNote } from '../terminal/output.js';
 import { findConnection } from './pair-names.js';
 import { type SessionFlags, withApi } from './session.js';
@@ -33,8 +34,11 @@ export async function outputPeerConfig({ files }: PeerConfig, { outputDir, json 
   if (outputDir) await mkdir(outputDir, { recursive: true, mode: 0o700 });
   for (const { name, content } of files) {
     if (outputDir) {
-      await writeFile(join(outputDir, name), content, { mode: 0o600 });
-      printNote(`Wrote ${join(outputDir, name)}`);
+      const path = join(outputDir, name);
+      // It holds a key, and a file that exists would keep its mode.
+      await unlessMissing(chmod(path, 0o600));
+      await writeFile(path, content, { mode: 0o600 });
+      printNote(`Wrote ${path}`);
     } else if (!json) {
       print(files.length > 1 ? `# ---- ${name} ----\n${content}` : content.trimEnd());
     }

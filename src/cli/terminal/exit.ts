@@ -6,16 +6,27 @@ export async function exitWith(command: () => Promise<number>): Promise<never> {
     const status = await command();
     // What a pipe has not taken yet would be lost.
     if (process.stdout.writableLength > 0) await new Promise((written) => process.stdout.write('', written));
+    if (process.stdout.errored) exitForStdout(process.stdout.errored);
     process.exit(status);
   } catch (error) {
-    process.stderr.write(`culvert: ${explain(error)}\n`);
-    process.exit(1);
+    fail(error);
   }
 }
 
-/** For a command with long output. A reader such as `head` closes the pipe once it has enough, which is no failure. */
+/** For a command with long output. */
 export function exitWhenStdoutCloses(): void {
-  process.stdout.on('error', () => process.exit(0));
+  process.stdout.on('error', exitForStdout);
+}
+
+/** A reader such as `head` closes the pipe once it has enough, which is no failure. A full disk is one. */
+function exitForStdout(error: Error): never {
+  if (codeOf(error) === 'EPIPE') process.exit(0);
+  fail(error);
+}
+
+function fail(error: unknown): never {
+  process.stderr.write(`culvert: ${explain(error)}\n`);
+  process.exit(1);
 }
 
 function explain(error: unknown): string {
