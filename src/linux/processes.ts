@@ -17,7 +17,10 @@ interface Stat {
  * One of a process's files that need neither a disk nor its memory. Undefined if the process is gone. An asynchronous read
  * would take a buffer of 64 KiB and several trips to a thread, for a few bytes.
  */
-export function readProc(pid: number, file: 'stat' | 'status' | 'comm' | 'net/netstat'): string | undefined {
+export function readProc(
+  pid: number,
+  file: 'stat' | 'status' | 'comm' | 'net/dev' | 'net/netstat',
+): string | undefined {
   try {
     return readFileSync(`/proc/${pid}/${file}`, 'utf8');
   } catch (error) {

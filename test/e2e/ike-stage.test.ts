@@ -1,8 +1,10 @@
 // Takes about 20 s.
 import { expect, test } from 'vitest';
+import { EarlyPackets } from '../../dist/agent/ike/early-packets.js';
 import { makePlan } from '../../dist/agent/ike/strongswan/plan.js';
 import { tunnelOf } from '../../dist/agent/ike/tunnels.js';
-import { ip } from '../../dist/linux/ip.js';
+import { ip, listLinks } from '../../dist/linux/ip.js';
+import { run } from '../../dist/linux/run.js';
 import { LAYOUT, newGateway, SALT, specOf, spisOf, tunnelTo, walkIkeStage } from '../engine/stage.js';
 
 test('the IKE stage goes from any state to any other', () => walkIkeStage({ engine: 'strongswan', esp: 'userspace' }));
@@ -49,4 +51,20 @@ test('a daemon starts on a flushed kernel, unless its namespace was made in the 
   const links = { layout: LAYOUT, rebuilt: true, created: true, connected: true, problems: [] };
   expect(await keepsRoute({ links })).toBe(true);
   expect(await keepsRoute({})).toBe(false);
+});
+
+test('an agent that restarts while an SA is being replaced stops copying the packets of its peer', async () => {
+  const { newStage, converge } = await newGateway('strongswan', 'userspace');
+  const [earlierAgent, spec, { namespace }] = [newStage(), specOf(tunnelTo(2, 'a')), LAYOUT];
+  const traces = async () => {
+    const links = (await listLinks(namespace)).map(({ name }) => name);
+    return `${links} ${await run('nft', ['list', 'tables'], { namespace })}`.match(/early0\w*/g)?.sort() ?? [];
+  };
+  await converge(earlierAgent, spec);
+  await new EarlyPackets(namespace, 0, console).set({ peers: ['192.0.2.9'], spis: [] });
+  earlierAgent.detach();
+  expect(await traces()).toEqual(['early0', 'early0q', 'early0r']);
+
+  await converge(newStage(), spec);
+  expect(await traces()).toEqual([]);
 });

@@ -9,6 +9,7 @@
  * No packet is held back or dropped here, so a kernel that cannot do this, or an agent that dies, does no harm.
  */
 import { ip } from '../../linux/ip.js';
+import { readProc } from '../../linux/processes.js';
 import { run, succeeds } from '../../linux/run.js';
 import { versionOf } from '../../model/addresses.js';
 import { messageOf } from '../../runtime/failure.js';
@@ -39,6 +40,11 @@ export class EarlyPackets {
     this.#namespace = namespace;
     this.#name = `early${number}`;
     this.#log = log;
+  }
+
+  /** Takes over what was set before the agent restarted or lost the daemon, so that `set` replaces it. */
+  adopt(daemonPid: number | undefined): void {
+    if (daemonPid && readProc(daemonPid, 'net/dev')?.includes(`${this.#name}q:`)) this.#set = 'unknown';
   }
 
   /** Delivers what has been saved if the SAs have changed, and goes on saving for as long as there are `peers`. */

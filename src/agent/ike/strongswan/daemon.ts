@@ -202,6 +202,8 @@ export class Charon implements IkeDaemon {
     const kernel = device
       ? undefined
       : new KernelState({ engine: 'strongswan', esp: session.esp, adopted: running, log });
-    return { session, kernel, early: new EarlyPackets(namespace, device?.number ?? 0, log) };
+    const early = new EarlyPackets(namespace, device?.number ?? 0, log);
+    early.adopt(await this.#process.pid());
+    return { session, kernel, early };
   }
 }
