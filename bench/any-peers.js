@@ -31,9 +31,9 @@ try {
     ]),
   );
   await crowd.start();
-  const wish = { peerAddress: '%any', peerCidrs: [roamer.cidr], psk: 'roaming', subnetIds: [world.subnets.a] };
+  const desired = { peerAddress: '%any', peerCidrs: [roamer.cidr], psk: 'roaming', subnetIds: [world.subnets.a] };
   const usual = await prepareConnection(api, world.site, {
-    ...wish,
+    ...desired,
     connection: { ...RESPONDING, peer_id: 'roamer.example' },
   });
   await api.create(siteConnection, usual);
@@ -50,7 +50,7 @@ try {
   await crowd.configure(
     ...branches.map(({ cidr, ...own }) => world.farSide(crowd, { ...own, children: [[cidr, '10.1.0.0/24']] })),
   );
-  const configureRoamer = () => roamer.configure(world.farSide(roamer, { id: 'roamer.example', psk: wish.psk }));
+  const configureRoamer = () => roamer.configure(world.farSide(roamer, { id: 'roamer.example', psk: desired.psk }));
   await configureRoamer();
 
   const allUp = await rounds(3, async () => {

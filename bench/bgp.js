@@ -29,8 +29,8 @@ try {
     const { theirs, length } = edge.inside();
     await edge.route({ gateway: world.gateway, psk: PSK, inside: `${theirs}/${length}` });
     await edge.speak({ options });
-    const wish = { peerAddress: edge.address, peerCidrs: ['10.64.0.0/10'], psk: PSK, subnetIds: [world.subnets.a] };
-    return prepareConnection(api, world.site, { ...wish, connection: { ...edge.bgpFields(), ...fields } });
+    const desired = { peerAddress: edge.address, peerCidrs: ['10.64.0.0/10'], psk: PSK, subnetIds: [world.subnets.a] };
+    return prepareConnection(api, world.site, { ...desired, connection: { ...edge.bgpFields(), ...fields } });
   };
   const birds = () => processesIn(namespace, ['bird']);
   const bgpBecomes = (connection, accept) =>

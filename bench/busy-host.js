@@ -26,8 +26,8 @@ async function addHeavyRouter(api) {
   const site = await createSite(api, 'heavy', cloud.wan.id, (await createNet(api, {}, cidrs)).subnetIds);
   for (let number = 0; number < CONNECTIONS; number++) {
     const peerCidrs = numbered(SUBNETS, (index) => `10.${110 + number}.${index}.0/24`);
-    const wish = { peerAddress: `203.0.113.${200 + number}`, peerCidrs, psk: PSK, ike: { ike_version: 'v1' } };
-    await api.create(siteConnection, await prepareConnection(api, site, wish));
+    const desired = { peerAddress: `203.0.113.${200 + number}`, peerCidrs, psk: PSK, ike: { ike_version: 'v1' } };
+    await api.create(siteConnection, await prepareConnection(api, site, desired));
   }
   heavy.push(site);
 }
@@ -59,8 +59,8 @@ try {
   const { subnetIds } = await createNet(cloud.api, {}, ['10.1.0.0/24']);
   const site = cloud.use(await createSite(cloud.api, 'neighbour', cloud.wan.id, subnetIds));
   await peer.configure(cloud.farSide(peer));
-  const wish = { peerAddress: peer.address, peerCidrs: [peer.cidr], psk: PSK };
-  const attributes = await prepareConnection(cloud.api, site, wish);
+  const desired = { peerAddress: peer.address, peerCidrs: [peer.cidr], psk: PSK };
+  const attributes = await prepareConnection(cloud.api, site, desired);
   const toActive = async () => {
     let connection;
     const time = await timed(

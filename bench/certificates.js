@@ -17,8 +17,8 @@ const [world, pki] = [await World.create(), new Pki()];
 const { api } = world;
 
 async function prepare(peer, connection) {
-  const wish = { peerAddress: peer.address, peerCidrs: [peer.cidr], psk: connection ? null : PSK, connection };
-  return prepareConnection(api, world.site, { ...wish, subnetIds: [world.subnets.a] });
+  const desired = { peerAddress: peer.address, peerCidrs: [peer.cidr], psk: connection ? null : PSK, connection };
+  return prepareConnection(api, world.site, { ...desired, subnetIds: [world.subnets.a] });
 }
 
 /** Gives what `measure` gives of the connection that is up, or else the time that it took to come up. */

@@ -15,8 +15,11 @@ try {
   const peer = await world.addPeer(2);
   for (const version of [2, 1]) {
     await peer.configure(world.farSide(peer, { version }));
-    const wish = { peerAddress: peer.address, peerCidrs: [peer.cidr], psk: PSK, subnetIds: [world.subnets.a] };
-    const attributes = await prepareConnection(world.api, world.site, { ...wish, ike: { ike_version: `v${version}` } });
+    const desired = { peerAddress: peer.address, peerCidrs: [peer.cidr], psk: PSK, subnetIds: [world.subnets.a] };
+    const attributes = await prepareConnection(world.api, world.site, {
+      ...desired,
+      ike: { ike_version: `v${version}` },
+    });
     const times = [];
     for (let round = 0; round < ROUNDS; round++) {
       const start = performance.now();

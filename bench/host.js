@@ -58,8 +58,8 @@ function allAdopted() {
 }
 
 async function oneChange() {
-  const wish = { peerAddress: spare.address, peerCidrs: [spare.cidr], psk: PSK };
-  const attributes = await prepareConnection(cloud.api, sites[0], wish);
+  const desired = { peerAddress: spare.address, peerCidrs: [spare.cidr], psk: PSK };
+  const attributes = await prepareConnection(cloud.api, sites[0], desired);
   const times = await rounds(40, async () => {
     let connection;
     const time = await timed(

@@ -69,8 +69,8 @@ async function addSite({ externalId, peer }, api, earlier) {
   const serviceMs = await timed(async () => (service = await api.create(vpnService, { router_id })));
   const farSide = { gateway: service.external_v4_ip, psk: PSK, children: [[peer.cidr, cidr]] };
   await peer.configure(...earlier.map((site) => site.farSide), farSide);
-  const wish = { peerAddress: peer.address, peerCidrs: [peer.cidr], psk: PSK };
-  const attributes = await prepareConnection(api, { subnetIds, service }, wish);
+  const desired = { peerAddress: peer.address, peerCidrs: [peer.cidr], psk: PSK };
+  const attributes = await prepareConnection(api, { subnetIds, service }, desired);
 
   const start = performance.now();
   const { id } = await api.create(siteConnection, attributes);

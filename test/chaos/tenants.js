@@ -108,7 +108,7 @@ export class Tenants {
     }
     for (const site of this.sites) {
       const peer = site.changingPeer;
-      const wish = {
+      const desired = {
         peerAddress: peer.address,
         peerCidrs: [peer.declared],
         psk: PSK,
@@ -116,9 +116,12 @@ export class Tenants {
       };
       const changes = { admin_state_up: [true, false], psk: [PSK, 'wrong'], mtu: [1400, 1450] };
       this.slots.push(
-        Object.assign(new Slot(`of ${site.name}`, siteConnection, await prepareConnection(api, site, wish), changes), {
-          site,
-        }),
+        Object.assign(
+          new Slot(`of ${site.name}`, siteConnection, await prepareConnection(api, site, desired), changes),
+          {
+            site,
+          },
+        ),
       );
     }
     // The first and last service of a router, which makes and removes a gateway.

@@ -37,7 +37,7 @@ describe.each(['on', 'off'])('with innodb_snapshot_isolation %s', (setting) => {
     await Promise.all(services.slice(1).map(({ id }, index) => via(index).remove(vpnService, id)));
 
     let [service] = services;
-    const wish = await prepareConnection(
+    const desired = await prepareConnection(
       cloud.api,
       { ...lan, service },
       { peerAddress: '203.0.113.2', peerCidrs: ['10.2.0.0/24'], psk: PSK },
@@ -51,7 +51,7 @@ describe.each(['on', 'off'])('with innodb_snapshot_isolation %s', (setting) => {
       const [gateway, ...more] = await cloud.api.list(port, 'device_owner=network:vpn_router_gateway');
       expect([gateway.fixed_ips[0].ip_address, more]).toEqual([service.external_v4_ip, []]);
       const outcomes = await Promise.all([
-        outcomeOf(via(round).create(siteConnection, { ...wish, vpnservice_id: service.id })),
+        outcomeOf(via(round).create(siteConnection, { ...desired, vpnservice_id: service.id })),
         outcomeOf(via(round + 1).remove(vpnService, service.id)),
       ]);
       expect([
@@ -77,7 +77,7 @@ test('a server that is killed at any step of a create or a delete leaks nothing,
   const { lab } = cloud;
   const lan = await createNet(cloud.api, {}, ['10.1.0.0/24']);
   const router_id = await createRouter(cloud.api, cloud.wan.id, lan.subnetIds);
-  const wish = await prepareConnection(
+  const desired = await prepareConnection(
     cloud.api,
     { ...lan, service: {} },
     { peerAddress: '203.0.113.2', peerCidrs: ['10.2.0.0/24'], psk: PSK },
@@ -85,7 +85,11 @@ test('a server that is killed at any step of a create or a delete leaks nothing,
   const first = async (resource) => (await cloud.api.list(resource))[0]?.id;
   const operations = [
     [vpnService, 1, (api) => api.create(vpnService, { router_id })],
-    [siteConnection, 1, async (api) => api.create(siteConnection, { ...wish, vpnservice_id: await first(vpnService) })],
+    [
+      siteConnection,
+      1,
+      async (api) => api.create(siteConnection, { ...desired, vpnservice_id: await first(vpnService) }),
+    ],
     [siteConnection, 0, async (api) => api.remove(siteConnection, await first(siteConnection))],
     [vpnService, 0, async (api) => api.remove(vpnService, await first(vpnService))],
   ];

@@ -19,9 +19,9 @@ afterAll(() => rig.destroy());
 
 const explain = ({ id }, ...flags) => commandsOf(rig.world).run('explain', id, ...flags);
 
-const withFarSide = (mistake, wish) => async (peer) => {
-  await peer.configure(rig.farSide(peer, wish, mistake));
-  return rig.connect(peer, wish);
+const withFarSide = (mistake, desired) => async (peer) => {
+  await peer.configure(rig.farSide(peer, desired, mistake));
+  return rig.connect(peer, desired);
 };
 
 /** By reason: the step that is named, and what provokes it. */

@@ -187,10 +187,10 @@ test('services of two projects share a router, survive a restart, and go one at 
   await second.configure(world.farSide(second, { children: [[second.cidr, '10.1.1.0/24']] }));
   const ownSubnets = (await createNet(guest, {}, ['10.9.0.0/24'])).subnetIds;
   const connection = { local_ep_group_id: null, peer_ep_group_id: null, peer_cidrs: [second.cidr] };
-  const wish = { peerAddress: second.address, peerCidrs: [second.cidr], psk: PSK, connection };
+  const desired = { peerAddress: second.address, peerCidrs: [second.cidr], psk: PSK, connection };
   const theirs = await guest.create(
     siteConnection,
-    await prepareConnection(guest, { service, subnetIds: ownSubnets }, wish),
+    await prepareConnection(guest, { service, subnetIds: ownSubnets }, desired),
   );
   await world.active(theirs);
   const proveBoth = async () => {

@@ -43,8 +43,13 @@ function meanwhile(step) {
 
 /** Keeps changing the key of a connection that has no peer, and reading it back, by way of each of `apis`. */
 async function keepRekeying(world, apis) {
-  const wish = { peerAddress: '203.0.113.99', peerCidrs: ['10.99.0.0/24'], psk: 'first', subnetIds: [world.subnets.a] };
-  const { id } = await world.api.create(siteConnection, await prepareConnection(world.api, world.site, wish));
+  const desired = {
+    peerAddress: '203.0.113.99',
+    peerCidrs: ['10.99.0.0/24'],
+    psk: 'first',
+    subnetIds: [world.subnets.a],
+  };
+  const { id } = await world.api.create(siteConnection, await prepareConnection(world.api, world.site, desired));
   return meanwhile(async (count) => {
     await apis[count % apis.length].update(siteConnection, id, { psk: `key ${count}` });
     expect((await apis[(count + 1) % apis.length].show(siteConnection, id)).psk).toBe(`key ${count}`);

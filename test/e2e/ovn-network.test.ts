@@ -155,8 +155,8 @@ test('IPv6 tenants get a transit of their own, under a running tunnel; IPv6 peer
   await reaches('host-a', peer.host).toBe(1);
   const spis = spisOf(await peer.children());
   const traffic = await startPing('host-a', peer.host);
-  const wish = { peerAddress: far.address6, peerCidrs: ['fd00:3::/64'], subnetIds: [cloud.subnets.a6] };
-  await cloud.tunnelTo(far, wish, { gateway: cloud.gateway6, children: [['fd00:3::/64', 'fd00:1::/64']] });
+  const desired = { peerAddress: far.address6, peerCidrs: ['fd00:3::/64'], subnetIds: [cloud.subnets.a6] };
+  await cloud.tunnelTo(far, desired, { gateway: cloud.gateway6, children: [['fd00:3::/64', 'fd00:1::/64']] });
   await reaches('host-a', 'fd00:3::10').toBe(1);
   expect([(await traffic.stop()).lost, spisOf(await peer.children())]).toEqual([[], spis]);
   await prove(cloud, far, { to: 'fd00:3::10' });

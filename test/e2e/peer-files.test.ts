@@ -34,12 +34,12 @@ const LISTS = {
 };
 
 /** Makes a connection that only responds, and gives a new peer its files once the gateway listens. */
-async function connectWithFiles(format, wishFor, beforeLoading = async (_connection, _peer) => {}) {
+async function connectWithFiles(format, desiredFor, beforeLoading = async (_connection, _peer) => {}) {
   const peer = await world.addPeer(++number);
-  const wish = wishFor(peer);
+  const desired = desiredFor(peer);
   const connection = await world.connect(peer, {
-    ...wish,
-    connection: { initiator: 'response-only', ...wish.connection },
+    ...desired,
+    connection: { initiator: 'response-only', ...desired.connection },
   });
   const [file, script] = await world.peerFiles(connection, format);
   await beforeLoading(connection, peer);

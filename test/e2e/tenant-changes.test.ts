@@ -133,8 +133,8 @@ test('a second connect makes nothing, and what is refused leaves the connection 
 
 test("a tunnel to a peer with Azure's defaults has its key replaced", async () => {
   const peer = await cloud.addPeer(2);
-  const wish = ['--peer', peer.address, '--peer-cidr', peer.cidr, '--subnet', '10.1.0.0/24', '--response-only'];
-  await succeeds('connect', 'azure', ...wish, '--preset', 'azure');
+  const desired = ['--peer', peer.address, '--peer-cidr', peer.cidr, '--subnet', '10.1.0.0/24', '--response-only'];
+  await succeeds('connect', 'azure', ...desired, '--preset', 'azure');
   const [{ external_v4_ip: gateway }] = await cloud.api.list(vpnService);
   const callsWith = async (psk) => {
     await peer.configure(cloud.farSide(peer, { gateway, psk, ike: 'aes256-sha256-modp1024', esp: 'aes256gcm16' }));

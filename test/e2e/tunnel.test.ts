@@ -17,13 +17,13 @@ describe.each([1, 2])('IKEv%i', (version) => {
     const world = await newWorld();
     const peer = await world.addPeer(2);
     const psk = 'pä"ss w#rd\\ 0x';
-    const wish = {
+    const desired = {
       psk,
       ike: { ...ike, encryption_algorithm: 'aes-192', auth_algorithm: 'sha384', pfs: 'group19' },
       ipsec: { encryption_algorithm: 'aes-128-gcm-16' },
     };
     const offers = { ike: 'aes128-aes192-sha256-sha384-modp2048-ecp256', esp: 'aes256gcm16-aes128gcm16-modp2048' };
-    const connection = await world.tunnelTo(peer, wish, { version, psk, ...offers });
+    const connection = await world.tunnelTo(peer, desired, { version, psk, ...offers });
 
     await prove(world, peer);
     await prove(world, peer, { from: 'host-2', to: '10.1.0.10' });
@@ -60,8 +60,8 @@ describe.each([1, 2])('IKEv%i', (version) => {
 test('in IKEv2 one SA carries two subnets at each end, if the peer lists them together', async () => {
   const world = await newWorld();
   const peer = await world.addPeer(2);
-  const wish = { subnetIds: [world.subnets.a, world.subnets.b], peerCidrs: ['10.2.0.1/24', '10.2.1.0/24'] };
-  await world.tunnelTo(peer, wish, { children: [['10.2.0.0/24, 10.2.1.0/24', '10.1.0.0/24, 10.1.1.0/24']] });
+  const desired = { subnetIds: [world.subnets.a, world.subnets.b], peerCidrs: ['10.2.0.1/24', '10.2.1.0/24'] };
+  await world.tunnelTo(peer, desired, { children: [['10.2.0.0/24, 10.2.1.0/24', '10.1.0.0/24, 10.1.1.0/24']] });
   for (const from of ['host-a', 'host-b'])
     for (const to of ['10.2.0.10', '10.2.1.10']) await prove(world, peer, { from, to });
   expect(await peer.children()).toHaveLength(1);
@@ -90,8 +90,8 @@ test('legacy mode works like endpoint groups', async () => {
 test('with the peer CIDR 0.0.0.0/0, IKE and local traffic survive and the rest is tunnelled', async () => {
   const world = await newWorld();
   const peer = await world.addPeer(2);
-  const wish = { subnetIds: [world.subnets.a, world.subnets.b], peerCidrs: ['0.0.0.0/0'] };
-  await world.tunnelTo(peer, wish, { children: [['0.0.0.0/0', '10.1.0.0/24, 10.1.1.0/24']] });
+  const desired = { subnetIds: [world.subnets.a, world.subnets.b], peerCidrs: ['0.0.0.0/0'] };
+  await world.tunnelTo(peer, desired, { children: [['0.0.0.0/0', '10.1.0.0/24, 10.1.1.0/24']] });
   await prove(world, peer);
 
   const capture = await world.capture();

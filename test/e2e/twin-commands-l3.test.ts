@@ -11,8 +11,8 @@ afterAll(() => cloud.destroy());
 test('under l3, connect --redundant points to HA routers and leaves nothing', async () => {
   await cloud.start();
   await createRouter(cloud.api, cloud.wan.id, (await createNet(cloud.api, {}, ['10.1.0.0/24'])).subnetIds);
-  const wish = ['--redundant', '--peer', '203.0.113.99', '--peer-cidr', '10.9.0.0/24'];
-  const { status, stderr } = await commandsOf(cloud).run('connect', 'plant', ...wish);
+  const desired = ['--redundant', '--peer', '203.0.113.99', '--peer-cidr', '10.9.0.0/24'];
+  const { status, stderr } = await commandsOf(cloud).run('connect', 'plant', ...desired);
   expect([status, stderr]).toEqual([1, expect.stringMatching(/Invalid --redundant.*need the provider ovn.*HA router/)]);
   const left = await Promise.all(
     [vpnService, endpointGroup, ikePolicy, ipsecPolicy].map((each) => cloud.api.list(each)),

@@ -39,8 +39,8 @@ test('a pair whose second connection is refused leaves nothing, and one gateway'
 
 test("connect --redundant makes a pair, and one peer runs both tunnels from connect's files", async () => {
   const folder = scratchDir();
-  const wish = ['--peer', peer.address, '--peer-cidr', peer.cidr, '--format', 'strongswan', '--output-dir', folder];
-  const { status, stdout, stderr } = await run('connect', 'plant', '--redundant', ...wish, '--json');
+  const flags = ['--peer', peer.address, '--peer-cidr', peer.cidr, '--format', 'strongswan', '--output-dir', folder];
+  const { status, stdout, stderr } = await run('connect', 'plant', '--redundant', ...flags, '--json');
   expect(status, stderr).toBe(0);
   const made = await connections();
   expect(made).toMatchObject([

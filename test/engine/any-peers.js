@@ -9,12 +9,12 @@ const identityOf = (peer) => `branch-${peer.n}.example`;
 const keyOf = (peer) => `the key of ${peer.n}`;
 const farSideOf = (rig, peer, changes) => rig.farSide(peer, { psk: keyOf(peer) }, { id: identityOf(peer), ...changes });
 
-function wishFor(peer, ike) {
+function desiredFor(peer, ike) {
   const connection = { peer_id: identityOf(peer), initiator: 'response-only' };
   return { peerAddress: '%any', psk: keyOf(peer), connection, ike };
 }
 
-const listenFor = (rig, peer, ike) => rig.listen(peer, wishFor(peer, ike));
+const listenFor = (rig, peer, ike) => rig.listen(peer, desiredFor(peer, ike));
 
 async function call(rig, peer, connection, changes) {
   await peer.configure(farSideOf(rig, peer, changes));
@@ -76,7 +76,7 @@ export function anyPeerTests(rig, engine) {
       extra_encryption_algorithms: 'aes-256',
     });
     if (engine === 'libreswan') {
-      const refused = await rig.down(await rig.connect(second, wishFor(second)), 'unsupported_on_host');
+      const refused = await rig.down(await rig.connect(second, desiredFor(second)), 'unsupported_on_host');
       return expect(refused.status_detail).toContain('use one IKE policy');
     }
     const narrower = await listenFor(rig, second);

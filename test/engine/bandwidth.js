@@ -104,8 +104,14 @@ export function bandwidthTests(rig) {
   if (rig.esp !== 'kernel') return;
   test('Bandwidth: a limit holds in transport mode', async () => {
     const peer = await rig.peer();
-    const wish = { ipsec: { encapsulation_mode: 'transport' }, peerCidrs: [`${peer.address}/32`], connection: LIMITED };
-    const connection = await rig.tunnel(peer, wish, { children: [[`${peer.address}/32`, `${rig.world.gateway}/32`]] });
+    const desired = {
+      ipsec: { encapsulation_mode: 'transport' },
+      peerCidrs: [`${peer.address}/32`],
+      connection: LIMITED,
+    };
+    const connection = await rig.tunnel(peer, desired, {
+      children: [[`${peer.address}/32`, `${rig.world.gateway}/32`]],
+    });
     await rig.reaches('host-a', peer.address);
     const flows = [
       await Flow.start({

@@ -105,9 +105,9 @@ export function bgpPathTests(rig) {
     const site = await rig.routedSite();
     const [first, second] = site.edges;
     const [block, other] = [`10.${site.number}.0.0/16`, `10.${site.number}.1`];
-    const wish = (priority, announce) => ({ peerCidrs: [block], fields: { priority }, speak: { announce } });
-    await rig.active(await peerWith(rig, first, wish(1, [block])));
-    const longer = await rig.active(await peerWith(rig, second, wish(2, [`${other}.0/24`])));
+    const desired = (priority, announce) => ({ peerCidrs: [block], fields: { priority }, speak: { announce } });
+    await rig.active(await peerWith(rig, first, desired(1, [block])));
+    const longer = await rig.active(await peerWith(rig, second, desired(2, [`${other}.0/24`])));
     await carriedBy(site, [first]);
     await carriedBy(site, [second], `${other}.10`);
 

@@ -135,8 +135,8 @@ export function bgpTests(rig) {
     const both = `10.${site.number}.0.0/23`;
     // If the first tunnel's table lacked the route, this one's longer prefix would take the traffic.
     await rig.active(await peerWith(rig, other, { peerCidrs: ['10.0.0.0/8'] }));
-    const wish = { peerCidrs: [both], speak: { announce: [both] }, fields: { extra_local_cidrs: [both] } };
-    const connection = await rig.active(await peerWith(rig, edge, wish));
+    const desired = { peerCidrs: [both], speak: { announce: [both] }, fields: { extra_local_cidrs: [both] } };
+    const connection = await rig.active(await peerWith(rig, edge, desired));
     await routesBecome(rig, connection, ({ learned }) => learned.length === 1);
     const carrying = () => edgesCarrying(site);
     expect(await until('the narrower tunnel', carrying, (edges) => edges.includes(edge.number))).toEqual([edge.number]);
@@ -167,8 +167,8 @@ export function bgpTests(rig) {
     const site = await rig.routedSite();
     const [edge] = site.edges;
     const prefixes = (count) => Array.from({ length: count }, (_, index) => `10.${site.number}.${index}.0/24`);
-    const wish = { peerCidrs: [`10.${site.number}.0.0/16`], fields: { bgp_max_prefixes: 5 } };
-    const connection = await rig.active(await peerWith(rig, edge, wish));
+    const desired = { peerCidrs: [`10.${site.number}.0.0/16`], fields: { bgp_max_prefixes: 5 } };
+    const connection = await rig.active(await peerWith(rig, edge, desired));
     const counts = (learned, rejected) =>
       routesBecome(rig, connection, (now) => now.learned.length === learned && now.rejected.length === rejected);
     await converged(rig, site, 1);

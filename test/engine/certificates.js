@@ -40,8 +40,8 @@ function interopTests(rig, both, engine) {
       const dns = ids === 'DNs' && { local: `O=Tests, CN=${GATEWAY}`, peer: `O=Tests, CN=${nameOf(peer)}` };
       const fields = { certificate_id: own.id, ...(dns && { local_id: '', peer_id: dns.peer }) };
       const far = both.far(peer, await both.issue(peer, { type }), dns && { id: dns.peer, remoteId: dns.local });
-      const wish = both.wish(peer, fields, { ike: { ike_version } });
-      const connection = await rig.tunnel(peer, wish, { ...far, gatewayKey: key_type });
+      const desired = both.desired(peer, fields, { ike: { ike_version } });
+      const connection = await rig.tunnel(peer, desired, { ...far, gatewayKey: key_type });
       expect(await rig.traffic(peer)).toEqual(FLOWS);
       const { certificates, key_in_use, warnings } = await rig.world.diagnose(connection);
       const ofPeer = engine === 'strongswan' ? ['peer', 'peer_ca', 'peer_ca'] : ['peer_ca'];
@@ -55,7 +55,7 @@ function interopTests(rig, both, engine) {
     const peer = await rig.peer(kind);
     const own = engine === 'libreswan' ? await both.gateway({ key_type: 'rsa-2048' }) : both.own;
     const fields = { ...LISTENING, certificate_id: own.id, local_id: '', ppk: PSK, ppk_id: 'one' };
-    const connection = await rig.listen(peer, both.wish(peer, fields));
+    const connection = await rig.listen(peer, both.desired(peer, fields));
     await peer.load(await rig.world.peerFiles(connection, kind), await both.issue(peer, { type: 'rsa' }));
     await rig.active(connection);
     expect(await rig.traffic(peer)).toEqual(FLOWS);
@@ -66,7 +66,7 @@ function interopTests(rig, both, engine) {
     const [edge] = site.edges;
     edge.n ??= site.number;
     await site.serve(rig.world.gateway, undefined, { far: both.far(edge, await both.issue(edge)) });
-    await rig.active(await rig.connect(edge, both.wish(edge, edge.bgpFields())));
+    await rig.active(await rig.connect(edge, both.desired(edge, edge.bgpFields())));
     await rig.reaches('host-a', site.host);
     expect(await edge.bird.learned('culvert')).toEqual(['10.1.0.0/24']);
   });
@@ -75,7 +75,7 @@ function interopTests(rig, both, engine) {
     const peer = await rig.peer();
     const connection = await rig.tunnel(peer);
     await peer.configure(rig.farSide(peer, {}, both.far(peer, await both.issue(peer))));
-    await rig.applied(await rig.world.update(connection, both.wish(peer).connection));
+    await rig.applied(await rig.world.update(connection, both.desired(peer).connection));
     await rig.active(connection);
     expect(await rig.traffic(peer)).toEqual(FLOWS);
     await rig.applied(await rig.world.update(connection, { certificate_id: null, psk: PSK }));
@@ -116,15 +116,15 @@ function faultTests(rig, both, engine) {
         peer_ca: both.theirs.chain,
         peer_crl: await both.theirs.revoke(issued),
       };
-      const wish = both.wish(
+      const desired = both.desired(
         peer,
         { initiator, ...revoked, ...(v1 && { certificate_id: both.rsa.id }) },
         { ike: { ike_version } },
       );
-      await peer.configure(rig.farSide(peer, wish, both.far(peer, issued)));
-      const connection = await rig.connect(peer, wish);
+      await peer.configure(rig.farSide(peer, desired, both.far(peer, issued)));
+      const connection = await rig.connect(peer, desired);
       await rig.applied(connection);
-      if (initiator === 'response-only') await both.call(peer, issued, wish);
+      if (initiator === 'response-only') await both.call(peer, issued, desired);
       await rig.down(connection, reason);
       expect((await ping('host-a', peer.host, 1, 0.1)).received).toBe(0);
       // The daemon has refused it by itself.
@@ -134,7 +134,7 @@ function faultTests(rig, both, engine) {
 
   test('Certificates: a peer that claims a name which its certificate lacks gives peer_certificate_wrong_name', async () => {
     const peer = await rig.peer();
-    const connection = await rig.listen(peer, both.wish(peer, LISTENING));
+    const connection = await rig.listen(peer, both.desired(peer, LISTENING));
     await both.call(peer, await both.issue(peer, { names: 'DNS:another.example' }));
     await rig.down(connection, 'peer_certificate_wrong_name');
     expect(await rig.spis()).toEqual([]);
@@ -142,7 +142,7 @@ function faultTests(rig, both, engine) {
 
   test('Certificates: a peer with another PPK, or with a key in place of a certificate, is told apart', async () => {
     const peer = await rig.peer();
-    const connection = await rig.listen(peer, both.wish(peer, { ...LISTENING, ppk_id: 'one', ppk: PSK }));
+    const connection = await rig.listen(peer, both.desired(peer, { ...LISTENING, ppk_id: 'one', ppk: PSK }));
     const says = (pattern) => rig.becomes(connection, ({ status_detail }) => pattern.test(status_detail), `${pattern}`);
     await both.call(peer, await both.issue(peer), {}, { ppk: { id: 'one', key: 'another' } });
     expect(await says(/another ppk/)).toMatchObject({ status_reason: 'authentication_failed' });
@@ -155,7 +155,7 @@ function faultTests(rig, both, engine) {
     const issued = await both.issue(peer);
     const connection = await both.tunnel(peer, issued);
     const [unsigned, revoked] = [await rig.api.create(certificate, { subject: 'CN=unsigned' }), await both.gateway()];
-    const usual = { ...both.wish(peer).connection, peer_crl: null };
+    const usual = { ...both.desired(peer).connection, peer_crl: null };
     for (const [reason, changes] of Object.entries({
       local_certificate_missing: { certificate_id: unsigned.id },
       local_certificate_expired: { certificate_id: (await both.gateway(PAST)).id },
@@ -196,7 +196,7 @@ function isolationTests(rig, both, engine) {
     test("Isolation: a connection with other roots than its neighbour's is refused by name, and its CA is not trusted", async () => {
       const [first, second, other] = [await rig.peer(), await rig.peer(), await both.pki.authority('Theirs root')];
       const honest = await both.tunnel(first, await both.issue(first), LISTENING);
-      const newer = await rig.connect(second, both.wish(second, { peer_ca: other.root }));
+      const newer = await rig.connect(second, both.desired(second, { peer_ca: other.root }));
       expect((await rig.down(newer, 'unsupported_on_host')).status_detail).toMatch(/other root CAs/);
       // NSS would not even read one that has the issuer's name and the serial number of a certificate that it knows.
       await both.issue(first, { ca: other });
@@ -223,7 +223,7 @@ function isolationTests(rig, both, engine) {
       where === 'any address' ? ANY : {},
     ];
     await both.tunnel(second, await both.issue(second, { ca }), { ...LISTENING, peer_ca: ca.root }, more);
-    const [connection, spis] = [await rig.listen(first, both.wish(first, LISTENING, more)), await rig.spis()];
+    const [connection, spis] = [await rig.listen(first, both.desired(first, LISTENING, more)), await rig.spis()];
     await both.call(first, await both.issue(first, { ca }));
     await rig.down(connection, 'peer_certificate_untrusted');
     // The daemon has refused it, so the agent has had no SA to close.
@@ -240,7 +240,10 @@ function isolationTests(rig, both, engine) {
     await both.tunnel(peer, issued, { peer_ca: old.root + current.root, peer_crl: await old.revoke(revoked) });
     expect(await rig.traffic(peer)).toEqual(FLOWS);
     const other = await rig.peer();
-    const newer = await rig.connect(other, both.wish(other, { peer_ca: current.root, peer_crl: await current.crl() }));
+    const newer = await rig.connect(
+      other,
+      both.desired(other, { peer_ca: current.root, peer_crl: await current.crl() }),
+    );
     expect((await rig.down(newer, 'unsupported_on_host')).status_detail).toMatch(/another CA with the same name/);
   });
 }
@@ -280,7 +283,7 @@ function changeTests(rig, both, engine) {
       ];
       const issued = await both.issue(peer);
       const far = { certificate: { ...issued, cas: both.ours.root + next.root } };
-      const connection = await rig.listen(peer, both.wish(peer, { ...fields, certificate_id: own.id }, more));
+      const connection = await rig.listen(peer, both.desired(peer, { ...fields, certificate_id: own.id }, more));
       // Only one end calls. If both do, each INITIAL_CONTACT can end the other's SA unsaid, and a peer without DPD keeps it.
       const begin = async (changes) => {
         if (fields.initiator) return both.call(peer, issued, {}, changes);
@@ -309,7 +312,7 @@ function changeTests(rig, both, engine) {
     const [old, renewed] = [await both.issue(peer), await both.issue(peer, { ca: next })];
     // With two roots, Libreswan does not ask for the peer's certificate.
     const far = (issued) => both.far(peer, issued, { extra: 'send_cert = always' });
-    const connection = await rig.tunnel(peer, both.wish(peer), far(old));
+    const connection = await rig.tunnel(peer, both.desired(peer), far(old));
     await rig.traffic(peer);
     const pid = rig.daemonPid();
     const lost = await lostDuring(rig, peer, async () => {

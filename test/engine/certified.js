@@ -32,7 +32,7 @@ export class Certified {
   }
 
   /** Our side. */
-  wish(peer, connection = {}, more = {}) {
+  desired(peer, connection = {}, more = {}) {
     const usual = { certificate_id: this.own.id, peer_ca: this.theirs.root, local_id: GATEWAY, peer_id: nameOf(peer) };
     return { psk: null, ...more, connection: { ...usual, ...connection } };
   }
@@ -44,15 +44,15 @@ export class Certified {
 
   /** Both sides, up. */
   async tunnel(peer, issued, connection, more) {
-    const wish = this.wish(peer, connection, more);
-    if (wish.connection.initiator !== 'response-only') return this.rig.tunnel(peer, wish, this.far(peer, issued));
-    const listening = await this.rig.listen(peer, wish);
-    await this.call(peer, issued, wish);
+    const desired = this.desired(peer, connection, more);
+    if (desired.connection.initiator !== 'response-only') return this.rig.tunnel(peer, desired, this.far(peer, issued));
+    const listening = await this.rig.listen(peer, desired);
+    await this.call(peer, issued, desired);
     return this.rig.active(listening);
   }
 
-  async call(peer, issued, wish = {}, changes = {}) {
-    await peer.configure(this.rig.farSide(peer, wish, this.far(peer, issued, changes)));
+  async call(peer, issued, desired = {}, changes = {}) {
+    await peer.configure(this.rig.farSide(peer, desired, this.far(peer, issued, changes)));
     await peer.hangUp();
     await peer.initiate();
   }

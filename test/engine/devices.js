@@ -137,9 +137,9 @@ export function deviceTests(rig, engine) {
   test.each([...mistakes, ...ofEngine])(
     "Devices: with IKE%s, the detail gives the peer's own %s",
     async (ike_version, _, mistake, detail) => {
-      const [peer, wish] = [await rig.peer(), { ike: { ike_version }, connection: RESPONDING }];
-      await peer.configure(rig.farSide(peer, wish, mistake));
-      const connection = await rig.listen(peer, wish);
+      const [peer, desired] = [await rig.peer(), { ike: { ike_version }, connection: RESPONDING }];
+      await peer.configure(rig.farSide(peer, desired, mistake));
+      const connection = await rig.listen(peer, desired);
       await peer.initiate();
       // The daemon logs the refusal and the peer's values apart.
       const refused = await rig.becomes(connection, (now) => detail.test(now.status_detail), `refused with ${detail}`);

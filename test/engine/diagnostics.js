@@ -99,7 +99,7 @@ export function downloadTests(rig, kind) {
     connection: { local_id: 'C=CH, O=Near End, CN=gw', peer_id: 'ops@example.org' },
   };
   const aead = { encryption_algorithm: 'aes-256-gcm-16', auth_algorithm: 'sha384', pfs: 'group20' };
-  const wishes = [
+  const allDesired = [
     ['IKEv2', { ...awkward, ike: aead, ipsec: aead }],
     ['IKEv1', { ike: { ike_version: 'v1' }, connection: { initiator: 'response-only', peer_id: 'far.example' } }],
     ['aggressive mode', { ike: { ike_version: 'v1', phase1_negotiation_mode: 'aggressive' } }],
@@ -108,12 +108,12 @@ export function downloadTests(rig, kind) {
     ...(rig.esp === 'kernel' ? [['transport mode', { ipsec: { encapsulation_mode: 'transport' } }]] : []),
   ];
 
-  test.each(wishes)(`Download: %s comes up with the unedited files for ${kind}`, async (name, wish) => {
+  test.each(allDesired)(`Download: %s comes up with the unedited files for ${kind}`, async (name, desired) => {
     const peer = await rig.peer(kind);
     const far = name === 'transport mode' ? [peer.address] : [peer.host, `10.${peer.n}.1.10`];
     const connection = await rig.connect(peer, {
-      ...wish,
-      peerAddress: wish.v6 ? peer.address6 : peer.address,
+      ...desired,
+      peerAddress: desired.v6 ? peer.address6 : peer.address,
       peerCidrs: far.map((host) => (host === peer.address ? `${host}/32` : host.replace(/\d+$/, '0/24'))),
     });
     // As a person would, who reads the files once the connection is there.

@@ -85,12 +85,12 @@ export function fieldTests(rig) {
     const peer = await rig.peer();
     const { gateway, gateway6, subnets } = rig.world;
     const [near, far] = inner === 6 ? ['fd00:1::/64', `fd00:${peer.n}::/64`] : ['10.1.0.0/24', peer.cidr];
-    const wish = {
+    const desired = {
       subnetIds: [inner === 6 ? subnets.a6 : subnets.a],
       peerCidrs: [far],
       peerAddress: outer === 6 ? peer.address6 : peer.address,
     };
-    await rig.tunnel(peer, wish, { gateway: outer === 6 ? gateway6 : gateway, children: [[far, near]] });
+    await rig.tunnel(peer, desired, { gateway: outer === 6 ? gateway6 : gateway, children: [[far, near]] });
     expect(await rig.traffic(peer, { to: inner === 6 ? `fd00:${peer.n}::10` : peer.host })).toEqual(PROVEN);
   });
 

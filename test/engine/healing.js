@@ -122,11 +122,11 @@ export function healingTests(rig) {
     'Healing: with IKE%s, a passive peer that appears late is connected to',
     async (ike_version) => {
       const peer = await rig.peer();
-      const wish = { ike: { ike_version } };
+      const desired = { ike: { ike_version } };
       await peer.stop();
-      const connection = await rig.down(await rig.connect(peer, wish), 'peer_unreachable');
+      const connection = await rig.down(await rig.connect(peer, desired), 'peer_unreachable');
       await peer.start();
-      await peer.configure(rig.farSide(peer, wish));
+      await peer.configure(rig.farSide(peer, desired));
       await rig.active(connection);
       expect(await rig.traffic(peer)).toEqual(PROVEN);
     },

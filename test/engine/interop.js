@@ -32,10 +32,10 @@ export function interopTests(rig, kind) {
 
   test.each(POLICIES)(`Interop: %s negotiates exactly its policies, against ${kind}`, async (name, ike, ipsec) => {
     const peer = await rig.peer(kind);
-    const wish = { ike, ipsec, psk: name === 'IKEv1' ? '0xabcdef12' : 'pä"ss w#rd' };
+    const desired = { ike, ipsec, psk: name === 'IKEv1' ? '0xabcdef12' : 'pä"ss w#rd' };
     const heard = peer.log.length;
-    await rig.tunnel(peer, wish);
-    expect(await rig.negotiated(peer, wish)).toEqual(expected(ike, ipsec));
+    await rig.tunnel(peer, desired);
+    expect(await rig.negotiated(peer, desired)).toEqual(expected(ike, ipsec));
     expect(await rig.traffic(peer)).toEqual(PROVEN);
     expect(/aggressive mode/i.test(peer.log.slice(heard))).toBe(name.startsWith('aggressive'));
   });
@@ -43,12 +43,12 @@ export function interopTests(rig, kind) {
   if (kind === 'strongswan') {
     test(`Interop: an IPsec policy with a group of its own is negotiated, or refused by name, against ${kind}`, async () => {
       const peer = await rig.peer();
-      const wish = { ipsec: { pfs: 'group31' } };
+      const desired = { ipsec: { pfs: 'group31' } };
       if (rig.offer.lacks.v2.pfs_apart.length === 0) {
-        await rig.tunnel(peer, wish);
-        return expect(await rig.negotiated(peer, wish)).toEqual(expected(wish.ike, wish.ipsec));
+        await rig.tunnel(peer, desired);
+        return expect(await rig.negotiated(peer, desired)).toEqual(expected(desired.ike, desired.ipsec));
       }
-      const { status_detail } = await rig.down(await rig.connect(peer, wish), 'unsupported_on_host');
+      const { status_detail } = await rig.down(await rig.connect(peer, desired), 'unsupported_on_host');
       expect(status_detail).toContain('pfs group31');
     });
   }
@@ -57,13 +57,13 @@ export function interopTests(rig, kind) {
     `Interop: AH with IKE%s is negotiated, or refused by name, against ${kind}`,
     async (ike_version) => {
       const peer = await rig.peer(kind);
-      const wish = { ike: { ike_version }, ipsec: { transform_protocol: 'ah', auth_algorithm: 'sha384' } };
+      const desired = { ike: { ike_version }, ipsec: { transform_protocol: 'ah', auth_algorithm: 'sha384' } };
       if (!inKernel) {
-        const { status_detail } = await rig.down(await rig.connect(peer, wish), 'unsupported_on_host');
+        const { status_detail } = await rig.down(await rig.connect(peer, desired), 'unsupported_on_host');
         return expect(status_detail).toContain('transform_protocol ah');
       }
-      await rig.tunnel(peer, wish);
-      expect(await rig.negotiated(peer, wish)).toEqual(expected(wish.ike, wish.ipsec));
+      await rig.tunnel(peer, desired);
+      expect(await rig.negotiated(peer, desired)).toEqual(expected(desired.ike, desired.ipsec));
       // AH hides nothing, so the capture shows each ping, inside an AH header.
       const { received, clear } = await rig.traffic(peer);
       expect([received, clear.filter((line) => /AH\(spi=/.test(line)).length, clear.length]).toEqual([3, 6, 6]);
@@ -75,13 +75,13 @@ export function interopTests(rig, kind) {
     async (ike_version) => {
       const peer = await rig.peer(kind);
       const peerCidrs = [`${peer.address}/32`];
-      const wish = { ike: { ike_version }, ipsec: { encapsulation_mode: 'transport' }, peerCidrs };
+      const desired = { ike: { ike_version }, ipsec: { encapsulation_mode: 'transport' }, peerCidrs };
       if (!inKernel) {
-        const { status_detail } = await rig.down(await rig.connect(peer, wish), 'unsupported_on_host');
+        const { status_detail } = await rig.down(await rig.connect(peer, desired), 'unsupported_on_host');
         return expect(status_detail).toContain('encapsulation_mode transport');
       }
-      const connection = await rig.tunnel(peer, wish, { children: [[peerCidrs[0], `${rig.world.gateway}/32`]] });
-      expect(await rig.negotiated(peer, wish)).toEqual(expected(wish.ike, wish.ipsec));
+      const connection = await rig.tunnel(peer, desired, { children: [[peerCidrs[0], `${rig.world.gateway}/32`]] });
+      expect(await rig.negotiated(peer, desired)).toEqual(expected(desired.ike, desired.ipsec));
       expect(await rig.traffic(peer, { to: peer.address })).toEqual(PROVEN);
 
       await peer.configure();
@@ -102,9 +102,9 @@ export function interopTests(rig, kind) {
     `Interop: with IKE%s, %s waits in silence until %s connects, against ${kind}`,
     async (ike_version, local_id, peer_id) => {
       const peer = await rig.peer(kind);
-      const wish = { ike: { ike_version }, connection: { local_id, peer_id, initiator: 'response-only' } };
-      await peer.configure(rig.farSide(peer, wish, { id: peer_id, remoteId: local_id }));
-      const connection = await rig.listen(peer, wish);
+      const desired = { ike: { ike_version }, connection: { local_id, peer_id, initiator: 'response-only' } };
+      await peer.configure(rig.farSide(peer, desired, { id: peer_id, remoteId: local_id }));
+      const connection = await rig.listen(peer, desired);
       const heard = peer.log.length;
       expect((await ping('host-a', peer.host, 2, 0.3)).received).toBe(0);
       expect(peer.log.slice(heard)).not.toMatch(/received packet|#\d+:/);
@@ -124,8 +124,8 @@ export function interopTests(rig, kind) {
       const children = [first, second].flatMap((far) =>
         ['10.1.0', '10.1.1'].map((near) => [`${far}.0/24`, `${near}.0/24`]),
       );
-      const wish = { ike: { ike_version }, subnetIds: [a, b], peerCidrs: [`${first}.1/24`, `${second}.0/24`] };
-      await rig.tunnel(peer, wish, { children });
+      const desired = { ike: { ike_version }, subnetIds: [a, b], peerCidrs: [`${first}.1/24`, `${second}.0/24`] };
+      await rig.tunnel(peer, desired, { children });
       for (const from of ['host-a', 'host-b']) for (const far of [first, second]) await rig.reaches(from, `${far}.10`);
       expect(await rig.traffic(peer, { from: 'host-b', to: `${second}.10` })).toEqual(PROVEN);
       expect(await peer.negotiated()).toHaveLength(4);

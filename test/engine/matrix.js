@@ -12,19 +12,19 @@ await anchor.configure(rig.farSide(anchor));
 await rig.active(await rig.world.connect(anchor));
 
 /** `yes`, `400` or `refused`, each only if it is as promised; else what went wrong. */
-async function attempt(wish, value) {
+async function attempt(desired, value) {
   const peer = await rig.peer();
-  const transport = wish.ipsec?.encapsulation_mode === 'transport';
+  const transport = desired.ipsec?.encapsulation_mode === 'transport';
   const peerCidrs = [transport ? `${peer.address}/32` : peer.cidr];
   const children = [[peerCidrs[0], transport ? `${rig.world.gateway}/32` : '10.1.0.0/24']];
   try {
-    await peer.configure(rig.farSide(peer, wish, { children }));
-    const connection = await rig.connect(peer, { ...wish, peerCidrs });
+    await peer.configure(rig.farSide(peer, desired, { children }));
+    const connection = await rig.connect(peer, { ...desired, peerCidrs });
     const settled = ({ status, status_reason }) => status === 'ACTIVE' || status_reason === 'unsupported_on_host';
     const { status, status_detail } = await rig.becomes(connection, settled, 'up or refused');
     if (status !== 'ACTIVE') return status_detail.includes(value) ? 'refused' : status_detail;
-    const negotiated = await rig.negotiated(peer, wish);
-    if (!isDeepStrictEqual(negotiated, expected(wish.ike, wish.ipsec))) return JSON.stringify(negotiated);
+    const negotiated = await rig.negotiated(peer, desired);
+    if (!isDeepStrictEqual(negotiated, expected(desired.ike, desired.ipsec))) return JSON.stringify(negotiated);
     await rig.reaches('host-a', transport ? peer.address : peer.host);
     return 'yes';
   } catch (error) {
@@ -50,9 +50,9 @@ for (const ike_version of ['v1', 'v2']) {
   const together = new Map();
   for (const { policy, field, value } of trials) {
     if (value === 'aggressive' && ike_version === 'v2') continue;
-    const wish = { ike: { ike_version }, ipsec: {} };
-    wish[policy][field] = value;
-    let outcome = await attempt(wish, value);
+    const desired = { ike: { ike_version }, ipsec: {} };
+    desired[policy][field] = value;
+    let outcome = await attempt(desired, value);
     if (outcome === 'refused' && field === 'pfs') {
       const inBoth = { ike: { ike_version, pfs: value }, ipsec: { pfs: value } };
       if (!together.has(value)) together.set(value, await attempt(inBoth, value));

@@ -40,9 +40,9 @@ export function besideWitness(rig, body) {
       for (const version of rig.ikeVersions) {
         const peer = await rig.newPeer();
         const lifetime = { value: 60 };
-        const wish = { ike: { ike_version: version, lifetime }, ipsec: { lifetime } };
-        await peer.configure(rig.farSide(peer, wish));
-        const connection = await rig.active(await rig.world.connect(peer, wish));
+        const desired = { ike: { ike_version: version, lifetime }, ipsec: { lifetime } };
+        await peer.configure(rig.farSide(peer, desired));
+        const connection = await rig.active(await rig.world.connect(peer, desired));
         witnesses.push({
           version,
           peer,

@@ -64,8 +64,8 @@ export function pathTests(rig) {
       rig.farSide(peer, {}, { children: [peer.cidr, '10.99.0.0/24'].map((cidr) => [cidr, '10.1.0.0/24']) }),
     );
     const dpd = { action: 'restart', interval: 1, timeout: 3 };
-    const wish = { connection: { initiator: 'response-only', dpd, ...fields } };
-    const connection = await rig.applied(await rig.connect(peer, wish));
+    const desired = { connection: { initiator: 'response-only', dpd, ...fields } };
+    const connection = await rig.applied(await rig.connect(peer, desired));
     await peer.initiate();
     await rig.active(connection);
     const traffic = await startPing(`host-${peer.n}`, '10.1.0.10');

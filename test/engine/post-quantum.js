@@ -25,11 +25,11 @@ async function rekeyed(rig, peer) {
   return after;
 }
 
-async function refused(rig, peer, wish, far, reason) {
+async function refused(rig, peer, desired, far, reason) {
   await peer.configure(rig.farSide(peer, {}, far));
-  const connection = await rig.connect(peer, wish);
+  const connection = await rig.connect(peer, desired);
   await rig.applied(connection);
-  if (wish.connection?.initiator === 'response-only') await peer.initiate();
+  if (desired.connection?.initiator === 'response-only') await peer.initiate();
   const { status_detail } = await rig.down(connection, reason);
   expect((await ping('host-a', peer.host, 1, 0.1)).received).toBe(0);
   return status_detail;
@@ -61,8 +61,8 @@ export function ppkTests(rig) {
       [initiator, 'another key', { ...PPK, key: 'other' }],
     ]),
   )('PPK: with %s, a peer that has %s gets no tunnel', async (initiator, _, ppk) => {
-    const wish = { connection: { ...FIELDS, initiator } };
-    expect(await refused(rig, await rig.peer(), wish, { ppk }, 'authentication_failed')).toMatch(/ppk/);
+    const desired = { connection: { ...FIELDS, initiator } };
+    expect(await refused(rig, await rig.peer(), desired, { ppk }, 'authentication_failed')).toMatch(/ppk/);
   });
 
   test('PPK: setting one ends the SA that was made without it', async () => {
@@ -104,8 +104,14 @@ export function ppkTests(rig) {
 export function withoutMlKemTest(rig) {
   test('ML-KEM: it runs exactly where the daemon lists it, and never without', async () => {
     const lacks = rig.offer.lacks.v2.ikepolicy.includes('mlkem768');
-    const wish = { ike: { additional_key_exchange: 'mlkem768' } };
-    const detail = await refused(rig, await rig.peer(), wish, {}, lacks ? 'unsupported_on_host' : 'proposal_mismatch');
+    const desired = { ike: { additional_key_exchange: 'mlkem768' } };
+    const detail = await refused(
+      rig,
+      await rig.peer(),
+      desired,
+      {},
+      lacks ? 'unsupported_on_host' : 'proposal_mismatch',
+    );
     expect(detail).toMatch(/mlkem768/);
   });
 }
@@ -135,8 +141,8 @@ export function mlKemTests(rig) {
     ['lacks it', CLASSIC],
     ['has only the other size', `${CLASSIC}-ke1_mlkem1024`],
   ])('ML-KEM: a peer that calls and %s gets no tunnel, and the reason says so', async (_, ike) => {
-    const wish = { ike: { additional_key_exchange: 'mlkem768' }, connection: { initiator: 'response-only' } };
-    expect(await refused(rig, await rig.peer(), wish, { ike }, 'proposal_mismatch')).toMatch(/lacks mlkem768/);
+    const desired = { ike: { additional_key_exchange: 'mlkem768' }, connection: { initiator: 'response-only' } };
+    expect(await refused(rig, await rig.peer(), desired, { ike }, 'proposal_mismatch')).toMatch(/lacks mlkem768/);
   });
 
   test("ML-KEM: a peer cannot do without it by way of a neighbour's classic policy at the same address", async () => {

@@ -137,8 +137,8 @@ export function priorityTests(rig) {
     const peer = await rig.peer();
     await rig.tunnel(peer);
     const any = { priority: 5, initiator: 'response-only', peer_id: 'any.example' };
-    for (const wish of [{ connection: { priority: 5 } }, { peerAddress: '%any', connection: any }]) {
-      const refused = await rig.down(await rig.connect(peer, { peerCidrs: [SITE], ...wish }), 'unsupported_on_host');
+    for (const desired of [{ connection: { priority: 5 } }, { peerAddress: '%any', connection: any }]) {
+      const refused = await rig.down(await rig.connect(peer, { peerCidrs: [SITE], ...desired }), 'unsupported_on_host');
       expect(refused.status_detail).toMatch(/priority needs a peer_address/);
     }
     const capture = await rig.world.capture();

@@ -17,10 +17,10 @@ const WAYS = ['v2', 'v1'].flatMap((version) => [
 ]);
 
 /** Our side, and then the far end's call if it is the one to start. */
-async function meet(rig, peer, wish, far) {
+async function meet(rig, peer, desired, far) {
   await peer.configure(rig.world.farSide(peer, far));
-  if (wish.connection?.initiator !== 'response-only') return rig.connect(peer, wish);
-  const connection = await rig.listen(peer, wish);
+  if (desired.connection?.initiator !== 'response-only') return rig.connect(peer, desired);
+  const connection = await rig.listen(peer, desired);
   await peer.initiate();
   return connection;
 }
@@ -39,12 +39,12 @@ export function proposalTests(rig, engine) {
         { ...ike, ...MIXED },
         { ...MIXED, encryption_algorithm: 'aes-128', ...(libreswan && { pfs: 'group14' }) },
       ];
-      const wish = { ike: { ...ike, ...LISTS }, ipsec: childLists(version), connection: { initiator } };
-      const withoutPfs = wish.ipsec.pfs === 'none';
+      const desired = { ike: { ...ike, ...LISTS }, ipsec: childLists(version), connection: { initiator } };
+      const withoutPfs = desired.ipsec.pfs === 'none';
       const far = { ...farSettings(farIke, farIpsec), ...(withoutPfs && { esp: 'aes128-sha512' }) };
-      await rig.active(await meet(rig, peer, wish, far));
+      await rig.active(await meet(rig, peer, desired, far));
       const agreed = expected(farIke, { ...farIpsec, ...(withoutPfs && { pfs: undefined }) });
-      expect(await rig.negotiated(peer, wish)).toEqual(agreed);
+      expect(await rig.negotiated(peer, desired)).toEqual(agreed);
       await rig.reaches('host-a', peer.host);
     },
   );
@@ -56,10 +56,10 @@ export function proposalTests(rig, engine) {
       ike: 'aes128-sha256-modp2048,aes256gcm16-prfsha256-modp2048',
       esp: 'aes128-sha256-modp2048,aes256gcm16-modp2048',
     };
-    const wish = { ike: lists, ipsec: lists, connection: { initiator: 'response-only' } };
-    await rig.active(await meet(rig, peer, wish, far));
+    const desired = { ike: lists, ipsec: lists, connection: { initiator: 'response-only' } };
+    await rig.active(await meet(rig, peer, desired, far));
     const gcm = { encryption_algorithm: 'aes-256-gcm-16' };
-    expect(await rig.negotiated(peer, wish)).toEqual(expected(gcm, gcm));
+    expect(await rig.negotiated(peer, desired)).toEqual(expected(gcm, gcm));
   });
 
   test.each([
@@ -69,12 +69,12 @@ export function proposalTests(rig, engine) {
     ['v1', 2, { esp: 'aes192-sha512-ecp256' }],
   ])('Proposals: with IKE%s, a value outside the lists is refused in phase %i', async (ike_version, phase, outside) => {
     const peer = await rig.peer();
-    const wish = {
+    const desired = {
       ike: { ike_version, ...LISTS },
       ipsec: childLists(ike_version),
       connection: { initiator: 'response-only' },
     };
-    const connection = await meet(rig, peer, wish, { ...farSettings({ ike_version }), ...outside });
+    const connection = await meet(rig, peer, desired, { ...farSettings({ ike_version }), ...outside });
     const { status_detail } = await rig.down(connection, PROPOSAL);
     expect([await peer.negotiated(), status_detail]).toEqual([[], expect.stringContaining(`phase ${phase}`)]);
   });
@@ -88,9 +88,9 @@ export function proposalTests(rig, engine) {
     ]),
   ])('Proposals: with IKE%s and %s, %s as the pfs suits a peer without PFS', async (version, initiator, _, ipsec) => {
     const [peer, ike] = [await rig.peer(), { ike_version: version }];
-    const wish = { ike, ipsec, connection: { initiator } };
-    await rig.active(await meet(rig, peer, wish, { ...farSettings(ike), ...NO_PFS }));
-    expect(await rig.negotiated(peer, wish)).toEqual(expected(ike, { pfs: undefined }));
+    const desired = { ike, ipsec, connection: { initiator } };
+    await rig.active(await meet(rig, peer, desired, { ...farSettings(ike), ...NO_PFS }));
+    expect(await rig.negotiated(peer, desired)).toEqual(expected(ike, { pfs: undefined }));
     await rig.reaches('host-a', peer.host);
   });
 

@@ -45,9 +45,9 @@ export function reasonTests(rig, engine) {
     'Reasons: with IKE%s and %s, a peer with the wrong %s gives %s',
     async (version, initiator, _, reason, mistake) => {
       const peer = await rig.peer();
-      const wish = { ike: { ike_version: version }, connection: { initiator } };
-      await peer.configure(rig.farSide(peer, wish, mistake));
-      const connection = await (initiator === 'response-only' ? rig.listen(peer, wish) : rig.connect(peer, wish));
+      const desired = { ike: { ike_version: version }, connection: { initiator } };
+      await peer.configure(rig.farSide(peer, desired, mistake));
+      const connection = await (initiator === 'response-only' ? rig.listen(peer, desired) : rig.connect(peer, desired));
       if (initiator === 'response-only') {
         const heard = peer.log.length;
         await peer.initiate();
@@ -61,9 +61,9 @@ export function reasonTests(rig, engine) {
   if (engine === 'strongswan')
     test('Reasons: in IKEv1, a peer that asks for another PFS group gets no tunnel', async () => {
       const peer = await rig.peer();
-      const wish = { ike: { ike_version: 'v1' }, connection: { initiator: 'response-only' } };
-      await peer.configure(rig.farSide(peer, wish, { esp: 'aes256-sha256-modp1536' }));
-      const connection = await rig.listen(peer, wish);
+      const desired = { ike: { ike_version: 'v1' }, connection: { initiator: 'response-only' } };
+      await peer.configure(rig.farSide(peer, desired, { esp: 'aes256-sha256-modp1536' }));
+      const connection = await rig.listen(peer, desired);
       await peer.initiate();
       const outcome = await rig.becomes(connection, (now) => now.status_reason !== 'waiting_for_peer', 'answered');
       expect(outcome.status_reason).toBe(PROPOSAL);

@@ -108,14 +108,14 @@ export function replacementTests(rig, engine) {
   test.each(['v2', 'v1'])(
     'Changes: with IKE%s, subnets come and go, and the others lose no packet',
     async (ike_version) => {
-      const [peer, wish] = [await rig.peer(), { ike: { ike_version } }];
+      const [peer, desired] = [await rig.peer(), { ike: { ike_version } }];
       const [second, third] = [`10.${peer.n}.1.0/24`, await borrow(peer, [`10.${peer.n}.2.0/24`])];
       const children = (ike_version === 'v1' ? [peer.cidr, second] : [`10.${peer.n}.0.0/16`]).map((cidr) => [
         cidr,
         '10.1.0.0/24',
       ]);
       const others = ike_version === 'v1' ? [] : third;
-      const connection = await rig.tunnel(peer, { ...wish, peerCidrs: [peer.cidr, ...others] }, { children });
+      const connection = await rig.tunnel(peer, { ...desired, peerCidrs: [peer.cidr, ...others] }, { children });
       const [before, pings] = [await spisAt(peer), await pingBothWays(rig, peer)];
       const change = async (...cidrs) =>
         rig.applied(await rig.world.update(connection, { peer_ep_group_id: await peerGroup(rig, ...cidrs) }));
@@ -151,17 +151,17 @@ export function replacementTests(rig, engine) {
   test.each(['v2', 'v1'])(
     `Keys: with IKE%s, a rotation ${outcome} while the peer keeps its SA`,
     async (ike_version) => {
-      const [peer, wish] = [await rig.peer(), { ike: { ike_version } }];
-      const connection = await rig.tunnel(peer, wish);
+      const [peer, desired] = [await rig.peer(), { ike: { ike_version } }];
+      const connection = await rig.tunnel(peer, desired);
       const [old, pings] = [await rig.spis(), await pingBothWays(rig, peer)];
       await rig.applied(await rig.world.update(connection, { next_psk: NEXT }));
-      await peer.configure(rig.farSide(peer, { ...wish, psk: NEXT }));
+      await peer.configure(rig.farSide(peer, { ...desired, psk: NEXT }));
       await keyInUse(rig, connection, 'psk');
       expect([await rig.spis(), await pings.stop()]).toEqual([old, []]);
 
       await expectChange(rig, peer, ike_version, () => rig.world.update(connection, { psk: NEXT, next_psk: null }));
       await keyInUse(rig, connection, 'psk');
-      await peer.configure(rig.farSide(peer, wish));
+      await peer.configure(rig.farSide(peer, desired));
       await peer.hangUp();
       await rig.down(connection, AUTH);
     },

@@ -109,35 +109,35 @@ export class Rig {
   }
 
   /** Our side alone, until `clear`. */
-  async connect(peer, wish) {
-    const connection = await this.world.connect(peer, wish);
+  async connect(peer, desired) {
+    const connection = await this.world.connect(peer, desired);
     this.#connections.push(connection);
     return connection;
   }
 
   /** The same, for a connection whose status is `waiting_for_peer` from the start: it waits until the daemon has it. */
-  async listen(peer, wish) {
-    const connection = await this.connect(peer, wish);
+  async listen(peer, desired) {
+    const connection = await this.connect(peer, desired);
     await this.applied(connection);
     // An earlier test's connection may have left an exchange half done there.
     await peer.hangUp();
     return connection;
   }
 
-  /** The far end's side of the same wish. */
-  farSide(peer, wish = {}, changes = {}) {
+  /** The far end's side of the same connection. */
+  farSide(peer, desired = {}, changes = {}) {
     return this.world.farSide(peer, {
-      ...farSettings(wish.ike, wish.ipsec),
-      ...(wish.psk && { psk: wish.psk }),
+      ...farSettings(desired.ike, desired.ipsec),
+      ...(desired.psk && { psk: desired.psk }),
       ...changes,
     });
   }
 
   /** Both sides, up. */
-  async tunnel(peer, wish, farChanges) {
-    await peer.configure(this.farSide(peer, wish, farChanges));
-    const connection = await this.active(await this.connect(peer, wish));
-    await lastMessageTo(peer, wish);
+  async tunnel(peer, desired, farChanges) {
+    await peer.configure(this.farSide(peer, desired, farChanges));
+    const connection = await this.active(await this.connect(peer, desired));
+    await lastMessageTo(peer, desired);
     return connection;
   }
 
@@ -155,7 +155,7 @@ export class Rig {
     return until('the change to be applied', show, (now) => now.observed_generation >= generation);
   }
 
-  /** Gives the connection new policies, which differ from the usual as in a wish. */
+  /** Gives the connection new policies, which differ from the usual ones in what is given. */
   async changePolicies({ id }, { ike, ipsec }) {
     const body = {
       ...(ike && { ikepolicy_id: (await this.api.create(ikePolicy, { ...USUAL, ike_version: 'v2', ...ike })).id }),
@@ -199,13 +199,13 @@ export class Rig {
   }
 
   /**
-   * What the far end says of the tunnel of `wish`, in the API's words. In IKEv2 the first child has no group of its own,
+   * What the far end says of the tunnel of `desired`, in the API's words. In IKEv2 the first child has no group of its own,
    * so it is rekeyed first.
    */
-  async negotiated(peer, wish = {}) {
+  async negotiated(peer, desired = {}) {
     const look = async () => (await peer.negotiated()).at(-1);
     const first = await until('a child SA at the far end', look);
-    if (expected(wish.ike).version === 2) await peer.rekey();
+    if (expected(desired.ike).version === 2) await peer.rekey();
     const { version, ike, child, protocol, mode } =
       first.version === 1
         ? first

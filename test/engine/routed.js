@@ -9,20 +9,20 @@ import { until } from './rig.js';
 export const LAN = { 4: '10.1.0.0/24', 6: 'fd00:1::/64' };
 export const LAN_HOST = { 4: '10.1.0.10', 6: 'fd00:1::10' };
 
-/** Configures the edge's tunnel, and makes our connection to it. `fields` are the connection's, and `wish` as for `connect`. */
-export async function routeTo(rig, edge, { family = 4, fields, far, ...wish } = {}) {
+/** Configures the edge's tunnel, and makes our connection to it. `fields` are the connection's, and `desired` as for `connect`. */
+export async function routeTo(rig, edge, { family = 4, fields, far, ...desired } = {}) {
   const { theirs, length } = edge.inside(family);
   await edge.route({ gateway: rig.world.gateway, psk: PSK, family, inside: `${theirs}/${length}`, ...far });
   const subnetIds = [rig.world.subnets[family === 4 ? 'a' : 'a6']];
   const connection = { tunnel_type: 'route', ...fields };
-  return rig.connect(edge, { subnetIds, peerCidrs: [edge.site.cidrs[family]], ...wish, connection });
+  return rig.connect(edge, { subnetIds, peerCidrs: [edge.site.cidrs[family]], ...desired, connection });
 }
 
 /** The same with BGP. `speak` is for the edge's side of the session. */
-export async function peerWith(rig, edge, { family = 4, fields, speak, ...wish } = {}) {
+export async function peerWith(rig, edge, { family = 4, fields, speak, ...desired } = {}) {
   await edge.site.followEdges(family);
   await edge.speak({ family, ...speak });
-  return routeTo(rig, edge, { family, ...wish, fields: { ...edge.bgpFields(family), ...fields } });
+  return routeTo(rig, edge, { family, ...desired, fields: { ...edge.bgpFields(family), ...fields } });
 }
 
 export async function routesOf(rig, { id }) {

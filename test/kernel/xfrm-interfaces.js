@@ -22,12 +22,12 @@ function renewed(peer, before) {
 }
 
 /** Two route-based tunnels with the same selectors, each to a site of its own. */
-async function twoTunnels(rig, wish, far) {
+async function twoTunnels(rig, desired, far) {
   const sites = [await rig.routedSite(), await rig.routedSite(110)];
   const tunnels = [];
   for (const site of sites) {
     const [edge] = site.edges;
-    const connection = await rig.active(await routeTo(rig, edge, { ...wish, far }));
+    const connection = await rig.active(await routeTo(rig, edge, { ...desired, far }));
     await site.routeStatically(LAN[4], [edge]);
     tunnels.push({ site, edge, connection });
   }
@@ -97,12 +97,12 @@ export function interfaceSuite(rig, engine) {
 
     test('Interfaces: AH passes by one, or is refused by name where the daemon cannot do that', async () => {
       const peer = await rig.peer();
-      const wish = { ipsec: { transform_protocol: 'ah' }, connection: { priority: 1 } };
+      const desired = { ipsec: { transform_protocol: 'ah' }, connection: { priority: 1 } };
       if (engine === 'libreswan' && compareVersions(rig.offer.version, '5.2') < 0) {
-        const refused = await rig.down(await rig.connect(peer, wish), 'unsupported_on_host');
+        const refused = await rig.down(await rig.connect(peer, desired), 'unsupported_on_host');
         return expect(refused.status_detail).toMatch(/transform_protocol ah/);
       }
-      await rig.tunnel(peer, wish);
+      await rig.tunnel(peer, desired);
       await rig.reaches('host-a', peer.host);
       expect(await peer.negotiated()).toMatchObject([{ protocol: expect.stringMatching(/^ah$/i) }]);
     });

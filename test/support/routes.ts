@@ -79,9 +79,9 @@ export async function enrol(admin, project, role, label) {
   await admin.send('PUT', `${IDENTITY}/projects/${project}/users/${user}/roles/${role}`);
   const { headers } = await admin.send('POST', `${IDENTITY}/auth/tokens`, loginOf({ user, password, project }));
   const token = headers['x-subject-token'];
-  const wish = { application_credential: { name: label, secret: password } };
+  const desired = { application_credential: { name: label, secret: password } };
   const path = `${IDENTITY}/users/${user}/application_credentials`;
-  const { json } = await admin.send('POST', path, wish, { 'x-auth-token': token });
+  const { json } = await admin.send('POST', path, desired, { 'x-auth-token': token });
   return { user, password, token, credential: json.application_credential.id };
 }
 

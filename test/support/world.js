@@ -18,8 +18,8 @@ export const PSK = 'correct horse battery staple';
 export const BRIDGES = { wan: 'br-wan', a: 'br-a', b: 'br-b' };
 
 /** In IKEv1 the initiator has its SA one message before the responder. */
-export async function lastMessageTo(peer, wish) {
-  if (wish?.ike?.ike_version !== 'v1') return;
+export async function lastMessageTo(peer, desired) {
+  if (desired?.ike?.ike_version !== 'v1') return;
   await waitFor("the peer's SA", async () => (await peer.negotiated()).length > 0, { timeoutMs: 120_000, everyMs: 50 });
 }
 
@@ -111,16 +111,16 @@ export class World {
   }
 
   /** Our side of it. */
-  async connect(peer, wish = {}, site = this.site) {
+  async connect(peer, desired = {}, site = this.site) {
     const usual = { peerAddress: peer.address, peerCidrs: [peer.cidr], psk: PSK, subnetIds: [this.subnets?.a] };
-    return this.api.create(siteConnection, await prepareConnection(this.api, site, { ...usual, ...wish }));
+    return this.api.create(siteConnection, await prepareConnection(this.api, site, { ...usual, ...desired }));
   }
 
   /** Both sides, up. */
-  async tunnelTo(peer, wish = {}, farChanges = {}) {
+  async tunnelTo(peer, desired = {}, farChanges = {}) {
     await peer.configure(this.farSide(peer, farChanges));
-    const connection = await this.active(await this.connect(peer, wish));
-    await lastMessageTo(peer, wish);
+    const connection = await this.active(await this.connect(peer, desired));
+    await lastMessageTo(peer, desired);
     return connection;
   }
 

@@ -13,15 +13,15 @@ const atOnce = (count, send) => Promise.all(Array.from({ length: count }, (_, nu
 test('connections that are posted at once share transactions, and each gets its own values, key and history', async () => {
   const { cloud, member, connect, group, fetch, router } = await newSite();
   const groups = [await group('cidr', '10.3.0.0/24'), await group('cidr', '10.4.0.0/24')];
-  const wish = (n) => ({ name: `c${n}`, psk: `key ${n}`, peer_ep_group_id: groups[n % 2], admin_state_up: n !== 5 });
+  const desired = (n) => ({ name: `c${n}`, psk: `key ${n}`, peer_ep_group_id: groups[n % 2], admin_state_up: n !== 5 });
   const writes = vi.spyOn(cloud.store, 'write');
-  const made = await atOnce(40, (n) => connect(wish(n)));
+  const made = await atOnce(40, (n) => connect(desired(n)));
   expect(writes.mock.calls.length).toBeGreaterThan(1);
   expect(writes.mock.calls.length).toBeLessThan(20);
 
-  expect(made).toMatchObject(made.map((_, n) => ({ ...wish(n), status: n === 5 ? 'DOWN' : 'PENDING_CREATE' })));
-  const [{ ipsec_site_connections: desired }] = (await fetch('host-1', router.id)).vpnservices;
-  expect(new Map(desired.map(({ id, psk, peer_cidrs }) => [id, [psk, ...peer_cidrs]]))).toEqual(
+  expect(made).toMatchObject(made.map((_, n) => ({ ...desired(n), status: n === 5 ? 'DOWN' : 'PENDING_CREATE' })));
+  const [{ ipsec_site_connections: fetched }] = (await fetch('host-1', router.id)).vpnservices;
+  expect(new Map(fetched.map(({ id, psk, peer_cidrs }) => [id, [psk, ...peer_cidrs]]))).toEqual(
     new Map(made.map(({ id }, n) => [id, [`key ${n}`, `10.${3 + (n % 2)}.0.0/24`]])),
   );
   for (const { id, status } of made.slice(4, 7)) {
@@ -112,7 +112,7 @@ describe.each(['l3', 'ovn'])('under %s, connections that are posted at once to s
       const local_ep_group_id = await group('subnet', subnet.id);
       for (let count = number === 1 ? 2 : 1; count > 0; count--) {
         const { id } = await member.create('vpn/vpnservices', { router_id: router.id });
-        services.push({ router, wish: { ...usual, vpnservice_id: id, local_ep_group_id } });
+        services.push({ router, desired: { ...usual, vpnservice_id: id, local_ep_group_id } });
       }
     }
     return { ...site, services };
@@ -123,12 +123,14 @@ describe.each(['l3', 'ovn'])('under %s, connections that are posted at once to s
       const { cloud, member, services, group } = await newRouters();
       // The second is the third router's own subnet.
       const peers = [await group('cidr', '10.3.0.0/24', '10.4.0.0/24'), await group('cidr', '10.13.0.0/24')];
-      const wishes = peers.flatMap((peer_ep_group_id) => services.map(({ wish }) => ({ ...wish, peer_ep_group_id })));
+      const allDesired = peers.flatMap((peer_ep_group_id) =>
+        services.map(({ desired }) => ({ ...desired, peer_ep_group_id })),
+      );
       const writes = vi.spyOn(cloud.store, 'write');
-      const made = await postAll(wishes.map((wish) => () => member.create(CONNECTIONS, wish)));
-      const shown = async ({ router, wish }) => [
+      const made = await postAll(allDesired.map((desired) => () => member.create(CONNECTIONS, desired)));
+      const shown = async ({ router, desired }) => [
         (await member.get(`routers/${router.id}`)).routes.map(({ destination }) => destination).sort(),
-        (await member.get(`vpn/vpnservices/${wish.vpnservice_id}`)).status,
+        (await member.get(`vpn/vpnservices/${desired.vpnservice_id}`)).status,
       ];
       const states = made.map(({ status, status_reason }) => [status, status_reason]);
       return { writes: writes.mock.calls.length, states, routers: await Promise.all(services.map(shown)) };
@@ -151,7 +153,9 @@ describe.each(['l3', 'ovn'])('under %s, connections that are posted at once to s
       local_inside_address: '169.254.10.1/30',
       peer_inside_address: '169.254.10.2',
     };
-    const answers = await Promise.all(services.map(({ wish }) => member.post(CONNECTIONS, { ...wish, ...inside })));
+    const answers = await Promise.all(
+      services.map(({ desired }) => member.post(CONNECTIONS, { ...desired, ...inside })),
+    );
     const [first, second, ...others] = answers.map(({ status }) => status);
     expect([[first, second].sort(), others]).toEqual([
       [201, 400],
@@ -163,7 +167,7 @@ describe.each(['l3', 'ovn'])('under %s, connections that are posted at once to s
     const { cloud, member, services } = await newRouters();
     const waitedFor = [];
     cloud.core = { ...cloud.core, waitForRouter: async (id) => void waitedFor.push(id) };
-    await Promise.all(services.map(({ wish }) => member.create(CONNECTIONS, wish)));
+    await Promise.all(services.map(({ desired }) => member.create(CONNECTIONS, desired)));
     expect(waitedFor.sort()).toEqual(services.map(({ router }) => router.id).sort());
   });
 });

@@ -149,17 +149,17 @@ test('routers whose connections are posted at once are spread over the hosts tha
   await addSubnet(admin, '192.0.2.0/24', { network_id: external.id });
   await beat('host-1', NO_AH);
   const { id: ipsecpolicy_id } = await member.create('vpn/ipsecpolicies', { transform_protocol: 'ah' });
-  const [routers, wishes] = [[], []];
+  const [routers, allDesired] = [[], []];
   for (const number of [11, 12]) {
     const subnet = await addSubnet(member, `10.${number}.0.0/24`);
     const router = await member.create('routers', { external_gateway_info: { network_id: external.id } });
     await member.act(router.id, 'add_router_interface', { subnet_id: subnet.id });
     const { id: vpnservice_id } = await member.create('vpn/vpnservices', { router_id: router.id });
     routers.push(router);
-    wishes.push({ ...usual, vpnservice_id, ipsecpolicy_id, local_ep_group_id: await group('subnet', subnet.id) });
+    allDesired.push({ ...usual, vpnservice_id, ipsecpolicy_id, local_ep_group_id: await group('subnet', subnet.id) });
   }
   for (const host of ['host-2', 'host-3']) await beat(host, { engines: [offer('strongswan')] });
-  await Promise.all(wishes.map((wish) => member.create(CONNECTIONS, wish)));
+  await Promise.all(allDesired.map((desired) => member.create(CONNECTIONS, desired)));
   const agents = await Promise.all(routers.map(({ id }) => admin.get(`routers/${id}/vpn-agents`)));
   expect(agents.map(([{ host }]) => host).sort()).toEqual(['host-2', 'host-3']);
 });

@@ -13,9 +13,9 @@ import { leakOf, reaches } from '../support/tunnels.js';
 const UNKNOWN_CIPHER = 'future-cipher';
 
 export const KINDS = [
-  { name: 'IKEv2', peerNumber: 2, wish: { psk: AWKWARD_TEXT }, farSide: { psk: AWKWARD_TEXT } },
-  { name: 'IKEv1', peerNumber: 3, wish: { ike: { ike_version: 'v1' } }, farSide: { version: 1 } },
-  { name: 'response-only', peerNumber: 4, wish: { connection: { initiator: 'response-only' } }, peerStarts: true },
+  { name: 'IKEv2', peerNumber: 2, desired: { psk: AWKWARD_TEXT }, farSide: { psk: AWKWARD_TEXT } },
+  { name: 'IKEv1', peerNumber: 3, desired: { ike: { ike_version: 'v1' } }, farSide: { version: 1 } },
+  { name: 'response-only', peerNumber: 4, desired: { connection: { initiator: 'response-only' } }, peerStarts: true },
 ];
 
 const sasOf = async (peer) =>
@@ -46,10 +46,10 @@ export class Tunnels {
   /** Brings them up, starts the pings and notes the SPIs. */
   async start(kinds = KINDS) {
     const paths = [];
-    for (const { name, peerNumber, peerCidr, wish, farSide, peerStarts, alsoPing = [] } of kinds) {
+    for (const { name, peerNumber, peerCidr, desired, farSide, peerStarts, alsoPing = [] } of kinds) {
       const peer = await this.#addPeer(peerNumber, farSide, peerCidr);
       for (const site of this.#sites) {
-        this.#tunnels.push({ site, peer, peerStarts, connection: await this.#connect(site, peer, wish) });
+        this.#tunnels.push({ site, peer, peerStarts, connection: await this.#connect(site, peer, desired) });
         for (const to of [peer.host, ...alsoPing]) paths.push([`${name}, from ${site.name} to ${to}`, site.guest, to]);
       }
     }
@@ -157,8 +157,8 @@ export class Tunnels {
     return peer;
   }
 
-  #connect(site, peer, wish) {
-    return this.#world.connect(peer, { subnetIds: site.subnetIds.slice(0, 1), ...wish }, site);
+  #connect(site, peer, desired) {
+    return this.#world.connect(peer, { subnetIds: site.subnetIds.slice(0, 1), ...desired }, site);
   }
 
   #sasNow() {

@@ -227,8 +227,8 @@ export class Stock {
 
   async addFloatingIp({ portId }) {
     const { project_id } = await this.admin.show(port, portId);
-    const wish = { floating_network_id: await this.publicNetwork(), port_id: portId, project_id };
-    const { id, floating_ip_address } = (await this.admin.request('POST', 'floatingips', { floatingip: wish }))
+    const desired = { floating_network_id: await this.publicNetwork(), port_id: portId, project_id };
+    const { id, floating_ip_address } = (await this.admin.request('POST', 'floatingips', { floatingip: desired }))
       .floatingip;
     return { address: floating_ip_address, remove: () => this.admin.request('DELETE', `floatingips/${id}`) };
   }
@@ -239,10 +239,10 @@ export class Stock {
   }
 
   /** Configures both ends of a tunnel, and gives the connection without waiting for it. */
-  async connect(site, peer, wish = {}, farChanges = {}) {
+  async connect(site, peer, desired = {}, farChanges = {}) {
     await peer.configure({ gateway: site.gateway, psk: PSK, children: [[peer.cidr, site.cidr]], ...farChanges });
     const usual = { peerAddress: peer.address, peerCidrs: [peer.cidr], psk: PSK };
-    return site.api.create(siteConnection, await prepareConnection(site.api, site, { ...usual, ...wish }));
+    return site.api.create(siteConnection, await prepareConnection(site.api, site, { ...usual, ...desired }));
   }
 
   /** Waits until a connection has this status. */

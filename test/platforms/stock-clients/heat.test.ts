@@ -146,12 +146,12 @@ describe('Heat with the plug-in', () => {
 
   test('changes the service, and the key and MTU of the connection in place', async () => {
     const [{ id }] = await connections();
-    const wish = { psk: 'another key', mtu: 1400, description: 'Head office' };
-    await expectKey(wish.psk);
+    const desired = { psk: 'another key', mtu: 1400, description: 'Head office' };
+    await expectKey(desired.psk);
     await cloud.peer.hangUp();
-    await update(wish);
-    expect(await connections()).toMatchObject([{ id, ...wish }]);
-    expect(await cloud.api.list(vpnService)).toMatchObject([{ description: wish.description }]);
+    await update(desired);
+    expect(await connections()).toMatchObject([{ id, ...desired }]);
+    expect(await cloud.api.list(vpnService)).toMatchObject([{ description: desired.description }]);
     await cloud.expectTunnel();
   });
 

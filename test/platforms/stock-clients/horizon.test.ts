@@ -225,11 +225,11 @@ test('those are edited, and the tunnel passes a ping with its new key', async ()
   const described = { description: 'Head office' };
   expect(await edit(vpnService, 'vpn', described)).toMatchObject(described);
   expect(await edit(endpointGroup, 'here', described)).toMatchObject(described);
-  const wish = { psk: 'another key', mtu: 1400 };
-  await cloud.expectCallFrom((await cloud.api.list(router))[0], wish.psk);
+  const desired = { psk: 'another key', mtu: 1400 };
+  await cloud.expectCallFrom((await cloud.api.list(router))[0], desired.psk);
   await cloud.peer.hangUp();
-  const edited = await edit(siteConnection, 'to-branch', { ...wish, dpd_action: 'restart' });
-  expect(edited).toMatchObject({ ...wish, dpd: { action: 'restart' } });
+  const edited = await edit(siteConnection, 'to-branch', { ...desired, dpd_action: 'restart' });
+  expect(edited).toMatchObject({ ...desired, dpd: { action: 'restart' } });
   await cloud.expectTunnel();
 });
 

@@ -113,10 +113,10 @@ export async function pinBesideNeutron(part) {
   await recordAgent(cloud, HOST, { provider: 'ovn', engine: 'stock', bridge_mappings: { public: 'br-ex' } });
 
   const service = await api.create(vpnService, { router_id: router.id });
-  const wish = { peerAddress: '203.0.113.10', peerCidrs: ['10.2.0.0/24'], psk: AWKWARD_TEXT };
+  const desired = { peerAddress: '203.0.113.10', peerCidrs: ['10.2.0.0/24'], psk: AWKWARD_TEXT };
   const connection = await api.create(
     siteConnection,
-    await prepareConnection(api, { service, subnetIds: [subnet.id] }, wish),
+    await prepareConnection(api, { service, subnetIds: [subnet.id] }, desired),
   );
   const leases = () => cloud.store.read((db) => db.selectFrom('leases').selectAll().execute());
   const lease = await waitFor('the lead', async () => (await leases()).find(({ name }) => name === 'leader'), {

@@ -31,8 +31,8 @@ export async function pinFailover(part) {
   const wan = await createNet(api, { 'router:external': true }, ['198.51.100.0/24']);
   const addTunnel = async () => {
     const site = await createSite(api, '', wan.id, (await createNet(api, {}, ['10.1.0.0/24'])).subnetIds);
-    const wish = { peerAddress: '203.0.113.2', peerCidrs: ['10.2.0.0/24'], psk: 'a key' };
-    await api.create(siteConnection, await prepareConnection(api, site, wish));
+    const desired = { peerAddress: '203.0.113.2', peerCidrs: ['10.2.0.0/24'], psk: 'a key' };
+    await api.create(siteConnection, await prepareConnection(api, site, desired));
     return site.routerId;
   };
   await addTunnel();

@@ -184,11 +184,11 @@ export async function pinSaNames(part) {
   const wan = await createNet(api, { 'router:external': true }, ['198.51.100.0/24', '2001:db8:1::/64']);
 
   const records = [];
-  for (const [name, wishes] of Object.entries({ ...(await chosenRouters()), ...generatedRouters() })) {
+  for (const [name, allDesired] of Object.entries({ ...(await chosenRouters()), ...generatedRouters() })) {
     const site = await createSite(api, '', wan.id, (await createNet(api, {}, LOCAL_CIDRS)).subnetIds);
-    for (const { locals, ...wish } of wishes) {
+    for (const { locals, ...desired } of allDesired) {
       const subnetIds = locals.map((index) => site.subnetIds[index]);
-      await api.create(siteConnection, await prepareConnection(api, site, { ...wish, subnetIds }));
+      await api.create(siteConnection, await prepareConnection(api, site, { ...desired, subnetIds }));
     }
     const router = await ask('get_router_on_host', { provider: 'l3', router_id: site.routerId });
     // An HA router's names also depend on when its host became the primary.
