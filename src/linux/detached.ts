@@ -44,6 +44,8 @@ export interface Spare {
   readonly folder: string;
   /** Called each time that the usual folder cannot be written. */
   readonly noteFault: (error: unknown) => void;
+  /** The usual folders that no daemon needs, and that could not be removed. The owner of this set tries again. */
+  readonly unremoved: Set<string>;
 }
 
 export class Detached {
@@ -210,7 +212,11 @@ export class Detached {
   /** After `terminate`: removes both folders, and forgets earlier failures. */
   async removeFiles(): Promise<void> {
     this.#restarts.forget();
-    await this.tolerate(removeFolder(this.#usual));
+    await removeFolder(this.#usual).catch((error) => {
+      if (!this.#spare) throw error;
+      this.#spare.noteFault(error);
+      this.#spare.unremoved.add(this.#usual);
+    });
     if (this.#spare) await removeFolder(this.#spare.folder);
     this.#folder = this.#usual;
   }
@@ -282,6 +288,7 @@ export class Detached {
   async #chooseFolder(): Promise<void> {
     const spare = this.#spare;
     const probe = join(this.#usual, this.#name('probe'));
+    spare?.unremoved.delete(this.#usual);
     try {
       await mkdir(this.#usual, { recursive: true, mode: 0o700 });
       if (spare) await writeFile(probe, ROOM_TO_START).finally(() => rm(probe, { force: true }));

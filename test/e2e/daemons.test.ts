@@ -1,13 +1,15 @@
 // Takes about 60 s.
-import { cpSync, mkdtempSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdtempSync, readdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
+import { GatewayFiles } from '../../dist/agent/stage/gateway-files.js';
 import { Detached } from '../../dist/linux/detached.js';
 import { deleteNamespace, ensureNamespace } from '../../dist/linux/namespaces.js';
 import { isAlive, processesIn } from '../../dist/linux/processes.js';
 import { run } from '../../dist/linux/run.js';
 import { siteConnection } from '../../dist/model/vpn.js';
+import { createLog } from '../../dist/runtime/log.js';
 import { start } from '../support/culvert.js';
 import { newWorld, prove, reaches, spisOf } from '../support/tunnels.js';
 
@@ -105,7 +107,7 @@ test('a daemon that no agent has started is no stray, and a full disk sends ours
   await run('ip', ['link', 'add', 'd0', 'type', 'veth', 'peer', 'name', 'd1'], { namespace });
   await run('mount', ['--no-mtab', '-t', 'tmpfs', '-o', 'size=64k', 'tmpfs', root]);
   const faults = [];
-  const spare = { folder: '/run/spare', noteFault: (error) => faults.push(error.code) };
+  const spare = { folder: '/run/spare', noteFault: (error) => faults.push(error.code), unremoved: new Set() };
   const make = () => new Detached('keepalived', join(root, 'vrrp'), namespace, spare);
   const settings = 'vrrp_instance a {\n interface d0\n virtual_router_id 1\n virtual_ipaddress {\n 192.0.2.1\n }\n}\n';
   const flags = (base) => [
@@ -141,4 +143,27 @@ test('a daemon that no agent has started is no stray, and a full disk sends ours
   expect(await next.terminate(3000)).toBe(true);
   await expect.poll(count).toBe(2);
   expect(isAlive(foreign.child.pid)).toBe(true);
+});
+
+test("a daemon's folder that a read-only disk kept goes once the disk is writable, unless it is needed again", async () => {
+  const root = mkdtempSync(join(tmpdir(), 'culvert-test-'));
+  const mount = (...args) => run('mount', ['--no-mtab', ...args, root]);
+  await mount('-t', 'tmpfs', 'tmpfs');
+  onTestFinished(async () => {
+    await run('umount', ['--no-mtab', '--lazy', root]);
+    rmSync(root, { recursive: true });
+  });
+  const files = new GatewayFiles(root, 'router', createLog('silent'));
+  const make = (name) => new Detached('bird', join(files.folder, name), 'absent', files.spareFor(name));
+  for (const name of ['gone', 'needed']) await make(name).configure('');
+
+  await mount('-o', 'remount,bind,ro');
+  for (const name of ['gone', 'needed']) await make(name).removeFiles();
+  await files.recover();
+  expect([files.failing, readdirSync(files.folder)]).toEqual([true, ['gone', 'needed']]);
+
+  await mount('-o', 'remount,bind,rw');
+  await make('needed').configure('');
+  await files.recover();
+  expect([files.failing, readdirSync(files.folder)]).toEqual([false, ['needed']]);
 });

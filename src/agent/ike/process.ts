@@ -53,8 +53,7 @@ export class IkeProcess extends Detached {
     name: string,
     { folder, files, namespace, log, device, inNewNamespace = () => false }: DaemonContext,
   ) {
-    const spare = { folder: join(files.spare, name), noteFault: (error: unknown) => files.noteFault(error) };
-    super(program, join(folder, name), namespace, spare, device?.number);
+    super(program, join(folder, name), namespace, files.spareFor(name), device?.number);
     this.#log = log;
     this.#ownsKernelState = !device;
     this.#inNewNamespace = inNewNamespace;

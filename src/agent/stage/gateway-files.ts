@@ -7,6 +7,7 @@ import { createHash } from 'node:crypto';
 import { mkdir, readdir, readFile, rm } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import pLimit from 'p-limit';
+import type { Spare } from '../../linux/detached.js';
 import { codeOf, messageOf, unlessMissing } from '../../runtime/failure.js';
 import type { Log } from '../../runtime/log.js';
 import { swapFile } from '../../runtime/replace-file.js';
@@ -33,6 +34,7 @@ export class GatewayFiles {
   readonly spare: string;
   readonly #log: Log;
   readonly #serially = pLimit(1);
+  readonly #unremoved = new Set<string>();
   #failing = false;
 
   constructor(routersFolder: string, routerId: string, log: Log) {
@@ -50,6 +52,11 @@ export class GatewayFiles {
   noteFault(error: unknown): void {
     if (!this.#failing) this.#log.error(`Cannot write to the state directory, so using /run: ${messageOf(error)}`);
     this.#failing = true;
+  }
+
+  /** For the daemon whose subfolder has this name. */
+  spareFor(name: string): Spare {
+    return { folder: join(this.spare, name), noteFault: (error) => this.noteFault(error), unremoved: this.#unremoved };
   }
 
   /** The folder is how a restarted agent learns of the gateway. */
@@ -72,7 +79,7 @@ export class GatewayFiles {
     return this.#serially(() => this.#write(name, text));
   }
 
-  /** Moves what `write` has put into the spare folder back, if the disk takes it again. */
+  /** If the disk takes it again: moves back what `write` has put into the spare folder, and removes what daemons left. */
   async recover(): Promise<void> {
     const entries = (await unlessMissing(readdir(this.spare, { withFileTypes: true }))) ?? [];
     const names = entries.filter((entry) => entry.isFile()).map(({ name }) => name);
@@ -81,6 +88,8 @@ export class GatewayFiles {
       await makeFolder(this.folder);
       await swapFile(join(this.folder, PROBE), PROBE);
       await rm(join(this.folder, PROBE));
+      for (const folder of this.#unremoved) await rm(folder, { recursive: true, force: true });
+      this.#unremoved.clear();
     } catch (error) {
       return this.noteFault(error);
     }

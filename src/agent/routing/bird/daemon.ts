@@ -56,9 +56,8 @@ export class Bird {
 
   constructor(context: StageContext, namespace: string) {
     const { files } = context;
-    const spare = { folder: join(files.spare, FOLDER), noteFault: (error: unknown) => files.noteFault(error) };
     this.#context = context;
-    this.#process = new Detached('bird', join(files.folder, FOLDER), namespace, spare);
+    this.#process = new Detached('bird', join(files.folder, FOLDER), namespace, files.spareFor(FOLDER));
   }
 
   get namespace(): string {
