@@ -1,7 +1,9 @@
 // What BGP must have come to once the faults have passed: sessions and routes at both ends, and nothing left over.
 import { existsSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { TABLES } from '../../dist/agent/ike/routing-plan.js';
 import { FIRST_GROUP_TAG } from '../../dist/agent/routing/twin/ways.js';
+import { GatewayFiles } from '../../dist/agent/stage/gateway-files.js';
 import { run } from '../../dist/linux/run.js';
 import { routesOf } from '../engine/routed.js';
 import { differences } from '../support/audit.js';
@@ -48,12 +50,18 @@ export async function wrongRouting(cloud, sites, connections, hosts) {
           .flatMap((each) => tablesOf(each).map((table) => `${each.peer.cidr} in table ${table}`)),
       ];
       return differences(`the routing of ${site.name} on ${host.name}`, wanted, [
-        ...(existsSync(cloud.routerFile(host, site.routerId, 'bgp')) ? ['folder'] : []),
+        ...(hasBirdFolder(cloud, host, site.routerId) ? ['folder'] : []),
         ...(await routingIn(namespace)),
       ]);
     }),
   );
   return (await Promise.all(checks)).flat();
+}
+
+/** A BIRD that started while the disk refused writes has its folder on /run. */
+function hasBirdFolder(cloud, host, routerId) {
+  const { folder, spare } = new GatewayFiles(dirname(cloud.routerFile(host, routerId)), routerId);
+  return [folder, spare].some((each) => existsSync(join(each, 'bgp')));
 }
 
 async function routingIn(namespace) {
