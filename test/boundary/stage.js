@@ -273,7 +273,9 @@ export class Stage {
     const look = async () => {
       const { source, events, pairs, child_sas } = await this.cloud.diagnose(row);
       const status = events.find(({ kind }) => kind === 'status')?.message;
-      const ready = source === 'live' && !status?.startsWith('daemon_failed') && pairs.every(isReady);
+      // If it has only such pairs, its SAs still decide what the other gateway is told.
+      const undecided = this.pair && state === 'up' && child_sas.length === 0 && /^negotiating|^$/.test(status ?? '');
+      const ready = source === 'live' && !status?.startsWith('daemon_failed') && !undecided && pairs.every(isReady);
       return { ready, source, status, pairs, child_sas };
     };
     return (await until(`a connection to be ${state}`, look, (seen) => seen.ready)).child_sas;
