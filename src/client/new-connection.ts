@@ -140,4 +140,8 @@ export class NewConnection {
   undo(): Promise<string[]> {
     return this.#parts.undo();
   }
+
+  get outstanding(): string[] {
+    return this.#parts.outstanding;
+  }
 }

@@ -64,11 +64,19 @@ export class NewParts {
     this.#undoing.push(['PUT', path, { [kind]: before }]);
   }
 
+  /** What has been made or changed, and not undone. Newest first, which is the order in which it can be deleted. */
+  get outstanding(): string[] {
+    return this.#undoing.map(([, path, body]) => (body ? `the change to ${path}` : path)).reverse();
+  }
+
   /** Deletes what was made, and restores what was changed. Gives the paths of what it could not. */
   async undo(): Promise<string[]> {
-    const left: string[] = [];
-    for (const [method, path, body] of this.#undoing.splice(0).reverse())
-      await this.#request(method, path, body).catch(() => left.push(body ? `the change to ${path}` : path));
-    return left;
+    for (const [index, step] of [...this.#undoing.entries()].reverse()) {
+      await this.#request(...step).then(
+        () => this.#undoing.splice(index, 1),
+        () => undefined,
+      );
+    }
+    return this.outstanding;
   }
 }

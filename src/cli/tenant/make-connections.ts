@@ -18,7 +18,6 @@ import { quote } from '../../model/errors.js';
 import { siteConnection, vpnService } from '../../model/vpn.js';
 import { SetupError } from '../../runtime/failure.js';
 import { printNote } from '../terminal/output.js';
-import { ChangeRecord } from './change-record.js';
 import { chooseRouter } from './choose-router.js';
 import { differencesOf, isSamePeer } from './differences.js';
 import { flagsOf } from './flag-names.js';
@@ -59,14 +58,14 @@ export async function makeConnections(
   // A peer finds a PPK by its id, which both connections of a pair have.
   const ppk = newKey();
   for (const each of wanted) found.push((await findSame(target, each)) ?? planOf(target, each, ppk));
-  const record = new ChangeRecord(target.api);
+  const making = new NewConnection(requesterOf(target.api));
+  // Over the project's rate limit, undoing can take minutes. A user who kills the command must know what stays.
   const noteOutstanding = (start: string): void => {
-    if (record.outstanding.length > 0) printNote(`${start}: ${record.outstanding.join(', ')}`);
+    if (making.outstanding.length > 0) printNote(`${start}: ${making.outstanding.join(', ')}`);
   };
   const interrupted = catchInterruption(() => noteOutstanding('Stopped without undoing these'));
   if (found.every((each) => typeof each === 'string')) return finish(found, interrupted);
 
-  const making = new NewConnection(record.request);
   const make = async (plan: ConnectionPlan): Promise<string> => {
     const id = await making.make(plan);
     if ((await connectionsNamed(target, plan.name)).length === 1) return id;
@@ -79,7 +78,6 @@ export async function makeConnections(
   } catch (error) {
     if (error instanceof Refused && error.status === 429)
       noteOutstanding('The project is still over its limit, so it may take a minute to undo each of these');
-    record.beginUndo();
     const left = await making.undo();
     if (left.length > 0) printNote(`Could not delete these again: ${left.join(', ')}`);
     else if (error instanceof Unreachable)
