@@ -267,14 +267,15 @@ export class Stage {
   }
 
   /** A pair whose peer CIDR lies in its own local subnet carries nothing, and a daemon may refuse it. */
-  async #settled({ row, state, routed }) {
+  async #settled({ row, state, routed, localNat = [], peerNat = [] }) {
+    // With NAT such a pair does carry traffic. With two gateways, its SA decides what the other is told.
+    const needsSas = Boolean(this.pair) || localNat.length + peerNat.length > 0;
     const isReady = ({ local, peer, state: seen }) =>
       (seen !== 'down') === (state === 'up') || (!routed && covers(local, peer));
     const look = async () => {
       const { source, events, pairs, child_sas } = await this.cloud.diagnose(row);
       const status = events.find(({ kind }) => kind === 'status')?.message;
-      // If it has only such pairs, its SAs still decide what the other gateway is told.
-      const undecided = this.pair && state === 'up' && child_sas.length === 0 && /^negotiating|^$/.test(status ?? '');
+      const undecided = needsSas && state === 'up' && child_sas.length === 0 && /^negotiating|^$/.test(status ?? '');
       const ready = source === 'live' && !status?.startsWith('daemon_failed') && !undecided && pairs.every(isReady);
       return { ready, source, status, pairs, child_sas };
     };
