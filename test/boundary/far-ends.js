@@ -11,6 +11,7 @@ import { PSK } from '../support/world.js';
 export const IKE = { ike_version: 'v2', encryption_algorithm: 'aes-128', auth_algorithm: 'sha256', pfs: 'group19' };
 export const IPSEC = { encryption_algorithm: 'aes-128-gcm-16', pfs: 'group19' };
 
+/** Policies in the kernel would put the far ends' own neighbour advertisements into a tunnel to everywhere. */
 const responder = (address, index) => `far${index} {
   local_addrs = ${address}
   proposals = aes128-sha256-ecp256
@@ -27,6 +28,7 @@ const responder = (address, index) => `far${index} {
       local_ts = 0.0.0.0/0, ::/0
       remote_ts = 0.0.0.0/0, ::/0
       esp_proposals = aes128gcm16-ecp256
+      policies = ${HAS_ESP ? 'no' : 'yes'}
     }
   }
 }`;
