@@ -5,6 +5,7 @@ import { Bird } from '../../src/agent/routing/bird/daemon.js';
 import { SessionStates } from '../../src/agent/routing/session-states.js';
 import { BgpStage } from '../../src/agent/routing/stage.js';
 import { Twin } from '../../src/agent/routing/twin/twin.js';
+import { GatewayFiles } from '../../src/agent/stage/gateway-files.js';
 import { withBgp } from '../support/tunnel.js';
 
 afterEach(() => vi.restoreAllMocks());
@@ -23,7 +24,7 @@ test("inside addresses on an HA router's VRRP link stop the tunnel, and not the 
 
 test('while BIRD fails, traffic stays with the tunnels whose routes the kernel has, and avoids the others', async () => {
   const onEvent = vi.fn();
-  const files = { folder: '/nonexistent', spare: '/nonexistent' };
+  const files = new GatewayFiles('/nonexistent', 'router');
   const stage = new BgpStage({ routerId: 'router', files, log: { warn() {} }, onEvent }, LAYOUT.namespace);
   const set = (...tunnels) => {
     const states = new Map(tunnels.map(({ id }) => [id, { status: 'ACTIVE' }]));
