@@ -6,7 +6,7 @@ export async function exitWith(command: () => Promise<number>): Promise<never> {
     const status = await command();
     // What a pipe has not taken yet would be lost.
     if (process.stdout.writableLength > 0) await new Promise((written) => process.stdout.write('', written));
-    if (process.stdout.errored) exitForStdout(process.stdout.errored);
+    if (status === 0 && process.stdout.errored) exitForStdout(process.stdout.errored);
     process.exit(status);
   } catch (error) {
     fail(error);
