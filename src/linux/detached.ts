@@ -212,11 +212,11 @@ export class Detached {
   /** After `terminate`: removes both folders, and forgets earlier failures. */
   async removeFiles(): Promise<void> {
     this.#restarts.forget();
-    await removeFolder(this.#usual).catch((error) => {
-      if (!this.#spare) throw error;
-      this.#spare.noteFault(error);
-      this.#spare.unremoved.add(this.#usual);
+    const removal = removeFolder(this.#usual).catch((error) => {
+      this.#spare?.unremoved.add(this.#usual);
+      throw error;
     });
+    await this.tolerate(removal);
     if (this.#spare) await removeFolder(this.#spare.folder);
     this.#folder = this.#usual;
   }

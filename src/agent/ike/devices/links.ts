@@ -2,21 +2,21 @@
 import { readdir, readFile, stat } from 'node:fs/promises';
 import { insideOf } from '../../../contract/tunnel-spec.js';
 import { deleteLinks, type IpCommand, ip, type Link, listLinks } from '../../../linux/ip.js';
-import { versionOf } from '../../../model/addresses.js';
 import type { EngineName } from '../../../model/engines.js';
 import { isPointToPoint } from '../../../model/route-based.js';
 import { insideMtu } from '../../../model/tunnel-mtu.js';
 import type { NamespaceLayout } from '../../datapath/datapath.js';
 import { addressCommands } from '../../datapath/links.js';
 import { groupOfDevice, SHARED_TUN } from '../../firewall/marks.js';
+import { ipVersionOf } from '../../firewall/reach.js';
 import { KernelStateLost } from '../kernel-state.js';
 import { interfaceIdOf, interfaceNameOf, isXfrmInterface } from '../xfrm-interfaces.js';
 import type { DeviceTunnel } from './device-tunnel.js';
 
 /** strongSwan reads no longer packets from its TUN device. */
 const MAX_TUN_MTU = 1400;
-/** That of /dev/net/tun: major 10, minor 200. */
-const TUN_DEVICE_NUMBER = (10 << 8) | 200;
+/** The `rdev` of /dev/net/tun: major 10, minor 200. */
+const TUN_RDEV = (10 << 8) | 200;
 
 export interface DeviceLink {
   readonly device: number;
@@ -33,7 +33,7 @@ export interface XfrmInterface extends DeviceLink {
 
 /** Senders must learn the MTU here: after NAT, an error would no longer find them. */
 export function deviceLinkOf({ device, connection }: DeviceTunnel, { uplinkMtu }: NamespaceLayout): DeviceLink {
-  const version = versionOf(connection.traffic.peer_cidrs[0] ?? '');
+  const version = ipVersionOf(connection.traffic);
   const mtu = insideMtu(Math.min(connection.mtu, uplinkMtu ?? connection.mtu), version);
   const inside = insideOf(connection);
   return {
@@ -100,7 +100,7 @@ function addressing(
 async function tunOf(pid: number): Promise<string | undefined> {
   const descriptors = await readdir(`/proc/${pid}/fd`).catch(() => []);
   const files = await Promise.all(descriptors.map((each) => stat(`/proc/${pid}/fd/${each}`).catch(() => undefined)));
-  const descriptor = descriptors[files.findIndex((file) => file?.rdev === TUN_DEVICE_NUMBER)];
+  const descriptor = descriptors[files.findIndex((file) => file?.rdev === TUN_RDEV)];
   const text = descriptor ? await readFile(`/proc/${pid}/fdinfo/${descriptor}`, 'utf8').catch(() => '') : '';
   return /^iff:\t(\S+)$/m.exec(text)?.[1];
 }

@@ -7,8 +7,7 @@
 import type { TunnelSpec } from '../../../contract/tunnel-spec.js';
 import type { IpVersion } from '../../../model/addresses.js';
 import { groupBy } from '../../../runtime/group-by.js';
-import type { Reach } from '../../firewall/reach.js';
-import { ipVersionOf } from '../../firewall/reach.js';
+import { ipVersionOf, type Reach } from '../../firewall/reach.js';
 
 /** The twin's connections have tags below these. Best-path groups and devices each have a block of `BLOCK` tags. */
 export const FIRST_GROUP_TAG = 0x6000;
