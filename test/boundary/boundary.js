@@ -118,7 +118,8 @@ export class Boundary {
   async #settled(plain, made, wanted) {
     const { stage } = this;
     const heard = await stage.hearRoutes(plain, made);
-    const router = { ...plain, connections: this.#withRoutes(plain, heard), daemon: 'running' };
+    const connections = this.#withRoutes(plain, heard);
+    const router = { ...plain, engine: stage.engine, kernelEsp: HAS_ESP, connections, daemon: 'running' };
     if (!stage.pair || made.length === 0) return router;
     const active = await stage.elect(heard, wanted);
     return { ...router, twins: { active, transit: TRANSIT.map(({ cidr }) => cidr) } };

@@ -2,7 +2,7 @@
  * What becomes of a packet at a router, written from "The boundary" in docs/tunnels.md, docs/topology.md and
  * docs/twin-gateways.md. It shares no code with the firewall, BIRD's configuration or OVN's policies, not even for addresses.
  *
- * A router is { provider, snat, interfaces, routes, connections, daemon, twins }.
+ * A router is { provider, engine, kernelEsp, snat, interfaces, routes, connections, daemon, twins }.
  *   interfaces   [{ link, address, cidr }]; the link `uplink` is the gateway, and any other is an inside link
  *   routes       [{ cidr, link }], besides the default route to the uplink
  *   connections  [{ name, state: 'up' | 'down' | 'disabled', local, peer, priority, localNat, peerNat }], oldest first.
@@ -174,7 +174,7 @@ function toTunnel(router, packet) {
 }
 
 /** Rule 1, and rule 3 for what it leaves. */
-function toOwnTunnel(router, { source, destination, answers }) {
+function toOwnTunnel(router, { link, source, destination, answers }) {
   const claims = claimsOn(router, source, destination);
   // A BGP connection that has no route at all counts as down.
   const up = claims.filter(({ state, learned }) => state === 'up' && learned?.length !== 0);
@@ -182,20 +182,21 @@ function toOwnTunnel(router, { source, destination, answers }) {
   const [best] = up.toSorted((a, b) => b.prefix - a.prefix || rank(a) - rank(b));
   const asked = up.find(({ name }) => answers === `tunnel ${name}`);
   const chosen = asked ?? best;
+  // The daemon chooses among those without a device: of those that are up, the narrowest pair carries the packet.
+  const candidates = plain.filter(({ state }) => state === 'up');
+  const isNarrowest = (claim) => candidates.every((other) => other.widest <= claim.narrowest);
+  // A narrower connection that is down may hold the packet back for itself.
+  const held = plain.some((claim) => claim.state === 'down' && isNarrowest(claim));
+  // The router answers a ping over IPv6 only if the kernel's policies allow it, before any device is chosen.
+  const unsent = held && router.kernelEsp && link === 'router' && familyOf(source) === 1 ? [DROPPED] : [];
   if (chosen?.routed) {
     const equals = up.filter((each) => each.routed && each.prefix === best.prefix && rank(each) === rank(best));
     const ways = asked ? [asked] : equals.flatMap((each) => byLongestRoute(router, up, each, source, destination));
     const fates = ways.flatMap((each) => byRouteOf(router, up, each, destination));
-    return whileDaemon(router, [...new Set(fates)], chosen);
+    return whileDaemon(router, [...new Set([...fates, ...unsent])], chosen);
   }
-  if (chosen && hasDevice(chosen)) return whileDaemon(router, [tunnelledBy(chosen.name)], chosen);
-
-  // The daemon chooses among the rest: of those that are up, the narrowest pair carries the packet.
-  const candidates = plain.filter(({ state }) => state === 'up');
-  const carriers = candidates.filter((claim) => candidates.every((other) => other.widest <= claim.narrowest));
-  // A narrower connection that is down may hold the packet back for itself.
-  const held = plain.some((claim) => claim.state === 'down' && carriers.some((one) => one.widest <= claim.narrowest));
-  const fates = carriers.map(({ name }) => tunnelledBy(name));
+  if (chosen && hasDevice(chosen)) return whileDaemon(router, [tunnelledBy(chosen.name), ...unsent], chosen);
+  const fates = candidates.filter(isNarrowest).map(({ name }) => tunnelledBy(name));
   return whileDaemon(router, held || fates.length === 0 ? [...fates, DROPPED] : fates);
 }
 
@@ -252,9 +253,12 @@ function fromTunnel(router, packet) {
   return whileDaemon(gateway, [...fates, ...(contested ? [DROPPED] : [])], own);
 }
 
+/** The pair of subnets with the highest number wins. strongSwan adds the two lengths; Libreswan takes the local one first. */
+const narrowness = (engine, localLength, peerLength) => localLength * (engine === 'libreswan' ? 256 : 1) + peerLength;
+
 /**
  * The enabled connections between two addresses, each with the length of its narrowest peer CIDR that fits, and with
- * the least and the most that the two lengths of a pair add up to. A daemon may merge nested CIDRs into the widest.
+ * the least and the most `narrowness` of its pairs that do. A daemon may merge nested CIDRs into the widest.
  */
 function claimsOn(router, localAddress, peerAddress) {
   const lengths = (address, cidrs) => cidrs.filter((cidr) => within(address, cidr)).map(lengthOf);
@@ -267,8 +271,8 @@ function claimsOn(router, localAddress, peerAddress) {
       return {
         ...each,
         prefix,
-        widest: Math.min(...local) + Math.min(...peer),
-        narrowest: Math.max(...local) + prefix,
+        widest: narrowness(router.engine, Math.min(...local), Math.min(...peer)),
+        narrowest: narrowness(router.engine, Math.max(...local), prefix),
       };
     });
 }
