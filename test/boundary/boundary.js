@@ -46,7 +46,7 @@ export class Boundary {
    */
   async run({ seed, count, routed = 0, twins = false, from = 0, onRouter }) {
     if (twins && !this.stage.pair) await this.stage.addSecondGateway();
-    const cases = casesOf(seed, count, { devices: this.stage.engine === 'strongswan', routed, twins });
+    const cases = casesOf(seed, count, { routed, twins });
     for (const [index, { router: shape, configurations }] of [...cases].entries()) {
       if (index < from) continue;
       const router = await this.stage.setRouter(shape);

@@ -69,17 +69,15 @@ function widen({ wider, ...plain }, reachable) {
   return { ...plain, local, extra, peer, priority, localNat, peerNat: peerNat ? [peerNat] : [] };
 }
 
-/** `devices` is false for an engine that has neither priorities nor NAT. With `routed`, most tunnels are route-based. */
-function configurations({ links, routes }, { devices, twins }, routed) {
+/** With `routed`, most tunnels are route-based. */
+function configurations({ links, routes }, twins, routed) {
   const widening = (family) =>
     fc.record({
       family: fc.constant(family),
       extra: fc.uniqueArray(fc.constantFrom(EXTRA_CIDRS[family][0], ...EXTRA_CIDRS[family]), { maxLength: 2 }),
-      ...(devices && {
-        priority: sometimes(fc.integer({ min: 1, max: 2 }), undefined),
-        translatesLan: fc.constantFrom(false, false, true),
-        peerNat: fc.constantFrom(...PEER_NATS[family].flatMap((nat) => [nat, undefined, undefined])),
-      }),
+      priority: sometimes(fc.integer({ min: 1, max: 2 }), undefined),
+      translatesLan: fc.constantFrom(false, false, true),
+      peerNat: fc.constantFrom(...PEER_NATS[family].flatMap((nat) => [nat, undefined, undefined])),
     });
   const connection = (family, wide) =>
     fc.record({
@@ -134,7 +132,7 @@ function configurations({ links, routes }, { devices, twins }, routed) {
   const rivals = families.chain((family) => several(rival(family), 2));
   const drawn = routed ? rivals : fc.oneof(plain, wide);
   return fc.record({
-    connections: (twins ? onTwoGateways(drawn, devices) : drawn).map((all) => widenAll(all).map(settle)),
+    connections: (twins ? onTwoGateways(drawn) : drawn).map((all) => widenAll(all).map(settle)),
     killDaemon: fc.nat(7).map((draw) => draw === 0),
     ...(twins && { active: fc.nat(1) }),
   });
@@ -150,11 +148,11 @@ function draw(arbitrary, name, numRuns) {
 const PER_ROUTER = 10;
 
 /** `routed` is how many of a router's configurations have route-based tunnels. They come at random places. */
-export function* casesOf(seed, count, { routed, ...features }) {
+export function* casesOf(seed, count, { routed, twins }) {
   for (let done = 0; done < count; done += PER_ROUTER) {
     const [router] = draw(routers, `router ${seed} ${done}`, 1);
     const [usual, withRoutes] = [false, true].map((kind) =>
-      draw(configurations(router, features, kind), `connections ${seed} ${done}`, Math.min(PER_ROUTER, count - done)),
+      draw(configurations(router, twins, kind), `connections ${seed} ${done}`, Math.min(PER_ROUTER, count - done)),
     );
     const length = Math.min(routed, usual.length);
     const some = fc.shuffledSubarray([...usual.keys()], { minLength: length, maxLength: length });

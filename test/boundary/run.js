@@ -19,7 +19,7 @@ const {
   .addOption(new Option('--engine <name>').choices(['strongswan', 'libreswan']).default('strongswan'))
   .option('--seed <n>', 'fixes the routers, connections and packets', number, 1)
   .option('--configurations <n>', 'how many sets of connections to try, ten on each router', number, 100)
-  .option('--routed <n>', 'how many of the ten have route-based tunnels (default: 5, and 0 with Libreswan)', number)
+  .option('--routed <n>', 'how many of the ten have route-based tunnels', number, 5)
   .addOption(new Option('--twins', 'gives the router two gateways').implies({ provider: 'ovn' }))
   .addOption(new Option('--plant <bug>', 'puts a bug into the agent, so the run must fail').choices(Object.keys(BUGS)))
   .option('--from <n>', 'skip this many routers, to get back to a failure', number, 0)
@@ -36,7 +36,7 @@ try {
   failure = await boundary.run({
     seed,
     count: configurations,
-    routed: routed ?? (engine === 'strongswan' ? 5 : 0),
+    routed,
     twins,
     from,
     onRouter: () => console.log(summary()),

@@ -45,12 +45,12 @@ const SHAPES = {
 };
 
 /** Gives each of the drawn `connections` a `gateway`. In one set of eight, one gateway has them all. */
-export function onTwoGateways(connections, devices) {
+export function onTwoGateways(connections) {
   const bits = fc.array(fc.nat(1), { minLength: MOST_CONNECTIONS, maxLength: MOST_CONNECTIONS });
   const placing = fc.record({
     gateways: bits,
     blocks: bits,
-    shape: fc.constantFrom(SHAPES.any, SHAPES.redundant, SHAPES.hub, ...(devices ? [SHAPES.ranked] : [])),
+    shape: fc.constantFrom(SHAPES.any, SHAPES.redundant, SHAPES.hub, SHAPES.ranked),
     together: fc.nat(7).map((draw) => draw === 0),
   });
   return fc.tuple(connections, placing).map(([all, { gateways, blocks, shape, together }]) =>
