@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { StockServer } from '../../src/agent/upstream/stock/server.js';
 import { LocalBus } from '../../src/bus/local-bus.js';
 import { checkServerKind } from '../../src/cli/wiring/host-checks.js';
@@ -13,8 +13,8 @@ import { serveAsStock, stockService } from '../support/stock-server.js';
 const HOUR = 3_600_000;
 
 describe('under a stock server', () => {
-  async function linked(timeouts = {}) {
-    const [log, a, b] = [createLog('silent'), stockService(), stockService()];
+  async function linked(timeouts = {}, log = createLog('silent')) {
+    const [a, b] = [stockService(), stockService()];
     const bus = new LocalBus(log);
     const server = serveAsStock(bus, () => [a, b]);
     const waits = { keepMs: HOUR, emptyMs: HOUR, hintedEmptyMs: 5, ...timeouts };
@@ -107,6 +107,22 @@ describe('under a stock server', () => {
     expect(server.reports).toEqual([
       { status: [{ id: a.id, status: 'ACTIVE', updated_pending_status: false, ipsec_site_connections }] },
     ]);
+  });
+
+  test("a connection's state is logged once, and forgotten when the connection goes", async () => {
+    const log = Object.assign(createLog('silent'), { child: () => log, info: vi.fn() });
+    const { link, server, a } = await linked({}, log);
+    const [{ id }] = a.ipsec_site_connections;
+    const status = [{ id: a.id, status: 'ACTIVE', ipsec_site_connections: { [id]: down('peer_unreachable') } }];
+    const lines = [];
+    for (const service of [a, a, stockService(a.router_id), a]) {
+      server.answer = () => [service];
+      await link.list(true);
+      await link.fetch(a.router_id);
+      if (service === a) await link.report({ router_id: a.router_id, status });
+      lines.push(log.info.mock.calls.length);
+    }
+    expect(lines).toEqual([1, 1, 1, 2]);
   });
 });
 

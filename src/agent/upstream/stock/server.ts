@@ -62,11 +62,14 @@ export class StockServer implements ServerLink {
     const known: Known = this.#known.get(id) ?? { services, logged: new Map() };
     this.#known.set(id, known);
     known.services = services;
+    const names = namesOf(services);
+    for (const logged of known.logged.keys())
+      if (!Object.hasOwn(names.connections, logged)) known.logged.delete(logged);
     const routing = this.#settings.provider === 'ovn' ? await this.#routing(id, known) : FOREIGN_ROUTING;
     // A stock server keeps none of these counters.
     const counters = { revision: 0, epoch: 0, placed_at: 0, report_sequence: 0 };
     const spec = readAnySpec({ id, ...counters, routing, vpnservices: services.map(serviceOf) });
-    return { ...spec, names: namesOf(services) };
+    return { ...spec, names };
   }
 
   /** The server accepts a status from any host, so an HA backup must not report. */
