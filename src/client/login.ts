@@ -1,5 +1,6 @@
 /** Logs in to Keystone, or to the built-in identity, and stays logged in. */
 import { z } from 'zod';
+import { jsonOf } from '../runtime/json.js';
 import { exchange, type HttpAnswer, type HttpRequest, Refused, type Transport } from './http.js';
 
 /** The values of an `auth` section of clouds.yaml. OS_* variables and service accounts have the same names. */
@@ -112,15 +113,6 @@ export class Session implements Sender {
     const renewAt = performance.now() + 0.9 * (document.expires_at - document.issued_at);
     this.#login = { token, renewAt, catalog: document.catalog };
     return this.#login;
-  }
-}
-
-/** Undefined for what is not JSON, such as a proxy's error page. */
-export function jsonOf(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
   }
 }
 

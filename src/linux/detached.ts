@@ -44,8 +44,9 @@ export interface Spare {
   readonly folder: string;
   /** Called each time that the usual folder cannot be written. */
   readonly noteFault: (error: unknown) => void;
-  /** The usual folders that no daemon needs, and that could not be removed. The owner of this set tries again. */
-  readonly unremoved: Set<string>;
+  /** Called with the usual folder if it could not be removed. The owner then tries again, until `keep` is called. */
+  readonly removeLater: (folder: string) => void;
+  readonly keep: (folder: string) => void;
 }
 
 export class Detached {
@@ -213,7 +214,7 @@ export class Detached {
   async removeFiles(): Promise<void> {
     this.#restarts.forget();
     const removal = removeFolder(this.#usual).catch((error) => {
-      this.#spare?.unremoved.add(this.#usual);
+      this.#spare?.removeLater(this.#usual);
       throw error;
     });
     await this.tolerate(removal);
@@ -288,7 +289,7 @@ export class Detached {
   async #chooseFolder(): Promise<void> {
     const spare = this.#spare;
     const probe = join(this.#usual, this.#name('probe'));
-    spare?.unremoved.delete(this.#usual);
+    spare?.keep(this.#usual);
     try {
       await mkdir(this.#usual, { recursive: true, mode: 0o700 });
       if (spare) await writeFile(probe, ROOM_TO_START).finally(() => rm(probe, { force: true }));

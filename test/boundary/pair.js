@@ -1,7 +1,7 @@
 // The two gateways of the stage's router: has one of them elected, and waits until each knows what the other can carry.
 
 import { RULE_PRIORITIES, TABLES } from '../../dist/agent/ike/routing-plan.js';
-import { FIRST_GROUP_TAG, tagsOf } from '../../dist/agent/routing/twin/ways.js';
+import { FIRST_GROUP_TAG, tagsOf } from '../../dist/agent/routing/twin/egress.js';
 import { pidIn, textOf } from '../../dist/lab/files.js';
 import { listLinks } from '../../dist/linux/ip.js';
 import { signal } from '../../dist/linux/processes.js';

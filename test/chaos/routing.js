@@ -2,7 +2,7 @@
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { TABLES } from '../../dist/agent/ike/routing-plan.js';
-import { FIRST_GROUP_TAG } from '../../dist/agent/routing/twin/ways.js';
+import { FIRST_GROUP_TAG } from '../../dist/agent/routing/twin/egress.js';
 import { GatewayFiles } from '../../dist/agent/stage/gateway-files.js';
 import { run } from '../../dist/linux/run.js';
 import { routesOf } from '../engine/routed.js';

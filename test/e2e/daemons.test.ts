@@ -107,7 +107,7 @@ test('a daemon that no agent has started is no stray, and a full disk sends ours
   await run('ip', ['link', 'add', 'd0', 'type', 'veth', 'peer', 'name', 'd1'], { namespace });
   await run('mount', ['--no-mtab', '-t', 'tmpfs', '-o', 'size=64k', 'tmpfs', root]);
   const faults = [];
-  const spare = { folder: '/run/spare', noteFault: (error) => faults.push(error.code), unremoved: new Set() };
+  const spare = { folder: '/run/spare', noteFault: (error) => faults.push(error.code), removeLater() {}, keep() {} };
   const make = () => new Detached('keepalived', join(root, 'vrrp'), namespace, spare);
   const settings = 'vrrp_instance a {\n interface d0\n virtual_router_id 1\n virtual_ipaddress {\n 192.0.2.1\n }\n}\n';
   const flags = (base) => [

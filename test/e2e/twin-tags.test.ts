@@ -43,7 +43,7 @@ test("a connection that is down gets no route from another of the twin's, whatev
   /** For each connection, whether the table that its packets are looked up in has a route. */
   const routed = async () => {
     const routes = await run('ip', ['route', 'show', 'table', 'all', PREFIX], { namespace: 'gateway-0' });
-    return listening.paths.map(({ way }) => routes.includes(` table ${TABLES.twin + way.tag} `));
+    return listening.paths.map(({ egress }) => routes.includes(` table ${TABLES.twin + egress.tag} `));
   };
   for (const up of [[1], [0, 2], []]) {
     const carrying = up.map((index) => TUNNELS[index]);

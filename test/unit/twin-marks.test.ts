@@ -1,9 +1,9 @@
 // The marks and the routing rules by which a gateway chooses between its own tunnels and its twin's.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { FIRST_GROUP_TAG, hashOf, tagsOf } from '../../src/agent/routing/twin/egress.js';
 import { planTwin } from '../../src/agent/routing/twin/plan.js';
 import { twinRoutingRules, twinTable } from '../../src/agent/routing/twin/table.js';
-import { FIRST_GROUP_TAG, hashOf, tagsOf } from '../../src/agent/routing/twin/ways.js';
 import { MAX_DEVICE_NUMBER } from '../../src/contract/tunnel-spec.js';
 import { rangeOf } from '../../src/model/addresses.js';
 import { withBgp } from '../support/tunnel.js';

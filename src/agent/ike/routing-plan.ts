@@ -14,7 +14,7 @@ export const TABLES = {
   /** Plus a device's number: a default route into that device, or with BGP the routes that its session has learned. */
   devices: 10_000,
   /**
-   * Plus a tag (`routing/twin/ways.ts`): the routes of one of the twin gateway's connections, or of a best-path group.
+   * Plus a tag (`routing/twin/egress.ts`): the routes of one of the twin gateway's connections, or of a best-path group.
    */
   twin: 20_000,
 } as const;

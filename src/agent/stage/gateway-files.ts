@@ -56,7 +56,12 @@ export class GatewayFiles {
 
   /** For the daemon whose subfolder has this name. */
   spareFor(name: string): Spare {
-    return { folder: join(this.spare, name), noteFault: (error) => this.noteFault(error), unremoved: this.#unremoved };
+    return {
+      folder: join(this.spare, name),
+      noteFault: (error) => this.noteFault(error),
+      removeLater: (folder) => this.#unremoved.add(folder),
+      keep: (folder) => this.#unremoved.delete(folder),
+    };
   }
 
   /** The folder is how a restarted agent learns of the gateway. */

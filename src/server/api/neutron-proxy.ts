@@ -7,10 +7,10 @@
  */
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import type { HttpAnswer, HttpRequest } from '../../client/http.js';
-import { jsonOf } from '../../client/login.js';
 import type { Caller } from '../../model/caller.js';
 import { ApiError } from '../../model/errors.js';
 import { isAttributes } from '../../model/input.js';
+import { jsonOf } from '../../runtime/json.js';
 import type { ServerContext } from '../core/context.js';
 import { parseBody } from '../http/body.js';
 import { type Endpoint, METHODS, SUCCESS } from '../http/endpoint.js';

@@ -7,9 +7,10 @@
  */
 import { z } from 'zod';
 import { Refused, Unreachable } from '../../client/http.js';
-import { jsonOf, type Session } from '../../client/login.js';
+import type { Session } from '../../client/login.js';
 import type { Caller } from '../../model/caller.js';
 import { projectId, text } from '../../model/fields.js';
+import { jsonOf } from '../../runtime/json.js';
 import { RecentMap } from '../../runtime/recent-map.js';
 import type { Authenticator } from './authenticator.js';
 import { callerOf, type RoleMapping, type TokenClaims } from './roles.js';

@@ -9,8 +9,8 @@
  */
 import { type IpVersion, versionOf } from '../../../model/addresses.js';
 import { TABLES } from '../../ike/routing-plan.js';
+import { type BestPathGroup, type ConnectionRef, hashOf } from '../twin/egress.js';
 import type { TwinPlan } from '../twin/plan.js';
-import { type BestPathGroup, type ConnectionRef, hashOf } from '../twin/ways.js';
 import { kernelSettings, RETRY_TIMERS, tableOf } from './names.js';
 
 /** Both ends are ours, so any number will do. */

@@ -7,11 +7,18 @@
  */
 import { type Cidr, intersect } from '../../../model/addresses.js';
 import { groupBy } from '../../../runtime/group-by.js';
-import { type BestPathGroup, BLOCK, type Device, FIRST_GROUP_TAG, type TwinConnection, type TwinPath } from './ways.js';
+import {
+  type BestPathGroup,
+  BLOCK,
+  type Device,
+  FIRST_GROUP_TAG,
+  type TwinConnection,
+  type TwinPath,
+} from './egress.js';
 
 /** What one connection can carry of its peer `cidrs`, which all have the length `prefix`. */
 export interface Ranked extends TwinPath {
-  readonly way: 'own' | Device | TwinConnection;
+  readonly egress: 'own' | Device | TwinConnection;
   readonly bgp: boolean;
   readonly cidrs: readonly Cidr[];
   readonly prefix: number;
@@ -26,20 +33,20 @@ export function withBestPathGroups(ranked: readonly Ranked[]): { paths: TwinPath
   for (const same of groupBy(parts, ({ cidr }) => `${cidr.version} ${cidr.first}/${cidr.prefix}`).values()) {
     const peer = same.slice(0, 1).map(({ cidr }) => cidr);
     for (const run of runsWithBgp(same.map(({ path }) => path))) {
-      const ways = [...new Map(run.map(({ way }) => [JSON.stringify(way), way])).values()];
-      const own = ways.flatMap((way) => (way !== 'own' && 'device' in way ? way : []));
-      const theirs = ways.flatMap((way) => (way !== 'own' && 'tag' in way ? way : []));
+      const egresses = [...new Map(run.map(({ egress }) => [JSON.stringify(egress), egress])).values()];
+      const own = egresses.flatMap((egress) => (egress !== 'own' && 'device' in egress ? egress : []));
+      const theirs = egresses.flatMap((egress) => (egress !== 'own' && 'tag' in egress ? egress : []));
       if (!own[0] || theirs.length === 0 || byMembers.size === BLOCK) continue;
       const key = JSON.stringify([own, theirs]);
-      const way = byMembers.get(key) ?? {
+      const egress = byMembers.get(key) ?? {
         tag: FIRST_GROUP_TAG + byMembers.size,
         version: own[0].version,
         own,
         theirs,
       };
-      byMembers.set(key, way);
+      byMembers.set(key, egress);
       const local = run.map((each) => each.local).reduce((a, b) => intersect(a, b));
-      before.set(run[0], [...(before.get(run[0]) ?? []), { local, peer, way }]);
+      before.set(run[0], [...(before.get(run[0]) ?? []), { local, peer, egress }]);
     }
   }
   return { paths: ranked.flatMap((path) => [...(before.get(path) ?? []), path]), groups: [...byMembers.values()] };

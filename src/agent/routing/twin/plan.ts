@@ -23,7 +23,7 @@ import {
   type TwinConnection,
   type TwinPath,
   tagsOf,
-} from './ways.js';
+} from './egress.js';
 
 export interface TwinPlan {
   readonly link: TwinLink;
@@ -51,7 +51,7 @@ export function planTwin(
   const own = tunnels.map((tunnel) => ({
     tunnel,
     paths: (byConnection.get(tunnel.id) ?? []).flatMap((sa) =>
-      pathsOf(tunnel, isTransport(tunnel) ? { ...ALL, peer: sa.peer } : sa, wayOf(tunnel), learning.has(tunnel.id)),
+      pathsOf(tunnel, isTransport(tunnel) ? { ...ALL, peer: sa.peer } : sa, egressOf(tunnel), learning.has(tunnel.id)),
     ),
   }));
   const versions = link.addresses.map(({ own }) => versionOf(own));
@@ -59,11 +59,11 @@ export function planTwin(
   const others = twin.connections.flatMap((each) => {
     const connection = { ...each, traffic: trafficOfTwin(each) };
     const [name, tag] = [nameOf(connection), tags.get(each.id)];
-    return tag && versions.includes(name.version) ? { ...connection, way: { ...name, tag } } : [];
+    return tag && versions.includes(name.version) ? { ...connection, egress: { ...name, tag } } : [];
   });
   const ranked = [
     ...own.flatMap(({ paths }) => paths),
-    ...others.flatMap((each) => pathsOf(each, ALL, each.way, each.bgp)),
+    ...others.flatMap((each) => pathsOf(each, ALL, each.egress, each.bgp)),
   ];
   const { paths, groups } = withBestPathGroups(ranked.toSorted((a, b) => b.prefix - a.prefix || a.rank - b.rank));
   const offered = own.filter(({ tunnel }) => versions.includes(nameOf(tunnel).version));
@@ -72,7 +72,7 @@ export function planTwin(
     shared: twin.routes_shared,
     paths,
     groups,
-    theirs: others.map(({ way }) => way),
+    theirs: others.map(({ egress }) => egress),
     learning: offered.flatMap(({ tunnel }) =>
       learning.has(tunnel.id) && tunnel.device !== undefined ? { ...nameOf(tunnel), device: tunnel.device } : [],
     ),
@@ -90,13 +90,13 @@ const ALL: Reach = { local: EVERY_ADDRESS, peer: EVERY_ADDRESS };
 
 const isTransport = ({ child }: TunnelSpec): boolean => child.mode === 'transport';
 
-function wayOf(tunnel: TunnelSpec): Ranked['way'] {
+function egressOf(tunnel: TunnelSpec): Ranked['egress'] {
   const { device } = tunnel;
   return bgpOf(tunnel) && device !== undefined ? { device, version: nameOf(tunnel).version } : 'own';
 }
 
 /** One for each length of the peer CIDRs, within `selectors`. */
-function pathsOf({ traffic, priority }: Connection, selectors: Reach, way: Ranked['way'], bgp = false): Ranked[] {
+function pathsOf({ traffic, priority }: Connection, selectors: Reach, egress: Ranked['egress'], bgp = false): Ranked[] {
   const rank = priority ?? Number.MAX_SAFE_INTEGER;
-  return reachByLength(traffic, selectors).map((reach) => ({ ...reach, way, bgp, rank }));
+  return reachByLength(traffic, selectors).map((reach) => ({ ...reach, egress, bgp, rank }));
 }

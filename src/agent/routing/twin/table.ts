@@ -17,12 +17,13 @@ import {
 import { between } from '../../firewall/match.js';
 import { fromTwin } from '../../firewall/twin.js';
 import { RULE_PRIORITIES, TABLES } from '../../ike/routing-plan.js';
+import { type Device, FIRST_DEVICE_TAG, FIRST_GROUP_TAG, type Tag, type TwinPath } from './egress.js';
 import type { TwinPlan } from './plan.js';
-import { type Device, FIRST_DEVICE_TAG, FIRST_GROUP_TAG, type Tag, type TwinPath } from './ways.js';
 
 export const TWIN_TABLE = 'culvert_twin';
 
-const markOf = (way: Tag | Device): number => 0x10000 * ('tag' in way ? way.tag : FIRST_DEVICE_TAG + way.device);
+const markOf = (egress: Tag | Device): number =>
+  0x10000 * ('tag' in egress ? egress.tag : FIRST_DEVICE_TAG + egress.device);
 /**
  * The marks of best-path groups and of devices have these bits. Their tables can lead into the gateway's own tunnels.
  */
@@ -32,13 +33,13 @@ const ROUTED = 'fib daddr . mark';
 
 /** `transit` is the name of the gateway's link to the transit network. */
 export function twinTable({ link, paths }: TwinPlan, transit: string): Table {
-  const actionsOf = ({ way }: TwinPath): string[] => {
-    if (way === 'own') return [`${UNMARK} accept`];
-    const asked = `${setMark(markOf(way), TWIN_MASK)} ${ROUTED}`;
+  const actionsOf = ({ egress }: TwinPath): string[] => {
+    if (egress === 'own') return [`${UNMARK} accept`];
+    const asked = `${setMark(markOf(egress), TWIN_MASK)} ${ROUTED}`;
     const kept = `${asked} oifname "${TUNNEL_LINK_PREFIX}*" ${UNMARK} accept`;
     // The device's mark keeps the kernel's IPsec policies from taking the packet.
     const passed = `${asked} oifname "${transit}" ${setMark(DEVICE_MARK, DEVICE_MASK)} accept`;
-    return 'device' in way ? [kept] : 'own' in way ? [kept, passed] : [passed];
+    return 'device' in egress ? [kept] : 'own' in egress ? [kept, passed] : [passed];
   };
   return {
     choose: {
@@ -54,13 +55,13 @@ export function twinTable({ link, paths }: TwinPlan, transit: string): Table {
 }
 
 export function twinRoutingRules({ theirs, groups, paths }: TwinPlan): Rule[] {
-  const ways = paths.flatMap(({ way }) => (way !== 'own' && 'device' in way ? way : []));
-  const devices = [...new Map(ways.map((each) => [each.device, each])).values()];
-  const toTable = (way: Tag | Device, table: number): Rule => ({
-    family: way.version,
+  const egresses = paths.flatMap(({ egress }) => (egress !== 'own' && 'device' in egress ? egress : []));
+  const devices = [...new Map(egresses.map((each) => [each.device, each])).values()];
+  const toTable = (egress: Tag | Device, table: number): Rule => ({
+    family: egress.version,
     priority: RULE_PRIORITIES.twin,
     table,
-    match: ['fwmark', `${hex(markOf(way))}/${hex(TWIN_MASK)}`],
+    match: ['fwmark', `${hex(markOf(egress))}/${hex(TWIN_MASK)}`],
   });
   return [
     ...[...theirs, ...groups].map((each) => toTable(each, TABLES.twin + each.tag)),

@@ -8,9 +8,10 @@ import {
   type Transport,
   Unreachable,
 } from '../../../client/http.js';
-import { jsonOf, type Sender, withToken } from '../../../client/login.js';
+import { type Sender, withToken } from '../../../client/login.js';
 import { address, cidr, uuid } from '../../../model/fields.js';
 import { isAttributes } from '../../../model/input.js';
+import { jsonOf } from '../../../runtime/json.js';
 
 const owned = z.looseObject({ id: uuid, project_id: z.string(), name: z.string().nullable() });
 const made = owned.extend({ description: z.string().nullish(), created_at: z.string().default('') });

@@ -7,8 +7,8 @@
  */
 
 import { z } from 'zod';
-import { jsonOf } from '../../../client/login.js';
 import { down, whyDisabled } from '../../../model/status.js';
+import { jsonOf } from '../../../runtime/json.js';
 import { applyChange } from '../../core/change.js';
 import type { Change, ServerContext } from '../../core/context.js';
 import { connectionsOfRouter } from '../../queries/connections.js';

@@ -1,6 +1,5 @@
 /** Reads the chassis, and the agents on them, from the southbound database. */
 import { isDeepStrictEqual } from 'node:util';
-import { jsonOf } from '../../../client/login.js';
 import {
   ACKNOWLEDGED_KEY,
   AGENT_ID_KEY,
@@ -12,6 +11,7 @@ import {
   parseBridgeMappings,
 } from '../../../contract/chassis.js';
 import { uuid } from '../../../model/fields.js';
+import { jsonOf } from '../../../runtime/json.js';
 import type { Log } from '../../../runtime/log.js';
 import { RecentMap } from '../../../runtime/recent-map.js';
 import { OvsdbClient, type OvsdbEndpoint } from '../../../wire/ovsdb/client.js';

@@ -1,7 +1,7 @@
 /**
- * Where one of two gateways can send a packet, and the numbers that stand for each of those ways.
+ * Where one of two gateways can send a packet, and the number that stands for each such egress.
  *
- * A way is a tunnel of its own, a connection of its twin, or a best-path group (`best-path.ts`). Each way that depends
+ * An egress is a tunnel of its own, a connection of its twin, or a best-path group (`best-path.ts`). Each that depends
  * on routes has a tag, which goes into the packet's mark and selects a routing table. Tags are local to one gateway.
  */
 import type { TunnelSpec } from '../../../contract/tunnel-spec.js';
@@ -15,8 +15,8 @@ export const FIRST_DEVICE_TAG = 0x7000;
 export const BLOCK = 0x1000;
 
 export interface TwinPath extends Reach {
-  /** `own` always carries the packet. Any other way carries it only if its routing table has a route for it. */
-  readonly way: 'own' | Device | TwinConnection | BestPathGroup;
+  /** `own` always carries the packet. Any other egress carries it only if its routing table has a route for it. */
+  readonly egress: 'own' | Device | TwinConnection | BestPathGroup;
 }
 
 /** The device of one of the gateway's own connections with BGP. */
