@@ -390,14 +390,17 @@ function timeTests(rig, both, engine) {
     const [peer, witness] = [await rig.peer(), await rig.peer()];
     const [issued, neighbour] = [await both.issue(peer), await rig.tunnel(witness)];
     const connection = await both.tunnel(peer, issued, { initiator, peer_ca: both.theirs.chain }, more);
+    const [{ spis }] = await peer.negotiated();
     await rig.applied(await rig.world.update(connection, { peer_crl: await both.theirs.revoke(issued) }));
+    // The peer may have another by now: Libreswan 5 does not tell a responder that it has refused its certificate.
     await until(
       'the end of the SA',
       () => peer.negotiated(),
-      ({ length }) => length === 0,
+      (sas) => !sas.some((sa) => sa.spis.includes(spis[0])),
     );
     await both.call(peer, issued);
     await rig.down(connection, 'peer_certificate_revoked');
+    expect((await ping('host-a', peer.host, 1, 0.1)).received).toBe(0);
     await rig.applied(await rig.world.update(connection, { peer_crl: null }));
     await both.call(peer, issued);
     await rig.active(connection);

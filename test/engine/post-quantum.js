@@ -88,7 +88,8 @@ export function ppkTests(rig) {
     await peer.configure(rig.farSide(peer, {}, { id: 'strict.example' }));
     const heard = peer.log.length;
     await peer.initiate();
-    await until('the refusal', () => /AUTHENTICATION_FAILED/.test(peer.log.slice(heard)));
+    // From version 5 on, Libreswan refuses in IKE_SA_INIT.
+    await until('the refusal', () => /AUTHENTICATION_FAILED|NO_PROPOSAL_CHOSEN/.test(peer.log.slice(heard)));
     expect((await rig.world.diagnose(connection)).ike_sas).toEqual([]);
   });
 

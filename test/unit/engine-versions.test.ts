@@ -184,13 +184,27 @@ describe('Libreswan', () => {
     expect(() => parseStatus('"c": routed')).toThrow(/not understood/);
   });
 
+  const answer = (exchange, notification) =>
+    `responding to ${exchange} message (ID 0) from 203.0.113.4:500 with unencrypted notification ${notification}`;
+  const refusing = (payloads) => [
+    `processing decrypted IKE_AUTH request from 203.0.113.4:UDP/4500 containing SK{${payloads}}`,
+    answer('IKE_AUTH', 'AUTHENTICATION_FAILED'),
+  ];
+
   test.each([
+    [refusing('IDi,CERT,CERTREQ,AUTH'), 'peer_certificate_wrong_name'],
+    [refusing('IDi,CERTREQ,AUTH'), 'identity_mismatch'],
+    [[answer('IKE_SA_INIT', 'NO_PROPOSAL_CHOSEN'), 'encountered fatal error'], 'proposal_mismatch'],
+    [
+      [answer('IKE_SA_INIT', 'NO_PROPOSAL_CHOSEN'), 'connection has ppk=insist but peer does not support PPK'],
+      'authentication_failed',
+    ],
     ['STATE_MAIN_I1: retransmission; will wait 1 seconds for response', 'peer_unreachable'],
     ['STATE_MAIN_I1: retransmission; will wait 1 second for response', 'peer_unreachable'],
     ['retransmitting IKE_SA_INIT request; will wait 2 seconds for response', 'peer_unreachable'],
     ['retransmitting IKE_SA_INIT request; will wait 0.5 seconds for response', undefined],
     ['we cannot identify ourselves with either end of this connection.', 'unsupported_on_host'],
-  ])('the log line %j gives %s', (message, reason) => {
+  ])('the log %j gives %s', (messages, reason) => {
     const [planned] = plutoPlan([tunnel('a')], {
       salt: 's',
       version: '5.4',
@@ -198,7 +212,8 @@ describe('Libreswan', () => {
       carrying: new Set(),
     }).tunnels;
     const diagnosis = new Diagnosis();
-    diagnosis.read(`Aug 13 10:00:00.000000: "${planned.pairs[0].conn}" #1: ${message}`, 1);
+    for (const message of [messages].flat())
+      diagnosis.read(`Aug 13 10:00:00.000000: "${planned.pairs[0].conn}" #1: ${message}`, 1);
     expect(diagnosis.latestFailure([planned.peer, planned.pairs[0].conn], 0)?.state.reason).toBe(reason);
   });
 });

@@ -31,6 +31,11 @@ const OTHER_KEY_TYPE = down(
 const LINE =
   /^[^"]*?: (?:ERROR: )?(?:"([^"]+)"(?:\[\d+\] ([\da-f.:]+?))?(?: #(\d+))?|packet from \[?([\da-f.:]+?)\]?:\d+): (.*)$/;
 
+/** Version 5 logs no cause when it refuses a peer's identity. For any other cause it logs a line first. */
+const REFUSING_PEER = /^responding to .* AUTHENTICATION_FAILED/;
+/** Version 5 logs this cause only after its answer, NO_PROPOSAL_CHOSEN. */
+const PPK_NOT_OFFERED = /^connection has ppk=insist but/;
+
 const FAILURE_PATTERNS: readonly (readonly [RegExp, Down])[] = [
   [/SEC_ERROR_EXPIRED_(ISSUER_)?CERTIFICATE|[Cc]ertificate has expired/, EXPIRED],
   [/SEC_ERROR_REVOKED_CERTIFICATE|[Cc]ertificate has been revoked/, REVOKED],
@@ -50,8 +55,7 @@ const FAILURE_PATTERNS: readonly (readonly [RegExp, Down])[] = [
   [/received PPK_IDENTITY but connection does not allow/, UNWANTED_PPK],
   [/computed hash does not match|received Hash Payload does not match|probable authentication failure/, WRONG_KEY],
   [/\(mismatch of preshared secrets\?\)|payload has an unknown value|malformed payload in packet/, WRONG_KEY],
-  // Version 5 logs no cause when it refuses an unknown identity. For a wrong key it logs one of the lines above first.
-  [/^responding to .* AUTHENTICATION_FAILED/, WRONG_IDENTITY],
+  [REFUSING_PEER, WRONG_IDENTITY],
   [/(rejected by peer:|payload:?|notification) AUTHENTICATION_FAILED/, REJECTED],
   [/[Pp]eer ID '.*' mismatched|no suitable connection for peer|we require .*peer to have ID/, WRONG_IDENTITY],
   [
@@ -118,12 +122,11 @@ export class Diagnosis {
     // In version 4, whack's exit status does not show this.
     if (conn && START_REFUSED.test(message)) return fail(startRefused(message), conn);
 
-    // What follows a failure on one SA is its consequence, not another cause.
-    if (id && this.#failedSas.has(id)) return SA_CHANGE.test(message);
+    // What follows a failure on one SA is its consequence, not another cause, except for a missing PPK.
+    if (id && this.#failedSas.has(id))
+      return PPK_NOT_OFFERED.test(message) ? fail(NO_PPK, caller ?? conn) : SA_CHANGE.test(message);
     if (Number(RETRANSMISSION.exec(message)?.[1]) >= 1) return fail(down('peer_unreachable'));
-    // What is in quotes is the peer's text.
-    const words = message.replace(/'.*'/, "''");
-    const state = REFUSING_CHILD.test(words) ? undefined : FAILURE_PATTERNS.find(([each]) => each.test(words))?.[1];
+    const state = failureIn(message, request);
     if (!state) return conn !== undefined && SA_CHANGE.test(message);
     // An IKE SA outlives the refusal of a child that it has asked for.
     if (id && !request.conn) this.#failedSas.set(id, true);
@@ -145,4 +148,13 @@ export class Diagnosis {
   latestFailure(subjects: readonly string[], since: number): Failure | undefined {
     return this.#failures.latest(subjects, since);
   }
+}
+
+function failureIn(message: string, { hasCertificate }: Request): Down | undefined {
+  // What is in quotes is the peer's text.
+  const words = message.replace(/'.*'/, "''");
+  if (REFUSING_CHILD.test(words)) return undefined;
+  // Once it has verified a certificate, the daemon looks for the peer's identity there.
+  if (hasCertificate && REFUSING_PEER.test(words)) return WRONG_NAME;
+  return FAILURE_PATTERNS.find(([each]) => each.test(words))?.[1];
 }

@@ -47,9 +47,9 @@ export class Progress extends Attempts {
     const call = last?.request.byPeer && last.request.phase === 1 && last.at >= (own?.at ?? 0) ? last : undefined;
     const wrongKey = call?.state.reason === 'authentication_failed';
     if (wrongKey && atAddress.some((other) => conflictInMainMode(tunnel, other))) return MAIN_MODE_CONFLICT;
-    // It checks a caller's certificate before the identity too, so among several `%any` peers a fault may be any one's.
-    const ofChain = own?.caller && /^peer_certificate_(expired|revoked|untrusted)/.test(own.state.reason);
-    const mayBeAnothers = ofChain && atAddress.some(({ peer }) => peer !== tunnel.peer);
+    // That goes for a certificate too, so among several `%any` peers its fault may be any one's, or a stranger's.
+    const ofCertificate = own?.caller && own.state.reason.startsWith('peer_certificate');
+    const mayBeAnothers = ofCertificate && atAddress.some(({ peer }) => peer !== tunnel.peer);
     const failure = call?.state.reason === 'identity_mismatch' ? call : mayBeAnothers ? undefined : own;
     return failure ? this.#describe(tunnel, failure, all) : (this.refusal ?? this.#rekeyFailure);
   }

@@ -9,6 +9,8 @@ export interface Request extends Mismatch {
   readonly conn?: string;
   /** Set if the daemon has said that it is PFS that differs. */
   readonly lacksPfs?: boolean;
+  /** Set if the peer's IKE_AUTH request had a certificate. */
+  readonly hasCertificate?: boolean;
 }
 
 const QUICK_MODE: Request = { phase: 2, comparesPfs: true };
@@ -53,7 +55,8 @@ function addition(message: string, { phase, algorithms = [] }: Request): Request
     /^no suitable connection for peer '(.*)'|^we require .* but peer declares '(.*)'/.exec(message);
   if (peerId) return { phase: 1, peerId: (peerId[1] ?? peerId[2] ?? '').replace(/^@(?!#)/, '') };
 
-  if (/^processing decrypted IKE_AUTH request/.test(message)) return { byPeer: true };
+  if (/^processing decrypted IKE_AUTH request/.test(message))
+    return { byPeer: true, hasCertificate: /\bCERT\b/.test(message) };
   if (/^we require PFS/.test(message)) return { ...QUICK_MODE, byPeer: true, lacksPfs: true };
   if (/^no acceptable Proposal in IPsec SA/.test(message)) return { phase: 2, byPeer: true };
   if (/^(IKE_AUTH response|leaving IKE SA UP; peer|peer) rejected Child SA/.test(message)) return { phase: 2 };
