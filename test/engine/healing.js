@@ -119,6 +119,18 @@ export function adoptionTests(rig) {
 
 export function healingTests(rig) {
   test.each(['v2', 'v1'])(
+    'Healing: with IKE%s, a child SA that the peer deletes is made again',
+    async (ike_version) => {
+      const peer = await rig.peer();
+      await rig.tunnel(peer, { ike: { ike_version } });
+      const before = await spisOf(peer);
+      await peer.command('--terminate', '--child', 'c0-0');
+      await renewed(peer, before);
+      expect(await rig.traffic(peer)).toEqual(PROVEN);
+    },
+  );
+
+  test.each(['v2', 'v1'])(
     'Healing: with IKE%s, a passive peer that appears late is connected to',
     async (ike_version) => {
       const peer = await rig.peer();

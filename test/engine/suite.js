@@ -1,5 +1,6 @@
 // The one suite that every engine must pass, under either provider and against either kind of far end.
 import { afterAll, afterEach, beforeAll, describe } from 'vitest';
+import { endPings } from '../support/world.js';
 import { anyPeerTests } from './any-peers.js';
 import { bandwidthTests } from './bandwidth.js';
 import { bgpTests } from './bgp.js';
@@ -36,7 +37,10 @@ export function withRig(setup, body) {
     const rig = new Rig(setup);
     beforeAll(() => rig.start());
     afterEach(async ({ task }) => {
-      if (task.result.state === 'fail') console.error(rig.story());
+      if (task.result.state === 'fail') {
+        console.error(rig.story());
+        endPings();
+      }
       await rig.clear();
     });
     afterAll(() => rig.destroy());
@@ -88,7 +92,7 @@ export function authenticationSuite(rig, engine, { only }) {
 export function topologySuite(rig, engine, { only }) {
   describeOnly(`${engine} and topologies`, only, () => {
     beforeAll(() => rig.useEngine(engine));
-    for (const group of [transitTests, translationTests, priorityTests, pathTests]) group(rig);
+    for (const group of [transitTests, translationTests, priorityTests, pathTests]) group(rig, engine);
   });
 }
 

@@ -34,9 +34,9 @@ async function unanswered(rig, ...pings) {
   return clear;
 }
 
-export function transitTests(rig) {
+export function transitTests(rig, engine) {
   test('Transit: a local CIDR that replaces narrower ones keeps the way to the peer', async () => {
-    const peer = await rig.peer();
+    const [peer, heard] = [await rig.peer(), rig.agentLog.length];
     const connection = await rig.tunnel(peer, {}, { children: [[peer.cidr, '10.0.0.0/8']] });
     await keepLan(peer, peer.cidr);
     await rig.reaches('host-a', peer.host);
@@ -47,9 +47,10 @@ export function transitTests(rig) {
     await peer.command('--terminate', '--child-id', uniqueid);
     await expect.poll(async () => (await rig.spis()).filter((spi) => old.includes(spi))).toEqual([]);
     expect((await ping('host-a', peer.host, 3, 20)).received).toBe(3);
-    // One may have been on its way in the old SA.
-    expect((await pings.stop()).lost.length).toBeLessThanOrEqual(1);
-    expect(rig.agentLog).not.toContain('Restored routes');
+    const { lost } = await pings.stop();
+    // One may have been on its way in the old SA. Libreswan needs an SA for each pair, and negotiates that one again.
+    if (engine === 'strongswan') expect(lost.length).toBeLessThanOrEqual(1);
+    expect(rig.agentLog.slice(heard)).not.toContain('Restored routes');
   });
 
   test('Transit: spokes reach each other only where both allow it, and one reaches the Internet through the hub', async () => {

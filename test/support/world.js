@@ -181,10 +181,19 @@ export class World {
   }
 }
 
+const pings = new Set();
+
+/** Ends the pings that a failed test has left, which the next would see. */
+export function endPings() {
+  for (const child of pings) child.kill();
+  pings.clear();
+}
+
 /** A ping in the background. `stop` gives the sequence numbers that got no reply. */
 export async function startPing(namespace, address) {
   const { child, output, done, says } = start('ip', ['netns', 'exec', namespace, 'ping', '-n', '-i', '0.01', address]);
   const replies = () => [...output.stdout.matchAll(/bytes from .*icmp_seq=(\d+)/g)].map(([, number]) => Number(number));
+  pings.add(child);
   await says(/bytes from/);
   return {
     async stop() {
@@ -192,6 +201,7 @@ export async function startPing(namespace, address) {
       const before = replies().length;
       await waitFor('more replies', () => replies().length >= before + 5, { timeoutMs: 60_000 });
       child.kill('SIGINT');
+      pings.delete(child);
       const { sent } = parsePing((await done).stdout);
       const seen = new Set(replies());
       const first = Math.min(...seen);

@@ -184,6 +184,11 @@ describe('Libreswan', () => {
     expect(() => parseStatus('"c": routed')).toThrow(/not understood/);
   });
 
+  test("the line with a closed child's traffic is an event, as version 4 may log no other", () => {
+    const line = 'Aug 13 10:00:00.000000: "p1-2-3" #2: ESP traffic information: in=1KiB out=1KiB';
+    expect(new Diagnosis().read(line, 1)).toBe(true);
+  });
+
   const answer = (exchange, notification) =>
     `responding to ${exchange} message (ID 0) from 203.0.113.4:500 with unencrypted notification ${notification}`;
   const refusing = (payloads) => [
