@@ -11,6 +11,7 @@ import { until } from './rig.js';
 
 export const SITE = '10.100.0.0/24';
 export const SERVER = '10.100.0.1';
+const PATIENTLY = { timeout: 60_000, interval: 200 };
 
 /** Gives the far end the address that both answer for. Returns how to count the pings that it has answered. */
 export async function joinSite({ namespace }) {
@@ -98,7 +99,8 @@ export function priorityTests(rig) {
     const wrong = await farEnd(rig, { priority: 20 }, { psk: 'another key' });
     await rig.active(preferred);
     await rig.down(wrong, 'authentication_failed');
-    expect(await carriers(plain, preferred, wrong)).toEqual([preferred.id]);
+    // With Libreswan, traffic moves only after a second.
+    await expect.poll(() => carriers(plain, preferred, wrong), PATIENTLY).toEqual([preferred.id]);
     expect([await isStandby(rig, plain), await answersBy(plain)]).toEqual([true, true]);
 
     // A new agent takes over every daemon, and ends that of a connection that it no longer has.
@@ -121,14 +123,14 @@ export function priorityTests(rig) {
     const renewed = (children) => children.length === 1 && children[0].spis.join() !== spis.join();
     await until('a new SA', () => preferred.peer.negotiated(), renewed);
     await until('the standby to be back', () => isStandby(rig, plain));
-    expect(await carriers(plain, preferred)).toEqual([preferred.id]);
+    await expect.poll(() => carriers(plain, preferred), PATIENTLY).toEqual([preferred.id]);
     expect(packets_out).toBeGreaterThan(5);
     expect((await rig.world.diagnose(preferred)).packets_out).toBeGreaterThanOrEqual(packets_out + 2);
 
     await rig.api.update(siteConnection, preferred.id, { priority: null });
     await rig.down(preferred, 'shadowed');
     await rig.remove(preferred);
-    await expect.poll(() => additions(rig), { timeout: 60_000, interval: 200 }).toEqual(before);
+    await expect.poll(() => additions(rig), PATIENTLY).toEqual(before);
     expect(await carriers(plain, preferred)).toEqual([plain.id]);
   });
 
