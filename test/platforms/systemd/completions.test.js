@@ -31,7 +31,7 @@ const SHELLS = {
 describe.each(Object.keys(SHELLS))('%s', (shell) => {
   test.each([
     ['culvert restart', /^restart-daemons$/],
-    ['culvert connect --peer-c', /^--peer-cidr$/],
+    ['culvert connect --peer-ci', /^--peer-cidr$/],
     ['culvert up --provider o', /^ovn$/],
     ['culvert up --state-dir some', /^some-folder\/?$/],
     ['culvert restore some-fi', /^some-file$/],
