@@ -79,8 +79,9 @@ function bash(top: Usage, commands: readonly Usage[]): string[] {
 }
 
 function zsh(top: Usage, commands: readonly Usage[]): string[] {
+  // Text gets an empty list. With a message in its place, zsh would list a flag but never insert it.
   const offer = (values: Values): string =>
-    typeof values === 'string' ? { file: '_files', dir: '_files -/', text: ' ' }[values] : `(${values.join(' ')})`;
+    typeof values === 'string' ? { file: '_files', dir: '_files -/', text: '()' }[values] : `(${values.join(' ')})`;
   const specs = (flags: readonly Flag[]): string =>
     flags
       .map(({ name, help, values }) => {
