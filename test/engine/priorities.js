@@ -130,6 +130,8 @@ export function priorityTests(rig) {
     await rig.api.update(siteConnection, preferred.id, { priority: null });
     await rig.down(preferred, 'shadowed');
     await rig.remove(preferred);
+    // Under OVN the device has brought a source address, which stays for as long as an SA may use it.
+    if (rig.provider === 'ovn') await rig.api.request('PUT', `${siteConnection.path}/${plain.id}/reset`);
     await expect.poll(() => additions(rig), PATIENTLY).toEqual(before);
     expect(await carriers(plain, preferred)).toEqual([plain.id]);
   });
