@@ -2,6 +2,7 @@
 import { expect } from 'vitest';
 import { ip } from '../../dist/linux/ip.js';
 import { setSysctls } from '../../dist/linux/namespaces.js';
+import { run } from '../../dist/linux/run.js';
 import { pingOutput, refusals } from '../support/datagrams.js';
 import { transfer } from '../support/world.js';
 import { test } from './cases.js';
@@ -67,6 +68,8 @@ export function translationTests(rig) {
       }
 
       // Errors of the routers on the way: ours to either side, and the far end's to us.
+      // The machine may remember the path's MTU from another engine's turn.
+      for (const flag of ['-4', '-6']) await run('ip', [flag, 'route', 'flush', 'cache'], { namespace: 'host-a' });
       const tooLong = await pingOutput('host-a', there[1], '-Mdo', '-s1360');
       expect(tooLong).toMatch(/mtu ?= ?1379/);
       const expired = (from, address, ttl) => pingOutput(from, address, `-t${ttl}`);
