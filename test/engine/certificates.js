@@ -392,11 +392,12 @@ function timeTests(rig, both, engine) {
     const connection = await both.tunnel(peer, issued, { initiator, peer_ca: both.theirs.chain }, more);
     const [{ spis }] = await peer.negotiated();
     await rig.applied(await rig.world.update(connection, { peer_crl: await both.theirs.revoke(issued) }));
-    // The peer may have another by now: Libreswan 5 does not tell a responder that it has refused its certificate.
+    // Libreswan 5 calls again, and does not tell the peer that it has refused its certificate.
+    const mayHaveAnother = engine === 'libreswan' && initiator === 'bi-directional';
     await until(
       'the end of the SA',
       () => peer.negotiated(),
-      (sas) => !sas.some((sa) => sa.spis.includes(spis[0])),
+      (sas) => sas.every((sa) => mayHaveAnother && !sa.spis.includes(spis[0])),
     );
     await both.call(peer, issued);
     await rig.down(connection, 'peer_certificate_revoked');

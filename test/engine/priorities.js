@@ -11,7 +11,8 @@ import { until } from './rig.js';
 
 export const SITE = '10.100.0.0/24';
 export const SERVER = '10.100.0.1';
-const PATIENTLY = { timeout: 60_000, interval: 200 };
+/** Well before the periodic check, which would move the traffic too. */
+const SOON = { timeout: 20_000, interval: 200 };
 
 /** Gives the far end the address that both answer for. Returns how to count the pings that it has answered. */
 export async function joinSite({ namespace }) {
@@ -100,7 +101,7 @@ export function priorityTests(rig) {
     await rig.active(preferred);
     await rig.down(wrong, 'authentication_failed');
     // With Libreswan, traffic moves only after a second.
-    await expect.poll(() => carriers(plain, preferred, wrong), PATIENTLY).toEqual([preferred.id]);
+    await expect.poll(() => carriers(plain, preferred, wrong), SOON).toEqual([preferred.id]);
     expect([await isStandby(rig, plain), await answersBy(plain)]).toEqual([true, true]);
 
     // A new agent takes over every daemon, and ends that of a connection that it no longer has.
@@ -123,7 +124,7 @@ export function priorityTests(rig) {
     const renewed = (children) => children.length === 1 && children[0].spis.join() !== spis.join();
     await until('a new SA', () => preferred.peer.negotiated(), renewed);
     await until('the standby to be back', () => isStandby(rig, plain));
-    await expect.poll(() => carriers(plain, preferred), PATIENTLY).toEqual([preferred.id]);
+    await expect.poll(() => carriers(plain, preferred), SOON).toEqual([preferred.id]);
     expect(packets_out).toBeGreaterThan(5);
     expect((await rig.world.diagnose(preferred)).packets_out).toBeGreaterThanOrEqual(packets_out + 2);
 
@@ -132,7 +133,7 @@ export function priorityTests(rig) {
     await rig.remove(preferred);
     // Under OVN the device has brought a source address, which stays for as long as an SA may use it.
     if (rig.provider === 'ovn') await rig.api.request('PUT', `${siteConnection.path}/${plain.id}/reset`);
-    await expect.poll(() => additions(rig), PATIENTLY).toEqual(before);
+    await expect.poll(() => additions(rig), { timeout: 60_000, interval: 200 }).toEqual(before);
     expect(await carriers(plain, preferred)).toEqual([plain.id]);
   });
 

@@ -191,13 +191,14 @@ describe('Libreswan', () => {
 
   const answer = (exchange, notification) =>
     `responding to ${exchange} message (ID 0) from 203.0.113.4:500 with unencrypted notification ${notification}`;
-  const refusing = (payloads) => [
-    `processing decrypted IKE_AUTH request from 203.0.113.4:UDP/4500 containing SK{${payloads}}`,
+  const refusing = (payloads, request = 'IKE_AUTH request') => [
+    `processing ${request} from 203.0.113.4:UDP/4500 containing SK{${payloads}}`,
     answer('IKE_AUTH', 'AUTHENTICATION_FAILED'),
   ];
 
   test.each([
     [refusing('IDi,CERT,CERTREQ,AUTH'), 'peer_certificate_wrong_name'],
+    [refusing('IDi,CERT,AUTH', 'decrypted IKE_AUTH request'), 'peer_certificate_wrong_name'],
     [refusing('IDi,CERTREQ,AUTH'), 'identity_mismatch'],
     [[answer('IKE_SA_INIT', 'NO_PROPOSAL_CHOSEN'), 'encountered fatal error'], 'proposal_mismatch'],
     [

@@ -155,7 +155,7 @@ function failureIn(message: string, { hasCertificate }: Request): Down | undefin
   // What is in quotes is the peer's text.
   const words = message.replace(/'.*'/, "''");
   if (REFUSING_CHILD.test(words)) return undefined;
-  // Once it has verified a certificate, the daemon looks for the peer's identity there.
+  // Once it has verified a certificate, the daemon looks for `peer_id` there, whatever the peer claims.
   if (hasCertificate && REFUSING_PEER.test(words)) return WRONG_NAME;
   return FAILURE_PATTERNS.find(([each]) => each.test(words))?.[1];
 }

@@ -55,7 +55,7 @@ function addition(message: string, { phase, algorithms = [] }: Request): Request
     /^no suitable connection for peer '(.*)'|^we require .* but peer declares '(.*)'/.exec(message);
   if (peerId) return { phase: 1, peerId: (peerId[1] ?? peerId[2] ?? '').replace(/^@(?!#)/, '') };
 
-  if (/^processing decrypted IKE_AUTH request/.test(message))
+  if (/^processing (decrypted )?IKE_AUTH request/.test(message))
     return { byPeer: true, hasCertificate: /\bCERT\b/.test(message) };
   if (/^we require PFS/.test(message)) return { ...QUICK_MODE, byPeer: true, lacksPfs: true };
   if (/^no acceptable Proposal in IPsec SA/.test(message)) return { phase: 2, byPeer: true };
