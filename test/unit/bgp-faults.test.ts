@@ -6,6 +6,7 @@ import { SessionStates } from '../../src/agent/routing/session-states.js';
 import { BgpStage } from '../../src/agent/routing/stage.js';
 import { Twin } from '../../src/agent/routing/twin/twin.js';
 import { GatewayFiles } from '../../src/agent/stage/gateway-files.js';
+import { REPLACING } from '../../src/model/status.js';
 import { withBgp } from '../support/tunnel.js';
 
 afterEach(() => vi.restoreAllMocks());
@@ -52,4 +53,29 @@ test('why a session ended gives way to the silence that follows, and a mismatch 
   const matching = (...patterns) => patterns.map((each) => expect.stringMatching(each));
   expect(detailsOf('BGP Error: Hold timer expired')).toEqual(matching(/fallen silent/, /check .*inside addresses/));
   expect(detailsOf('BGP Error: Bad peer AS')).toEqual(matching(/not AS 1/, /not AS 1/));
+});
+
+test.each([
+  ['a pass has', true],
+  ['no pass has', false],
+])('a session that was closed for a change waits for the new SA, if %s seen it closed', async (_, seen) => {
+  const files = new GatewayFiles('/nonexistent', 'router');
+  const stage = new BgpStage({ routerId: 'router', files, log: { warn() {} }, onEvent() {} }, LAYOUT.namespace);
+  vi.spyOn(Twin.prototype, 'remove').mockResolvedValue();
+  vi.spyOn(Bird.prototype, 'disable').mockResolvedValue();
+  vi.spyOn(Bird.prototype, 'passwordFaults').mockResolvedValue();
+  const converge = vi.spyOn(Bird.prototype, 'converge').mockResolvedValue({ sessions: new Map() });
+  const [tunnels, active] = [[withBgp('a', 1), withBgp('b', 2)], { status: 'ACTIVE' }];
+  const steps = (step) => new Map(step && [['a', step]]);
+  const sessionsAfter = async (state, step) => {
+    const states = new Map(Object.entries({ a: state, b: active }));
+    const ike = { states, activeSas: [{ connectionId: 'a' }, { connectionId: 'b' }], recheckInMs: 1000 };
+    await stage.set({ tunnels, routing: {} }, { links: { layout: LAYOUT }, ike, withdrawals: steps(step) });
+    return converge.mock.lastCall[0].map(({ connectionId }) => connectionId);
+  };
+  expect(await sessionsAfter(active, 'draining')).toEqual(['a', 'b']);
+  stage.closeWithdrawn(steps('closed'));
+  if (seen) expect(await sessionsAfter(active, 'closed')).toEqual(['b']);
+  for (const _pass of [1, 2]) expect(await sessionsAfter(REPLACING)).toEqual(['b']);
+  expect(await sessionsAfter(active)).toEqual(['a', 'b']);
 });

@@ -93,9 +93,11 @@ export class BgpStage implements RoutingStage {
   }
 
   async set(spec: GatewaySpec, given: RoutingInput): Promise<RoutingResult> {
+    const closed = (): [string, WithdrawalStep][] => [...this.#closed].map((id) => [id, 'closed']);
+    // On a busy host, a session is closed and its withdrawal is over before any pass has seen that step.
+    const before = new Map([...this.#withdrawals, ...closed()]);
     for (const id of this.#closed) if (!given.withdrawals.has(id)) this.#closed.delete(id);
-    const closed = [...this.#closed].map((id) => [id, 'closed'] as const);
-    const input = { ...given, withdrawals: new Map([...stillClosed(this.#withdrawals, given), ...closed]) };
+    const input = { ...given, withdrawals: new Map([...stillClosed(before, given), ...closed()]) };
     this.#withdrawals = input.withdrawals;
     const { links, ike, withdrawals, verify } = input;
     const running = { ...spec, tunnels: spec.tunnels.filter(({ id }) => runs(ike.states.get(id))) };
