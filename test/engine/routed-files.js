@@ -99,7 +99,9 @@ export function linkFileTests(rig) {
     const scripts = files.flat().filter(({ name }) => name.endsWith('-link.sh'));
     for (const script of [...scripts, ...scripts]) await runOn(peer, script);
     await expectClosed(rig, peer, LAN_HOST[4]);
-    await peer.load([0, 1].map((index) => ({ content: files.map((each) => each[index].content).join('\n') })));
+    await peer.load(
+      [0, 1].map((index) => ({ ...files[0][index], content: files.map((each) => each[index].content).join('\n') })),
+    );
     for (const connection of connections) await rig.active(connection);
     await rig.reaches('host-a', peer.host);
     await rig.reaches('host-b', `10.${peer.n}.1.10`);

@@ -3,6 +3,4 @@ import { describe } from 'vitest';
 import { linkFileTests } from '../engine/routed-files.js';
 import { withRig } from '../engine/suite.js';
 
-describe.runIf(process.env.CULVERT_THOROUGH)('far ends', () =>
-  withRig({ provider: 'l3', esp: 'kernel', engines: ['strongswan'] }, linkFileTests),
-);
+describe('far ends', () => withRig({ provider: 'l3', esp: 'kernel', engines: ['strongswan'] }, linkFileTests));

@@ -18,7 +18,7 @@ const ENGINES = ['strongswan', 'libreswan'];
 const ALL_SPOKES = '10.0.0.0/8';
 const [PINGS, BYTES] = [40, 50_000];
 
-describe.runIf(process.env.CULVERT_THOROUGH)('twin gateways with ESP in the kernel', () => {
+describe('twin gateways with ESP in the kernel', () => {
   let cloud;
   /** Gateway n has a tunnel to spoke n, so it stays in the election when it has none to the far site. */
   let spokes;

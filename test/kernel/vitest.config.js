@@ -6,6 +6,8 @@ export default defineConfig({
   test: {
     name: 'kernel',
     include: ['test/kernel/*.test.js'],
+    // CI has no time for these.
+    exclude: process.env.CULVERT_THOROUGH ? [] : ['test/kernel/{routed-files,twins}.test.js'],
     allowOnly: false,
     pool: 'threads',
     isolate: false,
