@@ -134,7 +134,7 @@ export function neighbourTests(rig) {
 
     await rig.world.update(connection, { psk: 'a new key' });
     await rig.down(connection, 'authentication_failed');
-    // The reason can show a step before the old SA is closed.
+    // The reason can show a moment before the old SA is closed.
     await until('the old SA to go', async () => (await spisAt(peer)).length === 0);
     await peer.configure(rig.farSide(peer, { psk: 'a new key' }));
     await rig.active(connection);

@@ -94,7 +94,7 @@ export class BgpStage implements RoutingStage {
 
   async set(spec: GatewaySpec, given: RoutingInput): Promise<RoutingResult> {
     const closed = (): [string, WithdrawalStep][] => [...this.#closed].map((id) => [id, 'closed']);
-    // On a busy host, a session is closed and its withdrawal is over before any pass has seen that step.
+    // On a busy host, a withdrawal can close a session and end between two passes, so only `#closed` shows it.
     const before = new Map([...this.#withdrawals, ...closed()]);
     for (const id of this.#closed) if (!given.withdrawals.has(id)) this.#closed.delete(id);
     const input = { ...given, withdrawals: new Map([...stillClosed(before, given), ...closed()]) };

@@ -74,7 +74,7 @@ const RETRANSMISSION = /(?:retransmission|retransmitting .*); will wait ([\d.]+)
 const START_REFUSED = /^(we cannot identify ourselves with either end|cannot initiate)/;
 /** This is logged for the IKE SA, whose conn may be another than the child's. The child's own line comes first. */
 const REFUSING_CHILD = /^responding to (IKE_AUTH|CREATE_CHILD_SA) .* NO_PROPOSAL_CHOSEN/;
-/** When an IKEv2 peer deletes a child alone, version 4 logs nothing but that child's traffic. */
+/** When an IKEv2 peer deletes a child alone, version 4 logs only that child's `traffic information`. */
 const SA_CHANGE = /established|deleting|Delete SA|received DELETE|expired|traffic information/i;
 
 export interface Failure {

@@ -47,7 +47,7 @@ export class Progress extends Attempts {
     const call = last?.request.byPeer && last.request.phase === 1 && last.at >= (own?.at ?? 0) ? last : undefined;
     const wrongKey = call?.state.reason === 'authentication_failed';
     if (wrongKey && atAddress.some((other) => conflictInMainMode(tunnel, other))) return MAIN_MODE_CONFLICT;
-    // That goes for a certificate too, so among several `%any` peers its fault may be any one's, or a stranger's.
+    // A refused certificate may be logged for any conn to `%any`, so with several the log does not say whose it was.
     const ofCertificate = own?.caller && own.state.reason.startsWith('peer_certificate');
     const mayBeAnothers = ofCertificate && atAddress.some(({ peer }) => peer !== tunnel.peer);
     const failure = call?.state.reason === 'identity_mismatch' ? call : mayBeAnothers ? undefined : own;
