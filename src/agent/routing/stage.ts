@@ -93,11 +93,9 @@ export class BgpStage implements RoutingStage {
   }
 
   async set(spec: GatewaySpec, given: RoutingInput): Promise<RoutingResult> {
-    const closed = (): [string, WithdrawalStep][] => [...this.#closed].map((id) => [id, 'closed']);
-    // On a busy host, a withdrawal can close a session and end between two passes, so only `#closed` shows it.
-    const before = new Map([...this.#withdrawals, ...closed()]);
     for (const id of this.#closed) if (!given.withdrawals.has(id)) this.#closed.delete(id);
-    const input = { ...given, withdrawals: new Map([...stillClosed(before, given), ...closed()]) };
+    const closed = [...this.#closed].map((id) => [id, 'closed'] as const);
+    const input = { ...given, withdrawals: new Map([...stillClosed(this.#withdrawals, given), ...closed]) };
     this.#withdrawals = input.withdrawals;
     const { links, ike, withdrawals, verify } = input;
     const running = { ...spec, tunnels: spec.tunnels.filter(({ id }) => runs(ike.states.get(id))) };
@@ -194,6 +192,8 @@ export class BgpStage implements RoutingStage {
     for (const session of this.#sessions) {
       if (withdrawals.get(session.connectionId) !== 'closed' || this.#closed.has(session.connectionId)) continue;
       this.#closed.add(session.connectionId);
+      // On a busy host, the withdrawal can end before the next `set` has seen this step.
+      this.#withdrawals = new Map(this.#withdrawals).set(session.connectionId, 'closed');
       this.#bird
         .disable(session)
         .catch((error) => this.#context.log.warn(`Could not close a BGP session: ${messageOf(error)}`));
