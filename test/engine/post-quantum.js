@@ -35,7 +35,7 @@ async function refused(rig, peer, desired, far, reason) {
   return status_detail;
 }
 
-export function ppkTests(rig) {
+export function ppkTests(rig, engine) {
   test.each(['bi-directional', 'response-only'])(
     'PPK: with %s, the peer says that it is used, and rekeys',
     async (initiator) => {
@@ -89,7 +89,8 @@ export function ppkTests(rig) {
     const heard = peer.log.length;
     await peer.initiate();
     // From version 5 on, Libreswan refuses in IKE_SA_INIT.
-    await until('the refusal', () => /AUTHENTICATION_FAILED|NO_PROPOSAL_CHOSEN/.test(peer.log.slice(heard)));
+    const refusal = engine === 'libreswan' ? /AUTHENTICATION_FAILED|NO_PROPOSAL_CHOSEN/ : /AUTHENTICATION_FAILED/;
+    await until('the refusal', () => refusal.test(peer.log.slice(heard)));
     expect((await rig.world.diagnose(connection)).ike_sas).toEqual([]);
   });
 
