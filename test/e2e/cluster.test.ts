@@ -10,9 +10,10 @@ import { ikePolicy, siteConnection, vpnService } from '../../dist/model/vpn.js';
 import { scratchDir } from '../support/api.js';
 import { audit } from '../support/audit.js';
 import { culvert } from '../support/culvert.js';
+import { startPing } from '../support/ping.js';
 import { startProxy } from '../support/proxy.js';
 import { newCloud, reaches, spisOf } from '../support/tunnels.js';
-import { PSK, startPing } from '../support/world.js';
+import { PSK } from '../support/world.js';
 
 const CLUSTER = { provider: 'ovn', cluster: true };
 const NOTIFICATIONS = 'notifications.info';

@@ -4,8 +4,8 @@ import { expect, test } from 'vitest';
 import { ping } from '../../dist/lab/topology.js';
 import { run } from '../../dist/linux/run.js';
 import { siteConnection } from '../../dist/model/vpn.js';
+import { startPing } from '../support/ping.js';
 import { newCloud, reaches, spisOf } from '../support/tunnels.js';
-import { startPing } from '../support/world.js';
 
 async function newSite() {
   const config =

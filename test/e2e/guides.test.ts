@@ -10,9 +10,9 @@ import { endpointGroup, ikePolicy, ipsecPolicy, siteConnection, vpnService } fro
 import { scratchDir } from '../support/api.js';
 import { Cloud } from '../support/cloud.js';
 import { Guide, Shell } from '../support/guide.js';
+import { startPing } from '../support/ping.js';
 import { TrunkSwitch } from '../support/trunk-switch.js';
 import { cleanUpAfterTest, reaches } from '../support/tunnels.js';
-import { startPing } from '../support/world.js';
 
 const VPN_RESOURCES = [siteConnection, vpnService, endpointGroup, ikePolicy, ipsecPolicy];
 

@@ -13,10 +13,11 @@ import { keepLan } from '../engine/transit.js';
 import { audit } from '../support/audit.js';
 import { daemons } from '../support/daemons.js';
 import { newHaSite, QUICK_ELECTIONS } from '../support/ha-site.js';
+import { startPing } from '../support/ping.js';
 import { RoutedSite } from '../support/routed-site.js';
 import { Stream } from '../support/stream.js';
 import { prove, reaches, spisOf } from '../support/tunnels.js';
-import { PSK, startPing } from '../support/world.js';
+import { PSK } from '../support/world.js';
 
 test('scenario 2: both hosts are told, only the primary runs the daemon, and the backup takes over alone', async () => {
   const { cloud, routerId, inside, holders, roles, hasDaemon } = await newHaSite({ cluster: true });

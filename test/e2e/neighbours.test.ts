@@ -6,8 +6,9 @@ import { ping } from '../../dist/lab/topology.js';
 import { run } from '../../dist/linux/run.js';
 import { router } from '../../dist/model/network.js';
 import { endpointGroup, siteConnection, vpnService } from '../../dist/model/vpn.js';
+import { startPing } from '../support/ping.js';
 import { newWorld, prove, spisOf } from '../support/tunnels.js';
-import { PSK, startPing } from '../support/world.js';
+import { PSK } from '../support/world.js';
 
 const towards = async (peer, cidr) => (await peer.children()).filter((child) => child['local-ts'] === cidr);
 

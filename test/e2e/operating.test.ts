@@ -10,9 +10,10 @@ import { ikePolicy, siteConnection } from '../../dist/model/vpn.js';
 import { newKey } from '../../dist/runtime/sealer.js';
 import { scratchDir } from '../support/api.js';
 import { Box, culvert, startCulvert } from '../support/culvert.js';
+import { startPing } from '../support/ping.js';
 import { Pki } from '../support/pki.js';
 import { newCloud, newWorld, prove, spisOf } from '../support/tunnels.js';
-import { PSK, startPing } from '../support/world.js';
+import { PSK } from '../support/world.js';
 
 async function run(stateDir, ...args) {
   const { status, stdout, stderr } = await culvert([...args, '--state-dir', stateDir]);

@@ -13,8 +13,8 @@ import { endpointGroup, siteConnection, vpnService } from '../../dist/model/vpn.
 import { MAX_VPN_ROUTES } from '../../dist/server/providers/ovn/logical-rows.js';
 import { audit } from '../support/audit.js';
 import { BIN, culvert } from '../support/culvert.js';
+import { startPing } from '../support/ping.js';
 import { leakOf, newCloud, prove, reaches, spisOf } from '../support/tunnels.js';
-import { startPing } from '../support/world.js';
 
 async function newSite(config) {
   const cloud = await newCloud({ provider: 'ovn', config });

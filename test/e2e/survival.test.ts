@@ -8,8 +8,8 @@ import { deleteNamespace } from '../../dist/linux/namespaces.js';
 import { isAlive } from '../../dist/linux/processes.js';
 import { run } from '../../dist/linux/run.js';
 import { siteConnection, vpnService } from '../../dist/model/vpn.js';
+import { startPing } from '../support/ping.js';
 import { leakOf, newWorld, spisOf } from '../support/tunnels.js';
-import { startPing } from '../support/world.js';
 
 describe('tunnels outlive their agent', () => {
   test.each([

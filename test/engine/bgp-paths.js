@@ -1,7 +1,8 @@
 // Several BGP sessions on one gateway.
 import { expect } from 'vitest';
 import { ping } from '../../dist/lab/topology.js';
-import { PSK, startPing, transfer } from '../support/world.js';
+import { startPing } from '../support/ping.js';
+import { PSK, transfer } from '../support/world.js';
 import { test } from './cases.js';
 import { until } from './rig.js';
 import { converged, edgesCarrying, LAN, LAN_HOST, peerWith, routesOf, routeTo } from './routed.js';

@@ -4,7 +4,7 @@ import { setSysctls } from '../../dist/linux/namespaces.js';
 import { applyTable, deleteTable } from '../../dist/linux/nftables.js';
 import { run } from '../../dist/linux/run.js';
 import { firstLostSize, startEcho } from '../support/datagrams.js';
-import { startPing } from '../support/world.js';
+import { startPing } from '../support/ping.js';
 import { test } from './cases.js';
 import { until } from './rig.js';
 

@@ -5,7 +5,7 @@ import { ip, listLinks } from '../../dist/linux/ip.js';
 import { processesIn } from '../../dist/linux/processes.js';
 import { run } from '../../dist/linux/run.js';
 import { siteConnection } from '../../dist/model/vpn.js';
-import { startPing } from '../support/world.js';
+import { startPing } from '../support/ping.js';
 import { test } from './cases.js';
 import { until } from './rig.js';
 

@@ -2,7 +2,8 @@
 import { expect } from 'vitest';
 import { ping } from '../../dist/lab/topology.js';
 import { endpointGroup } from '../../dist/model/vpn.js';
-import { PSK, startPing } from '../support/world.js';
+import { startPing } from '../support/ping.js';
+import { PSK } from '../support/world.js';
 import { borrow } from './addresses.js';
 import { expected, farSettings } from './algorithms.js';
 import { test } from './cases.js';

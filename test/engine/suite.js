@@ -1,6 +1,5 @@
 // The one suite that every engine must pass, under either provider and against either kind of far end.
 import { afterAll, afterEach, beforeAll, describe } from 'vitest';
-import { endPings } from '../support/world.js';
 import { anyPeerTests } from './any-peers.js';
 import { bandwidthTests } from './bandwidth.js';
 import { bgpTests } from './bgp.js';
@@ -37,10 +36,7 @@ export function withRig(setup, body) {
     const rig = new Rig(setup);
     beforeAll(() => rig.start());
     afterEach(async ({ task }) => {
-      if (task.result.state === 'fail') {
-        console.error(rig.story());
-        endPings();
-      }
+      if (task.result.state === 'fail') console.error(rig.story());
       await rig.clear();
     });
     afterAll(() => rig.destroy());

@@ -5,7 +5,8 @@ import { ip } from '../../dist/linux/ip.js';
 import { router } from '../../dist/model/network.js';
 import { pingOutput } from '../support/datagrams.js';
 import { HAS_ESP } from '../support/peer.js';
-import { startPing, transfer } from '../support/world.js';
+import { startPing } from '../support/ping.js';
+import { transfer } from '../support/world.js';
 import { test } from './cases.js';
 import { until } from './rig.js';
 

@@ -7,7 +7,7 @@
  */
 import { Capture } from '../../dist/lab/capture.js';
 import { createNet, createSite, flat, prepareConnection } from '../../dist/lab/provisioning.js';
-import { parsePing, ping, Topology } from '../../dist/lab/topology.js';
+import { ping, Topology } from '../../dist/lab/topology.js';
 import { setForwarding } from '../../dist/linux/namespaces.js';
 import { siteConnection } from '../../dist/model/vpn.js';
 import { waitFor } from '../../dist/runtime/wait.js';
@@ -179,38 +179,6 @@ export class World {
     await this.box.destroy();
     await this.topology.remove();
   }
-}
-
-const pings = new Set();
-
-/** Ends the pings that a failed test has left, which the next would see. */
-export function endPings() {
-  for (const child of pings) child.kill();
-  pings.clear();
-}
-
-/** A ping in the background. `stop` gives the sequence numbers that got no reply. */
-export async function startPing(namespace, address) {
-  const { child, output, done, says } = start('ip', ['netns', 'exec', namespace, 'ping', '-n', '-i', '0.01', address]);
-  const replies = () => [...output.stdout.matchAll(/bytes from .*icmp_seq=(\d+)/g)].map(([, number]) => Number(number));
-  pings.add(child);
-  await says(/bytes from/);
-  return {
-    async stop() {
-      // Replies from after this moment show that every earlier request has had its chance.
-      const before = replies().length;
-      await waitFor('more replies', () => replies().length >= before + 5, { timeoutMs: 60_000 });
-      child.kill('SIGINT');
-      pings.delete(child);
-      const { sent } = parsePing((await done).stdout);
-      const seen = new Set(replies());
-      const first = Math.min(...seen);
-      const lost = Array.from({ length: Math.max(...seen) - first }, (_, index) => first + index).filter(
-        (number) => !seen.has(number),
-      );
-      return { sent, lost };
-    },
-  };
 }
 
 /** Sends `bytes` over TCP, and gives how many arrived. */
