@@ -155,10 +155,10 @@ export class KernelState {
     const present = tables.flatMap(({ routes }) => routes);
     this.#uplink = links.find(({ addresses }) => addresses.some((each) => outside.includes(bareAddress(each))))?.name;
     if (engine === 'strongswan') {
-      const earlier = this.#replacements;
+      const own = new Set(present.filter(({ metric }) => metric === ROUTE_METRIC).map((each) => each.destination));
       const routed = sas.installed.filter(({ tunnel }) => tunnel.connection.device === undefined);
       this.#replacements = await replacementRoutes(namespace, esp, routed, links, present);
-      const routes = [...this.#replacements.keys()].filter((destination) => !earlier.has(destination));
+      const routes = [...this.#replacements.keys()].filter((destination) => !own.has(destination));
       if (routes.length > 0) log.warn({ routes }, `Restored routes of table ${ROUTING_TABLE}`);
     }
     return { routes: present.filter(({ addedWithIp }) => addedWithIp), lost };
