@@ -5,7 +5,6 @@ import { ip } from '../../dist/linux/ip.js';
 import { router } from '../../dist/model/network.js';
 import { pingOutput } from '../support/datagrams.js';
 import { HAS_ESP } from '../support/peer.js';
-import { startPing } from '../support/ping.js';
 import { transfer } from '../support/world.js';
 import { test } from './cases.js';
 import { until } from './rig.js';
@@ -44,14 +43,20 @@ export function transitTests(rig, engine) {
     const [old, [{ uniqueid }]] = [await rig.spis(), await peer.children()];
     await rig.applied(await rig.world.update(connection, { extra_local_cidrs: ['10.0.0.0/8'] }));
     await rig.active(connection);
-    const pings = await startPing('host-a', peer.host);
-    await peer.command('--terminate', '--child-id', uniqueid);
-    await expect.poll(async () => (await rig.spis()).filter((spi) => old.includes(spi))).toEqual([]);
-    expect((await ping('host-a', peer.host, 3, 20)).received).toBe(3);
-    const { lost } = await pings.stop();
-    // One may have been on its way in the old SA. Libreswan needs an SA for each pair, and negotiates that one again.
-    if (engine === 'strongswan') expect(lost.length).toBeLessThanOrEqual(1);
-    expect(rig.agentLog.slice(heard)).not.toContain('Restored routes');
+    // Diagnostics take a pass, which then has seen both SAs from its start.
+    await rig.world.diagnose(connection);
+    // The way must be there without a repair. Libreswan needs an SA for each pair, so its agent negotiates one again.
+    if (engine === 'strongswan') process.kill(rig.agentPid, 'SIGSTOP');
+    try {
+      await peer.command('--terminate', '--child-id', uniqueid);
+      await expect.poll(async () => (await rig.spis()).filter((spi) => old.includes(spi))).toEqual([]);
+      expect((await ping('host-a', peer.host, 3, 20)).received).toBe(3);
+    } finally {
+      process.kill(rig.agentPid, 'SIGCONT');
+    }
+    await rig.world.diagnose(connection);
+    // With ESP in the kernel, the default route serves until the agent has put strongSwan's back.
+    if (rig.esp === 'userspace') expect(rig.agentLog.slice(heard)).not.toContain('Restored routes');
   });
 
   test('Transit: spokes reach each other only where both allow it, and one reaches the Internet through the hub', async () => {
