@@ -43,9 +43,9 @@ export function transitTests(rig, engine) {
     const [old, [{ uniqueid }]] = [await rig.spis(), await peer.children()];
     await rig.applied(await rig.world.update(connection, { extra_local_cidrs: ['10.0.0.0/8'] }));
     await rig.active(connection);
-    // Diagnostics take a pass, which then has seen both SAs from its start.
+    // Diagnostics wait for a new pass of the agent, which sees both SAs and so adds any backup route.
     await rig.world.diagnose(connection);
-    // The way must be there without a repair. Libreswan needs an SA for each pair, so its agent negotiates one again.
+    // A stopped agent cannot repair the route. With Libreswan it must run, to negotiate the deleted SA again.
     if (engine === 'strongswan') process.kill(rig.agentPid, 'SIGSTOP');
     try {
       await peer.command('--terminate', '--child-id', uniqueid);
@@ -55,7 +55,7 @@ export function transitTests(rig, engine) {
       process.kill(rig.agentPid, 'SIGCONT');
     }
     await rig.world.diagnose(connection);
-    // With ESP in the kernel, the default route serves until the agent has put strongSwan's back.
+    // With ESP in the kernel there is no backup route. The default route serves until the agent restores the route.
     if (rig.esp === 'userspace') expect(rig.agentLog.slice(heard)).not.toContain('Restored routes');
   });
 

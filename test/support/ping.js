@@ -3,7 +3,7 @@ import { parsePing } from '../../dist/lab/topology.js';
 import { waitFor } from '../../dist/runtime/wait.js';
 import { start } from './culvert.js';
 
-/** A ping in the background, which ends with its test at the latest. `stop` gives the sequence numbers that got no reply. */
+/** A ping in the background, until the test ends or calls `stop`. That gives the sequence numbers that got no reply. */
 export async function startPing(namespace, address) {
   const { child, output, done, says } = start('ip', ['netns', 'exec', namespace, 'ping', '-n', '-i', '0.01', address]);
   const replies = () => [...output.stdout.matchAll(/bytes from .*icmp_seq=(\d+)/g)].map(([, number]) => Number(number));
